@@ -1,0 +1,87 @@
+"""The pinned versions of everything that `fetch.py` downloads."""
+
+from dataclasses import dataclass
+
+CONDA_CHANNEL = "https://conda.anaconda.org/conda-forge"
+
+
+@dataclass(frozen=True)
+class CondaPackage:
+    file: str
+    sha256: str
+    members: tuple[str, ...] = ()
+    platform: str = "linux-64"
+
+
+@dataclass(frozen=True)
+class Stack:
+    wheels: tuple[str, ...] = ()
+    conda: tuple[CondaPackage, ...] = ()
+
+
+STACKS = {
+    # NVIDIA publishes no wheels of CUDA 10 or cuDNN 7.
+    "cuda10": Stack(
+        conda=(
+            CondaPackage(
+                "cudnn-7.6.5.32-ha8d7eb6_1.tar.bz2",
+                "aec503490ed154b7f25864e1067e79c95ec64257c2a6b8b3d982c3a2d26c7d83",
+            ),
+            CondaPackage(
+                "cudatoolkit-10.0.130-h9ed11e1_13.conda",
+                "41054e22c845e1e9380db9cad7645c5dca7b447a39baa22452b257b8f92d01f2",
+                members=("lib/libcudart.so*", "lib/libcublas.so*"),
+            ),
+        )
+    ),
+    "cuda11": Stack(
+        wheels=(
+            "nvidia-cuda-runtime-cu11==11.8.89",
+            "nvidia-cuda-nvcc-cu11==11.8.89",
+            "nvidia-cuda-cupti-cu11==11.8.87",
+            "nvidia-cublas-cu11==11.11.3.6",
+            "nvidia-cudnn-cu11==8.9.6.50",
+            "nvidia-nccl-cu11==2.21.5",
+        )
+    ),
+    "cuda12": Stack(
+        wheels=(
+            "nvidia-cuda-runtime-cu12==12.9.79",
+            "nvidia-cuda-nvcc-cu12==12.9.86",
+            "nvidia-cuda-cccl-cu12==12.9.27",
+            "nvidia-cuda-cupti-cu12==12.9.79",
+            "nvidia-cuda-profiler-api-cu12==12.9.79",
+            "nvidia-cublas-cu12==12.9.3.13",
+            "nvidia-cudnn-cu12==9.10.2.21",
+        )
+    ),
+    "cuda13": Stack(
+        wheels=(
+            "nvidia-cuda-runtime==13.5.76",
+            "nvidia-cuda-crt==13.5.79",
+            "nvidia-cuda-cccl==13.3.5.0.6",
+            "nvidia-cuda-cupti==13.5.76",
+            "nvidia-cuda-profiler-api==13.5.76",
+            "nvidia-cublas==13.11.0.59",
+            "nvidia-cudnn-cu13==9.29.0.40",
+            "nvidia-nccl-cu13==2.32.7",
+            "nvidia-nvtx==13.5.76",
+        ),
+        # The driver's stub, in lib/stubs.
+        conda=(
+            CondaPackage(
+                "cuda-driver-dev_linux-64-13.2.75-h376f20c_0.conda",
+                "adf85566baf27c8b05785807d6a21b3bb60264cd1b198a83cef4aac84dd74021",
+                members=("targets/*",),
+                platform="noarch",
+            ),
+        ),
+    ),
+}
+
+ENVIRONMENTS: dict[str, tuple[str, ...]] = {
+    "pip": (),
+    "test": ("pytest==9.2.0", "libclang==18.1.1"),
+    "lint": ("ruff==0.17.8", "mypy==2.5.0", "clang-format==18.1.8", "clang-tidy==18.1.8"),
+    "torch": ("torch==2.10.0", "numpy"),
+}
