@@ -1,0 +1,20 @@
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PYTHON ?= python3
+WERROR ?= $(if $(CI),-Werror)
+
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -Wall -Wextra $(WERROR) -MMD -MP
+FETCH = $(PYTHON) scripts/fetch.py
+COMMON_SOURCES := $(wildcard common/*.c)
+
+.PHONY: all check-packages clean
+all: $(BUILD)/libgputrace.so $(BUILD)/gputrace
+
+check-packages:
+	@CC="$(CC)" CPPFLAGS="$(CPPFLAGS)" scripts/packages.sh check build
+
+clean:
+	rm -rf $(BUILD)
+
+include shim/shim.mk tools/tools.mk tests/tests.mk

@@ -1,0 +1,177 @@
+/* The layout of a trace file. docs/trace-format.md explains it. All numbers are little-endian. */
+#pragma once
+
+#include <stdint.h>
+
+#define TRACE_MAGIC "GTRACE\r\n"
+#define TRACE_SUFFIX ".gtrace"
+
+enum {
+    TRACE_FORMAT = 1,
+    SLOT_SIZE = 64 << 10,
+    SLOT_MAGIC = 0x746f6c73,
+    BLOCK_MAGIC = 0x6b6c62f7,
+    BLOCK_MAX_SIZE = 2 << 20,
+    CRASH_OFFSET = 4096,
+    MAX_DEPTH = 32,
+    MAX_LANES = 16384,
+};
+
+struct clock_pair {
+    uint64_t ticks;
+    uint64_t monotonic_ns;
+};
+
+enum ending {
+    ENDING_UNKNOWN, /* still running, or killed */
+    ENDING_EXIT,
+    ENDING_SIGNAL,
+    ENDING_EXEC,
+};
+
+/* What the size cap has left. The header has two, so that one store switches from old to new. */
+struct retention {
+    uint64_t ring_start;
+    uint64_t carry_start;
+    uint64_t carry_end;
+    uint64_t dropped_calls;
+    uint64_t dropped_from_ticks;
+    uint64_t dropped_until_ticks;
+    uint64_t forgotten_records; /* needed by live objects, but too many to carry */
+};
+
+struct file_header {
+    char magic[8];
+    uint32_t format;
+    uint32_t pid;
+    struct clock_pair start;
+    uint64_t start_realtime_ns;
+    uint64_t checksum; /* of the fields above, which never change */
+
+    struct clock_pair latest;
+    uint64_t notes_end;
+    uint64_t head_end;
+    uint64_t ring_end;
+    struct retention retention[2];
+    uint32_t current_retention;
+    uint32_t paused; /* also written by the reader */
+
+    uint32_t ending;
+    int32_t ending_code; /* the exit status or the signal */
+    uint64_t ending_monotonic_ns;
+    uint64_t lost_calls; /* made, but neither recorded nor in any total */
+    uint64_t lost_notes;
+    uint64_t lost_activities;
+    uint32_t write_errno; /* why the file stopped growing */
+    uint32_t crash_size;  /* of the note block at CRASH_OFFSET */
+
+    uint64_t host_memory_used;
+    uint64_t host_memory_limit;
+    uint64_t oom_kills; /* since the start, in the process's cgroup */
+};
+
+enum slot_kind {
+    SLOT_LANE = 1,
+    SLOT_NOTES,
+    SLOT_HEAD,
+    SLOT_RING,
+    SLOT_CARRY,
+};
+
+struct slot_header {
+    uint32_t magic;
+    uint32_t kind;
+    uint64_t index; /* a lane's number, or the slot's place in its stream */
+};
+
+enum {
+    SLOT_PAYLOAD = SLOT_SIZE - sizeof(struct slot_header)
+};
+
+/* The state of a lane before the first event of a block. */
+struct block_origin {
+    uint64_t sequence;
+    uint64_t ticks;
+    uint64_t serial; /* calls made in this lane so far */
+    uint32_t lane;
+    uint32_t tid;
+    int32_t device; /* -1 when unknown */
+    uint32_t reserved;
+};
+
+/* A thread's buffer. Events grow up from the start of `bytes`, and their times grow down from its end. */
+struct lane_slot {
+    struct slot_header slot;
+    struct block_origin origin;
+    uint64_t committed; /* bytes of events in the low half, bytes of times in the high half */
+    uint64_t serial;
+    struct clock_pair latest;
+    uint8_t reserved[40];
+    uint8_t bytes[SLOT_SIZE - 128];
+};
+
+enum block_kind {
+    BLOCK_NOTE = 1,
+    BLOCK_EVENTS,
+    BLOCK_TOTALS,
+};
+
+/* Followed by `stored_size` bytes of body, then by `times_size` bytes of times. */
+struct block_header {
+    uint32_t magic;
+    uint32_t kind;
+    uint64_t checksum;    /* of everything after this field, to the end of the block */
+    uint32_t stored_size; /* the body is LZ4-compressed unless this equals body_size */
+    uint32_t body_size;
+    uint32_t times_size;
+    uint32_t reserved;
+    struct block_origin origin; /* a note has only `ticks` and `tid` */
+};
+
+/* One row of a BLOCK_TOTALS: the part of a function's totals that lay in dropped blocks. */
+struct dropped_total {
+    uint64_t function;
+    uint64_t calls;
+    uint64_t errors;
+    uint64_t ticks;
+    uint64_t outermost_ticks;
+};
+
+struct event_header {
+    uint16_t tag;
+    uint16_t size;
+};
+
+enum event_tag {
+    EVENT_RETURN = 1,
+    EVENT_UNWOUND,
+    EVENT_THREAD,
+    EVENT_DEVICE,
+    EVENT_RESUMED,
+    EVENT_KERNEL,
+    EVENT_PLAN,
+    EVENT_CAPTURED,
+    EVENT_ACTIVITY,
+    EVENT_RANGE_PUSH,
+    EVENT_RANGE_POP,
+    EVENT_RANGE_START,
+    EVENT_RANGE_END,
+    EVENT_MARK,
+    EVENT_CALL = 64, /* plus the function's id */
+};
+
+enum activity_source {
+    SOURCE_NONE,
+    SOURCE_CUPTI,
+    SOURCE_EVENT,
+};
+
+enum activity_kind {
+    ACTIVITY_KERNEL,
+    ACTIVITY_COPY,
+    ACTIVITY_MEMSET,
+    ACTIVITY_SPAN, /* all that one call put on its stream */
+};
+
+_Static_assert(sizeof(struct lane_slot) == SLOT_SIZE, "a lane fills its slot");
+_Static_assert(sizeof(struct file_header) <= CRASH_OFFSET, "the crash note follows the header");

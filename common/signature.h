@@ -1,0 +1,124 @@
+/* Parses rows of the API tables, and splits recorded arguments by them. docs/trace-format.md has the grammar. */
+#pragma once
+
+#include "common/span.h"
+
+enum {
+    MAX_PARAMETERS = 48,
+    NO_PARAMETER = -1
+};
+
+enum family {
+    FAMILY_NONE,
+    FAMILY_DRIVER,
+    FAMILY_RUNTIME,
+    FAMILY_CUDNN,
+    FAMILY_CUBLAS,
+    FAMILY_CUBLASLT,
+    FAMILY_NCCL,
+};
+
+enum value_kind {
+    VALUE_VOID,
+    VALUE_SIGNED,
+    VALUE_UNSIGNED,
+    VALUE_FLOAT,
+    VALUE_POINTER,
+    VALUE_HANDLE,
+    VALUE_CHAR,
+    VALUE_BYTE,  /* of a value whose type the table does not know */
+    VALUE_NAMED, /* an enum, a struct or a variant: see the type's own row */
+};
+
+struct value_type {
+    enum value_kind kind;
+    unsigned size; /* 4 for every VALUE_NAMED, which is right for enums only */
+    struct span name;
+};
+
+enum access {
+    ACCESS_VALUE,
+    ACCESS_COPY, /* a struct passed by value */
+    ACCESS_IN,
+    ACCESS_HOST_IN, /* may point to device memory, so it is read only where it plainly does not */
+    ACCESS_OUT,
+};
+
+enum count_kind {
+    COUNT_ONE,
+    COUNT_FIXED,
+    COUNT_PARAMETER,
+    COUNT_TERMINATED,
+};
+
+struct parameter {
+    struct span name;
+    struct span c_type;
+    enum access access;
+    struct value_type type; /* of what is pointed to, where that is read */
+    enum count_kind count_kind;
+    int count;    /* the number of elements, or the parameter that gives it */
+    int written;  /* an output parameter that gives a smaller count */
+    int selector; /* the parameter that chooses a variant's type */
+};
+
+/* What a function does to the object in parameter `subject`. */
+enum role {
+    ROLE_NONE,
+    ROLE_CREATE,
+    ROLE_SET,
+    ROLE_GET, /* reads an attribute, and fills in the descriptors that it is given for the answer */
+    ROLE_DESTROY,
+};
+
+enum trait {
+    TRAIT_STATUS = 1 << 0, /* the result is a status, and 0 is success */
+    TRAIT_BOOKKEEPING = 1 << 1,
+    TRAIT_REGISTRATION = 1 << 2, /* never recorded */
+    TRAIT_LAUNCH = 1 << 3,
+    TRAIT_GRAPH_LAUNCH = 1 << 4,
+    TRAIT_COPY = 1 << 5,
+    TRAIT_MEMSET = 1 << 6,
+    TRAIT_COMPUTE = 1 << 7,
+    TRAIT_COLLECTIVE = 1 << 8,
+    TRAIT_WAIT = 1 << 9,
+    TRAIT_MEMORY = 1 << 10, /* the object that is created or destroyed is an allocation */
+    TRAIT_PER_THREAD = 1 << 11,
+    TRAITS_DEVICE_WORK =
+        TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COPY | TRAIT_MEMSET | TRAIT_COMPUTE | TRAIT_COLLECTIVE,
+};
+
+struct signature {
+    struct span name;
+    enum family family;
+    struct span result_c_type;
+    struct value_type result;
+    unsigned traits;
+    enum role role;
+    int subject;
+    int key; /* the parameter that names the attribute of a ROLE_SET or ROLE_GET */
+    int parameter_count;
+    struct parameter parameters[MAX_PARAMETERS];
+};
+
+/* The spans point into `row`. Every parameter index in the result is in range. */
+bool signature_parse(struct span row, struct signature *signature);
+int signature_find(const struct signature *signature, const char *parameter);
+struct value_type value_type_parse(struct span text);
+
+/* Whether a function's or a type's row applies to a library of this version (100 * major + minor of its soname). */
+bool row_applies(struct span row, unsigned version);
+
+struct argument {
+    uint64_t value;       /* the bits that were passed, zero-extended */
+    const uint8_t *bytes; /* what was read through the pointer or copied; NULL if nothing was */
+    size_t size;
+};
+
+/* Fills in one argument per parameter from a call's payload. Fails if the payload is too short. */
+bool arguments_split(const struct signature *signature, const uint8_t *at, const uint8_t *end,
+                     struct argument *arguments);
+
+/* Adds the outputs, from what follows the result in a return's payload. */
+void arguments_add_outputs(const struct signature *signature, const uint8_t *at, const uint8_t *end,
+                           struct argument *arguments);

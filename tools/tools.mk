@@ -1,0 +1,12 @@
+READER_SOURCES := $(wildcard tools/*.c tools/*/*.c) $(COMMON_SOURCES)
+READER_OBJECTS := $(READER_SOURCES:%=$(BUILD)/reader/%.o)
+READER_LIBS = -llz4 -ldw -lelf -liberty -lm
+
+$(BUILD)/gputrace: $(READER_OBJECTS)
+	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
+
+$(BUILD)/reader/%.o: % | check-packages
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(READER_FLAGS) -c -o $@ $<
+
+-include $(READER_OBJECTS:.o=.d)
