@@ -1,0 +1,1 @@
+"""Makes the API tables of `common/api/` from NVIDIA's headers."""
