@@ -1,0 +1,41 @@
+"""Asks one framework for a GPU where there is none, and prints what it does instead."""
+
+import sys
+
+
+def use_torch():
+    import torch
+
+    print("available:", torch.cuda.is_available(), "cuDNN:", torch.backends.cudnn.version())
+    try:
+        torch.ones(4, device="cuda")
+    except RuntimeError as error:
+        print(error)
+    print(torch.arange(4).sum().item())
+
+
+def use_tensorflow():
+    import tensorflow as tf
+
+    print("GPUs:", tf.config.list_physical_devices("GPU"))
+    print(tf.reduce_sum(tf.range(4)).numpy())
+
+
+def use_jax():
+    import jax
+
+    print("backend:", jax.default_backend())
+    print(jax.numpy.arange(4).sum())
+
+
+def use_cupy():
+    import cupy
+
+    try:
+        print(cupy.arange(4).sum())
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        print(error)
+
+
+if __name__ == "__main__":
+    {"torch": use_torch, "tensorflow": use_tensorflow, "jax": use_jax, "cupy": use_cupy}[sys.argv[1]]()

@@ -1,0 +1,123 @@
+/* Modules and kernels. Any image holds every name, and one name is one handle, in every context. */
+#include "cuda/driver.h"
+
+#include <fnmatch.h>
+#include <search.h>
+
+enum {
+    DEFAULT_DURATION = 2000
+};
+
+static void *kernels_by_name;
+static CUfunction all_kernels;
+static char image_handle;
+
+static const char *find_match(const char *variable, const char *name, struct sim_item *item) {
+    for (const char *list = getenv(variable); sim_next_item(&list, item);)
+        if (fnmatch(item->fields[0], name, 0) == 0)
+            return item->fields[1];
+    return NULL;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strcmp(((const struct CUfunc_st *)a)->name, ((const struct CUfunc_st *)b)->name);
+}
+
+static CUfunction find_kernel(const char *name) {
+    const struct CUfunc_st key = {.name = (char *)name};
+    const CUfunction *found = tfind(&key, &kernels_by_name, by_name);
+    if (found)
+        return *found;
+    struct sim_item item;
+    CUfunction kernel = sim_allocate(sizeof *kernel);
+    kernel->name = strdup(name);
+    kernel->may_fault = find_match("GPUSIM_FAULT", name, &item) != NULL;
+    const char *duration = find_match("GPUSIM_KERNELS", name, &item);
+    kernel->duration = duration ? sim_quantity(duration) : DEFAULT_DURATION;
+    kernel->next = all_kernels;
+    all_kernels = kernel;
+    tsearch(kernel, &kernels_by_name, by_name);
+    return kernel;
+}
+
+void kernels_report(FILE *file) {
+    const char *separator = "";
+    fputs("\"kernels\": [", file);
+    for (CUfunction kernel = all_kernels; kernel; kernel = kernel->next)
+        for (int device = 0; device < device_count; device++) {
+            if (!kernel->totals[device].launches)
+                continue;
+            fprintf(file, "%s\n{\"name\": ", separator);
+            sim_write_string(file, kernel->name);
+            fprintf(file, ", \"device\": %d, \"launches\": %lu, \"device_ns\": %lu}", device,
+                    kernel->totals[device].launches, kernel->totals[device].duration);
+            separator = ",";
+        }
+    fputs("],\n", file);
+}
+
+static CUresult load_module(CUmodule *module) {
+    *module = (CUmodule)&image_handle;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoad(CUmodule *module, const char *path) {
+    CONTEXT_CALL();
+    return load_module(module);
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    CONTEXT_CALL();
+    return load_module(module);
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) {
+    CONTEXT_CALL();
+    return load_module(module);
+}
+
+CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *jit_options, void **jit_values,
+                           unsigned jit_count, CUlibraryOption *options, void **values, unsigned count) {
+    DRIVER_CALL();
+    *library = (CUlibrary)&image_handle;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    CONTEXT_CALL();
+    if (!module)
+        return CUDA_ERROR_INVALID_HANDLE;
+    *function = find_kernel(name);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
+    DRIVER_CALL();
+    if (!library)
+        return CUDA_ERROR_INVALID_HANDLE;
+    *kernel = (CUkernel)find_kernel(name);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
+    CONTEXT_CALL();
+    *function = (CUfunction)kernel;
+    return CUDA_SUCCESS;
+}
+
+static CUresult get_name(const char **name, CUfunction function) {
+    if (!name || !function)
+        return CUDA_ERROR_INVALID_VALUE;
+    *name = function->name;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetName(const char **name, CUfunction function) {
+    DRIVER_CALL();
+    return get_name(name, function);
+}
+
+CUresult cuKernelGetName(const char **name, CUkernel kernel) {
+    DRIVER_CALL();
+    return get_name(name, (CUfunction)kernel);
+}

@@ -1,0 +1,32 @@
+/* What the parts of the stand-in CUPTI share. One lock guards them, and no client callback runs under it. */
+#pragma once
+
+#include "core/hooks.h"
+#include "core/sim.h"
+
+#include <cupti.h>
+
+extern pthread_mutex_t cupti_lock;
+
+/* Checks the rules that hold for every call. */
+CUptiResult session_check(void);
+/* Starts to watch the driver. */
+void session_attach(void);
+/* Whether GPUSIM_CUPTI lists `quirk`. */
+bool has_quirk(const char *quirk);
+/* A CLOCK_MONOTONIC time on the client's clock. */
+uint64_t client_time(uint64_t monotonic);
+
+bool activity_is_enabled(CUpti_ActivityKind kind);
+/* `end` is when the work finishes, on CLOCK_MONOTONIC. */
+void activity_add(const void *record, uint64_t end);
+
+void records_add_work(const struct sim_work *work);
+void records_add_call(const struct sim_submission *submission);
+/* 0 for a kind that is never written. */
+size_t record_size(CUpti_ActivityKind kind);
+void record_clear_times(CUpti_Activity *record, bool start_too);
+
+#define CUPTI_CALL() \
+    SIM_CALL();      \
+    TRY(session_check())

@@ -1,0 +1,49 @@
+/* Versions, names and ids. */
+#include "cupti/callback_names.h"
+#include "cupti/profiler.h"
+
+const char *status_name(int status);
+
+CUptiResult cuptiGetVersion(uint32_t *version) {
+    SIM_CALL();
+    *version = CUPTI_API_VERSION;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **text) {
+    SIM_CALL();
+    *text = status_name(result);
+    return *text ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+    SIM_CALL();
+    if (domain != CUPTI_CB_DOMAIN_DRIVER_API || id >= CALLBACK_LIMIT || !callback_names[id])
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    *name = callback_names[id];
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetContextId(CUcontext context, uint32_t *id) {
+    CUPTI_CALL();
+    if (!context || !sim_context_of(context)->id)
+        return CUPTI_ERROR_INVALID_CONTEXT;
+    *id = sim_context_of(context)->id;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) {
+    CUPTI_CALL();
+    if (!context)
+        return CUPTI_ERROR_INVALID_CONTEXT;
+    *id = sim_context_of(context)->device;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_thread, uint32_t *id) {
+    CUPTI_CALL();
+    if (!sim_hooks.stream_id)
+        return CUPTI_ERROR_NOT_INITIALIZED;
+    *id = sim_hooks.stream_id(context, !stream && per_thread ? CU_STREAM_PER_THREAD : stream);
+    return *id ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_STREAM;
+}

@@ -1,0 +1,134 @@
+/* Activity records, in the newest layouts of the headers, as the real CUPTI writes them. */
+#include "cupti/profiler.h"
+
+#include <unistd.h>
+
+static _Thread_local struct {
+    uint64_t ids[64];
+    size_t depth;
+} external_ids[CUPTI_EXTERNAL_CORRELATION_KIND_SIZE];
+
+size_t record_size(CUpti_ActivityKind kind) {
+    switch (kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+        return sizeof(CUpti_ActivityKernel9);
+    case CUPTI_ACTIVITY_KIND_MEMCPY:
+        return sizeof(CUpti_ActivityMemcpy6);
+    case CUPTI_ACTIVITY_KIND_MEMCPY2:
+        return sizeof(CUpti_ActivityMemcpyPtoP4);
+    case CUPTI_ACTIVITY_KIND_MEMSET:
+        return sizeof(CUpti_ActivityMemset4);
+    case CUPTI_ACTIVITY_KIND_DRIVER:
+        return sizeof(CUpti_ActivityAPI);
+    case CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION:
+        return sizeof(CUpti_ActivityExternalCorrelation);
+    default:
+        return 0;
+    }
+}
+
+void record_clear_times(CUpti_Activity *record, bool start_too) {
+    if (record->kind == CUPTI_ACTIVITY_KIND_DRIVER || record->kind == CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION)
+        return;
+    /* All device records keep their times in the same place. */
+    CUpti_ActivityMemset4 *timed = (CUpti_ActivityMemset4 *)record;
+    timed->end = 0;
+    if (start_too)
+        timed->start = 0;
+}
+
+static uint8_t copy_kind(const struct sim_work *work) {
+    if (work->source_device < 0)
+        return work->target_device < 0 ? CUPTI_ACTIVITY_MEMCPY_KIND_HTOH : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD;
+    if (work->target_device < 0)
+        return CUPTI_ACTIVITY_MEMCPY_KIND_DTOH;
+    return work->source_device == work->target_device ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOD
+                                                      : CUPTI_ACTIVITY_MEMCPY_KIND_PTOP;
+}
+
+#define ADD(Type, record_kind, ...)                                                        \
+    activity_add(&(Type){.kind = CUPTI_ACTIVITY_KIND_##record_kind,                        \
+                         .start = client_time(work->start),                                \
+                         .end = client_time(end),                                          \
+                         .deviceId = work->context.device,                                 \
+                         .contextId = work->context.id,                                    \
+                         .streamId = work->stream_id,                                      \
+                         .correlationId = work->correlation_id,                            \
+                         .graphId = work->graph_id,                                        \
+                         .graphNodeId = (uint64_t)work->graph_id << 32 | work->graph_node, \
+                         __VA_ARGS__},                                                     \
+                 end)
+
+void records_add_work(const struct sim_work *work) {
+    const uint64_t end = work->start + work->duration;
+    if (work->kind == SIM_KERNEL)
+        ADD(CUpti_ActivityKernel9, CONCURRENT_KERNEL, .name = has_quirk("nameless") ? NULL : work->name,
+            .registersPerThread = 32, .gridX = work->grid[0], .gridY = work->grid[1], .gridZ = work->grid[2],
+            .blockX = work->block[0], .blockY = work->block[1], .blockZ = work->block[2],
+            .dynamicSharedMemory = work->shared_bytes);
+    else if (work->kind == SIM_MEMSET)
+        ADD(CUpti_ActivityMemset4, MEMSET, .value = work->value, .bytes = work->bytes);
+    else if (copy_kind(work) == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP)
+        ADD(CUpti_ActivityMemcpyPtoP4, MEMCPY2, .copyKind = copy_kind(work), .bytes = work->bytes,
+            .srcDeviceId = work->source_device, .dstDeviceId = work->target_device);
+    else
+        ADD(CUpti_ActivityMemcpy6, MEMCPY, .copyKind = copy_kind(work), .bytes = work->bytes);
+}
+
+/* A link to an external id is written only beside an API record. */
+void records_add_call(const struct sim_submission *submission) {
+    if (!activity_is_enabled(CUPTI_ACTIVITY_KIND_DRIVER))
+        return;
+    for (size_t kind = 0; kind < COUNT_OF(external_ids); kind++) {
+        if (!external_ids[kind].depth)
+            continue;
+        const CUpti_ActivityExternalCorrelation link = {
+            .kind = CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION,
+            .externalKind = kind,
+            .externalId = external_ids[kind].ids[external_ids[kind].depth - 1],
+            .correlationId = submission->correlation_id,
+        };
+        activity_add(&link, 0);
+    }
+    const CUpti_ActivityAPI call = {
+        .kind = CUPTI_ACTIVITY_KIND_DRIVER,
+        .cbid = submission->callback_id,
+        .start = client_time(submission->start),
+        .end = client_time(sim_now()),
+        .processId = getpid(),
+        .threadId = (uint32_t)pthread_self(),
+        .correlationId = submission->correlation_id,
+        .returnValue = submission->status,
+    };
+    activity_add(&call, 0);
+}
+
+CUptiResult cuptiActivityPushExternalCorrelationId(CUpti_ExternalCorrelationKind kind, uint64_t id) {
+    CUPTI_CALL();
+    if (kind >= COUNT_OF(external_ids) || external_ids[kind].depth == COUNT_OF(external_ids->ids))
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    external_ids[kind].ids[external_ids[kind].depth++] = id;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityPopExternalCorrelationId(CUpti_ExternalCorrelationKind kind, uint64_t *id) {
+    CUPTI_CALL();
+    if (kind >= COUNT_OF(external_ids))
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    if (!external_ids[kind].depth)
+        return CUPTI_ERROR_QUEUE_EMPTY;
+    external_ids[kind].depth--;
+    SET_OPTIONAL(id, external_ids[kind].ids[external_ids[kind].depth]);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t size, CUpti_Activity **record) {
+    SIM_CALL();
+    uint8_t *next = *record ? (uint8_t *)*record + record_size((*record)->kind) : buffer;
+    if (next >= buffer + size)
+        return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    if (!record_size(((CUpti_Activity *)next)->kind))
+        return CUPTI_ERROR_INVALID_KIND;
+    *record = (CUpti_Activity *)next;
+    return CUPTI_SUCCESS;
+}

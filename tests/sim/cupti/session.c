@@ -1,0 +1,198 @@
+/* The subscriber and its callbacks, the clock, and the rules about who may use CUPTI. */
+#include "cupti/callback_names.h"
+#include "cupti/profiler.h"
+
+#include <time.h>
+
+pthread_mutex_t cupti_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct CUpti_Subscriber_st {
+    _Atomic CUpti_CallbackFunc callback;
+    void *_Atomic data;
+    _Atomic bool enabled[CALLBACK_LIMIT], hears_of_fatal_errors;
+} subscriber;
+
+static _Atomic CUpti_TimestampCallbackFunc client_clock;
+static _Atomic bool attached, forked, refused;
+
+bool has_quirk(const char *quirk) {
+    return sim_has_item("GPUSIM_CUPTI", quirk);
+}
+
+CUptiResult session_check(void) {
+    if (forked) {
+        sim_violation("cupti-in-forked-child");
+        if (strstr(sim_thread.function, "Flush"))
+            sim_hang();
+        return CUPTI_ERROR_NOT_INITIALIZED;
+    }
+    if (refused)
+        sim_violation("cupti-after-refusal");
+    return CUPTI_SUCCESS;
+}
+
+static uint64_t client_now(void) {
+    const CUpti_TimestampCallbackFunc clock = client_clock;
+    if (clock)
+        return clock();
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+static _Atomic uint64_t monotonic_origin, client_origin;
+static _Atomic double client_rate;
+
+/* Like the real one, maps times linearly. A nanosecond clock gets a rate of exactly 1, which keeps durations exact. */
+static void calibrate(void) {
+    uint64_t ours[2], theirs[2];
+    for (int i = 0; i < 2; i++) {
+        sim_sleep(i ? 1000000 : 0);
+        do {
+            ours[i] = sim_now();
+            theirs[i] = client_now();
+        } while (sim_now() - ours[i] > 20000); /* The thread was pre-empted between the two. */
+    }
+    const double rate = (double)(theirs[1] - theirs[0]) / (double)(ours[1] - ours[0]);
+    monotonic_origin = ours[1];
+    client_origin = theirs[1];
+    client_rate = rate > 0.95 && rate < 1.05 ? 1 : rate;
+}
+
+uint64_t client_time(uint64_t monotonic) {
+    return client_origin + (int64_t)((double)(int64_t)(monotonic - monotonic_origin) * client_rate);
+}
+
+static CUpti_CallbackId callback_id(const char *function) {
+    for (CUpti_CallbackId id = 0; id < CALLBACK_LIMIT; id++)
+        if (callback_names[id] && strcmp(callback_names[id], function) == 0)
+            return id;
+    return CUPTI_DRIVER_TRACE_CBID_INVALID;
+}
+
+static void notify(struct sim_submission *submission, CUpti_ApiCallbackSite site) {
+    const CUpti_CallbackFunc callback = subscriber.callback;
+    if (!callback || !subscriber.enabled[submission->callback_id])
+        return;
+    const CUpti_CallbackData data = {
+        .callbackSite = site,
+        .functionName = submission->function,
+        .functionReturnValue = &submission->status,
+        .symbolName = has_quirk("nameless") ? NULL : submission->kernel,
+        .context = sim_thread.context,
+        .contextUid = sim_thread.context ? sim_context_of(sim_thread.context)->id : 0,
+        .correlationData = &submission->client_data,
+        .correlationId = submission->correlation_id,
+    };
+    SIM_CALL_BACK("cuda-call-in-cupti-callback",
+                  callback(subscriber.data, CUPTI_CB_DOMAIN_DRIVER_API, submission->callback_id, &data));
+}
+
+/* After a fatal error CUPTI tells the subscriber and detaches itself. */
+static void fail_fatally(void) {
+    sim_hooks.profiler = NULL;
+    const CUpti_CallbackFunc callback = subscriber.callback;
+    const CUpti_StateData data = {.notification = {CUPTI_ERROR_UNKNOWN, "simulated fatal error"}};
+    if (callback && subscriber.hears_of_fatal_errors)
+        SIM_CALL_BACK("cuda-call-in-cupti-callback",
+                      callback(subscriber.data, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &data));
+}
+
+static void enter(struct sim_submission *submission) {
+    static _Atomic uint32_t last_id;
+    submission->correlation_id = ++last_id;
+    submission->callback_id = callback_id(submission->function);
+    submission->start = sim_now();
+    notify(submission, CUPTI_API_ENTER);
+}
+
+static void leave(struct sim_submission *submission) {
+    records_add_call(submission);
+    notify(submission, CUPTI_API_EXIT);
+    if (submission->correlation_id == sim_setting("GPUSIM_CUPTI_FATAL_AFTER", 0))
+        fail_fatally();
+}
+
+static void mark_forked(void) {
+    forked = true;
+    sim_hooks.profiler = NULL;
+}
+
+void session_attach(void) {
+    static const struct sim_profiler profiler = {enter, records_add_work, leave};
+    if (!atomic_exchange(&attached, true)) {
+        pthread_atfork(NULL, NULL, mark_forked);
+        calibrate();
+    }
+    sim_hooks.profiler = &profiler;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data) {
+    CUPTI_CALL();
+    if (!handle || !callback)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    CUpti_CallbackFunc nobody = NULL;
+    refused = has_quirk("busy");
+    if (refused || !atomic_compare_exchange_strong(&subscriber.callback, &nobody, callback))
+        return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    subscriber.data = data;
+    session_attach();
+    *handle = &subscriber;
+    return CUPTI_SUCCESS;
+}
+
+static CUptiResult enable(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+                          CUpti_CallbackId first, CUpti_CallbackId last) {
+    if (handle != &subscriber || !subscriber.callback || last >= CALLBACK_LIMIT)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    for (CUpti_CallbackId id = first; id <= last; id++)
+        if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+            subscriber.enabled[id] = on;
+        else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
+            subscriber.hears_of_fatal_errors = on;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+    CUPTI_CALL();
+    TRY(enable(0, handle, CUPTI_CB_DOMAIN_DRIVER_API, 0, CALLBACK_LIMIT - 1));
+    subscriber.hears_of_fatal_errors = false;
+    subscriber.callback = NULL;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+    CUPTI_CALL();
+    return enable(on, handle, domain, id, id);
+}
+
+CUptiResult cuptiEnableDomain(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain) {
+    CUPTI_CALL();
+    return enable(on, handle, domain, 0, CALLBACK_LIMIT - 1);
+}
+
+CUptiResult cuptiFinalize(void) {
+    CUPTI_CALL();
+    sim_violation("cupti-finalize");
+    sim_hooks.profiler = NULL;
+    subscriber.callback = NULL;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock) {
+    CUPTI_CALL();
+    if (!clock)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    if (activity_is_enabled(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) && clock != client_clock)
+        sim_violation("cupti-clock-changed");
+    client_clock = clock;
+    calibrate();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t *timestamp) {
+    SIM_CALL();
+    *timestamp = client_now();
+    return CUPTI_SUCCESS;
+}
