@@ -1,5 +1,6 @@
 """Asks one framework for a GPU where there is none, and prints what it does instead."""
 
+import ctypes
 import sys
 
 
@@ -19,6 +20,9 @@ def use_tensorflow():
 
     print("GPUs:", tf.config.list_physical_devices("GPU"))
     print(tf.reduce_sum(tf.range(4)).numpy())
+    # With no driver TensorFlow calls nothing, so go through its own forwarder, which has the same name.
+    framework = ctypes.CDLL(f"{tf.sysconfig.get_lib()}/libtensorflow_framework.so.2")
+    print("status:", framework.cudaGetDeviceCount(ctypes.byref(ctypes.c_int())))
 
 
 def use_jax():
@@ -34,6 +38,11 @@ def use_cupy():
     try:
         print(cupy.arange(4).sum())
     except cupy.cuda.runtime.CUDARuntimeError as error:
+        print(error)
+    # Its runtime is linked statically, so only a library call can be seen.
+    try:
+        cupy.cuda.cublas.create()
+    except cupy.cuda.cublas.CUBLASError as error:
         print(error)
 
 

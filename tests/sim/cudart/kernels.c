@@ -24,6 +24,14 @@ static int by_stub(const void *left, const void *right) {
     return (a->stub > b->stub) - (a->stub < b->stub);
 }
 
+static void add_registration(const void *stub, const char *name, CUkernel kernel) {
+    struct registration *registration = sim_allocate(sizeof *registration);
+    *registration = (struct registration){stub, name, kernel};
+    LOCKED(&lock);
+    /* A library loaded later may reuse the address. */
+    *(struct registration **)tsearch(registration, &registrations, by_stub) = registration;
+}
+
 void **__cudaRegisterFatBinary(void *image) {
     static void *handle;
     SIM_COUNT();
@@ -33,12 +41,7 @@ void **__cudaRegisterFatBinary(void *image) {
 void __cudaRegisterFunction(void **image, const char *stub, char *device_function, const char *name, int thread_limit,
                             uint3 *thread_id, uint3 *block_id, dim3 *block, dim3 *grid, int *warp_size) {
     SIM_COUNT();
-    struct registration *registration = sim_allocate(sizeof *registration);
-    registration->stub = stub;
-    registration->name = name;
-    LOCKED(&lock);
-    /* A library loaded later may reuse the address. */
-    *(struct registration **)tsearch(registration, &registrations, by_stub) = registration;
+    add_registration(stub, name, NULL);
 }
 
 static struct registration *find_registration(const void *stub) {
@@ -56,11 +59,15 @@ int runtime_find_kernel(const void *stub, CUfunction *function) {
         CUkernel kernel = NULL;
         TRY(DRIVER(cuLibraryLoadData, &library, "", NULL, NULL, 0, NULL, NULL, 0));
         TRY(DRIVER(cuLibraryGetKernel, &kernel, library, registration->name));
+        add_registration(kernel, registration->name, kernel); /* A launch may name either. */
         registration->kernel = kernel;
     }
     *function = (CUfunction)registration->kernel;
     return 0;
 }
+
+FORWARD(cudaGetKernel, (cudaKernel_t * kernel, const void *stub), runtime_find_kernel(stub, (CUfunction *)kernel))
+FORWARD(__cudaGetKernel, (cudaKernel_t * kernel, const void *stub), runtime_find_kernel(stub, (CUfunction *)kernel))
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) {
     SIM_CALL();
@@ -86,6 +93,13 @@ cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attributes, const v
     CONTEXT_CALL();
     *attributes =
         (struct cudaFuncAttributes){.maxThreadsPerBlock = 1024, .numRegs = 32, .ptxVersion = 80, .binaryVersion = 80};
+    return cudaSuccess;
+}
+
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const void *stub, int block_size,
+                                                          size_t shared_bytes) {
+    CONTEXT_CALL();
+    *blocks = 2;
     return cudaSuccess;
 }
 

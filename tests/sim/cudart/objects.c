@@ -1,4 +1,4 @@
-/* Making and destroying memory, streams, events and graphs. */
+/* The calls on memory, streams, events and graphs that have no per-thread form. */
 #include "cudart/runtime.h"
 
 /* Unlike the driver, the runtime accepts a request for no bytes. */
@@ -22,6 +22,11 @@ FORWARD(cudaHostAlloc, (void **pointer, size_t size, unsigned flags),
 FORWARD(cudaFreeHost, (void *pointer), DRIVER(cuMemFreeHost, pointer))
 FORWARD(cudaHostRegister, (void *pointer, size_t size, unsigned flags), DRIVER(cuMemHostRegister, pointer, size, flags))
 FORWARD(cudaHostUnregister, (void *pointer), DRIVER(cuMemHostUnregister, pointer))
+FORWARD(cudaMemcpyPeer, (void *target, int target_device, const void *source, int source_device, size_t bytes),
+        DRIVER(cuMemcpy, as_device_pointer(target), as_device_pointer(source), bytes))
+FORWARD(cudaMemcpyPeerAsync,
+        (void *target, int target_device, const void *source, int source_device, size_t bytes, cudaStream_t stream),
+        DRIVER(cuMemcpyAsync, as_device_pointer(target), as_device_pointer(source), bytes, stream))
 FORWARD(cudaMemGetInfo, (size_t *free_bytes, size_t *total_bytes), DRIVER(cuMemGetInfo, free_bytes, total_bytes))
 
 FORWARD(cudaStreamCreate, (cudaStream_t *stream), DRIVER(cuStreamCreate, stream, 0))

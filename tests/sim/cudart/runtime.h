@@ -7,7 +7,7 @@
 
 /* Keeps a failure for cudaGetLastError. */
 HIDDEN cudaError_t runtime_result(int status);
-/* The driver's handle for a kernel's host stub. */
+/* The driver's handle for a kernel's host stub, or for a cudaKernel_t. */
 HIDDEN int runtime_find_kernel(const void *stub, CUfunction *function);
 
 #define RUNTIME_TRY(call) TRY(runtime_result(call))

@@ -4,7 +4,8 @@
 enum {
     ENGINE_COUNT = 8,
     TILE_SIZE = 3,
-    STAGES = 2
+    STAGES = 2,
+    SHARED_MEMORY = 32 << 10
 };
 
 static const int64_t heuristic_engines[] = {3, 1}, fallback_engines[] = {0};
@@ -38,6 +39,7 @@ static struct node *make_config(struct node *graph, int64_t index) {
     adopt(config, CUDNN_ATTR_ENGINECFG_ENGINE, 1, &engine);
     adopt(config, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, COUNT_OF(knobs), knobs);
     set_integer(config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, (int64_t)algorithm_workspace(index));
+    node_set(config, CUDNN_ATTR_ENGINECFG_SHARED_MEMORY_USED, CUDNN_TYPE_INT32, 1, &(int32_t){SHARED_MEMORY});
     return config;
 }
 

@@ -1,6 +1,11 @@
 /* Launches, copies and everything else that takes a stream. */
 #include "cudart/runtime.h"
 
+/* The headers rename the others. This is what nvcc 13 turns <<<>>> into. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define __cudaLaunchKernel __cudaLaunchKernel_ptsz
+#endif
+
 static int launch(const void *stub, dim3 grid, dim3 block, void **arguments, size_t shared_bytes, cudaStream_t stream) {
     CUfunction function = NULL;
     TRY(runtime_find_kernel(stub, &function));
@@ -39,6 +44,9 @@ static int copy_on(cudaStream_t stream, void *target, const void *source, size_t
 FORWARD(cudaLaunchKernel,
         (const void *stub, dim3 grid, dim3 block, void **arguments, size_t shared_bytes, cudaStream_t stream),
         launch(stub, grid, block, arguments, shared_bytes, stream))
+FORWARD(__cudaLaunchKernel,
+        (cudaKernel_t kernel, dim3 grid, dim3 block, void **arguments, size_t shared_bytes, cudaStream_t stream),
+        launch(kernel, grid, block, arguments, shared_bytes, stream))
 FORWARD(cudaLaunchCooperativeKernel,
         (const void *stub, dim3 grid, dim3 block, void **arguments, size_t shared_bytes, cudaStream_t stream),
         launch(stub, grid, block, arguments, shared_bytes, stream))
