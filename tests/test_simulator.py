@@ -11,7 +11,8 @@ COMMON = r"""
 #include <cudnn.h>
 #include <cupti.h>
 #include <nccl.h>
-#define EXPECT(value, call) do { long got = (call); \
+#include <time.h>
+#define EXPECT(value, call) do { long got = (long)(call); \
     if (got != (value)) { fprintf(stderr, "line %d: %s gave %ld\n", __LINE__, #call, got); exit(1); } } while (0)
 #define OK(call) EXPECT(0, call)
 CUstream stream; CUevent start, stop; CUgraph graph; void *memory;
@@ -41,7 +42,8 @@ void request(uint8_t **buffer, size_t *size, size_t *limit) { *buffer = malloc(*
 void complete(CUcontext context, uint32_t id, uint8_t *buffer, size_t size, size_t used) {
     for (CUpti_Activity *record = 0; cuptiActivityGetNextRecord(buffer, used, &record) == 0;) {
         CUpti_ActivityKernel9 *kernel = (void *)record;
-        printf("record %s %u %ld\n", kernel->name, kernel->correlationId, kernel->end ? kernel->end - kernel->start : 0);
+        long duration = kernel->end ? kernel->end - kernel->start : 0;
+        printf("record %s %u %ld\n", kernel->name, kernel->correlationId, duration);
     }
 }
 void other_complete(CUcontext context, uint32_t id, uint8_t *buffer, size_t size, size_t used) {}
@@ -49,6 +51,7 @@ void on_call(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, const
     const CUpti_CallbackData *call = details;
     if (call->callbackSite == CUPTI_API_ENTER) printf("callback %s %u\n", call->symbolName, call->correlationId);
 }
+uint64_t other_clock(void) { return clock(); }
 CUpti_SubscriberHandle subscriber;
 void start_cupti(void) {
     OK(cuptiSubscribe(&subscriber, on_call, 0));
@@ -121,20 +124,62 @@ BROKEN_RULES = {
     "unsafe-call-during-capture": f"{BEGIN} EXPECT(900, on_thread(query)); {SPOILED}",
     "wait-during-capture": f"{BEGIN} EXPECT(900, cuCtxSynchronize()); {SPOILED}",
     "legacy-stream-during-capture": f"{BEGIN} EXPECT(906, cuEventRecord(start, 0)); {SPOILED}",
-    "captured-event-read": f"{BEGIN} OK(cuEventRecord(start, stream)); EXPECT(907, on_thread(relaxed_query)); {SPOILED}",
+    "captured-event-read": f"{BEGIN} OK(cuEventRecord(start, stream)); EXPECT(907, relaxed_query(0)); {SPOILED}",
     "dead-handle": "OK(cudaDeviceReset()); OK(cudaFree(0)); EXPECT(709, cuEventQuery(start));",
     "event-in-wrong-context": "OK(cudaSetDevice(1)); EXPECT(400, cuEventRecord(start, 0));",
     "event-not-timed": "float ms; EXPECT(400, cuEventElapsedTime(&ms, start, stop));",
     "cuda-call-in-host-function": "OK(cuLaunchHostFunc(stream, (CUhostFn)query, 0));",
     "cupti-taken-over": "start_cupti(); OK(cuptiActivityRegisterCallbacks(request, other_complete));",
+    "cupti-clock-changed": "start_cupti(); OK(cuptiActivityRegisterTimestampCallback(other_clock));",
+    "cuda-call-in-cupti-callback": """
+        OK(cuptiSubscribe(&subscriber, (CUpti_CallbackFunc)query, 0));
+        OK(cuptiEnableDomain(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API)); OK(launch("any", 0));""",
+    "elapsed-time-not-ready": """
+        float ms; OK(cuEventRecord(start, 0)); OK(launch("endless", 0)); OK(cuEventRecord(stop, 0));
+        EXPECT(600, cuEventElapsedTime(&ms, start, stop));""",
     "cupti-serialises-kernels": "OK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_KERNEL));",
 }
 
 
 @pytest.mark.parametrize("rule", BROKEN_RULES)
 def test_a_broken_rule_is_reported(work, rule):
-    run(work, "open_device();" + BROKEN_RULES[rule], devices="A,B")
-    assert simulator.violations(work) == [rule]
+    run(work, "open_device();" + BROKEN_RULES[rule], devices="A,B", kernels="endless:1000s")
+    assert set(simulator.violations(work)) == {rule}
+
+
+def test_a_busy_cupti_refuses_and_must_be_left_alone(work):
+    run(work, "EXPECT(39, cuptiSubscribe(&subscriber, on_call, 0)); cuptiActivityFlushAll(0);", cupti="busy")
+    assert simulator.violations(work) == ["cupti-after-refusal"]
+
+
+def test_cupti_delivers_full_buffers_by_itself(work):
+    body = 'open_device(); start_cupti(); for (int i = 0; i < 20000; i++) OK(launch("k", 0));'
+    lines = run(work, body, kernels="k:1")
+    assert 0 < len(lines) < 20000
+    assert lines == [f"record k {number} 1" for number in range(1, len(lines) + 1)]
+
+
+def test_devices_follow_the_order_and_visibility_variables(work):
+    body = """
+        struct cudaDeviceProp device; int count;
+        setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1); setenv("CUDA_VISIBLE_DEVICES", "1,7,0", 1);
+        OK(cudaGetDeviceCount(&count)); EXPECT(1, count); OK(cudaGetDeviceProperties(&device, 0));
+        printf("%s %d.%d %zu %x", device.name, device.major, device.minor, device.totalGlobalMem, device.pciBusID);"""
+    assert run(work, body, devices="Fast:8.6:1K:3b,Slow:6.1:2G:02") == ["Fast 8.6 1024 3b"]
+
+
+def test_registered_kernels_launch_by_stub_and_by_handle(work):
+    body = """
+        cudaError_t __cudaLaunchKernel_ptsz(cudaKernel_t, dim3, dim3, void **, size_t, cudaStream_t);
+        static char stub; cudaKernel_t kernel; dim3 one = {1, 1, 1};
+        EXPECT(98, cudaLaunchKernel(&stub, one, one, 0, 0, 0));
+        __cudaRegisterFunction(NULL, &stub, "mine", "mine", -1, NULL, NULL, NULL, NULL, NULL);
+        OK(cudaLaunchKernel(&stub, one, one, 0, 0, 0));
+        OK(__cudaGetKernel(&kernel, &stub)); OK(__cudaLaunchKernel_ptsz(kernel, one, one, 0, 0, 0));"""
+    run(work, body)
+    report = simulator.report(work)
+    assert [(kernel["name"], kernel["launches"]) for kernel in report["kernels"]] == [("mine", 2)]
+    assert report["internal_calls"]["cuLaunchKernel_ptsz"] == 1
 
 
 def test_captured_work_runs_only_when_replayed(work):

@@ -13,7 +13,7 @@ FRAMEWORKS = {
     "torch": ("torch", "available: False", "cudaGetDeviceCount"),
     "tensorflow": ("frameworks", "GPUs: []", "cudaGetDeviceCount"),
     "jax": ("frameworks", "backend: cpu", "cudaRuntimeGetVersion"),
-    "cupy": ("frameworks", "cudaErrorInsufficientDriver", "cublasCreate_v2"),
+    "cupy": ("frameworks", "cudaErrorInsufficientDriver", "ncclGetVersion"),
 }
 
 

@@ -31,7 +31,8 @@ def test_every_convolution_of_the_zoo_reaches_cudnn(work, legacy, function):
     shapes = json.loads(run(work, "zoo.py", env={"TORCH_CUDNN_V8_API_DISABLED": legacy}))
     report = simulator.report(work)
     kernels = " ".join(launches(report))
-    for convolution in shapes["convolutions"]:
+    assert [each["name"] for each in shapes["convolutions"] if not each["cudnn"]] == (["bf16"] if legacy else [])
+    for convolution in (each for each in shapes["convolutions"] if each["cudnn"]):
         x, w = ("x".join(map(str, convolution[tensor])) for tensor in "xw")
         for direction in ("fwd", "bwd_data", "bwd_filter"):
             assert f"conv_{direction}_x{x}_w{w}" in kernels
@@ -43,6 +44,12 @@ def test_every_convolution_of_the_zoo_reaches_cudnn(work, legacy, function):
 def test_the_profiler_sees_the_kernels_of_its_own_steps(work):
     counts = json.loads(run(work, "profiled.py"))
     assert list(counts.values()) == [2] * 8
+
+
+def test_only_computing_calls_launch_kernels(work):
+    run(work, "train.py", "--steps", 1)
+    cublas_kernels = {name for name in launches(simulator.report(work)) if "cublas" in name}
+    assert cublas_kernels == {"_ZN6gpusim14cublasLtMatmulEv", "_ZN6gpusim14cublasSgemm_v2Ev"}
 
 
 def test_a_graph_replays_its_convolutions(work):

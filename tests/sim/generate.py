@@ -31,7 +31,7 @@ FAMILIES = {
         "void *handle",
         "return launch_for_call(handle);",
     ),
-    r"cublas([SDCZH][a-z]|I[sdcz]am)(?!et)\w*(_v2|_64|Ex|Batched)|cublas(Hgemm|Gemm\w+|[SDCZ]geam)": (
+    r"cublas(?!Set|Get|Xt)(\w+(_v2|_64|Ex|Batched)|Hgemm|[SDCZ](geam|dgmm|gemm3m))": (
         "void *handle",
         "return launch_for_call(handle);",
     ),

@@ -29,7 +29,9 @@ $(SIM)/obj/%.ptsz.o: tests/sim/%.c $(SIM_HEADERS) tests/sim/sim.mk
 	@mkdir -p $(@D)
 	@$(CC) $(SIM_FLAGS) -DCUDA_API_PER_THREAD_DEFAULT_STREAM -c -o $@ $<
 
-$(SIM)/libgpusim.so: $(call sim_objects,core)
+# The shared core has a folder of its own, so a stand-in that is copied elsewhere finds it, but not the driver.
+$(SIM)/core/libgpusim.so: $(call sim_objects,core)
+	@mkdir -p $(@D)
 	@$(SIM_LINK) -Wl,-z,nodelete
 
 # $(1) is the library's folder, $(2) its soname's number, $(3) extra objects, $(4) extra linker flags.
@@ -38,9 +40,9 @@ $(SIM)/obj/$(1).generated.o: $(call sim_objects,$(1)) tests/sim/generate.py scri
 	@$$(PYTHON) tests/sim/generate.py $(1) $$(SIM_CUDA12) $$(SIM_CUDA13) $$(filter %.o,$$^) >$$(@:.o=.c)
 	@$$(CC) $$(SIM_FLAGS) -O0 -c -o $$@ $$(@:.o=.c)
 
-$(SIM)/lib$(1).so.$(2): $(call sim_objects,$(1)) $(SIM)/obj/$(1).generated.o $(3) $(SIM)/libgpusim.so
+$(SIM)/lib$(1).so.$(2): $(call sim_objects,$(1)) $(SIM)/obj/$(1).generated.o $(3) $(SIM)/core/libgpusim.so
 	@echo "Linking $$@"
-	@$$(SIM_LINK) -L$(SIM) -lgpusim '-Wl,--enable-new-dtags,-rpath,$$$$ORIGIN:$(abspath $(SIM))' \
+	@$$(SIM_LINK) -L$(SIM)/core -lgpusim '-Wl,--enable-new-dtags,-rpath,$$$$ORIGIN:$(abspath $(SIM))/core' \
 	    -Wl,-Bsymbolic,--version-script,tests/sim/exports.map $(4)
 	@ln -sf $$(@F) $(SIM)/lib$(1).so
 endef

@@ -34,16 +34,14 @@ def use_jax():
 
 def use_cupy():
     import cupy
+    from cupy.cuda import nccl
 
     try:
         print(cupy.arange(4).sum())
     except cupy.cuda.runtime.CUDARuntimeError as error:
         print(error)
-    # Its runtime is linked statically, so only a library call can be seen.
-    try:
-        cupy.cuda.cublas.create()
-    except cupy.cuda.cublas.CUBLASError as error:
-        print(error)
+    # Its own runtime is linked statically. These calls reach shared libraries.
+    print("runtime:", cupy.cuda.get_local_runtime_version(), "NCCL:", nccl.get_version())
 
 
 if __name__ == "__main__":

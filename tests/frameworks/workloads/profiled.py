@@ -2,7 +2,6 @@
 
 import json
 
-import torch
 from torch.profiler import ProfilerActivity, profile
 from train import make_batch, make_model, make_optimizer, train_step
 

@@ -43,10 +43,13 @@ def run(layer, shape, storage):
 
 def convolution(name, layer, shape, storage):
     x, y = run(layer, shape, storage)
+    geometry = layer.stride, layer.padding, layer.dilation, layer.transposed, layer.output_padding, layer.groups
+    backend = torch._C._select_conv_backend(x, layer.weight, layer.bias, *geometry)
     if layer.transposed:
         x, y = y, x
     return {
         "name": name,
+        "cudnn": backend.name.startswith("Cudnn"),  # Without the backend API, PyTorch computes bf16 itself.
         "x": x.shape,
         "w": layer.weight.shape,
         "y": y.shape,

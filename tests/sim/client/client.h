@@ -13,12 +13,11 @@
 #endif
 
 /* Calls a driver function through the pointer that cuGetProcAddress gives. */
-#define DRIVER(name, ...)                                                                            \
-    __extension__({                                                                                  \
-        static void *_Atomic driver_function;                                                        \
-        if (!driver_function)                                                                        \
-            driver_function = client_look_up(#name, LOOKUP_FLAGS);                                   \
-        driver_function ? (int)((__typeof__(&name))driver_function)(__VA_ARGS__) : CLIENT_NO_DRIVER; \
+#define DRIVER(name, ...)                                                                     \
+    __extension__({                                                                           \
+        static void *_Atomic driver_function;                                                 \
+        __typeof__(&name) driver_call = client_cached(&driver_function, #name, LOOKUP_FLAGS); \
+        driver_call ? (int)driver_call(__VA_ARGS__) : CLIENT_NO_DRIVER;                       \
     })
 
 enum {
@@ -26,6 +25,13 @@ enum {
 }; /* cudaErrorInsufficientDriver */
 
 HIDDEN void *client_look_up(const char *name, int flags);
+
+static inline void *client_cached(void *_Atomic *cache, const char *name, int flags) {
+    if (!*cache)
+        *cache = client_look_up(name, flags);
+    return *cache;
+}
+
 HIDDEN int client_initialize(void);
 /* Makes the primary context of `device` current. */
 HIDDEN int client_select_device(int device);

@@ -2,9 +2,10 @@
 #include "cuda/driver.h"
 
 void graph_append(CUgraph graph, const struct sim_work *work) {
-    graph->nodes = realloc(graph->nodes, (graph->node_count + 1) * sizeof *work);
-    if (!graph->nodes)
+    struct sim_work *nodes = realloc(graph->nodes, (graph->node_count + 1) * sizeof *work);
+    if (!nodes)
         abort();
+    graph->nodes = nodes;
     graph->nodes[graph->node_count++] = *work;
 }
 

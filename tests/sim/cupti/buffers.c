@@ -103,7 +103,9 @@ static bool append(struct buffer *fresh, const CUpti_Activity *record, uint64_t 
     }
     struct buffer *buffer = buffers;
     const size_t size = record_size(record->kind);
-    if (!buffer || (buffer->full |= buffer->used + size > buffer->capacity))
+    if (buffer && buffer->used + size > buffer->capacity)
+        buffer->full = true;
+    if (!buffer || buffer->full)
         return false;
     CUpti_Activity *copy = memcpy(buffer->bytes + buffer->used, record, size);
     if (untimed)

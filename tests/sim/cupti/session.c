@@ -48,10 +48,12 @@ static void calibrate(void) {
     uint64_t ours[2], theirs[2];
     for (int i = 0; i < 2; i++) {
         sim_sleep(i ? 1000000 : 0);
-        do {
+        for (int attempt = 0; attempt < 100; attempt++) {
             ours[i] = sim_now();
             theirs[i] = client_now();
-        } while (sim_now() - ours[i] > 20000); /* The thread was pre-empted between the two. */
+            if (sim_now() - ours[i] < 20000) /* Otherwise the thread was pre-empted between the two. */
+                break;
+        }
     }
     const double rate = (double)(theirs[1] - theirs[0]) / (double)(ours[1] - ours[0]);
     monotonic_origin = ours[1];
