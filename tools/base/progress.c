@@ -1,0 +1,45 @@
+#include "tools/base/progress.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    FIRST_DELAY_MS = 1000,
+    INTERVAL_MS = 200
+};
+
+static struct {
+    uint64_t total, done, due_ms;
+    bool shown;
+} progress;
+
+static uint64_t now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+void progress_start(uint64_t total) {
+    progress_clear();
+    progress.total = isatty(STDERR_FILENO) ? total : 0;
+    progress.done = 0;
+    progress.due_ms = now_ms() + FIRST_DELAY_MS;
+}
+
+void progress_add(uint64_t done) {
+    progress.done += done;
+    if (!progress.total || now_ms() < progress.due_ms)
+        return;
+    double share = (double)progress.done / (double)progress.total;
+    fprintf(stderr, "\rReading the trace: %.0f%%", share < 0.99 ? 100 * share : 99);
+    progress.shown = true;
+    progress.due_ms = now_ms() + INTERVAL_MS;
+}
+
+void progress_clear(void) {
+    if (progress.shown)
+        fputs("\r\033[K", stderr);
+    progress.shown = false;
+}

@@ -1,0 +1,152 @@
+#include "tools/base/progress.h"
+#include "tools/commands/command.h"
+#include "tools/model/merge.h"
+#include "tools/output/call_view.h"
+#include "tools/output/units.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+static struct {
+    const char *functions, *excluded, *ids, *pids, *tids;
+    int64_t since, until, slower_than, depth, limit;
+    bool failed, all;
+} filter = {.since = INT64_MIN, .until = INT64_MAX, .slower_than = -1, .depth = INT64_MAX};
+
+struct listing {
+    const struct invocation *invocation;
+    bool several_processes;
+    struct map verdicts; /* of the name filters, by the name's key */
+    struct json json;
+    uint64_t shown, folded;
+};
+
+static bool globs_match(const char *globs, const char *name) {
+    bool matches = false;
+    for (struct span rest = span_of(globs); rest.length && !matches;) {
+        struct span glob = span_cut(&rest, ',');
+        char *pattern = string_format("%.*s", (int)glob.length, glob.text);
+        matches = fnmatch(pattern, name, 0) == 0;
+        free(pattern);
+    }
+    return matches;
+}
+
+static bool name_is_wanted(struct listing *listing, const struct function *function) {
+    static bool answers[] = {false, true};
+    if (!filter.functions && !filter.excluded)
+        return true;
+    uint64_t key = map_key(function->signature->name);
+    bool *verdict = map_get(&listing->verdicts, key);
+    if (!verdict) {
+        verdict = &answers[(!filter.functions || globs_match(filter.functions, function->name)) &&
+                           !(filter.excluded && globs_match(filter.excluded, function->name))];
+        map_put(&listing->verdicts, key, verdict);
+    }
+    return *verdict;
+}
+
+static bool is_wanted(struct listing *listing, const struct call *call) {
+    return !call->carried && call->start_ns >= filter.since && call->start_ns <= filter.until &&
+           call->depth <= filter.depth && call->end_ns - call->start_ns > filter.slower_than &&
+           (!filter.failed || call->failed || call->outcome == CALL_IN_FLIGHT) &&
+           (!filter.ids || number_list_has(filter.ids, (int64_t)call->id)) &&
+           (!filter.tids || number_list_has(filter.tids, call->tid)) && name_is_wanted(listing, call->function);
+}
+
+/* A call that was asked for by name, id or duration, or that went wrong, is never mere bookkeeping. */
+static bool is_folded(const struct call *call) {
+    return call_traits(call) & TRAIT_BOOKKEEPING && call_succeeded(call) && !filter.all && !filter.functions &&
+           !filter.ids && filter.slower_than < 0;
+}
+
+static void print_call(struct listing *listing, const struct model *model, const struct call *call) {
+    const struct terminal *terminal = &listing->invocation->terminal;
+    struct text *line = &listing->json.text;
+    if (!listing->shown)
+        terminal_line(terminal, STYLE_DIM, "%7s %11s%s %7s  call", "id", "seconds",
+                      listing->several_processes ? "     pid" : "", "thread");
+    line->length = 0;
+    text_format(line, "%7" PRIu64 " %11s", call->id, unit_time(call->start_ns).text);
+    if (listing->several_processes)
+        text_format(line, " %7u", model->process->pid);
+    text_format(line, " %7u  %*s", call->tid, 2 * call->depth, "");
+    size_t indent = line->length + 4;
+    call_add_text(line, model, call);
+    terminal_wrap(terminal,
+                  call->failed                     ? STYLE_ERROR
+                  : call->outcome == CALL_RETURNED ? STYLE_PLAIN
+                                                   : STYLE_WARNING,
+                  text_span(line), indent);
+}
+
+static void list_call(struct listing *listing, const struct model *model, const struct call *call) {
+    if (listing->invocation->json) {
+        call_write(&listing->json, NULL, model, call);
+        json_print_line(&listing->json, stdout);
+    } else if (is_folded(call)) {
+        listing->folded++;
+        return;
+    } else {
+        print_call(listing, model, call);
+    }
+    listing->shown++;
+}
+
+static int show_calls(const struct invocation *invocation, const struct run *run) {
+    struct listing listing = {.invocation = invocation, .several_processes = run->processes.count > 1};
+    struct process_list processes = {0};
+    for (size_t i = 0; i < run->processes.count; i++)
+        if (!filter.pids || number_list_has(filter.pids, run->processes.items[i]->pid))
+            *VECTOR_PUSH(processes) = run->processes.items[i];
+    if (lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 && !isatty(STDOUT_FILENO))
+        progress_start(0); /* a pager may own the terminal */
+    struct merge *merge = merge_open(&processes);
+    const struct model *model;
+    for (const struct trace_event *event; (event = merge_next(merge, &model)) && !ferror(stdout);) {
+        if (event->kind == TRACE_BEGIN && is_wanted(&listing, event->call))
+            list_call(&listing, model, event->call);
+        if (filter.limit && listing.shown == (uint64_t)filter.limit)
+            break;
+    }
+    if (listing.folded)
+        terminal_line(&invocation->terminal, STYLE_DIM, "Folded: %s bookkeeping call%s (--all shows them).",
+                      unit_count((int64_t)listing.folded).text, plural(listing.folded));
+    else if (!listing.shown && !invocation->json)
+        terminal_line(&invocation->terminal, STYLE_PLAIN, "No calls to show.");
+    merge_close(merge);
+    map_free(&listing.verdicts, NULL);
+    json_free(&listing.json);
+    free(processes.items);
+    return 0;
+}
+
+static const struct option options[] = {
+    {"function", 'f', OPTION_TEXT, &filter.functions, "GLOBS", "only these functions, such as 'cudnn*,cudaMalloc'"},
+    {"exclude", 'x', OPTION_TEXT, &filter.excluded, "GLOBS", "leave these functions out"},
+    {"failed", 0, OPTION_FLAG, &filter.failed, NULL, "only calls that failed or have not returned"},
+    {"id", 0, OPTION_NUMBERS, &filter.ids, "LIST", "only these ids, such as 120-130"},
+    {"pid", 0, OPTION_NUMBERS, &filter.pids, "LIST", "only these processes"},
+    {"tid", 0, OPTION_NUMBERS, &filter.tids, "LIST", "only these threads"},
+    {"since", 0, OPTION_DURATION, &filter.since, "TIME", "only calls that start this long after the run, or later"},
+    {"until", 0, OPTION_DURATION, &filter.until, "TIME", "only calls that start no later than this"},
+    {"slower-than", 0, OPTION_DURATION, &filter.slower_than, "TIME", "only calls that take longer, such as 5ms"},
+    {"depth", 0, OPTION_NUMBER, &filter.depth, "N", "no calls nested deeper; 0 is the application's own"},
+    {"limit", 'n', OPTION_NUMBER, &filter.limit, "N", "stop after N calls"},
+    {"all", 'a', OPTION_FLAG, &filter.all, NULL, "also bookkeeping such as cudaGetDevice, which JSON always has"},
+    {0},
+};
+
+const struct command calls_command = {
+    .name = "calls",
+    .summary = "every call in order, with its decoded arguments",
+    .operands = "[TRACE...]",
+    .details =
+        "Lists the calls of all threads and processes by start time. A descriptor is shown with what had been set "
+        "on it when the call began, and an output parameter with the value that the call wrote.\n"
+        "Calls that a library makes for itself are indented. Filters do not change a call's id.",
+    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .options = options,
+    .show = show_calls,
+};

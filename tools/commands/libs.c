@@ -1,0 +1,69 @@
+#include "tools/commands/command.h"
+#include "tools/output/library_view.h"
+#include "tools/output/units.h"
+
+static bool all;
+
+static void print_libraries(const struct terminal *terminal, const struct libraries *libraries) {
+    size_t failed = 0, superseded = 0;
+    for (size_t i = 0; i < libraries->all.count; i++) {
+        failed += libraries->all.items[i]->failed;
+        superseded += libraries->all.items[i]->superseded;
+    }
+    size_t loaded = libraries->all.count - failed, missing = failed - superseded;
+    terminal_line(terminal, STYLE_BOLD, "%zu GPU librar%s loaded; %zu load%s failed.", loaded,
+                  loaded == 1 ? "y" : "ies", missing, plural(missing));
+    for (size_t i = 0; i < libraries->all.count; i++) {
+        const struct library *library = libraries->all.items[i];
+        if (library->failed && (all || !library->superseded)) {
+            terminal_blank(terminal);
+            library_print_failure(terminal, library, true);
+        }
+    }
+    if (loaded)
+        terminal_blank(terminal);
+    libraries_print_loaded(terminal, libraries, false);
+    if (superseded && !all) {
+        terminal_blank(terminal);
+        terminal_line(terminal, STYLE_DIM,
+                      "Folded: %zu failed attempt%s at libraries that loaded under another name or path "
+                      "(--all shows them).",
+                      superseded, plural(superseded));
+    }
+}
+
+static int show_libs(const struct invocation *invocation, const struct run *run) {
+    struct libraries libraries = {0};
+    struct json json = {0};
+    for (size_t i = 0; i < run->processes.count; i++) {
+        process_load(run->processes.items[i]);
+        libraries_add_process(&libraries, run->processes.items[i]);
+        process_unload(run->processes.items[i]);
+    }
+    for (size_t i = 0; invocation->json && i < libraries.all.count; i++) {
+        library_write(&json, libraries.all.items[i]);
+        json_print_line(&json, stdout);
+    }
+    if (!invocation->json)
+        print_libraries(&invocation->terminal, &libraries);
+    json_free(&json);
+    libraries_free(&libraries);
+    return 0;
+}
+
+static const struct option options[] = {
+    {"all", 'a', OPTION_FLAG, &all, NULL, "also the failed attempts at libraries that did load"},
+    {0},
+};
+
+const struct command libs_command = {
+    .name = "libs",
+    .summary = "which GPU libraries were asked for, where they came from, and why a load failed",
+    .operands = "[TRACE...]",
+    .details =
+        "Lists each failed load with the loader's message, the folders that it searched and the copies that lie "
+        "nearby, and then each GPU library that was loaded, with its version, its real path and who asked for it.",
+    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .options = options,
+    .show = show_libs,
+};

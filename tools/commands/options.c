@@ -1,0 +1,178 @@
+#include "tools/commands/options.h"
+
+#include "tools/base/message.h"
+#include "tools/output/units.h"
+
+enum {
+    MAX_OPTIONS = 32,
+    MAX_WORD = 32,
+    HELP_WIDTH = 100,
+    OPTION_WIDTH = 26,
+};
+
+struct option_list {
+    struct option items[MAX_OPTIONS];
+    size_t count;
+    bool help;
+};
+
+static void list_options(struct option_list *list, const struct command *command, struct invocation *invocation) {
+    *list = (struct option_list){0};
+    for (const struct option *option = command->options; option && option->name; option++)
+        list->items[list->count++] = *option;
+    if (command->flags & COMMAND_JSON)
+        list->items[list->count++] =
+            (struct option){"json", 0, OPTION_FLAG, &invocation->json, NULL, "print JSON Lines"};
+    if (command->flags & COMMAND_SELECTS) {
+        list->items[list->count++] = (struct option){"rank",         0,
+                                                     OPTION_NUMBERS, &invocation->selection.ranks,
+                                                     "LIST",         "only these ranks of a job, such as 0,4-7"};
+        list->items[list->count++] = (struct option){"all-runs",  0,
+                                                     OPTION_FLAG, &invocation->selection.all_runs,
+                                                     NULL,        "every run in a folder, not just the newest"};
+    }
+    list->items[list->count++] = (struct option){"help", 'h', OPTION_FLAG, &list->help, NULL, "show this help"};
+}
+
+/* Counts insertions, deletions, changes and swaps of neighbours. */
+static size_t edit_distance(const char *a, const char *b) {
+    size_t a_length = strnlen(a, MAX_WORD), b_length = strnlen(b, MAX_WORD), costs[MAX_WORD + 1][MAX_WORD + 1] = {{0}};
+    for (size_t i = 0; i <= a_length; i++) {
+        for (size_t j = 0; j <= b_length; j++) {
+            size_t best = i && j ? costs[i - 1][j - 1] + (a[i - 1] != b[j - 1]) : i + j;
+            if (i && costs[i - 1][j] + 1 < best)
+                best = costs[i - 1][j] + 1;
+            if (j && costs[i][j - 1] + 1 < best)
+                best = costs[i][j - 1] + 1;
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1] && costs[i - 2][j - 2] + 1 < best)
+                best = costs[i - 2][j - 2] + 1;
+            costs[i][j] = best;
+        }
+    }
+    return costs[a_length][b_length];
+}
+
+void suggestion_consider(struct suggestion *suggestion, const char *candidate) {
+    size_t length = strlen(suggestion->typed);
+    bool is_prefix = length > 1 && span_starts(span_of(candidate), suggestion->typed);
+    size_t distance = is_prefix ? 1 : edit_distance(suggestion->typed, candidate);
+    if (distance <= (length > 4 ? 2U : 1U) && (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}
+
+static const struct option *find_option(const struct command *command, const struct option_list *list,
+                                        const char *word) {
+    bool is_long = word[1] == '-';
+    char name[MAX_WORD + 1];
+    snprintf(name, sizeof name, "%.*s", (int)strcspn(word + 1 + is_long, "="), word + 1 + is_long);
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < list->count; i++) {
+        const struct option *option = &list->items[i];
+        if (is_long ? strcmp(option->name, name) == 0
+                    : option->letter == word[1] && (option->kind != OPTION_FLAG || !word[2]))
+            return option;
+        suggestion_consider(&suggestion, option->name);
+    }
+    if (suggestion.best)
+        fail("unknown option '%s': did you mean '--%s'?", word, suggestion.best);
+    fail("unknown option '%s': `gputrace %s --help` lists the options", word, command->name);
+}
+
+static bool is_choice(const char *choices, const char *value) {
+    for (struct span rest = span_of(choices); rest.length;)
+        if (span_is(span_cut(&rest, '|'), value))
+            return true;
+    return false;
+}
+
+static void set_option(const struct option *option, const char *value) {
+    if (option->kind == OPTION_DURATION) {
+        if (!duration_parse(value, option->target))
+            fail("--%s needs a time such as 250us, 1.5ms or 2s, not '%s'", option->name, value);
+    } else if (option->kind == OPTION_NUMBER) {
+        if (!number_list_is_valid(value) || strpbrk(value, ",-"))
+            fail("--%s needs a whole number, not '%s'", option->name, value);
+        *(int64_t *)option->target = span_number(span_of(value));
+    } else {
+        if (option->kind == OPTION_NUMBERS && !number_list_is_valid(value))
+            fail("--%s needs numbers such as 3 or 0,4-7, not '%s'", option->name, value);
+        if (option->kind == OPTION_CHOICE && !is_choice(option->argument, value))
+            fail("--%s needs one of %s, not '%s'", option->name, option->argument, value);
+        *(const char **)option->target = value;
+    }
+}
+
+/* Returns how many more words it used. */
+static int take_option(const struct option *option, char **words) {
+    const char *word = words[0], *equals = strchr(word, '=');
+    const char *attached = word[1] == '-' ? (equals ? equals + 1 : NULL) : word[2] ? word + 2 : NULL;
+    if (option->kind == OPTION_FLAG) {
+        if (attached)
+            fail("--%s takes no value", option->name);
+        *(bool *)option->target = true;
+        return 0;
+    }
+    if (!attached && !words[1])
+        fail("--%s needs a value: %s", option->name, option->argument);
+    set_option(option, attached ? attached : words[1]);
+    return !attached;
+}
+
+bool options_parse(const struct command *command, struct invocation *invocation, int count, char **words) {
+    struct option_list list;
+    list_options(&list, command, invocation);
+    size_t operands = 0;
+    bool only_operands = false;
+    for (int i = 0; i < count && !list.help; i++) {
+        if (only_operands || words[i][0] != '-' || !words[i][1]) {
+            words[operands++] = words[i];
+            only_operands |= (command->flags & COMMAND_WRAPS) != 0;
+        } else if (strcmp(words[i], "--") == 0) {
+            only_operands = true;
+        } else {
+            i += take_option(find_option(command, &list, words[i]), words + i);
+        }
+    }
+    words[operands] = NULL;
+    invocation->selection.paths = words;
+    invocation->selection.path_count = operands;
+    if (list.help)
+        options_print_help(command);
+    return !list.help;
+}
+
+struct terminal help_terminal(FILE *file) {
+    struct terminal terminal = terminal_open(file);
+    if (!terminal.width || terminal.width > HELP_WIDTH)
+        terminal.width = HELP_WIDTH;
+    return terminal;
+}
+
+void help_print_entry(const struct terminal *terminal, const char *name, int name_width, const char *text) {
+    char *line = string_format("  %-*s  %s", name_width, name, text);
+    terminal_wrap(terminal, STYLE_PLAIN, span_of(line), (size_t)name_width + 4);
+    free(line);
+}
+
+void options_print_help(const struct command *command) {
+    struct terminal terminal = help_terminal(stdout);
+    struct invocation unused;
+    struct option_list list;
+    list_options(&list, command, &unused);
+    terminal_line(&terminal, STYLE_BOLD, "Usage: gputrace %s [OPTIONS] %s", command->name, command->operands);
+    for (struct span rest = span_of(command->details); rest.length;) {
+        terminal_blank(&terminal);
+        terminal_wrap(&terminal, STYLE_PLAIN, span_cut(&rest, '\n'), 0);
+    }
+    terminal_heading(&terminal, "Options");
+    for (size_t i = 0; i < list.count; i++) {
+        const struct option *option = &list.items[i];
+        char letter[] = {'-', option->letter, ',', '\0'};
+        char *name = string_format("%3s --%s %s", option->letter ? letter : "", option->name,
+                                   option->argument ? option->argument : "");
+        help_print_entry(&terminal, name, OPTION_WIDTH, option->help);
+        free(name);
+    }
+}

@@ -1,0 +1,5 @@
+#include "tools/commands/command.h"
+
+int main(int count, char **words) {
+    return command_main(count, words);
+}

@@ -1,0 +1,42 @@
+/* Reads a run in one pass, a process at a time, and keeps what the views show. Observers can join in the pass. */
+#pragma once
+
+#include "tools/model/libraries.h"
+#include "tools/model/model.h"
+#include "tools/model/totals.h"
+#include "tools/trace/run.h"
+
+struct process_analysis {
+    struct process *process;
+    struct call_counts counts;
+    int crash_signal;       /* 0 unless it has a crash note */
+    int64_t driver_version; /* 1000 * major + 10 * minor, or -1 */
+};
+
+struct analysis {
+    const struct run *run;
+    struct totals totals;
+    struct call_counts counts;
+    uint64_t dropped_calls, lost_calls;
+    struct libraries libraries;
+    VECTOR(struct process_analysis) processes;
+};
+
+/* Where the pass is. The process is loaded, and the results so far are current. */
+struct pass {
+    const struct analysis *analysis;
+    struct process *process;
+    const struct model *model;
+    struct process_analysis *result;
+};
+
+/* Any of the functions may be NULL. Carried calls are delivered too: see call->carried. */
+struct observer {
+    void *context;
+    void (*begin_process)(void *context, const struct pass *pass);
+    void (*event)(void *context, const struct pass *pass, const struct trace_event *event);
+    void (*end_process)(void *context, const struct pass *pass);
+};
+
+void analysis_read(struct analysis *analysis, const struct run *run, const struct observer *observers, size_t count);
+void analysis_free(struct analysis *analysis);

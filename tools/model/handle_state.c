@@ -1,0 +1,50 @@
+/* Says whether a handle was valid, and stays silent where the trace could have missed something. */
+#include "tools/model/objects.h"
+
+struct span parameter_base_type(const struct parameter *parameter) {
+    struct span rest = parameter->c_type;
+    if (span_starts(rest, "const "))
+        span_cut(&rest, ' ');
+    struct span type = span_cut(&rest, ' ');
+    return span_cut(&type, '*');
+}
+
+/* The driver and the runtime also have built-in handles, and ones that come from getters or undocumented calls. */
+static bool is_always_created(struct span type) {
+    return span_starts(type, "cudnn") || span_starts(type, "cublas") || span_starts(type, "nccl");
+}
+
+static const struct call *last_failed_creation(const struct objects *objects, struct span type) {
+    const struct call *last = NULL;
+    for (size_t i = 0; i < objects->process->catalog.functions.count; i++) {
+        const struct record *failure = objects->makers[i].last_failure;
+        const struct signature *signature = failure ? failure->call.function->signature : NULL;
+        if (signature && span_equals(parameter_base_type(&signature->parameters[signature->subject]), type) &&
+            (!last || failure->call.end_ns > last->end_ns))
+            last = &failure->call;
+    }
+    return last;
+}
+
+enum handle_state objects_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
+                                const struct call **cause) {
+    const struct process *process = objects->process;
+    const struct object *object = objects_find(objects, handle);
+    struct span type = parameter_base_type(parameter);
+    *cause = NULL;
+    if (object && object->creation && !object->destruction)
+        return HANDLE_LIVE;
+    if (process_has_gaps(process) || objects->overflowed)
+        return HANDLE_UNKNOWABLE;
+    if (object && object->destruction) {
+        *cause = &object->destruction->call;
+        return HANDLE_DESTROYED;
+    }
+    bool may_be_inherited = handle && note_number(process->identity, "forked", 0);
+    bool may_be_forgotten =
+        handle && (objects->forgot_destroyed || trace_file_retention(&process->file)->dropped_calls);
+    if (may_be_inherited || may_be_forgotten || !is_always_created(type))
+        return HANDLE_UNKNOWABLE;
+    *cause = last_failed_creation(objects, type);
+    return *cause ? HANDLE_FAILED : HANDLE_NEVER_CREATED;
+}

@@ -1,0 +1,168 @@
+#include "tools/model/libraries.h"
+
+#include "common/gpu_library.h"
+#include "tools/base/text.h"
+
+enum {
+    MAX_LIBRARIES = 4096,
+    MAX_EVIDENCE = 128
+};
+
+/* What the notes of one process say about each other. */
+struct reading {
+    struct libraries *libraries;
+    const struct process *process;
+    struct map entries_by_id, results_by_load, loaded_stems;
+};
+
+static void take_text(char **field, const struct note *note, const char *key) {
+    const char *text = note_text(note, key);
+    if (text && !*field)
+        *field = string_format("%.4096s", text);
+}
+
+static struct library *find_or_add(struct reading *reading, const struct note *note, const char *detail, bool failed) {
+    const char *name = note_text(note, "name"), *requester = note_text(note, "requested_by");
+    if (!name)
+        name = detail && !failed ? path_base(detail) : "unknown";
+    struct text identity = {0};
+    text_format(&identity, "%s\n%s\n%s", name, detail ? detail : "", failed && requester ? requester : "");
+    uint64_t key = map_key(text_span(&identity));
+    text_free(&identity);
+    struct libraries *libraries = reading->libraries;
+    struct library *library = map_get(&libraries->by_identity, key);
+    if (!library) {
+        if (libraries->all.count == MAX_LIBRARIES)
+            return NULL;
+        *VECTOR_PUSH(libraries->all) = library = allocate(sizeof *library);
+        map_put(&libraries->by_identity, key, library);
+        library->name = string_format("%.4096s", name);
+        library->failed = failed;
+        library->time_ns = process_time(reading->process, note->ticks);
+    }
+    library->processes += library->last_process != reading->process;
+    library->last_process = reading->process;
+    take_text(&library->requested_by, note, "requested_by");
+    return library;
+}
+
+static void add_loaded(struct reading *reading, const struct note *note) {
+    struct library *library = find_or_add(reading, note, note_text(note, "path"), false);
+    if (!library)
+        return;
+    take_text(&library->path, note, "path");
+    take_text(&library->opened, note, "opened");
+    take_text(&library->version, note, "version");
+    take_text(&library->package, note, "package");
+    take_text(&library->build_id, note, "build_id");
+    library->unloaded = false;
+    map_put(&reading->entries_by_id, (uint64_t)note_number(note, "id", -1), library);
+}
+
+static void take_evidence(struct library *library, const struct note *note) {
+    if (library->search.count || library->copies.count)
+        return;
+    for (const char *at = NULL; library->search.count < MAX_EVIDENCE && (at = note_next(note, "search", at));)
+        *VECTOR_PUSH(library->search) = string_copy(at);
+    for (const char *at = NULL; library->copies.count < MAX_EVIDENCE && (at = note_next(note, "copy", at));)
+        *VECTOR_PUSH(library->copies) = string_copy(at);
+}
+
+static bool was_loaded(const struct reading *reading, const char *name) {
+    struct span stem = gpu_library_stem(name);
+    return stem.length && map_get(&reading->loaded_stems, map_key(stem));
+}
+
+static void add_failure(struct reading *reading, const struct note *load, const struct note *result) {
+    struct library *library = find_or_add(reading, load, note_text(result, "error"), true);
+    if (!library)
+        return;
+    take_text(&library->error, result, "error");
+    take_text(&library->missing, result, "missing");
+    take_text(&library->symbol, result, "symbol");
+    take_text(&library->needed_by, result, "needed_by");
+    take_evidence(library, result);
+    take_evidence(library, load);
+    library->superseded = was_loaded(reading, library->name);
+    if (!library->error)
+        library->error = string_copy(reading->process->state == PROCESS_RUNNING
+                                         ? "not loaded so far"
+                                         : "not loaded; the trace does not have the loader's message");
+}
+
+static void add_load(struct reading *reading, const struct note *load) {
+    const struct note *result = map_get(&reading->results_by_load, (uint64_t)note_number(load, "id", -1));
+    if (!note_text(result, "library") && !note_text(result, "loaded")) {
+        add_failure(reading, load, result);
+        return;
+    }
+    struct library *library = map_get(&reading->entries_by_id, (uint64_t)note_number(result, "library", -2));
+    if (library) {
+        take_text(&library->asked_as, load, "name");
+        take_text(&library->requested_by, load, "requested_by");
+    }
+}
+
+static void add_detail(const struct reading *reading, const struct note *note) {
+    struct library *library = map_get(&reading->entries_by_id, (uint64_t)note_number(note, "library", -2));
+    if (library && note_is(note, "unload"))
+        library->unloaded = true;
+    if (library && note_is(note, "library_version")) {
+        take_text(&library->reported_version, note, "version");
+        take_text(&library->built_for_cuda, note, "cuda");
+    }
+}
+
+static int compare_times(const void *left, const void *right) {
+    const struct library *a = *(struct library *const *)left, *b = *(struct library *const *)right;
+    return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : strcmp(a->name, b->name);
+}
+
+void libraries_add_process(struct libraries *libraries, const struct process *process) {
+    struct reading reading = {.libraries = libraries, .process = process};
+    const struct catalog *catalog = &process->catalog;
+    size_t known = libraries->all.count;
+    for (size_t i = 0; i < catalog->notes.count; i++) {
+        struct note *note = catalog->notes.items[i];
+        if (note_is(note, "library")) {
+            add_loaded(&reading, note);
+            if (note_text(note, "name"))
+                map_put(&reading.loaded_stems, map_key(gpu_library_stem(note_text(note, "name"))), note);
+        } else if (note_is(note, "load_result")) {
+            map_put(&reading.results_by_load, (uint64_t)note_number(note, "load", -2), note);
+        } else {
+            add_detail(&reading, note);
+        }
+    }
+    const struct note *load;
+    for (size_t at = 0; (load = catalog_next(catalog, "load", &at));)
+        add_load(&reading, load);
+    if (libraries->all.count > known)
+        VECTOR_SORT(libraries->all, compare_times);
+    map_free(&reading.entries_by_id, NULL);
+    map_free(&reading.results_by_load, NULL);
+    map_free(&reading.loaded_stems, NULL);
+}
+
+static void library_free(void *value) {
+    struct library *library = value;
+    char *texts[] = {
+        library->name,     library->path,         library->opened,   library->version,          library->package,
+        library->build_id, library->requested_by, library->asked_as, library->reported_version, library->built_for_cuda,
+        library->error,    library->missing,      library->symbol,   library->needed_by};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        free(texts[i]);
+    for (size_t i = 0; i < library->search.count; i++)
+        free(library->search.items[i]);
+    for (size_t i = 0; i < library->copies.count; i++)
+        free(library->copies.items[i]);
+    free(library->search.items);
+    free(library->copies.items);
+    free(library);
+}
+
+void libraries_free(struct libraries *libraries) {
+    map_free(&libraries->by_identity, library_free);
+    free(libraries->all.items);
+    *libraries = (struct libraries){0};
+}

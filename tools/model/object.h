@@ -1,0 +1,62 @@
+/*
+ * A handle or descriptor, as the calls that built it. Replaying `creation`, then `filling`, then `settings` in order,
+ * each after the objects that it names, builds it again. An object that anything else holds never changes: a setter
+ * then works on a copy. So a reference is a snapshot, which outlives the destruction and the reuse of its address.
+ */
+#pragma once
+
+#include "tools/trace/value.h"
+
+struct child {
+    struct object *object;
+    uint16_t parameter, element;
+};
+
+/* A kept call, with the objects that it named as they were then. Its own subject is not among them. */
+struct record {
+    unsigned references;
+    uint32_t key; /* the attribute that it sets, or 0 */
+    VECTOR(struct child) children;
+    size_t capacity;
+    struct call call;
+    uint8_t payloads[];
+};
+
+struct object {
+    unsigned references;
+    uint16_t height; /* 1 more than that of its highest child */
+    uint16_t filling_element;
+    uint64_t handle;
+    uint64_t serial;                  /* the same in all its snapshots, and in no other object of the process */
+    struct record *creation;          /* NULL if the trace lacks it */
+    struct record *filling;           /* a getter that wrote to it as `filling_element` of its answer, or NULL */
+    struct record *destruction;       /* NULL while it lives */
+    VECTOR(struct record *) settings; /* the latest of each function and key, oldest first */
+};
+
+struct object *object_new(uint64_t handle, uint64_t serial);
+struct object *object_copy(const struct object *object);
+
+/* These accept NULL. Objects are valid only while their process is loaded. */
+struct object *object_retain(const struct object *object);
+void object_release(struct object *object);
+void record_release(struct record *record);
+
+struct record *record_new(const struct call *call, uint32_t key);
+void record_add_child(struct record *record, int parameter, size_t element, const struct object *child);
+
+/* The object that a record names in an element of a parameter, or NULL. For a filling, the getter's subject too. */
+const struct object *record_child(const struct record *record, int parameter, size_t element);
+
+/* Takes over the record as the object's latest setting. */
+void object_add_setting(struct object *object, struct record *record);
+void object_raise(struct object *object, const struct record *record);
+
+/* Overwrites the latest setting if the call repeats it and that can be done in place. */
+bool object_repeat_setting(struct object *object, const struct call *call, uint32_t key);
+
+/* The latest setting by a function whose name starts like this, or NULL. Accepts a NULL object. */
+const struct record *object_setting(const struct object *object, const char *function_prefix);
+
+/* The memory that all objects and records take now. */
+size_t object_memory_used(void);

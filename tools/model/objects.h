@@ -1,0 +1,54 @@
+/* Which object each handle of a process stands for, as the roles in the tables' rows say. */
+#pragma once
+
+#include "tools/model/object.h"
+#include "tools/trace/process.h"
+
+enum handle_state {
+    HANDLE_LIVE,
+    HANDLE_DESTROYED,
+    HANDLE_FAILED, /* never created, after the creation of one of its type failed */
+    HANDLE_NEVER_CREATED,
+    HANDLE_UNKNOWABLE, /* its creation may be missing, or handles of its type are not all made by traced calls */
+};
+
+/* About one function, by function->index. */
+struct maker {
+    uint64_t created, live;
+    struct record *last_failure;
+    bool names_handles; /* besides its subject */
+};
+
+struct objects {
+    const struct process *process;
+    struct map by_handle; /* of struct object, the recently destroyed included */
+    struct maker *makers;
+    VECTOR(struct grave) graves;
+    size_t oldest_grave;
+    uint64_t last_serial;
+    bool forgot_destroyed;
+    bool overflowed; /* so many were alive that later ones were not kept */
+};
+
+void objects_init(struct objects *objects, const struct process *process);
+void objects_free(struct objects *objects);
+
+/* An address can be reused as soon as its destruction starts, and is known only when its creation ends. */
+void objects_begin_call(struct objects *objects, const struct call *call);
+void objects_end_call(struct objects *objects, const struct call *call);
+
+/* NULL if there is none. It holds until the next event, unless it is retained. It may be a destroyed one. */
+static inline const struct object *objects_find(const struct objects *objects, uint64_t handle) {
+    return map_get(&objects->by_handle, handle);
+}
+
+/* The live object in the first element of a parameter, or NULL. `names` is as for argument_find. */
+const struct object *objects_argument(const struct objects *objects, const struct arguments *arguments,
+                                      const char *names);
+
+/* Judges a handle that is passed as `parameter`. Sets `cause` to the destruction or the failed creation, or NULL. */
+enum handle_state objects_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
+                                const struct call **cause);
+
+/* "cudnnHandle_t" for "const cudnnHandle_t *". */
+struct span parameter_base_type(const struct parameter *parameter);

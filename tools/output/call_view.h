@@ -1,0 +1,17 @@
+/* A call with its descriptors expanded. Use these at the call's TRACE_BEGIN, when the objects are as it found them. */
+#pragma once
+
+#include "tools/model/model.h"
+#include "tools/output/json.h"
+
+/* The whole object of `gputrace calls --json`. */
+void call_write(struct json *json, const char *key, const struct model *model, const struct call *call);
+
+/* The members of `args`, without braces. */
+void call_write_arguments(struct json *json, const struct model *model, const struct call *call);
+
+/* The value of one argument, without its key. */
+void call_write_argument(struct json *json, const struct model *model, const struct arguments *arguments, int index);
+
+/* Escaped text: "function(name=value, ...) = result <duration>". */
+void call_add_text(struct text *text, const struct model *model, const struct call *call);

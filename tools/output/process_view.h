@@ -1,0 +1,18 @@
+/* Words about a process and about what its trace lacks. */
+#pragma once
+
+#include "tools/output/json.h"
+#include "tools/trace/run.h"
+
+/* Neither text is escaped. */
+void process_add_command(struct text *text, const struct process *process); /* "python train.py" */
+void process_add_ending(struct text *text, const struct process *process);  /* "exited with status 0" */
+
+/* The members that identify a process and say how it ended. It must have been loaded. */
+void process_write(struct json *json, const struct process *process);
+
+/* One sentence for each way in which the run's traces are incomplete. Damage is known once they have been read. */
+void run_caveats(const struct run *run, void (*take)(void *context, const char *sentence), void *context);
+
+/* Prints them on standard error. */
+void run_warn_of_caveats(const struct run *run);

@@ -1,0 +1,58 @@
+/* One recorded call, complete with its result. value.h decodes its arguments. */
+#pragma once
+
+#include "tools/trace/catalog.h"
+
+enum outcome {
+    CALL_RETURNED,
+    CALL_IN_FLIGHT, /* the process died in it, or is still in it */
+    CALL_UNWOUND,   /* left by an exception, a cancellation or longjmp */
+    CALL_LOST,      /* its end is in a part of the trace that was dropped or damaged */
+};
+
+/* A piece of an event. VARINT_MAX more bytes are readable after it. */
+struct payload {
+    const uint8_t *bytes;
+    size_t size;
+};
+
+struct call {
+    const struct function *function;
+    const struct call *parent; /* the call that it is nested in, or NULL */
+    uint64_t id;               /* unique in the run; 0 for a carried call */
+    uint64_t serial;           /* with `lane`, how notes and activities name the call */
+    int64_t start_ns, end_ns;  /* an unfinished call ends when it was last known to be open */
+    uint64_t result;
+    int64_t kernel; /* for catalog_kernel, or -1 */
+    struct payload arguments, outputs, plan;
+    uint32_t lane, tid;
+    int device; /* the thread's current one at the return; -1 when unknown */
+    uint8_t depth;
+    uint8_t outcome; /* an enum outcome */
+    bool failed;     /* it returned a status other than success and "not ready" */
+    bool captured;   /* it went into a stream capture, and ran nothing */
+    bool carried;    /* from the part that the size cap dropped: it rebuilds state, and counts in no total */
+    bool resumed;    /* its start was dropped, and is counted in the dropped totals; long arguments are missing */
+};
+
+/* -1 unless it returned. */
+static inline int64_t call_duration(const struct call *call) {
+    return call->outcome == CALL_RETURNED && !call->carried ? call->end_ns - call->start_ns : -1;
+}
+
+static inline bool call_succeeded(const struct call *call) {
+    return call->outcome == CALL_RETURNED && !call->failed;
+}
+
+static inline unsigned call_traits(const struct call *call) {
+    return call->function->signature->traits;
+}
+
+/* The bytes that call_move_payloads needs. */
+size_t call_payload_size(const struct call *call);
+
+/* Copies the payloads to `storage`, and points the call at them. */
+void call_move_payloads(struct call *call, uint8_t *storage);
+
+/* A copy without a parent, released with free(). It is valid while its process is loaded. */
+struct call *call_copy(const struct call *call);

@@ -1,0 +1,160 @@
+#include "tools/trace/catalog.h"
+
+#include "tools/trace/limits.h"
+
+enum {
+    MAX_ROWS_OF_A_TYPE = 32,
+    NOTE_OVERHEAD = 64
+};
+
+struct type_rows {
+    size_t count;
+    struct row *rows[MAX_ROWS_OF_A_TYPE];
+};
+
+static struct function *add_function(struct catalog *catalog, struct row *row) {
+    struct function *function = allocate(sizeof *function);
+    *function = (struct function){.name = row->name,
+                                  .index = (unsigned)catalog->functions.count,
+                                  .signature = row->signature,
+                                  .catalog = catalog,
+                                  .row = row,
+                                  .library_id = -1};
+    return *VECTOR_PUSH(catalog->functions) = function;
+}
+
+static bool read_function(struct catalog *catalog, const struct note *note) {
+    struct row *row = catalog->functions.count < LIMIT_FUNCTIONS ? row_parse_function(note_text(note, "row")) : NULL;
+    if (!row)
+        return false;
+    struct function *function = add_function(catalog, row);
+    function->version = (unsigned)note_number(note, "version", 0);
+    function->not_ready = note_number(note, "not_ready", 0);
+    function->library_id = note_number(note, "library", -1);
+    map_put(&catalog->functions_by_id, (uint64_t)note_number(note, "id", -1), function);
+    return true;
+}
+
+static bool read_type(struct catalog *catalog, const struct note *note) {
+    struct row *row = catalog->types.count < LIMIT_TYPES ? row_parse_type(note_text(note, "row")) : NULL;
+    if (!row)
+        return false;
+    uint64_t key = map_key(span_of(row->name));
+    struct type_rows *known = map_get(&catalog->types, key);
+    if (!known)
+        map_put(&catalog->types, key, known = allocate(sizeof *known));
+    bool is_new = known->count < MAX_ROWS_OF_A_TYPE;
+    for (size_t i = 0; i < known->count; i++)
+        is_new &= known->rows[i] != row;
+    if (is_new)
+        known->rows[known->count++] = row;
+    else
+        row_release(row);
+    return true;
+}
+
+static bool add_note(struct catalog *catalog, struct note *note) {
+    if (note_is(note, "function") || note_is(note, "type")) {
+        bool understood = note_is(note, "type") ? read_type(catalog, note) : read_function(catalog, note);
+        free(note);
+        return understood;
+    }
+    *VECTOR_PUSH(catalog->notes) = note;
+    if (note_is(note, "library"))
+        map_put(&catalog->libraries, (uint64_t)note_number(note, "id", -1), note);
+    else if (note_is(note, "kernel"))
+        map_put(&catalog->kernels, (uint64_t)note_number(note, "id", -1), note);
+    else if (note_is(note, "crash"))
+        catalog->crash = note;
+    return true;
+}
+
+/* The crash note lies in the first slot, and is read as a stream of one block. */
+static void read_crash(struct catalog *catalog, struct trace_file *file, struct block *block) {
+    struct stream_slot first = {0};
+    uint64_t offset = CRASH_OFFSET - sizeof(struct slot_header);
+    struct stream stream = {file, offset, offset + file->header.crash_size, {&first, 1}};
+    if (file->header.crash_size && block_load(block, &stream, offset))
+        add_note(catalog, note_from_block(block));
+}
+
+void catalog_read(struct catalog *catalog, const struct stream *notes) {
+    struct damage *damage = &notes->file->damage;
+    struct block block = {0};
+    size_t bytes = 0;
+    *catalog = (struct catalog){0};
+    add_function(catalog, row_parse_function("unknown;-;;void,void;;"));
+    for (struct block_walk walk = block_walk_start(notes); block_walk_next(&walk);) {
+        if ((bytes += (size_t)walk.header.body_size + NOTE_OVERHEAD) > LIMIT_NOTE_BYTES) {
+            damage->over_limits = true;
+            break;
+        }
+        if (block_load(&block, notes, walk.offset) && block.header.kind == BLOCK_NOTE &&
+            !add_note(catalog, note_from_block(&block)))
+            damage->corrupt = true;
+    }
+    read_crash(catalog, notes->file, &block);
+    block_free(&block);
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        catalog->functions.items[i]->library = catalog_library(catalog, catalog->functions.items[i]->library_id);
+}
+
+static void release_type_rows(void *value) {
+    struct type_rows *known = value;
+    for (size_t i = 0; i < known->count; i++)
+        row_release(known->rows[i]);
+    free(known);
+}
+
+void catalog_free(struct catalog *catalog) {
+    for (size_t i = 0; i < catalog->notes.count; i++)
+        free(catalog->notes.items[i]);
+    for (size_t i = 0; i < catalog->functions.count; i++) {
+        row_release(catalog->functions.items[i]->row);
+        free(catalog->functions.items[i]);
+    }
+    free(catalog->notes.items);
+    free(catalog->functions.items);
+    map_free(&catalog->functions_by_id, NULL);
+    map_free(&catalog->libraries, NULL);
+    map_free(&catalog->kernels, NULL);
+    map_free(&catalog->types, release_type_rows);
+    *catalog = (struct catalog){0};
+}
+
+const struct note *catalog_library(const struct catalog *catalog, int64_t id) {
+    return id < 0 ? NULL : map_get(&catalog->libraries, (uint64_t)id);
+}
+
+const char *catalog_kernel(const struct catalog *catalog, int64_t id) {
+    return id < 0 ? NULL : note_text(map_get(&catalog->kernels, (uint64_t)id), "name");
+}
+
+const struct type *catalog_type(const struct catalog *catalog, struct span name, unsigned version) {
+    const struct type_rows *known = map_get(&catalog->types, map_key(name));
+    if (!known)
+        return NULL;
+    for (size_t i = 0; known->count > 1 && i < known->count; i++) {
+        const char *text = known->rows[i]->text;
+        if (row_applies((struct span){text, strnlen(text, name.length + 32)}, version))
+            return &known->rows[i]->type;
+    }
+    /* The shim wrote the row that it used, even where a type belongs to a library that is numbered otherwise. */
+    return &known->rows[known->count - 1]->type;
+}
+
+const struct note *catalog_next(const struct catalog *catalog, const char *kind, size_t *position) {
+    while (*position < catalog->notes.count) {
+        const struct note *note = catalog->notes.items[(*position)++];
+        if (note_is(note, kind))
+            return note;
+    }
+    return NULL;
+}
+
+const struct note *catalog_last(const struct catalog *catalog, const char *kind) {
+    for (size_t i = catalog->notes.count; i-- > 0;)
+        if (note_is(catalog->notes.items[i], kind))
+            return catalog->notes.items[i];
+    return NULL;
+}

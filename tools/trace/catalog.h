@@ -1,0 +1,42 @@
+/* All that a process's notes say: its functions, types, libraries and kernels by id, and the notes themselves. */
+#pragma once
+
+#include "tools/base/map.h"
+#include "tools/trace/note.h"
+#include "tools/trace/row.h"
+
+struct function {
+    const char *name;
+    unsigned index; /* dense, for arrays of catalog->functions.count items */
+    const struct signature *signature;
+    const struct note *library; /* NULL if unknown */
+    const struct catalog *catalog;
+    unsigned version;  /* of the library's soname: 100 * major + minor */
+    int64_t not_ready; /* a status that is no failure, or 0 */
+    struct row *row;
+    int64_t library_id;
+};
+
+struct catalog {
+    VECTOR(struct note *) notes;         /* in order, the crash included, but no functions or types */
+    const struct note *crash;            /* NULL unless the process crashed */
+    VECTOR(struct function *) functions; /* the first stands in for any whose note is lost */
+    struct map functions_by_id, libraries, kernels, types;
+};
+
+void catalog_read(struct catalog *catalog, const struct stream *notes);
+void catalog_free(struct catalog *catalog);
+
+static inline const struct function *catalog_function(const struct catalog *catalog, uint64_t id) {
+    const struct function *function = map_get(&catalog->functions_by_id, id);
+    return function ? function : catalog->functions.items[0];
+}
+
+/* These give NULL for what the trace does not have. */
+const struct note *catalog_library(const struct catalog *catalog, int64_t id);
+const char *catalog_kernel(const struct catalog *catalog, int64_t id); /* mangled */
+const struct type *catalog_type(const struct catalog *catalog, struct span name, unsigned version);
+const struct note *catalog_last(const struct catalog *catalog, const char *kind);
+
+/* Walks the notes of one kind: for (size_t at = 0; (note = catalog_next(catalog, "load", &at));) */
+const struct note *catalog_next(const struct catalog *catalog, const char *kind, size_t *position);

@@ -1,0 +1,53 @@
+#include "tools/trace/event.h"
+
+#include "common/events.h"
+#include "tools/trace/limits.h"
+#include "tools/trace/process.h"
+
+static uint64_t take(const uint8_t **at, const uint8_t *end) {
+    uint64_t value;
+    varint_take(at, end, &value);
+    return value;
+}
+
+static int64_t take_optional(const uint8_t **at, const uint8_t *end, uint64_t limit) {
+    uint64_t value = take(at, end) - 1;
+    return value < limit ? (int64_t)value : -1;
+}
+
+static void decode_activity(struct activity *activity, const struct event *event, const struct process *process) {
+    const uint8_t *at = event->payload, *end = event->end;
+    uint64_t source = take(&at, end), kind = take(&at, end);
+    activity->source = source <= SOURCE_EVENT ? (enum activity_source)source : SOURCE_NONE;
+    activity->kind = kind <= ACTIVITY_SPAN ? (enum activity_kind)kind : ACTIVITY_SPAN;
+    activity->lane = take_optional(&at, end, MAX_LANES);
+    activity->serial = take(&at, end);
+    activity->device = (int)take_optional(&at, end, LIMIT_DEVICES);
+    activity->stream = take(&at, end);
+    uint64_t start = take(&at, end);
+    activity->has_start = start != 0;
+    activity->start_ns = start ? process_time(process, start) : 0;
+    activity->duration_ns = time_clamp(take(&at, end));
+    activity->kernel = take_optional(&at, end, INT64_MAX);
+    for (int i = 0; i < 3; i++)
+        activity->grid[i] = take(&at, end);
+    for (int i = 0; i < 3; i++)
+        activity->block[i] = take(&at, end);
+    activity->bytes = take(&at, end);
+}
+
+bool trace_event_decode(struct trace_event *decoded, const struct event *event, const struct process *process) {
+    if (event->tag < EVENT_ACTIVITY || event->tag > EVENT_MARK)
+        return false;
+    _Static_assert(TRACE_MARK - TRACE_ACTIVITY == EVENT_MARK - EVENT_ACTIVITY,
+                   "the kinds are in the order of the tags");
+    decoded->kind = (enum trace_event_kind)(TRACE_ACTIVITY + (event->tag - EVENT_ACTIVITY));
+    if (event->tag == EVENT_ACTIVITY) {
+        decode_activity(&decoded->activity, event, process);
+        return true;
+    }
+    const uint8_t *at = event->payload;
+    decoded->range_id = event->tag == EVENT_RANGE_START || event->tag == EVENT_RANGE_END ? take(&at, event->end) : 0;
+    decoded->text = (struct span){(const char *)at, (size_t)(event->end - at)};
+    return true;
+}

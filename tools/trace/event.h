@@ -1,0 +1,46 @@
+/* What the reader delivers. An event and all that it points to hold until the next one is asked for. */
+#pragma once
+
+#include "tools/trace/call.h"
+
+enum trace_event_kind {
+    TRACE_BEGIN, /* of a call, which is already complete: its result and its end are known */
+    TRACE_END,   /* every begin has one; those of calls in flight come last */
+    TRACE_ACTIVITY,
+    TRACE_RANGE_PUSH,
+    TRACE_RANGE_POP,
+    TRACE_RANGE_START,
+    TRACE_RANGE_END,
+    TRACE_MARK,
+};
+
+/* Work that a device finished. It arrives some time after the call that caused it. */
+struct activity {
+    enum activity_source source;
+    enum activity_kind kind;
+    int64_t lane; /* with `serial`, the call; -1 when unknown */
+    uint64_t serial;
+    int device; /* -1 when unknown */
+    uint64_t stream;
+    bool has_start;
+    int64_t start_ns, duration_ns;
+    int64_t kernel; /* for catalog_kernel, or -1 */
+    uint64_t grid[3], block[3];
+    uint64_t bytes;
+};
+
+struct trace_event {
+    enum trace_event_kind kind;
+    int64_t time_ns;
+    uint32_t lane, tid;
+    const struct call *call; /* that begins or ends; for the other kinds the innermost open one, or NULL */
+    struct activity activity;
+    struct span text; /* of an NVTX range or mark */
+    uint64_t range_id;
+};
+
+struct event;
+struct process;
+
+/* Decodes an activity or an NVTX event. Fails for any other. */
+bool trace_event_decode(struct trace_event *decoded, const struct event *event, const struct process *process);

@@ -1,0 +1,43 @@
+/* The bytes of a trace file. However many files are in use, the reader holds one descriptor. */
+#pragma once
+
+#include "common/format.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* What could not be read. */
+struct damage {
+    bool truncated;
+    bool header;      /* the fixed part of the header fails its checksum */
+    bool corrupt;     /* blocks, notes or events had to be skipped */
+    bool over_limits; /* see limits.h */
+};
+
+struct trace_file {
+    char *path;
+    uint64_t size;
+    struct file_header header;
+    struct damage damage;
+};
+
+/* Returns NULL on success. Otherwise returns the reason, to follow the path in a message; the caller frees it. */
+char *trace_file_open(struct trace_file *file, const char *path);
+void trace_file_close(struct trace_file *file);
+
+/* Reads the size and the header again, since the process may be running. */
+void trace_file_refresh(struct trace_file *file);
+
+/* Returns how many bytes there were. */
+size_t trace_file_read(const struct trace_file *file, uint64_t offset, void *bytes, size_t size);
+
+/* Changes a field of the header in the file, given its offsetof. Sets errno on failure. */
+bool trace_file_patch(struct trace_file *file, size_t offset, const void *bytes, size_t size);
+
+static inline const struct retention *trace_file_retention(const struct trace_file *file) {
+    return &file->header.retention[file->header.current_retention & 1];
+}
+
+static inline bool damage_exists(const struct damage *damage) {
+    return damage->truncated || damage->header || damage->corrupt || damage->over_limits;
+}

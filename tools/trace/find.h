@@ -1,0 +1,25 @@
+/* Turns the files and folders of a command line into runs. */
+#pragma once
+
+#include "tools/trace/run.h"
+
+struct selection {
+    char *const *paths; /* none means the default folder */
+    size_t path_count;
+    bool all_runs;     /* of a folder, rather than its newest */
+    const char *ranks; /* such as "0,4-7", or NULL for all */
+    const char *name;  /* only the processes with this GPUTRACE_RUN, or NULL */
+};
+
+/* GPUTRACE_DIR, or its default. */
+const char *default_trace_folder(void);
+
+/*
+ * Returns NULL on success, with at least one run. Otherwise returns a sentence that names the cause, which the caller
+ * frees. An unreadable file in a folder that also has readable ones gets a warning.
+ */
+char *runs_find(struct runs *runs, const struct selection *selection);
+
+/* Whether a list such as "0,4-7" is well formed, and whether it has a number. */
+bool number_list_is_valid(const char *list);
+bool number_list_has(const char *list, int64_t number);

@@ -1,0 +1,157 @@
+#include "tools/trace/lanes.h"
+
+#include "common/events.h"
+#include "tools/trace/limits.h"
+
+enum {
+    COPY_ATTEMPTS = 100
+};
+
+static struct lane *lane_numbered(struct lanes *lanes, uint32_t number) {
+    if (number >= lanes->position_count) {
+        size_t count = 2 * (size_t)number + 1;
+        lanes->positions = reallocate(lanes->positions, count * sizeof *lanes->positions);
+        while (lanes->position_count < count)
+            lanes->positions[lanes->position_count++] = 0;
+    }
+    if (!lanes->positions[number]) {
+        VECTOR_PUSH(lanes->all)->number = number;
+        lanes->positions[number] = (uint32_t)lanes->all.count;
+    }
+    return &lanes->all.items[lanes->positions[number] - 1];
+}
+
+/* Reads the slot's head before and after its bytes: `committed` then covers only what was already written. */
+static bool copy_buffer(struct trace_file *file, uint64_t offset, struct lane_slot *slot, struct block *buffer) {
+    const size_t head_size = offsetof(struct lane_slot, bytes);
+    struct block_origin after;
+    for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
+        if (trace_file_read(file, offset, slot, head_size) < head_size)
+            return !(file->damage.truncated = true);
+        uint32_t body_size = (uint32_t)slot->committed, times_size = (uint32_t)(slot->committed >> 32);
+        if ((uint64_t)body_size + times_size > sizeof slot->bytes)
+            return !(file->damage.corrupt = true);
+        buffer->header =
+            (struct block_header){.body_size = body_size, .times_size = times_size, .origin = slot->origin};
+        block_reserve(buffer);
+        if (trace_file_read(file, offset + head_size, buffer->body, body_size) < body_size ||
+            trace_file_read(file, offset + SLOT_SIZE - times_size, buffer->times, times_size) < times_size)
+            return !(file->damage.truncated = true);
+        trace_file_read(file, offset + offsetof(struct lane_slot, origin), &after, sizeof after);
+        if (memcmp(&after, &slot->origin, sizeof after) == 0)
+            return true;
+    }
+    return false;
+}
+
+void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file) {
+    struct lane_slot *slot = allocate(sizeof *slot);
+    size_t bytes = 0;
+    for (uint64_t offset = SLOT_SIZE; trace_file_read(file, offset, slot, sizeof slot->slot) == sizeof slot->slot;
+         offset += SLOT_SIZE) {
+        if (offset / SLOT_SIZE >= LIMIT_SLOTS || bytes > LIMIT_LANE_BYTES) {
+            file->damage.over_limits = true;
+            break;
+        }
+        /* A slot that was reserved but never used is all zeros. */
+        if (slot->slot.magic != SLOT_MAGIC)
+            file->damage.corrupt |= slot->slot.magic != 0;
+        if (slot->slot.magic != SLOT_MAGIC || slot->slot.kind != SLOT_LANE)
+            continue;
+        if (slot->slot.index >= MAX_LANES) {
+            file->damage.corrupt = true;
+            continue;
+        }
+        struct lane *lane = lane_numbered(lanes, (uint32_t)slot->slot.index);
+        if (!copy_buffer(file, offset, slot, &lane->buffer))
+            block_free(&lane->buffer);
+        else if (slot->latest.monotonic_ns > lanes->latest.monotonic_ns)
+            lanes->latest = slot->latest;
+        bytes += lane->buffer.capacity;
+    }
+    free(slot);
+}
+
+static void read_totals(struct lanes *lanes, const struct stream *stream, uint64_t offset) {
+    struct block block = {0};
+    const size_t size = sizeof(struct dropped_total);
+    if (block_load(&block, stream, offset))
+        for (size_t at = 0; at + size <= block.header.body_size && lanes->dropped.count <= UINT16_MAX; at += size)
+            memcpy(VECTOR_PUSH(lanes->dropped), block.body + at, size);
+    block_free(&block);
+}
+
+static void index_stream(struct lanes *lanes, const struct stream *stream, struct lane *carried) {
+    size_t count = 0;
+    for (struct block_walk walk = block_walk_start(stream); block_walk_next(&walk);) {
+        if (++count > LIMIT_BLOCKS) {
+            stream->file->damage.over_limits = true;
+            return;
+        }
+        if (walk.header.kind == BLOCK_TOTALS) {
+            read_totals(lanes, stream, walk.offset);
+        } else if (walk.header.kind == BLOCK_EVENTS && (carried || walk.header.origin.lane < MAX_LANES)) {
+            struct lane *lane = carried ? carried : lane_numbered(lanes, walk.header.origin.lane);
+            *VECTOR_PUSH(lane->pieces) = (struct piece){stream, walk.offset};
+        } else {
+            /* A block of a newer kind is skipped. Loading it tells it from a damaged one. */
+            struct block block = {0};
+            block_load(&block, stream, walk.offset);
+            block_free(&block);
+        }
+    }
+}
+
+void lanes_index(struct lanes *lanes, const struct streams *streams) {
+    struct lane carried = {.number = MAX_LANES, .carried = true};
+    index_stream(lanes, &streams->head, NULL);
+    index_stream(lanes, &streams->ring, NULL);
+    index_stream(lanes, &streams->carry, &carried);
+    if (carried.pieces.count)
+        *VECTOR_PUSH(lanes->all) = carried;
+}
+
+void lanes_free(struct lanes *lanes) {
+    for (size_t i = 0; i < lanes->all.count; i++) {
+        free(lanes->all.items[i].pieces.items);
+        block_free(&lanes->all.items[i].buffer);
+    }
+    free(lanes->all.items);
+    free(lanes->dropped.items);
+    free(lanes->positions);
+    *lanes = (struct lanes){0};
+}
+
+const struct block *lane_load(const struct lane *lane, size_t piece, struct block *scratch) {
+    if (piece == lane->pieces.count)
+        return &lane->buffer;
+    return block_load(scratch, lane->pieces.items[piece].stream, lane->pieces.items[piece].offset) ? scratch : NULL;
+}
+
+static uint64_t calls_up_to_end(const struct block *block) {
+    uint64_t calls = block->header.origin.serial;
+    struct event_cursor cursor =
+        events_open(block->body, block->header.body_size, block->times, block->header.times_size, 0);
+    for (struct event event; events_next(&cursor, &event);)
+        calls += event.tag >= EVENT_CALL;
+    return calls;
+}
+
+uint64_t lanes_count_calls(const struct lanes *lanes) {
+    struct block scratch = {0};
+    uint64_t total = 0;
+    for (size_t i = 0; i < lanes->all.count; i++) {
+        const struct lane *lane = &lanes->all.items[i];
+        if (lane->carried)
+            continue;
+        /* In a running process the stream may have overtaken the copy of the buffer. */
+        const struct block *last = NULL;
+        for (size_t piece = lane->pieces.count; !last && piece-- > 0;)
+            last = lane_load(lane, piece, &scratch);
+        uint64_t in_stream = last ? calls_up_to_end(last) : 0;
+        uint64_t in_buffer = lane->buffer.storage ? calls_up_to_end(&lane->buffer) : 0;
+        total += in_stream > in_buffer ? in_stream : in_buffer;
+    }
+    block_free(&scratch);
+    return total;
+}

@@ -1,0 +1,39 @@
+/* Where the events of each lane lie: its blocks in the streams, and last what its buffer still holds. */
+#pragma once
+
+#include "tools/trace/stream.h"
+
+struct piece {
+    const struct stream *stream;
+    uint64_t offset;
+};
+
+struct lane {
+    uint32_t number;
+    bool carried; /* not a thread's lane, but the calls that the size cap carried forward */
+    VECTOR(struct piece) pieces;
+    struct block buffer; /* a copy, with no storage if the lane's slot is missing */
+};
+
+struct lanes {
+    VECTOR(struct lane) all;
+    VECTOR(struct dropped_total) dropped;
+    struct clock_pair latest; /* the newest of the lanes' */
+    uint32_t *positions;      /* in `all`, plus one, by lane number */
+    size_t position_count;
+};
+
+/* In a running process the buffers must be copied before the header is read, and the streams after. */
+void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file);
+void lanes_index(struct lanes *lanes, const struct streams *streams);
+void lanes_free(struct lanes *lanes);
+
+/* The calls that were recorded, those that the size cap dropped included. */
+uint64_t lanes_count_calls(const struct lanes *lanes);
+
+static inline size_t lane_piece_count(const struct lane *lane) {
+    return lane->pieces.count + (lane->buffer.storage != NULL);
+}
+
+/* Gives `scratch` or the lane's own buffer, or NULL for a damaged piece. */
+const struct block *lane_load(const struct lane *lane, size_t piece, struct block *scratch);

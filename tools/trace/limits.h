@@ -1,0 +1,13 @@
+/* What the reader accepts from one trace. Anything beyond is left out, and reported as damage. */
+#pragma once
+
+enum {
+    LIMIT_SLOTS = 1 << 22, /* 256 GiB of file */
+    LIMIT_BLOCKS = 1 << 22,
+    LIMIT_NOTE_BYTES = 64 << 20, /* all notes, uncompressed */
+    LIMIT_FUNCTIONS = 8192,
+    LIMIT_TYPES = 8192,
+    LIMIT_LANE_BYTES = 128 << 20,   /* the blocks that are being merged */
+    LIMIT_SEARCH_BYTES = 256 << 20, /* false starts checked while looking for a block after damage */
+    LIMIT_DEVICES = 1024,
+};

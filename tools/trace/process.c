@@ -1,0 +1,171 @@
+#include "tools/trace/process.h"
+
+#include "tools/trace/job.h"
+#include "tools/trace/limits.h"
+
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    IDENTITY_SLOTS = 16, /* the first note is written before nearly anything else */
+    START_TIME_FIELD = 22,
+    MAX_NS_PER_TICK = 1 << 20,
+};
+
+static struct note *read_identity(struct trace_file *file) {
+    struct damage known = file->damage;
+    struct streams streams;
+    struct block block = {0};
+    streams_open(&streams, file, IDENTITY_SLOTS);
+    struct note *note = block_load(&block, &streams.notes, 0) ? note_from_block(&block) : NULL;
+    block_free(&block);
+    streams_close(&streams);
+    file->damage = known; /* process_load judges, with all slots in view */
+    if (note && note_is(note, "process"))
+        return note;
+    free(note);
+    return NULL;
+}
+
+static const char *identity_text(const struct process *process, const char *key) {
+    const char *text = note_text(process->identity, key);
+    return text ? text : "unknown";
+}
+
+struct process *process_open(const char *path, char **problem) {
+    struct process *process = allocate(sizeof *process);
+    if ((*problem = trace_file_open(&process->file, path))) {
+        free(process);
+        return NULL;
+    }
+    process->identity = read_identity(&process->file);
+    process->pid = process->file.header.pid;
+    process->host = identity_text(process, "host");
+    process->program = identity_text(process, "program");
+    process->rank = job_rank(process->identity);
+    return process;
+}
+
+void process_close(struct process *process) {
+    while (process->loads)
+        process_unload(process);
+    trace_file_close(&process->file);
+    free(process->identity);
+    free(process);
+}
+
+static bool read_line(const char *path, char *line, size_t size) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    size_t length = fread(line, 1, size - 1, file);
+    fclose(file);
+    line[length && line[length - 1] == '\n' ? length - 1 : length] = '\0';
+    return length > 0;
+}
+
+/* The start time tells the process from a later one with the same pid. */
+static bool is_alive(const struct process *process) {
+    char path[32], line[1024];
+    snprintf(path, sizeof path, "/proc/%u/stat", process->pid);
+    const char *name_end = read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    if (!name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X')
+        return false;
+    struct span rest = span_of(name_end);
+    for (int field = 2; field < START_TIME_FIELD; field++)
+        span_cut(&rest, ' ');
+    return span_number(rest) == note_number(process->identity, "start_time", -1);
+}
+
+enum process_state process_find_state(const struct process *process) {
+    switch (process->file.header.ending) {
+    case ENDING_EXIT:
+        return PROCESS_EXITED;
+    case ENDING_SIGNAL:
+        return PROCESS_SIGNALLED;
+    case ENDING_EXEC:
+        return PROCESS_REPLACED;
+    default:
+        break;
+    }
+    char boot[64], host[256] = "";
+    const char *traced_boot = note_text(process->identity, "boot_id");
+    if (traced_boot && read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) &&
+        strcmp(boot, traced_boot) == 0 && is_alive(process))
+        return PROCESS_RUNNING;
+    gethostname(host, sizeof host - 1);
+    return strcmp(host, process->host) == 0 ? PROCESS_VANISHED : PROCESS_UNKNOWN;
+}
+
+static void set_clock(struct process *process) {
+    const struct file_header *header = &process->file.header;
+    struct clock_pair start = header->start, latest = header->latest;
+    if (process->lanes.latest.monotonic_ns > latest.monotonic_ns)
+        latest = process->lanes.latest;
+    process->tick_rate = (uint64_t)1 << 32;
+    if (latest.ticks > start.ticks && latest.monotonic_ns > start.monotonic_ns) {
+        unsigned __int128 rate =
+            ((unsigned __int128)(latest.monotonic_ns - start.monotonic_ns) << 32) / (latest.ticks - start.ticks);
+        if (rate >> 32 < MAX_NS_PER_TICK)
+            process->tick_rate = (uint64_t)rate;
+    }
+    uint64_t end =
+        header->ending_monotonic_ns > latest.monotonic_ns ? header->ending_monotonic_ns : latest.monotonic_ns;
+    if (process->state == PROCESS_RUNNING) {
+        struct timespec now;
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        end = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    }
+    process->end_ns = process->start_ns + (end > start.monotonic_ns ? time_clamp(end - start.monotonic_ns) : 0);
+}
+
+void process_load(struct process *process) {
+    if (process->loads++)
+        return;
+    lanes_copy_buffers(&process->lanes, &process->file);
+    trace_file_refresh(&process->file);
+    streams_open(&process->streams, &process->file, LIMIT_SLOTS);
+    lanes_index(&process->lanes, &process->streams);
+    catalog_read(&process->catalog, &process->streams.notes);
+    process->state = process_find_state(process);
+    process->was_paused = process->file.header.paused || catalog_last(&process->catalog, "pause");
+    set_clock(process);
+}
+
+void process_unload(struct process *process) {
+    if (--process->loads)
+        return;
+    catalog_free(&process->catalog);
+    lanes_free(&process->lanes);
+    streams_close(&process->streams);
+}
+
+static uint64_t count_calls(struct process *process) {
+    process_load(process);
+    uint64_t count = lanes_count_calls(&process->lanes);
+    process_unload(process);
+    return count;
+}
+
+uint64_t process_id_base(struct process *process) {
+    VECTOR(struct process *) uncounted = {0};
+    struct process *earlier = process->earlier;
+    for (; earlier && !earlier->ids_known; earlier = earlier->earlier)
+        *VECTOR_PUSH(uncounted) = earlier;
+    uint64_t base = earlier ? earlier->ids_end : 0;
+    while (uncounted.count) {
+        earlier = uncounted.items[--uncounted.count];
+        earlier->ids_end = base += count_calls(earlier);
+        earlier->ids_known = true;
+    }
+    free(uncounted.items);
+    return base;
+}
+
+bool process_has_gaps(const struct process *process) {
+    const struct file_header *header = &process->file.header;
+    return process->was_paused || header->lost_calls || header->lost_notes || header->write_errno ||
+           trace_file_retention(&process->file)->forgotten_records || damage_exists(&process->file.damage) ||
+           note_number(process->identity, "filtered", 0);
+}

@@ -1,0 +1,77 @@
+/*
+ * One traced process. Its identity is always there. Its catalog and lanes are there between process_load and
+ * process_unload, so that a command can go through a thousand ranks with one in memory.
+ *
+ * Every time in the reader is in nanoseconds since the start of the run.
+ */
+#pragma once
+
+#include "tools/trace/catalog.h"
+#include "tools/trace/lanes.h"
+
+enum {
+    NO_RANK = -1
+};
+
+enum process_state {
+    PROCESS_UNKNOWN, /* it recorded no ending, and ran on another machine */
+    PROCESS_RUNNING,
+    PROCESS_EXITED,    /* file.header.ending_code is the status */
+    PROCESS_SIGNALLED, /* file.header.ending_code is the signal */
+    PROCESS_REPLACED,  /* by exec */
+    PROCESS_VANISHED,  /* it recorded no ending, and is gone: it was killed */
+};
+
+struct process {
+    struct trace_file file;
+    struct note *identity; /* the `process` note; NULL if it is damaged */
+    uint32_t pid;
+    const char *host, *program; /* "unknown" if they are */
+    int rank;
+
+    int64_t start_ns;
+    struct process *earlier; /* the one before it in its run, whether or not --rank chose that */
+    uint64_t ids_end;        /* the id of its last call, once known */
+    bool ids_known;
+
+    /* While loaded. Those from `state` on keep their values afterwards. */
+    unsigned loads;
+    struct streams streams;
+    struct catalog catalog;
+    struct lanes lanes;
+    enum process_state state;
+    int64_t end_ns;     /* its ending; now, if it is running; else the last time that it is known to have lived */
+    uint64_t tick_rate; /* nanoseconds in 2^32 ticks */
+    bool was_paused;
+};
+
+/* Reads the header and the identity. On failure gives NULL, and the reason as trace_file_open does. */
+struct process *process_open(const char *path, char **problem);
+void process_close(struct process *process);
+
+/* Takes a snapshot of the file, which may be growing. The calls nest: only the outermost pair does anything. */
+void process_load(struct process *process);
+void process_unload(struct process *process);
+
+/* The ids of a process's calls follow those of the run's earlier processes. This is the id before its first. */
+uint64_t process_id_base(struct process *process);
+
+/* Asks this machine whether the process is alive, if it recorded no ending. Needs no load. */
+enum process_state process_find_state(const struct process *process);
+
+/* Whether calls may be missing: by a filter, a pause, a loss or damage. The size cap alone is not counted. */
+bool process_has_gaps(const struct process *process);
+
+/* Keeps absurd times small enough to add and subtract. */
+static inline int64_t time_clamp(__int128 ns) {
+    const int64_t limit = (int64_t)1 << 60;
+    return ns > limit ? limit : ns < -limit ? -limit : (int64_t)ns;
+}
+
+static inline int64_t process_duration(const struct process *process, int64_t ticks) {
+    return time_clamp((__int128)ticks * (int64_t)process->tick_rate >> 32);
+}
+
+static inline int64_t process_time(const struct process *process, uint64_t ticks) {
+    return process->start_ns + process_duration(process, (int64_t)(ticks - process->file.header.start.ticks));
+}
