@@ -78,11 +78,18 @@ static bool indexes_are_in_range(const struct signature *signature) {
            (signature->role == ROLE_NONE || signature->subject >= 0);
 }
 
-bool signature_parse(struct span row, struct signature *signature) {
-    signature->name = span_cut(&row, ';');
+enum family signature_family(struct span row) {
+    span_cut(&row, ';');
     span_cut(&row, ';');
     int family = word_index(span_cut(&row, ';'), families, COUNT_OF(families));
-    signature->family = family < 0 ? FAMILY_NONE : (enum family)family;
+    return family < 0 ? FAMILY_NONE : (enum family)family;
+}
+
+bool signature_parse(struct span row, struct signature *signature) {
+    signature->family = signature_family(row);
+    signature->name = span_cut(&row, ';');
+    span_cut(&row, ';');
+    span_cut(&row, ';');
 
     struct span result = span_cut(&row, ';');
     signature->result_c_type = span_cut(&result, ',');

@@ -103,6 +103,7 @@ struct signature {
 
 /* The spans point into `row`. Every parameter index in the result is in range. */
 bool signature_parse(struct span row, struct signature *signature);
+enum family signature_family(struct span row);
 int signature_find(const struct signature *signature, const char *parameter);
 struct value_type value_type_parse(struct span text);
 

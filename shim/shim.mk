@@ -1,0 +1,20 @@
+SHIM_SOURCES := $(wildcard shim/*.c $(foreach folder,base bind crash device record search,shim/$(folder)/*.c)) \
+                shim/arch/$(ARCH).c shim/arch/$(ARCH).S shim/base/api_text.S $(COMMON_SOURCES)
+SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/shim/%.o)
+
+# The shim does not claim to support shadow stacks: see arch_call_from.
+SHIM_FLAGS = -fPIC -fvisibility=hidden -fcf-protection=none -fno-plt -ftls-model=initial-exec -U_FORTIFY_SOURCE \
+             -ffunction-sections -flto=auto
+SHIM_LIBS = -l:liblz4.a -Wl,--push-state,--no-as-needed -ldl -lpthread -Wl,--pop-state
+
+$(BUILD)/libgputrace.so: $(SHIM_OBJECTS)
+	$(CC) $(CFLAGS) $(SHIM_FLAGS) $(LDFLAGS) -shared -o $@ $^ $(SHIM_LIBS) \
+	    -Wl,-z,now,-z,defs,-z,nodelete,-z,noexecstack,--exclude-libs,ALL,--gc-sections,-Bsymbolic
+
+$(BUILD)/shim/%.o: % | check-packages
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SHIM_FLAGS) -c -o $@ $<
+
+$(BUILD)/shim/shim/base/api_text.S.o: $(wildcard common/api/*.txt)
+
+-include $(SHIM_OBJECTS:.o=.d)

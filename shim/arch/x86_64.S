@@ -1,0 +1,209 @@
+#include "shim/arch/frame.h"
+
+#define AT(offset) ((offset) - FRAME_SIZE)(%rbp)
+
+.macro function name, visibility=hidden
+    .globl \name
+    .ifc \visibility,hidden
+    .hidden \name
+    .endif
+    .type \name, @function
+    .p2align 4
+\name:
+    .cfi_startproc
+.endm
+
+.macro end name
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+.macro open_frame size
+    push %rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset %rbp, -16
+    mov %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    sub $(\size), %rsp
+.endm
+
+.macro close_frame_and instruction:vararg
+    .cfi_remember_state
+    leave
+    .cfi_def_cfa %rsp, 8
+    .cfi_restore %rbp
+    \instruction
+    .cfi_restore_state
+.endm
+
+.macro save_integers
+    .set place, FRAME_INTEGERS
+    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
+    mov %\register, AT(place)
+    .set place, place + 8
+    .endr
+.endm
+
+.macro restore_integers
+    .set place, FRAME_INTEGERS
+    .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
+    mov AT(place), %\register
+    .set place, place + 8
+    .endr
+.endm
+
+.macro restore_arguments
+    restore_integers
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movups AT(FRAME_VECTORS + 16 * \n), %xmm\n
+    .endr
+.endm
+
+    .text
+
+/* Entered from a thunk, whose number is in r11. */
+function trampoline
+    .cfi_personality 0x1b, call_unwinding
+    open_frame FRAME_SIZE + FORWARDED_STACK_BYTES
+    save_integers
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movups %xmm\n, AT(FRAME_VECTORS + 16 * \n)
+    .endr
+    lea AT(0), %rdi
+    mov %r11d, %esi
+    call call_enter
+    mov %rax, %r11
+    mov AT(FRAME_STACK_BYTES), %rcx
+    cmp $FORWARDED_STACK_BYTES, %rcx
+    jne 2f
+    .set place, 0
+    .rept FORWARDED_STACK_BYTES / 16
+    movups (16 + place)(%rbp), %xmm8
+    movups %xmm8, place(%rsp)
+    .set place, place + 16
+    .endr
+1:  restore_arguments
+    call *%r11
+    mov %rax, AT(FRAME_RESULT)
+    mov %rdx, AT(FRAME_RESULT + 8)
+    movups %xmm0, AT(FRAME_RESULT + 16)
+    movups %xmm1, AT(FRAME_RESULT + 32)
+    lea AT(0), %rdi
+    call call_leave
+    mov AT(FRAME_RESULT), %rax
+    mov AT(FRAME_RESULT + 8), %rdx
+    movups AT(FRAME_RESULT + 16), %xmm0
+    movups AT(FRAME_RESULT + 32), %xmm1
+    close_frame_and ret
+2:  cmp $-1, %rcx
+    je 3f
+    lea 16(%rbp), %rsi
+    mov %rsp, %rdi
+    rep movsb
+    jmp 1b
+3:  restore_arguments
+    close_frame_and jmp *%r11
+end trampoline
+
+/* In a section of their own, so that the unused ones do not spread the other code over more pages. */
+    .section .thunks, "ax", @progbits
+function arch_thunks
+    .set number, 0
+    .rept THUNK_COUNT
+    endbr64
+    mov $number, %r11d
+    jmp trampoline
+    .p2align 4
+    .set number, number + 1
+    .endr
+end arch_thunks
+
+    .text
+
+.macro jump_hook name, chooser
+function \name, default
+    endbr64
+    open_frame FRAME_SIZE
+    save_integers
+    lea AT(0), %rdi
+    mov 8(%rbp), %rsi
+    call \chooser
+    mov %rax, %r11
+    restore_integers
+    close_frame_and jmp *%r11
+end \name
+.endm
+
+#define JUMP_HOOK(name, chooser) jump_hook name, chooser;
+FOR_EACH_JUMP_HOOK(JUMP_HOOK)
+
+    .globl arch_copy_start, arch_copy_failed
+    .hidden arch_copy_start, arch_copy_failed
+function arch_copy
+arch_copy_start:
+    jmp 2f
+1:  mov -8(%rsi, %rdx), %rax
+    mov %rax, -8(%rdi, %rdx)
+    sub $8, %rdx
+2:  cmp $8, %rdx
+    jae 1b
+    test $4, %dl
+    jz 4f
+    mov -4(%rsi, %rdx), %eax
+    mov %eax, -4(%rdi, %rdx)
+    sub $4, %rdx
+    jmp 4f
+3:  movzbl (%rsi, %rdx), %eax
+    mov %al, (%rdi, %rdx)
+4:  sub $1, %rdx
+    jae 3b
+    mov $1, %eax
+    ret
+arch_copy_failed:
+    xor %eax, %eax
+    ret
+end arch_copy
+
+function arch_call_from
+    open_frame 0
+    lea 1f(%rip), %rax
+    push %rax
+    push %rax
+    push %rdi
+    mov %rsi, %r11
+    mov %rdx, %rdi
+    mov %rcx, %rsi
+    mov %r8, %rdx
+    jmp *%r11
+1:  close_frame_and ret
+end arch_call_from
+
+function arch_call_on_stack
+    open_frame 0
+    mov %rdx, %rsp
+    mov %rdi, %rax
+    mov %rsi, %rdi
+    call *%rax
+    close_frame_and ret
+end arch_call_on_stack
+
+function arch_jump_on_stack
+    mov %r8, %rsp
+    jmp *%rcx
+end arch_jump_on_stack
+
+/* As they will be in the caller on return. Only those that a callee preserves matter. */
+function arch_current_registers
+    mov %rbx, 3 * 8(%rdi)
+    mov %rbp, 6 * 8(%rdi)
+    lea 8(%rsp), %rax
+    mov %rax, 7 * 8(%rdi)
+    .irp n, 12, 13, 14, 15
+    mov %r\n, \n * 8(%rdi)
+    .endr
+    mov (%rsp), %rax
+    mov %rax, 16 * 8(%rdi)
+    ret
+end arch_current_registers
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,69 @@
+#include "shim/base/pages.h"
+
+#include "common/block.h"
+#include "shim/base/lock.h"
+#include "shim/base/map.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    ARENA_STEP = 256 << 10
+};
+
+static struct lock arena_lock;
+static struct arena_chunk {
+    size_t used, size;
+    _Alignas(16) char bytes[];
+} *arena;
+static struct map interned;
+
+void *pages_map(size_t size) {
+    long address = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return address == -1 ? NULL : (void *)address;
+}
+
+void pages_unmap(void *pages, size_t size) {
+    if (pages)
+        syscall(SYS_munmap, pages, size);
+}
+
+size_t page_size(void) {
+    return getauxval(AT_PAGESZ);
+}
+
+void *arena_allocate(size_t size) {
+    size = (size + 15) & ~(size_t)15;
+    void *memory = NULL;
+    lock_take(&arena_lock);
+    if (!arena || size > arena->size - arena->used) {
+        struct arena_chunk *chunk = pages_map(sizeof *chunk + size + ARENA_STEP);
+        if (chunk) {
+            chunk->size = size + ARENA_STEP;
+            arena = chunk;
+        }
+    }
+    if (arena && size <= arena->size - arena->used) {
+        memory = arena->bytes + arena->used;
+        arena->used += size;
+    }
+    lock_release(&arena_lock);
+    return memory;
+}
+
+const char *arena_intern(struct span text) {
+    if (!text.length)
+        return "";
+    uint64_t key = checksum(text.text, text.length);
+    const char *known = (const char *)map_get(&interned, key);
+    if (known && span_is(text, known))
+        return known;
+    char *copy = arena_allocate(text.length + 1);
+    if (!copy)
+        return "";
+    memcpy(copy, text.text, text.length);
+    map_put(&interned, key, (uintptr_t)copy);
+    return copy;
+}

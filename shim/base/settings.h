@@ -1,0 +1,41 @@
+/* The GPUTRACE_ variables, read once at the start, and the shim's lines on standard error. */
+#pragma once
+
+#include "shim/base/text.h"
+
+enum timing_mode {
+    TIMING_AUTO,
+    TIMING_CUPTI,
+    TIMING_EVENTS,
+    TIMING_OFF
+};
+
+extern struct settings {
+    const char *folder;
+    const char *run;
+    const char *include, *exclude;
+    const char *library_path; /* LD_LIBRARY_PATH as the loader read it */
+    uint64_t max_size;        /* 0 for no cap */
+    enum timing_mode timing;
+    bool sync, quiet, paused;
+} settings;
+
+enum {
+    SMALLEST_MAX_SIZE = 1 << 20
+};
+
+void settings_read(void);
+
+/* Waits for the first GPU event, so that a process without one stays silent. */
+void settings_warn_once(void);
+
+bool settings_include(struct span function);
+
+/* Reads `environ` itself, since a program may define a getenv that is not ready yet. */
+const char *environment_get(const char *name);
+
+/* Fails on anything but a number with an optional unit, such as 500M, 1.5G or 2GiB. */
+bool size_parse(const char *text, uint64_t *size);
+
+/* One line on standard error. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

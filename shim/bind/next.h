@@ -1,0 +1,29 @@
+/* The libc functions that the shim stands in for, as the program would have reached them without it. */
+#pragma once
+
+#include "shim/base/guest.h"
+
+#include <link.h>
+#include <stdbool.h>
+
+/* clang-format off */
+#define FOR_EACH_NEXT(X) \
+    X(dlopen) X(dlmopen) X(dlsym) X(dlvsym) X(dlclose) X(dlerror) X(dlinfo) X(dladdr) X(dladdr1) \
+    X(sigaction) X(__sigaction) X(signal) X(bsd_signal) X(ssignal) X(sysv_signal) X(__sysv_signal) X(sigset) \
+    X(sigignore) X(siginterrupt) X(sigaltstack) X(pthread_create) X(_exit) X(_Exit) \
+    X(setenv) X(putenv) X(unsetenv) \
+    X(execl) X(execle) X(execlp) X(execv) X(execve) X(execvp) X(execvpe) X(fexecve)
+
+#define NEXT_ID(name) NEXT_##name,
+enum next_function { FOR_EACH_NEXT(NEXT_ID) NEXT_COUNT };
+/* clang-format on */
+
+/* Works at any time, also before the shim or libc has started. */
+void *next_function(enum next_function function);
+#define NEXT(name) ((__typeof__(&(name)))next_function(NEXT_##name))
+
+/* NEXT_COUNT if the shim has no function of that name. */
+enum next_function next_function_named(const char *name);
+
+struct link_map *next_first_object(void);
+struct link_map *next_own_object(void);

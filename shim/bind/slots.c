@@ -1,0 +1,111 @@
+#include "shim/bind/slots.h"
+
+#include "shim/base/api.h"
+#include "shim/base/guest.h"
+#include "shim/base/pages.h"
+#include "shim/bind/binding.h"
+#include "shim/bind/lazy.h"
+#include "shim/bind/next.h"
+
+#include <sys/mman.h>
+
+struct walk {
+    struct module *module;
+    bool deep_bound, unprotected;
+};
+
+typedef void slot_visitor(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call);
+
+static void visit_table(const struct dynamic *dynamic, const ElfW(Rela) * table, size_t first, size_t size,
+                        slot_visitor *visit, void *context) {
+    for (size_t i = first; table && i < size / sizeof *table; i++) {
+        uint64_t type = ELF64_R_TYPE(table[i].r_info), symbol = ELF64_R_SYM(table[i].r_info);
+        uintptr_t slot = dynamic->base + table[i].r_offset;
+        bool is_pointer = type == ARCH_JUMP_SLOT || type == ARCH_GLOBAL_DATA || type == ARCH_ABSOLUTE;
+        if (is_pointer && symbol && !table[i].r_addend && slot % sizeof(void *) == 0)
+            visit(context, (void **)slot, &dynamic->symbols[symbol], type == ARCH_JUMP_SLOT);
+    }
+}
+
+static void visit_slots(const struct dynamic *dynamic, slot_visitor *visit, void *context) {
+    visit_table(dynamic, dynamic_pointer(dynamic, DT_RELA), dynamic_value(dynamic, DT_RELACOUNT),
+                dynamic_value(dynamic, DT_RELASZ), visit, context);
+    visit_table(dynamic, dynamic_pointer(dynamic, DT_JMPREL), 0, dynamic_value(dynamic, DT_PLTRELSZ), visit, context);
+}
+
+static bool protect_relro(const struct module *module, int protection) {
+    return mprotect((void *)module->relro_start, module->relro_end - module->relro_start, protection) == 0;
+}
+
+static bool in_writable_segment(const struct module *module, uintptr_t address) {
+    for (unsigned i = 0; i < module->segment_count; i++) {
+        const ElfW(Phdr) *segment = &module->segments[i];
+        if (segment->p_type == PT_LOAD && address - (module->dynamic.base + segment->p_vaddr) < segment->p_memsz)
+            return segment->p_flags & PF_W;
+    }
+    return false;
+}
+
+static void store(struct walk *walk, void **slot, void *value) {
+    const struct module *module = walk->module;
+    uintptr_t address = (uintptr_t)slot;
+    if (*slot == value || !in_writable_segment(module, address))
+        return;
+    if (address >= module->relro_start && address < module->relro_end && !walk->unprotected &&
+        !(walk->unprotected = protect_relro(module, PROT_READ | PROT_WRITE)))
+        return;
+    STORE(*slot, value);
+}
+
+static void swap_libc_slot(struct walk *walk, void **slot, const char *name, bool unresolved) {
+    enum next_function function = next_function_named(name);
+    if (function == NEXT_COUNT || (*slot != next_function(function) && !unresolved))
+        return;
+    struct dynamic own = dynamic_of(next_own_object());
+    store(walk, slot, dynamic_address(&own, span_of(name)));
+}
+
+static void swap_slot(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call) {
+    struct walk *walk = context;
+    struct module *module = walk->module;
+    /* An object's calls of its own functions are most of its slots, and matter only in a GPU library. */
+    if (symbol->st_shndx != SHN_UNDEF && !module->library && module_contains(module, *slot))
+        return;
+    const char *name = module->dynamic.strings + symbol->st_name;
+    bool unresolved =
+        is_call && module_contains(module, *slot) && (uintptr_t)*slot != module->dynamic.base + symbol->st_value;
+    if (!api_may_have(name)) {
+        if (walk->deep_bound && symbol->st_shndx == SHN_UNDEF)
+            swap_libc_slot(walk, slot, name, unresolved);
+    } else if (unresolved) {
+        store(walk, slot, lazy_slot_add(module, slot, symbol));
+    } else {
+        store(walk, slot, binding_wrap(span_of(name), *slot));
+    }
+}
+
+void slots_swap(struct module *module, bool deep_bound) {
+    struct walk walk = {module, deep_bound, false};
+    visit_slots(&module->dynamic, swap_slot, &walk);
+    if (walk.unprotected)
+        protect_relro(module, PROT_READ);
+}
+
+struct redirection {
+    const struct dynamic *dynamic;
+    const char *name;
+    void *replacement;
+};
+
+static void redirect_slot(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call) {
+    (void)is_call;
+    const struct redirection *redirection = context;
+    if (strcmp(redirection->dynamic->strings + symbol->st_name, redirection->name) == 0 &&
+        mprotect((void *)((uintptr_t)slot & -page_size()), page_size(), PROT_READ | PROT_WRITE) == 0)
+        *slot = redirection->replacement;
+}
+
+void slots_redirect(const struct link_map *map, const char *name, void *replacement) {
+    struct dynamic dynamic = dynamic_of(map);
+    visit_slots(&dynamic, redirect_slot, &(struct redirection){&dynamic, name, replacement});
+}

@@ -1,0 +1,211 @@
+/* The C side of the trampoline: what happens before and after every intercepted call. */
+#include "shim/bind/lazy.h"
+#include "shim/bind/loads.h"
+#include "shim/crash/crash.h"
+#include "shim/crash/stacks.h"
+#include "shim/device/device.h"
+#include "shim/record/arguments.h"
+#include "shim/record/file.h"
+#include "shim/record/observer.h"
+#include "shim/record/trace.h"
+#include "shim/startup.h"
+
+#include <errno.h>
+#include <unwind.h>
+
+/* An outermost call starts a new block early, so that its nested calls and its return seldom lie in another. */
+enum {
+    ROOM_FOR_NESTED_CALLS = 2048,
+    SAME_STACK_DISTANCE = 1 << 20
+};
+
+static inline void set_busy(struct thread *thread, bool busy) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread->busy = busy;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+RARELY_CALLED static void *pass_through(struct frame *frame, const struct binding *binding, bool is_lost) {
+    if (is_lost)
+        FETCH_ADD(trace_header->lost_calls, 1);
+    frame->stack_bytes = FRAME_JUMP;
+    return binding->lazy ? lazy_slot_original(binding->lazy) : binding->real;
+}
+
+/* A coroutine's stack may end just above its first frame. */
+static inline uint64_t readable_stack_bytes(struct thread *thread, const struct frame *frame) {
+    const char *arguments = (const char *)frame + FRAME_STACK_ARGUMENTS;
+    uint64_t in_page = (0 - (uintptr_t)arguments) & ((1 << PEEK_PAGE_BITS) - 1);
+    if (LIKELY(in_page >= FORWARDED_STACK_BYTES) || peek_is_readable(&thread->readable, arguments + in_page, 1))
+        return FORWARDED_STACK_BYTES;
+    return in_page;
+}
+
+/* longjmp leaves no notice. A frame that is overwritten, or is not above the new one on its stack, is gone. */
+static bool has_been_left(struct thread *thread, const struct open_call *call, const struct frame *frame) {
+    uint64_t serial;
+    if (!peek(&thread->readable, &serial, &call->frame->serial, sizeof serial) || serial != call->serial)
+        return true;
+    return UNLIKELY((uintptr_t)frame - (uintptr_t)call->frame < SAME_STACK_DISTANCE) && !alternate_stack_is_in_use();
+}
+
+static void close_abandoned_calls(struct thread *thread, const struct frame *frame) {
+    struct lane *lane = thread->lane;
+    while (lane->depth && has_been_left(thread, &lane->open[lane->depth - 1], frame))
+        lane_unwind(lane, lane->depth - 1);
+}
+
+static inline bool record_call(struct thread *thread, const struct function *function, struct frame *frame) {
+    struct lane *lane = thread->lane;
+    if (lane && lane->depth)
+        close_abandoned_calls(thread, frame);
+    size_t room = function->largest_event + (lane && lane->depth ? 0 : ROOM_FOR_NESTED_CALLS);
+    if (UNLIKELY(!lane || !lane_has_room(lane, room))) {
+        if (!thread_make_room(thread, room))
+            return false;
+        lane = thread->lane;
+    }
+    if (UNLIKELY(lane->depth == MAX_DEPTH))
+        return false;
+    uint8_t *arguments = lane_payload(lane), *end = arguments_put(arguments, function, frame, &thread->readable);
+    uint64_t serial = lane->slot->serial;
+    lane_commit(lane, EVENT_CALL + function->id, end, clock_ticks());
+    lane->slot->serial = serial + 1;
+    lane->open[lane->depth] = (struct open_call){frame, function, lane->ticks, serial, arguments, end};
+    frame->serial = serial;
+    frame->depth = lane->depth++;
+    return true;
+}
+
+RARELY_CALLED static void note_pause(struct thread *thread, bool paused) {
+    static bool noted;
+    thread->paused = paused;
+    if (EXCHANGE(noted, paused) == paused)
+        return;
+    int saved_errno = errno;
+    struct note note = note_begin("pause");
+    note_field(&note, "paused=%d", paused);
+    trace_note(&note);
+    errno = saved_errno;
+}
+
+static inline void *begin(struct thread *thread, const struct binding *binding, struct frame *frame) {
+    const struct function *function = binding->function;
+    frame->stack_bytes = readable_stack_bytes(thread, frame);
+    if (UNLIKELY(function->stack_bytes > frame->stack_bytes))
+        return pass_through(frame, binding, true);
+    set_busy(thread, true);
+    bool paused = __atomic_load_n(&trace_header->paused, __ATOMIC_RELAXED) != 0;
+    if (UNLIKELY(paused != thread->paused))
+        note_pause(thread, paused);
+    bool wanted = function->recorded && !paused, recorded = LIKELY(wanted) && record_call(thread, function, frame);
+    frame->function = function;
+    frame->recorded = recorded;
+    frame->observer_state = 0;
+    if (UNLIKELY(wanted && !recorded))
+        FETCH_ADD(trace_header->lost_calls, 1);
+    if (function->observers)
+        observers_before(&(struct call){thread, function, frame, recorded ? thread->lane : NULL, 0});
+    else if (UNLIKELY(!recorded && !thread->ended))
+        frame->stack_bytes = FRAME_JUMP;
+    set_busy(thread, false);
+    return binding->real;
+}
+
+RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *binding) {
+    if (*trace_owner_mark == TRACE_FORKED)
+        shim_after_fork();
+    crash_wait_for_other_thread();
+    struct thread *thread = thread_get();
+    if (!thread || thread->busy)
+        return pass_through(frame, binding, !thread || !thread->querying);
+
+    struct query query = thread_begin_query(thread);
+    void *resolved = binding->lazy ? lazy_slot_resolve(thread, binding->lazy) : NULL;
+    if (binding->lazy)
+        binding = binding_at(resolved);
+    if (thread->needs_attention) {
+        thread->needs_attention = false;
+        trace_open();
+        alternate_stack_provide(thread);
+        load_settle(thread);
+    }
+    if (binding && !LOAD(binding->function))
+        binding_prepare(binding);
+    thread_end_query(thread, query);
+
+    if (!binding) {
+        frame->stack_bytes = FRAME_JUMP;
+        return resolved;
+    }
+    return binding->function ? begin(thread, binding, frame) : pass_through(frame, binding, true);
+}
+
+CALLED_FROM_ASSEMBLY void *call_enter(struct frame *frame, unsigned thunk) {
+    struct binding *binding = &bindings[thunk];
+    struct thread *thread = thread_current;
+    if (UNLIKELY(!thread || thread->busy || thread->needs_attention || *trace_owner_mark != TRACE_OURS ||
+                 !LOAD(binding->function)))
+        return begin_slowly(frame, binding);
+    return begin(thread, binding, frame);
+}
+
+/* The lane, if the call is still open in it: a fork or a switch of threads may have come between. */
+static inline struct lane *lane_of(const struct thread *thread, const struct frame *frame) {
+    struct lane *lane = thread->lane;
+    if (UNLIKELY(!frame->recorded || !lane || lane->depth <= frame->depth || lane->open[frame->depth].frame != frame))
+        return NULL;
+    if (UNLIKELY(lane->depth > frame->depth + 1))
+        lane_unwind(lane, (unsigned)frame->depth + 1);
+    return lane;
+}
+
+static inline void record_return(const struct call *call, uint64_t ticks) {
+    const struct function *function = call->function;
+    struct lane *lane = call->lane;
+    if (LIKELY(lane_has_room(lane, function->largest_event)) || lane_flush(lane)) {
+        uint8_t *end = lane_payload(lane);
+        if (call->result || function->has_outputs)
+            end = varint_put(end, call->result);
+        if (function->has_outputs && function_succeeded(function, call->result))
+            end = arguments_put_outputs(end, function, call->frame, &call->thread->readable);
+        lane_commit(lane, EVENT_RETURN, end, ticks);
+    } else {
+        lane_mark_full(lane);
+    }
+    lane->depth--;
+}
+
+CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
+    uint64_t ticks = clock_ticks();
+    if (UNLIKELY(*trace_owner_mark == TRACE_FORKED))
+        shim_after_fork();
+    struct thread *thread = thread_current;
+    if (UNLIKELY(!thread))
+        return;
+    set_busy(thread, true);
+    const struct function *function = frame->function;
+    struct call call = {thread, function, frame, lane_of(thread, frame), frame->result[0] & function->result_mask};
+    if (function->observers)
+        observers_after(&call);
+    if (LIKELY(call.lane)) {
+        record_return(&call, ticks);
+        if (UNLIKELY(function_failed(function, call.result)))
+            device_note_failure(&call);
+    }
+    set_busy(thread, false);
+    if (UNLIKELY(thread->ended) && !(thread->lane && thread->lane->depth))
+        thread_release(thread);
+}
+
+/* The unwinder's context is of no use without linking to it, but the frame that it passes is the innermost call. */
+CALLED_FROM_ASSEMBLY int call_unwinding(int version, int actions) {
+    (void)version;
+    struct thread *thread = thread_current;
+    if ((actions & _UA_CLEANUP_PHASE) && thread && !thread->busy && thread->lane && thread->lane->depth) {
+        set_busy(thread, true);
+        lane_unwind(thread->lane, thread->lane->depth - 1);
+        set_busy(thread, false);
+    }
+    return _URC_CONTINUE_UNWIND;
+}

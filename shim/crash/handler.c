@@ -1,0 +1,174 @@
+/* The signal handler: decides whether a signal is a crash, and otherwise delivers it as the kernel would have. */
+#include "shim/base/pages.h"
+#include "shim/bind/dl_error.h"
+#include "shim/crash/crash.h"
+#include "shim/crash/dispositions.h"
+#include "shim/crash/report.h"
+#include "shim/crash/stacks.h"
+#include "shim/crash/unwind.h"
+#include "shim/record/trace.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    FRAME_ALIGNMENT = 64,
+    DEEPEST_HANDLER = 1 << 20
+};
+
+/* A signal that a handler of the program's is dealing with. */
+struct delivery {
+    uintptr_t seal;
+    struct fault fault;
+};
+
+static __thread const struct delivery *delivery;
+static bool armed;
+
+static struct fault fault_of(int number, const siginfo_t *info, const ucontext_t *context) {
+    struct fault fault = {.number = number, .info = *info};
+    arch_read_registers(context, fault.registers);
+    return fault;
+}
+
+/* NULL unless the code at this stack pointer runs inside that handler. One that has jumped out leaves no notice. */
+static const struct fault *fault_being_handled(uintptr_t stack_pointer) {
+    uintptr_t seal;
+    bool inside = delivery && (uintptr_t)delivery - stack_pointer < DEEPEST_HANDLER &&
+                  peek(NULL, &seal, &delivery->seal, sizeof seal) && seal == ~(uintptr_t)delivery;
+    return inside ? &delivery->fault : NULL;
+}
+
+/* The signal comes again when the handler returns, with the same details, so the core dump shows the real fault. */
+static void die(int number, siginfo_t *info, ucontext_t *context) {
+    trace_set_ending(ENDING_SIGNAL, number);
+    disposition_reset(number);
+    signal_mask(SIG_BLOCK, ~0ULL);
+    /* Only the kernel's first word of the mask lies in its frame. */
+    uint64_t others = ~signal_bit(number);
+    memcpy(&context->uc_sigmask, &others, sizeof others);
+    long tid = syscall(SYS_gettid);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, number, info) != 0)
+        syscall(SYS_tgkill, getpid(), tid, number);
+}
+
+__attribute__((noinline)) static void crash(int number, siginfo_t *info, ucontext_t *context) {
+    struct fault fault = fault_of(number, info, context);
+    const struct fault *first = info->si_code <= 0 ? fault_being_handled(fault.registers[ARCH_STACK_POINTER]) : NULL;
+    report_crash(first ? first : &fault);
+    die(number, info, context);
+}
+
+static bool is_from_abort(const struct fault *fault) {
+    if (fault->number != SIGABRT || fault->info.si_code != SI_TKILL || fault->info.si_pid != getpid())
+        return false;
+    struct backtrace *backtrace = unwind_is_available() ? pages_map(sizeof *backtrace) : NULL;
+    if (!backtrace)
+        return false;
+    unwind_from(fault->registers, backtrace);
+    bool found = backtrace_passes_through(backtrace, "abort");
+    pages_unmap(backtrace, sizeof *backtrace);
+    return found;
+}
+
+static bool is_raised_again(int number) {
+    uint64_t pending = 0;
+    return disposition_of(number)->handler == SIG_DFL && syscall(SYS_rt_sigpending, &pending, sizeof pending) == 0 &&
+           (pending & signal_bit(number));
+}
+
+static void run_program_handler(int number, siginfo_t *info, void *context) {
+    struct disposition *disposition = disposition_of(number);
+    void (*handler)(int, siginfo_t *, void *) = disposition->handler;
+    if (disposition->flags & SA_RESETHAND)
+        disposition->handler = SIG_DFL;
+    struct delivery this = {~(uintptr_t) & this, fault_of(number, info, context)};
+    const struct delivery *outer = delivery;
+    if (!fault_being_handled((uintptr_t) & this))
+        delivery = &this;
+    if ((void *)handler != SIG_DFL && (void *)handler != SIG_IGN)
+        handler(number, info, context);
+
+    int saved_errno = errno;
+    /* After a handler returns, abort resets the disposition behind our back and raises the signal again. */
+    if (is_raised_again(number) || is_from_abort(&this.fault))
+        report_crash(delivery ? &delivery->fault : &this.fault);
+    delivery = outer;
+    *(volatile uintptr_t *)&this.seal = 0;
+    errno = saved_errno;
+}
+
+static bool lies_on(const stack_t *stack, uintptr_t address) {
+    return address - (uintptr_t)stack->ss_sp < stack->ss_size;
+}
+
+static void deliver(int number, siginfo_t *info, ucontext_t *context) {
+    const stack_t *alternate = &context->uc_stack;
+    uint64_t registers[ARCH_REGISTER_COUNT];
+    arch_read_registers(context, registers);
+    uintptr_t interrupted = registers[ARCH_STACK_POINTER];
+    bool switched = lies_on(alternate, (uintptr_t)context) && !lies_on(alternate, interrupted);
+    if (!switched || ((disposition_of(number)->flags & SA_ONSTACK) && !alternate_stack_is_ours(alternate))) {
+        run_program_handler(number, info, context);
+        return;
+    }
+    /* The handler expects the stack that was interrupted, so the kernel's frame moves there. */
+    char *frame = arch_signal_frame(info, context), *top = (char *)alternate->ss_sp + alternate->ss_size;
+    ptrdiff_t distance = (ptrdiff_t)((interrupted - ARCH_RED_ZONE - (uintptr_t)top) & -(uintptr_t)FRAME_ALIGNMENT);
+    if (peek_is_readable(NULL, frame + distance - sizeof(struct delivery),
+                         (size_t)(top - frame) + sizeof(struct delivery))) {
+        arch_copy(frame + distance, frame, (size_t)(top - frame));
+        arch_resume_signal(number, info, context, distance, run_program_handler, disposition_of(number)->restorer);
+    }
+    struct fault fault = fault_of(number, info, context);
+    report_crash(&fault);
+    die(SIGSEGV, number == SIGSEGV ? info : &(siginfo_t){.si_signo = SIGSEGV, .si_code = SI_KERNEL}, context);
+}
+
+static void on_signal(int number, siginfo_t *info, void *context) {
+    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && arch_recover_copy(context)) {
+        if (thread_current)
+            memset(&thread_current->readable, 0, sizeof thread_current->readable);
+        return;
+    }
+    report_skip_failed_step();
+    if (disposition_of(number)->handler == SIG_DFL)
+        crash(number, info, context);
+    else
+        deliver(number, info, context);
+}
+
+void crash_arm(void) {
+    if (LOAD(armed) || EXCHANGE(armed, true))
+        return;
+    dispositions_take_over(on_signal);
+    alternate_stacks_enable();
+    struct thread *thread = thread_get();
+    if (!thread)
+        return;
+    alternate_stack_provide(thread);
+    dl_error_collect(thread);
+    unwind_load();
+    dl_error_discard_own();
+}
+
+void crash_wait_for_other_thread(void) {
+    report_wait_for_other_thread();
+}
+
+void crash_before_exit(void) {
+    const struct fault *fault = fault_being_handled((uintptr_t)__builtin_frame_address(0));
+    if (fault)
+        report_crash(fault);
+    report_wait_for_other_thread();
+}
+
+void crash_mark_exiting(void) {
+    report_process_is_exiting = true;
+}
+
+void crash_after_fork(void) {
+    report_after_fork();
+    unwind_after_fork();
+}

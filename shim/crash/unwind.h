@@ -1,0 +1,30 @@
+/* Backtraces by libunwind, which reads memory and finds tables only through the shim. */
+#pragma once
+
+#include "shim/arch/arch.h"
+#include "shim/record/note.h"
+
+enum {
+    MOST_FRAMES = 256
+};
+
+struct backtrace {
+    unsigned count;
+    bool starts_exactly; /* at an instruction, not at a return address */
+    uintptr_t addresses[MOST_FRAMES];
+};
+
+/* Calls the loader. */
+void unwind_load(void);
+bool unwind_is_available(void);
+
+/* Without libunwind it finds only the first frame. It needs little of the caller's stack. */
+void unwind_from(const uint64_t *registers, struct backtrace *backtrace);
+
+/* Whether a frame lies in an exported function of that name. */
+bool backtrace_passes_through(const struct backtrace *backtrace, const char *function);
+
+void backtrace_describe(const struct backtrace *backtrace, struct note *note);
+void backtrace_describe_caller(struct note *note);
+
+void unwind_after_fork(void);

@@ -1,0 +1,27 @@
+#include "shim/device/device.h"
+
+#include "shim/device/algorithms.h"
+#include "shim/device/driver.h"
+#include "shim/device/facts.h"
+#include "shim/device/kernels.h"
+
+void device_add_observers(void) {
+    observer_add(&initialisation_observer);
+    observer_add(&version_observer);
+    observer_add(&current_device_observer);
+    observer_add(&kernel_name_observer);
+    observer_add(&launch_observer);
+    observer_add(&plan_observer);
+    observer_add(&lt_algorithm_observer);
+}
+
+void device_libraries_changed(void) {
+    driver_find_functions();
+}
+
+void device_after_fork(void) {
+    device_forget_failures();
+    facts_after_fork();
+    kernels_after_fork();
+    algorithms_after_fork();
+}

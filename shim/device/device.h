@@ -1,0 +1,12 @@
+/* What the shim learns from the GPU libraries themselves. It never initialises CUDA or makes a context. */
+#pragma once
+
+#include "shim/record/observer.h"
+
+void device_add_observers(void);
+void device_libraries_changed(void);
+void device_after_fork(void);
+
+/* A status is not a diagnosis, so this adds a backtrace, the free memory and the context's health. */
+void device_note_failure(const struct call *call);
+void device_forget_failures(void);

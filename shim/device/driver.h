@@ -1,0 +1,54 @@
+/* The driver's own functions, for the shim's queries. One that the driver lacks is NULL. */
+#pragma once
+
+#include "shim/record/observer.h"
+
+enum {
+    DRIVER_NOT_READY = 600,
+    DRIVER_LACKS_FUNCTION = -1,
+    CAPTURE_MODE_RELAXED = 2
+};
+
+/* clang-format off */
+#define FOR_EACH_DRIVER_FUNCTION(X) \
+    X(cuDriverGetVersion, int *version) \
+    X(cuDeviceGetCount, int *count) \
+    X(cuDeviceGet, int *device, int index) \
+    X(cuDeviceGetName, char *name, int size, int device) \
+    X(cuDeviceGetPCIBusId, char *id, int size, int device) \
+    X(cuDeviceGetUuid, void *uuid, int device) \
+    X(cuDeviceGetAttribute, int *value, int attribute, int device) \
+    X(cuDeviceTotalMem_v2, size_t *bytes, int device) \
+    X(cuCtxGetCurrent, void **context) \
+    X(cuCtxGetDevice, int *device) \
+    X(cuCtxPushCurrent_v2, void *context) \
+    X(cuCtxPopCurrent_v2, void **context) \
+    X(cuMemGetInfo_v2, size_t *free, size_t *total) \
+    X(cuThreadExchangeStreamCaptureMode, int *mode) \
+    X(cuStreamIsCapturing, void *stream, int *status) \
+    X(cuStreamGetCtx, void *stream, void **context) \
+    X(cuStreamSynchronize, void *stream) \
+    X(cuEventCreate, void **event, unsigned flags) \
+    X(cuEventDestroy_v2, void *event) \
+    X(cuEventRecord, void *event, void *stream) \
+    X(cuEventQuery, void *event) \
+    X(cuEventElapsedTime, float *milliseconds, void *start, void *end) \
+    X(cuFuncGetName, const char **name, void *function) \
+    X(cuKernelGetName, const char **name, void *kernel)
+
+#define DRIVER_POINTER(name, ...) int (*name)(__VA_ARGS__);
+extern struct driver { FOR_EACH_DRIVER_FUNCTION(DRIVER_POINTER) } driver;
+/* clang-format on */
+
+#define DRIVER(name, ...) (driver.name ? driver.name(__VA_ARGS__) : DRIVER_LACKS_FUNCTION)
+
+/* Of the driver that the program initialised, or else the first that is loaded. */
+void driver_find_functions(void);
+void driver_choose(const struct library *library);
+
+/* The program has initialised it, and this is not a child forked after that. */
+bool driver_is_usable(void);
+
+/* Between these two, the thread's queries cannot invalidate a stream capture. */
+int driver_relax_capture(void);
+void driver_restore_capture(int mode);

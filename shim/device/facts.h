@@ -1,0 +1,14 @@
+/* Devices, versions and the environment, asked for once the program's own initialisation has returned. */
+#pragma once
+
+#include "shim/record/observer.h"
+
+extern const struct observer initialisation_observer, version_observer, current_device_observer;
+
+/* Called once, after the first initialisation that succeeds. */
+extern void (*facts_on_initialised)(const struct call *call);
+
+/* A library that logs its calls would show the shim's queries. */
+bool facts_library_is_logging(enum family family);
+
+void facts_after_fork(void);

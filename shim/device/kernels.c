@@ -1,0 +1,202 @@
+#include "shim/device/kernels.h"
+
+#include "shim/base/map.h"
+#include "shim/base/pages.h"
+#include "shim/bind/module.h"
+#include "shim/device/driver.h"
+#include "shim/device/state.h"
+#include "shim/record/trace.h"
+
+enum {
+    LONGEST_NAME = 32 << 10,
+    MOST_REGISTRATIONS = 1 << 20,
+    NAMELESS = UINT32_MAX
+};
+
+/* PyTorch registers tens of thousands and launches a few, so this is only a list, searched at a first launch. */
+static struct registration {
+    uint64_t stub;
+    const char *name;
+} *registrations;
+static unsigned registration_count;
+
+/* A handle that the program got by name, or for another handle. */
+struct origin {
+    const char *name;
+    uint64_t owner, owner_unloads; /* the module or library, and how often that handle had been unloaded */
+};
+
+static struct map origins, unloads, ids_by_handle, ids_by_name;
+static uint64_t kernel_count;
+static struct lock naming_lock;
+
+uint64_t kernel_id_of_name(struct span name) {
+    uint64_t key = checksum(name.text, name.length), id = map_get(&ids_by_name, key);
+    if (id || !name.length)
+        return id;
+    lock_take(&naming_lock);
+    if (!(id = map_get(&ids_by_name, key))) {
+        struct note note = note_begin("kernel");
+        note_field(&note, "id=%lu", kernel_count);
+        note_field(&note, "name=%.*s", SPAN_ARGUMENTS(name));
+        trace_note(&note);
+        map_put(&ids_by_name, key, id = ++kernel_count);
+    }
+    lock_release(&naming_lock);
+    return id;
+}
+
+static struct text read_name(struct thread *thread, const char *name) {
+    struct text copy = text_open(LONGEST_NAME);
+    long length = copy.capacity ? peek_string(&thread->readable, copy.bytes, name, copy.capacity - 1) : 0;
+    copy.length = length > 0 ? (size_t)length : 0;
+    return copy;
+}
+
+static const char *keep_name(struct thread *thread, const char *name) {
+    char start[256];
+    long length = peek_string(&thread->readable, start, name, sizeof start);
+    if (length < (long)sizeof start)
+        return length > 0 ? arena_intern((struct span){start, (size_t)length}) : NULL;
+    struct text copy = read_name(thread, name);
+    const char *kept = arena_intern((struct span){copy.bytes, copy.length});
+    text_close(&copy);
+    return kept;
+}
+
+static void register_function(const struct call *call) {
+    enum {
+        STUB = 1,
+        NAME = 3
+    };
+    static const struct module *last_module;
+    if (!LOAD(registrations)) {
+        lock_take(&naming_lock);
+        if (!registrations)
+            STORE(registrations, pages_map(MOST_REGISTRATIONS * sizeof *registrations));
+        lock_release(&naming_lock);
+    }
+    if (!registrations || LOAD(registration_count) >= MOST_REGISTRATIONS - 1024)
+        return;
+    /* A name in the object's own image lasts as long as its stub does. */
+    const char *name = call_pointer(call, NAME);
+    const struct module *module = LOAD(last_module);
+    if (!module || !module_contains(module, name))
+        STORE(last_module, module = module_at(name));
+    uint64_t stub = call_argument(call, STUB);
+    registrations[FETCH_ADD(registration_count, 1)] =
+        (struct registration){stub, module ? name : keep_name(call->thread, name)};
+    map_put(&ids_by_handle, stub, 0);
+}
+
+static const struct origin *origin_of(uint64_t handle) {
+    const struct origin *origin = (const struct origin *)map_get(&origins, handle);
+    return origin && origin->owner_unloads == map_get(&unloads, origin->owner) ? origin : NULL;
+}
+
+static const char *name_of(uint64_t handle) {
+    if (origin_of(handle))
+        return origin_of(handle)->name;
+    for (unsigned i = LOAD(registration_count); i--;)
+        if (registrations[i].stub == handle)
+            return registrations[i].name;
+    return NULL;
+}
+
+static void set_origin(uint64_t handle, const char *name, uint64_t owner) {
+    struct origin *origin = (struct origin *)map_get(&origins, handle);
+    if (!origin && name)
+        origin = arena_allocate(sizeof *origin);
+    if (!origin || (origin->name == name && origin == origin_of(handle)))
+        return;
+    *origin = (struct origin){name, owner, map_get(&unloads, owner)};
+    map_put(&origins, handle, (uintptr_t)origin);
+    map_put(&ids_by_handle, handle, 0);
+}
+
+static void learn_name(const struct call *call) {
+    const struct signature *signature = call->function->signature;
+    if (call_is(call, "__cudaRegisterFunction")) {
+        register_function(call);
+    } else if (call->result) {
+        return;
+    } else if (signature->parameter_count == 3) {
+        set_origin(call_word_at(call, 0), keep_name(call->thread, call_pointer(call, 2)), call_argument(call, 1));
+    } else if (signature->parameter_count == 2) {
+        uint64_t source = call_argument(call, 1);
+        set_origin(call_word_at(call, 0), name_of(source), origin_of(source) ? origin_of(source)->owner : 0);
+    } else {
+        uint64_t owner = call_argument(call, 0);
+        map_put(&unloads, owner, map_get(&unloads, owner) + 1);
+        map_clear(&ids_by_handle);
+    }
+}
+
+/* By their parameters: (handle *, owner, name), (handle *, other handle), and (what goes away). */
+const struct observer kernel_name_observer = {
+    .names = "__cudaRegisterFunction cuModuleGetFunction cuLibraryGetKernel cudaLibraryGetKernel "
+             "cuKernelGetFunction __cudaGetKernel cudaGetKernel cudaGetFuncBySymbol "
+             "cuModuleUnload cuLibraryUnload cudaLibraryUnload cuCtxDestroy* cuDevicePrimaryCtxReset*",
+    .essential = true,
+    .after = learn_name,
+};
+
+static uint64_t id_of_text(struct thread *thread, const char *name) {
+    struct text copy = read_name(thread, name);
+    uint64_t id = kernel_id_of_name((struct span){copy.bytes, copy.length});
+    text_close(&copy);
+    return id;
+}
+
+static uint64_t handle_of(const struct call *call) {
+    return call_argument(call, call->function->kernel_parameter);
+}
+
+static void name_launch(const struct call *call, uint64_t id) {
+    device_state(call->thread)->kernel = id;
+    lane_event(call->lane, EVENT_KERNEL, &(uint64_t){id - 1}, 1, (struct span){0});
+}
+
+static bool is_inside_launch(const struct call *call) {
+    uint64_t depth = call->frame->depth;
+    return depth && (call->lane->open[depth - 1].function->signature->traits & TRAIT_LAUNCH);
+}
+
+static void before_launch(const struct call *call) {
+    uint64_t handle = handle_of(call), id = map_get(&ids_by_handle, handle);
+    struct device_state *state = device_state(call->thread);
+    /* The runtime gets its handles from the driver by ways that the shim does not see. */
+    if (is_inside_launch(call) && state->kernel)
+        id = state->kernel;
+    if (!id && (id = name_of(handle) ? id_of_text(call->thread, name_of(handle)) : 0))
+        map_put(&ids_by_handle, handle, id);
+    state->kernel = 0;
+    if (id && id != NAMELESS)
+        name_launch(call, id);
+}
+
+/* Only a handle that the driver has just accepted is safe to ask about. */
+static void after_launch(const struct call *call) {
+    uint64_t handle = handle_of(call);
+    if (call->result || device_state(call->thread)->kernel || map_get(&ids_by_handle, handle))
+        return;
+    const char *name = NULL;
+    if (call->function->signature->family == FAMILY_DRIVER && DRIVER(cuFuncGetName, &name, (void *)handle) != 0)
+        DRIVER(cuKernelGetName, &name, (void *)handle);
+    uint64_t id = name ? id_of_text(call->thread, name) : 0;
+    map_put(&ids_by_handle, handle, id ? id : NAMELESS);
+    if (id)
+        name_launch(call, id);
+}
+
+const struct observer launch_observer = {.traits = TRAIT_LAUNCH, .before = before_launch, .after = after_launch};
+
+uint64_t kernel_being_launched(struct thread *thread) {
+    return device_state(thread)->kernel;
+}
+
+void kernels_after_fork(void) {
+    map_clear(&ids_by_handle);
+    map_clear(&ids_by_name);
+    kernel_count = 0;
+}

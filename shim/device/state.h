@@ -1,0 +1,20 @@
+/* What the device code keeps for each thread. */
+#pragma once
+
+#include "shim/record/thread.h"
+
+struct device_state {
+    uint64_t kernel; /* of the launch in progress */
+    uint64_t unfinished_plan;
+    const struct frame *timed_frame; /* the outermost call of device work in progress */
+    uint64_t timed_serial;
+    struct timed_call *timed_call;
+    void *timed_stream;
+    bool may_wait;
+};
+
+_Static_assert(sizeof(struct device_state) <= THREAD_SLOT_SIZE, "it fits its slot");
+
+static inline struct device_state *device_state(struct thread *thread) {
+    return (struct device_state *)thread->slots[THREAD_DEVICE];
+}

@@ -1,0 +1,81 @@
+/* Notes how the process ends: by exit, by _exit, or by becoming another program. */
+#include "shim/exit_hooks.h"
+
+#include "shim/bind/loads.h"
+#include "shim/bind/next.h"
+#include "shim/crash/crash.h"
+#include "shim/record/file.h"
+#include "shim/record/trace.h"
+#include "shim/startup.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+extern void *__dso_handle;
+int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *object);
+
+static void before_exit(int status) {
+    if (!shim_is_active || !trace_is_ours())
+        return;
+    crash_before_exit();
+    trace_set_ending(ENDING_EXIT, status & 0xff);
+}
+
+/* Registered before main, so it runs after the program's own handlers and the libraries' destructors. */
+static void after_exit_handlers(int status, void *unused) {
+    (void)unused;
+    struct thread *thread = thread_current;
+    if (thread && !thread->busy && trace_is_ours()) {
+        struct query query = thread_begin_query(thread);
+        load_settle(thread);
+        if (thread->lane)
+            lane_flush(thread->lane);
+        thread_end_query(thread, query);
+    }
+    if (file_exists() && trace_is_ours())
+        lanes_flush_idle();
+    before_exit(status);
+}
+
+static void mark_exiting(void *unused) {
+    (void)unused;
+    crash_mark_exiting();
+}
+
+void exit_hooks_start(void) {
+    on_exit(after_exit_handlers, NULL);
+    /* The main thread's thread-local destructors are the first thing that exit runs. */
+    __cxa_thread_atexit_impl(mark_exiting, NULL, &__dso_handle);
+}
+
+EXPORTED void _exit(int status) {
+    before_exit(status);
+    NEXT(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORTED void _Exit(int status) {
+    before_exit(status);
+    NEXT(_Exit)(status);
+    __builtin_unreachable();
+}
+
+static void *before_exec(enum next_function function) {
+    if (shim_is_active)
+        trace_set_ending(ENDING_EXEC, 0);
+    return next_function(function);
+}
+
+#define CHOOSE_EXEC(name)                            \
+    CALLED_FROM_ASSEMBLY void *choose_##name(void) { \
+        return before_exec(NEXT_##name);             \
+    }
+
+CHOOSE_EXEC(execl)
+CHOOSE_EXEC(execle)
+CHOOSE_EXEC(execlp)
+CHOOSE_EXEC(execv)
+CHOOSE_EXEC(execve)
+CHOOSE_EXEC(execvp)
+CHOOSE_EXEC(execvpe)
+CHOOSE_EXEC(fexecve)

@@ -1,0 +1,3 @@
+#pragma once
+
+void exit_hooks_start(void);

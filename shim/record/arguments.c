@@ -1,0 +1,89 @@
+#include "shim/record/arguments.h"
+
+enum {
+    NOT_READ = 0,
+    NEAR_ON_STACK = 256 << 10
+};
+
+bool (*arguments_in_loaded_object)(const void *address);
+
+static unsigned element_size(const struct function *function, const struct frame *frame, int index) {
+    const struct capture *capture = &function->captures[index];
+    if (!capture->variant)
+        return capture->element.size;
+    uint64_t selector = function_argument(function, frame, function->signature->parameters[index].selector);
+    return selector < VARIANT_CHOICES ? capture->variant[selector].size : 0;
+}
+
+static uint64_t element_count(const struct function *function, const struct frame *frame, int index,
+                              struct peek_cache *cache) {
+    const struct parameter *parameter = &function->signature->parameters[index];
+    if (parameter->count_kind != COUNT_PARAMETER)
+        return (uint64_t)parameter->count;
+    uint64_t count = function_argument(function, frame, parameter->count), written = 0;
+    if (count > function->captures[parameter->count].mask / 2)
+        return 0; /* negative */
+    if (parameter->written == NO_PARAMETER)
+        return count;
+    const void *place = (const void *)function_argument(function, frame, parameter->written);
+    bool known = peek(cache, &written, place, function->captures[parameter->written].element.size);
+    return known && written < count ? written : count;
+}
+
+static uint8_t *put_string(uint8_t *at, const char *from, struct peek_cache *cache) {
+    uint8_t *text = at + VARINT_MAX;
+    long length = peek_string(cache, (char *)text, from, LONGEST_READ);
+    at = varint_put(at, (uint64_t)(length + 1));
+    return length < 0 ? at : (uint8_t *)memmove(at, text, (size_t)length) + length;
+}
+
+static uint8_t *put_bytes(uint8_t *at, const struct function *function, const struct frame *frame, int index,
+                          const void *from, struct peek_cache *cache) {
+    if (function->signature->parameters[index].count_kind == COUNT_TERMINATED)
+        return put_string(at, from, cache);
+    size_t each = element_size(function, frame, index);
+    if (!from || !each)
+        return varint_put(at, NOT_READ);
+    uint64_t count = element_count(function, frame, index, cache);
+    size_t size = count <= LONGEST_READ && count * each <= LONGEST_READ ? count * each : LONGEST_READ / each * each;
+    uint8_t *bytes = varint_put(at, size + 1);
+    if (!peek(cache, bytes, from, size))
+        return varint_put(at, NOT_READ);
+    const uint8_t *mask = function->captures[index].field_mask;
+    for (size_t start = 0; mask && start < size; start += each)
+        for (size_t i = 0; i < each; i++)
+            bytes[start + i] &= mask[i];
+    return bytes + size;
+}
+
+static bool is_plainly_on_host(const void *address, const struct frame *frame) {
+    return (uintptr_t)address - (uintptr_t)frame < NEAR_ON_STACK || arguments_in_loaded_object(address);
+}
+
+uint8_t *arguments_put_any(uint8_t *at, const struct function *function, const struct frame *frame,
+                           struct peek_cache *cache) {
+    for (int i = 0; i < function->signature->parameter_count; i++) {
+        enum access access = function->signature->parameters[i].access;
+        uint64_t value = function_argument(function, frame, i);
+        const void *from = (const void *)value;
+        if (access == ACCESS_COPY) {
+            struct place place = function->captures[i].place;
+            from = place.scattered ? NULL : place.indirect ? from : (const char *)frame + place.offset;
+        } else {
+            at = varint_put(at, value);
+        }
+        if (access == ACCESS_HOST_IN && !is_plainly_on_host(from, frame))
+            from = NULL;
+        if (access != ACCESS_VALUE && access != ACCESS_OUT)
+            at = put_bytes(at, function, frame, i, from, cache);
+    }
+    return at;
+}
+
+uint8_t *arguments_put_outputs(uint8_t *at, const struct function *function, const struct frame *frame,
+                               struct peek_cache *cache) {
+    for (int i = 0; i < function->signature->parameter_count; i++)
+        if (function->signature->parameters[i].access == ACCESS_OUT)
+            at = put_bytes(at, function, frame, i, (const void *)function_argument(function, frame, i), cache);
+    return at;
+}

@@ -1,0 +1,40 @@
+/* The trace file: its creation, its slots, and what happens when it cannot be written. */
+#pragma once
+
+#include "common/format.h"
+#include "shim/base/lock.h"
+
+#include <stddef.h>
+
+/* The mapped header; while there is no file, a private one that nobody reads. */
+extern struct file_header *trace_header;
+
+extern struct lock file_lock;
+
+/* Whether there is a file. Once it has failed for good, it stays readable but takes nothing new. */
+bool file_exists(void);
+bool file_has_stopped(void);
+const char *file_path(void);
+
+/* Everything below needs file_lock. */
+
+/* Tries once in each process. */
+bool file_create(const char *program);
+
+/* Reads and writes lie between these two. No descriptor outlives them, since the program may close and reuse it. */
+bool file_begin_access(void);
+void file_end_access(void);
+
+/* A free slot or a new one, labelled and with its space reserved; 0 if the disk refuses. */
+uint32_t file_take_slot(enum slot_kind kind, uint64_t index);
+void file_release_slot(uint32_t slot);
+
+/* How many more slots the size cap allows. */
+uint64_t file_spare_slots(void);
+uint64_t file_slot_limit(void);
+
+bool file_write(uint32_t slot, size_t offset, const void *bytes, size_t size);
+bool file_read_back(uint32_t slot, size_t offset, void *bytes, size_t size);
+void *file_map_slot(uint32_t slot);
+
+void file_after_fork(void);

@@ -1,0 +1,220 @@
+#include "shim/record/function.h"
+
+#include "common/varint.h"
+#include "shim/base/api.h"
+#include "shim/base/guest.h"
+#include "shim/base/map.h"
+#include "shim/base/pages.h"
+#include "shim/record/trace.h"
+
+static struct function *functions[MAX_FUNCTIONS];
+static unsigned function_count;
+static struct map noted_types;
+
+const struct function *function_by_id(uint64_t id) {
+    return id < MAX_FUNCTIONS ? LOAD(functions[id]) : NULL;
+}
+
+struct type_row {
+    struct span kind;
+    unsigned size;
+    struct span members;
+};
+
+static struct type_row type_row(struct value_type type, unsigned version) {
+    struct span row = type.kind == VALUE_NAMED ? api_type(type.name, version) : (struct span){0};
+    span_cut(&row, ';');
+    span_cut(&row, ';');
+    struct span size = span_cut(&row, ';'), kind = span_cut(&size, ',');
+    return (struct type_row){kind, size.length ? (unsigned)span_number(size) : type.size, row};
+}
+
+struct field {
+    struct span name;
+    unsigned offset, count;
+    struct value_type type;
+};
+
+static struct field take_field(struct span *members) {
+    struct span member = span_cut(members, ';');
+    struct field field;
+    field.name = span_cut(&member, ',');
+    field.offset = (unsigned)span_number(span_cut(&member, ','));
+    field.type = value_type_parse(span_cut(&member, ','));
+    field.count = member.length ? (unsigned)span_number(member) : 1;
+    return field;
+}
+
+/* Returns the number of members if all are floating-point, since such a struct travels in vector registers. */
+static unsigned describe_struct(struct type_row row, struct capture *capture) {
+    uint8_t mask[LARGEST_STRUCT] = {0};
+    unsigned covered = 0, floats = 0, others = 0;
+    while (row.members.length) {
+        struct field field = take_field(&row.members);
+        memset(mask + field.offset, 0xff, (size_t)field.type.size * field.count);
+        covered += field.type.size * field.count;
+        *(field.type.kind == VALUE_FLOAT ? &floats : &others) += field.count;
+    }
+    uint8_t *kept = covered < row.size ? arena_allocate(row.size) : NULL;
+    if (kept)
+        capture->field_mask = memcpy(kept, mask, row.size);
+    return others ? 0 : floats;
+}
+
+static const struct element *describe_variant(struct span members, unsigned version) {
+    struct element *choices = arena_allocate(VARIANT_CHOICES * sizeof *choices);
+    while (choices && members.length) {
+        struct span member = span_cut(&members, ';');
+        int64_t selector = span_number(span_cut(&member, ','));
+        struct value_type type = value_type_parse(member);
+        if (selector < VARIANT_CHOICES)
+            choices[selector] = (struct element){(uint16_t)type_row(type, version).size, type.kind == VALUE_HANDLE};
+    }
+    return choices;
+}
+
+static uint64_t mask_of(unsigned size) {
+    return size >= 8 ? UINT64_MAX : (1ULL << 8 * size) - 1;
+}
+
+/* Returns the most bytes that it can add to an event. */
+static unsigned describe_parameter(const struct parameter *parameter, unsigned version, struct placement *placement,
+                                   struct capture *capture) {
+    struct type_row row = type_row(parameter->type, version);
+    unsigned floats = parameter->type.kind == VALUE_FLOAT;
+    capture->element = (struct element){(uint16_t)row.size, parameter->type.kind == VALUE_HANDLE};
+    if (span_is(row.kind, "struct"))
+        floats = describe_struct(row, capture);
+    if (span_is(row.kind, "variant"))
+        capture->variant = describe_variant(row.members, version);
+
+    bool by_value = parameter->access == ACCESS_VALUE || parameter->access == ACCESS_COPY;
+    capture->place = arch_place_argument(placement, by_value ? row.size : 8, by_value ? floats : 0);
+    capture->mask = by_value ? mask_of(row.size) : UINT64_MAX;
+    if (parameter->access == ACCESS_VALUE)
+        return VARINT_MAX;
+    bool fixed = parameter->count_kind == COUNT_ONE || parameter->count_kind == COUNT_FIXED;
+    return 2 * VARINT_MAX + (fixed ? row.size * (unsigned)parameter->count : LONGEST_READ);
+}
+
+static void note_type(struct value_type type, unsigned version) {
+    struct span text = type.kind == VALUE_NAMED ? api_type(type.name, version) : (struct span){0};
+    if (!text.length || map_get(&noted_types, (uintptr_t)text.text))
+        return;
+    struct type_row row = type_row(type, version);
+    while (span_is(row.kind, "struct") && row.members.length)
+        note_type(take_field(&row.members).type, version);
+    while (span_is(row.kind, "variant") && row.members.length) {
+        struct span member = span_cut(&row.members, ';');
+        span_cut(&member, ',');
+        note_type(value_type_parse(member), version);
+    }
+    struct note note = note_begin("type");
+    note_field(&note, "row=%.*s", SPAN_ARGUMENTS(text));
+    trace_standing_note(&note);
+    map_put(&noted_types, (uintptr_t)text.text, 1);
+}
+
+static int64_t not_ready_status(const struct signature *signature, unsigned version) {
+    for (struct span members = type_row(signature->result, version).members; members.length;) {
+        struct span member = span_cut(&members, ';');
+        if (globs_match("cudaErrorNotReady CUDA_ERROR_NOT_READY ncclInProgress", ' ', span_cut(&member, ',')))
+            return span_number(member);
+    }
+    return -1;
+}
+
+static void note_function(const struct function *function, struct span row) {
+    const struct signature *signature = function->signature;
+    unsigned version = function->library->version;
+    note_type(signature->result, version);
+    for (int i = 0; i < signature->parameter_count; i++)
+        note_type(signature->parameters[i].type, version);
+    struct note note = note_begin("function");
+    note_field(&note, "id=%u", function->id);
+    note_field(&note, "library=%u", function->library->id);
+    note_field(&note, "version=%u", version);
+    if (function->not_ready >= 0)
+        note_field(&note, "not_ready=%ld", function->not_ready);
+    note_field(&note, "row=%.*s", SPAN_ARGUMENTS(row));
+    trace_standing_note(&note);
+}
+
+/* Without the room for parameters that it does not have. */
+static const struct signature *parse_signature(struct span row) {
+    struct signature *whole = pages_map(sizeof *whole), *kept = NULL;
+    if (whole && signature_parse(row, whole)) {
+        size_t size =
+            offsetof(struct signature, parameters) + (size_t)whole->parameter_count * sizeof(struct parameter);
+        kept = arena_allocate(size);
+        if (kept)
+            memcpy(kept, whole, size);
+    }
+    pages_unmap(whole, sizeof *whole);
+    return kept;
+}
+
+static void find_standard_parameters(struct function *function) {
+    function->kernel_parameter = function->stream_parameter = function->config_parameter = NO_PARAMETER;
+    for (int i = 0; i < function->signature->parameter_count; i++) {
+        const struct parameter *parameter = &function->signature->parameters[i];
+        if (globs_match("f func kernel", ' ', parameter->name))
+            function->kernel_parameter = i;
+        if (globs_match("CUstream cudaStream_t", ' ', parameter->c_type))
+            function->stream_parameter = i;
+        if (globs_match("CUlaunchConfig cudaLaunchConfig_t", ' ', parameter->type.name))
+            function->config_parameter = i;
+    }
+}
+
+struct function *function_create(struct span row, const struct library *library, bool recorded) {
+    const struct signature *signature = function_count < MAX_FUNCTIONS ? parse_signature(row) : NULL;
+    struct function *function =
+        signature ? arena_allocate(sizeof *function + (size_t)signature->parameter_count * sizeof(struct capture))
+                  : NULL;
+    if (!function)
+        return NULL;
+    struct type_row result = type_row(signature->result, library->version);
+    *function = (struct function){
+        .id = function_count++,
+        .only_values = true,
+        .recorded = recorded && !(signature->traits & TRAIT_REGISTRATION),
+        .largest_event = 2 * VARINT_MAX,
+        .result_mask = span_is(result.kind, "struct") ? 0 : mask_of(result.size),
+        .not_ready = not_ready_status(signature, library->version),
+        .library = library,
+        .signature = signature,
+    };
+    struct placement placement = {0};
+    arch_place_result(&placement, result.size);
+    for (int i = 0; i < signature->parameter_count; i++) {
+        const struct parameter *parameter = &signature->parameters[i];
+        function->largest_event += describe_parameter(parameter, library->version, &placement, &function->captures[i]);
+        function->only_values &= parameter->access == ACCESS_VALUE || parameter->access == ACCESS_OUT;
+        function->has_outputs |= parameter->access == ACCESS_OUT;
+    }
+    function->stack_bytes = placement.stack_bytes;
+    find_standard_parameters(function);
+    STORE(functions[function->id], function);
+    if (function->recorded)
+        note_function(function, row);
+    return function;
+}
+
+bool function_holds_handles(const struct function *function, int parameter, const struct argument *arguments) {
+    const struct capture *capture = &function->captures[parameter];
+    if (!capture->variant)
+        return capture->element.is_handle;
+    uint64_t selector = arguments[function->signature->parameters[parameter].selector].value;
+    return selector < VARIANT_CHOICES && capture->variant[selector].is_handle;
+}
+
+int function_field_offset(const struct function *function, int parameter, const char *field) {
+    struct type_row row = type_row(function->signature->parameters[parameter].type, function->library->version);
+    while (row.members.length) {
+        struct field found = take_field(&row.members);
+        if (span_is(found.name, field))
+            return (int)found.offset;
+    }
+    return -1;
+}

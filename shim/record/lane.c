@@ -1,0 +1,183 @@
+#include "shim/record/lane.h"
+
+#include "shim/base/lock.h"
+#include "shim/base/pages.h"
+#include "shim/record/file.h"
+#include "shim/record/host_memory.h"
+#include "shim/record/log.h"
+#include "shim/record/trace.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    MOST_RESUMED_BYTES = 16 << 10
+};
+
+static struct lock lanes_lock;
+static struct lane *idle, *all;
+
+static void start_block(struct lane *lane) {
+    struct lane_slot *slot = lane->slot;
+    STORE(slot->committed, 0);
+    slot->origin.ticks = lane->ticks;
+    slot->origin.serial = slot->serial;
+    slot->origin.tid = lane->tid;
+    slot->origin.device = lane->device;
+    lane->is_closed = false;
+    lane->next = slot->bytes;
+    lane->next_time = slot->bytes + sizeof slot->bytes;
+}
+
+static struct lane *create(void) {
+    struct lane *lane = pages_map(sizeof *lane);
+    if (!lane || !(lane->slot = log_add_lane())) {
+        pages_unmap(lane, sizeof *lane);
+        return NULL;
+    }
+    lane->ticks = clock_ticks();
+    lane->device = -1;
+    lane->tid = (uint32_t)syscall(SYS_gettid);
+    start_block(lane);
+    lock_take(&lanes_lock);
+    lane->next_of_all = all;
+    all = lane;
+    lock_release(&lanes_lock);
+    return lane;
+}
+
+static struct lane *take_idle(void) {
+    lock_take(&lanes_lock);
+    struct lane *lane = idle;
+    if (lane)
+        idle = lane->next_idle;
+    lock_release(&lanes_lock);
+    return lane;
+}
+
+struct lane *lane_take(void) {
+    if (!trace_open())
+        return NULL;
+    struct lane *lane = take_idle();
+    if (!lane)
+        return create();
+    uint64_t tid = (uint64_t)syscall(SYS_gettid);
+    if (!lane_has_room(lane, VARINT_MAX) && !lane_flush(lane)) {
+        lane_give_back(lane);
+        return NULL;
+    }
+    lane_event(lane, EVENT_THREAD, &tid, 1, (struct span){0});
+    lane->tid = (uint32_t)tid;
+    lane->device = -1;
+    return lane;
+}
+
+void lane_give_back(struct lane *lane) {
+    lane_unwind(lane, 0);
+    lock_take(&lanes_lock);
+    lane->next_idle = idle;
+    idle = lane;
+    lock_release(&lanes_lock);
+}
+
+/* So that the block can be read alone. */
+static void restate_open_calls(struct lane *lane) {
+    uint8_t *saved = lane->block_bytes, *at = saved;
+    for (unsigned i = 0; i < lane->depth; i++) {
+        struct open_call *call = &lane->open[i];
+        size_t size = (size_t)(call->arguments_end - call->arguments);
+        if ((size_t)(at - saved) + size > MOST_RESUMED_BYTES)
+            size = 0;
+        call->arguments = memcpy(at, call->arguments, size);
+        call->arguments_end = at += size;
+    }
+    for (unsigned i = 0; i < lane->depth; i++) {
+        struct open_call *call = &lane->open[i];
+        size_t size = (size_t)(call->arguments_end - call->arguments);
+        at = varint_put(varint_put(varint_put(lane_payload(lane), call->function->id), call->ticks), call->serial);
+        call->arguments = memcpy(at, call->arguments, size);
+        call->arguments_end = at + size;
+        lane_commit(lane, EVENT_RESUMED, at + size, lane->ticks);
+    }
+}
+
+bool lane_flush(struct lane *lane) {
+    struct lane_slot *slot = lane->slot;
+    if (lane->next == slot->bytes)
+        return true;
+    if (file_has_stopped())
+        return false;
+    int saved_errno = errno;
+    lane->block.kind = BLOCK_EVENTS;
+    lane->block.origin = slot->origin;
+    block_pack(&lane->block, slot->bytes, (size_t)(lane->next - slot->bytes), lane->next_time,
+               (size_t)(slot->bytes + sizeof slot->bytes - lane->next_time), lane->compressor);
+    bool logged = log_append_events(&lane->block);
+    if (logged) {
+        /* Empty first: with the new sequence, the old events would no longer look like a duplicate. */
+        start_block(lane);
+        STORE(slot->origin.sequence, slot->origin.sequence + 1);
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+        restate_open_calls(lane);
+        host_memory_sample(clock_monotonic_ns());
+    }
+    errno = saved_errno;
+    return logged;
+}
+
+void lanes_flush_idle(void) {
+    struct lane *flushed = NULL;
+    for (struct lane *lane; (lane = take_idle()); flushed = lane) {
+        lane_flush(lane);
+        lane->next_idle = flushed;
+    }
+    for (struct lane *next; flushed; flushed = next) {
+        next = flushed->next_idle;
+        lane_give_back(flushed);
+    }
+}
+
+void lanes_after_fork(void) {
+    for (struct lane *next; all; all = next) {
+        next = all->next_of_all;
+        pages_unmap(all->slot, SLOT_SIZE);
+        pages_unmap(all, sizeof *all);
+    }
+    idle = NULL;
+}
+
+/* A killed process has no last word, so the clocks are paired again whenever time is cheap. */
+RARELY_CALLED void lane_note_long_pause(struct lane *lane) {
+    int saved_errno = errno;
+    struct clock_pair now = clock_read_pair();
+    lane->slot->latest = now;
+    host_memory_sample(now.monotonic_ns);
+    errno = saved_errno;
+}
+
+void lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text) {
+    if (!lane_has_room(lane, count * VARINT_MAX + text.length) && !lane_flush(lane)) {
+        lane_mark_full(lane);
+        return;
+    }
+    uint8_t *at = lane_payload(lane);
+    for (size_t i = 0; i < count; i++)
+        at = varint_put(at, numbers[i]);
+    if (text.length)
+        at = mempcpy(at, text.text, text.length);
+    /* The number of a kernel belongs to its launch, and is not worth a reading of the clock. */
+    lane_commit(lane, tag, at, tag == EVENT_KERNEL ? lane->ticks : clock_ticks());
+}
+
+void lane_set_device(struct lane *lane, int device) {
+    if (lane->device == device)
+        return;
+    lane_event(lane, EVENT_DEVICE, &(uint64_t){(uint32_t)(device + 1)}, 1, (struct span){0});
+    lane->device = device;
+}
+
+void lane_unwind(struct lane *lane, unsigned depth) {
+    for (; lane->depth > depth; lane->depth--)
+        lane_event(lane, EVENT_UNWOUND, NULL, 0, (struct span){0});
+}

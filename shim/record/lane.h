@@ -1,0 +1,87 @@
+/* A thread's buffer in the trace file. Writing an event takes no lock and no system call until the lane is full. */
+#pragma once
+
+#include "common/block.h"
+#include "common/varint.h"
+#include "shim/base/clock.h"
+#include "shim/record/function.h"
+
+/* What an event needs beyond its payload: its header, its time, and the slack of both. */
+enum {
+    EVENT_OVERHEAD = 32
+};
+
+struct open_call {
+    const struct frame *frame;
+    const struct function *function;
+    uint64_t ticks, serial;
+    const uint8_t *arguments, *arguments_end;
+};
+
+struct lane {
+    struct lane_slot *slot;
+    uint8_t *next, *next_time;
+    bool is_closed;
+    uint64_t ticks;
+    unsigned depth;
+    uint32_t tid;
+    int32_t device;
+    struct open_call open[MAX_DEPTH];
+    struct lane *next_idle, *next_of_all;
+    _Alignas(64) char compressor[BLOCK_COMPRESSOR_SIZE];
+    struct block_header block;
+    uint8_t block_bytes[SLOT_SIZE];
+};
+
+/* An idle lane or a new one, for the calling thread; NULL if there is no room in the trace. */
+struct lane *lane_take(void);
+void lane_give_back(struct lane *lane);
+
+/* Moves the events to the log. Fails, and keeps them, if the log takes no more. */
+bool lane_flush(struct lane *lane);
+void lanes_flush_idle(void);
+void lanes_after_fork(void);
+
+void lane_note_long_pause(struct lane *lane);
+
+static inline bool lane_has_room(const struct lane *lane, size_t size) {
+    return lane->next_time - lane->next >= (ptrdiff_t)(size + EVENT_OVERHEAD) && !lane->is_closed;
+}
+
+/* After an event was lost, so that none follows it in this block. The next one restates the open calls. */
+static inline void lane_mark_full(struct lane *lane) {
+    lane->is_closed = true;
+}
+
+/* Where the payload of the next event goes. */
+static inline uint8_t *lane_payload(const struct lane *lane) {
+    return lane->next + sizeof(struct event_header);
+}
+
+static inline void lane_commit(struct lane *lane, unsigned tag, uint8_t *payload_end, uint64_t ticks) {
+    enum {
+        LONG_PAUSE = 1 << 22
+    };
+    struct lane_slot *slot = lane->slot;
+    struct event_header header = {(uint16_t)tag, (uint16_t)(payload_end - lane_payload(lane))};
+    uint64_t elapsed = ticks - lane->ticks;
+    if (UNLIKELY(elapsed >= LONG_PAUSE)) {
+        /* The counters of two processors can differ a little. */
+        elapsed = (int64_t)elapsed < 0 ? 0 : elapsed;
+        lane_note_long_pause(lane);
+    }
+    uint8_t *start = lane->next, *next_time = varint_put_downward(lane->next_time, elapsed);
+    memcpy(start, &header, sizeof header);
+    lane->ticks += elapsed;
+    lane->next = payload_end;
+    lane->next_time = next_time;
+    uint64_t times_size = (uint64_t)(slot->bytes + sizeof slot->bytes - next_time);
+    STORE(slot->committed, times_size << 32 | (uint64_t)(payload_end - slot->bytes));
+}
+
+/* An event of numbers and then text, outside the usual path. */
+void lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text);
+void lane_set_device(struct lane *lane, int device);
+
+/* Closes the open calls down to a depth, as calls that never returned. */
+void lane_unwind(struct lane *lane, unsigned depth);

@@ -1,0 +1,140 @@
+#include "shim/record/log.h"
+
+#include "common/block.h"
+#include "shim/base/guest.h"
+#include "shim/base/pages.h"
+#include "shim/record/carry.h"
+#include "shim/record/file.h"
+#include "shim/record/stream.h"
+
+enum {
+    HEAD_SHARE = 8,
+    NOTES_SHARE = 4,
+    LANES_SHARE = 3,
+    CARRY_SHARE = 16,
+    DROP_SHARE = 32,
+    MOST_CARRY_SLOTS = 24,
+    MOST_DROPPED_SLOTS = 16,
+    MOST_OPTIONAL_NOTE_BYTES = 64 << 20,
+    SCRATCH_SIZE = 4 * SLOT_SIZE,
+};
+
+static struct stream notes = {.kind = SLOT_NOTES}, head = {.kind = SLOT_HEAD}, ring = {.kind = SLOT_RING},
+                     carried = {.kind = SLOT_CARRY};
+static uint32_t lane_count;
+
+static uint64_t share(uint64_t divisor, uint64_t most) {
+    uint64_t slots = file_slot_limit() / divisor;
+    return slots < 1 ? 1 : slots > most ? most : slots;
+}
+
+static uint64_t carry_slots(void) {
+    return share(CARRY_SHARE, MOST_CARRY_SLOTS);
+}
+
+/* The new carry is written while the old one still stands. */
+static uint64_t usable_slots(void) {
+    uint64_t reserved = 2 * carry_slots() - carried.slot_count, spare = file_spare_slots();
+    return spare > reserved ? spare - reserved : 0;
+}
+
+static bool absorb_oldest_block(struct retention *retention, char *scratch) {
+    struct block_header *block = (struct block_header *)scratch;
+    uint8_t *body = (uint8_t *)scratch + SCRATCH_SIZE / 2;
+    if (!stream_read(&ring, retention->ring_start, block, sizeof *block) || !block_is_plausible(block) ||
+        (size_t)block->body_size + block->times_size > SLOT_SIZE ||
+        !stream_read(&ring, retention->ring_start, block, block_size(block)))
+        return false;
+    if (block_unpack(block, body))
+        carry_absorb(block, body, retention);
+    retention->ring_start += block_size(block);
+    return true;
+}
+
+static bool append_carried(const struct block_header *block) {
+    return stream_append(&carried, block, block_size(block));
+}
+
+static bool drop_oldest(void) {
+    struct retention next = trace_header->retention[trace_header->current_retention];
+    /* Dropping at least as much as is carried keeps the rewriting in proportion. */
+    uint64_t slots = share(DROP_SHARE, MOST_DROPPED_SLOTS) + carried.slot_count / 2;
+    uint64_t until = (ring.first_index + slots) * SLOT_PAYLOAD;
+    char *scratch =
+        next.ring_start < ring.end && carry_start(carry_slots() * SLOT_PAYLOAD) ? pages_map(SCRATCH_SIZE) : NULL;
+    if (!scratch)
+        return false;
+    while (next.ring_start < until && next.ring_start < ring.end)
+        if (!absorb_oldest_block(&next, scratch))
+            next.ring_start = ring.end;
+    pages_unmap(scratch, SCRATCH_SIZE);
+
+    next.carry_start = carried.end = (carried.first_index + carried.slot_count) * SLOT_PAYLOAD;
+    if (!carry_write(append_carried, &next))
+        return false;
+    next.carry_end = carried.end;
+    trace_header->retention[!trace_header->current_retention] = next;
+    STORE(trace_header->current_retention, !trace_header->current_retention);
+    stream_release_before(&ring, next.ring_start);
+    stream_release_before(&carried, next.carry_start);
+    return true;
+}
+
+static bool make_room(uint64_t slots) {
+    while (usable_slots() < slots)
+        if (!drop_oldest())
+            return false;
+    return true;
+}
+
+static bool append(struct stream *stream, uint64_t *committed_end, const struct block_header *block) {
+    if (!file_begin_access())
+        return false;
+    bool done =
+        make_room(stream_slots_needed(stream, block_size(block))) && stream_append(stream, block, block_size(block));
+    STORE(*committed_end, stream->end);
+    file_end_access();
+    return done;
+}
+
+bool log_append_events(const struct block_header *block) {
+    lock_take(&file_lock);
+    bool in_head = !ring.end && head.end + block_size(block) <= share(HEAD_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
+    bool done = in_head ? append(&head, &trace_header->head_end, block) : append(&ring, &trace_header->ring_end, block);
+    lock_release(&file_lock);
+    return done;
+}
+
+bool log_append_note(const struct block_header *block, bool essential) {
+    uint64_t allowed = share(NOTES_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
+    if (!essential)
+        allowed = allowed / 2 < MOST_OPTIONAL_NOTE_BYTES ? allowed / 2 : MOST_OPTIONAL_NOTE_BYTES;
+    lock_take(&file_lock);
+    bool done = notes.end + block_size(block) <= allowed && append(&notes, &trace_header->notes_end, block);
+    trace_header->lost_notes += !done;
+    lock_release(&file_lock);
+    return done;
+}
+
+struct lane_slot *log_add_lane(void) {
+    struct lane_slot *lane = NULL;
+    lock_take(&file_lock);
+    if (lane_count < share(LANES_SHARE, MAX_LANES) && file_begin_access()) {
+        uint32_t slot = make_room(1) ? file_take_slot(SLOT_LANE, lane_count) : 0;
+        lane = slot ? file_map_slot(slot) : NULL;
+        if (lane)
+            lane->origin.lane = lane_count++;
+        file_end_access();
+    }
+    lock_release(&file_lock);
+    return lane;
+}
+
+void log_after_fork(void) {
+    stream_reset(&notes);
+    stream_reset(&head);
+    stream_reset(&ring);
+    stream_reset(&carried);
+    lane_count = 0;
+    carry_after_fork();
+}

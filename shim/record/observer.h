@@ -1,0 +1,45 @@
+/* Code that looks at particular calls: for facts about devices, names of kernels, and pointers to swap. */
+#pragma once
+
+#include "shim/record/thread.h"
+
+struct call {
+    struct thread *thread;
+    const struct function *function;
+    struct frame *frame;
+    struct lane *lane; /* NULL unless this call is being recorded */
+    uint64_t result;   /* in `after` */
+};
+
+/* Both callbacks run as a query: calls that they make are not recorded. */
+struct observer {
+    const char *names; /* globs, separated by spaces */
+    unsigned traits;   /* or any function with one of these */
+    bool essential;    /* sees the named functions even if they are filtered out or recording is paused */
+    void (*before)(const struct call *call);
+    void (*after)(const struct call *call);
+};
+
+void observer_add(const struct observer *observer);
+
+/* One bit for each observer that wants the function. */
+unsigned observers_of(const struct signature *signature, bool recorded);
+bool observers_need(struct span name);
+
+void observers_before(const struct call *call);
+void observers_after(const struct call *call);
+
+static inline uint64_t call_argument(const struct call *call, int parameter) {
+    return function_argument(call->function, call->frame, parameter);
+}
+
+static inline void *call_pointer(const struct call *call, int parameter) {
+    return (void *)call_argument(call, parameter);
+}
+
+/* The word that a pointer argument leads to, or 0. */
+uint64_t call_word_at(const struct call *call, int parameter);
+
+static inline bool call_is(const struct call *call, const char *prefix) {
+    return span_starts(call->function->signature->name, prefix);
+}

@@ -1,0 +1,144 @@
+#include "shim/record/process.h"
+
+#include "common/gpu_library.h"
+#include "common/version.h"
+#include "shim/arch/arch.h"
+#include "shim/base/files.h"
+#include "shim/base/guest.h"
+#include "shim/base/settings.h"
+#include "shim/record/host_memory.h"
+#include "shim/record/secrets.h"
+
+#include <errno.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum {
+    LONGEST_COMMAND_LINE = 32 << 10,
+    LONGEST_VARIABLE = 8 << 10,
+    START_TIME_FIELD = 22
+};
+
+struct process_facts process_facts;
+
+static const char relevant_variables[] =
+    "CUDA* CUDNN_* CUBLAS* CUPTI_* NCCL_* NVIDIA_* NVTX_* GPUTRACE_* "
+    "PYTORCH_*CONF PYTORCH_*CUDA* PYTORCH_NVML_* TORCH_CU* TORCH_NCCL_* TORCH_ALLOW_* TORCH_BLAS_* "
+    "TF_CUDA* TF_CUDNN_* TF_GPU_* TF_FORCE_* TF_XLA_FLAGS TF_DETERMINISTIC_OPS XLA_* JAX_PLATFORM* CUPY_* "
+    "LD_LIBRARY_PATH LD_PRELOAD PATH PYTHONPATH CONDA_PREFIX VIRTUAL_ENV "
+    "RANK LOCAL_RANK GROUP_RANK WORLD_SIZE LOCAL_WORLD_SIZE MASTER_ADDR MASTER_PORT TORCHELASTIC_RUN_ID "
+    "TORCHELASTIC_RESTART_COUNT SLURM_JOB_ID SLURM_JOBID SLURM_STEP_ID SLURM_STEPID SLURM_PROCID SLURM_LOCALID "
+    "SLURM_NTASKS SLURM_STEP_NUM_TASKS SLURM_RESTART_COUNT SLURM_*_GPUS OMPI_COMM_WORLD_* OMPI_MCA_ess_base_jobid "
+    "PMIX_NAMESPACE PMIX_RANK PMI_RANK PMI_SIZE";
+
+const char *process_name(void) {
+    return process_facts.program ? path_base(process_facts.program) : program_invocation_short_name;
+}
+
+void process_add_environment(struct note *note) {
+    for (char **entry = environ; entry && *entry; entry++) {
+        struct span value = {*entry, strnlen(*entry, LONGEST_VARIABLE)}, name = span_cut(&value, '=');
+        if (globs_match(relevant_variables, ' ', name) && !secrets_name_one(name))
+            note_field(note, "env=%.*s=%.*s", SPAN_ARGUMENTS(name), SPAN_ARGUMENTS(value));
+    }
+}
+
+static void add_command_line(struct note *note, struct text *scratch) {
+    text_truncate(scratch, 0);
+    file_read("/proc/self/cmdline", scratch);
+    bool secret_follows = false;
+    for (struct span rest = {scratch->bytes, scratch->length}; rest.length;) {
+        text_add(&note->body, span_of("arg="));
+        secrets_add_masked(&note->body, span_cut(&rest, '\0'), &secret_follows);
+        note_end_field(note);
+    }
+}
+
+static struct span content_of(const char *path, struct text *scratch) {
+    text_truncate(scratch, 0);
+    file_read(path, scratch);
+    return span_of(scratch->bytes);
+}
+
+static void add_link(struct note *note, const char *key, const char *path, struct text *scratch) {
+    text_truncate(scratch, 0);
+    if (link_read(path, scratch))
+        note_field(note, "%s=%s", key, scratch->bytes);
+}
+
+static void add_identity(struct note *note, struct text *scratch) {
+    struct span boot = content_of("/proc/sys/kernel/random/boot_id", scratch);
+    boot = span_cut(&boot, '\n');
+    if (boot.length)
+        note_field(note, "boot_id=%.*s", SPAN_ARGUMENTS(boot));
+
+    /* The second field is the program's name in brackets, which may hold anything. */
+    const char *after_name = strrchr(content_of("/proc/self/stat", scratch).text, ')');
+    if (!after_name)
+        return;
+    struct span fields = span_of(after_name);
+    for (int field = 2; field < START_TIME_FIELD; field++)
+        span_cut(&fields, ' ');
+    note_field(note, "start_time=%ld", span_number(fields));
+}
+
+static void add_kernel_driver(struct note *note, struct text *scratch) {
+    struct span file = content_of("/proc/driver/nvidia/version", scratch), line = span_cut(&file, '\n');
+    while (line.length) {
+        struct span word = span_cut(&line, ' ');
+        if (glob_matches(span_of("[0-9][0-9][0-9]*.[0-9]*"), word)) {
+            note_field(note, "kernel_driver=%.*s", SPAN_ARGUMENTS(word));
+            return;
+        }
+    }
+}
+
+static bool add_host_gpu(const char *path, void *note) {
+    struct text scratch = text_open(PATH_CAPACITY);
+    struct span file = content_of(path, &scratch), model = span_cut(&file, '\n'), folder = path_folder(path);
+    const char *pci = (const char *)memrchr(folder.text, '/', folder.length) + 1;
+    if (span_is(span_cut(&model, ':'), "Model")) {
+        size_t blanks = strspn(model.text, " \t");
+        note_field(note, "host_gpu=%.*s %.*s", (int)(folder.text + folder.length - pci), pci,
+                   (int)(model.length - blanks), model.text + blanks);
+    }
+    text_close(&scratch);
+    return true;
+}
+
+void process_write_note(void) {
+    struct note note = note_begin("process");
+    struct text scratch = text_open(LONGEST_COMMAND_LINE);
+    struct utsname system = {0};
+    uname(&system);
+    note_field(&note, "ppid=%d", getppid());
+    note_field(&note, "host=%s", system.nodename);
+    note_field(&note, "machine=" ARCH_NAME);
+    note_field(&note, "version=" GPUTRACE_VERSION);
+    note_field(&note, "run=%s", settings.run);
+    note_field(&note, "max_size=%lu", settings.max_size);
+    if (settings.include || settings.exclude)
+        note_field(&note, "filtered=1");
+    if (process_facts.forked)
+        note_field(&note, "forked=1");
+    if (process_facts.parent_initialised)
+        note_field(&note, "parent_initialised=1");
+    if (environment_get("HOME"))
+        note_field(&note, "home=%s", environment_get("HOME"));
+    if (process_facts.program) {
+        note_field(&note, "program=%s", process_facts.program);
+        note_field(&note, "arg=%s", process_facts.program);
+    } else {
+        add_link(&note, "program", "/proc/self/exe", &scratch);
+        add_command_line(&note, &scratch);
+    }
+    add_link(&note, "cwd", "/proc/self/cwd", &scratch);
+    add_identity(&note, &scratch);
+    add_kernel_driver(&note, &scratch);
+    paths_matching("/proc/driver/nvidia/gpus/*/information", add_host_gpu, &note);
+    host_memory_start(&note);
+    process_add_environment(&note);
+    text_close(&scratch);
+    note_write(&note, true);
+    note_discard(&note);
+}

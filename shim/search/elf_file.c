@@ -1,0 +1,88 @@
+#include "shim/search/elf_file.h"
+
+#include "shim/arch/arch.h"
+#include "shim/base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    MOST_SEGMENTS = 64,
+    MOST_ENTRIES = 1024,
+    LONGEST_STRING = 4096
+};
+
+static bool read_at(int file, uint64_t offset, void *bytes, size_t size) {
+    return syscall(SYS_pread64, file, bytes, size, offset) == (long)size;
+}
+
+static enum elf_state read_header(int file, Elf64_Ehdr *header) {
+    if (!read_at(file, 0, header, sizeof *header) || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+        return ELF_INVALID;
+    return header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_machine == ARCH_ELF_MACHINE ? ELF_USABLE
+                                                                                            : ELF_ARCHITECTURE;
+}
+
+enum elf_state elf_file_state(const char *path) {
+    int file = file_open(path, O_RDONLY);
+    struct stat status;
+    if (file < 0 && errno == EACCES)
+        return path_status(path, &status, AT_SYMLINK_NOFOLLOW) ? ELF_UNREADABLE : ELF_ABSENT;
+    if (file < 0)
+        return path_status(path, &status, AT_SYMLINK_NOFOLLOW) ? ELF_DANGLING : ELF_ABSENT;
+    Elf64_Ehdr header;
+    enum elf_state state = read_header(file, &header);
+    file_close(file);
+    return state;
+}
+
+/* The file offset of the segment of a type that holds an address; any address will do for PT_DYNAMIC. */
+static uint64_t offset_in(int file, const Elf64_Ehdr *header, uint32_t type, uint64_t address) {
+    Elf64_Phdr segment;
+    for (size_t i = 0; i < header->e_phnum && i < MOST_SEGMENTS; i++) {
+        if (!read_at(file, header->e_phoff + i * sizeof segment, &segment, sizeof segment) || segment.p_type != type)
+            continue;
+        if (type == PT_DYNAMIC)
+            return segment.p_offset;
+        if (address - segment.p_vaddr < segment.p_filesz)
+            return segment.p_offset + (address - segment.p_vaddr);
+    }
+    return 0;
+}
+
+static bool next_entry(int file, uint64_t section, size_t *index, int64_t tag, uint64_t *value) {
+    Elf64_Dyn entry;
+    while (*index < MOST_ENTRIES && read_at(file, section + (*index)++ * sizeof entry, &entry, sizeof entry) &&
+           entry.d_tag != DT_NULL)
+        if (entry.d_tag == tag) {
+            *value = entry.d_un.d_val;
+            return true;
+        }
+    return false;
+}
+
+static void add_string(int file, uint64_t offset, struct text *strings) {
+    if (strings->capacity - strings->length <= LONGEST_STRING + 1)
+        return;
+    char *place = strings->bytes + strings->length;
+    long size = syscall(SYS_pread64, file, place, LONGEST_STRING, offset);
+    if (size > 0 && memchr(place, '\0', (size_t)size))
+        strings->length += strlen(place) + 1;
+    strings->bytes[strings->length] = '\0';
+}
+
+void elf_file_strings(const char *path, int64_t tag, struct text *strings) {
+    int file = file_open(path, O_RDONLY);
+    Elf64_Ehdr header;
+    uint64_t section =
+        file >= 0 && read_header(file, &header) == ELF_USABLE ? offset_in(file, &header, PT_DYNAMIC, 0) : 0;
+    uint64_t table, string;
+    size_t index = 0;
+    if (section && next_entry(file, section, &index, DT_STRTAB, &table) &&
+        (table = offset_in(file, &header, PT_LOAD, table)))
+        for (index = 0; next_entry(file, section, &index, tag, &string);)
+            add_string(file, table + string, strings);
+    file_close(file);
+}

@@ -1,0 +1,18 @@
+/* Reads what the loader needs of an ELF file on disk. The file may be anything, so every read is checked. */
+#pragma once
+
+#include "shim/base/text.h"
+
+enum elf_state {
+    ELF_USABLE,
+    ELF_ABSENT,
+    ELF_DANGLING,
+    ELF_UNREADABLE,
+    ELF_ARCHITECTURE,
+    ELF_INVALID
+};
+
+enum elf_state elf_file_state(const char *path);
+
+/* Adds the string of each dynamic entry with this tag, and its terminator. */
+void elf_file_strings(const char *path, int64_t tag, struct text *strings);
