@@ -1,5 +1,44 @@
 #include "tools/model/analysis.h"
 
+#include "tools/model/copies.h"
+
+/* What follows the events of one process. */
+struct trackers {
+    struct tally tally;
+    struct op_tracker ops;
+    struct memory memory;
+};
+
+static void add_work(struct trackers *trackers, const struct call *call) {
+    if (call->failed || call->captured || call->carried || call_is_inside(call, TRAITS_DEVICE_WORK))
+        return;
+    struct devices *devices = trackers->memory.devices;
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    struct place place = work_place(trackers->memory.objects, &arguments);
+    devices_add_work(devices, call, place);
+    if (call_traits(call) & TRAIT_COPY)
+        device_add_copy(devices_get(devices, place.device), copy_decode(&trackers->memory, &arguments), call);
+}
+
+static inline void track(struct trackers *trackers, const struct trace_event *event) {
+    const struct call *call = event->call;
+    if (event->kind == TRACE_BEGIN) {
+        tally_add_call(&trackers->tally, call);
+        if (call->parent || trackers->ops.rules[call->function->index].purpose == PURPOSE_EXECUTE)
+            op_tracker_begin_call(&trackers->ops, call);
+        if (call_traits(call) & TRAITS_DEVICE_WORK)
+            add_work(trackers, call);
+    } else if (event->kind == TRACE_END) {
+        if (trackers->ops.rules[call->function->index].purpose > PURPOSE_EXECUTE)
+            op_tracker_end_call(&trackers->ops, call);
+        if (memory_is_affected(&trackers->memory, call))
+            memory_end_call(&trackers->memory, call);
+    } else if (event->kind == TRACE_ACTIVITY) {
+        op_tracker_add_activity(&trackers->ops, &event->activity);
+    }
+}
+
 static void add_counts(struct call_counts *sum, const struct call_counts *more) {
     sum->calls += more->calls;
     sum->errors += more->errors;
@@ -8,35 +47,48 @@ static void add_counts(struct call_counts *sum, const struct call_counts *more) 
     sum->in_flight += more->in_flight;
 }
 
-static void read_process(struct analysis *analysis, struct process *process, const struct observer *observers,
-                         size_t count) {
-    struct model *model = model_open(process);
+static struct process_analysis *begin_process(struct analysis *analysis, struct trackers *trackers,
+                                              struct model *model) {
+    struct process *process = model->process;
     struct process_analysis *result = VECTOR_PUSH(analysis->processes);
-    struct pass pass = {.analysis = analysis, .process = process, .model = model, .result = result};
-    struct tally tally;
     result->process = process;
     result->crash_signal = (int)note_number(process->catalog.crash, "signal", 0);
     result->driver_version = note_number(catalog_last(&process->catalog, "driver"), "version", -1);
-    tally_init(&tally, &analysis->totals, process);
+    devices_init(&result->devices, &process->catalog);
     libraries_add_process(&analysis->libraries, process);
+    tally_init(&trackers->tally, &analysis->totals, process);
+    op_tracker_init(&trackers->ops, &analysis->ops, &model->objects);
+    memory_init(&trackers->memory, &result->devices, &model->objects);
+    return result;
+}
+
+static void read_process(struct analysis *analysis, struct process *process, const struct observer *observers,
+                         size_t count) {
+    struct model *model = model_open(process);
+    struct trackers trackers;
+    struct process_analysis *result = begin_process(analysis, &trackers, model);
+    struct pass pass = {analysis, process, model, &trackers.ops, &trackers.memory, result};
     for (size_t i = 0; i < count; i++)
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, &pass);
     for (const struct trace_event *event; (event = model_next(model));) {
-        if (event->kind == TRACE_BEGIN)
-            tally_add_call(&tally, event->call);
+        track(&trackers, event);
         for (size_t i = 0; i < count; i++)
             if (observers[i].event)
                 observers[i].event(observers[i].context, &pass, event);
+        if (event->kind == TRACE_BEGIN && memory_is_affected(&trackers.memory, event->call))
+            memory_begin_call(&trackers.memory, event->call);
     }
-    result->counts = tally.counts;
-    add_counts(&analysis->counts, &tally.counts);
+    memory_finish(&trackers.memory);
+    result->counts = trackers.tally.counts;
+    add_counts(&analysis->counts, &result->counts);
     analysis->dropped_calls += trace_file_retention(&process->file)->dropped_calls;
     analysis->lost_calls += process->file.header.lost_calls;
     for (size_t i = 0; i < count; i++)
         if (observers[i].end_process)
             observers[i].end_process(observers[i].context, &pass);
-    tally_free(&tally);
+    op_tracker_free(&trackers.ops);
+    tally_free(&trackers.tally);
     model_close(model);
 }
 
@@ -45,10 +97,14 @@ void analysis_read(struct analysis *analysis, const struct run *run, const struc
     for (size_t i = 0; i < run->processes.count; i++)
         read_process(analysis, run->processes.items[i], observers, count);
     totals_finish(&analysis->totals);
+    ops_sort(&analysis->ops, "time");
 }
 
 void analysis_free(struct analysis *analysis) {
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        devices_free(&analysis->processes.items[i].devices);
     totals_free(&analysis->totals);
     libraries_free(&analysis->libraries);
+    ops_free(&analysis->ops);
     free(analysis->processes.items);
 }

@@ -2,13 +2,16 @@
 #pragma once
 
 #include "tools/model/libraries.h"
+#include "tools/model/memory.h"
 #include "tools/model/model.h"
+#include "tools/model/ops.h"
 #include "tools/model/totals.h"
 #include "tools/trace/run.h"
 
 struct process_analysis {
     struct process *process;
     struct call_counts counts;
+    struct devices devices;
     int crash_signal;       /* 0 unless it has a crash note */
     int64_t driver_version; /* 1000 * major + 10 * minor, or -1 */
 };
@@ -19,6 +22,7 @@ struct analysis {
     struct call_counts counts;
     uint64_t dropped_calls, lost_calls;
     struct libraries libraries;
+    struct ops ops;
     VECTOR(struct process_analysis) processes;
 };
 
@@ -27,6 +31,8 @@ struct pass {
     const struct analysis *analysis;
     struct process *process;
     const struct model *model;
+    const struct op_tracker *ops; /* for op_tracker_find */
+    struct memory *memory;        /* for memory_find and on_release; finished before end_process */
     struct process_analysis *result;
 };
 

@@ -1,6 +1,7 @@
 #include "tools/output/call_view.h"
 
 #include "tools/model/matrix.h"
+#include "tools/model/work.h"
 #include "tools/output/object_view.h"
 #include "tools/output/units.h"
 #include "tools/output/value_view.h"
@@ -121,6 +122,21 @@ static void result_write(struct json *json, const struct call *call) {
     json_bool(json, "failed", call->failed);
 }
 
+static void place_write(struct json *json, const struct model *model, const struct call *call) {
+    if (!(call_traits(call) & TRAITS_DEVICE_WORK)) {
+        json_optional(json, "device", call->device);
+        return;
+    }
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    struct place place = work_place(&model->objects, &arguments);
+    json_optional(json, "device", place.device);
+    if (place.has_stream)
+        json_pointer(json, "stream", place.stream);
+    else
+        json_null(json, "stream");
+}
+
 void call_write(struct json *json, const char *key, const struct model *model, const struct call *call) {
     static const char *const outcomes[] = {"returned", "in_flight", "unwound", "lost"};
     const char *kernel = catalog_kernel(&model->process->catalog, call->kernel);
@@ -136,7 +152,7 @@ void call_write(struct json *json, const char *key, const struct model *model, c
     json_optional(json, "duration_ns", call_duration(call));
     json_string(json, "outcome", outcomes[call->outcome]);
     result_write(json, call);
-    json_optional(json, "device", call->device);
+    place_write(json, model, call);
     if (kernel)
         json_string(json, "kernel", kernel);
     if (call->captured)

@@ -1,6 +1,12 @@
+#include "tools/output/device_view.h"
 #include "tools/output/library_view.h"
+#include "tools/output/op_view.h"
 #include "tools/output/process_view.h"
 #include "tools/output/summary_view.h"
+
+enum {
+    TOP_OPERATIONS = 10
+};
 
 static void counts_write(struct json *json, const struct call_counts *counts) {
     json_unsigned(json, "calls", counts->calls);
@@ -60,6 +66,11 @@ void summary_write(struct json *json, const char *key, const struct analysis *an
     json_open(json, "processes", '[');
     for (size_t i = 0; i < analysis->processes.count; i++)
         process_analysis_write(json, &analysis->processes.items[i]);
+    json_close(json, ']');
+    devices_write(json, "devices", analysis);
+    json_open(json, "top_ops", '[');
+    for (size_t i = 0; i < analysis->ops.all.count && i < TOP_OPERATIONS; i++)
+        op_write(json, NULL, &analysis->ops, analysis->ops.all.items[i]);
     json_close(json, ']');
     json_open(json, "libraries", '[');
     for (size_t i = 0; i < analysis->libraries.all.count; i++)

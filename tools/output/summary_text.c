@@ -1,4 +1,6 @@
+#include "tools/output/device_view.h"
 #include "tools/output/library_view.h"
+#include "tools/output/op_view.h"
 #include "tools/output/process_view.h"
 #include "tools/output/summary_view.h"
 #include "tools/output/table.h"
@@ -174,18 +176,30 @@ static void print_libraries(const struct terminal *terminal, const struct analys
         terminal_line(terminal, STYLE_PLAIN, "The driver supports CUDA %s.", unit_cuda_version(driver).text);
 }
 
+static void print_operations(const struct terminal *terminal, const struct ops *ops, size_t rows) {
+    if (ops->all.count)
+        terminal_heading(terminal, "Operations");
+    ops_print(terminal, ops, rows, true);
+}
+
 void summary_print_brief(const struct terminal *terminal, const struct analysis *analysis) {
     summary_print_headline(terminal, analysis);
     print_failed_calls(terminal, &analysis->totals, BRIEF_ROWS);
     if (!analysis->counts.calls)
         print_failed_loads(terminal, &analysis->libraries, BRIEF_ROWS);
-    print_functions(terminal, analysis, BRIEF_ROWS);
+    devices_print(terminal, analysis, BRIEF_ROWS);
+    if (analysis->ops.all.count)
+        print_operations(terminal, &analysis->ops, BRIEF_ROWS);
+    else
+        print_functions(terminal, analysis, BRIEF_ROWS);
 }
 
 void summary_print(const struct terminal *terminal, const struct analysis *analysis, size_t rows) {
     summary_print_headline(terminal, analysis);
     print_failed_calls(terminal, &analysis->totals, rows);
     print_failed_loads(terminal, &analysis->libraries, rows);
+    devices_print(terminal, analysis, rows);
+    print_operations(terminal, &analysis->ops, rows);
     print_functions(terminal, analysis, rows);
     if (analysis->processes.count > 1)
         print_processes(terminal, analysis, rows);

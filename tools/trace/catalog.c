@@ -64,6 +64,8 @@ static bool add_note(struct catalog *catalog, struct note *note) {
         map_put(&catalog->libraries, (uint64_t)note_number(note, "id", -1), note);
     else if (note_is(note, "kernel"))
         map_put(&catalog->kernels, (uint64_t)note_number(note, "id", -1), note);
+    else if (note_is(note, "lt_algorithm") && note_text(note, "bytes"))
+        map_put(&catalog->lt_algorithms, map_key(span_of(note_text(note, "bytes"))), note);
     else if (note_is(note, "crash"))
         catalog->crash = note;
     return true;
@@ -118,6 +120,7 @@ void catalog_free(struct catalog *catalog) {
     map_free(&catalog->functions_by_id, NULL);
     map_free(&catalog->libraries, NULL);
     map_free(&catalog->kernels, NULL);
+    map_free(&catalog->lt_algorithms, NULL);
     map_free(&catalog->types, release_type_rows);
     *catalog = (struct catalog){0};
 }
@@ -128,6 +131,16 @@ const struct note *catalog_library(const struct catalog *catalog, int64_t id) {
 
 const char *catalog_kernel(const struct catalog *catalog, int64_t id) {
     return id < 0 ? NULL : note_text(map_get(&catalog->kernels, (uint64_t)id), "name");
+}
+
+const struct note *catalog_lt_algorithm(const struct catalog *catalog, struct span bytes) {
+    char hex[256];
+    size_t length = 0;
+    for (size_t i = 0; i < bytes.length && length < sizeof hex; i++) {
+        hex[length++] = "0123456789abcdef"[(uint8_t)bytes.text[i] >> 4];
+        hex[length++] = "0123456789abcdef"[bytes.text[i] & 15];
+    }
+    return length ? map_get(&catalog->lt_algorithms, map_key((struct span){hex, length})) : NULL;
 }
 
 const struct type *catalog_type(const struct catalog *catalog, struct span name, unsigned version) {

@@ -21,7 +21,7 @@ struct catalog {
     VECTOR(struct note *) notes;         /* in order, the crash included, but no functions or types */
     const struct note *crash;            /* NULL unless the process crashed */
     VECTOR(struct function *) functions; /* the first stands in for any whose note is lost */
-    struct map functions_by_id, libraries, kernels, types;
+    struct map functions_by_id, libraries, kernels, types, lt_algorithms;
 };
 
 void catalog_read(struct catalog *catalog, const struct stream *notes);
@@ -36,6 +36,7 @@ static inline const struct function *catalog_function(const struct catalog *cata
 const struct note *catalog_library(const struct catalog *catalog, int64_t id);
 const char *catalog_kernel(const struct catalog *catalog, int64_t id); /* mangled */
 const struct type *catalog_type(const struct catalog *catalog, struct span name, unsigned version);
+const struct note *catalog_lt_algorithm(const struct catalog *catalog, struct span bytes);
 const struct note *catalog_last(const struct catalog *catalog, const char *kind);
 
 /* Walks the notes of one kind: for (size_t at = 0; (note = catalog_next(catalog, "load", &at));) */

@@ -1,0 +1,108 @@
+#include "tools/base/message.h"
+#include "tools/commands/command.h"
+#include "tools/model/analysis.h"
+#include "tools/output/op_view.h"
+#include "tools/output/units.h"
+
+enum {
+    DEFAULT_ROWS = 40
+};
+
+static const char *sort = "time";
+static int64_t top = -1;
+static bool searches;
+
+static void show_searches(const struct invocation *invocation, const struct ops *ops, size_t rows) {
+    struct json json = {0};
+    for (size_t i = 0; i < ops->searches.all.count && i < rows; i++) {
+        if (invocation->json) {
+            search_write(&json, NULL, ops, ops->searches.all.items[i]);
+            json_print_line(&json, stdout);
+            continue;
+        }
+        if (i)
+            terminal_blank(&invocation->terminal);
+        search_print(&invocation->terminal, ops, ops->searches.all.items[i]);
+    }
+    if (!invocation->json && !ops->searches.all.count)
+        terminal_line(&invocation->terminal, STYLE_PLAIN, "The trace has no algorithm searches.");
+    else if (!invocation->json && ops->searches.all.count > rows)
+        terminal_line(&invocation->terminal, STYLE_DIM, "… and %zu more", ops->searches.all.count - rows);
+    json_free(&json);
+}
+
+static void print_notes(const struct terminal *terminal, const struct ops *ops) {
+    size_t choices = 0;
+    bool any_offered = false;
+    for (size_t i = 0; i < ops->searches.all.count; i++)
+        choices += ops->searches.all.items[i]->candidates.count > 1;
+    for (size_t i = 0; i < ops->all.count; i++)
+        any_offered |= ops->all.items[i]->workspace_offered > ops->all.items[i]->workspace_required;
+    if (any_offered || choices || (ops->all.count && !ops->device_ns))
+        terminal_blank(terminal);
+    if (any_offered)
+        terminal_line(terminal, STYLE_DIM, "A workspace of \"A of B\" requires A and was offered B; ? is unknown.");
+    if (ops->all.count && !ops->device_ns)
+        terminal_line(terminal, STYLE_DIM, "Device time is unknown. Host time is what a call took to queue its work.");
+    if (choices)
+        terminal_line(terminal, STYLE_DIM, "%zu shape%s had several candidate algorithms (--searches shows them).",
+                      choices, plural(choices));
+}
+
+static void print_ops(const struct terminal *terminal, const struct ops *ops, size_t rows) {
+    if (ops->all.count) {
+        terminal_line(terminal, STYLE_BOLD, "%s distinct operation%s in %s call%s took %s %s",
+                      unit_count((int64_t)ops->all.count).text, plural(ops->all.count),
+                      unit_count((int64_t)ops->calls).text, plural(ops->calls),
+                      unit_duration((int64_t)(ops->device_ns ? ops->device_ns : ops->host_ns)).text,
+                      ops->device_ns ? "on the device" : "of host time");
+        terminal_blank(terminal);
+    } else {
+        terminal_line(terminal, STYLE_PLAIN, "The trace has no cuDNN, cuBLAS or NCCL operations.");
+    }
+    ops_print(terminal, ops, rows, false);
+    print_notes(terminal, ops);
+}
+
+static int show_ops(const struct invocation *invocation, const struct run *run) {
+    struct analysis analysis;
+    struct json json = {0};
+    size_t rows = top > 0 ? (size_t)top : top < 0 && !invocation->json ? DEFAULT_ROWS : SIZE_MAX;
+    analysis_read(&analysis, run, NULL, 0);
+    ops_sort(&analysis.ops, sort);
+    if (searches)
+        show_searches(invocation, &analysis.ops, rows);
+    else if (!invocation->json)
+        print_ops(&invocation->terminal, &analysis.ops, rows);
+    for (size_t i = 0; invocation->json && !searches && i < analysis.ops.all.count && i < rows; i++) {
+        op_write(&json, NULL, &analysis.ops, analysis.ops.all.items[i]);
+        json_print_line(&json, stdout);
+    }
+    if (analysis.ops.untracked_calls)
+        warn("%s more calls are in no row: only the first %zu distinct operations are kept",
+             unit_count((int64_t)analysis.ops.untracked_calls).text, analysis.ops.all.count);
+    json_free(&json);
+    analysis_free(&analysis);
+    return 0;
+}
+
+static const struct option options[] = {
+    {"sort", 's', OPTION_CHOICE, &sort, "time|host|device|calls|workspace|flops|first",
+     "the order (default time: on the device where known)"},
+    {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show (default 40, and all in JSON; 0 for all)"},
+    {"searches", 0, OPTION_FLAG, &searches, NULL, "show the candidates of each algorithm search, and which was used"},
+    {0},
+};
+
+const struct command ops_command = {
+    .name = "ops",
+    .summary = "one row per distinct convolution, matmul, norm, attention or collective",
+    .operands = "[TRACE...]",
+    .details =
+        "Groups the calls to cuDNN, cuBLAS, cuBLASLt and NCCL by shape, data type, layout and algorithm. "
+        "A convolution's x, w and y are those of the forward pass. A matmul's m, n and k are cuBLAS's own, which is "
+        "column-major.",
+    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .options = options,
+    .show = show_ops,
+};

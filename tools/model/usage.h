@@ -1,0 +1,56 @@
+/* How much of one kind of memory a process held over time. */
+#pragma once
+
+#include "tools/base/alloc.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    TIMELINE_POINTS = 128,
+    LARGEST_ALLOCATIONS = 10,
+};
+
+enum allocation_kind {
+    ALLOCATION_DEVICE,
+    ALLOCATION_MANAGED,
+    ALLOCATION_STREAM_ORDERED,
+    ALLOCATION_VIRTUAL,
+    ALLOCATION_ARRAY,
+    ALLOCATION_PINNED,
+};
+
+struct allocation {
+    uint64_t address; /* or the handle of an array or of virtual memory */
+    int64_t bytes;    /* -1 when unknown, as for an array */
+    enum allocation_kind kind;
+    int device;
+    uint64_t serial;  /* among the allocations of its process */
+    uint64_t call_id; /* 0 if the size cap dropped the call */
+    int64_t start_ns, end_ns;
+    bool is_live;
+    char function[32];
+};
+
+/* The most that was held in each of TIMELINE_POINTS steps. The step doubles whenever they run out. */
+struct timeline {
+    int64_t start_ns, step_ns;
+    size_t count;
+    int64_t bytes[TIMELINE_POINTS];
+};
+
+/* All zeros is unused. */
+struct usage {
+    int64_t live_bytes, peak_bytes, peak_ns;
+    uint64_t allocations, live_allocations;
+    uint64_t unsized;                  /* allocations whose size is unknown, and in no figure */
+    VECTOR(struct allocation) largest; /* the largest first */
+    struct timeline *timeline;
+};
+
+void usage_add(struct usage *usage, const struct allocation *allocation, int64_t process_start_ns);
+void usage_remove(struct usage *usage, const struct allocation *allocation);
+
+/* Carries the timeline on to the end of the process. */
+void usage_finish(struct usage *usage, int64_t end_ns);
+void usage_free(struct usage *usage);
