@@ -68,9 +68,16 @@ static void take_evidence(struct library *library, const struct note *note) {
         *VECTOR_PUSH(library->copies) = string_copy(at);
 }
 
-static bool was_loaded(const struct reading *reading, const char *name) {
-    struct span stem = gpu_library_stem(name);
-    return stem.length && map_get(&reading->loaded_stems, map_key(stem));
+/* Whether ".so.9" is the start of ".so.9.19". Another major version is another library. */
+static bool version_covers(const char *general, const char *specific) {
+    size_t length = strlen(general);
+    return strncmp(general, specific, length) == 0 && (!specific[length] || specific[length] == '.');
+}
+
+static bool is_superseded(const struct reading *reading, const struct library *library) {
+    const char *loaded = note_text(map_get(&reading->loaded_stems, map_key(gpu_library_stem(library->name))), "name");
+    const char *have = loaded ? strstr(loaded, ".so") : NULL, *wanted = strstr(path_base(library->name), ".so");
+    return have && wanted && !library->symbol && (version_covers(have, wanted) || version_covers(wanted, have));
 }
 
 static void add_failure(struct reading *reading, const struct note *load, const struct note *result) {
@@ -83,7 +90,7 @@ static void add_failure(struct reading *reading, const struct note *load, const 
     take_text(&library->needed_by, result, "needed_by");
     take_evidence(library, result);
     take_evidence(library, load);
-    library->superseded = was_loaded(reading, library->name);
+    library->superseded = is_superseded(reading, library);
     if (!library->error)
         library->error = string_copy(reading->process->state == PROCESS_RUNNING
                                          ? "not loaded so far"
@@ -142,6 +149,11 @@ void libraries_add_process(struct libraries *libraries, const struct process *pr
     map_free(&reading.entries_by_id, NULL);
     map_free(&reading.results_by_load, NULL);
     map_free(&reading.loaded_stems, NULL);
+}
+
+const char *library_version(const struct library *library) {
+    const char *reported = library->reported_version;
+    return reported && (!library->version || strlen(reported) > strlen(library->version)) ? reported : library->version;
 }
 
 static void library_free(void *value) {

@@ -30,3 +30,6 @@ struct libraries {
 /* The process must be loaded. */
 void libraries_add_process(struct libraries *libraries, const struct process *process);
 void libraries_free(struct libraries *libraries);
+
+/* The more exact of what its files and the library itself say, or NULL. */
+const char *library_version(const struct library *library);

@@ -21,7 +21,7 @@ void library_write(struct json *json, const struct library *library) {
     json_open(json, NULL, '{');
     json_string(json, "name", library->name);
     json_string(json, "path", library->path);
-    json_string(json, "version", library->version ? library->version : library->reported_version);
+    json_string(json, "version", library_version(library));
     json_string(json, "requested_by", library->requested_by);
     json_string(json, "error", library->error);
     json_unsigned(json, "processes", library->processes);
@@ -57,7 +57,7 @@ void libraries_print_loaded(const struct terminal *terminal, const struct librar
         if (library->failed || (brief && !is_main))
             continue;
         table_add(&table, library->name);
-        table_add(&table, or_unknown(library->version ? library->version : library->reported_version));
+        table_add(&table, or_unknown(library_version(library)));
         table_add(&table, or_unknown(library->path));
         table_add(&table, brief ? "" : path_base(or_unknown(library->requested_by)));
     }

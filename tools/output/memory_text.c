@@ -119,10 +119,13 @@ static void print_workspaces(const struct terminal *terminal, const struct devic
         {"required", COLUMN_RIGHT}, {"offered", COLUMN_RIGHT}, {"operation", 0}, {"shape", COLUMN_WRAP}};
     struct table table = TABLE(columns);
     size_t count = 0;
+    int64_t last_offered = -1;
     for (size_t i = 0; i < ops->all.count && count < rows; i++) {
         const struct op *op = ops->all.items[i];
-        if (!op_has_workspace_on(op, device))
+        /* A handle offers the same buffer to all its operations, which is worth one row. */
+        if (!op_has_workspace_on(op, device) || (op->workspace_required < 0 && op->workspace_offered == last_offered))
             continue;
+        last_offered = op->workspace_offered;
         struct text shape = {0};
         op_shape_add_text(&shape, &op->shape);
         table_add(&table, unit_bytes(op->workspace_required).text);

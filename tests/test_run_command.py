@@ -1,0 +1,93 @@
+"""`gputrace run`, and reading a process while it lives."""
+
+import shutil
+import signal
+import subprocess
+
+import pytest
+from harness import READER, SHIM
+
+RUNTIME = """int cudaSetDevice(int n) { if (n == 9) raise(SIGKILL); return 0; }
+int cudaDeviceSynchronize(void) { puts("waiting"); fflush(stdout); for (;;) pause(); }"""
+
+
+def build(work, body):
+    work.library("lib/libcudart.so.12", RUNTIME)
+    work.compile("app", f"int main() {{ {body} }}", "lib/libcudart.so.12", "-Wl,-rpath,$ORIGIN/lib")
+
+
+def start(work):
+    child = subprocess.Popen(
+        [READER, "run", "./app"], cwd=work.path, env=work.environment(), stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    assert child.stdout.readline() == b"waiting\n"
+    return child
+
+
+def test_output_and_status_are_the_commands(work):
+    build(work, 'cudaSetDevice(0); puts("mine"); return 7;')
+    done = work.gputrace("run", "--", "./app", status=(7,))
+    assert done.stdout == "mine\n"
+    assert "exited with status 7" in done.stderr and "1 GPU call " in done.stderr
+
+
+def test_each_run_is_new_even_inside_another(work):
+    build(work, "return cudaSetDevice(0);")
+    for _ in range(2):
+        assert "1 GPU call " in work.gputrace("run", "./app", env={"GPUTRACE_RUN": "outer"}).stderr
+    assert len(work.json("summary", "--all-runs")) == 2
+
+
+def test_a_kill_is_stamped_into_the_trace(work):
+    build(work, "cudaSetDevice(9);")
+    assert "died of SIGKILL" in work.gputrace("run", "./app", status=(-signal.SIGKILL,)).stderr
+    (process,) = work.json("summary")[0]["processes"]
+    assert (process["state"], process["signal"], process["in_flight"]) == ("signalled", "SIGKILL", 1)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
+def test_signals_reach_the_command(work, number):
+    build(work, f"signal({number}, SIG_DFL); cudaDeviceSynchronize();")
+    with start(work) as child:
+        child.send_signal(number)
+        assert child.wait(timeout=20) == -number
+    assert work.json("summary")[0]["processes"][0]["signal"] == number.name
+
+
+def test_a_running_process_can_be_read(work):
+    build(work, "for (int i = 0; i < 30000; i++) cudaSetDevice(0); cudaDeviceSynchronize();")
+    with start(work) as child:
+        try:
+            (summary,), (stuck,) = work.json("summary"), work.json("calls", "--failed")
+        finally:
+            child.terminate()
+    assert (summary["calls"], summary["processes"][0]["state"], summary["caveats"]) == (30001, "running", [])
+    assert (stuck["function"], stuck["outcome"]) == ("cudaDeviceSynchronize", "in_flight")
+
+
+def test_options_become_variables_and_the_preload_is_kept(work):
+    other = work.library("other.so", "int other;")
+    options = "-o out --max-size 5M --include a* --exclude b* --timing off --sync --paused --quiet".split()
+    done = work.gputrace("run", *options, "env", preload=[other])
+    seen = dict(line.split("=", 1) for line in done.stdout.splitlines() if "=" in line)
+    expected = {"MAX_SIZE": "5M", "INCLUDE": "a*", "EXCLUDE": "b*", "TIMING": "off", "DIR": str(work.path / "out")}
+    expected |= dict.fromkeys(("SYNC", "PAUSED", "QUIET"), "1")
+    assert {name: seen[f"GPUTRACE_{name}"] for name in expected} == expected
+    assert (seen["LD_PRELOAD"], done.stderr) == (f"{other}:{SHIM.resolve()}", "")
+
+
+def test_it_says_why_there_is_no_trace(work):
+    assert "no GPU activity" in work.gputrace("run", "true").stderr
+    assert "No such file" in work.gputrace("run", "./absent", status=(127,)).stderr
+    static = work.compile("static", "int main() { return 0; }", "-static")
+    assert "statically linked" in work.gputrace("run", static).stderr
+
+
+@pytest.mark.parametrize("folder", ["bin", "lib", "lib/gputrace"])
+def test_the_shim_is_found_in_an_installation(work, folder):
+    (work.path / "usr/bin").mkdir(parents=True)
+    reader = shutil.copy(READER, work.path / "usr/bin")
+    assert "cannot find libgputrace.so" in work.run(reader, "run", "true", traced=False).stderr
+    (work.path / "usr" / folder).mkdir(parents=True, exist_ok=True)
+    shim = shutil.copy(SHIM, work.path / "usr" / folder)
+    assert work.run(reader, "run", "printenv", "LD_PRELOAD", traced=False).stdout == f"{shim}\n"
