@@ -1,0 +1,108 @@
+#include "tools/base/message.h"
+#include "tools/commands/command.h"
+#include "tools/crash/crash_view.h"
+#include "tools/output/process_view.h"
+#include "tools/output/units.h"
+
+#include <inttypes.h>
+
+enum {
+    FULL_REPORTS = 2,
+    MOST_HEADLINES = 20,
+    MOST_RECENT_CALLS = 10000,
+};
+
+static int64_t chosen_call = -1, recent_calls;
+static bool in_full;
+
+static void print_no_crash(const struct terminal *terminal, const struct run *run) {
+    struct text text = {0};
+    size_t unknown = 0;
+    for (size_t i = 0; i < run->processes.count; i++)
+        unknown += run->processes.items[i]->state == PROCESS_UNKNOWN;
+    if (run->processes.count == 1) {
+        process_add_command(&text, run->processes.items[0]);
+        text_add(&text, " ");
+        process_add_ending(&text, run->processes.items[0]);
+    } else {
+        text_format(&text, "this run has %zu processes", run->processes.count);
+    }
+    terminal_line(terminal, STYLE_PLAIN, "No crash is recorded: %s.", text_string(&text));
+    if (unknown)
+        terminal_line(terminal, STYLE_PLAIN,
+                      "A process on another machine that recorded no ending was killed, or is still running. "
+                      "`gputrace calls --failed` shows the calls in flight.");
+    text_free(&text);
+}
+
+static void print_next_step(const struct terminal *terminal, const struct crash *crash) {
+    const struct kept_call *call = crash_call(crash);
+    if (!call)
+        return;
+    terminal_blank(terminal);
+    terminal_line(terminal, STYLE_DIM, "For a C program that makes this call again: gputrace repro --call %" PRIu64,
+                  call->id);
+}
+
+/* When one rank crashes, the launcher kills the others, and their reports would bury the one that matters. */
+static void print_crashes(const struct terminal *terminal, const struct crashes *crashes) {
+    struct crash *const *all = crashes->all.items;
+    size_t shown = 0, count = crashes->all.count;
+    for (; shown < count && (in_full || (shown < FULL_REPORTS && all[shown]->kind == all[0]->kind)); shown++) {
+        if (shown)
+            terminal_blank(terminal);
+        crash_print(terminal, all[shown], in_full);
+        print_next_step(terminal, all[shown]);
+    }
+    if (shown < count)
+        terminal_heading(terminal, "Other processes that died (--full shows their reports)");
+    for (size_t i = shown; i < count && i < shown + MOST_HEADLINES; i++) {
+        struct text text = {0};
+        crash_add_headline(&text, all[i]);
+        terminal_line(terminal, STYLE_PLAIN, "  %s", text_string(&text));
+        text_free(&text);
+    }
+    if (count > shown + MOST_HEADLINES)
+        terminal_line(terminal, STYLE_DIM, "  … and %zu more", count - shown - MOST_HEADLINES);
+}
+
+static int show_crash(const struct invocation *invocation, const struct run *run) {
+    struct crashes crashes = {.recent_calls =
+                                  (size_t)(recent_calls < MOST_RECENT_CALLS ? recent_calls : MOST_RECENT_CALLS)};
+    struct json json = {0};
+    if (chosen_call < 0)
+        crashes_read(&crashes, run);
+    else if (!crashes_read_call(&crashes, run, (uint64_t)chosen_call))
+        fail("this run has no call %" PRId64 ": `gputrace calls` lists the ids", chosen_call);
+    for (size_t i = 0; invocation->json && i < crashes.all.count; i++) {
+        crash_write(&json, NULL, crashes.all.items[i]);
+        json_print_line(&json, stdout);
+    }
+    if (!invocation->json && crashes.all.count)
+        print_crashes(&invocation->terminal, &crashes);
+    else if (!invocation->json)
+        print_no_crash(&invocation->terminal, run);
+    json_free(&json);
+    crashes_free(&crashes);
+    return 0;
+}
+
+static const struct option options[] = {
+    {"call", 0, OPTION_NUMBER, &chosen_call, "ID", "report on this call instead, with its backtrace if it failed"},
+    {"last", 'n', OPTION_NUMBER, &recent_calls, "N", "how many earlier calls to show (default 8)"},
+    {"full", 0, OPTION_FLAG, &in_full, NULL, "every process and frame, whole names, and the registers"},
+    {0},
+};
+
+const struct command crash_command = {
+    .name = "crash",
+    .summary = "the signal, the call in flight, the backtrace and the Python stack of a process that died",
+    .operands = "[TRACE...]",
+    .details = "Shows the call that a process died in, with its descriptors decoded and suspect arguments marked, then "
+               "the native and Python stacks, the calls before it and in other threads, and the versions.\n"
+               "Symbols come from the files on this machine, and only from those with the traced build id. For a "
+               "process that was killed from outside it shows the calls in flight.",
+    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .options = options,
+    .show = show_crash,
+};

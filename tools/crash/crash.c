@@ -1,0 +1,150 @@
+#include "tools/crash/crash.h"
+
+#include "tools/crash/facts.h"
+#include "tools/trace/seek.h"
+
+enum {
+    RECENT_CALLS = 8,
+    TAIL_BLOCKS = 3,
+    MOST_IN_FLIGHT = 4096,
+};
+
+static size_t recent_limit(const struct crashes *crashes) {
+    return crashes->recent_calls ? crashes->recent_calls : RECENT_CALLS;
+}
+
+static bool is_worth_recalling(const struct crash *crash, const struct call *call) {
+    return (!crash->tid || call->tid == crash->tid) && !call->carried && !call->depth &&
+           call->outcome != CALL_IN_FLIGHT && (call->failed || !(call_traits(call) & TRAIT_BOOKKEEPING));
+}
+
+/* Describing every call just to keep the last few would be slow, so a look at the end finds where they start. */
+static int64_t find_recent_start(const struct crash *crash, struct process *process, size_t limit) {
+    int64_t *starts = allocate(limit * sizeof *starts);
+    size_t count = 0;
+    struct reader *reader = reader_open_tail(process, TAIL_BLOCKS);
+    for (const struct trace_event *event; (event = reader_next(reader));)
+        if (event->kind == TRACE_BEGIN && is_worth_recalling(crash, event->call))
+            starts[count++ % limit] = event->call->start_ns;
+    reader_close(reader);
+    int64_t start = !count ? INT64_MAX : starts[count < limit ? 0 : count % limit];
+    free(starts);
+    return start;
+}
+
+static bool has_died(const struct process *process) {
+    return process->catalog.crash || process->state == PROCESS_SIGNALLED || process->state == PROCESS_VANISHED;
+}
+
+static void begin_process(struct crashes *crashes, struct process *process) {
+    if (!has_died(process))
+        return;
+    const struct note *note = process->catalog.crash;
+    struct crash *crash = crashes->current = crash_new(process, note ? CRASH_FAULT : CRASH_KILLED);
+    crash_add_note(crash, &crashes->symbols, note);
+    crashes->recent_since_ns = find_recent_start(crash, process, recent_limit(crashes));
+}
+
+static void see_event(struct crashes *crashes, const struct model *model, const struct trace_event *event) {
+    struct crash *crash = crashes->current;
+    const struct call *call = event->call;
+    if (!crash || event->kind != TRACE_BEGIN)
+        return;
+    if (call->outcome == CALL_IN_FLIGHT) {
+        struct kept_calls *calls = call->tid == crash->tid ? &crash->in_flight : &crash->others;
+        if (calls->count < MOST_IN_FLIGHT)
+            kept_calls_add(calls, model, call);
+    } else if (call->start_ns >= crashes->recent_since_ns && is_worth_recalling(crash, call)) {
+        if (crash->recent.count == recent_limit(crashes))
+            kept_calls_drop_first(&crash->recent);
+        kept_calls_add(&crash->recent, model, call);
+    }
+}
+
+static bool are_of_one_thread(const struct kept_calls *calls) {
+    for (size_t i = 1; i < calls->count; i++)
+        if (calls->items[i].tid != calls->items[0].tid)
+            return false;
+    return true;
+}
+
+static bool comes_before(const struct crash *a, const struct crash *b) {
+    return a->kind != b->kind ? a->kind < b->kind : a->time_ns < b->time_ns;
+}
+
+static void end_process(struct crashes *crashes) {
+    struct crash *crash = crashes->current;
+    if (!crash)
+        return;
+    crashes->current = NULL;
+    if (crash->kind == CRASH_KILLED && are_of_one_thread(&crash->others)) {
+        crash->in_flight = crash->others;
+        crash->others = (struct kept_calls){0};
+    }
+    struct crash **place = VECTOR_PUSH(crashes->all);
+    for (; place > crashes->all.items && comes_before(crash, place[-1]); place--)
+        *place = place[-1];
+    *place = crash;
+}
+
+static void on_begin(void *crashes, const struct pass *pass) {
+    begin_process(crashes, pass->process);
+}
+
+static void on_event(void *crashes, const struct pass *pass, const struct trace_event *event) {
+    see_event(crashes, pass->model, event);
+}
+
+static void on_end(void *crashes, const struct pass *pass) {
+    (void)pass;
+    end_process(crashes);
+}
+
+struct observer crashes_observer(struct crashes *crashes) {
+    return (struct observer){.context = crashes, .begin_process = on_begin, .event = on_event, .end_process = on_end};
+}
+
+void crashes_read(struct crashes *crashes, const struct run *run) {
+    for (size_t i = 0; i < run->processes.count; i++) {
+        struct process *process = run->processes.items[i];
+        process_load(process);
+        begin_process(crashes, process);
+        if (crashes->current) {
+            struct model *model = model_open(process);
+            for (const struct trace_event *event; (event = model_next(model));)
+                see_event(crashes, model, event);
+            model_close(model);
+        }
+        end_process(crashes);
+        process_unload(process);
+    }
+}
+
+bool crashes_read_call(struct crashes *crashes, const struct run *run, uint64_t id) {
+    struct process *process = run_process_of_call(run, id);
+    if (!process)
+        return false;
+    struct model *model = model_open(process);
+    const struct trace_event *event;
+    while ((event = model_next(model)) && (event->kind != TRACE_BEGIN || event->call->id != id))
+        continue;
+    if (event) {
+        struct crash *crash = *VECTOR_PUSH(crashes->all) = crash_new(process, CRASH_CALL);
+        const struct note *fault = process->catalog.crash;
+        bool died_in_it = fault && fault->tid == event->call->tid && event->call->outcome == CALL_IN_FLIGHT;
+        crash->tid = event->call->tid;
+        crash->time_ns = event->call->start_ns;
+        kept_calls_add(&crash->in_flight, model, event->call);
+        backtrace_read(&crash->backtrace, &crashes->symbols, process,
+                       died_in_it ? fault : backtrace_note_of_call(process, event->call));
+    }
+    model_close(model);
+    return event != NULL;
+}
+
+void crashes_free(struct crashes *crashes) {
+    for (size_t i = 0; i < crashes->all.count; i++)
+        crash_free(crashes->all.items[i]);
+    free(crashes->all.items);
+    symbols_free(&crashes->symbols);
+}

@@ -1,0 +1,87 @@
+#include "tools/base/text.h"
+#include "tools/symbols/demangle.h"
+
+#include <ctype.h>
+
+#define ELLIPSIS "…"
+
+enum {
+    DEEPEST_KEPT = 6
+};
+
+/* The length of "operator<<", "operator new" and the like, whose signs and spaces are not structure. Otherwise 0. */
+static size_t operator_length(const char *name, const char *at) {
+    size_t length = strlen("operator");
+    if (*at != 'o' || strncmp(at, "operator", length) != 0 ||
+        (at > name && (isalnum((uint8_t)at[-1]) || at[-1] == '_')))
+        return 0;
+    if (at[length] == '(' && at[length + 1] == ')')
+        length += 2;
+    else
+        length += strspn(at + length, "<>=-*");
+    return length + (at[length] == ' ');
+}
+
+/* Replaces what lies inside `limit` or more brackets. A limit of SIZE_MAX only measures the outermost level. */
+static struct span fold(struct text *text, struct span name, size_t limit) {
+    size_t depth = 0, start = 0, end = 0;
+    text->length = 0;
+    for (size_t i = 0; i < name.length; i++) {
+        const char *at = name.text + i;
+        size_t skipped = operator_length(name.text, at);
+        bool opens = !skipped && strchr("<({[", *at), closes = !skipped && depth && strchr(">)}]", *at);
+        depth -= closes;
+        if (skipped > name.length - i)
+            skipped = name.length - i;
+        if (!depth && *at == ' ' && !end)
+            start = i + 1;
+        if (!depth && *at == '(' && i > start)
+            end = i;
+        if (!depth && *at == ':')
+            end = 0;
+        if (depth < limit)
+            text_add_span(text, (struct span){at, skipped ? skipped : 1});
+        depth += opens;
+        if (opens && depth == limit && !strchr(">)}]", at[1]))
+            text_add(text, ELLIPSIS);
+        i += skipped ? skipped - 1 : 0;
+    }
+    /* Without the return type, which ends in a space, and the parameters, which no "::" follows. */
+    return (struct span){name.text + start, (end ? end : name.length) - start};
+}
+
+static void add_without(struct text *text, const char *name, const char *noise) {
+    for (const char *found; (found = strstr(name, noise)); name = found + strlen(noise))
+        text_add_span(text, (struct span){name, (size_t)(found - name)});
+    text_add(text, name);
+}
+
+static void keep_end(struct text *text, size_t width) {
+    size_t mark = strlen(ELLIPSIS), from = text->length - (width > mark ? width - mark : 0);
+    while (from < text->length && ((uint8_t)text->bytes[from] & 0xc0) == 0x80)
+        from++;
+    struct text cut = {0};
+    text_add(&cut, ELLIPSIS);
+    text_add_span(&cut, (struct span){text->bytes + from, text->length - from});
+    text_free(text);
+    *text = cut;
+}
+
+char *name_shorten(const char *name, size_t width) {
+    struct text plain = {0}, result = {0};
+    text_add(&result, name);
+    if (result.length <= width)
+        return text_take(&result);
+    add_without(&plain, name, "(anonymous namespace)::");
+    struct span core = fold(&result, span_of(text_string(&plain)), SIZE_MAX);
+    if (!core.length)
+        core = text_span(&plain);
+    if (result.length > width)
+        fold(&result, core, SIZE_MAX);
+    for (size_t limit = DEEPEST_KEPT; limit && result.length > width; limit--)
+        fold(&result, core, limit);
+    if (result.length > width)
+        keep_end(&result, width);
+    text_free(&plain);
+    return text_take(&result);
+}
