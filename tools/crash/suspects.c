@@ -1,5 +1,6 @@
 #include "tools/crash/suspects.h"
 
+#include "tools/model/attribute.h"
 #include "tools/model/operands.h"
 
 #include <fnmatch.h>
