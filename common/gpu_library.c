@@ -13,7 +13,7 @@ static const struct {
     {"libnccl", FAMILY_NCCL},
     {"libcufft*", FAMILY_NONE},
     {"libcufile*", FAMILY_NONE},
-    {"libcupti", FAMILY_NONE},
+    {"libcupti", FAMILY_CUPTI},
     {"libcurand", FAMILY_NONE},
     {"libcusolver*", FAMILY_NONE},
     {"libcusparse*", FAMILY_NONE},

@@ -4,7 +4,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-static const char families[][12] = {"", "driver", "runtime", "cudnn", "cublas", "cublasLt", "nccl"};
+static const char families[][12] = {"", "driver", "runtime", "cudnn", "cublas", "cublasLt", "nccl", "cupti"};
 static const char accesses[][12] = {"value", "copy", "in", "host-in", "out"};
 static const char roles[][12] = {"", "create", "set", "get", "destroy"};
 static const char traits[][12] = {"status", "bookkeeping", "register",   "launch", "graph",  "copy",

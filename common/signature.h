@@ -16,6 +16,7 @@ enum family {
     FAMILY_CUBLAS,
     FAMILY_CUBLASLT,
     FAMILY_NCCL,
+    FAMILY_CUPTI, /* watched, never recorded */
 };
 
 enum value_kind {

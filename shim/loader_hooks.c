@@ -67,7 +67,8 @@ static bool begin_load(const char *name, int flags, const void *caller) {
     struct hook hook;
     if (!hook_begin_call(&hook))
         return false;
-    bool loads = name && *name && !(flags & RTLD_NOLOAD);
+    /* What a library loads while the shim is asking it something is not the program's doing. */
+    bool loads = name && *name && !(flags & RTLD_NOLOAD) && !hook.query.was_querying;
     if (loads)
         load_begin(hook.thread, name, flags, caller);
     hook_end_call(&hook);

@@ -13,6 +13,7 @@
 #include "shim/record/arguments.h"
 #include "shim/record/process.h"
 #include "shim/record/trace.h"
+#include "shim/timing/timing.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -27,6 +28,7 @@ void shim_after_fork(void) {
     threads_after_fork();
     crash_after_fork();
     device_after_fork();
+    timing_after_fork();
     errno = saved_errno;
 }
 
@@ -68,6 +70,7 @@ static void start(void) {
     threads_start(end_thread);
     observer_add(&proc_address_observer);
     device_add_observers();
+    timing_add_observers();
     arguments_in_loaded_object = in_loaded_object;
     scan_on_libraries = libraries_changed;
     pthread_atfork(NULL, NULL, shim_after_fork);

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import fetch
@@ -20,6 +21,11 @@ PREAMBLE = "#define _GNU_SOURCE 1\n" + "".join(f"#include <{name}.h>\n" for name
 FOREIGN_VARIABLES = ("LD_", "GPUTRACE_", "CUDA", "CUDNN", "CONDA", "NO_COLOR", "COLUMNS", "LIBRARY_PATH")
 
 fetched = functools.cache(fetch.fetch)
+
+
+def has_driver():
+    probe = "import ctypes; ctypes.CDLL('libcuda.so.1')"
+    return subprocess.run([sys.executable, "-c", probe], env={}, capture_output=True).returncode == 0
 
 
 def real_stack(name, *libraries):

@@ -4,7 +4,7 @@
 SUFFIXES = r"(_v\d+|_64|_ptsz|_ptds)+$"
 
 TRAITS = {
-    "register": r"__cuda(Register\w+|UnregisterFatBinary|GetKernel)",
+    "register": r"__cuda(RegisterFunction|GetKernel)|cupti\w+",
     "launch": r"(__)?cu(da)?Launch(Cooperative)?Kernel(ExC?)?|cudaLaunch",
     "graph": r"cu(da)?GraphLaunch",
     "copy": r"cu(da)?Memcpy\w*|cublas[GS]et(Vector|Matrix)(Async)?",
@@ -25,6 +25,7 @@ TRAITS = {
         r"|cuGetProcAddress|cuGetExportTable|cudaGetDriverEntryPoint\w*|cuda(Runtime|Driver)GetVersion"
         r"|cudnnGet(Cudart)?Version|cudnnGetErrorString|(cudnn|cublas)[GS]etStream|cublas(Lt)?GetVersion"
         r"|cublas[GS]et(Math|Pointer)Mode|cublasSetWorkspace|ncclCommGetAsyncError"
+        r"|__cuda(Push|Pop)CallConfiguration"
     ),
 }
 # These look like work by their names, but put none on a device.

@@ -25,6 +25,7 @@ RELEASES = [
     Release("cudnn", 900, "cuda12"),
     Release("cudnn", 900, "cuda13"),
     *(Release("driver", 100, f"cuda{major}") for major in (11, 12, 13)),
+    Release("cupti", 1300, "cuda13"),
     *(Release("nccl", 200, f"cuda{major}") for major in (11, 13)),
     *(
         Release(family, 100 * major, f"cuda{major}")
@@ -47,10 +48,10 @@ PER_THREAD = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM"
 
 # Compiled code calls these, but only the compiler's own headers or those of CUDA 9 declare them.
 COMPILER_INTERFACE = """
-void **__cudaRegisterFatBinary(void *fatCubin);
-void __cudaUnregisterFatBinary(void **fatCubinHandle);
 void __cudaRegisterFunction(void **fatCubinHandle, const char *hostFun, char *deviceFun, const char *deviceName,
                             int threadLimit, void *tid, void *bid, void *bDim, void *gDim, void *wSize);
+unsigned __cudaPushCallConfiguration(dim3 gridDim, dim3 blockDim, size_t sharedMem, cudaStream_t stream);
+cudaError_t __cudaPopCallConfiguration(void *gridDim, void *blockDim, void *sharedMem, void *stream);
 cudaError_t cudaConfigureCall(dim3 gridDim, dim3 blockDim, size_t sharedMem, cudaStream_t stream);
 cudaError_t cudaLaunch(const void *func);
 #if CUDART_VERSION >= 12080
@@ -90,7 +91,12 @@ FAMILIES = {
         "#undef CUBLAS_H_\n#include <cublasXt.h>\n",
     ),
     "cublasLt": Family(r"cublasLt", ("cublasLt.h",)),
-    "nccl": Family(r"nccl[A-Z]", ("nccl.h", "nccl_device.h")),
+    # Only the calls by which another client takes CUPTI.
+    "cupti": Family(
+        r"cupti(Subscribe|Finalize|Activity(Register(Timestamp)?Callbacks?|Enable|EnableContext|EnableAndDump))(_v\d)?$",
+        ("cupti.h",),
+    ),
+    "nccl": Family(r"nccl[A-Z]", ("nccl.h", "nccl_device.h"), ((), ("-xc++", "-std=c++17"))),
 }
 
 # The interoperability headers need only these types of the graphics APIs.

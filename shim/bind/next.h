@@ -11,7 +11,7 @@
     X(dlopen) X(dlmopen) X(dlsym) X(dlvsym) X(dlclose) X(dlerror) X(dlinfo) X(dladdr) X(dladdr1) \
     X(sigaction) X(__sigaction) X(signal) X(bsd_signal) X(ssignal) X(sysv_signal) X(__sysv_signal) X(sigset) \
     X(sigignore) X(siginterrupt) X(sigaltstack) X(pthread_create) X(_exit) X(_Exit) \
-    X(setenv) X(putenv) X(unsetenv) \
+    X(getenv) X(setenv) X(putenv) X(unsetenv) \
     X(execl) X(execle) X(execlp) X(execv) X(execve) X(execvp) X(execvpe) X(fexecve)
 
 #define NEXT_ID(name) NEXT_##name,

@@ -191,10 +191,6 @@ static void after_launch(const struct call *call) {
 
 const struct observer launch_observer = {.traits = TRAIT_LAUNCH, .before = before_launch, .after = after_launch};
 
-uint64_t kernel_being_launched(struct thread *thread) {
-    return device_state(thread)->kernel;
-}
-
 void kernels_after_fork(void) {
     map_clear(&ids_by_handle);
     map_clear(&ids_by_name);

@@ -8,7 +8,4 @@ extern const struct observer kernel_name_observer, launch_observer;
 /* The id of its `kernel` note, plus 1; 0 for no name. */
 uint64_t kernel_id_of_name(struct span name);
 
-/* The same for the launch that the thread is in. */
-uint64_t kernel_being_launched(struct thread *thread);
-
 void kernels_after_fork(void);

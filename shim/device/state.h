@@ -6,11 +6,7 @@
 struct device_state {
     uint64_t kernel; /* of the launch in progress */
     uint64_t unfinished_plan;
-    const struct frame *timed_frame; /* the outermost call of device work in progress */
-    uint64_t timed_serial;
-    struct timed_call *timed_call;
-    void *timed_stream;
-    bool may_wait;
+    struct timed_call *timed_call; /* the call in progress that has events around it */
 };
 
 _Static_assert(sizeof(struct device_state) <= THREAD_SLOT_SIZE, "it fits its slot");

@@ -156,10 +156,10 @@ RARELY_CALLED void lane_note_long_pause(struct lane *lane) {
     errno = saved_errno;
 }
 
-void lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text) {
+bool lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text) {
     if (!lane_has_room(lane, count * VARINT_MAX + text.length) && !lane_flush(lane)) {
         lane_mark_full(lane);
-        return;
+        return false;
     }
     uint8_t *at = lane_payload(lane);
     for (size_t i = 0; i < count; i++)
@@ -168,6 +168,7 @@ void lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, 
         at = mempcpy(at, text.text, text.length);
     /* The number of a kernel belongs to its launch, and is not worth a reading of the clock. */
     lane_commit(lane, tag, at, tag == EVENT_KERNEL ? lane->ticks : clock_ticks());
+    return true;
 }
 
 void lane_set_device(struct lane *lane, int device) {

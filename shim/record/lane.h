@@ -80,7 +80,7 @@ static inline void lane_commit(struct lane *lane, unsigned tag, uint8_t *payload
 }
 
 /* An event of numbers and then text, outside the usual path. */
-void lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text);
+bool lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text);
 void lane_set_device(struct lane *lane, int device);
 
 /* Closes the open calls down to a depth, as calls that never returned. */

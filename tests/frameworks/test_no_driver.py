@@ -1,12 +1,11 @@
 """On their own libraries and with no driver, frameworks behave the same traced, and the trace says why."""
 
-import ctypes.util
 
 import pytest
-from harness import fetched
+from harness import fetched, has_driver
 from simulator import WORKLOADS
 
-pytestmark = pytest.mark.skipif(bool(ctypes.util.find_library("cuda")), reason="this machine has a CUDA driver")
+pytestmark = pytest.mark.skipif(has_driver(), reason="this machine has a CUDA driver")
 
 # Framework: its environment, part of its output, and a call that it makes.
 FRAMEWORKS = {

@@ -1,0 +1,18 @@
+/* Device times from CUPTI's activity records. */
+#pragma once
+
+#include "shim/record/thread.h"
+
+/* `on_loss` is called, from any thread, if CUPTI stops by itself. */
+bool cupti_start(struct thread *thread, void (*on_loss)(const char *reason), struct text *reason);
+
+/* Work has been submitted. If that goes on and no record comes, something else has taken them. */
+void cupti_expect_records(void);
+
+void cupti_flush(void);
+
+/* Leaves CUPTI to another client. Returns whether it was running. */
+bool cupti_stop(void);
+
+/* The last flush, for which it waits only so long. */
+void cupti_finish(void);

@@ -1,0 +1,298 @@
+#include "shim/timing/events.h"
+
+#include "shim/base/pages.h"
+#include "shim/device/driver.h"
+#include "shim/device/state.h"
+#include "shim/timing/activity.h"
+#include "shim/timing/streams.h"
+
+enum {
+    MOST_CONTEXTS = 64,
+    MOST_QUEUES = 256,
+    MOST_PAIRS = 8192,
+    COLLECTED_PER_CALL = 2
+};
+
+struct pool {
+    void *context; /* NULL while unused */
+    int device;
+    unsigned generation;
+    bool failed;
+    struct timed_call *idle;
+};
+
+struct timed_call {
+    void *start, *stop; /* NULL until they are made */
+    struct pool *pool;
+    unsigned generation;
+    void *stream;
+    unsigned launches, other_work;
+    struct activity activity;
+    struct timed_call *next;
+};
+
+/* Work on one stream finishes in order, so only the head of each queue is asked. */
+struct queue {
+    const struct pool *pool;
+    const void *stream; /* for a per-thread stream, its thread */
+    struct timed_call *head, *tail;
+};
+
+/* All under captures_lock, which also keeps a capture from beginning while results are collected. */
+static struct pool pools[MOST_CONTEXTS];
+static struct queue queues[MOST_QUEUES];
+static struct timed_call *blank;
+static unsigned pair_count, queue_count;
+
+bool events_are_available(void) {
+    return driver.cuEventCreate && driver.cuEventRecord && driver.cuEventQuery && driver.cuEventElapsedTime &&
+           driver.cuStreamIsCapturing && driver.cuCtxGetCurrent;
+}
+
+static void push(struct timed_call **list, struct timed_call *timed) {
+    timed->next = *list;
+    *list = timed;
+}
+
+static struct timed_call *pop(struct timed_call **list) {
+    struct timed_call *timed = *list;
+    if (timed)
+        *list = timed->next;
+    return timed;
+}
+
+/* The events of a context that may be gone cannot even be destroyed. */
+static void recycle(struct timed_call *timed) {
+    if (timed->generation == timed->pool->generation && timed->stop) {
+        push(&timed->pool->idle, timed);
+        return;
+    }
+    timed->start = timed->stop = NULL;
+    push(&blank, timed);
+}
+
+static struct pool *pool_of(void *context) {
+    struct pool *unused = NULL;
+    for (struct pool *pool = pools + MOST_CONTEXTS; pool-- > pools;) {
+        if (pool->context == context)
+            return pool;
+        unused = pool->context ? unused : pool;
+    }
+    if (unused)
+        *unused = (struct pool){context, -1, unused->generation, false, NULL};
+    return unused;
+}
+
+static struct timed_call *take_pair(void *context) {
+    struct pool *pool = pool_of(context);
+    struct timed_call *timed = pool && !pool->failed ? pop(pool->idle ? &pool->idle : &blank) : NULL;
+    if (pool && !pool->failed && !timed && pair_count < MOST_PAIRS && (timed = arena_allocate(sizeof *timed)))
+        pair_count++;
+    if (timed) {
+        timed->pool = pool;
+        timed->generation = pool->generation;
+    }
+    return timed;
+}
+
+/* An event belongs to the context that is current when it is made. */
+static bool make_events(struct timed_call *timed, void *context, void *current) {
+    if (context != current && DRIVER(cuCtxPushCurrent_v2, context) != 0)
+        return false;
+    if (timed->pool->device < 0)
+        DRIVER(cuCtxGetDevice, &timed->pool->device);
+    if (driver.cuEventCreate(&timed->start, 0) != 0 || driver.cuEventCreate(&timed->stop, 0) != 0)
+        timed->stop = NULL;
+    if (context != current)
+        DRIVER(cuCtxPopCurrent_v2, &context);
+    return timed->stop != NULL;
+}
+
+static void give_up(struct timed_call *timed) {
+    lock_take(&captures_lock);
+    recycle(timed);
+    lock_release(&captures_lock);
+}
+
+void events_begin(const struct call *call, void *stream) {
+    void *current = NULL;
+    if (driver.cuCtxGetCurrent(&current) != 0 || !current)
+        return;
+    void *context = current;
+    if (stream != STREAM_LEGACY && stream != STREAM_PER_THREAD && DRIVER(cuStreamGetCtx, stream, &context) > 0)
+        return;
+    lock_take(&captures_lock);
+    struct timed_call *timed = take_pair(context);
+    lock_release(&captures_lock);
+
+    int mode = driver_relax_capture();
+    bool began = timed && (timed->stop || make_events(timed, context, current)) &&
+                 driver.cuEventRecord(timed->start, stream) == 0;
+    driver_restore_capture(mode);
+    if (!began) {
+        activities_lost(1);
+        if (timed)
+            give_up(timed);
+        return;
+    }
+    struct origin origin = activity_origin(call->lane);
+    timed->stream = stream;
+    timed->launches = timed->other_work = 0;
+    timed->activity = (struct activity){.source = SOURCE_EVENT,
+                                        .lane_plus_one = origin.lane_plus_one,
+                                        .serial = origin.serial,
+                                        .device_plus_one = (uint32_t)(timed->pool->device + 1),
+                                        .stream = (uintptr_t)stream};
+    call->frame->observer_state = (uintptr_t)timed;
+    device_state(call->thread)->timed_call = timed;
+}
+
+/* Returns whether the head of the queue has been dealt with. */
+static bool collect_head(struct thread *thread, struct queue *queue) {
+    struct timed_call *timed = queue->head;
+    int status = timed->pool->failed ? 1 : driver.cuEventQuery(timed->stop);
+    if (status == DRIVER_NOT_READY)
+        return false;
+    float milliseconds = 0;
+    /* Any other failure is a dead context or a driver that is shutting down. */
+    timed->pool->failed = status != 0;
+    if (status == 0 && driver.cuEventElapsedTime(&milliseconds, timed->start, timed->stop) == 0 && milliseconds > 0) {
+        timed->activity.nanoseconds = (uint64_t)((double)milliseconds * 1e6 + 0.5);
+        activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, &timed->activity);
+    } else if (status != 0 || timed->activity.kind != ACTIVITY_SPAN) {
+        activities_lost(1);
+    }
+    recycle(pop(&queue->head));
+    return true;
+}
+
+static void collect(struct thread *thread, struct queue *first, size_t count, size_t most_of_each) {
+    if (captures_are_open())
+        return;
+    int mode = driver_relax_capture();
+    for (struct queue *queue = first; queue < first + count; queue++)
+        for (size_t done = 0; done < most_of_each && queue->head && collect_head(thread, queue);)
+            done++;
+    driver_restore_capture(mode);
+}
+
+static struct queue *queue_of(const struct pool *pool, const void *stream) {
+    struct queue *empty = NULL;
+    for (struct queue *queue = queues; queue < queues + queue_count; queue++) {
+        if (queue->head && queue->pool == pool && queue->stream == stream)
+            return queue;
+        empty = empty || queue->head ? empty : queue;
+    }
+    if (!empty && queue_count < MOST_QUEUES)
+        empty = &queues[queue_count++];
+    if (empty)
+        *empty = (struct queue){pool, stream, NULL, NULL};
+    return empty;
+}
+
+static void enqueue(struct thread *thread, struct timed_call *timed) {
+    struct queue *queue = queue_of(timed->pool, timed->stream == STREAM_PER_THREAD ? thread : timed->stream);
+    if (!queue) {
+        activities_lost(1);
+        recycle(timed);
+        collect(thread, queues, queue_count, SIZE_MAX);
+        return;
+    }
+    /* Before the new pair joins, which cannot be ready yet. */
+    if (queue->head)
+        collect(thread, queue, 1, COLLECTED_PER_CALL);
+    timed->next = NULL;
+    *(queue->head ? &queue->tail->next : &queue->head) = timed;
+    queue->tail = timed;
+}
+
+/* The time of a call is a kernel's only if that kernel is all that the call submitted. */
+static void count_work(struct timed_call *timed, const struct call *call) {
+    const struct lane *lane = call->lane;
+    unsigned traits = call->function->signature->traits;
+    bool is_innermost = lane->slot->serial == call->frame->serial + 1 || !(timed->launches + timed->other_work);
+    if (!is_innermost || (traits & TRAIT_COMPUTE) || call->result)
+        return;
+    if (traits & TRAIT_LAUNCH) {
+        timed->launches++;
+        timed->activity.kernel_plus_one = device_state(call->thread)->kernel;
+    } else {
+        timed->other_work++;
+    }
+}
+
+static void classify(struct timed_call *timed, unsigned traits) {
+    bool is_one_kernel = timed->launches == 1 && !timed->other_work;
+    timed->activity.kind = traits & TRAIT_COPY     ? ACTIVITY_COPY
+                           : traits & TRAIT_MEMSET ? ACTIVITY_MEMSET
+                           : is_one_kernel         ? ACTIVITY_KERNEL
+                                                   : ACTIVITY_SPAN;
+    if (timed->activity.kind != ACTIVITY_KERNEL)
+        timed->activity.kernel_plus_one = 0;
+}
+
+void events_end(const struct call *call) {
+    struct device_state *state = device_state(call->thread);
+    struct timed_call *timed = (struct timed_call *)call->frame->observer_state;
+    if (state->timed_call)
+        count_work(state->timed_call, call);
+    if (!timed)
+        return;
+    state->timed_call = NULL;
+    classify(timed, call->function->signature->traits);
+    /* Another thread may have begun a capture that this stream has to keep out of. */
+    bool recorded = !call->result && LOAD(timed->pool->generation) == timed->generation &&
+                    (!captures_are_open() || stream_capture_state(timed->stream) == CAPTURE_NONE) &&
+                    driver.cuEventRecord(timed->stop, timed->stream) == 0;
+    activities_lost(!recorded && !call->result);
+    lock_take(&captures_lock);
+    if (recorded && timed->pool->generation == timed->generation)
+        enqueue(call->thread, timed);
+    else
+        recycle(timed);
+    lock_release(&captures_lock);
+}
+
+void events_collect(struct thread *thread) {
+    lock_take(&captures_lock);
+    collect(thread, queues, queue_count, SIZE_MAX);
+    lock_release(&captures_lock);
+}
+
+static void abandon_queues(const struct pool *pool) {
+    for (struct queue *queue = queues; queue < queues + queue_count; queue++)
+        while (queue->head && (!pool || queue->pool == pool)) {
+            activities_lost(1);
+            recycle(pop(&queue->head));
+        }
+}
+
+static void drop_pool(struct pool *pool) {
+    abandon_queues(pool);
+    STORE(pool->generation, pool->generation + 1);
+    int mode = driver_relax_capture();
+    for (struct timed_call *timed; (timed = pop(&pool->idle)); recycle(timed)) {
+        DRIVER(cuEventDestroy_v2, timed->start);
+        DRIVER(cuEventDestroy_v2, timed->stop);
+    }
+    driver_restore_capture(mode);
+    pool->context = NULL;
+}
+
+void events_forget(struct thread *thread, void *context, int device) {
+    lock_take(&captures_lock);
+    if (queue_count)
+        collect(thread, queues, queue_count, SIZE_MAX);
+    for (struct pool *pool = pools; pool < pools + MOST_CONTEXTS; pool++)
+        if (pool->context && (context ? pool->context == context : device == EVERY_DEVICE || pool->device == device))
+            drop_pool(pool);
+    lock_release(&captures_lock);
+}
+
+void events_finish(struct thread *thread) {
+    lock_take(&captures_lock);
+    if (queue_count)
+        collect(thread, queues, queue_count, SIZE_MAX);
+    abandon_queues(NULL);
+    lock_release(&captures_lock);
+}

@@ -1,0 +1,23 @@
+/* Times calls with a pair of CUDA events each. It never waits: results are collected when they are ready. */
+#pragma once
+
+#include "shim/record/observer.h"
+
+enum {
+    EVERY_DEVICE = -2
+};
+
+bool events_are_available(void);
+
+/* On a stream that is not being captured. */
+void events_begin(const struct call *call, void *stream);
+
+/* After every call of device work, also those nested in a timed one. */
+void events_end(const struct call *call);
+
+void events_collect(struct thread *thread);
+
+/* Before a context, or the contexts of a device, may be destroyed. */
+void events_forget(struct thread *thread, void *context, int device);
+
+void events_finish(struct thread *thread);

@@ -1,0 +1,199 @@
+#include "shim/timing/timing.h"
+
+#include "shim/base/settings.h"
+#include "shim/device/driver.h"
+#include "shim/device/state.h"
+#include "shim/record/trace.h"
+#include "shim/timing/cupti.h"
+#include "shim/timing/events.h"
+#include "shim/timing/streams.h"
+
+#include <stdlib.h>
+
+static enum activity_source source;
+static bool started;
+static const char *rival; /* why CUPTI is another tool's */
+
+static void use(enum activity_source chosen, const char *reason) {
+    static const char names[][8] = {[SOURCE_NONE] = "none", [SOURCE_CUPTI] = "cupti", [SOURCE_EVENT] = "event"};
+    STORE(source, chosen);
+    struct note note = note_begin("timing");
+    note_field(&note, "source=%s", names[chosen]);
+    if (reason)
+        note_field(&note, "reason=%s", reason);
+    trace_note(&note);
+}
+
+static void use_events(const char *reason) {
+    if (events_are_available())
+        use(SOURCE_EVENT, reason);
+    else
+        use(SOURCE_NONE, "the driver has no events");
+}
+
+static void do_without_cupti(const char *reason) {
+    if (settings.timing == TIMING_CUPTI)
+        use(SOURCE_NONE, reason);
+    else
+        use_events(reason);
+}
+
+/* Registered after CUDA has started, so it runs before CUDA's own teardown. */
+static void finish(void) {
+    struct thread *thread = trace_is_ours() && driver_is_usable() ? thread_get() : NULL;
+    if (!thread || thread->busy)
+        return;
+    struct query query = thread_begin_query(thread);
+    STORE(source, SOURCE_NONE);
+    cupti_finish();
+    events_finish(thread);
+    thread_end_query(thread, query);
+}
+
+static bool is_under_profiler(void) {
+    return environment_get("CUDA_INJECTION64_PATH") || environment_get("NSYS_PROFILING_SESSION_ID") ||
+           environment_get("NV_COMPUTE_PROFILER_PERFWORKS_DIR");
+}
+
+/* At the first piece of work, since CUDA has then finished initialising. */
+static void start(struct thread *thread) {
+    char buffer[160];
+    struct text reason = text_in(buffer, sizeof buffer);
+    if (settings.timing == TIMING_OFF) {
+        use(SOURCE_NONE, "GPUTRACE_TIMING is off");
+        return;
+    }
+    if (settings.timing == TIMING_EVENTS)
+        use_events(NULL);
+    else if (is_under_profiler())
+        use(SOURCE_NONE, "a profiler such as Nsight is attached");
+    else if (LOAD(rival))
+        do_without_cupti(rival);
+    else if (cupti_start(thread, do_without_cupti, &reason))
+        use(SOURCE_CUPTI, NULL);
+    else
+        do_without_cupti(buffer);
+    atexit(finish);
+}
+
+static bool is_work(const struct function *function) {
+    return function->signature->traits & TRAITS_DEVICE_WORK;
+}
+
+/* A collective in a group launches nothing until the group ends, so it is the launch that gets events. */
+static bool takes_events(const struct function *function) {
+    return is_work(function) && function->signature->family != FAMILY_NCCL;
+}
+
+static bool is_inside(const struct call *call, bool (*is_wanted)(const struct function *function)) {
+    for (uint64_t depth = 0; depth < call->frame->depth; depth++)
+        if (is_wanted(call->lane->open[depth].function))
+            return true;
+    return false;
+}
+
+static void before_work(const struct call *call) {
+    if (!driver_is_usable())
+        return;
+    if (!LOAD(started) && !captures_are_open() && !is_inside(call, is_work) && !EXCHANGE(started, true))
+        start(call->thread);
+    if (is_inside(call, takes_events))
+        return;
+    bool wants_events = LOAD(source) == SOURCE_EVENT && takes_events(call->function);
+    void *stream = wants_events || captures_are_open() ? stream_of(call) : NULL;
+    enum capture_state capture = stream ? stream_capture_state(stream) : CAPTURE_UNKNOWN;
+    if (capture == CAPTURE_ACTIVE)
+        lane_event(call->lane, EVENT_CAPTURED, NULL, 0, (struct span){0});
+    else if (wants_events && capture == CAPTURE_NONE)
+        events_begin(call, stream);
+    else if (LOAD(source) == SOURCE_CUPTI)
+        cupti_expect_records();
+}
+
+static bool is_nccl(const struct function *function) {
+    return function->signature->family == FAMILY_NCCL;
+}
+
+/* NCCL's kernels wait for one another, so waiting for one of them could never end. */
+static void wait_for_work(const struct call *call) {
+    static bool faulted;
+    void *stream = stream_of(call);
+    if (call->result || LOAD(faulted) || !stream || captures_are_open() || is_nccl(call->function) ||
+        is_inside(call, is_nccl) || stream_capture_state(stream) != CAPTURE_NONE)
+        return;
+    int mode = driver_relax_capture(), status = DRIVER(cuStreamSynchronize, stream);
+    driver_restore_capture(mode);
+    if (status <= 0 || EXCHANGE(faulted, true))
+        return;
+    struct note note = note_begin("device_fault");
+    note_field(&note, "lane=%u", call->lane->slot->origin.lane);
+    note_field(&note, "serial=%lu", call->frame->serial);
+    note_field(&note, "status=%d", status);
+    if ((call->function->signature->traits & TRAIT_LAUNCH) && device_state(call->thread)->kernel)
+        note_field(&note, "kernel=%lu", device_state(call->thread)->kernel - 1);
+    trace_note(&note);
+}
+
+static void after_work(const struct call *call) {
+    if (LOAD(source) == SOURCE_EVENT || call->frame->observer_state)
+        events_end(call);
+    if (settings.sync && driver_is_usable())
+        wait_for_work(call);
+}
+
+static const struct observer work_observer = {.traits = TRAITS_DEVICE_WORK, .before = before_work, .after = after_work};
+
+static void after_wait(const struct call *call) {
+    if (LOAD(source) == SOURCE_EVENT && !call->result)
+        events_collect(call->thread);
+}
+
+static const struct observer wait_observer = {.traits = TRAIT_WAIT, .after = after_wait};
+
+static void before_context_ends(const struct call *call) {
+    if (!driver_is_usable())
+        return;
+    if (LOAD(source) == SOURCE_CUPTI)
+        cupti_flush();
+    int device = -1;
+    if (call_is(call, "cuCtx"))
+        events_forget(call->thread, call_pointer(call, 0), -1);
+    else if (call_is(call, "cuDevice"))
+        events_forget(call->thread, NULL, (int)call_argument(call, 0));
+    else if (DRIVER(cuCtxGetDevice, &device) == 0)
+        events_forget(call->thread, NULL, device);
+    else
+        events_forget(call->thread, NULL, EVERY_DEVICE);
+}
+
+static const struct observer context_observer = {
+    .names = "cuCtxDestroy* cuCtxDetach cuDevicePrimaryCtxRe[sl]* cudaDeviceReset cudaThreadExit",
+    .essential = true,
+    .before = before_context_ends,
+};
+
+/* A second client would take our records and our clock without any error. */
+static void give_way(const struct call *call) {
+    (void)call;
+    if (EXCHANGE(rival, "the program uses CUPTI itself") == NULL && driver_is_usable() && cupti_stop())
+        do_without_cupti(rival);
+}
+
+static const struct observer rival_observer = {.names = "cupti*", .essential = true, .before = give_way};
+
+void timing_add_observers(void) {
+    if (settings.timing == TIMING_AUTO || settings.timing == TIMING_CUPTI)
+        observer_add(&rival_observer);
+    observer_add(&handle_stream_observer);
+    observer_add(&capture_observer);
+    observer_add(&work_observer);
+    if (settings.timing != TIMING_OFF) {
+        observer_add(&wait_observer);
+        observer_add(&context_observer);
+    }
+}
+
+/* A child of a process that had started timing can make no CUDA call, so there is nothing to start again. */
+void timing_after_fork(void) {
+    source = SOURCE_NONE;
+}
