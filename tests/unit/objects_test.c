@@ -37,8 +37,12 @@ static int set_up(void **state) {
     last_id = 0;
     for (unsigned i = 0; i < FUNCTION_COUNT; i++) {
         struct row *row = row_parse_function(rows[i]);
-        functions[i] = (struct function){
-            .name = row->name, .index = i, .signature = row->signature, .catalog = &process.catalog, .row = row};
+        functions[i] = (struct function){.name = row->name,
+                                         .index = i,
+                                         .role = row->signature->role,
+                                         .signature = row->signature,
+                                         .catalog = &process.catalog,
+                                         .row = row};
         *VECTOR_PUSH(process.catalog.functions) = &functions[i];
     }
     objects_init(&objects, &process);

@@ -30,9 +30,9 @@ static inline const struct trace_event *model_next(struct model *model) {
         model->destroying = NULL;
     }
     const struct trace_event *event = reader_next(model->reader);
-    if (event && event->kind == TRACE_END)
+    if (event && event->kind == TRACE_END && event->call->function->role != ROLE_NONE)
         objects_end_call(&model->objects, event->call);
-    else if (event && event->kind == TRACE_BEGIN && event->call->function->signature->role == ROLE_DESTROY)
+    else if (event && event->kind == TRACE_BEGIN && event->call->function->role == ROLE_DESTROY)
         model->destroying = event->call;
     return event;
 }

@@ -3,7 +3,7 @@
 enum {
     MAX_HEIGHT = 16, /* a plan has 7; without a limit, two objects set into each other in turn would pile up */
     MAX_SETTINGS = 128,
-    SPARE_PAYLOAD = 8,
+    SPARE_PAYLOAD = 16,
     OBJECT_COST = sizeof(struct object) + 96, /* with its entry in the table and its list of settings */
 };
 
@@ -58,12 +58,6 @@ void object_release(struct object *object) {
     memory_used -= OBJECT_COST;
 }
 
-static void record_store(struct record *record, const struct call *call) {
-    record->call = *call;
-    record->call.parent = NULL;
-    call_move_payloads(&record->call, record->payloads);
-}
-
 struct record *record_new(const struct call *call, uint32_t key) {
     size_t capacity = call_payload_size(call) + SPARE_PAYLOAD;
     struct record *record = reallocate(NULL, sizeof *record + capacity);
@@ -72,7 +66,10 @@ struct record *record_new(const struct call *call, uint32_t key) {
     record->children.items = NULL;
     record->children.count = 0;
     record->capacity = capacity;
-    record_store(record, call);
+    record->call = *call;
+    record->call.parent = NULL;
+    memset(record->payloads, 0, capacity);
+    call_move_payloads(&record->call, record->payloads);
     memory_used += sizeof *record + capacity;
     return record;
 }
@@ -128,15 +125,6 @@ void object_add_setting(struct object *object, struct record *record) {
     for (; old + 1 < count; old++)
         settings[old] = settings[old + 1];
     settings[old] = record;
-}
-
-bool object_repeat_setting(struct object *object, const struct call *call, uint32_t key) {
-    struct record *last = object->settings.count ? object->settings.items[object->settings.count - 1] : NULL;
-    if (!last || last->references > 1 || last->children.count || !sets_the_same(last, call, key) ||
-        call_payload_size(call) > last->capacity)
-        return false;
-    record_store(last, call);
-    return true;
 }
 
 const struct record *object_setting(const struct object *object, const char *function_prefix) {

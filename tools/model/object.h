@@ -52,8 +52,21 @@ const struct object *record_child(const struct record *record, int parameter, si
 void object_add_setting(struct object *object, struct record *record);
 void object_raise(struct object *object, const struct record *record);
 
-/* Overwrites the latest setting if the call repeats it and that can be done in place. */
-bool object_repeat_setting(struct object *object, const struct call *call, uint32_t key);
+/* Overwrites a record that nothing else holds with a later call of its function, if that has only arguments and fits.
+ */
+static inline bool record_overwrite(struct record *record, const struct call *call) {
+    size_t size = call->arguments.size;
+    if (record->references > 1 || call->outputs.size || call->plan.size ||
+        size + 2 * sizeof(uint64_t) > record->capacity)
+        return false;
+    record->call = *call;
+    record->call.parent = NULL;
+    record->call.arguments.bytes = record->call.outputs.bytes = record->call.plan.bytes = record->payloads;
+    /* Whole words: a payload has slack after it. */
+    for (size_t at = 0; at < size; at += sizeof(uint64_t))
+        memcpy(record->payloads + at, call->arguments.bytes + at, sizeof(uint64_t));
+    return true;
+}
 
 /* The latest setting by a function whose name starts like this, or NULL. Accepts a NULL object. */
 const struct record *object_setting(const struct object *object, const char *function_prefix);

@@ -18,6 +18,11 @@ static bool may_hold_handles(const struct function *function, const struct param
     return type && type->kind == TYPE_VARIANT;
 }
 
+/* Allocations have a model of their own. */
+static bool concerns_an_object(const struct signature *signature) {
+    return !(signature->traits & TRAIT_MEMORY) && signature->parameters[signature->subject].type.kind == VALUE_HANDLE;
+}
+
 void objects_init(struct objects *objects, const struct process *process) {
     size_t count = process->catalog.functions.count;
     *objects = (struct objects){.process = process, .makers = allocate(count * sizeof *objects->makers)};
@@ -26,6 +31,10 @@ void objects_init(struct objects *objects, const struct process *process) {
         for (int p = 0; p < function->signature->parameter_count; p++)
             if (p != function->signature->subject && may_hold_handles(function, &function->signature->parameters[p]))
                 objects->makers[i].names_handles = true;
+        const struct signature *signature = function->signature;
+        objects->makers[i].sets_plainly = signature->role == ROLE_SET && concerns_an_object(signature) &&
+                                          signature->subject == 0 && signature->parameters[0].access == ACCESS_VALUE &&
+                                          signature->key < 0 && !objects->makers[i].names_handles;
     }
 }
 
@@ -39,11 +48,6 @@ void objects_free(struct objects *objects) {
         record_release(objects->makers[i].last_failure);
     free(objects->makers);
     free(objects->graves.items);
-}
-
-/* Allocations have a model of their own. */
-static bool concerns_an_object(const struct signature *signature) {
-    return !(signature->traits & TRAIT_MEMORY) && signature->parameters[signature->subject].type.kind == VALUE_HANDLE;
 }
 
 static uint64_t subject_of(const struct arguments *arguments) {
@@ -120,16 +124,26 @@ static void create(struct objects *objects, const struct call *call) {
     }
 }
 
+static bool find_repeated(struct objects *objects, const struct call *call, uint64_t handle) {
+    struct object *object = map_get(&objects->by_handle, handle);
+    if (!object || object->destruction || !object->settings.count)
+        return false;
+    objects->repeated_object = object;
+    objects->repeated_record = object->settings.items[object->settings.count - 1];
+    return objects->repeated_record->call.function == call->function;
+}
+
 /* The commonest call of all sets the same things again, and needs only its first argument decoded. */
-static bool set_quickly(struct objects *objects, const struct call *call) {
-    const struct signature *signature = call->function->signature;
-    if (signature->subject != 0 || signature->key >= 0 || objects->makers[call->function->index].names_handles)
+static inline bool set_quickly(struct objects *objects, const struct call *call) {
+    if (!objects->makers[call->function->index].sets_plainly || !call_succeeded(call))
         return false;
     const uint8_t *at = call->arguments.bytes;
     uint64_t handle;
     varint_take(&at, at + call->arguments.size, &handle);
-    struct object *object = map_get(&objects->by_handle, handle);
-    return object && object->references == 1 && !object->destruction && object_repeat_setting(object, call, 0);
+    bool is_same = objects->repeated_object && objects->repeated_object->handle == handle &&
+                   objects->repeated_record->call.function == call->function;
+    return (is_same || find_repeated(objects, call, handle)) && objects->repeated_object->references == 1 &&
+           record_overwrite(objects->repeated_record, call);
 }
 
 static void set(struct objects *objects, const struct call *call) {
@@ -198,6 +212,7 @@ static void bury(struct objects *objects, const struct object *object) {
 
 void objects_begin_call(struct objects *objects, const struct call *call) {
     const struct signature *signature = call->function->signature;
+    objects->repeated_object = NULL;
     if (signature->role != ROLE_DESTROY || call->failed || !concerns_an_object(signature))
         return;
     struct arguments arguments;
@@ -214,16 +229,22 @@ void objects_begin_call(struct objects *objects, const struct call *call) {
     bury(objects, object);
 }
 
-void objects_end_call(struct objects *objects, const struct call *call) {
+__attribute__((noinline)) static void apply(struct objects *objects, const struct call *call) {
     const struct signature *signature = call->function->signature;
+    objects->repeated_object = NULL;
     if (signature->role == ROLE_NONE || !concerns_an_object(signature))
         return;
     if (signature->role == ROLE_CREATE && call->outcome == CALL_RETURNED)
         create(objects, call);
-    else if (signature->role == ROLE_SET && call_succeeded(call) && !set_quickly(objects, call))
+    else if (signature->role == ROLE_SET && call_succeeded(call))
         set(objects, call);
     else if (signature->role == ROLE_GET && call_succeeded(call))
         get(objects, call);
+}
+
+void objects_end_call(struct objects *objects, const struct call *call) {
+    if (!set_quickly(objects, call))
+        apply(objects, call);
 }
 
 const struct object *objects_argument(const struct objects *objects, const struct arguments *arguments,

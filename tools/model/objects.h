@@ -17,6 +17,7 @@ struct maker {
     uint64_t created, live;
     struct record *last_failure;
     bool names_handles; /* besides its subject */
+    bool sets_plainly;  /* its first parameter, with neither an attribute nor other handles */
 };
 
 struct objects {
@@ -26,6 +27,8 @@ struct objects {
     VECTOR(struct grave) graves;
     size_t oldest_grave;
     uint64_t last_serial;
+    struct object *repeated_object; /* what the last call set, if it was a plain setter, and its latest setting */
+    struct record *repeated_record;
     bool forgot_destroyed;
     bool overflowed; /* so many were alive that later ones were not kept */
 };

@@ -45,7 +45,7 @@ static inline bool call_succeeded(const struct call *call) {
 }
 
 static inline unsigned call_traits(const struct call *call) {
-    return call->function->signature->traits;
+    return call->function->traits;
 }
 
 /* The bytes that call_move_payloads needs. */

@@ -16,6 +16,8 @@ static struct function *add_function(struct catalog *catalog, struct row *row) {
     struct function *function = allocate(sizeof *function);
     *function = (struct function){.name = row->name,
                                   .index = (unsigned)catalog->functions.count,
+                                  .traits = row->signature->traits,
+                                  .role = row->signature->role,
                                   .signature = row->signature,
                                   .catalog = catalog,
                                   .row = row,
@@ -24,14 +26,19 @@ static struct function *add_function(struct catalog *catalog, struct row *row) {
 }
 
 static bool read_function(struct catalog *catalog, const struct note *note) {
-    struct row *row = catalog->functions.count < LIMIT_FUNCTIONS ? row_parse_function(note_text(note, "row")) : NULL;
+    uint64_t id = (uint64_t)note_number(note, "id", -1);
+    struct row *row = catalog->functions.count < LIMIT_FUNCTIONS && id <= UINT16_MAX
+                          ? row_parse_function(note_text(note, "row"))
+                          : NULL;
     if (!row)
         return false;
     struct function *function = add_function(catalog, row);
     function->version = (unsigned)note_number(note, "version", 0);
     function->not_ready = note_number(note, "not_ready", 0);
     function->library_id = note_number(note, "library", -1);
-    map_put(&catalog->functions_by_id, (uint64_t)note_number(note, "id", -1), function);
+    while (catalog->by_id.count <= id)
+        *VECTOR_PUSH(catalog->by_id) = catalog->functions.items[0];
+    catalog->by_id.items[id] = function;
     return true;
 }
 
@@ -117,7 +124,7 @@ void catalog_free(struct catalog *catalog) {
     }
     free(catalog->notes.items);
     free(catalog->functions.items);
-    map_free(&catalog->functions_by_id, NULL);
+    free(catalog->by_id.items);
     map_free(&catalog->libraries, NULL);
     map_free(&catalog->kernels, NULL);
     map_free(&catalog->lt_algorithms, NULL);

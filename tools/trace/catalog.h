@@ -7,7 +7,9 @@
 
 struct function {
     const char *name;
-    unsigned index; /* dense, for arrays of catalog->functions.count items */
+    unsigned index;  /* dense, for arrays of catalog->functions.count items */
+    unsigned traits; /* as in the signature, but one load nearer */
+    enum role role;
     const struct signature *signature;
     const struct note *library; /* NULL if unknown */
     const struct catalog *catalog;
@@ -21,15 +23,15 @@ struct catalog {
     VECTOR(struct note *) notes;         /* in order, the crash included, but no functions or types */
     const struct note *crash;            /* NULL unless the process crashed */
     VECTOR(struct function *) functions; /* the first stands in for any whose note is lost */
-    struct map functions_by_id, libraries, kernels, types, lt_algorithms;
+    VECTOR(struct function *) by_id;
+    struct map libraries, kernels, types, lt_algorithms;
 };
 
 void catalog_read(struct catalog *catalog, const struct stream *notes);
 void catalog_free(struct catalog *catalog);
 
 static inline const struct function *catalog_function(const struct catalog *catalog, uint64_t id) {
-    const struct function *function = map_get(&catalog->functions_by_id, id);
-    return function ? function : catalog->functions.items[0];
+    return id < catalog->by_id.count ? catalog->by_id.items[id] : catalog->functions.items[0];
 }
 
 /* These give NULL for what the trace does not have. */

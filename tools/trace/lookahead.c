@@ -7,17 +7,6 @@ static void keep_payloads(struct open_call *open) {
     open->storage = storage;
 }
 
-static inline void take_return(struct call *call, const struct event *event) {
-    const uint8_t *at = event->payload;
-    call->outcome = CALL_RETURNED;
-    if (at == event->end)
-        return;
-    varint_take(&at, event->end, &call->result);
-    call->outputs = (struct payload){at, (size_t)(event->end - at)};
-    uint32_t status = (uint32_t)call->result;
-    call->failed = (call_traits(call) & TRAIT_STATUS) && status && status != call->function->not_ready;
-}
-
 static void take_detail(struct call *call, const struct event *event) {
     const uint8_t *at = event->payload;
     uint64_t kernel;
@@ -50,7 +39,7 @@ static bool scan_piece(struct call *call, struct event_cursor *events, size_t *n
         } else if (closes || event.tag == EVENT_THREAD) {
             call->outcome = CALL_UNWOUND;
             if (event.tag == EVENT_RETURN)
-                take_return(call, &event);
+                call_take_return(call, &event);
             return true;
         } else if (event.tag == EVENT_DEVICE) {
             call->device = device_decode(&event);
@@ -61,11 +50,8 @@ static bool scan_piece(struct call *call, struct event_cursor *events, size_t *n
     return false;
 }
 
-static void set_end(struct call *call, int64_t end_ns) {
-    call->end_ns = end_ns > call->start_ns ? end_ns : call->start_ns;
-}
-
-__attribute__((noinline)) static void scan_on(struct open_call *open, struct cursor cursor, struct process *process) {
+void lookahead_complete(struct open_call *open, const struct cursor *start, struct process *process) {
+    struct cursor cursor = *start;
     struct call *call = &open->call;
     struct block scratch = {0};
     size_t nested = 0;
@@ -81,22 +67,11 @@ __attribute__((noinline)) static void scan_on(struct open_call *open, struct cur
             break;
         }
     }
-    set_end(call, process_time(process, cursor.events.ticks));
+    call_set_end(call, process_time(process, cursor.events.ticks));
     if (call->outcome == CALL_IN_FLIGHT && process->end_ns > call->end_ns)
         call->end_ns = process->end_ns;
     if (spans_pieces) {
         keep_payloads(open);
         block_free(&scratch);
-    }
-}
-
-void lookahead_complete(struct open_call *open, const struct cursor *cursor, struct process *process) {
-    struct event_cursor events = cursor->events;
-    struct event event;
-    if (events_next(&events, &event) && event.tag == EVENT_RETURN) {
-        take_return(&open->call, &event);
-        set_end(&open->call, process_time(process, event.ticks));
-    } else {
-        scan_on(open, *cursor, process);
     }
 }

@@ -8,5 +8,20 @@ struct open_call {
     uint8_t *storage; /* of the payloads, when the call outlasts its block */
 };
 
-/* `cursor` is just after the call's event. Sets the outcome, end, result, outputs, device, kernel and plan. */
-void lookahead_complete(struct open_call *open, const struct cursor *cursor, struct process *process);
+/* `start` is just after the call's event. Sets the outcome, end, result, outputs, device, kernel and plan. */
+void lookahead_complete(struct open_call *open, const struct cursor *start, struct process *process);
+
+static inline void call_take_return(struct call *call, const struct event *event) {
+    const uint8_t *at = event->payload;
+    call->outcome = CALL_RETURNED;
+    if (at == event->end)
+        return;
+    varint_take(&at, event->end, &call->result);
+    call->outputs = (struct payload){at, (size_t)(event->end - at)};
+    uint32_t status = (uint32_t)call->result;
+    call->failed = (call_traits(call) & TRAIT_STATUS) && status && status != call->function->not_ready;
+}
+
+static inline void call_set_end(struct call *call, int64_t end_ns) {
+    call->end_ns = end_ns > call->start_ns ? end_ns : call->start_ns;
+}

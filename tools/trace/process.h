@@ -69,7 +69,8 @@ static inline int64_t time_clamp(__int128 ns) {
 }
 
 static inline int64_t process_duration(const struct process *process, int64_t ticks) {
-    return time_clamp((__int128)ticks * (int64_t)process->tick_rate >> 32);
+    __int128 ns = (__int128)ticks * (int64_t)process->tick_rate >> 32;
+    return __builtin_expect((unsigned __int128)ns >> 60 == 0, 1) ? (int64_t)ns : time_clamp(ns);
 }
 
 static inline int64_t process_time(const struct process *process, uint64_t ticks) {

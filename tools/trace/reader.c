@@ -9,6 +9,8 @@ enum {
     DEPTH_LIMIT = 2 * MAX_DEPTH
 };
 
+static const uint8_t no_bytes[VARINT_MAX];
+
 /* Follows one lane. `next` is the event that it will deal with when its time comes. */
 struct follower {
     struct cursor cursor;
@@ -31,6 +33,7 @@ struct reader {
     struct heap_entry *heap;
     size_t follower_count, heap_count;
     struct follower *to_advance; /* not until the next request, since the last event points into its block */
+    bool end_is_next;            /* the call that has just begun has already been read to its end */
     size_t buffer_bytes;
     uint64_t last_id;
     bool has_one_device;
@@ -104,13 +107,38 @@ static inline void reorder(struct reader *reader, const struct follower *top) {
 
 /* The runtime and the libraries start on device 0. The driver has no default. */
 static int default_device(const struct reader *reader, const struct call *call) {
-    if (call->function->signature->family != FAMILY_DRIVER || reader->has_one_device)
+    if (reader->has_one_device || call->function->signature->family != FAMILY_DRIVER)
         return 0;
     return call->parent ? call->parent->device : -1;
 }
 
-static inline struct call *begin_call(struct reader *reader, struct follower *follower, uint64_t function,
-                                      uint64_t serial, int64_t start_ns, const uint8_t *arguments) {
+static inline bool is_before_others(const struct reader *reader, int64_t time_ns) {
+    return (reader->heap_count < 2 || time_ns < reader->heap[1].time) &&
+           (reader->heap_count < 3 || time_ns < reader->heap[2].time);
+}
+
+/* Most calls return with nothing in between, in their own lane or in any other, and so can skip the heap. */
+__attribute__((always_inline)) static inline void complete_call(struct reader *reader, struct follower *follower,
+                                                                struct open_call *open) {
+    struct event_cursor events = follower->cursor.events;
+    struct event event;
+    if (!events_next(&events, &event) || event.tag != EVENT_RETURN) {
+        lookahead_complete(open, &follower->cursor, reader->process);
+        return;
+    }
+    call_take_return(&open->call, &event);
+    call_set_end(&open->call, process_time(reader->process, event.ticks));
+    if (is_before_others(reader, open->call.end_ns)) {
+        follower->cursor.events.next = events.next;
+        follower->cursor.events.next_time = events.next_time;
+        follower->cursor.events.ticks = events.ticks;
+        reader->end_is_next = true;
+    }
+}
+
+__attribute__((always_inline)) static inline struct call *begin_call(struct reader *reader, struct follower *follower,
+                                                                     uint64_t function, uint64_t serial,
+                                                                     int64_t start_ns, const uint8_t *arguments) {
     struct process *process = reader->process;
     if (follower->depth == DEPTH_LIMIT) {
         follower->too_deep++;
@@ -130,13 +158,14 @@ static inline struct call *begin_call(struct reader *reader, struct follower *fo
     call->result = 0;
     call->kernel = -1;
     call->arguments = (struct payload){arguments, (size_t)(follower->next.end - arguments)};
-    call->outputs = call->plan = (struct payload){arguments, 0};
+    call->outputs.bytes = call->plan.bytes = no_bytes;
+    call->outputs.size = call->plan.size = 0;
     call->lane = follower->cursor.lane->number;
     call->tid = follower->tid;
     call->device = follower->device;
     call->depth = (uint8_t)follower->depth++;
     call->failed = call->captured = call->resumed = false;
-    lookahead_complete(open, &follower->cursor, process);
+    complete_call(reader, follower, open);
     if (call->device < 0 || call->device >= LIMIT_DEVICES)
         call->device = default_device(reader, call);
     if (!call->function->index)
@@ -196,7 +225,12 @@ static inline bool take_event(struct reader *reader, struct follower *follower) 
     }
 }
 
-const struct trace_event *reader_next(struct reader *reader) {
+static inline void note_time(struct reader *reader) {
+    if (reader->event.time_ns > reader->process->end_ns)
+        reader->process->end_ns = reader->event.time_ns;
+}
+
+__attribute__((noinline)) static const struct trace_event *merge_next_event(struct reader *reader) {
     for (;;) {
         if (reader->to_advance) {
             advance(reader, reader->to_advance);
@@ -215,12 +249,40 @@ const struct trace_event *reader_next(struct reader *reader) {
         }
         reader->event.time_ns = reader->heap[0].time;
         reader->event.tid = follower->tid;
-        if (reader->event.time_ns > reader->process->end_ns)
-            reader->process->end_ns = reader->event.time_ns;
+        note_time(reader);
         reader->to_advance = follower;
         if (take_event(reader, follower))
             return &reader->event;
     }
+}
+
+/* Begins the next call of the lane that was last, if no other lane comes first. */
+static inline bool begin_next_call(struct reader *reader, struct follower *follower) {
+    struct event_cursor events = follower->cursor.events;
+    struct event event;
+    if (follower->closing || follower->depth == DEPTH_LIMIT || !events_next(&events, &event) || event.tag < EVENT_CALL)
+        return false;
+    int64_t time_ns = process_time(reader->process, event.ticks);
+    if (!is_before_others(reader, time_ns))
+        return false;
+    follower->cursor.events = events;
+    follower->next = event;
+    reader->event.time_ns = time_ns;
+    reader->event.tid = follower->tid;
+    note_time(reader);
+    return begin_call(reader, follower, event.tag - EVENT_CALL, follower->serial++, time_ns, event.payload);
+}
+
+const struct trace_event *reader_next(struct reader *reader) {
+    struct follower *follower = reader->to_advance;
+    if (!reader->end_is_next)
+        return follower && begin_next_call(reader, follower) ? &reader->event : merge_next_event(reader);
+    reader->end_is_next = false;
+    follower->depth--;
+    reader->event.kind = TRACE_END;
+    reader->event.time_ns = reader->event.call->end_ns;
+    note_time(reader);
+    return &reader->event;
 }
 
 struct reader *reader_open_tail(struct process *process, size_t pieces) {
