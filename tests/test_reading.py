@@ -113,7 +113,7 @@ def test_the_size_cap_keeps_totals_and_carried_shapes(work):
         assert "dropped 999 calls" in work.gputrace(command).stderr
 
 
-@pytest.mark.parametrize("offset", [0, 16, 24, 32, 56, 200], ids="magic size times sequence lane body".split())
+@pytest.mark.parametrize("offset", [0, 16, 24, 32, 56, 200], ids=["magic", "size", "times", "sequence", "lane", "body"])
 def test_damage_costs_only_its_block(work, offset):
     trace = counted(1050)
     data = bytearray(trace.bytes())
@@ -162,7 +162,7 @@ def test_unknown_notes_events_and_blocks_are_skipped(work):
         (b"GTRACE\r\n\x01\0\0\0", "is truncated"),
         (b"GTRACE\r\n\x63" + bytes(5000), "newer format 99"),
     ],
-    ids="missing empty foreign short newer".split(),
+    ids=["missing", "empty", "foreign", "short", "newer"],
 )
 def test_an_unreadable_trace_gets_one_line(work, content, cause):
     if content is not None:

@@ -67,8 +67,8 @@ def test_a_running_process_can_be_read(work):
 
 def test_options_become_variables_and_the_preload_is_kept(work):
     other = work.library("other.so", "int other;")
-    options = "-o out --max-size 5M --include a* --exclude b* --timing off --sync --paused --quiet".split()
-    done = work.gputrace("run", *options, "env", preload=[other])
+    options = "-oout", "--max-size=5M", "--include=a*", "--exclude=b*", "--timing=off", "--sync", "--paused", "-q"
+    done = work.gputrace("run", *options, "env", preload=[other], env={"ASAN_OPTIONS": "verify_asan_link_order=0"})
     seen = dict(line.split("=", 1) for line in done.stdout.splitlines() if "=" in line)
     expected = {"MAX_SIZE": "5M", "INCLUDE": "a*", "EXCLUDE": "b*", "TIMING": "off", "DIR": str(work.path / "out")}
     expected |= dict.fromkeys(("SYNC", "PAUSED", "QUIET"), "1")

@@ -53,6 +53,11 @@ static const char *scale_type(const struct objects *objects, const struct argume
     return strcmp(type->name, "tf32") == 0 ? "fp32" : type->name;
 }
 
+static bool is_scale(const struct parameter *parameter) {
+    return parameter->count_kind == COUNT_FIXED &&
+           (span_starts(parameter->name, "alpha") || span_starts(parameter->name, "beta"));
+}
+
 static double half_to_double(uint16_t bits) {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
     double magnitude = exponent == 31 ? NAN : exponent ? ldexp(fraction + 1024, exponent - 25) : ldexp(fraction, -24);
@@ -87,7 +92,7 @@ void call_write_argument(struct json *json, const struct model *model, const str
     bool holds_descriptors = parameter_is_descriptor(parameter) || (parameter->selector >= 0 && !json->plain);
     if (value.kind == VALUE_HANDLE && is_input && holds_descriptors && !is_replaced)
         descriptors_write(json, &model->objects, value);
-    else if (value.kind == VALUE_BYTE && parameter->access == ACCESS_HOST_IN && parameter->count_kind == COUNT_FIXED)
+    else if (value.kind == VALUE_BYTE && is_scale(parameter))
         scale_write(json, &model->objects, arguments, index);
     else if (!value_is_known(value) && arguments->are_known && parameter->access != ACCESS_COPY &&
              (is_input || !arguments->raw[index].value))
