@@ -7,6 +7,7 @@ set -eu
 # One line per need: group, package, and how to tell that it is there.
 needs() {
     cat <<'LIST'
+make make command:make
 build gcc compiler
 build libc6-dev header:stdio.h
 build liblz4-dev header:lz4.h

@@ -25,6 +25,11 @@ static inline void set_busy(struct thread *thread, bool busy) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
+static inline void release_if_borrowed(struct thread *thread) {
+    if (UNLIKELY(thread->ended) && !(thread->lane && thread->lane->depth))
+        thread_release(thread);
+}
+
 RARELY_CALLED static void *pass_through(struct frame *frame, const struct binding *binding, bool is_lost) {
     if (is_lost)
         FETCH_ADD(trace_header->lost_calls, 1);
@@ -43,8 +48,8 @@ static inline uint64_t readable_stack_bytes(struct thread *thread, const struct 
 
 /* longjmp leaves no notice. A frame that is overwritten, or is not above the new one on its stack, is gone. */
 static bool has_been_left(struct thread *thread, const struct open_call *call, const struct frame *frame) {
-    uint64_t serial;
-    if (!peek(&thread->readable, &serial, &call->frame->serial, sizeof serial) || serial != call->serial)
+    const void *function;
+    if (!peek(&thread->readable, &function, &call->frame->function, sizeof function) || function != call->function)
         return true;
     return UNLIKELY((uintptr_t)frame - (uintptr_t)call->frame < SAME_STACK_DISTANCE) && !alternate_stack_is_in_use();
 }
@@ -106,10 +111,16 @@ static inline void *begin(struct thread *thread, const struct binding *binding, 
         FETCH_ADD(trace_header->lost_calls, 1);
     if (function->observers)
         observers_before(&(struct call){thread, function, frame, recorded ? thread->lane : NULL, 0});
-    else if (UNLIKELY(!recorded && !thread->ended))
+    else if (UNLIKELY(!recorded))
         frame->stack_bytes = FRAME_JUMP;
     set_busy(thread, false);
     return binding->real;
+}
+
+/* Tells what a query of the shim's leads to from what a signal handler does meanwhile. */
+static bool comes_from_gpu_library(const struct frame *frame) {
+    const struct module *caller = module_at(arch_return_address(frame));
+    return caller && (caller->library || module_contains(caller, bindings));
 }
 
 RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *binding) {
@@ -117,8 +128,12 @@ RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *bin
         shim_after_fork();
     crash_wait_for_other_thread();
     struct thread *thread = thread_get();
-    if (!thread || thread->busy)
-        return pass_through(frame, binding, !thread || !thread->querying);
+    if (thread && thread->querying && comes_from_gpu_library(frame))
+        return pass_through(frame, binding, false);
+    if (thread && thread->busy)
+        thread = thread_borrow();
+    if (!thread)
+        return pass_through(frame, binding, true);
 
     struct query query = thread_begin_query(thread);
     void *resolved = binding->lazy ? lazy_slot_resolve(thread, binding->lazy) : NULL;
@@ -134,11 +149,12 @@ RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *bin
         binding_prepare(binding);
     thread_end_query(thread, query);
 
-    if (!binding) {
-        frame->stack_bytes = FRAME_JUMP;
-        return resolved;
-    }
-    return binding->function ? begin(thread, binding, frame) : pass_through(frame, binding, true);
+    frame->stack_bytes = FRAME_JUMP;
+    if (binding)
+        resolved = binding->function ? begin(thread, binding, frame) : pass_through(frame, binding, true);
+    if (frame->stack_bytes == FRAME_JUMP)
+        release_if_borrowed(thread);
+    return resolved;
 }
 
 CALLED_FROM_ASSEMBLY void *call_enter(struct frame *frame, unsigned thunk) {
@@ -194,8 +210,7 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
             device_note_failure(&call);
     }
     set_busy(thread, false);
-    if (UNLIKELY(thread->ended) && !(thread->lane && thread->lane->depth))
-        thread_release(thread);
+    release_if_borrowed(thread);
 }
 
 /* The unwinder's context is of no use without linking to it, but the frame that it passes is the innermost call. */

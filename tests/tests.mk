@@ -1,0 +1,49 @@
+include tests/sim/sim.mk $(wildcard tests/demo/demo.mk examples/demo.mk)
+
+# Only a recipe expands these, so nothing is fetched for a plain build.
+TEST_PYTHON = $(shell $(FETCH) test)/bin/python
+LINTERS = $(shell $(FETCH) lint)/bin
+PYTEST = GPUTRACE_BUILD=$(abspath $(BUILD)) $(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
+JOBS = -j$(shell nproc)
+
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
+
+# The recorder without the hooks, so that it can be linked into a program.
+RECORDER_SOURCES := $(wildcard shim/base/* shim/record/*) shim/arch/$(ARCH).c tests/unit/plain_copy.c $(COMMON_SOURCES)
+
+$(BUILD)/unit/shim_%: tests/unit/shim_%.c $(RECORDER_SOURCES) $(wildcard common/*.h)
+	@mkdir -p $(@D)
+	$(CC) $(filter-out -MMD -MP,$(BASE_FLAGS)) -O1 -g $(UNIT_FLAGS) -pthread -o $@ $(filter %.c %.S,$^) -llz4 -lcmocka
+
+$(BUILD)/unit/shim_threads_test: UNIT_FLAGS = -fsanitize=thread -Wno-tsan
+$(BUILD)/unit/shim_base_test: UNIT_FLAGS = -fsanitize=address,undefined -fno-sanitize-recover=all
+
+$(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.c.o,$(READER_OBJECTS))
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(CFLAGS) $(READER_FLAGS) -o $@ $(filter %.c %.o,$^) $(READER_LIBS) -lcmocka
+
+.PHONY: test test-frameworks test-programs lint tables bench
+
+test-programs:
+	@scripts/packages.sh install build fetch test
+	@$(FETCH) test cuda10 cuda11 cuda12 cuda13 >/dev/null
+	@$(MAKE) --no-print-directory -s $(JOBS) all sim $(UNIT_TESTS)
+
+test: test-programs
+	@$(PYTEST) tests --ignore=tests/frameworks
+
+test-frameworks: test-programs
+	@$(FETCH) torch frameworks >/dev/null
+	@$(PYTEST) tests/frameworks
+
+lint:
+	@scripts/packages.sh install build fetch test lint
+	@scripts/lint.sh $(LINTERS)
+
+tables:
+	@scripts/packages.sh install build fetch
+	@$(TEST_PYTHON) scripts/generate_tables.py
+
+bench: test-programs
+	@scripts/packages.sh install bench
+	@GPUTRACE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) scripts/benchmark.py $(BENCH)

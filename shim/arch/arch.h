@@ -41,6 +41,10 @@ _Static_assert(offsetof(struct frame, result) == FRAME_RESULT, "frame.h");
 _Static_assert(offsetof(struct frame, stack_bytes) == FRAME_STACK_BYTES, "frame.h");
 _Static_assert(sizeof(struct frame) == FRAME_SIZE, "frame.h");
 
+static inline const void *arch_return_address(const struct frame *frame) {
+    return ((const void *const *)(frame + 1))[1];
+}
+
 extern const char arch_thunks[];
 
 /* What the trampoline calls. The last is the personality routine, which sees exceptions pass. */

@@ -47,17 +47,18 @@ static struct field take_field(struct span *members) {
 
 /* Returns the number of members if all are floating-point, since such a struct travels in vector registers. */
 static unsigned describe_struct(struct type_row row, struct capture *capture) {
-    uint8_t mask[LARGEST_STRUCT] = {0};
     unsigned covered = 0, floats = 0, others = 0;
-    while (row.members.length) {
-        struct field field = take_field(&row.members);
-        memset(mask + field.offset, 0xff, (size_t)field.type.size * field.count);
+    for (struct span members = row.members; members.length;) {
+        struct field field = take_field(&members);
         covered += field.type.size * field.count;
         *(field.type.kind == VALUE_FLOAT ? &floats : &others) += field.count;
     }
-    uint8_t *kept = covered < row.size ? arena_allocate(row.size) : NULL;
-    if (kept)
-        capture->field_mask = memcpy(kept, mask, row.size);
+    uint8_t *mask = covered < row.size ? arena_allocate(row.size) : NULL;
+    while (mask && row.members.length) {
+        struct field field = take_field(&row.members);
+        memset(mask + field.offset, 0xff, (size_t)field.type.size * field.count);
+    }
+    capture->field_mask = mask;
     return others ? 0 : floats;
 }
 

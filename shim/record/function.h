@@ -7,7 +7,6 @@
 enum {
     MAX_FUNCTIONS = 16384,
     LONGEST_READ = 4096,
-    LARGEST_STRUCT = 256,
     VARIANT_CHOICES = 64
 };
 

@@ -20,24 +20,24 @@ static bool has_end_key;
 static void (*end_callback)(struct thread *thread);
 
 void thread_release(struct thread *thread) {
+    int saved_errno = errno;
     thread->busy = true;
     end_callback(thread);
     if (thread->lane)
         lane_give_back(thread->lane);
-    thread_current = NULL;
     lock_take(&idle_lock);
+    thread_current = thread->interrupted;
     thread->next_idle = idle;
     idle = thread;
     lock_release(&idle_lock);
+    errno = saved_errno;
 }
 
 static void end_thread(void *unused) {
     (void)unused;
-    int saved_errno = errno;
     destructor_has_run = true;
-    if (thread_current)
+    while (thread_current)
         thread_release(thread_current);
-    errno = saved_errno;
 }
 
 void threads_start(void (*on_end)(struct thread *thread)) {
@@ -46,24 +46,31 @@ void threads_start(void (*on_end)(struct thread *thread)) {
     has_end_key = pthread_key_create(&end_key, end_thread) == 0;
 }
 
-struct thread *thread_get(void) {
-    if (thread_current)
-        return thread_current;
+static struct thread *take_state(bool ended) {
     int saved_errno = errno;
     lock_take(&idle_lock);
-    struct thread *thread = thread_current;
-    if (!thread) {
-        thread = idle ? idle : arena_allocate(sizeof *thread);
-        idle = idle ? idle->next_idle : NULL;
-        if (thread)
-            *thread = (struct thread){.needs_attention = true, .ended = destructor_has_run};
+    struct thread *thread = idle ? idle : arena_allocate(sizeof *thread);
+    idle = idle ? idle->next_idle : NULL;
+    if (thread) {
+        *thread = (struct thread){.needs_attention = true, .ended = ended, .interrupted = thread_current};
         thread_current = thread;
     }
     lock_release(&idle_lock);
-    if (has_end_key && !destructor_has_run)
-        pthread_setspecific(end_key, thread);
     errno = saved_errno;
     return thread;
+}
+
+struct thread *thread_get(void) {
+    if (thread_current)
+        return thread_current;
+    struct thread *thread = take_state(destructor_has_run);
+    if (has_end_key && !destructor_has_run)
+        pthread_setspecific(end_key, thread);
+    return thread;
+}
+
+struct thread *thread_borrow(void) {
+    return take_state(true);
 }
 
 bool thread_make_room(struct thread *thread, size_t size) {

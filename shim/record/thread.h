@@ -19,13 +19,13 @@ enum {
 
 struct thread {
     struct lane *lane;
-    bool busy;            /* inside the shim: a call that arrives now is passed through */
-    bool querying;        /* making the shim's own calls, so what they call in turn is no loss */
+    bool busy;            /* inside the shim, so the lane may be half written */
+    bool querying;        /* making the shim's own calls, so what they call in turn is passed through */
     bool needs_attention; /* before its next call */
     bool ended;           /* its destructors have run, so the state goes back after each call */
     bool paused;
     uint64_t retry_after; /* calls to lose before asking for room again */
-    struct thread *next_idle;
+    struct thread *next_idle, *interrupted;
     _Alignas(16) char slots[THREAD_SLOTS][THREAD_SLOT_SIZE];
     struct peek_cache readable;
 };
@@ -37,6 +37,9 @@ void threads_start(void (*on_end)(struct thread *thread));
 
 /* Makes the calling thread's state if need be. NULL if memory has run out. */
 struct thread *thread_get(void);
+
+/* A second state, for a call from a signal handler that has interrupted the shim. It counts as ended. */
+struct thread *thread_borrow(void);
 
 /* Gives up the state of a thread that has ended. */
 void thread_release(struct thread *thread);
