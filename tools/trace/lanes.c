@@ -104,9 +104,9 @@ static void index_stream(struct lanes *lanes, const struct stream *stream, struc
 
 void lanes_index(struct lanes *lanes, const struct streams *streams) {
     struct lane carried = {.number = MAX_LANES, .carried = true};
+    index_stream(lanes, &streams->carry, &carried); /* first, because a running process soon replaces it */
     index_stream(lanes, &streams->head, NULL);
     index_stream(lanes, &streams->ring, NULL);
-    index_stream(lanes, &streams->carry, &carried);
     if (carried.pieces.count)
         *VECTOR_PUSH(lanes->all) = carried;
 }

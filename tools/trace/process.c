@@ -9,6 +9,7 @@
 
 enum {
     IDENTITY_SLOTS = 16, /* the first note is written before nearly anything else */
+    SNAPSHOT_ATTEMPTS = 5,
     START_TIME_FIELD = 22,
     MAX_NS_PER_TICK = 1 << 20,
 };
@@ -120,13 +121,27 @@ static void set_clock(struct process *process) {
     process->end_ns = process->start_ns + (end > start.monotonic_ns ? time_clamp(end - start.monotonic_ns) : 0);
 }
 
+/* Fails if the size cap of a running process reused slots meanwhile. */
+static bool index_events(struct process *process) {
+    struct trace_file *file = &process->file;
+    lanes_copy_buffers(&process->lanes, file);
+    trace_file_refresh(file);
+    streams_open(&process->streams, file, LIMIT_SLOTS);
+    lanes_index(&process->lanes, &process->streams);
+    struct file_header now = file->header;
+    trace_file_read(file, 0, &now, sizeof now);
+    return !damage_exists(&file->damage) || memcmp(now.retention, file->header.retention, sizeof now.retention) == 0;
+}
+
 void process_load(struct process *process) {
     if (process->loads++)
         return;
-    lanes_copy_buffers(&process->lanes, &process->file);
-    trace_file_refresh(&process->file);
-    streams_open(&process->streams, &process->file, LIMIT_SLOTS);
-    lanes_index(&process->lanes, &process->streams);
+    struct damage known = process->file.damage;
+    for (int attempt = 1; !index_events(process) && attempt < SNAPSHOT_ATTEMPTS; attempt++) {
+        lanes_free(&process->lanes);
+        streams_close(&process->streams);
+        process->file.damage = known;
+    }
     catalog_read(&process->catalog, &process->streams.notes);
     process->state = process_find_state(process);
     process->was_paused = process->file.header.paused || catalog_last(&process->catalog, "pause");
