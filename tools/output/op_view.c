@@ -4,6 +4,10 @@
 #include "tools/output/units.h"
 #include "tools/output/value_view.h"
 
+enum {
+    WIDE_TERMINAL = 130
+};
+
 static bool is_one_of(const char *name, const char *names) {
     for (struct span rest = span_of(names); rest.length;)
         if (span_is(span_cut(&rest, ' '), name))
@@ -138,19 +142,23 @@ static const char *short_algorithm(const char *name) {
     return name && span_starts(span_of(name), "CUBLAS_GEMM_") ? name + strlen("CUBLAS_GEMM_") : or_unknown(name);
 }
 
-static void add_workspace(struct table *table, const struct op *op) {
-    if (op->workspace_required < 0 && op->workspace_offered >= 0)
-        table_format(table, "? of %s", unit_bytes(op->workspace_offered).text);
-    else if (op->workspace_offered >= 0 && op->workspace_offered != op->workspace_required)
-        table_format(table, "%s of %s", unit_bytes(op->workspace_required).text,
-                     unit_bytes(op->workspace_offered).text);
-    else
-        table_add(table, unit_bytes(op->workspace_required).text);
+static void workspace_add_text(struct text *text, const struct op *op) {
+    bool has_both = op->workspace_offered >= 0 && op->workspace_offered != op->workspace_required;
+    text_add(text, has_both && op->workspace_required < 0 ? "?" : unit_bytes(op->workspace_required).text);
+    if (has_both)
+        text_format(text, " of %s", unit_bytes(op->workspace_offered).text);
 }
 
-static void add_row(struct table *table, const struct op *op, int64_t all_host_ns, int64_t all_device_ns, bool brief) {
-    struct text shape = {0};
+/* With `narrow`, the algorithm and the workspace follow the shape, since their columns would not fit. */
+static void add_row(struct table *table, const struct op *op, int64_t all_host_ns, int64_t all_device_ns, bool brief,
+                    bool narrow) {
+    struct text shape = {0}, workspace = {0};
     op_shape_add_text(&shape, &op->shape);
+    workspace_add_text(&workspace, op);
+    if (!brief && narrow && op->algorithm)
+        text_format(&shape, ", %s", short_algorithm(op->algorithm));
+    if (!brief && narrow && op_workspace(op) >= 0)
+        text_format(&shape, ", workspace %s", text_string(&workspace));
     table->style = op->errors ? STYLE_ERROR : STYLE_PLAIN;
     table_add(table, op->shape.kind);
     table_add(table, text_string(&shape));
@@ -162,11 +170,9 @@ static void add_row(struct table *table, const struct op *op, int64_t all_host_n
     table_add(
         table,
         (all_device_ns ? unit_share(op_device_ns(op), all_device_ns) : unit_share(op_host_ns(op), all_host_ns)).text);
-    table_add(table, brief ? "" : short_algorithm(op->algorithm));
-    if (brief)
-        table_add(table, "");
-    else
-        add_workspace(table, op);
+    table_add(table, brief || narrow ? "" : short_algorithm(op->algorithm));
+    table_add(table, brief || narrow ? "" : text_string(&workspace));
+    text_free(&workspace);
     table_add(table, brief ? "" : unit_duration(distribution_percentile(&op->host, 50)).text);
     table_add(table, brief ? "" : unit_duration(distribution_percentile(&op->host, 99)).text);
     table_add(table, brief || op->shape.flops < 0 ? "" : unit_flops(op->shape.flops).text);
@@ -189,7 +195,8 @@ void ops_print(const struct terminal *terminal, const struct ops *ops, size_t ro
     };
     struct table table = TABLE(columns);
     for (size_t i = 0; i < ops->all.count && i < rows; i++)
-        add_row(&table, ops->all.items[i], (int64_t)ops->host_ns, (int64_t)ops->device_ns, brief);
+        add_row(&table, ops->all.items[i], (int64_t)ops->host_ns, (int64_t)ops->device_ns, brief,
+                terminal->width && terminal->width < WIDE_TERMINAL);
     table_print(&table, terminal);
     if (ops->all.count > rows)
         terminal_line(terminal, STYLE_DIM, "… and %zu more", ops->all.count - rows);
