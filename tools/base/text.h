@@ -30,7 +30,7 @@ static inline void text_add_char(struct text *text, char c) {
 }
 
 static inline struct span text_span(const struct text *text) {
-    return (struct span){text->bytes ? text->bytes : "", text->length};
+    return text->bytes ? (struct span){text->bytes, text->length} : span_of("");
 }
 
 void text_add_unsigned(struct text *text, uint64_t number);

@@ -1,5 +1,7 @@
 #include "tools/model/attribute.h"
 
+#include "tools/model/objects.h"
+
 static struct value record_argument(const struct record *record, const char *names) {
     struct arguments arguments;
     arguments.signature = record->call.function->signature;
@@ -86,8 +88,9 @@ const struct object *object_source(const struct object *object) {
 
 bool parameter_is_descriptor(const struct parameter *parameter) {
     static const char *const marks[] = {"Descriptor_t", "Desc_t", "Layout_t", "Preference_t", "ParamPack_t"};
-    for (size_t i = 0; parameter->c_type.length && i < COUNT_OF(marks); i++)
-        if (memmem(parameter->c_type.text, parameter->c_type.length, marks[i], strlen(marks[i])))
+    struct span type = parameter_base_type(parameter);
+    for (size_t i = 0; parameter->type.kind == VALUE_HANDLE && i < COUNT_OF(marks); i++)
+        if (span_ends(type, marks[i]))
             return true;
     return false;
 }
