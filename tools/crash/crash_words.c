@@ -18,6 +18,13 @@ static void add_process(struct text *text, const struct process *process) {
         text_format(text, " (pid %u)", process->pid);
 }
 
+/* The kernel calls no handler for a fault whose signal is blocked, and only `gputrace run` learns of it. */
+static bool is_unseen_fault(const struct crash *crash) {
+    int signal = crash->signal;
+    return crash->kind == CRASH_KILLED &&
+           (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGABRT);
+}
+
 void crash_add_headline(struct text *text, const struct crash *crash) {
     const struct kept_call *call = crash_call(crash);
     if (crash->kind == CRASH_CALL && call) {
@@ -30,7 +37,7 @@ void crash_add_headline(struct text *text, const struct crash *crash) {
         return;
     }
     add_process(text, crash->process);
-    if (crash->kind == CRASH_FAULT)
+    if (crash->kind == CRASH_FAULT || is_unseen_fault(crash))
         text_format(text, " %s %s", crash->process->state == PROCESS_EXITED ? "exited after" : "died of",
                     unit_signal(crash->signal).text);
     else
@@ -84,6 +91,9 @@ void crash_add_cause(struct text *text, const struct crash *crash) {
     if (crash->kind == CRASH_KILLED && !crash->signal)
         text_add(text, "It recorded no ending, as after SIGKILL or SIGTERM from the out-of-memory killer, a scheduler "
                        "or a user.");
+    if (is_unseen_fault(crash))
+        text_add(text,
+                 "There is no backtrace, because the signal was blocked or ignored, or a handler itself faulted.");
     if (crash->kind == CRASH_FAULT)
         add_fault(text, crash);
     if (note_number(crash->note, "exiting", 0))

@@ -2,8 +2,8 @@
 
 #include "tools/model/attribute.h"
 #include "tools/model/operands.h"
+#include "tools/model/pattern.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 /* Where the libraries document NULL as "none". */
@@ -25,8 +25,8 @@ static const struct {
 
 static bool may_be_null(const struct call *call, const char *parameter) {
     for (size_t i = 0; i < COUNT_OF(optional); i++)
-        if (fnmatch(optional[i].functions, call->function->name, FNM_EXTMATCH) == 0 &&
-            fnmatch(optional[i].parameters, parameter, FNM_EXTMATCH) == 0)
+        if (name_matches(call->function->signature->name, optional[i].functions) &&
+            name_matches(span_of(parameter), optional[i].parameters))
             return true;
     return false;
 }

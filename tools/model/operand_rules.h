@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/model/operands.h"
+#include "tools/model/pattern.h"
 
 /* These fill in what they can of an operand that is a parameter. */
 void operand_size_cudnn(struct operand *operand, const struct objects *objects, const struct arguments *arguments);
@@ -12,6 +13,3 @@ void operand_size_cublaslt(struct operand *operand, const struct objects *object
 void operands_add_variant_pack(struct operands *operands, const struct objects *objects,
                                const struct arguments *arguments);
 void operands_add_epilogue(struct operands *operands, const struct objects *objects, const struct arguments *arguments);
-
-/* Whether the name matches a pattern of fnmatch, with its extensions such as @(a|b). */
-bool operand_name_matches(struct span name, const char *pattern);

@@ -1,20 +1,6 @@
 #include "tools/model/operand_rules.h"
 
-#include <fnmatch.h>
-#include <stdio.h>
 #include <strings.h>
-
-enum {
-    LONGEST_NAME = 96
-};
-
-bool operand_name_matches(struct span name, const char *pattern) {
-    char text[LONGEST_NAME];
-    if (name.length >= sizeof text)
-        return false;
-    snprintf(text, sizeof text, "%.*s", (int)name.length, name.text);
-    return fnmatch(pattern, text, FNM_EXTMATCH) == 0;
-}
 
 int64_t operand_stated_bytes(const struct arguments *arguments, int parameter) {
     struct span name = arguments->signature->parameters[parameter].name;
@@ -27,8 +13,7 @@ int64_t operand_stated_bytes(const struct arguments *arguments, int parameter) {
     for (int i = 0; i < arguments->signature->parameter_count; i++) {
         struct span other = arguments->signature->parameters[i].name;
         if (other.length > name.length && strncasecmp(other.text, name.text, name.length) == 0 &&
-            operand_name_matches((struct span){other.text + name.length, other.length - name.length},
-                                 "?(s)Size?(InBytes)")) {
+            name_matches((struct span){other.text + name.length, other.length - name.length}, "?(s)Size?(InBytes)")) {
             int64_t bytes = value_integer(argument_value(arguments, i), -1);
             return bytes < 0 ? -1 : bytes;
         }

@@ -42,9 +42,9 @@ static int64_t extent(const struct arguments *arguments, char letter) {
     int64_t m = argument_integer(arguments, "m", -1), n = argument_integer(arguments, "n", -1);
     int64_t k = argument_integer(arguments, "k", -1);
     bool transposed = companion(arguments, "trans", letter, argument_integer(arguments, "trans", 0));
-    if (operand_name_matches(arguments->signature->name, "*[gG]emm!(t*)"))
+    if (name_matches(arguments->signature->name, "*[gG]emm!(t*)"))
         return letter == 'A' ? (transposed ? m : k) : letter == 'B' && transposed ? k : n;
-    if (operand_name_matches(arguments->signature->name, "*gemv*"))
+    if (name_matches(arguments->signature->name, "*gemv*"))
         return letter == 'A' || (letter == 'x') != transposed ? n : m;
     return larger(larger(m, n), larger(k, argument_integer(arguments, "nrhs", -1)));
 }
@@ -57,13 +57,13 @@ static int64_t with_batch(int64_t elements, int64_t batch, int64_t stride) {
 void operand_size_cublas(struct operand *operand, const struct arguments *arguments) {
     const struct parameter *parameter = &arguments->signature->parameters[operand->parameter];
     int64_t element = operand->alignment = element_bytes(arguments, parameter);
-    if (operand_name_matches(parameter->c_type, "@(*\\**\\*|const int \\*)")) {
+    if (name_matches(parameter->c_type, "@(*\\**\\*|const int \\*)")) {
         operand->kind = OPERAND_INDICES;
         operand->alignment = -1;
     } else if (span_is(operand->name, "result")) {
         operand->kind = OPERAND_SCALAR;
         operand->bytes = element;
-    } else if (operand_name_matches(operand->name, "[ABCxy]")) {
+    } else if (name_matches(operand->name, "[ABCxy]")) {
         char letter = operand->name.text[0];
         int64_t step = companion(arguments, isupper(letter) ? "ld" : "inc", letter, INT64_MIN);
         int64_t elements = step == INT64_MIN ? -1 : checked_product(larger(llabs(step), 1), extent(arguments, letter));
@@ -83,7 +83,7 @@ static int64_t matrix_bytes(const struct matrix *matrix) {
 
 void operand_size_cublaslt(struct operand *operand, const struct objects *objects, const struct arguments *arguments) {
     struct matrix matrix;
-    if (!operand_name_matches(operand->name, "[ABCD]"))
+    if (!name_matches(operand->name, "[ABCD]"))
         return;
     char name[] = "?desc";
     name[0] = operand->name.text[0];
@@ -100,11 +100,11 @@ void operand_size_cublaslt(struct operand *operand, const struct objects *object
 static int64_t epilogue_bytes(struct span attribute, const struct objects *objects, const struct arguments *arguments) {
     struct matrix result, input;
     char name[] = "Ddesc";
-    if (operand_name_matches(attribute, "*_DESC_[AB]_SCALE_POINTER"))
+    if (name_matches(attribute, "*_DESC_[AB]_SCALE_POINTER"))
         name[0] = attribute.text[attribute.length - strlen("A_SCALE_POINTER")];
     matrix_decode(&result, objects_argument(objects, arguments, "Ddesc"));
     matrix_decode(&input, objects_argument(objects, arguments, name));
-    if (operand_name_matches(attribute, "*_BIAS_POINTER"))
+    if (name_matches(attribute, "*_BIAS_POINTER"))
         return checked_product(checked_product(larger(result.rows, result.columns), larger(result.batch, 1)), 8);
     return checked_product(matrix_bytes(&input), name[0] == 'D' ? 4 : 1);
 }
@@ -118,7 +118,7 @@ void operands_add_epilogue(struct operands *operands, const struct objects *obje
         struct value value = record_attribute_value(record);
         struct span name = record_attribute_name(record);
         if (value.kind != VALUE_POINTER || !value_integer(value, 0) ||
-            !operand_name_matches(name, "CUBLASLT_MATMUL_DESC_?*_POINTER"))
+            !name_matches(name, "CUBLASLT_MATMUL_DESC_?*_POINTER"))
             continue;
         *VECTOR_PUSH(*operands) = (struct operand){
             .parameter = argument_find(arguments, names),

@@ -29,11 +29,11 @@ static const struct object *descriptor_of(const struct operand *operand, const s
                                           const struct arguments *arguments, size_t *copies) {
     int found = NO_PARAMETER;
     for (size_t i = 0; found < 0 && i < COUNT_OF(described_elsewhere); i++)
-        if (operand_name_matches(operand->name, described_elsewhere[i].buffers))
+        if (name_matches(operand->name, described_elsewhere[i].buffers))
             found = argument_find(arguments, described_elsewhere[i].descriptors);
     for (int i = operand->parameter; found < 0 && i-- > 0;)
-        if (operand_name_matches(parameter_base_type(&arguments->signature->parameters[i]),
-                                 "cudnn@(Tensor|Filter|RNNData|SeqData)Descriptor_t"))
+        if (name_matches(parameter_base_type(&arguments->signature->parameters[i]),
+                         "cudnn@(Tensor|Filter|RNNData|SeqData)Descriptor_t"))
             found = i;
     /* The old RNN functions take a descriptor for each time step, and the first is the largest. */
     struct value handles = argument_value(arguments, found);
@@ -60,11 +60,11 @@ void operand_size_cudnn(struct operand *operand, const struct objects *objects, 
         operand->descriptor = objects_argument(objects, arguments, "xDesc");
         operand->alignment = sizeof(int32_t);
         operand->bytes = checked_product(value_integer(object_argument(operand->descriptor, "batchSize"), -1), 4);
-    } else if (operand_name_matches(type, "const int*")) {
+    } else if (name_matches(type, "const int*")) {
         operand->kind = OPERAND_INDICES;
     } else if (span_is(operand->name, "paddingFill")) {
         operand->kind = OPERAND_SCALAR;
-    } else if (operand_name_matches(type, "?(const )void \\*") && !operand_name_matches(operand->name, undescribed)) {
+    } else if (name_matches(type, "?(const )void \\*") && !name_matches(operand->name, undescribed)) {
         operand->descriptor = descriptor_of(operand, objects, arguments, &copies);
         if (object_setting(operand->descriptor, "cudnnSetRNNDataDescriptor")) {
             size_sequences(operand);
@@ -102,12 +102,12 @@ static bool find_tensor(struct search *search, const struct object *object) {
 
 /* "DY" for CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY. */
 static struct span last_word(struct span name) {
-    if (operand_name_matches(name, "*_DESC"))
+    if (name_matches(name, "*_DESC"))
         name.length -= strlen("_DESC");
     struct span word = span_of("tensor");
     while (name.length)
         word = span_cut(&name, '_');
-    if (operand_name_matches(word, "?*DESC"))
+    if (name_matches(word, "?*DESC"))
         word.length -= strlen("DESC");
     return word;
 }
@@ -123,7 +123,7 @@ static void size_packed_tensor(struct operand *operand, const struct object *gra
         operand->bytes = tensor_bytes(&tensor);
     if (value_integer(object_attribute(search.tensor, ATTR_TENSOR_IS_BY_VALUE), 0))
         operand->kind = OPERAND_SCALAR;
-    else if (operand_name_matches(search.role, "*@(RAGGED_OFFSET|PAGE_TABLE|SEQ_LEN|SEQUENCE|_OVERRIDE|TOKEN_)*"))
+    else if (name_matches(search.role, "*@(RAGGED_OFFSET|PAGE_TABLE|SEQ_LEN|SEQUENCE|_OVERRIDE|TOKEN_)*"))
         operand->kind = OPERAND_INDICES;
     if (operand->kind != OPERAND_SCALAR)
         operand->alignment = value_integer(object_attribute(search.tensor, ATTR_TENSOR_BYTE_ALIGNMENT), -1);

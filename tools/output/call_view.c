@@ -40,7 +40,7 @@ static const char *cudnn_scale_type(const struct objects *objects, const struct 
     return "";
 }
 
-static const char *scale_type(const struct objects *objects, const struct arguments *arguments) {
+const char *call_scale_type(const struct objects *objects, const struct arguments *arguments) {
     if (arguments->signature->family == FAMILY_CUDNN)
         return cudnn_scale_type(objects, arguments);
     const struct object *operation = objects_argument(objects, arguments, "computeDesc");
@@ -68,7 +68,7 @@ static double half_to_double(uint16_t bits) {
 static void scale_write(struct json *json, const struct objects *objects, const struct arguments *arguments,
                         int index) {
     struct value bytes = argument_value(arguments, index);
-    struct span type = span_of(scale_type(objects, arguments));
+    struct span type = span_of(call_scale_type(objects, arguments));
     size_t size = span_starts(type, "fp64") ? 8 : span_starts(type, "fp16") ? 2 : 4;
     bool is_integer = span_is(type, "int32"), is_real = size != 4 || span_starts(type, "fp32");
     if (bytes.count < size || (!is_integer && !is_real)) {

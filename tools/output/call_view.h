@@ -15,3 +15,6 @@ void call_write_argument(struct json *json, const struct model *model, const str
 
 /* Escaped text: "function(name=value, ...) = result <duration>". */
 void call_add_text(struct text *text, const struct model *model, const struct call *call);
+
+/* The type of an untyped alpha or beta, as data_type.h names it. Empty when unknown. */
+const char *call_scale_type(const struct objects *objects, const struct arguments *arguments);

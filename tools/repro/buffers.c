@@ -1,0 +1,203 @@
+#include "tools/repro/buffers.h"
+
+#include "tools/model/attribute.h"
+#include "tools/model/pattern.h"
+#include "tools/repro/backend.h"
+#include "tools/repro/values.h"
+
+#include <inttypes.h>
+
+enum {
+    ALIGNMENT = 256, /* what cudaMalloc guarantees */
+    SCALAR_BYTES = 16,
+    MOST_BUFFERS = 2048,
+    FIRST_ADDRESS = 4096,
+    ADDRESS_BITS = 56,
+};
+
+struct buffer {
+    struct operand operand;
+    enum helper maker;
+    bool is_plan_workspace;
+    const struct buffer *base; /* whose allocation holds it too, or NULL */
+    const char *variable;      /* NULL until it is allocated */
+};
+
+bool address_is_wild(uint64_t address) {
+    return address < FIRST_ADDRESS || address >> ADDRESS_BITS;
+}
+
+bool address_is_on_device(const struct program *program, uint64_t address) {
+    const struct allocation *allocation = memory_find(program->memory, address, NULL);
+    return allocation && allocation->kind != ALLOCATION_PINNED;
+}
+
+/* From the address to the end of its allocation, or -1. */
+static int64_t room_at(const struct program *program, uint64_t address) {
+    uint64_t start;
+    const struct allocation *allocation = memory_find(program->memory, address, &start);
+    int64_t room = allocation ? (int64_t)((uint64_t)allocation->bytes - (address - start)) : -1;
+    return room > 0 ? room : -1;
+}
+
+static enum helper choose_maker(struct program *program, const struct operand *operand, bool may_be_host) {
+    if (memory_find(program->memory, operand->address, NULL))
+        return address_is_on_device(program, operand->address) ? HELPER_DEVICE_MEMORY : HELPER_PINNED_MEMORY;
+    if (may_be_host)
+        return HELPER_HOST_MEMORY;
+    if (!program->had_device_memory)
+        return HELPER_ANY_MEMORY;
+    if (!program->memory->devices->memory_is_partial && operand->bytes)
+        program_note(program,
+                     "%.*s pointed to no live allocation that the trace knows. If it was freed or host memory, "
+                     "that may be the fault, which this program does not repeat.",
+                     SPAN(operand->name));
+    return HELPER_DEVICE_MEMORY;
+}
+
+static struct buffer *add(struct program *program, struct operand operand, bool may_be_host) {
+    int64_t room = room_at(program, operand.address);
+    if (operand.bytes < 0 || operand.bytes >> ADDRESS_BITS)
+        operand.bytes = operand.kind == OPERAND_SCALAR ? SCALAR_BYTES : room;
+    if (program->buffers.count >= MOST_BUFFERS)
+        program_refuse(program, "it has too many buffers");
+    struct buffer *buffer = *VECTOR_PUSH(program->buffers) = allocate(sizeof *buffer);
+    buffer->operand = operand;
+    buffer->maker = choose_maker(program, &operand, may_be_host || operand.kind == OPERAND_SCALAR);
+    return buffer;
+}
+
+void buffers_add(struct program *program, const struct arguments *arguments) {
+    const struct signature *signature = arguments->signature;
+    bool is_transfer = signature->traits & (TRAIT_COPY | TRAIT_MEMSET);
+    struct operands operands;
+    operands_find(&operands, program->objects, arguments);
+    for (size_t i = 0; i < operands.count && !program->refusal; i++) {
+        struct operand operand = operands.items[i];
+        if (name_matches(signature->name, "cu?(da)Mem@(cpy|set)?([HD]to[HD]|D8)?(Async)?(_*)"))
+            operand.bytes = argument_integer(arguments, "count|ByteCount|N", -1);
+        if (address_is_wild(operand.address))
+            continue;
+        struct buffer *buffer = add(program, operand, is_transfer);
+        buffer->is_plan_workspace = span_is(operand.name, "workspace") && signature->family == FAMILY_CUDNN &&
+                                    signature->parameters[operand.parameter].type.kind == VALUE_HANDLE;
+    }
+    free(operands.items);
+}
+
+static bool has_fixed_extent(const struct buffer *buffer) {
+    return buffer->operand.bytes >= 0 && buffer->operand.kind != OPERAND_SCALAR && !buffer->is_plan_workspace;
+}
+
+static const char *allocation(struct program *program, enum helper maker, const char *bytes, uint64_t address) {
+    const char *kind = maker == HELPER_DEVICE_MEMORY   ? "device"
+                       : maker == HELPER_PINNED_MEMORY ? "pinned"
+                       : maker == HELPER_HOST_MEMORY   ? "host"
+                                                       : "any";
+    unsigned skew = address % ALIGNMENT;
+    program->helpers |= maker | (maker == HELPER_ANY_MEMORY ? HELPER_HOST_MEMORY : 0);
+    if (maker != HELPER_HOST_MEMORY)
+        program->families |= 1U << FAMILY_RUNTIME;
+    if (maker == HELPER_DEVICE_MEMORY || maker == HELPER_PINNED_MEMORY)
+        program->helpers |= HELPER_CHECK;
+    if (!skew || maker == HELPER_HOST_MEMORY)
+        return program_string(program, "%s_memory(%s)", kind, bytes);
+    return program_string(program, "(char *)%s_memory(%s + %u) + %u", kind, bytes, skew, skew);
+}
+
+static void declare(struct program *program, struct buffer *buffer, const char *expression) {
+    const struct operand *operand = &buffer->operand;
+    struct span tensor = backend_name(program, operand->descriptor, span_of(""));
+    buffer->variable = program_name(program, tensor.length ? span_of(program_string(program, "%.*s_data", SPAN(tensor)))
+                                                           : operand->name);
+    program_line(program, "void *%s = %s;", buffer->variable, expression);
+    if (operand->kind == OPERAND_INDICES)
+        program_refuse(program, "%.*s holds indices, lengths or pointers, and buffers' contents are not captured",
+                       SPAN(operand->name));
+    if (operand->kind == OPERAND_SCALAR && !span_is(operand->name, "result"))
+        program_note(program, "The value of the scalar %s is not captured, and is 0 here.", buffer->variable);
+    if (operand->kind != OPERAND_SEQ_LENGTHS)
+        return;
+    struct value lengths = object_argument(operand->descriptor, "seqLengthArray");
+    if (!lengths.count || (int64_t)(lengths.count * lengths.size) != operand->bytes)
+        program_refuse(program, "the trace lacks the lengths that %.*s holds", SPAN(operand->name));
+    program->families |= 1U << FAMILY_RUNTIME;
+    program_check(program, "cudaMemcpy(%s, ((int32_t[])%s), %" PRId64 ", cudaMemcpyHostToDevice)", buffer->variable,
+                  value_initialiser(program, lengths), operand->bytes);
+}
+
+/* Another cuDNN or GPU may need more than the traced one did. */
+static const char *ask_for_workspace(struct program *program) {
+    const char *bytes = program_name(program, span_of("workspace_bytes"));
+    program_line(program, "int64_t %s = 0;", bytes);
+    program_check(program,
+                  "cudnnBackendGetAttribute(%s, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, "
+                  "&(int64_t){0}, &%s)",
+                  program->plan, bytes);
+    return bytes;
+}
+
+static bool lies_within(const struct buffer *buffer, uint64_t start, uint64_t end) {
+    const struct operand *operand = &buffer->operand;
+    return !buffer->variable && !buffer->base && has_fixed_extent(buffer) &&
+           (operand->address == start || (operand->address < end && operand->address + operand->bytes > start));
+}
+
+/* Buffers that overlap, such as the C and D of a matmul, share one allocation. */
+static void allocate_with_neighbours(struct program *program, struct buffer *first) {
+    uint64_t start = first->operand.address, end = start + (uint64_t)first->operand.bytes;
+    for (uint64_t extent = UINT64_MAX; extent != end - start;) {
+        extent = end - start;
+        for (size_t i = 0; i < program->buffers.count; i++) {
+            struct buffer *other = program->buffers.items[i];
+            if (!lies_within(other, start, end))
+                continue;
+            uint64_t other_end = other->operand.address + (uint64_t)other->operand.bytes;
+            first = other->operand.address < start ? other : first;
+            start = first->operand.address;
+            end = other_end > end ? other_end : end;
+        }
+    }
+    declare(program, first, allocation(program, first->maker, program_string(program, "%" PRIu64, end - start), start));
+    for (size_t i = 0; i < program->buffers.count; i++) {
+        struct buffer *other = program->buffers.items[i];
+        if (lies_within(other, start, end))
+            other->base = first;
+    }
+}
+
+static const char *variable_of(struct program *program, struct buffer *buffer) {
+    const struct operand *operand = &buffer->operand;
+    if (buffer->variable)
+        return buffer->variable;
+    if (buffer->is_plan_workspace && program->plan)
+        declare(program, buffer, allocation(program, buffer->maker, ask_for_workspace(program), operand->address));
+    else if (operand->bytes < 0)
+        program_refuse(program, "the trace does not show how much memory %.*s points to", SPAN(operand->name));
+    else if (!has_fixed_extent(buffer))
+        declare(
+            program, buffer,
+            allocation(program, buffer->maker, program_string(program, "%" PRId64, operand->bytes), operand->address));
+    else if (!buffer->base)
+        allocate_with_neighbours(program, buffer);
+    if (!buffer->variable && buffer->base)
+        declare(program, buffer,
+                program_string(program, "(char *)%s + %" PRIu64, buffer->base->variable,
+                               operand->address - buffer->base->operand.address));
+    return buffer->variable ? buffer->variable : "NULL";
+}
+
+const char *buffer_expression(struct program *program, uint64_t address) {
+    struct buffer *found = NULL;
+    for (size_t i = 0; i < program->buffers.count; i++) {
+        struct buffer *buffer = program->buffers.items[i];
+        if (buffer->operand.address == address && (!found || buffer->operand.kind == OPERAND_INDICES))
+            found = buffer;
+    }
+    return found ? variable_of(program, found) : NULL;
+}
+
+const char *buffer_of_size(struct program *program, struct span name, uint64_t address, int64_t bytes) {
+    return variable_of(program,
+                       add(program, (struct operand){.name = name, .address = address, .bytes = bytes}, false));
+}

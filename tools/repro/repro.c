@@ -1,0 +1,52 @@
+#include "tools/repro/repro.h"
+
+#include "tools/model/model.h"
+#include "tools/repro/chosen_call.h"
+#include "tools/repro/preamble.h"
+#include "tools/trace/seek.h"
+
+#include <inttypes.h>
+
+/* Reads up to the start of the call, following the allocations. NULL if the process has no such call. */
+static const struct call *find_call(struct model *model, struct memory *memory, uint64_t id, bool *had_memory) {
+    for (const struct trace_event *event; (event = model_next(model));) {
+        if (event->kind == TRACE_BEGIN && event->call->id == id && !event->call->carried)
+            return event->call;
+        if (event->kind == TRACE_BEGIN && memory_is_affected(memory, event->call))
+            memory_begin_call(memory, event->call);
+        if (event->kind == TRACE_END && memory_is_affected(memory, event->call))
+            memory_end_call(memory, event->call);
+        *had_memory |= memory->count > 0;
+    }
+    return NULL;
+}
+
+char *repro_write(struct text *source, const struct run *run, uint64_t call_id, bool timed) {
+    struct process *process = run_process_of_call(run, call_id);
+    if (!process)
+        return string_format("this run has no call %" PRIu64 ": `gputrace calls` lists the ids", call_id);
+    struct model *model = model_open(process);
+    struct devices devices;
+    struct memory memory;
+    devices_init(&devices, &process->catalog);
+    memory_init(&memory, &devices, &model->objects);
+    struct program program = {.objects = &model->objects, .memory = &memory};
+    const struct call *call = find_call(model, &memory, call_id, &program.had_device_memory);
+    char *problem = NULL;
+    if (call)
+        chosen_call_write(&program, call, timed);
+    if (!call) {
+        problem = string_format("this run has no call %" PRIu64 ": `gputrace calls` lists the ids", call_id);
+    } else if (program.refusal) {
+        problem = string_format("no faithful program can be made of call %" PRIu64 ", %s: %s", call_id,
+                                call->function->name, program.refusal);
+    } else {
+        preamble_add(source, &program, process, call);
+        text_format(source, "\nint main(void) {\n%s}\n", text_string(&program.body));
+    }
+    program_free(&program);
+    memory_finish(&memory);
+    devices_free(&devices);
+    model_close(model);
+    return problem;
+}
