@@ -46,4 +46,4 @@ tables:
 
 bench: test-programs
 	@scripts/packages.sh install bench
-	@GPUTRACE_BUILD=$(abspath $(BUILD)) PYTHONPATH=tests $(PYTHON) scripts/benchmark.py $(BENCH)
+	@GPUTRACE_BUILD=$(abspath $(BUILD)) $(PYTHON) scripts/benchmark.py $(BENCH)

@@ -20,14 +20,21 @@ static struct arena_chunk {
 } *arena;
 static struct map interned;
 
+/* Programs interpose mmap too. Only ThreadSanitizer has to see it, to know that an address has a new life. */
+#ifdef __SANITIZE_THREAD__
+#define MEMORY_CALL(name, ...) (long)name(__VA_ARGS__)
+#else
+#define MEMORY_CALL(name, ...) syscall(SYS_##name, __VA_ARGS__)
+#endif
+
 void *pages_map(size_t size) {
-    long address = syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long address = MEMORY_CALL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return address == -1 ? NULL : (void *)address;
 }
 
 void pages_unmap(void *pages, size_t size) {
     if (pages)
-        syscall(SYS_munmap, pages, size);
+        (void)MEMORY_CALL(munmap, pages, size);
 }
 
 size_t page_size(void) {
