@@ -1,4 +1,4 @@
-READER_SOURCES := $(wildcard tools/*.c tools/*/*.c) $(COMMON_SOURCES)
+READER_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(COMMON_SOURCES)
 READER_OBJECTS := $(READER_SOURCES:%=$(BUILD)/reader/%.o)
 READER_LIBS = -llz4 -ldw -lelf -liberty -lm
 

@@ -1,0 +1,102 @@
+#include "tools/diagnose/collectives.h"
+
+#include <stdio.h>
+
+enum {
+    MAX_LOGS_OF_A_PROCESS = 64,
+    MAX_LOGS = 8192,
+};
+
+static struct member_log *add_log(struct collectives *collectives, const struct process *process, uint64_t handle,
+                                  int64_t rank, int64_t size) {
+    if (collectives->logs.count == MAX_LOGS_OF_A_PROCESS)
+        return NULL;
+    struct member_log *log = allocate(sizeof *log);
+    *log = (struct member_log){.process = process, .group = (uint64_t)size << 20, .rank = rank, .size = size};
+    for (size_t i = 0; i < collectives->logs.count; i++)
+        log->group += collectives->logs.items[i]->size == size;
+    log->has_gap = process_has_gaps(process);
+    *VECTOR_PUSH(collectives->logs) = log;
+    map_put(&collectives->by_handle, handle, log);
+    return log;
+}
+
+static void add_split(struct collectives *collectives, const struct process *process,
+                      const struct arguments *arguments) {
+    struct member_log *parent = map_get(&collectives->by_handle, (uint64_t)argument_integer(arguments, "comm", 0));
+    uint64_t handle = (uint64_t)argument_integer(arguments, "newcomm", 0), place = parent ? ++parent->children : 0;
+    struct member_log *log = parent && handle ? add_log(collectives, process, handle, parent->rank, -1) : NULL;
+    if (log)
+        log->group = (parent->group * 1000003 + place) * 1000003 + (uint64_t)argument_integer(arguments, "color", 0);
+}
+
+static bool is_collective(const struct function *function) {
+    return function->signature->traits & TRAIT_COLLECTIVE && strcmp(function->name, "ncclSend") != 0 &&
+           strcmp(function->name, "ncclRecv") != 0;
+}
+
+/* The size cap keeps totals for each function, which can be put down to a communicator only if there is just one. */
+static void count_dropped(const struct collectives *collectives, struct member_log *log) {
+    const struct process *process = log->process;
+    log->counted_dropped = true;
+    for (size_t i = 0; i < process->lanes.dropped.count; i++) {
+        const struct dropped_total *total = &process->lanes.dropped.items[i];
+        if (!is_collective(catalog_function(&process->catalog, total->function)))
+            continue;
+        log->has_gap |= collectives->logs.count > 1;
+        log->known_from = log->count += total->calls & UINT32_MAX;
+    }
+}
+
+static void add_collective(struct collectives *collectives, const struct process *process,
+                           const struct arguments *arguments) {
+    const struct retention *retention = trace_file_retention(&process->file);
+    uint64_t handle = (uint64_t)argument_integer(arguments, "comm", 0);
+    struct member_log *log = map_get(&collectives->by_handle, handle);
+    if (!log && !(log = add_log(collectives, process, handle, process->rank, -1)))
+        return;
+    if (retention->dropped_calls && !log->counted_dropped &&
+        arguments->call->start_ns >= process_time(process, retention->dropped_from_ticks))
+        count_dropped(collectives, log);
+    while (log->history.count <= log->count % COLLECTIVE_HISTORY)
+        (void)VECTOR_PUSH(log->history);
+    struct collective *collective = &log->history.items[log->count++ % COLLECTIVE_HISTORY];
+    const char *name = arguments->call->function->name;
+    memset(collective, 0, sizeof *collective);
+    snprintf(collective->function, sizeof collective->function, "%s",
+             strcmp(name, "ncclBcast") == 0 ? "ncclBroadcast" : name);
+    collective->count = argument_integer(arguments, "count|sendcount|recvcount", -1);
+    collective->type = (int16_t)argument_integer(arguments, "datatype", -1);
+    collective->operation = (int16_t)argument_integer(arguments, "op", -1);
+    collective->root = (int16_t)argument_integer(arguments, "root", -1);
+}
+
+void collectives_add_call(struct collectives *collectives, const struct inquiry *inquiry, const struct call *call) {
+    bool creates = call->function->signature->role == ROLE_CREATE && !(call_traits(call) & TRAIT_MEMORY);
+    if (call->failed || call->depth || call->resumed || !(creates || is_collective(call->function)))
+        return;
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    if (!creates)
+        add_collective(collectives, inquiry->process, &arguments);
+    else if (argument_find(&arguments, "color") >= 0)
+        add_split(collectives, inquiry->process, &arguments);
+    else if (argument_find(&arguments, "nranks") >= 0)
+        add_log(collectives, inquiry->process, (uint64_t)argument_integer(&arguments, "comm|newcomm", 0),
+                argument_integer(&arguments, "rank|myrank", -1), argument_integer(&arguments, "nranks", -1));
+}
+
+void collectives_move(struct collectives *run, struct collectives *process) {
+    for (; process->logs.count && run->logs.count < MAX_LOGS; process->logs.count--)
+        *VECTOR_PUSH(run->logs) = process->logs.items[process->logs.count - 1];
+    collectives_free(process);
+}
+
+void collectives_free(struct collectives *collectives) {
+    for (size_t i = 0; i < collectives->logs.count; i++) {
+        free(collectives->logs.items[i]->history.items);
+        free(collectives->logs.items[i]);
+    }
+    free(collectives->logs.items);
+    map_free(&collectives->by_handle, NULL);
+}

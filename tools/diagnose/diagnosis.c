@@ -1,0 +1,81 @@
+#include "tools/diagnose/diagnosis.h"
+
+#include "tools/diagnose/rule.h"
+
+static const struct rule *const rules[] = {
+#define RULE(name) &name##_rule,
+#include "tools/diagnose/rules.def"
+#undef RULE
+};
+
+struct diagnosis {
+    struct findings findings;
+    struct inquiry inquiry;
+    void *states[COUNT_OF(rules)], *run_states[COUNT_OF(rules)];
+};
+
+struct diagnosis *diagnosis_new(void) {
+    struct diagnosis *diagnosis = allocate(sizeof *diagnosis);
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        diagnosis->run_states[i] = allocate(rules[i]->run_state_size + 1);
+    return diagnosis;
+}
+
+static void begin_process(void *context, const struct pass *pass) {
+    struct diagnosis *diagnosis = context;
+    inquiry_begin(&diagnosis->inquiry, pass, &diagnosis->findings);
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        diagnosis->states[i] = allocate(rules[i]->state_size + 1);
+        if (rules[i]->begin)
+            rules[i]->begin(diagnosis->states[i], &diagnosis->inquiry);
+    }
+}
+
+static void take_event(void *context, const struct pass *pass, const struct trace_event *event) {
+    struct diagnosis *diagnosis = context;
+    (void)pass;
+    if (event->kind == TRACE_BEGIN && !event->call->carried) {
+        inquiry_add_call(&diagnosis->inquiry, event->call);
+        for (size_t i = 0; i < COUNT_OF(rules); i++)
+            if (rules[i]->call)
+                rules[i]->call(diagnosis->states[i], &diagnosis->inquiry, event->call);
+    } else if (event->kind == TRACE_ACTIVITY) {
+        for (size_t i = 0; i < COUNT_OF(rules); i++)
+            if (rules[i]->activity)
+                rules[i]->activity(diagnosis->states[i], &diagnosis->inquiry, &event->activity);
+    }
+}
+
+static void end_process(void *context, const struct pass *pass) {
+    struct diagnosis *diagnosis = context;
+    failures_finish(&diagnosis->inquiry.failures, &pass->process->catalog);
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        if (rules[i]->conclude)
+            rules[i]->conclude(diagnosis->states[i], &diagnosis->inquiry, diagnosis->run_states[i]);
+        free(diagnosis->states[i]);
+    }
+    inquiry_free(&diagnosis->inquiry);
+}
+
+struct observer diagnosis_observer(struct diagnosis *diagnosis) {
+    return (struct observer){diagnosis, begin_process, take_event, end_process};
+}
+
+struct findings diagnosis_finish(struct diagnosis *diagnosis, const struct analysis *analysis) {
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        if (rules[i]->conclude_run)
+            rules[i]->conclude_run(diagnosis->run_states[i], analysis, &diagnosis->findings);
+        free(diagnosis->run_states[i]);
+    }
+    struct findings findings = diagnosis->findings;
+    free(diagnosis);
+    findings_finish(&findings);
+    return findings;
+}
+
+struct findings diagnose_run(struct analysis *analysis, const struct run *run) {
+    struct diagnosis *diagnosis = diagnosis_new();
+    struct observer observer = diagnosis_observer(diagnosis);
+    analysis_read(analysis, run, &observer, 1);
+    return diagnosis_finish(diagnosis, analysis);
+}

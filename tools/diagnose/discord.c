@@ -1,0 +1,157 @@
+#include "tools/diagnose/discord.h"
+
+#include "tools/output/process_view.h"
+
+enum {
+    MAX_RANKS_NAMED = 8
+};
+
+/* The ranks of one communicator, in order. */
+struct group {
+    struct member_log **members;
+    size_t count;
+};
+
+static const struct collective *collective_at(const struct member_log *log, uint64_t number) {
+    bool is_kept = number < log->count && number >= log->known_from && log->count - number <= COLLECTIVE_HISTORY;
+    return is_kept ? &log->history.items[number % COLLECTIVE_HISTORY] : NULL;
+}
+
+static int64_t shown_rank(const struct member_log *log) {
+    return log->process->rank >= 0 ? log->process->rank : log->rank;
+}
+
+static char *collective_words(const struct collective *collective) {
+    struct text text = {0};
+    const struct data_type *type = data_type_of_nccl(collective->type);
+    text_format(&text, "%s(count=%lld, %s", collective->function, (long long)collective->count,
+                type ? type->name : "unknown type");
+    if (collective->operation >= 0)
+        text_format(&text, ", op=%d", collective->operation);
+    if (collective->root >= 0)
+        text_format(&text, ", root=%d", collective->root);
+    text_add_char(&text, ')');
+    return text_take(&text);
+}
+
+static bool same(const struct collective *a, const struct collective *b) {
+    return a && b && memcmp(a, b, sizeof *a) == 0;
+}
+
+/* What most ranks made, if most agree. Otherwise what some rank made. */
+static const struct member_log *majority_at(struct group group, uint64_t number) {
+    const struct member_log *leader = NULL;
+    for (size_t i = 0, lead = 0; i < group.count; i++) {
+        const struct collective *collective = collective_at(group.members[i], number);
+        if (collective && !lead)
+            leader = group.members[i];
+        if (collective)
+            lead = same(collective, collective_at(leader, number)) ? lead + 1 : lead - 1;
+    }
+    return leader;
+}
+
+static bool explain_difference(struct group group, uint64_t number, struct finding *finding) {
+    const struct member_log *usual = majority_at(group, number), *odd = NULL;
+    size_t agreeing = 0, differing = 0;
+    for (size_t i = 0; usual && i < group.count; i++) {
+        const struct collective *collective = collective_at(group.members[i], number);
+        agreeing += same(collective, collective_at(usual, number));
+        if (!collective || same(collective, collective_at(usual, number)) || ++differing > MAX_RANKS_NAMED)
+            continue;
+        odd = odd ? odd : group.members[i];
+        char *words = collective_words(collective);
+        finding_evidence(finding, "As collective %s, rank %lld called %s.", unit_count((int64_t)number + 1).text,
+                         (long long)shown_rank(group.members[i]), words);
+        free(words);
+    }
+    if (!odd)
+        return false;
+    char *theirs = collective_words(collective_at(usual, number)), *its = collective_words(collective_at(odd, number));
+    if (agreeing > differing)
+        finding_title(finding, "The job hangs because rank %lld called %s where the other ranks called %s.",
+                      (long long)shown_rank(odd), its, theirs);
+    else
+        finding_title(finding, "The job hangs because rank %lld called %s where rank %lld called %s.",
+                      (long long)shown_rank(odd), its, (long long)shown_rank(usual), theirs);
+    free(theirs);
+    free(its);
+    return true;
+}
+
+static enum discord explain_delay(struct group group, uint64_t fewest, struct finding *finding) {
+    const struct member_log *usual = majority_at(group, fewest), *late = NULL;
+    size_t behind = 0;
+    for (size_t i = 0; i < group.count; i++) {
+        const struct member_log *log = group.members[i];
+        if (log->count > fewest || ++behind > MAX_RANKS_NAMED)
+            continue;
+        struct text ending = {0};
+        late = late ? late : log;
+        process_add_ending(&ending, log->process);
+        finding_evidence(finding, "The process of rank %lld (pid %u) made %s collective%s, and %s.",
+                         (long long)shown_rank(log), log->process->pid, unit_count((int64_t)fewest).text,
+                         plural(fewest), text_string(&ending));
+        text_free(&ending);
+    }
+    if (!late)
+        return DISCORD_NONE;
+    char *words = usual ? collective_words(collective_at(usual, fewest)) : string_copy("a collective");
+    char *more = behind > 1 ? string_format(" and %zu more", behind - 1) : string_copy("");
+    finding_title(finding, "The job waits for rank %lld%s, which never called %s, collective %s of the other ranks.",
+                  (long long)shown_rank(late), more, words, unit_count((int64_t)fewest + 1).text);
+    free(words);
+    free(more);
+    return late->process->state == PROCESS_EXITED ? DISCORD_CERTAIN : DISCORD_BEHIND;
+}
+
+static enum discord explain_absence(struct group group, struct finding *finding) {
+    int64_t rank = 0;
+    while ((size_t)rank < group.count && group.members[rank]->rank == rank)
+        rank++;
+    if (rank >= group.members[0]->size)
+        return DISCORD_NONE;
+    finding_title(finding, "The job likely waits for rank %lld, which never joined the communicator.", (long long)rank);
+    finding_evidence(finding, "Only %zu of its %lld ranks did, unless the others' traces are in another folder.",
+                     group.count, (long long)group.members[0]->size);
+    return DISCORD_BEHIND;
+}
+
+static enum discord explain_group(struct group group, bool has_all_processes, struct finding *finding) {
+    uint64_t fewest = UINT64_MAX, most = 0;
+    for (size_t i = 0; i < group.count; i++) {
+        const struct member_log *log = group.members[i];
+        /* Equal ranks mean that several communicators look alike, and cannot be told apart. */
+        if (log->has_gap || log->rank < 0 || (i && log->rank == group.members[i - 1]->rank))
+            return DISCORD_NONE;
+        fewest = log->count < fewest ? log->count : fewest;
+        most = log->count > most ? log->count : most;
+    }
+    for (uint64_t number = fewest > COLLECTIVE_HISTORY ? fewest - COLLECTIVE_HISTORY : 0; number < fewest; number++)
+        if (explain_difference(group, number, finding))
+            return DISCORD_CERTAIN;
+    if (fewest < most)
+        return explain_delay(group, fewest, finding);
+    return has_all_processes && group.members[0]->count == 0 ? explain_absence(group, finding) : DISCORD_NONE;
+}
+
+static int compare_logs(const void *left, const void *right) {
+    const struct member_log *a = *(struct member_log *const *)left, *b = *(struct member_log *const *)right;
+    return a->group != b->group ? COMPARE(a->group, b->group) : COMPARE(a->rank, b->rank);
+}
+
+enum discord discord_explain(const struct collectives *collectives, const struct run *run, struct finding *finding) {
+    struct member_log **logs = collectives->logs.items;
+    enum discord discord = DISCORD_NONE;
+    VECTOR_SORT(collectives->logs, compare_logs);
+    for (size_t first = 0, end; !discord && first < collectives->logs.count; first = end) {
+        for (end = first; end < collectives->logs.count && logs[end]->group == logs[first]->group;)
+            end++;
+        discord =
+            explain_group((struct group){logs + first, end - first}, run->processes.count == run->all.count, finding);
+    }
+    if (discord)
+        finding_advice(finding, "Every rank must make the same collectives in the same order. Look in that rank for a "
+                                "branch, an exception or a shorter data set that the others did not have.");
+    return discord;
+}

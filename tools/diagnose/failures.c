@@ -1,0 +1,127 @@
+#include "tools/diagnose/failures.h"
+
+#include "tools/diagnose/names.h"
+
+enum {
+    MAX_FAILURES = 256,
+    NOTED_BY_THE_SHIM = 3,
+};
+
+static const char questions[] = "cudnnBackendFinalize|cudnnBackendGetAttribute|cudnnGet*|cudnnFind*|*AlgoCheck|"
+                                "*AlgoGetHeuristic|*AlgoInit|*GetAttribute*|cu?(da)*Get*|cu?(da)Occupancy*|"
+                                "*CanAccessPeer|cu?(da)*Query|cu?(da)Profiler*|cudaPeekAtLastError|*IsCapturing";
+
+void failures_init(struct failures *failures, const struct catalog *catalog) {
+    *failures = (struct failures){.last_success_ns = allocate(catalog->functions.count * sizeof(int64_t))};
+}
+
+char *call_status_name(const struct call *call) {
+    const struct member *known = function_status(call->function, (int32_t)call->result);
+    return known ? string_format("%.*s", (int)(known->name.length < 100 ? known->name.length : 100), known->name.text)
+                 : string_format("status %d", (int32_t)call->result);
+}
+
+static uint64_t key_of(const struct call *call) {
+    return (uint64_t)call->function->index << 32 | (uint32_t)call->result;
+}
+
+struct failure *failures_of_call(const struct failures *failures, const struct call *call) {
+    return call->failed && !call->parent ? map_get(&failures->by_key, key_of(call)) : NULL;
+}
+
+static struct failure *find_or_add(struct failures *failures, const struct call *call) {
+    struct failure *failure = failures_of_call(failures, call);
+    if (failure || failures->all.count == MAX_FAILURES)
+        return failure;
+    *VECTOR_PUSH(failures->all) = failure = allocate(sizeof *failure);
+    map_put(&failures->by_key, key_of(call), failure);
+    failure->function = call->function;
+    failure->status = (int32_t)call->result;
+    failure->status_name = call_status_name(call);
+    failure->meaning = status_meaning_by_name(failure->status_name);
+    failure->symptoms = failure->meaning->symptoms;
+    failure->first_ns = call->start_ns;
+    failure->is_question = failure->symptoms & SYMPTOM_DECLINED || name_matches(call->function->name, questions);
+    return failure;
+}
+
+/* A failure inside a call that succeeded is the library's own business. */
+static void add_inner(struct failures *failures, const struct model *model, const struct call *call) {
+    const struct call *outer = call;
+    while (outer->parent)
+        outer = outer->parent;
+    struct failure *failure = failures_of_call(failures, outer);
+    if (!failure || failure->call.id != outer->id)
+        return;
+    char *name = call_status_name(call);
+    const struct status_meaning *meaning = status_meaning_by_name(name);
+    unsigned telling = meaning->symptoms & ~(SYMPTOM_DECLINED | SYMPTOM_HARMLESS | SYMPTOM_VAGUE);
+    free(name);
+    if (!telling)
+        return;
+    failure->symptoms |= telling;
+    failure->inner_meaning = meaning;
+    quoted_call_set(&failure->inner, model, call);
+}
+
+void failures_add_failed_call(struct failures *failures, const struct model *model, const struct call *call) {
+    if (call->parent) {
+        add_inner(failures, model, call);
+        return;
+    }
+    struct failure *failure = find_or_add(failures, call);
+    if (!failure)
+        return;
+    failure->last_ns = call->start_ns;
+    if (++failure->count <= NOTED_BY_THE_SHIM || call_traits(call) & TRAIT_MEMORY) {
+        quoted_call_set(&failure->call, model, call);
+        quoted_call_free(&failure->inner);
+        suspects_free(&failure->suspects);
+        suspects_find(&failure->suspects, &model->objects, call);
+    }
+}
+
+void failures_finish(struct failures *failures, const struct catalog *catalog) {
+    struct map notes = {0};
+    for (size_t i = 0; i < catalog->notes.count; i++) {
+        struct note *note = catalog->notes.items[i];
+        if (note_is(note, "failure"))
+            map_put(&notes, (uint64_t)note_number(note, "serial", -1) << 16 ^ (uint64_t)note_number(note, "lane", 0),
+                    note);
+    }
+    for (size_t i = 0; i < failures->all.count; i++) {
+        struct failure *failure = failures->all.items[i];
+        failure->succeeded_later = failures->last_success_ns[failure->function->index] > failure->last_ns;
+        failure->note = map_get(&notes, failure->call.serial << 16 ^ failure->call.lane);
+        failure->is_explained = failure->meaning->symptoms & SYMPTOM_HARMLESS;
+    }
+    map_free(&notes, NULL);
+}
+
+struct failure *failures_find(const struct failures *failures, unsigned symptoms) {
+    for (size_t i = 0; i < failures->all.count; i++)
+        if (failures->all.items[i]->symptoms & symptoms && !failures->all.items[i]->is_explained)
+            return failures->all.items[i];
+    return NULL;
+}
+
+void failures_explain(struct failures *failures, unsigned symptoms, int64_t since_ns) {
+    for (size_t i = 0; i < failures->all.count; i++)
+        if (failures->all.items[i]->symptoms & symptoms && failures->all.items[i]->last_ns >= since_ns)
+            failures->all.items[i]->is_explained = true;
+}
+
+static void failure_free(void *value) {
+    struct failure *failure = value;
+    quoted_call_free(&failure->call);
+    quoted_call_free(&failure->inner);
+    suspects_free(&failure->suspects);
+    free(failure->status_name);
+    free(failure);
+}
+
+void failures_free(struct failures *failures) {
+    map_free(&failures->by_key, failure_free);
+    free(failures->all.items);
+    free(failures->last_success_ns);
+}

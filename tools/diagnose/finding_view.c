@@ -1,0 +1,104 @@
+#include "tools/diagnose/finding_view.h"
+
+#include "common/gpu_library.h"
+#include "tools/output/units.h"
+
+void finding_add_processes(struct text *text, const struct finding *finding, const struct run *run) {
+    const struct process *process = finding->process;
+    if (!process || run->all.count == 1)
+        return;
+    text_format(text, "%s (pid %u", path_base(process->program), process->pid);
+    if (process->rank != NO_RANK)
+        text_format(text, ", rank %d", process->rank);
+    text_add_char(text, ')');
+    if (finding->process_count > 1)
+        text_format(text, " and %zu more", finding->process_count - 1);
+}
+
+void finding_add_fix(struct text *text, const struct finding *finding) {
+    for (size_t i = 0; i < finding->fix.count; i++)
+        text_format(text, "%s%s", i ? "\n" : "", finding->fix.items[i].text);
+}
+
+void findings_add_totals(struct text *text, const struct findings *findings) {
+    size_t left = findings->all.count;
+    if (!left)
+        text_add(text, "Nothing wrong was found");
+    for (int severity = SEVERITY_ERROR; severity >= SEVERITY_NOTE; severity--) {
+        size_t count = findings_count(findings, (enum severity)severity);
+        if (count)
+            text_format(text, "%s%zu %s%s",
+                        left == findings->all.count ? ""
+                        : left == count             ? " and "
+                                                    : ", ",
+                        count, severity_name((enum severity)severity), plural(count));
+        left -= count;
+    }
+    text_add_char(text, '.');
+}
+
+/* A line that wraps goes on under its own first word. */
+static void print_item(const struct terminal *terminal, enum style style, const char *lead, const char *item) {
+    struct text line = {0};
+    text_add(&line, lead);
+    text_add_escaped(&line, span_of(item));
+    terminal_wrap(terminal, style, text_span(&line), strlen(lead) + strspn(item, " "));
+    text_free(&line);
+}
+
+static void print_finding(const struct terminal *terminal, const struct finding *finding, const struct run *run) {
+    static const enum style styles[] = {STYLE_BOLD, STYLE_WARNING, STYLE_ERROR};
+    const struct terminal unwrapped = {terminal->file, 0, terminal->colour};
+    struct text text = {0};
+    terminal_line(terminal, styles[finding->severity], "%s: %s [%s]", severity_name(finding->severity), finding->title,
+                  finding_id(finding));
+    finding_add_processes(&text, finding, run);
+    if (text.length)
+        terminal_line(terminal, STYLE_PLAIN, "  In %s", text_string(&text));
+    for (size_t i = 0; i < finding->evidence.count; i++) {
+        const char *line = finding->evidence.items[i];
+        print_item(terminal, STYLE_PLAIN, *line == ' ' ? "    " : "  - ", line);
+    }
+    for (size_t i = 0; i < finding->fix.count; i++) {
+        const struct fix_step *step = &finding->fix.items[i];
+        if (step->is_command)
+            print_item(&unwrapped, STYLE_GOOD, "         ", step->text);
+        else
+            print_item(terminal, STYLE_PLAIN, i ? "       " : "  Fix: ", step->text);
+    }
+    terminal_blank(terminal);
+    text_free(&text);
+}
+
+void findings_print(const struct terminal *terminal, const struct findings *findings, const struct run *run,
+                    enum severity least) {
+    for (size_t i = 0; i < findings->all.count && findings->all.items[i]->severity >= least; i++)
+        print_finding(terminal, findings->all.items[i], run);
+}
+
+void finding_write(struct json *json, const char *key, const struct finding *finding) {
+    struct text fix = {0};
+    json_open(json, key, '{');
+    json_string(json, "id", finding_id(finding));
+    json_string(json, "severity", severity_name(finding->severity));
+    json_string(json, "title", finding->title);
+    json_open(json, "evidence", '[');
+    for (size_t i = 0; i < finding->evidence.count; i++)
+        json_string(json, NULL, finding->evidence.items[i] + strspn(finding->evidence.items[i], " "));
+    json_close(json, ']');
+    finding_add_fix(&fix, finding);
+    json_span(json, "fix", text_span(&fix));
+    json_open(json, "commands", '[');
+    for (size_t i = 0; i < finding->fix.count; i++)
+        if (finding->fix.items[i].is_command)
+            json_string(json, NULL, finding->fix.items[i].text);
+    json_close(json, ']');
+    json_optional(json, "pid", finding->process ? (int64_t)finding->process->pid : -1);
+    json_optional(json, "rank", finding->process ? finding->process->rank : -1);
+    json_optional(json, "processes", finding->process ? (int64_t)finding->process_count : -1);
+    json_optional(json, "time_ns", finding->time_ns);
+    json_begin_value(json, "call");
+    text_add(&json->text, finding->call.json ? finding->call.json : "null");
+    json_close(json, '}');
+    text_free(&fix);
+}

@@ -1,0 +1,164 @@
+#include "tools/diagnose/inquiry.h"
+
+#include "common/gpu_library.h"
+
+static const char *const getter_names[] = {"cu?(da)DriverGetVersion", "cudaRuntimeGetVersion", "cudnnGetCudartVersion",
+                                           "cuDeviceGetCount|cudaGetDeviceCount"};
+
+static bool has_dropped_work(const struct process *process) {
+    for (size_t i = 0; i < process->lanes.dropped.count; i++) {
+        const struct dropped_total *total = &process->lanes.dropped.items[i];
+        if (catalog_function(&process->catalog, total->function)->signature->traits & TRAITS_DEVICE_WORK &&
+            total->calls > total->errors)
+            return true;
+    }
+    return false;
+}
+
+void inquiry_begin(struct inquiry *inquiry, const struct pass *pass, struct findings *findings) {
+    const struct process *process = pass->process;
+    *inquiry = (struct inquiry){
+        .pass = pass,
+        .process = process,
+        .findings = findings,
+        .first_finding = findings->all.count,
+        .dropped_work = has_dropped_work(process),
+        .driver_cuda = pass->result->driver_version,
+        .runtime_cuda = -1,
+        .cudnn_cuda = -1,
+        .device_count = -1,
+        .getters = functions_classify(&process->catalog, getter_names, COUNT_OF(getter_names)),
+    };
+    libraries_add_process(&inquiry->libraries, process);
+    failures_init(&inquiry->failures, &process->catalog);
+}
+
+static void take_answer(struct inquiry *inquiry, const struct call *call) {
+    int64_t *const answers[] = {&inquiry->driver_cuda, &inquiry->runtime_cuda, &inquiry->cudnn_cuda,
+                                &inquiry->device_count};
+    int64_t *answer = answers[inquiry->getters[call->function->index] - 1];
+    if (*answer > 0)
+        return;
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    *answer = value_integer(arguments.signature->parameter_count ? argument_value(&arguments, 0) : call_result(call),
+                            *answer);
+}
+
+void inquiry_add_call(struct inquiry *inquiry, const struct call *call) {
+    failures_add_call(&inquiry->failures, inquiry->pass->model, call);
+    if (call->outcome == CALL_IN_FLIGHT && !call->depth &&
+        note_number(inquiry->process->catalog.crash, "lane", -1) == call->lane && !inquiry->fatal_function) {
+        inquiry->fatal_function = call->function;
+        quoted_call_set(&inquiry->fatal_call, inquiry->pass->model, call);
+        suspects_find(&inquiry->fatal_suspects, &inquiry->pass->model->objects, call);
+    }
+    if (call_is_work(call)) {
+        if (!inquiry->work++)
+            inquiry->first_work_ns = call->start_ns;
+        inquiry->last_work_ns = call->start_ns;
+    } else if (inquiry->getters[call->function->index] && call_succeeded(call)) {
+        take_answer(inquiry, call);
+    }
+}
+
+void inquiry_free(struct inquiry *inquiry) {
+    libraries_free(&inquiry->libraries);
+    failures_free(&inquiry->failures);
+    quoted_call_free(&inquiry->fatal_call);
+    suspects_free(&inquiry->fatal_suspects);
+    free(inquiry->getters);
+    for (size_t i = 0; i < COUNT_OF(inquiry->scratch); i++)
+        free(inquiry->scratch[i]);
+}
+
+bool inquiry_process_failed(const struct inquiry *inquiry) {
+    const struct process *process = inquiry->process;
+    return inquiry_own_crash(inquiry) || (process->state == PROCESS_EXITED && process->file.header.ending_code);
+}
+
+const struct note *inquiry_own_crash(const struct inquiry *inquiry) {
+    const struct note *crash = inquiry->process->catalog.crash;
+    return note_number(crash, "sender", inquiry->process->pid) == inquiry->process->pid ? crash : NULL;
+}
+
+bool inquiry_is_complete(const struct inquiry *inquiry) {
+    return !process_has_gaps(inquiry->process) && !trace_file_retention(&inquiry->process->file)->dropped_calls;
+}
+
+enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns) {
+    bool went_on = inquiry_worked_after(inquiry, time_ns);
+    if (inquiry_process_failed(inquiry))
+        return went_on ? SEVERITY_WARNING : SEVERITY_ERROR;
+    return went_on ? SEVERITY_NOTE : inquiry_did_work(inquiry) ? SEVERITY_WARNING : SEVERITY_ERROR;
+}
+
+struct finding *inquiry_report(struct inquiry *inquiry, enum finding_kind kind, enum severity severity) {
+    return findings_add(inquiry->findings, kind, severity, inquiry->process);
+}
+
+bool inquiry_has(const struct inquiry *inquiry, enum finding_kind kind) {
+    for (size_t i = inquiry->first_finding; i < inquiry->findings->all.count; i++)
+        if (inquiry->findings->all.items[i]->kind == kind)
+            return true;
+    return false;
+}
+
+bool inquiry_has_error(const struct inquiry *inquiry) {
+    for (size_t i = inquiry->first_finding; i < inquiry->findings->all.count; i++)
+        if (inquiry->findings->all.items[i]->severity == SEVERITY_ERROR)
+            return true;
+    return false;
+}
+
+void finding_cite(struct finding *finding, struct failure *failure) {
+    finding_quote(finding, &failure->call);
+    if (failure->inner.text)
+        finding_evidence(finding, "  inside it: %s", failure->inner.text);
+    if (failure->count > 1)
+        finding_evidence(finding, "  %s failed in this way %s times", failure->function->name,
+                         unit_count((int64_t)failure->count).text);
+    failure->is_explained = true;
+}
+
+const char *inquiry_variable(const struct inquiry *inquiry, const char *name) {
+    size_t position = 0;
+    const struct note *initialisation = catalog_next(&inquiry->process->catalog, "initialisation", &position);
+    return note_variable(initialisation ? initialisation : inquiry->process->identity, name);
+}
+
+const struct library *inquiry_library(const struct inquiry *inquiry, const char *stem) {
+    for (size_t i = 0; i < inquiry->libraries.all.count; i++) {
+        const struct library *library = inquiry->libraries.all.items[i];
+        if (!library->failed && library->path && span_is(gpu_library_stem(library->name), stem))
+            return library;
+    }
+    return NULL;
+}
+
+const struct device *inquiry_device(const struct inquiry *inquiry, int index) {
+    const struct devices *devices = &inquiry->pass->result->devices;
+    const struct device *found = NULL;
+    for (size_t i = 0; i < devices->all.count; i++) {
+        const struct device *device = devices->all.items[i];
+        if (device->index < 0 || (index >= 0 && device->index != index))
+            continue;
+        if (found)
+            return NULL;
+        found = device;
+    }
+    return found;
+}
+
+const char *inquiry_hold(struct inquiry *inquiry, char *text) {
+    char **slot = &inquiry->scratch[inquiry->next_scratch++ % COUNT_OF(inquiry->scratch)];
+    free(*slot);
+    return *slot = text;
+}
+
+const char *inquiry_device_name(struct inquiry *inquiry, int index) {
+    const struct device *device = inquiry_device(inquiry, index);
+    if (device && device->name)
+        return inquiry_hold(inquiry, string_format("device %d (%s)", device->index, device->name));
+    return index >= 0 ? inquiry_hold(inquiry, string_format("device %d", index)) : "the device";
+}

@@ -1,0 +1,88 @@
+/* What every rule wants to know about the process under examination. */
+#pragma once
+
+#include "tools/diagnose/failures.h"
+#include "tools/diagnose/finding.h"
+#include "tools/diagnose/names.h"
+#include "tools/model/analysis.h"
+#include "tools/output/units.h"
+
+#define MILLISECOND ((int64_t)1000000)
+#define SECOND (1000 * MILLISECOND)
+#define MIB ((int64_t)1 << 20)
+#define GIB ((int64_t)1 << 30)
+#define EVER INT64_MIN
+
+struct inquiry {
+    const struct pass *pass;
+    const struct process *process;
+    struct findings *findings;
+    size_t first_finding;       /* of this process */
+    struct libraries libraries; /* of this process alone */
+    struct failures failures;
+    uint64_t work; /* calls so far that put work on a device, in the part that the trace has */
+    int64_t first_work_ns, last_work_ns;
+    bool dropped_work;             /* the size cap dropped some */
+    struct quoted_call fatal_call; /* the application's call that the process crashed in, if any */
+    const struct function *fatal_function;
+    struct suspects fatal_suspects;
+    bool crash_is_explained;
+    int64_t driver_cuda, runtime_cuda, cudnn_cuda; /* as they were reported, or -1 */
+    int64_t device_count;                          /* as the program was told, or -1 */
+    uint8_t *getters;
+    char *scratch[8];
+    size_t next_scratch;
+};
+
+void inquiry_begin(struct inquiry *inquiry, const struct pass *pass, struct findings *findings);
+void inquiry_add_call(struct inquiry *inquiry, const struct call *call);
+void inquiry_free(struct inquiry *inquiry);
+
+/* Work that was really submitted, counted once however many libraries pass it on. */
+static inline bool call_is_work(const struct call *call) {
+    return call_traits(call) & TRAITS_DEVICE_WORK && !call->failed && !call->captured &&
+           !call_is_inside(call, TRAITS_DEVICE_WORK);
+}
+
+static inline bool inquiry_did_work(const struct inquiry *inquiry) {
+    return inquiry->work || inquiry->dropped_work;
+}
+
+static inline bool inquiry_worked_after(const struct inquiry *inquiry, int64_t time_ns) {
+    return inquiry->work && inquiry->last_work_ns > time_ns;
+}
+
+/* It crashed or exited with a status other than 0. Being killed or interrupted is no failure of its own. */
+bool inquiry_process_failed(const struct inquiry *inquiry);
+
+/* The crash note, unless the signal was sent by another process. */
+const struct note *inquiry_own_crash(const struct inquiry *inquiry);
+
+/* Whether the trace has every call that the process made. */
+bool inquiry_is_complete(const struct inquiry *inquiry);
+
+/* An error if the process got no further or never worked, a note if it went on to a good end, else a warning. */
+enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns);
+
+/* Starts a finding about this process. */
+struct finding *inquiry_report(struct inquiry *inquiry, enum finding_kind kind, enum severity severity);
+bool inquiry_has(const struct inquiry *inquiry, enum finding_kind kind);
+bool inquiry_has_error(const struct inquiry *inquiry);
+
+/* Cites a failure with what failed inside it, and marks it as explained. */
+void finding_cite(struct finding *finding, struct failure *failure);
+
+/* As it was when CUDA was initialised, or else when the trace began. NULL if it was not set. */
+const char *inquiry_variable(const struct inquiry *inquiry, const char *name);
+
+/* The first library with this stem, such as "libcuda", that was loaded, or NULL. */
+const struct library *inquiry_library(const struct inquiry *inquiry, const char *stem);
+
+/* NULL if the process knows none with this number. For -1, its only device, if it has just one. */
+const struct device *inquiry_device(const struct inquiry *inquiry, int index);
+
+/* Takes over a string, and frees it some calls later: for a phrase among the arguments of a format. */
+const char *inquiry_hold(struct inquiry *inquiry, char *text);
+
+/* "device 1 (Quadro K620)", held. */
+const char *inquiry_device_name(struct inquiry *inquiry, int index);

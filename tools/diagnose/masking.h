@@ -1,0 +1,18 @@
+/* Hides who and where a run was, in text that is going to be published. */
+#pragma once
+
+#include "tools/base/text.h"
+#include "tools/trace/run.h"
+
+struct mask {
+    const char *secret, *replacement;
+};
+
+/* The home folders and host names of a run's processes. free(items) releases it. */
+struct masks {
+    struct mask *items;
+    size_t count;
+};
+
+struct masks masks_of(const struct run *run);
+void masks_apply(const struct masks *masks, struct text *result, const char *text);

@@ -1,0 +1,23 @@
+#include "tools/diagnose/names.h"
+
+#include <fnmatch.h>
+
+/* Extended globs take very long on very long names, and no real one is. */
+enum {
+    MAX_NAME = 128
+};
+
+bool name_matches(const char *name, const char *patterns) {
+    char *pattern = string_format("@(%s)", patterns);
+    bool matches = strlen(name) < MAX_NAME && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+    free(pattern);
+    return matches;
+}
+
+uint8_t *functions_classify(const struct catalog *catalog, const char *const *patterns, size_t count) {
+    uint8_t *classes = allocate(catalog->functions.count);
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        for (size_t j = 0; j < count && !classes[i]; j++)
+            classes[i] = name_matches(catalog->functions.items[i]->name, patterns[j]) ? (uint8_t)(j + 1) : 0;
+    return classes;
+}

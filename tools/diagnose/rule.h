@@ -1,0 +1,21 @@
+/* A family of findings. To add one, define it in a file of rules/, and add a line to rules.def. */
+#pragma once
+
+#include "tools/diagnose/inquiry.h"
+
+/*
+ * A rule has one state for each process and one for the run, which start as zeros. Any function may be NULL. Carried
+ * calls are not delivered. `conclude` and `conclude_run` free whatever their state points to.
+ */
+struct rule {
+    size_t state_size, run_state_size;
+    void (*begin)(void *state, struct inquiry *inquiry);
+    void (*call)(void *state, struct inquiry *inquiry, const struct call *call); /* at its TRACE_BEGIN */
+    void (*activity)(void *state, struct inquiry *inquiry, const struct activity *activity);
+    void (*conclude)(void *state, struct inquiry *inquiry, void *run_state);
+    void (*conclude_run)(void *run_state, const struct analysis *analysis, struct findings *findings);
+};
+
+#define RULE(name) extern const struct rule name##_rule;
+#include "tools/diagnose/rules.def"
+#undef RULE

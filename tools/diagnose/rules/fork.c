@@ -1,0 +1,31 @@
+/* fork-after-init: CUDA does not survive a fork. */
+#include "tools/diagnose/rule.h"
+
+static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
+    (void)state, (void)run_state;
+    const struct note *identity = inquiry->process->identity;
+    if (!note_number(identity, "parent_initialised", 0))
+        return;
+    struct failure *failure = failures_find(&inquiry->failures, SYMPTOM_NOT_INITIALISED);
+    if (!failure && !(failure = failures_find(&inquiry->failures, SYMPTOM_VAGUE)))
+        return;
+    /* A worker that only drops what it inherited gets the status too, and is none the worse for it. */
+    bool only_cleaned_up = !inquiry_process_failed(inquiry);
+    for (size_t i = 0; i < inquiry->failures.all.count; i++) {
+        const struct signature *signature = inquiry->failures.all.items[i]->function->signature;
+        only_cleaned_up &= signature->role == ROLE_DESTROY || signature->traits & TRAIT_BOOKKEEPING;
+        inquiry->failures.all.items[i]->is_explained = true;
+    }
+    struct finding *finding =
+        inquiry_report(inquiry, FINDING_FORK_AFTER_INIT, only_cleaned_up ? SEVERITY_NOTE : SEVERITY_ERROR);
+    finding_title(finding, "A child process cannot use CUDA, because its parent initialised CUDA before the fork.");
+    finding_evidence(finding, "Process %u was forked from process %s.", inquiry->process->pid,
+                     or_unknown(note_text(identity, "ppid")));
+    finding_cite(finding, failure);
+    finding_advice(finding, "Start workers afresh: in Python, multiprocessing.set_start_method(\"spawn\").");
+    finding_advice(finding,
+                   "Or fork before the first CUDA call. Even torch.cuda.is_available() is one, unless you set:");
+    finding_command(finding, "export PYTORCH_NVML_BASED_CUDA_CHECK=1");
+}
+
+const struct rule fork_rule = {.conclude = conclude};

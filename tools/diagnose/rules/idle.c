@@ -1,0 +1,191 @@
+/* gpu-idle: a device was opened, and then had nothing to do for nearly all of the run. */
+#include "tools/diagnose/rule.h"
+
+enum {
+    PERCENT_OF_THE_REST = 90
+};
+
+static const int64_t shortest_stretch = 2 * SECOND, wait_that_shows_work = 10 * MILLISECOND,
+                     long_activity = 100 * MILLISECOND;
+
+enum {
+    CALL_OPENS = 1,
+    CALL_CLOSES,
+    CALL_POLLS,
+};
+
+static const char *const call_names[] = {
+    "cuDevicePrimaryCtxRetain|cuCtxCreate*|cudaSetDevice|cudnnCreate|cublasCreate*|cudaMalloc|cudaFree",
+    "cudaDeviceReset|cuDevicePrimaryCtx@(Reset|Release)*|cuCtxDestroy*", "cu?(da)@(Stream|Event)Query*"};
+
+struct stretch {
+    int64_t start_ns, end_ns;
+    int64_t in_calls_ns; /* such as those that load code */
+    uint64_t work_before;
+    bool is_certain; /* all earlier work is known to have finished */
+};
+
+struct state {
+    uint8_t *classes;
+    bool is_open, is_closed, has_unfinished_work;
+    int device; /* plus one */
+    int64_t opened_ns, in_calls_ns;
+    struct stretch current, longest;
+};
+
+struct verdict {
+    struct finding *finding; /* or NULL */
+    struct stretch stretch;
+    int64_t first_work_ns, last_work_ns;
+};
+
+/* A process that waits while another of its run works is not idle. */
+struct run_state {
+    VECTOR(struct verdict) verdicts;
+};
+
+static int64_t length_of(const struct stretch *stretch) {
+    return stretch->end_ns - stretch->start_ns - stretch->in_calls_ns;
+}
+
+static void begin(void *state, struct inquiry *inquiry) {
+    ((struct state *)state)->classes = functions_classify(&inquiry->process->catalog, call_names, COUNT_OF(call_names));
+}
+
+static void end_stretch(struct state *state, const struct inquiry *inquiry, int64_t end_ns) {
+    const struct process *process = inquiry->process;
+    const struct retention *retention = trace_file_retention(&process->file);
+    struct stretch *current = &state->current;
+    current->end_ns = end_ns;
+    if (length_of(current) <= length_of(&state->longest) || state->is_closed)
+        return;
+    if (inquiry->dropped_work && end_ns > process_time(process, retention->dropped_from_ticks) &&
+        current->start_ns < process_time(process, retention->dropped_until_ticks))
+        *current = (struct stretch){process_time(process, retention->dropped_until_ticks), end_ns, 0,
+                                    current->work_before, false};
+    if (length_of(current) > length_of(&state->longest))
+        state->longest = *current;
+}
+
+static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
+    struct state *state = context;
+    unsigned class = state->classes[call->function->index];
+    bool is_work = call_is_work(call),
+         is_wait = call_traits(call) & TRAIT_WAIT || (class == CALL_POLLS && call->result);
+    if (!state->is_open && !call->failed && (is_work || class == CALL_OPENS)) {
+        state->is_open = true;
+        state->opened_ns = state->current.start_ns = call->end_ns;
+        state->current.is_certain = true;
+    }
+    if (!state->is_open)
+        return;
+    if (call->device >= 0 && (is_work || !inquiry->work))
+        state->device = call->device + 1;
+    if (is_work || is_wait || (class == CALL_CLOSES && !call->depth)) {
+        /* A wait that blocks shows that the device was still busy with earlier work. */
+        if (!(is_wait && state->has_unfinished_work &&
+              (call->result || call->end_ns - call->start_ns > wait_that_shows_work)))
+            end_stretch(state, inquiry, call->start_ns);
+        state->has_unfinished_work = is_work || (state->has_unfinished_work && call->result);
+        state->is_closed = class == CALL_CLOSES;
+        int64_t start_ns = call->end_ns > state->current.start_ns ? call->end_ns : state->current.start_ns;
+        state->current = (struct stretch){start_ns, start_ns, 0, inquiry->work, !state->has_unfinished_work};
+    } else if (!call->depth && call->end_ns > state->current.start_ns) {
+        int64_t inside =
+            call->end_ns - (call->start_ns > state->current.start_ns ? call->start_ns : state->current.start_ns);
+        state->current.in_calls_ns = time_clamp((__int128)state->current.in_calls_ns + inside);
+        state->in_calls_ns = time_clamp((__int128)state->in_calls_ns + inside);
+        state->is_closed &= class != CALL_OPENS;
+    }
+}
+
+/* Timing by events gives no start, so long work is taken to have begun with the stretch after its launch. */
+static void shorten(struct stretch *stretch, int64_t end_ns, const struct activity *activity) {
+    int64_t busy_until = (activity->has_start ? activity->start_ns : stretch->start_ns) + activity->duration_ns;
+    if (activity->has_start ? activity->start_ns < end_ns - long_activity && busy_until > stretch->start_ns
+                            : !stretch->is_certain && activity->duration_ns > long_activity)
+        stretch->start_ns = time_clamp(busy_until);
+}
+
+static void take_activity(void *context, struct inquiry *inquiry, const struct activity *activity) {
+    struct state *state = context;
+    shorten(&state->longest, state->longest.end_ns, activity);
+    shorten(&state->current, inquiry->process->end_ns, activity);
+}
+
+/* How much of a span went to loading libraries. Loads can nest, so each counts from the start of the next. */
+static int64_t loading_time(const struct process *process, int64_t from_ns, int64_t until_ns) {
+    int64_t total = 0;
+    for (size_t i = process->catalog.notes.count; i-- > 0;) {
+        const struct note *note = process->catalog.notes.items[i];
+        if (!note_is(note, "slow_load"))
+            continue;
+        int64_t end = process_time(process, note->ticks), start = end - time_clamp(note_number(note, "ns", 0));
+        end = end < until_ns ? end : until_ns;
+        start = start > from_ns ? start : from_ns;
+        if (start < end) {
+            total += end - start;
+            until_ns = start;
+        }
+    }
+    return total;
+}
+
+static struct finding *report(const struct state *state, struct inquiry *inquiry, int64_t idle_ns, int64_t rest_ns) {
+    const struct stretch *stretch = &state->longest;
+    struct finding *finding = inquiry_report(inquiry, FINDING_GPU_IDLE, SEVERITY_WARNING);
+    finding->time_ns = stretch->start_ns;
+    finding_title(finding, "The GPU %s no work for %s, from %.1f s on: the time went to the CPU.",
+                  stretch->is_certain ? "had" : "likely had", unit_duration(idle_ns).text,
+                  (double)stretch->start_ns / 1e9);
+    finding_evidence(finding, "That is %s of the run since %s was opened, at %.1f s. Nothing waited for it meanwhile.",
+                     unit_share(idle_ns, rest_ns).text, inquiry_device_name(inquiry, state->device - 1),
+                     (double)state->opened_ns / 1e9);
+    finding_evidence(finding, "It got %s piece%s of work before that, and %s after.",
+                     unit_count((int64_t)stretch->work_before).text, plural(stretch->work_before),
+                     unit_count((int64_t)(inquiry->work - stretch->work_before)).text);
+    finding_advice(finding,
+                   "See what the program does at that time. A model that was restored from a checkpoint may be on "
+                   "the CPU, or the input pipeline may be stuck. For Python, while it runs:");
+    finding_command(finding, "py-spy dump --pid %u", inquiry->process->pid);
+    return finding;
+}
+
+static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
+    struct state *state = context;
+    const struct process *process = inquiry->process;
+    const struct note *exiting = catalog_last(&process->catalog, "exiting");
+    int64_t end_ns = exiting ? process_time(process, exiting->ticks) : process->end_ns;
+    if (state->is_open)
+        end_stretch(state, inquiry, end_ns);
+    struct stretch *stretch = &state->longest;
+    stretch->end_ns = stretch->end_ns < end_ns ? stretch->end_ns : end_ns;
+    int64_t idle_ns = length_of(stretch) - loading_time(process, stretch->start_ns, stretch->end_ns);
+    int64_t rest_ns = end_ns - state->opened_ns - state->in_calls_ns - loading_time(process, state->opened_ns, end_ns);
+    bool is_idle =
+        idle_ns >= shortest_stretch && idle_ns >= rest_ns / 100 * PERCENT_OF_THE_REST && !process_has_gaps(process);
+    *VECTOR_PUSH(((struct run_state *)run_state)->verdicts) =
+        (struct verdict){is_idle ? report(state, inquiry, idle_ns, rest_ns > idle_ns ? rest_ns : idle_ns) : NULL,
+                         *stretch, inquiry->first_work_ns, inquiry->work ? inquiry->last_work_ns : EVER};
+    free(state->classes);
+}
+
+static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
+    struct run_state *run = run_state;
+    (void)analysis, (void)findings;
+    for (const struct verdict *idle = run->verdicts.items; idle < run->verdicts.items + run->verdicts.count; idle++)
+        for (size_t i = 0; idle->finding && i < run->verdicts.count; i++) {
+            const struct verdict *other = &run->verdicts.items[i];
+            idle->finding->is_withdrawn |= !other->finding && other->last_work_ns > idle->stretch.start_ns &&
+                                           other->first_work_ns < idle->stretch.end_ns;
+        }
+    free(run->verdicts.items);
+}
+
+const struct rule idle_rule = {.state_size = sizeof(struct state),
+                               .run_state_size = sizeof(struct run_state),
+                               .begin = begin,
+                               .call = take_call,
+                               .activity = take_activity,
+                               .conclude = conclude,
+                               .conclude_run = conclude_run};

@@ -1,0 +1,232 @@
+/* out-of-memory and idle-larger-device. */
+#include "tools/diagnose/rule.h"
+#include "tools/diagnose/shell.h"
+#include "tools/model/request.h"
+
+enum {
+    LARGEST_LISTED = 3,
+    WORK_THAT_SHOWS_RECOVERY = 20,
+    MUCH_LARGER = 2,
+};
+
+static const int64_t almost_nothing = 256 * MIB;
+
+/* The application's latest call that may have lacked memory. */
+struct shortage {
+    struct failure *failure;
+    struct allocation request; /* `bytes` is -1 if the call is no allocation */
+    int64_t held_bytes;
+    uint64_t held_allocations, work_before;
+    bool got_as_much, got_less; /* later, in the same memory */
+};
+
+struct state {
+    struct shortage allocation, library_call;
+    uint64_t library_call_id;
+};
+
+/* A larger card is idle only if no other process of the run has it. */
+struct hint {
+    struct finding *finding;
+    uint64_t card;
+};
+
+struct run_state {
+    VECTOR(struct hint) hints;
+    struct map used_cards;
+};
+
+static struct allocation request_of(const struct inquiry *inquiry, const struct call *call) {
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    return request_decode(&inquiry->pass->model->objects, &arguments);
+}
+
+static void remember(struct shortage *shortage, const struct inquiry *inquiry, struct failure *failure,
+                     struct allocation request) {
+    const struct device *device = inquiry_device(inquiry, request.device);
+    const struct usage *usage = request.kind == ALLOCATION_PINNED ? &inquiry->pass->result->devices.pinned
+                                : device && request.device >= 0
+                                    ? &device->usage
+                                    : &devices_get(&inquiry->pass->result->devices, -1)->usage;
+    *shortage =
+        (struct shortage){failure, request, usage->live_bytes, usage->live_allocations, inquiry->work, false, false};
+}
+
+static void take_success(struct shortage *shortage, struct allocation got) {
+    if (got.device != shortage->request.device ||
+        (got.kind == ALLOCATION_PINNED) != (shortage->request.kind == ALLOCATION_PINNED))
+        return;
+    /* An allocator that rounds up asks for the exact size next. */
+    shortage->got_as_much |= got.bytes >= shortage->request.bytes - shortage->request.bytes / 8;
+    shortage->got_less = true;
+}
+
+static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
+    struct state *state = context;
+    bool allocates = call_traits(call) & TRAIT_MEMORY && call->function->signature->role == ROLE_CREATE;
+    struct failure *failure = failures_of_call(&inquiry->failures, call);
+    if (failure && allocates && failure->symptoms & SYMPTOM_NO_MEMORY) {
+        remember(&state->allocation, inquiry, failure, request_of(inquiry, call));
+    } else if (failure && failure->call.id == call->id &&
+               failure->symptoms & (SYMPTOM_NO_MEMORY | SYMPTOM_VAGUE | SYMPTOM_LIBRARY_NO_MEMORY) &&
+               (!state->library_call.failure || state->library_call.failure == failure ||
+                inquiry->work > state->library_call.work_before)) {
+        remember(&state->library_call, inquiry, failure, (struct allocation){.bytes = -1, .device = call->device});
+        state->library_call_id = call->id;
+    } else if (allocates && call->failed && call->parent && call->parent->id == state->library_call_id) {
+        state->library_call.request.bytes = request_of(inquiry, call).bytes;
+    } else if (allocates && state->allocation.failure && !call->depth && call_succeeded(call)) {
+        take_success(&state->allocation, request_of(inquiry, call));
+    }
+}
+
+/* Frameworks free their caches and try again, or make do with less. */
+static bool was_overcome(const struct inquiry *inquiry, const struct shortage *shortage) {
+    uint64_t later_work = inquiry->work - shortage->work_before;
+    if (shortage->got_as_much || (shortage->request.bytes < 0 && shortage->failure->succeeded_later))
+        return true;
+    if (inquiry_process_failed(inquiry))
+        return later_work >= WORK_THAT_SHOWS_RECOVERY;
+    return later_work || shortage->got_less;
+}
+
+static bool library_lacked_memory(const struct shortage *shortage) {
+    const struct failure *failure = shortage->failure;
+    int64_t free_bytes = note_number(failure->note, "free", -1);
+    if (failure->symptoms & SYMPTOM_NO_MEMORY)
+        return true;
+    return free_bytes >= 0 ? free_bytes < almost_nothing : failure->symptoms & SYMPTOM_LIBRARY_NO_MEMORY;
+}
+
+static void describe_holders(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage) {
+    const struct device *device = inquiry_device(inquiry, shortage->request.device);
+    int64_t free_bytes = note_number(shortage->failure->note, "free", -1);
+    int64_t total = note_number(shortage->failure->note, "total", device ? device->memory : -1);
+    bool is_known = free_bytes >= 0 && free_bytes <= total, is_whole = !process_has_gaps(inquiry->process);
+    int64_t others = is_known && is_whole ? total - free_bytes - shortage->held_bytes : -1;
+    if (is_known)
+        finding_evidence(finding, "The device had %s free of %s.", unit_bytes(free_bytes).text, unit_bytes(total).text);
+    else if (total > 0)
+        finding_evidence(finding, "The device has %s.", unit_bytes(total).text);
+    finding_evidence(finding, "This process held %s%s in %s allocation%s.", is_whole ? "" : "at least ",
+                     unit_bytes(shortage->held_bytes).text, unit_count((int64_t)shortage->held_allocations).text,
+                     plural(shortage->held_allocations));
+    for (size_t i = 0, listed = 0; device && i < device->usage.largest.count && listed < LARGEST_LISTED; i++) {
+        const struct allocation *large = &device->usage.largest.items[i];
+        if (large->start_ns > shortage->failure->last_ns ||
+            (!large->is_live && large->end_ns < shortage->failure->last_ns))
+            continue;
+        listed++;
+        finding_evidence(finding, "  %s from %s (call %s)", unit_bytes(large->bytes).text, large->function,
+                         large->call_id ? unit_count((int64_t)large->call_id).text : "dropped");
+    }
+    if (others >= 0)
+        finding_evidence(finding, "Other processes, and the contexts themselves, held %s.", unit_bytes(others).text);
+    if (others > shortage->held_bytes && others > total / 4) {
+        finding_advice(finding, "Most of the memory belongs to others. Stop them, or choose another GPU:");
+        finding_command(finding, "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv");
+    } else if (shortage->request.bytes > total && total > 0) {
+        finding_advice(finding, "The request is larger than the whole device: check the sizes that it comes from.");
+    } else if (shortage->request.bytes < 0 || shortage->failure->inner.text) {
+        finding_advice(finding,
+                       "The library needs memory of its own, and the program had taken nearly all of it. Lower "
+                       "the batch size, or stop the framework from reserving the whole device:");
+        finding_command(finding, "export TF_FORCE_GPU_ALLOW_GROWTH=true XLA_PYTHON_CLIENT_PREALLOCATE=false");
+    } else {
+        finding_advice(finding, "Lower the batch size or the model's size. To see what filled the device:");
+        finding_command(finding, "gputrace memory %s", trace_operand(inquiry));
+    }
+}
+
+static uint64_t card_of(const struct inquiry *inquiry, const struct device *device) {
+    const char *name = device->uuid ? device->uuid : device->pci ? device->pci : or_unknown(device->name);
+    return map_key(span_of(name)) ^ map_key(span_of(inquiry->process->host));
+}
+
+static void look_for_larger(struct inquiry *inquiry, struct run_state *run, const struct shortage *shortage) {
+    const struct devices *devices = &inquiry->pass->result->devices;
+    const struct device *full = inquiry_device(inquiry, shortage->request.device), *best = NULL;
+    for (size_t i = 0; full && full->memory > 0 && i < devices->all.count; i++) {
+        const struct device *device = devices->all.items[i];
+        if (!device->is_used && device->memory / MUCH_LARGER >= full->memory &&
+            (!best || device->memory > best->memory))
+            best = device;
+    }
+    if (!best || process_has_gaps(inquiry->process))
+        return;
+    struct finding *finding = inquiry_report(inquiry, FINDING_IDLE_LARGER_DEVICE, SEVERITY_WARNING);
+    finding_title(finding, "The program ran on %s with %s, while %s with %s went unused.",
+                  inquiry_device_name(inquiry, full->index), unit_bytes(full->memory).text,
+                  inquiry_device_name(inquiry, best->index), unit_bytes(best->memory).text);
+    finding_evidence(finding, "The larger device got no work and no allocation.");
+    finding_evidence(
+        finding, "CUDA numbers the fastest card first, and nvidia-smi by PCI address, so their numbers can differ.");
+    finding_advice(finding, "Show the program only the larger card, and have it use device 0:");
+    if (best->uuid && strlen(best->uuid) == 32 && strspn(best->uuid, "0123456789abcdef") == 32)
+        finding_command(finding, "export CUDA_VISIBLE_DEVICES=GPU-%.8s-%.4s-%.4s-%.4s-%.12s", best->uuid,
+                        best->uuid + 8, best->uuid + 12, best->uuid + 16, best->uuid + 20);
+    else
+        finding_command(finding, "export CUDA_VISIBLE_DEVICES=%d", best->index);
+    *VECTOR_PUSH(run->hints) = (struct hint){finding, card_of(inquiry, best)};
+}
+
+static void report(struct inquiry *inquiry, struct run_state *run, struct shortage *shortage) {
+    struct failure *failure = shortage->failure;
+    if (shortage->request.device < 0)
+        shortage->request.device = (int)note_number(failure->note, "device", -1);
+    const char *device = inquiry_device_name(inquiry, shortage->request.device);
+    struct word request = unit_bytes(shortage->request.bytes);
+    struct finding *finding = inquiry_report(inquiry, FINDING_OUT_OF_MEMORY, SEVERITY_ERROR);
+    finding_cite(finding, failure);
+    failures_explain(&inquiry->failures, SYMPTOM_VAGUE, failure->last_ns);
+    if (shortage->request.kind == ALLOCATION_PINNED) {
+        finding_title(finding, "The host ran out of pinned memory: %s could not get %s.", failure->function->name,
+                      request.text);
+        finding_evidence(finding, "This process had pinned %s.", unit_bytes(shortage->held_bytes).text);
+        finding_advice(finding, "Pin less: use fewer data-loader workers, or pin_memory=False.");
+        return;
+    }
+    if (shortage->request.bytes >= 0)
+        finding_title(finding, "Memory ran out on %s: %s could not get %s.", device, failure->function->name,
+                      request.text);
+    else
+        finding_title(finding, "Memory %sran out on %s, which made %s fail.",
+                      failure->symptoms & SYMPTOM_NO_MEMORY ? "" : "likely ", device, failure->function->name);
+    describe_holders(inquiry, finding, shortage);
+    look_for_larger(inquiry, run, shortage);
+}
+
+static bool is_open(const struct inquiry *inquiry, const struct shortage *shortage) {
+    return shortage->failure && !shortage->failure->is_explained && !was_overcome(inquiry, shortage);
+}
+
+static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
+    struct state *state = context;
+    struct run_state *run = run_state;
+    if (is_open(inquiry, &state->allocation))
+        report(inquiry, run, &state->allocation);
+    else if (is_open(inquiry, &state->library_call) && !state->library_call.failure->succeeded_later &&
+             library_lacked_memory(&state->library_call))
+        report(inquiry, run, &state->library_call);
+    failures_explain(&inquiry->failures, SYMPTOM_NO_MEMORY, EVER);
+    const struct devices *devices = &inquiry->pass->result->devices;
+    for (size_t i = 0; i < devices->all.count; i++)
+        if (devices->all.items[i]->is_used)
+            map_put(&run->used_cards, card_of(inquiry, devices->all.items[i]), run);
+}
+
+static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
+    struct run_state *run = run_state;
+    (void)analysis, (void)findings;
+    for (size_t i = 0; i < run->hints.count; i++)
+        run->hints.items[i].finding->is_withdrawn = map_get(&run->used_cards, run->hints.items[i].card) != NULL;
+    free(run->hints.items);
+    map_free(&run->used_cards, NULL);
+}
+
+const struct rule memory_rule = {.state_size = sizeof(struct state),
+                                 .run_state_size = sizeof(struct run_state),
+                                 .call = take_call,
+                                 .conclude = conclude,
+                                 .conclude_run = conclude_run};

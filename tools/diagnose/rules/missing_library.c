@@ -1,0 +1,272 @@
+/* library-not-on-path, library-version-missing and library-missing. One finding of each kind lists all its files. */
+#include "common/gpu_library.h"
+#include "tools/diagnose/loads.h"
+#include "tools/diagnose/packages.h"
+#include "tools/diagnose/rule.h"
+#include "tools/diagnose/shell.h"
+#include "tools/diagnose/versions.h"
+
+enum {
+    MAX_OTHER_VERSIONS = 6,
+    MAX_LIBRARIES = 32,
+};
+
+typedef void repairer(struct inquiry *inquiry, struct finding *finding, const struct library *failed, const char *copy);
+
+static void add_to_path(struct inquiry *inquiry, struct finding *finding, const struct library *failed,
+                        const char *copy) {
+    const char *wanted = load_wanted(failed), *folder = folder_of(inquiry, copy);
+    if (strchr(wanted, '/')) {
+        finding_advice(finding, "Give the program the file's real path, or link it to where the program looks:");
+        finding_command(finding, "mkdir -p %s && ln -sf %s %s", shell_word(inquiry, folder_of(inquiry, wanted)),
+                        shell_word(inquiry, absolute_path(inquiry, copy)),
+                        shell_word(inquiry, absolute_path(inquiry, wanted)));
+        return;
+    }
+    if (variable_lists(inquiry, "LD_LIBRARY_PATH", folder) && !load_copy(failed, "invalid"))
+        finding_evidence(finding, "LD_LIBRARY_PATH has that folder, but the loader reads the variable only at start.");
+    finding_advice(finding, "Add the folder to the loader's path before the program starts:");
+    command_prepend(inquiry, finding, "LD_LIBRARY_PATH", folder);
+}
+
+static void refresh_cache(struct inquiry *inquiry, struct finding *finding, const struct library *failed,
+                          const char *copy) {
+    (void)inquiry, (void)failed, (void)copy;
+    finding_advice(finding, "Rebuild the loader's cache:");
+    finding_command(finding, "sudo ldconfig");
+}
+
+static bool was_searched(struct inquiry *inquiry, const struct library *failed, const char *copy) {
+    char *folder = string_copy(folder_of(inquiry, copy));
+    bool found = false;
+    for (size_t i = 0; !found && i < failed->search.count; i++) {
+        const char *space = strchr(failed->search.items[i], ' ');
+        found = space && strcmp(absolute_path(inquiry, space + 1), folder) == 0;
+    }
+    free(folder);
+    return found;
+}
+
+static void add_to_path_if_needed(struct inquiry *inquiry, struct finding *finding, const struct library *failed,
+                                  const char *copy) {
+    if (!was_searched(inquiry, failed, copy) && !strchr(load_wanted(failed), '/'))
+        add_to_path(inquiry, finding, failed, copy);
+}
+
+static void make_link(struct inquiry *inquiry, struct finding *finding, const struct library *failed,
+                      const char *copy) {
+    char *link = string_format("%s/%s", folder_of(inquiry, copy), path_base(load_wanted(failed)));
+    finding_advice(finding, "Make the link, with sudo if the folder is not yours:");
+    finding_command(finding, "ln -sf %s %s", shell_word(inquiry, absolute_path(inquiry, copy)),
+                    shell_word(inquiry, link));
+    free(link);
+    add_to_path_if_needed(inquiry, finding, failed, copy);
+}
+
+static void make_readable(struct inquiry *inquiry, struct finding *finding, const struct library *failed,
+                          const char *copy) {
+    finding_advice(finding, "Make it readable, with sudo if it is not yours:");
+    finding_command(finding, "chmod a+r %s", shell_word(inquiry, absolute_path(inquiry, copy)));
+    add_to_path_if_needed(inquiry, finding, failed, copy);
+}
+
+static void replace(struct inquiry *inquiry, struct finding *finding, const struct library *failed, const char *copy) {
+    finding_advice(finding, "Remove %s, which is of no use.", copy);
+    advise_install(inquiry, finding, load_wanted(failed));
+}
+
+/* The states of a copy that has the wanted name or soname. The first that is found decides the fix. */
+static const struct obstacle {
+    const char *state, *words;
+    repairer *repair;
+} obstacles[] = {
+    {"uncached", "is in a folder of /etc/ld.so.conf, but /etc/ld.so.cache is stale and lacks it", refresh_cache},
+    {"usable", "exists, but the loader does not look in that folder", add_to_path},
+    {"unlinked", "is the right library, but no working link gives it the name that is asked for", make_link},
+    {"unreadable", "exists, but this user has no permission to read it", make_readable},
+    {"dangling", "is a dangling symbolic link: the file that it points to is gone", replace},
+    {"architecture", "was built for another processor architecture", replace},
+    {"invalid", "is not a shared library: it may be empty, cut short, or a link that was copied as text", replace},
+};
+
+static const struct obstacle *obstacle_of(const struct library *failed) {
+    for (size_t i = 0; i < COUNT_OF(obstacles); i++)
+        if (load_copy(failed, obstacles[i].state))
+            return &obstacles[i];
+    return NULL;
+}
+
+static void explain_obstacle(struct inquiry *inquiry, struct finding *finding, const struct library *failed) {
+    const struct obstacle *first = obstacle_of(failed);
+    const char *copy = load_copy(failed, first->state);
+    for (const struct obstacle *each = first + (finding->title == NULL); each < obstacles + COUNT_OF(obstacles); each++)
+        if (load_copy(failed, each->state))
+            finding_evidence(finding, "%s %s.", load_copy(failed, each->state), each->words);
+    if (!finding->title)
+        finding_title(finding, "%s cannot be loaded: %s %s", path_base(load_wanted(failed)), copy, first->words);
+    first->repair(inquiry, finding, failed, copy);
+}
+
+/* " (from CUDA 9.0)", or nothing. */
+static const char *origin_of(struct inquiry *inquiry, const char *file) {
+    struct cuda_range range = cuda_of_soname(file);
+    bool is_cudnn = gpu_library_family(file) == FAMILY_CUDNN;
+    if (!range.first)
+        return "";
+    return inquiry_hold(inquiry, string_format(" (%s %s)", is_cudnn ? "for" : "from", cuda_range_name(range).text));
+}
+
+/* Of the files of one library in one folder, that with the shortest version is the one named by its soname. */
+static bool is_worth_listing(const struct library *failed, size_t index) {
+    const char *copy = failed->copies.items[index];
+    if (!span_starts(span_of(copy), "other "))
+        return false;
+    for (size_t i = 0; i < failed->copies.count; i++) {
+        const char *other = failed->copies.items[i];
+        bool is_its_link = *soname_suffix(other) && span_starts(span_of(copy), other) && copy[strlen(other)] == '.';
+        if (i != index && (*soname_suffix(copy) ? is_its_link : span_starts(span_of(other), copy)))
+            return false;
+    }
+    return true;
+}
+
+static void explain_other_version(struct inquiry *inquiry, struct finding *finding, const struct library *failed) {
+    const char *wanted = path_base(load_wanted(failed)), *first = NULL;
+    const char *user = failed->needed_by ? failed->needed_by : failed->requested_by;
+    for (size_t i = 0, listed = 0; i < failed->copies.count && listed < MAX_OTHER_VERSIONS; i++) {
+        const char *copy = is_worth_listing(failed, i) ? failed->copies.items[i] + strlen("other ") : NULL;
+        if (copy)
+            finding_evidence(finding, "Installed instead: %s%s", copy, origin_of(inquiry, copy));
+        first = first ? first : copy;
+        listed += copy != NULL;
+    }
+    first = first ? first : load_copy(failed, "other");
+    user = user ? path_base(user) : "the program";
+    if (!finding->title)
+        finding_title(finding, "%s needs %s%s, but what is installed is %s%s", user, wanted, origin_of(inquiry, wanted),
+                      path_base(first), origin_of(inquiry, first));
+    if (!*soname_suffix(wanted)) {
+        finding_evidence(finding, "The name without a version is a link that only development packages install.");
+        make_link(inquiry, finding, failed, first);
+        return;
+    }
+    advise_install(inquiry, finding, wanted);
+    finding_advice(finding,
+                   "Or use a build of %s for the version that you have. A link from one name to the other "
+                   "does not work, since the releases are not compatible.",
+                   user);
+}
+
+static void explain_absence(struct inquiry *inquiry, struct finding *finding, const struct library *failed) {
+    const char *wanted = path_base(load_wanted(failed));
+    const struct package *package = package_of(wanted);
+    if (!finding->title)
+        finding_title(finding, "%s%s%s is not installed in any of the usual places", wanted,
+                      package ? ", a part of " : "",
+                      package ? inquiry_hold(inquiry, string_format("%s,", package->product)) : "");
+    if (load_copy(failed, "stub"))
+        finding_evidence(finding, "%s is only a stub to link against.", load_copy(failed, "stub"));
+    bool is_part = span_starts(gpu_library_stem(wanted), "libcudnn_");
+    if (!is_part || !advise_reinstall(inquiry, finding, inquiry_library(inquiry, "libcudnn")))
+        advise_install(inquiry, finding, wanted);
+}
+
+static enum finding_kind kind_of(const struct library *failed) {
+    return obstacle_of(failed)          ? FINDING_LIBRARY_NOT_ON_PATH
+           : load_copy(failed, "other") ? FINDING_LIBRARY_VERSION_MISSING
+                                        : FINDING_LIBRARY_MISSING;
+}
+
+static bool is_unmet(const struct inquiry *inquiry, const struct library *library) {
+    return library->failed && (library->missing || library->search.count) && !load_lacked_symbol(library) &&
+           !load_was_answered(inquiry, library);
+}
+
+/* Programs try several names for one library. The try that came closest speaks for all, and then the plainest name. */
+static bool speaks_for_its_library(const struct inquiry *inquiry, size_t index) {
+    const struct library *failed = inquiry->libraries.all.items[index];
+    for (size_t i = 0; i < inquiry->libraries.all.count; i++) {
+        const struct library *other = inquiry->libraries.all.items[i];
+        if (i == index || !span_equals(gpu_library_stem(load_wanted(other)), gpu_library_stem(load_wanted(failed))) ||
+            !is_unmet(inquiry, other))
+            continue;
+        /* A name with no version wraps round, and comes last. */
+        size_t own = strlen(soname_suffix(load_wanted(failed))) - 1,
+               its = strlen(soname_suffix(load_wanted(other))) - 1;
+        if (kind_of(other) != kind_of(failed) ? kind_of(other) < kind_of(failed) : its != own ? its < own : i < index)
+            return false;
+    }
+    return true;
+}
+
+static bool is_optional(const struct library *failed) {
+    const struct package *package = package_of(failed->name);
+    return package && package->is_optional;
+}
+
+/* A library that programs do without is to blame only where the run failed and nothing else explains it. */
+static bool judge(const struct inquiry *inquiry, const struct library *failed, bool had_error,
+                  enum severity *severity) {
+    *severity = load_severity(inquiry, failed);
+    if (span_is(gpu_library_stem(load_wanted(failed)), "libcuda"))
+        return !inquiry_has(inquiry, FINDING_DRIVER_MISSING);
+    if (!is_optional(failed) || (gpu_library_family(failed->name) == FAMILY_CUDNN && inquiry_process_failed(inquiry)))
+        return true;
+    if (!inquiry_process_failed(inquiry) && inquiry->pass->result->counts.calls)
+        *severity = SEVERITY_NOTE;
+    return !had_error && (*severity == SEVERITY_ERROR || obstacle_of(failed) || !inquiry_did_work(inquiry));
+}
+
+static void report_kind(struct inquiry *inquiry, enum finding_kind kind, bool optional, bool had_error) {
+    struct finding *finding = NULL;
+    const struct library *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < inquiry->libraries.all.count && count < MAX_LIBRARIES; i++) {
+        const struct library *failed = inquiry->libraries.all.items[i];
+        enum severity severity;
+        if (!failed->failed || kind_of(failed) != kind || is_optional(failed) != optional ||
+            !is_unmet(inquiry, failed) || !judge(inquiry, failed, had_error, &severity) ||
+            !speaks_for_its_library(inquiry, i))
+            continue;
+        if (!count++) {
+            finding = inquiry_report(inquiry, kind, severity);
+            first = failed;
+        }
+        finding->severity = severity > finding->severity ? severity : finding->severity;
+        load_describe_request(finding, failed);
+        (kind == FINDING_LIBRARY_NOT_ON_PATH ? explain_obstacle
+         : kind == FINDING_LIBRARY_MISSING   ? explain_absence
+                                             : explain_other_version)(inquiry, finding, failed);
+    }
+    if (!finding)
+        return;
+    load_describe_search(finding, first);
+    if (count > 1)
+        finding_title(finding, "%s (likewise for %zu more)", finding->title, count - 1);
+    finding_title(finding, "%s.", finding->title);
+    if (finding->severity == SEVERITY_NOTE)
+        finding_evidence(finding, "The program went on without it.");
+    else
+        failures_explain(&inquiry->failures, SYMPTOM_PART_MISSING | SYMPTOM_VAGUE, first->time_ns - SECOND);
+    inquiry->crash_is_explained |= finding->severity == SEVERITY_ERROR;
+}
+
+static void report_all(struct inquiry *inquiry, bool optional) {
+    bool had_error = inquiry_has_error(inquiry);
+    report_kind(inquiry, FINDING_LIBRARY_NOT_ON_PATH, optional, had_error);
+    report_kind(inquiry, FINDING_LIBRARY_VERSION_MISSING, optional, had_error);
+    report_kind(inquiry, FINDING_LIBRARY_MISSING, optional, had_error);
+}
+
+static void conclude_required(void *state, struct inquiry *inquiry, void *run_state) {
+    (void)state, (void)run_state;
+    report_all(inquiry, false);
+}
+
+static void conclude_optional(void *state, struct inquiry *inquiry, void *run_state) {
+    (void)state, (void)run_state;
+    report_all(inquiry, true);
+}
+
+const struct rule missing_library_rule = {.conclude = conclude_required};
+const struct rule optional_library_rule = {.conclude = conclude_optional};
