@@ -6,19 +6,35 @@
 struct trackers {
     struct tally tally;
     struct op_tracker ops;
+    struct kernel_tracker kernels;
     struct memory memory;
 };
 
 static void add_work(struct trackers *trackers, const struct call *call) {
-    if (call->failed || call->captured || call->carried || call_is_inside(call, TRAITS_DEVICE_WORK))
+    if (call->carried || call_is_inside(call, TRAITS_DEVICE_WORK)) {
+        kernel_tracker_begin_call(&trackers->kernels, call, call->device);
         return;
+    }
     struct devices *devices = trackers->memory.devices;
     struct arguments arguments;
     arguments_decode(&arguments, call);
     struct place place = work_place(trackers->memory.objects, &arguments);
+    kernel_tracker_begin_call(&trackers->kernels, call, place.device);
+    if (call->failed || call->captured)
+        return;
     devices_add_work(devices, call, place);
     if (call_traits(call) & TRAIT_COPY)
         device_add_copy(devices_get(devices, place.device), copy_decode(&trackers->memory, &arguments), call);
+}
+
+static void add_activity(struct trackers *trackers, const struct trace_event *event) {
+    const struct attribution *attribution = &trackers->kernels.latest;
+    struct device *device = devices_get(trackers->memory.devices, event->activity.device);
+    op_tracker_add_activity(&trackers->ops, &event->activity);
+    kernel_tracker_add_activity(&trackers->kernels, &event->activity);
+    device->is_used = true;
+    busy_add(&device->busy, trackers->memory.objects->process, &event->activity,
+             attribution->call_id ? attribution->call_start_ns : -1, event->time_ns);
 }
 
 static inline void track(struct trackers *trackers, const struct trace_event *event) {
@@ -35,7 +51,7 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
         if (memory_is_affected(&trackers->memory, call))
             memory_end_call(&trackers->memory, call);
     } else if (event->kind == TRACE_ACTIVITY) {
-        op_tracker_add_activity(&trackers->ops, &event->activity);
+        add_activity(trackers, event);
     }
 }
 
@@ -58,6 +74,8 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     libraries_add_process(&analysis->libraries, process);
     tally_init(&trackers->tally, &analysis->totals, process);
     op_tracker_init(&trackers->ops, &analysis->ops, &model->objects);
+    kernel_tracker_init(&trackers->kernels, &analysis->kernels, &trackers->ops);
+    timing_add_process(&analysis->timing, process);
     memory_init(&trackers->memory, &result->devices, &model->objects);
     return result;
 }
@@ -67,7 +85,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
     struct model *model = model_open(process);
     struct trackers trackers;
     struct process_analysis *result = begin_process(analysis, &trackers, model);
-    struct pass pass = {analysis, process, model, &trackers.ops, &trackers.memory, result};
+    struct pass pass = {analysis, process, model, &trackers.ops, &trackers.memory, result, &trackers.kernels.latest};
     for (size_t i = 0; i < count; i++)
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, &pass);
@@ -80,6 +98,9 @@ static void read_process(struct analysis *analysis, struct process *process, con
             memory_begin_call(&trackers.memory, event->call);
     }
     memory_finish(&trackers.memory);
+    kernel_tracker_finish(&trackers.kernels);
+    for (size_t i = 0; i < result->devices.all.count; i++)
+        busy_finish(&result->devices.all.items[i]->busy);
     result->counts = trackers.tally.counts;
     add_counts(&analysis->counts, &result->counts);
     analysis->dropped_calls += trace_file_retention(&process->file)->dropped_calls;
@@ -98,6 +119,7 @@ void analysis_read(struct analysis *analysis, const struct run *run, const struc
         read_process(analysis, run->processes.items[i], observers, count);
     totals_finish(&analysis->totals);
     ops_sort(&analysis->ops, "time");
+    kernels_sort(&analysis->kernels, "time");
 }
 
 void analysis_free(struct analysis *analysis) {
@@ -105,6 +127,8 @@ void analysis_free(struct analysis *analysis) {
         devices_free(&analysis->processes.items[i].devices);
     totals_free(&analysis->totals);
     libraries_free(&analysis->libraries);
+    kernels_free(&analysis->kernels);
+    timing_free(&analysis->timing);
     ops_free(&analysis->ops);
     free(analysis->processes.items);
 }

@@ -1,10 +1,12 @@
 /* Reads a run in one pass, a process at a time, and keeps what the views show. Observers can join in the pass. */
 #pragma once
 
+#include "tools/model/kernel_tracker.h"
 #include "tools/model/libraries.h"
 #include "tools/model/memory.h"
 #include "tools/model/model.h"
 #include "tools/model/ops.h"
+#include "tools/model/timing.h"
 #include "tools/model/totals.h"
 #include "tools/trace/run.h"
 
@@ -23,6 +25,8 @@ struct analysis {
     uint64_t dropped_calls, lost_calls;
     struct libraries libraries;
     struct ops ops;
+    struct kernels kernels;
+    struct timing timing;
     VECTOR(struct process_analysis) processes;
 };
 
@@ -34,6 +38,7 @@ struct pass {
     const struct op_tracker *ops; /* for op_tracker_find */
     struct memory *memory;        /* for memory_find and on_release; finished before end_process */
     struct process_analysis *result;
+    const struct attribution *attribution; /* at a TRACE_ACTIVITY: its kernel, operation and call */
 };
 
 /* Any of the functions may be NULL. Carried calls are delivered too: see call->carried. */

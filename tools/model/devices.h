@@ -1,6 +1,7 @@
 /* The devices that one process saw, with the work, memory and copies of each. Their numbers are that process's. */
 #pragma once
 
+#include "tools/model/busy.h"
 #include "tools/model/usage.h"
 #include "tools/model/work.h"
 
@@ -40,6 +41,7 @@ struct device {
     uint64_t work; /* launches, library operations, copies and memsets that went to it, each counted once */
     int64_t first_work_ns, last_work_ns;
     VECTOR(struct stream_total) streams;
+    struct busy busy;
 
     struct usage usage;
     uint64_t failed;

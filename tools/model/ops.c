@@ -1,6 +1,7 @@
 #include "tools/model/ops.h"
 
 #include "tools/model/cudnn_numbers.h"
+#include "tools/model/timing.h"
 #include "tools/model/work.h"
 
 enum {
@@ -16,27 +17,19 @@ struct op_span {
     bool timed;
 };
 
-struct op_lane {
-    VECTOR(struct op_span) spans;
-};
-
 void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct objects *objects) {
     const struct catalog *catalog = &objects->process->catalog;
     *tracker = (struct op_tracker){.ops = ops, .objects = objects};
+    tracker->spans = (struct history){.item_size = sizeof(struct op_span), .limit = MAX_SPANS};
     tracker->rules = allocate(catalog->functions.count * sizeof *tracker->rules);
     for (size_t i = 0; i < catalog->functions.count; i++)
         tracker->rules[i] = op_rule_for(catalog->functions.items[i]);
 }
 
-static void lane_free(void *lane) {
-    free(((struct op_lane *)lane)->spans.items);
-    free(lane);
-}
-
 void op_tracker_free(struct op_tracker *tracker) {
     free(tracker->rules);
     map_free(&tracker->by_plan, NULL);
-    map_free(&tracker->lanes, lane_free);
+    history_free(&tracker->spans);
 }
 
 static uint64_t combine(uint64_t shape_key, uint64_t algorithm_key) {
@@ -106,38 +99,14 @@ static struct op *identify(struct op_tracker *tracker, const struct op_rule *rul
     return op;
 }
 
-static void forget_older_spans(struct op_tracker *tracker) {
-    for (size_t i = 0; i < tracker->lanes.capacity; i++) {
-        struct op_lane *lane = tracker->lanes.entries[i].value;
-        size_t dropped = lane ? lane->spans.count / 2 : 0;
-        if (!dropped)
-            continue;
-        lane->spans.count -= dropped;
-        memmove(lane->spans.items, lane->spans.items + dropped, lane->spans.count * sizeof *lane->spans.items);
-        tracker->span_count -= dropped;
-    }
-}
-
 static void add_span(struct op_tracker *tracker, const struct call *call, struct op *op) {
-    struct op_lane *lane = map_get(&tracker->lanes, call->lane);
-    if (!lane)
-        map_put(&tracker->lanes, call->lane, lane = allocate(sizeof *lane));
-    if (++tracker->span_count > MAX_SPANS)
-        forget_older_spans(tracker);
-    *VECTOR_PUSH(lane->spans) = (struct op_span){call->serial, call->serial, op, false};
+    struct op_span *span = history_add(&tracker->spans, call->lane, call->serial);
+    *span = (struct op_span){call->serial, call->serial, op, false};
 }
 
-static struct op_span *find_span(const struct op_tracker *tracker, int64_t lane_number, uint64_t serial) {
-    const struct op_lane *lane = map_get(&tracker->lanes, (uint64_t)lane_number);
-    size_t low = 0, high = lane ? lane->spans.count : 0;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (lane->spans.items[middle].first_serial <= serial)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && serial <= lane->spans.items[low - 1].last_serial ? &lane->spans.items[low - 1] : NULL;
+static struct op_span *find_span(const struct op_tracker *tracker, int64_t lane, uint64_t serial) {
+    struct op_span *span = history_find(&tracker->spans, lane, serial);
+    return span && serial <= span->last_serial ? span : NULL;
 }
 
 const struct op *op_tracker_find(const struct op_tracker *tracker, int64_t lane, uint64_t serial) {
@@ -201,7 +170,7 @@ void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *
         return;
     tracker->ops->device_ns += (uint64_t)activity->duration_ns;
     span->op->device_ns += (uint64_t)activity->duration_ns;
-    span->op->device_source = activity->source;
+    span->op->device_source = source_of_sum(span->op->device_source, activity->source);
     span->op->timed_calls += !span->timed;
     span->timed = true;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/base/distribution.h"
+#include "tools/model/history.h"
 #include "tools/model/searches.h"
 #include "tools/trace/event.h"
 
@@ -36,8 +37,8 @@ struct op_tracker {
     struct ops *ops;
     const struct objects *objects;
     struct op_rule *rules; /* by function->index */
-    struct map by_plan, lanes;
-    size_t span_count;
+    struct map by_plan;
+    struct history spans;
 };
 
 void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct objects *objects);
@@ -52,6 +53,13 @@ const struct op *op_tracker_find(const struct op_tracker *tracker, int64_t lane,
 /* -1 unless a call was timed on the device. */
 static inline int64_t op_device_ns(const struct op *op) {
     return op->timed_calls ? (int64_t)(op->device_ns & INT64_MAX) : -1;
+}
+
+/* What the timed calls achieved, in 10^12 operations a second. Negative when unknown. */
+static inline double op_tflops(const struct op *op) {
+    return op->device_ns && op->shape.flops >= 0
+               ? op->shape.flops * (double)op->timed_calls / (double)op->device_ns / 1e3
+               : -1;
 }
 
 static inline int64_t op_host_ns(const struct op *op) {
