@@ -140,10 +140,6 @@ int64_t version_number(const char *version) {
     return number;
 }
 
-const char *library_version(const struct library *library) {
-    return library->reported_version ? library->reported_version : library->version;
-}
-
 struct cuda_range cuda_of_library(const struct library *library) {
     int64_t reported = library->built_for_cuda ? span_number(span_of(library->built_for_cuda)) : 0;
     if (reported > 0 && reported < INT32_MAX)

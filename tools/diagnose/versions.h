@@ -41,8 +41,5 @@ extern const int64_t newest_known_cuda, newest_known_cudnn;
 /* "9.10.2.21" gives 9010002. -1 without at least a major and a minor. */
 int64_t version_number(const char *version);
 
-/* The reported version if there is one, or else that of the file. NULL when unknown. */
-const char *library_version(const struct library *library);
-
 /* What follows ".so." in a file's name, or "". */
 const char *soname_suffix(const char *path);
