@@ -5,9 +5,11 @@
 #include "shim/bind/next.h"
 #include "shim/crash/crash.h"
 #include "shim/record/file.h"
+#include "shim/record/host_memory.h"
 #include "shim/record/trace.h"
 #include "shim/startup.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -18,6 +20,8 @@ static void before_exit(int status) {
     if (!shim_is_active || !trace_is_ours())
         return;
     crash_before_exit();
+    if (status && file_exists())
+        host_memory_sample(0);
     trace_set_ending(ENDING_EXIT, status & 0xff);
 }
 
@@ -40,6 +44,12 @@ static void after_exit_handlers(int status, void *unused) {
 static void mark_exiting(void *unused) {
     (void)unused;
     crash_mark_exiting();
+    if (!file_exists() || !trace_is_ours())
+        return;
+    int saved_errno = errno;
+    struct note note = note_begin("exiting");
+    trace_note(&note);
+    errno = saved_errno;
 }
 
 void exit_hooks_start(void) {

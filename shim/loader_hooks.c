@@ -1,6 +1,7 @@
 /* The dl functions, as the program sees them. */
 #include "common/gpu_library.h"
 #include "shim/base/api.h"
+#include "shim/base/clock.h"
 #include "shim/bind/binding.h"
 #include "shim/bind/loads.h"
 #include "shim/bind/lookup.h"
@@ -53,11 +54,12 @@ static void hook_end_call(const struct hook *hook) {
 }
 
 static void *dlopen_and_see(const char *name, int flags) {
+    uint64_t start_ns = clock_monotonic_ns();
     void *handle = NEXT(dlopen)(name, flags);
     struct hook hook;
     if (hook_begin(&hook)) {
         dl_error_forget(hook.thread);
-        load_end(hook.thread, handle);
+        load_end(hook.thread, handle, start_ns);
         hook_end(&hook);
     }
     return handle;

@@ -108,5 +108,6 @@ EXPORTED const char *__asan_default_options(void) {
 /* For `gputrace run`: a program that lacks a library dies before the shim starts, so this writes its trace. */
 EXPORTED int gputrace_explain_program(const char *path) {
     process_facts.program = path;
-    return shim_is_active && load_explain_program(path);
+    struct thread *thread = shim_is_active ? thread_get() : NULL;
+    return thread && load_explain_program(thread, path);
 }

@@ -11,6 +11,7 @@ struct request {
     int flags;
     const char *name; /* in `name_text` */
     struct module *caller;
+    uint64_t start_ns;
 };
 
 struct loader_state {
@@ -20,6 +21,7 @@ struct loader_state {
     int error_errno;
     struct text name_text;
     struct request request;
+    uint64_t loading_since_ns; /* of a load whose constructors may still be running, or 0 */
 };
 
 _Static_assert(sizeof(struct loader_state) <= THREAD_SLOT_SIZE, "it fits its slot");

@@ -1,7 +1,7 @@
 #include "shim/bind/lazy.h"
 
 #include "shim/base/pages.h"
-#include "shim/bind/dl_error.h"
+#include "shim/bind/loads.h"
 #include "shim/bind/lookup.h"
 #include "shim/bind/next.h"
 
@@ -108,6 +108,8 @@ void *lazy_slot_resolve(struct thread *thread, struct lazy_slot *lazy) {
         real = ask_loader(lazy);
         dl_error_discard_own();
     }
+    if (!real)
+        load_note_unbound(thread, lazy->module, lazy->name);
     void *thunk = real ? binding_wrap(lazy->name, real) : NULL;
     /* Whatever is not a GPU library's is left to the loader, with its errors. */
     void *value = thunk != real ? thunk : lazy->original;

@@ -5,6 +5,8 @@
 #include "shim/base/guest.h"
 #include "shim/base/pages.h"
 #include "shim/record/trace.h"
+#include "shim/search/elf_file.h"
+#include "shim/search/folders.h"
 
 enum {
     UNKNOWN_VERSION_COUNTS_AS = 99999,
@@ -99,6 +101,39 @@ static void add_version(struct note *note, const struct module *module) {
         note_field(note, "version=%s", version);
 }
 
+static enum family product_of(const struct library *library) {
+    return library->family == FAMILY_CUBLASLT ? FAMILY_CUBLAS : library->family;
+}
+
+static void add_sibling(struct note *note, const struct library *neighbour, const char *name) {
+    struct text path = text_open(PATH_CAPACITY);
+    text_format(&path, "%.*s/%s", SPAN_ARGUMENTS(path_folder(neighbour->path)), name);
+    if (elf_file_state(path.bytes) == ELF_USABLE)
+        note_field(note, "sibling=%s", path.bytes);
+    text_close(&path);
+}
+
+/* For a part of a product whose other parts lie elsewhere: what each folder has, and what let this one in. */
+static void add_mixture(struct note *note, const struct module *module, const char *requested_by) {
+    const struct library *library = module->library;
+    bool is_mixed = false;
+    for (const struct library *other = library->next; other && library->family != FAMILY_NONE; other = other->next) {
+        if (product_of(other) != product_of(library) ||
+            span_equals(path_folder(other->path), path_folder(library->path)))
+            continue;
+        is_mixed = true;
+        add_sibling(note, other, library->name);
+        add_sibling(note, library, other->name);
+    }
+    if (!is_mixed)
+        return;
+    struct folders searched = folders_for_file(requested_by, NULL);
+    struct span source = folders_source_of(&searched, module->path);
+    if (source.length)
+        note_field(note, "source=%.*s", SPAN_ARGUMENTS(source));
+    folders_close(&searched);
+}
+
 static void note_library(const struct module *module, const char *requested_by) {
     const struct library *library = module->library;
     struct note note = note_begin("library");
@@ -111,6 +146,7 @@ static void note_library(const struct module *module, const char *requested_by) 
     if (requested_by)
         note_field(&note, "requested_by=%s", requested_by);
     add_version(&note, module);
+    add_mixture(&note, module, requested_by);
     trace_standing_note(&note);
 }
 

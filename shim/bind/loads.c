@@ -2,24 +2,26 @@
 
 #include "common/block.h"
 #include "common/gpu_library.h"
-#include "shim/base/api.h"
+#include "shim/base/clock.h"
 #include "shim/base/files.h"
 #include "shim/base/map.h"
+#include "shim/bind/evidence.h"
 #include "shim/bind/next.h"
 #include "shim/bind/scan.h"
+#include "shim/record/file.h"
 #include "shim/record/trace.h"
-#include "shim/search/copies.h"
 #include "shim/search/dependencies.h"
-#include "shim/search/folders.h"
 
 #include <dlfcn.h>
 
 /* Some programs open the same library for every call. */
 enum {
-    MOST_REPEATS = 4
+    MOST_REPEATS = 4,
+    SLOW_LOAD_MS = 5,
+    MOST_SLOW_LOADS = 2000,
 };
 
-static unsigned request_count;
+static unsigned request_count, slow_load_count;
 static struct map repeats;
 
 static bool is_worth_noting(const struct request *request, bool failed) {
@@ -30,28 +32,6 @@ static bool is_worth_noting(const struct request *request, bool failed) {
     return count < MOST_REPEATS;
 }
 
-/* Folders of the loaded objects are where a stray copy is most likely to be. */
-static void add_evidence(struct note *note, const struct folders *searched, const char *missing) {
-    struct text hints = text_open(8 * PATH_CAPACITY);
-    for (unsigned i = 0; module_by_index(i); i++) {
-        const struct module *module = module_by_index(i);
-        if (LOAD(module->end))
-            copies_add_hint(&hints, module->path, module->library != NULL);
-    }
-    folders_describe(searched, note);
-    copies_describe(path_base(missing), searched, hints.bytes, note);
-    text_close(&hints);
-}
-
-static struct folders folders_of(struct thread *thread, const struct module *caller) {
-    caller = caller ? caller : modules_first();
-    dl_error_collect(thread);
-    struct folders folders =
-        folders_from_loader(NEXT(dlinfo), caller->map, dynamic_value(&caller->dynamic, DT_RUNPATH));
-    dl_error_discard_own();
-    return folders;
-}
-
 static void note_request(struct thread *thread, struct request *request, bool with_evidence) {
     request->noted = true;
     request->id = FETCH_ADD(request_count, 1);
@@ -60,12 +40,8 @@ static void note_request(struct thread *thread, struct request *request, bool wi
     note_field(&note, "name=%s", request->name);
     if (request->caller)
         note_field(&note, "requested_by=%s", request->caller->path);
-    if (with_evidence) {
-        struct folders searched = folders_of(thread, request->caller);
-        if (!folders_find(&searched, request->name, NULL))
-            add_evidence(&note, &searched, request->name);
-        folders_close(&searched);
-    }
+    if (with_evidence)
+        evidence_add_forecast(&note, thread, request);
     trace_note(&note);
 }
 
@@ -76,8 +52,11 @@ void load_begin(struct thread *thread, const char *name, int flags, const void *
     text_truncate(&state->name_text, 0);
     text_add(&state->name_text, span_of(name));
     struct request *request = &state->request;
-    *request =
-        (struct request){.pending = true, .flags = flags, .name = state->name_text.bytes, .caller = module_at(caller)};
+    *request = (struct request){.pending = true,
+                                .flags = flags,
+                                .name = state->name_text.bytes,
+                                .caller = module_at(caller),
+                                .start_ns = clock_monotonic_ns()};
     thread->needs_attention = true;
     if (gpu_library_is_known(name) && is_worth_noting(request, false))
         note_request(thread, request, !strchr(name, '/') && !module_named(name));
@@ -96,97 +75,33 @@ static void succeed(struct request *request, const struct module *module) {
     trace_note(&note);
 }
 
-/* The loader's messages start with the file at fault. */
-struct failure {
-    struct text file;
-    struct span symbol;
-    bool is_missing;
-};
-
-static struct failure parse_error(const char *error) {
-    struct failure failure = {text_open(PATH_CAPACITY), {0}, false};
-    const char *colon = strstr(error, ": "), *symbol = strstr(error, "undefined symbol: ");
-    text_add(&failure.file, (struct span){error, colon ? (size_t)(colon - error) : 0});
-    if (symbol) {
-        symbol += strlen("undefined symbol: ");
-        failure.symbol = (struct span){symbol, strcspn(symbol, ", ")};
-    }
-    /* Only a file that was not found goes by its bare name. The message itself may be translated. */
-    struct stat status;
-    failure.is_missing = !symbol && failure.file.length &&
-                         (!strchr(failure.file.bytes, '/') || !path_status(failure.file.bytes, &status, 0));
-    return failure;
-}
-
-static bool concerns_gpu(const struct failure *failure, const char *error) {
-    const char *version = strstr(error, "version lib");
-    return gpu_library_is_known(failure->file.bytes) ||
-           (version && gpu_library_is_known(version + strlen("version "))) ||
-           (failure->symbol.length && api_function(failure->symbol, 0).length);
-}
-
-static void add_missing(struct note *note, struct thread *thread, const struct request *request, const char *missing) {
-    note_field(note, "missing=%s", missing);
-    struct folders searched = folders_of(thread, request->caller);
-    struct text needed_by = text_open(PATH_CAPACITY);
-    if (strcmp(missing, request->name) != 0 && dependencies_find_user(request->name, missing, &searched, &needed_by))
-        note_field(note, "needed_by=%s", needed_by.bytes);
-    else if (request->caller && strcmp(missing, request->name) == 0)
-        note_field(note, "needed_by=%s", request->caller->path);
-    /* The request has the evidence for its own name already. */
-    if (strcmp(missing, request->name) != 0 || strchr(missing, '/'))
-        add_evidence(note, &searched, missing);
-    text_close(&needed_by);
-    folders_close(&searched);
-}
-
-static void add_undefined_symbol(struct note *note, struct thread *thread, const struct request *request,
-                                 const struct failure *failure) {
-    note_field(note, "symbol=%.*s", SPAN_ARGUMENTS(failure->symbol));
-    note_field(note, "needed_by=%s", failure->file.bytes);
-    /* The failed load has been undone, so the trace would otherwise never name the provider. */
-    struct folders searched = folders_of(thread, request->caller);
-    struct text providers = text_open(4 * PATH_CAPACITY), path = text_open(PATH_CAPACITY);
-    dependencies_list_gpu(failure->file.bytes, &searched, &providers);
-    for (struct span rest = {providers.bytes, providers.length}; rest.length;) {
-        const char *name = span_cut(&rest, '\0').text;
-        const struct module *loaded = module_named(name);
-        text_truncate(&path, 0);
-        if (loaded)
-            text_add(&path, span_of(loaded->path));
-        if (loaded || folders_find(&searched, name, &path)) {
-            text_add(&note->body, span_of("provider="));
-            path_resolve(path.bytes, &note->body);
-            note_end_field(note);
-            add_evidence(note, &searched, name);
-        }
-    }
-    text_close(&path);
-    text_close(&providers);
-    folders_close(&searched);
-}
-
 static void fail(struct thread *thread, struct request *request, const char *error) {
     request->pending = false;
-    struct failure failure = parse_error(error);
-    if (!request->noted && !gpu_library_is_known(request->name) && concerns_gpu(&failure, error) &&
+    if (!request->noted && !gpu_library_is_known(request->name) && evidence_error_concerns_gpu(error) &&
         is_worth_noting(request, true))
         note_request(thread, request, false);
     if (request->noted) {
         struct note note = note_begin("load_result");
         note_field(&note, "load=%u", request->id);
         note_field(&note, "error=%s", error);
-        if (failure.symbol.length)
-            add_undefined_symbol(&note, thread, request, &failure);
-        else if (failure.is_missing)
-            add_missing(&note, thread, request, failure.file.bytes);
+        evidence_add_failure(&note, thread, request, error);
         trace_note(&note);
     }
-    text_close(&failure.file);
 }
 
-void load_end(struct thread *thread, void *handle) {
+static void note_duration(uint64_t start_ns) {
+    uint64_t duration_ns = start_ns ? clock_monotonic_ns() - start_ns : 0;
+    if (duration_ns < SLOW_LOAD_MS * NS_PER_MS || !file_exists() || FETCH_ADD(slow_load_count, 1) >= MOST_SLOW_LOADS)
+        return;
+    struct note note = note_begin("slow_load");
+    note_field(&note, "ns=%lu", duration_ns);
+    trace_note(&note);
+}
+
+void load_end(struct thread *thread, void *handle, uint64_t start_ns) {
     struct request *request = &loader_state(thread)->request;
+    loader_state(thread)->loading_since_ns = 0;
+    note_duration(start_ns);
     if (!request->pending)
         return;
     if (!handle) {
@@ -204,8 +119,10 @@ void load_end(struct thread *thread, void *handle) {
 void load_objects_appeared(struct thread *thread) {
     struct request *request = &loader_state(thread)->request;
     struct module *first_new = scan_while_locked(request->pending ? request : NULL);
-    if (first_new && request->pending)
+    if (first_new && request->pending) {
+        loader_state(thread)->loading_since_ns = request->start_ns;
         succeed(request, first_new);
+    }
 }
 
 /* By a name that the loader knows and the shim does not, such as a link to an object that was loaded already. */
@@ -227,6 +144,8 @@ static struct module *find_by_alias(struct thread *thread, const struct request 
 
 void load_settle(struct thread *thread) {
     struct request *request = &loader_state(thread)->request;
+    note_duration(loader_state(thread)->loading_since_ns);
+    loader_state(thread)->loading_since_ns = 0;
     if (!request->pending)
         return;
     const char *error = dl_error_collect(thread);
@@ -244,27 +163,57 @@ void load_settle(struct thread *thread) {
     request->pending = false;
 }
 
-bool load_explain_program(const char *path) {
+void load_note_unbound(struct thread *thread, struct module *user, struct span symbol) {
+    struct text error = text_open(2 * PATH_CAPACITY), path = text_open(PATH_CAPACITY);
+    path_resolve(*user->path ? user->path : "/proc/self/exe", &path);
+    text_format(&error, "%s: undefined symbol: %.*s", path.bytes, SPAN_ARGUMENTS(symbol));
+    struct request request = {.name = path.bytes};
+    note_request(thread, &request, false);
+    fail(thread, &request, error.bytes);
+    text_close(&path);
+    text_close(&error);
+}
+
+/* With every file found, the loader can only have lacked a symbol, and it says which when it is asked again. */
+static bool reload_libraries(struct thread *thread, const char *program) {
+    struct folders searched = folders_for_file(NULL, NULL);
+    struct text names = text_open(PATH_CAPACITY), path = text_open(PATH_CAPACITY);
+    bool failed = false;
+    dependencies_list_gpu(program, &searched, &names);
+    for (struct span rest = {names.bytes, names.length}; rest.length && !failed; text_truncate(&path, 0)) {
+        if (!folders_find(&searched, span_cut(&rest, '\0').text, &path))
+            continue;
+        load_begin(thread, path.bytes, RTLD_NOW, NULL);
+        void *handle = NEXT(dlopen)(path.bytes, RTLD_NOW);
+        load_end(thread, handle, 0);
+        failed = !handle;
+    }
+    text_close(&path);
+    text_close(&names);
+    folders_close(&searched);
+    return failed;
+}
+
+bool load_explain_program(struct thread *thread, const char *path) {
     struct text missing = text_open(PATH_CAPACITY), needed_by = text_open(PATH_CAPACITY);
     struct folders searched = folders_for_file(NULL, NULL);
-    bool found =
-        dependencies_find_missing(path, &searched, &missing, &needed_by) && gpu_library_is_known(missing.bytes);
-    if (found) {
+    bool lacks_file = dependencies_find_missing(path, NULL, &searched, &missing, &needed_by);
+    bool concerns_gpu = gpu_library_is_known(missing.bytes) || gpu_library_is_known(needed_by.bytes);
+    if (lacks_file && concerns_gpu) {
+        unsigned id = FETCH_ADD(request_count, 1);
         struct note note = note_begin("load");
-        note_field(&note, "id=0");
+        note_field(&note, "id=%u", id);
         note_field(&note, "name=%s", missing.bytes);
         note_field(&note, "requested_by=%s", needed_by.bytes);
-        add_evidence(&note, &searched, missing.bytes);
         trace_note(&note);
         note = note_begin("load_result");
-        note_field(&note, "load=0");
+        note_field(&note, "load=%u", id);
         note_field(&note, "error=%s: cannot open shared object file", missing.bytes);
-        note_field(&note, "missing=%s", missing.bytes);
-        note_field(&note, "needed_by=%s", needed_by.bytes);
+        evidence_add_missing(&note, &searched, missing.bytes, needed_by.bytes);
         trace_note(&note);
     }
     folders_close(&searched);
     text_close(&needed_by);
     text_close(&missing);
-    return found;
+    return lacks_file ? concerns_gpu : reload_libraries(thread, path);
 }

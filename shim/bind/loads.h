@@ -6,7 +6,7 @@
 void load_begin(struct thread *thread, const char *name, int flags, const void *caller);
 
 /* For a dlopen that the shim has seen return. */
-void load_end(struct thread *thread, void *handle);
+void load_end(struct thread *thread, void *handle, uint64_t start_ns);
 
 /* From the start-up code of an object, under the loader's lock. */
 void load_objects_appeared(struct thread *thread);
@@ -14,5 +14,8 @@ void load_objects_appeared(struct thread *thread);
 /* Settles a request that went to the loader by a jump. */
 void load_settle(struct thread *thread);
 
-/* Writes a failed load for a GPU library that a program needs and the loader does not find. */
-bool load_explain_program(const char *path);
+/* Writes a failed load for a function that was to be bound at its first call. The loader then ends the process. */
+void load_note_unbound(struct thread *thread, struct module *user, struct span symbol);
+
+/* Writes the failed load that kept a program from starting, if it concerns a GPU library. */
+bool load_explain_program(struct thread *thread, const char *path);

@@ -20,6 +20,7 @@ enum {
 
 void (*facts_on_initialised)(const struct call *call);
 static struct map outcomes, versioned_libraries;
+static bool runtime_answered;
 
 static void add_attribute(struct note *note, const char *key, int attribute, int device) {
     int value = -1;
@@ -53,19 +54,30 @@ static void note_device(int index) {
     trace_standing_note(&note);
 }
 
-static void note_driver_version(void) {
+void facts_note_driver(void) {
     static bool noted;
     int version = 0;
-    if (process_facts.parent_initialised || EXCHANGE(noted, true) || DRIVER(cuDriverGetVersion, &version) != 0 ||
-        !version)
+    if (process_facts.parent_initialised || !driver.cuDriverGetVersion || EXCHANGE(noted, true))
         return;
+    int status = driver.cuDriverGetVersion(&version);
     struct note note = note_begin("driver");
-    note_field(&note, "version=%d", version);
+    if (status)
+        note_field(&note, "status=%d", status);
+    else if (version)
+        note_field(&note, "version=%d", version);
     trace_standing_note(&note);
 }
 
+/* An answer from the runtime shows that CUDA is initialised, even where its way to the driver cannot be seen. */
+static void take_runtime_answer(const struct call *call) {
+    if (!call->result && call->function->signature->family == FAMILY_RUNTIME && !LOAD(runtime_answered) &&
+        !EXCHANGE(runtime_answered, true) && !LOAD(process_facts.initialised))
+        environment_watch();
+}
+
 static void after_initialisation(const struct call *call) {
-    if (map_get(&outcomes, call->result + 1))
+    take_runtime_answer(call);
+    if (call->function->signature->family != FAMILY_DRIVER || map_get(&outcomes, call->result + 1))
         return;
     map_put(&outcomes, call->result + 1, 1);
     driver_choose(call->function->library);
@@ -75,7 +87,7 @@ static void after_initialisation(const struct call *call) {
     backtrace_describe_caller(&note);
     trace_note(&note);
     environment_watch();
-    note_driver_version();
+    facts_note_driver();
     if (call->result || process_facts.parent_initialised || EXCHANGE(process_facts.initialised, true))
         return;
     int count = 0;
@@ -86,7 +98,8 @@ static void after_initialisation(const struct call *call) {
         facts_on_initialised(call);
 }
 
-const struct observer initialisation_observer = {.names = "cuInit", .essential = true, .after = after_initialisation};
+const struct observer initialisation_observer = {
+    .names = "cuInit cudaGetDeviceCount", .essential = true, .after = after_initialisation};
 
 bool facts_library_is_logging(enum family family) {
     static const char switches[][24] = {"CUDNN_LOGLEVEL_DBG", "CUDNN_LOGINFO_DBG", "CUBLAS_LOGINFO_DBG",
@@ -159,6 +172,8 @@ const struct observer version_observer = {.names = "cudnnCreate cublasCreate_v2 
 static void note_current_device(const struct call *call) {
     int device = -1;
     bool is_set = call->function->signature->family == FAMILY_RUNTIME && call_is(call, "cudaSetDevice");
+    if (is_set || call->function->signature->role == ROLE_CREATE)
+        take_runtime_answer(call);
     if (is_set && !call->result)
         device = (int)call_argument(call, 0);
     else if (is_set || !driver_is_usable() || DRIVER(cuCtxGetDevice, &device) != 0)
@@ -176,5 +191,6 @@ const struct observer current_device_observer = {
 };
 
 void facts_after_fork(void) {
+    process_facts.parent_initialised |= runtime_answered;
     map_clear(&outcomes);
 }

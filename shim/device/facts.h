@@ -11,4 +11,7 @@ extern void (*facts_on_initialised)(const struct call *call);
 /* A library that logs its calls would show the shim's queries. */
 bool facts_library_is_logging(enum family family);
 
+/* Once, if a driver is loaded. Asking for its version initialises nothing. */
+void facts_note_driver(void);
+
 void facts_after_fork(void);

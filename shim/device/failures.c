@@ -2,6 +2,7 @@
 #include "shim/crash/unwind.h"
 #include "shim/device/device.h"
 #include "shim/device/driver.h"
+#include "shim/device/facts.h"
 #include "shim/record/trace.h"
 
 /* Frameworks retry allocations, and it is the last failure that counts, so those get more notes. */
@@ -36,6 +37,7 @@ RARELY_CALLED void device_note_failure(const struct call *call) {
         return;
     struct query query = thread_begin_query(call->thread);
     map_put(&counts, key, count + 1);
+    facts_note_driver();
     struct note note = note_begin("failure");
     note_field(&note, "lane=%u", call->lane->slot->origin.lane);
     note_field(&note, "serial=%lu", call->frame->serial);

@@ -5,7 +5,9 @@
 #include "shim/base/pages.h"
 #include "shim/record/file.h"
 
-static const uint64_t interval_ns = 250 * NS_PER_MS;
+/* A killed process has only its last sample, so samples come sooner as the room runs out. */
+static const uint64_t longest_interval_ns = 250 * NS_PER_MS, shortest_interval_ns = 10 * NS_PER_MS;
+static const uint64_t fastest_growth_per_ns = 4;
 
 static const struct cgroup_version {
     char root[24], limit[24], usage[24], events[24], cache[24];
@@ -68,7 +70,7 @@ void host_memory_start(struct note *note) {
 }
 
 void host_memory_sample(uint64_t now_ns) {
-    if (now_ns < LOAD(next_sample_ns) || now_ns < EXCHANGE(next_sample_ns, now_ns + interval_ns))
+    if (now_ns && (now_ns < LOAD(next_sample_ns) || now_ns < EXCHANGE(next_sample_ns, now_ns + longest_interval_ns)))
         return;
     int64_t limit = 1024 * file_number("/proc/meminfo", "MemTotal:");
     int64_t used = limit - 1024 * file_number("/proc/meminfo", "MemAvailable:");
@@ -83,6 +85,9 @@ void host_memory_sample(uint64_t now_ns) {
     if (limit > 0 && used > 0) {
         STORE(trace_header->host_memory_limit, (uint64_t)limit);
         STORE(trace_header->host_memory_used, (uint64_t)used);
+        uint64_t until_full_ns = used < limit ? (uint64_t)(limit - used) / fastest_growth_per_ns : 0;
+        if (until_full_ns < longest_interval_ns)
+            STORE(next_sample_ns, now_ns + shortest_interval_ns + until_full_ns);
     }
     int64_t kills = kills_at_start >= 0 ? number_in(own_cgroup, version->events, "oom_kill ") : -1;
     if (kills > kills_at_start)

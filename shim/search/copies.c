@@ -18,6 +18,7 @@ static const char under_a_root[] =
     "/nvvm/lib64:/lib64/stubs:/lib/python*/*-packages/nvidia/*/lib:"
     "/lib/python*/*-packages/torch/lib";
 static const char under_packages[] = "/nvidia/*/lib:/torch/lib:/tensorrt_libs";
+static const char beside_or_in_a_wheel[] = ":/nvidia/*/lib:/torch/lib:/tensorrt_libs";
 static const char root_variables[] =
     "CUDA_HOME CUDA_PATH CUDA_ROOT CUDNN_PATH CUDNN_HOME CUDNN_ROOT CONDA_PREFIX VIRTUAL_ENV";
 static const char usual_roots[] =
@@ -25,6 +26,7 @@ static const char usual_roots[] =
 
 struct hunt {
     const char *name;
+    struct span symbol;
     char glob[96];
     struct note *note;
     struct text pattern, seen;
@@ -63,10 +65,13 @@ static bool stop_at_first(const char *path, void *unused) {
 static const char *state_of(const struct hunt *hunt, const char *path) {
     static const char names[][16] = {"usable", "dangling", "dangling", "unreadable", "architecture", "invalid"};
     enum elf_state state = elf_file_state(path);
-    if (strcmp(path_base(path), hunt->name) != 0)
-        return state == ELF_USABLE && !strstr(path, "/stubs/") ? "other" : NULL;
+    bool has_the_name = strcmp(path_base(path), hunt->name) == 0;
     if (state == ELF_USABLE && strstr(path, "/stubs/"))
-        return "stub";
+        return has_the_name && !hunt->symbol.length ? "stub" : NULL;
+    if (hunt->symbol.length)
+        return has_the_name && elf_file_names(path, hunt->symbol) ? "provides" : NULL;
+    if (!has_the_name)
+        return state != ELF_USABLE ? NULL : elf_file_has_soname(path, hunt->name) ? "unlinked" : "other";
     if (state == ELF_USABLE && hunt->in_configured_folder && loader_cache_matching(hunt->name, stop_at_first, NULL))
         return "uncached";
     return names[state];
@@ -125,13 +130,14 @@ static void look_by_environment(struct hunt *hunt) {
         look_under_each(hunt, environment_get(buffer), under_a_root);
     }
     /* The loader does not see a change that the program has made to its own environment. */
-    look_under_each(hunt, environment_get("LD_LIBRARY_PATH"), ":");
+    look_under_each(hunt, environment_get("LD_LIBRARY_PATH"), ":/lib:/lib64");
     look_under_each(hunt, environment_get("PYTHONPATH"), under_packages);
     const char *path = environment_get("PATH");
     for (struct span rest = span_of(path ? path : ""); rest.length;) {
         struct span folder = span_cut(&rest, ':');
         while (folder.length > 1 && folder.text[folder.length - 1] == '/')
             folder.length--;
+        look_in(hunt, folder, span_of(""));
         const char *slash = memrchr(folder.text, '/', folder.length);
         if (slash)
             look_under(hunt, (struct span){folder.text, (size_t)(slash - folder.text)}, under_a_root);
@@ -139,8 +145,11 @@ static void look_by_environment(struct hunt *hunt) {
     look_under_each(hunt, environment_get("HOME"), "/.local/lib/python*/site-packages/nvidia/*/lib");
 }
 
-void copies_describe(const char *name, const struct folders *searched, const char *hints, struct note *note) {
+void copies_describe(const char *wanted, struct span symbol, const struct folders *searched, const char *hints,
+                     struct note *note) {
+    const char *name = path_base(wanted);
     struct hunt hunt = {.name = name,
+                        .symbol = symbol,
                         .note = note,
                         .pattern = text_open(PATH_CAPACITY),
                         .seen = text_open(SEEN_CAPACITY),
@@ -149,6 +158,11 @@ void copies_describe(const char *name, const struct folders *searched, const cha
     const char *suffix = strstr(name, ".so");
     text_format(&glob, "%.*s.so*", (int)(suffix ? (size_t)(suffix - name) : strlen(name)), name);
 
+    if (name != wanted)
+        look_in(&hunt, path_folder(wanted), span_of(""));
+    /* What lies beside the program's own libraries is a better match than what the system has. */
+    if (symbol.length)
+        look_under_each(&hunt, hints, beside_or_in_a_wheel);
     for (struct span rest = {searched->entries.bytes, searched->entries.length}, source; rest.length;) {
         const char *folder = folders_next(&rest, &source);
         if (span_is(source, "cache"))
@@ -160,8 +174,7 @@ void copies_describe(const char *name, const struct folders *searched, const cha
     loader_cache_configured_folders(look_in_configured, &hunt);
     hunt.in_configured_folder = false;
 
-    look_under_each(&hunt, hints, ":");
-    look_under_each(&hunt, hints, under_packages);
+    look_under_each(&hunt, hints, beside_or_in_a_wheel);
     look_by_environment(&hunt);
     look_under_each(&hunt, usual_roots, under_a_root);
     text_close(&hunt.seen);

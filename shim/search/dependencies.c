@@ -11,7 +11,8 @@ enum {
 };
 
 struct walk {
-    const char *wanted; /* or NULL for whatever is not found */
+    const char *wanted;                  /* or NULL for whatever is not found */
+    bool (*is_loaded)(const char *name); /* or NULL */
     struct folders *result;
     struct text *missing, *needed_by;
     struct text seen;
@@ -49,7 +50,8 @@ static bool walk_file(struct walk *walk, const char *path, const struct folders 
     /* Breadth first, as the loader goes: a name that one file has found is not looked for again. */
     for (struct span rest = {names.bytes, names.length}; rest.length && !found;) {
         const char *name = span_cut(&rest, '\0').text;
-        bool located = !is_new(walk, name) || add_location(&children, &folders, name);
+        bool located = !is_new(walk, name) || (walk->is_loaded && walk->is_loaded(name)) ||
+                       add_location(&children, &folders, name);
         found = walk->wanted ? strcmp(name, walk->wanted) == 0 : !located;
         if (found) {
             text_add(walk->missing, span_of(name));
@@ -65,23 +67,24 @@ static bool walk_file(struct walk *walk, const char *path, const struct folders 
     return found;
 }
 
-static bool find(const char *file, const char *wanted, struct folders *folders, struct text *missing,
-                 struct text *needed_by) {
-    struct walk walk = {wanted, folders, missing, needed_by, text_open(NAMES_CAPACITY), 0};
+static bool find(const char *file, struct walk walk) {
     struct text path = text_open(PATH_CAPACITY);
-    bool found = folders_find(folders, file, &path) && walk_file(&walk, path.bytes, folders, 0);
+    walk.seen = text_open(NAMES_CAPACITY);
+    bool found = folders_find(walk.result, file, &path) && walk_file(&walk, path.bytes, walk.result, 0);
     text_close(&path);
     text_close(&walk.seen);
     return found;
 }
 
 bool dependencies_find_user(const char *file, const char *missing, struct folders *folders, struct text *needed_by) {
-    return find(file, missing, folders, &(struct text){0}, needed_by);
+    return find(file, (struct walk){
+                          .wanted = missing, .result = folders, .missing = &(struct text){0}, .needed_by = needed_by});
 }
 
-bool dependencies_find_missing(const char *file, struct folders *folders, struct text *missing,
-                               struct text *needed_by) {
-    return find(file, NULL, folders, missing, needed_by);
+bool dependencies_find_missing(const char *file, bool (*is_loaded)(const char *name), struct folders *folders,
+                               struct text *missing, struct text *needed_by) {
+    return find(file,
+                (struct walk){.is_loaded = is_loaded, .result = folders, .missing = missing, .needed_by = needed_by});
 }
 
 void dependencies_list_gpu(const char *file, struct folders *folders, struct text *names) {

@@ -11,7 +11,8 @@
 enum {
     MOST_SEGMENTS = 64,
     MOST_ENTRIES = 1024,
-    LONGEST_STRING = 4096
+    LONGEST_STRING = 4096,
+    LARGEST_STRING_TABLE = 16 << 20,
 };
 
 static bool read_at(int file, uint64_t offset, void *bytes, size_t size) {
@@ -73,16 +74,45 @@ static void add_string(int file, uint64_t offset, struct text *strings) {
     strings->bytes[strings->length] = '\0';
 }
 
+/* The file offset of the dynamic strings, or 0. Sets that of the dynamic section. */
+static uint64_t find_strings(int file, uint64_t *section) {
+    Elf64_Ehdr header;
+    uint64_t address;
+    size_t index = 0;
+    *section = file >= 0 && read_header(file, &header) == ELF_USABLE ? offset_in(file, &header, PT_DYNAMIC, 0) : 0;
+    return *section && next_entry(file, *section, &index, DT_STRTAB, &address)
+               ? offset_in(file, &header, PT_LOAD, address)
+               : 0;
+}
+
 void elf_file_strings(const char *path, int64_t tag, struct text *strings) {
     int file = file_open(path, O_RDONLY);
-    Elf64_Ehdr header;
-    uint64_t section =
-        file >= 0 && read_header(file, &header) == ELF_USABLE ? offset_in(file, &header, PT_DYNAMIC, 0) : 0;
-    uint64_t table, string;
-    size_t index = 0;
-    if (section && next_entry(file, section, &index, DT_STRTAB, &table) &&
-        (table = offset_in(file, &header, PT_LOAD, table)))
-        for (index = 0; next_entry(file, section, &index, tag, &string);)
-            add_string(file, table + string, strings);
+    uint64_t section, table = find_strings(file, &section), string;
+    for (size_t index = 0; table && next_entry(file, section, &index, tag, &string);)
+        add_string(file, table + string, strings);
     file_close(file);
+}
+
+bool elf_file_has_soname(const char *path, const char *soname) {
+    struct text found = text_open(PATH_CAPACITY);
+    elf_file_strings(path, DT_SONAME, &found);
+    bool has = strcmp(found.bytes, soname) == 0;
+    text_close(&found);
+    return has;
+}
+
+bool elf_file_names(const char *path, struct span name) {
+    int file = file_open(path, O_RDONLY);
+    uint64_t section, table = find_strings(file, &section), size = 0;
+    size_t index = 0;
+    bool found = false;
+    if (table && next_entry(file, section, &index, DT_STRSZ, &size) && size < LARGEST_STRING_TABLE) {
+        struct text strings = text_open(size + 1);
+        if (strings.capacity > size && read_at(file, table, strings.bytes, size))
+            for (struct span rest = {strings.bytes, size}; rest.length && !found;)
+                found = span_equals(span_cut(&rest, '\0'), name);
+        text_close(&strings);
+    }
+    file_close(file);
+    return found;
 }

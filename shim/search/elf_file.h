@@ -16,3 +16,7 @@ enum elf_state elf_file_state(const char *path);
 
 /* Adds the string of each dynamic entry with this tag, and its terminator. */
 void elf_file_strings(const char *path, int64_t tag, struct text *strings);
+bool elf_file_has_soname(const char *path, const char *soname);
+
+/* Whether its table of dynamic strings has the name. Among releases of one library, that means that it defines it. */
+bool elf_file_names(const char *path, struct span name);

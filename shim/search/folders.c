@@ -1,5 +1,6 @@
 #include "shim/search/folders.h"
 
+#include "common/gpu_library.h"
 #include "shim/arch/arch.h"
 #include "shim/base/pages.h"
 #include "shim/base/settings.h"
@@ -138,6 +139,22 @@ bool folders_find(const struct folders *folders, const char *name, struct text *
     }
     text_close(&candidate);
     return found;
+}
+
+static bool stop_if_same(const char *path, void *wanted) {
+    return strcmp(path, wanted) != 0;
+}
+
+struct span folders_source_of(const struct folders *folders, const char *path) {
+    for (struct span rest = {folders->entries.bytes, folders->entries.length}, source; rest.length;) {
+        struct span folder = span_of(folders_next(&rest, &source));
+        while (folder.length > 1 && folder.text[folder.length - 1] == '/')
+            folder.length--;
+        if (span_is(source, "cache") ? !loader_cache_matching(path_base(path), stop_if_same, (void *)path)
+                                     : span_equals(folder, path_folder(path)))
+            return source;
+    }
+    return span_of("");
 }
 
 void folders_describe(const struct folders *folders, struct note *note) {

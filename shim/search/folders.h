@@ -21,6 +21,9 @@ void folders_close(struct folders *folders);
 /* Whether the loader would find a usable file. If so, and `path` is not NULL, it is added to that. */
 bool folders_find(const struct folders *folders, const char *name, struct text *path);
 
+/* The source of the first entry that leads to a file in this folder, or an empty span. */
+struct span folders_source_of(const struct folders *folders, const char *path);
+
 void folders_describe(const struct folders *folders, struct note *note);
 
 /* Takes the next entry off `rest`, and returns its folder. */

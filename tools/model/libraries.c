@@ -88,6 +88,8 @@ static void add_failure(struct reading *reading, const struct note *load, const 
     take_text(&library->missing, result, "missing");
     take_text(&library->symbol, result, "symbol");
     take_text(&library->needed_by, result, "needed_by");
+    take_text(&library->missing, load, "missing");
+    take_text(&library->needed_by, load, "needed_by");
     take_evidence(library, result);
     take_evidence(library, load);
     library->superseded = is_superseded(reading, library);

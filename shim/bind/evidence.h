@@ -1,0 +1,16 @@
+/* Why a load fails or is about to: where the loader looks, and what lies nearby. */
+#pragma once
+
+#include "shim/bind/dl_error.h"
+#include "shim/search/folders.h"
+
+/* Before the loader is asked, since the process may not live to tell. Adds nothing if every file will be found. */
+void evidence_add_forecast(struct note *note, struct thread *thread, const struct request *request);
+
+/* These take the loader's message. */
+bool evidence_error_concerns_gpu(const char *error);
+void evidence_add_failure(struct note *note, struct thread *thread, const struct request *request, const char *error);
+
+/* `needed_by` may be empty. */
+void evidence_add_missing(struct note *note, const struct folders *searched, const char *missing,
+                          const char *needed_by);
