@@ -32,6 +32,12 @@ void disposition_reset(int number) {
     kernel_action(number, &(struct disposition){SIG_DFL, 0, NULL, 0}, NULL);
 }
 
+void signal_send_to_self(int number, const siginfo_t *info) {
+    long tid = syscall(SYS_gettid);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, number, info) != 0)
+        syscall(SYS_tgkill, getpid(), tid, number);
+}
+
 /* An ignored signal stays so, since exec must inherit that. The kernel applies the program's mask for us. */
 static void adopt(int number) {
     struct disposition found, replacement = ours;

@@ -20,3 +20,6 @@ struct disposition *disposition_of(int number);
 
 /* Really sets the default. */
 void disposition_reset(int number);
+
+/* To the calling thread, with these details where the kernel allows it. */
+void signal_send_to_self(int number, const siginfo_t *info);

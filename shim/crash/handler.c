@@ -2,6 +2,7 @@
 #include "shim/base/pages.h"
 #include "shim/bind/dl_error.h"
 #include "shim/crash/crash.h"
+#include "shim/crash/delivery.h"
 #include "shim/crash/dispositions.h"
 #include "shim/crash/report.h"
 #include "shim/crash/stacks.h"
@@ -13,31 +14,15 @@
 #include <unistd.h>
 
 enum {
-    FRAME_ALIGNMENT = 64,
-    DEEPEST_HANDLER = 1 << 20
+    FRAME_ALIGNMENT = 64
 };
 
-/* A signal that a handler of the program's is dealing with. */
-struct delivery {
-    uintptr_t seal;
-    struct fault fault;
-};
-
-static __thread const struct delivery *delivery;
 static bool armed;
 
 static struct fault fault_of(int number, const siginfo_t *info, const ucontext_t *context) {
     struct fault fault = {.number = number, .info = *info};
     arch_read_registers(context, fault.registers);
     return fault;
-}
-
-/* NULL unless the code at this stack pointer runs inside that handler. One that has jumped out leaves no notice. */
-static const struct fault *fault_being_handled(uintptr_t stack_pointer) {
-    uintptr_t seal;
-    bool inside = delivery && (uintptr_t)delivery - stack_pointer < DEEPEST_HANDLER &&
-                  peek(NULL, &seal, &delivery->seal, sizeof seal) && seal == ~(uintptr_t)delivery;
-    return inside ? &delivery->fault : NULL;
 }
 
 /* The signal comes again when the handler returns, with the same details, so the core dump shows the real fault. */
@@ -48,14 +33,12 @@ static void die(int number, siginfo_t *info, ucontext_t *context) {
     /* Only the kernel's first word of the mask lies in its frame. */
     uint64_t others = ~signal_bit(number);
     memcpy(&context->uc_sigmask, &others, sizeof others);
-    long tid = syscall(SYS_gettid);
-    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, number, info) != 0)
-        syscall(SYS_tgkill, getpid(), tid, number);
+    signal_send_to_self(number, info);
 }
 
 __attribute__((noinline)) static void crash(int number, siginfo_t *info, ucontext_t *context) {
     struct fault fault = fault_of(number, info, context);
-    const struct fault *first = info->si_code <= 0 ? fault_being_handled(fault.registers[ARCH_STACK_POINTER]) : NULL;
+    const struct fault *first = info->si_code <= 0 ? delivery_in_progress(fault.registers) : NULL;
     report_crash(first ? first : &fault);
     die(number, info, context);
 }
@@ -83,19 +66,16 @@ static void run_program_handler(int number, siginfo_t *info, void *context) {
     void (*handler)(int, siginfo_t *, void *) = disposition->handler;
     if (disposition->flags & SA_RESETHAND)
         disposition->handler = SIG_DFL;
-    struct delivery this = {~(uintptr_t) & this, fault_of(number, info, context)};
-    const struct delivery *outer = delivery;
-    if (!fault_being_handled((uintptr_t) & this))
-        delivery = &this;
+    struct delivery delivery = {.fault = fault_of(number, info, context)};
     if ((void *)handler != SIG_DFL && (void *)handler != SIG_IGN)
-        handler(number, info, context);
+        delivery_run(&delivery, handler, info, context);
 
     int saved_errno = errno;
     /* After a handler returns, abort resets the disposition behind our back and raises the signal again. */
-    if (is_raised_again(number) || is_from_abort(&this.fault))
-        report_crash(delivery ? &delivery->fault : &this.fault);
-    delivery = outer;
-    *(volatile uintptr_t *)&this.seal = 0;
+    if (is_raised_again(number) || is_from_abort(&delivery.fault)) {
+        const struct fault *first = delivery_in_progress(delivery.fault.registers);
+        report_crash(first ? first : &delivery.fault);
+    }
     errno = saved_errno;
 }
 
@@ -132,7 +112,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
             memset(&thread_current->readable, 0, sizeof thread_current->readable);
         return;
     }
-    report_skip_failed_step();
+    if (report_takes_signal(number, info))
+        return;
     if (disposition_of(number)->handler == SIG_DFL)
         crash(number, info, context);
     else
@@ -158,7 +139,9 @@ void crash_wait_for_other_thread(void) {
 }
 
 void crash_before_exit(void) {
-    const struct fault *fault = fault_being_handled((uintptr_t)__builtin_frame_address(0));
+    uint64_t registers[ARCH_REGISTER_COUNT] = {0};
+    arch_current_registers(registers);
+    const struct fault *fault = delivery_in_progress(registers);
     if (fault)
         report_crash(fault);
     report_wait_for_other_thread();

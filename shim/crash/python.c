@@ -88,7 +88,7 @@ static bool add_dumped_frame(struct note *note, struct span line) {
     return true;
 }
 
-/* Up to 3.12, by the function behind faulthandler. */
+/* By the function behind faulthandler, which 3.6 to 3.8, 3.11 and 3.12 export. */
 static bool add_dumped_stack(struct note *note, void (*dump)(int, void *), void *state) {
     int file = (int)syscall(SYS_memfd_create, "gputrace", 1 /* close on exec */);
     if (file < 0)
@@ -117,21 +117,25 @@ enum {
     AT_STRING_LENGTH = 69,
     AT_ASCII_SIZE = 70,
     OWNED_BY_C_STACK = 3,
+    UTF8_FIELDS_SIZE = 16,
 };
 
 static const char *pointer_at(const char *object, uint64_t offset) {
     return *(const char *const *)(object + offset);
 }
 
-static void add_string(struct text *text, const uint64_t *offsets, const char *string) {
+struct string_layout {
+    uint64_t state, length, ascii_size, other_size;
+};
+
+static void add_string(struct text *text, const struct string_layout *layout, const char *string) {
     enum {
         COMPACT = 1 << 5,
-        ASCII = 1 << 6,
-        UTF8_FIELDS_SIZE = 16
+        ASCII = 1 << 6
     };
-    uint8_t state = (uint8_t)string[offsets[AT_STRING_STATE]];
-    size_t width = state >> 2 & 7, length = (size_t)pointer_at(string, offsets[AT_STRING_LENGTH]);
-    const char *characters = string + offsets[AT_ASCII_SIZE] + (state & ASCII ? 0 : UTF8_FIELDS_SIZE);
+    uint8_t state = (uint8_t)string[layout->state];
+    size_t width = state >> 2 & 7, length = (size_t)pointer_at(string, layout->length);
+    const char *characters = string + (state & ASCII ? layout->ascii_size : layout->other_size);
     for (size_t i = 0; (state & COMPACT) && width <= 4 && i < length && i < LONGEST_STRING; i++) {
         uint32_t code = 0;
         memcpy(&code, characters + i * width, width);
@@ -139,22 +143,59 @@ static void add_string(struct text *text, const uint64_t *offsets, const char *s
     }
 }
 
+struct frame_layout {
+    int (*line_of)(const void *frame);
+    uint64_t current, previous, code, owner; /* the owner is 0 where every frame is one of Python code */
+    uint64_t file_name, function_name;
+    struct string_layout string;
+};
+
+static bool find_layout(struct frame_layout *layout, const struct module *python) {
+    const uint64_t *at = function_in(python, "_PyRuntime");
+    if (at && memcmp(at, "xdebugpy", 8) == 0 && at[AT_VERSION] >> 16 == 0x030d) {
+        *layout = (struct frame_layout){
+            .line_of = function_in(python, "PyUnstable_InterpreterFrame_GetLine"),
+            .current = at[AT_CURRENT_FRAME],
+            .previous = at[AT_PREVIOUS_FRAME],
+            .code = at[AT_CODE],
+            .owner = at[AT_OWNER],
+            .file_name = at[AT_FILE_NAME],
+            .function_name = at[AT_FUNCTION_NAME],
+            .string = {at[AT_STRING_STATE], at[AT_STRING_LENGTH], at[AT_ASCII_SIZE],
+                       at[AT_ASCII_SIZE] + UTF8_FIELDS_SIZE},
+        };
+        return layout->line_of;
+    }
+    /* 3.9 and 3.10 have the first of these and not the second. Their headers fix the offsets. */
+    if (!function_in(python, "PyFrame_GetBack") || function_in(python, "Py_Version"))
+        return false;
+    *layout = (struct frame_layout){
+        .line_of = function_in(python, "PyFrame_GetLineNumber"),
+        .current = 24,
+        .previous = 24,
+        .code = 32,
+        .file_name = 104,
+        .function_name = 112,
+        .string = {.state = 32, .length = 16, .ascii_size = 48, .other_size = 72},
+    };
+    return layout->line_of;
+}
+
 static bool add_walked_stack(struct note *note, const struct module *python, const char *state) {
-    const uint64_t *offsets = function_in(python, "_PyRuntime");
-    int (*line_of)(const void *) = function_in(python, "PyUnstable_InterpreterFrame_GetLine");
-    if (!offsets || !line_of || memcmp(offsets, "xdebugpy", 8) != 0 || offsets[AT_VERSION] >> 16 != 0x030d)
+    struct frame_layout layout;
+    if (!find_layout(&layout, python))
         return false;
     int count = 0;
-    const char *frame = pointer_at(state, offsets[AT_CURRENT_FRAME]);
-    for (; frame && count < MOST_FRAMES; frame = pointer_at(frame, offsets[AT_PREVIOUS_FRAME])) {
-        if (frame[offsets[AT_OWNER]] == OWNED_BY_C_STACK)
+    const char *frame = pointer_at(state, layout.current);
+    for (; frame && count < MOST_FRAMES; frame = pointer_at(frame, layout.previous)) {
+        if (layout.owner && frame[layout.owner] == OWNED_BY_C_STACK)
             continue;
-        const char *code = pointer_at(frame, offsets[AT_CODE]);
-        int line = line_of(frame);
+        const char *code = pointer_at(frame, layout.code);
+        int line = layout.line_of(frame);
         text_format(&note->body, "python=%d\t", line > 0 ? line : 0);
-        add_string(&note->body, offsets, pointer_at(code, offsets[AT_FUNCTION_NAME]));
+        add_string(&note->body, &layout.string, pointer_at(code, layout.function_name));
         text_add(&note->body, span_of("\t"));
-        add_string(&note->body, offsets, pointer_at(code, offsets[AT_FILE_NAME]));
+        add_string(&note->body, &layout.string, pointer_at(code, layout.file_name));
         note_end_field(note);
         count++;
     }

@@ -2,6 +2,7 @@
 
 #include "shim/base/settings.h"
 #include "shim/bind/module.h"
+#include "shim/crash/dispositions.h"
 #include "shim/crash/python.h"
 #include "shim/crash/unwind.h"
 #include "shim/record/file.h"
@@ -26,6 +27,7 @@ static struct report {
     pid_t reporter;
     bool in_step;
     void *step_failed[5];
+    siginfo_t postponed[SIGSEGV + 1];
     const struct fault *fault;
     struct note note;
     struct backtrace backtrace;
@@ -128,12 +130,13 @@ static void tell_user(void) {
 __attribute__((noinline)) static void run_step(void (*step)(void), long timer) {
     struct itimerspec limit = {.it_value = {STEP_LIMIT_MS / 1000, STEP_LIMIT_MS % 1000 * NS_PER_MS}};
     if (!__builtin_setjmp(report.step_failed)) {
-        signal_mask(SIG_SETMASK, ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE)));
         STORE(report.in_step, true);
+        signal_mask(SIG_SETMASK, ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE)));
         syscall(SYS_timer_settime, timer, 0, &limit, NULL);
         step();
     }
     syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){0}, NULL);
+    signal_mask(SIG_BLOCK, ~0ULL);
     STORE(report.in_step, false);
 }
 
@@ -154,9 +157,20 @@ static void run_steps(void *unused) {
     syscall(SYS_sigaltstack, &alternate, NULL);
 }
 
-void report_skip_failed_step(void) {
-    if (LOAD(report.in_step) && report.reporter == own_tid())
+bool report_takes_signal(int number, const siginfo_t *info) {
+    if (!LOAD(report.in_step) || report.reporter != own_tid())
+        return false;
+    if (info->si_code > 0 || info->si_code == SI_TIMER)
         __builtin_longjmp(report.step_failed, 1);
+    report.postponed[number] = *info;
+    return true;
+}
+
+/* Signals that were sent, and that only the steps' own need to see faults let through. */
+static void send_postponed_signals(void) {
+    for (int number = 1; number < (int)COUNT_OF(report.postponed); number++)
+        if (report.postponed[number].si_signo)
+            signal_send_to_self(number, &report.postponed[number]);
 }
 
 void report_wait_for_other_thread(void) {
@@ -183,10 +197,12 @@ void report_crash(const struct fault *fault) {
     report.fault = fault;
     uint64_t signals = signal_mask(SIG_BLOCK, ~0ULL);
     arch_call_on_stack(run_steps, NULL, report.stack + STACK_SIZE);
+    send_postponed_signals();
     signal_mask(SIG_SETMASK, signals);
 }
 
 void report_after_fork(void) {
     report.reporter = 0;
     report.in_step = false;
+    memset(report.postponed, 0, sizeof report.postponed);
 }

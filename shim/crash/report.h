@@ -12,8 +12,8 @@ struct fault {
 /* Only the first call in a process reports. Another thread's waits for it. */
 void report_crash(const struct fault *fault);
 
-/* For the signal handler: does not return if this signal is a fault or a time-out of the report itself. */
-void report_skip_failed_step(void);
+/* For the signal handler: takes the signals that come during a report. For a fault or a time-out it does not return. */
+bool report_takes_signal(int number, const siginfo_t *info);
 
 void report_wait_for_other_thread(void);
 void report_after_fork(void);

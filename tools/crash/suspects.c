@@ -14,7 +14,6 @@ static const struct {
     {"cudnn*RNN*", "@(?(d)[hc]?([xy])|dropout|?(d)[kcaiq]|keys|m|b)Desc"},
     {"cudnnGetRNNWeightParams", "?Addr"},
     {"cudnn*@(CTCLoss|Attn)*", "@(gradients|*Dropout)Desc"},
-    {"cudnnGet*Descriptor*", "!(*Desc)"},
     {"cudnnGetRNNTempSpaceSizes", "*Size"},
     {"*GetAttribute", "@(elementCount|arrayOfElements|buf|sizeWritten)"},
     {"cublasLtMatmul", "algo"},
