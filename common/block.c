@@ -6,6 +6,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+/* How many bytes LZ4 skips between tries. Events have few literals, so this costs next to no space. */
+enum {
+    ACCELERATION = 4
+};
+
 _Static_assert(sizeof(LZ4_stream_t) <= BLOCK_COMPRESSOR_SIZE, "LZ4's state fits the scratch space");
 
 uint64_t checksum(const void *bytes, size_t size) {
@@ -26,7 +31,7 @@ void block_pack(struct block_header *block, const void *body, size_t body_size, 
     char *stored = (char *)(block + 1);
     int size = 0;
     if (compressor && body_size > 1)
-        size = LZ4_compress_fast_extState(compressor, body, stored, (int)body_size, (int)body_size - 1, 1);
+        size = LZ4_compress_fast_extState(compressor, body, stored, (int)body_size, (int)body_size - 1, ACCELERATION);
     if (size <= 0) {
         memmove(stored, body, body_size);
         size = (int)body_size;

@@ -14,16 +14,20 @@ static inline unsigned varint_length(uint64_t value) {
     return ((63 - (unsigned)__builtin_clzll(value | 1)) * 37 >> 8) + 1;
 }
 
+/* A number may take more bytes than it needs, up to 8. */
+static inline uint8_t *varint_put_in(uint8_t *at, uint64_t value, unsigned length) {
+    uint64_t coded = (2 * value + 1) << (length - 1);
+    memcpy(at, &coded, 8);
+    return at + length;
+}
+
 static inline uint8_t *varint_put(uint8_t *at, uint64_t value) {
     if (__builtin_expect(value >> 56 != 0, 0)) {
         *at = 0;
         memcpy(at + 1, &value, 8);
         return at + 9;
     }
-    unsigned length = varint_length(value);
-    uint64_t coded = (2 * value + 1) << (length - 1);
-    memcpy(at, &coded, 8);
-    return at + length;
+    return varint_put_in(at, value, varint_length(value));
 }
 
 static inline const uint8_t *varint_get(const uint8_t *at, uint64_t *value) {
@@ -40,7 +44,7 @@ static inline const uint8_t *varint_get(const uint8_t *at, uint64_t *value) {
 
 /* The mirror image, for a stream that grows towards lower addresses. The value must be under 2^56. */
 static inline uint8_t *varint_put_downward(uint8_t *above, uint64_t value) {
-    unsigned length = varint_length(value);
+    unsigned length = __builtin_expect(value >> 14 != 0, 0) ? varint_length(value) : 1 + (value >> 7 != 0);
     uint64_t coded = __builtin_bswap64((2 * value + 1) << (length - 1));
     memcpy(above - 8, &coded, 8);
     return above - length;

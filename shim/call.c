@@ -25,6 +25,11 @@ static inline void set_busy(struct thread *thread, bool busy) {
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
+/* By a load of its own: one that takes in the neighbouring flags would stall behind the last call's store. */
+static inline bool is_busy(const struct thread *thread) {
+    return __atomic_load_n(&thread->busy, __ATOMIC_RELAXED);
+}
+
 static inline void release_if_borrowed(struct thread *thread) {
     if (UNLIKELY(thread->ended) && !(thread->lane && thread->lane->depth))
         thread_release(thread);
@@ -54,13 +59,13 @@ static bool has_been_left(struct thread *thread, const struct open_call *call, c
     return UNLIKELY((uintptr_t)frame - (uintptr_t)call->frame < SAME_STACK_DISTANCE) && !alternate_stack_is_in_use();
 }
 
-static void close_abandoned_calls(struct thread *thread, const struct frame *frame) {
+__attribute__((noinline)) static void close_abandoned_calls(struct thread *thread, const struct frame *frame) {
     struct lane *lane = thread->lane;
     while (lane->depth && has_been_left(thread, &lane->open[lane->depth - 1], frame))
         lane_unwind(lane, lane->depth - 1);
 }
 
-static inline bool record_call(struct thread *thread, const struct function *function, struct frame *frame) {
+static ALWAYS_INLINE bool record_call(struct thread *thread, const struct function *function, struct frame *frame) {
     struct lane *lane = thread->lane;
     if (lane && lane->depth)
         close_abandoned_calls(thread, frame);
@@ -94,7 +99,7 @@ RARELY_CALLED static void note_pause(struct thread *thread, bool paused) {
     errno = saved_errno;
 }
 
-static inline void *begin(struct thread *thread, const struct binding *binding, struct frame *frame) {
+static ALWAYS_INLINE void *begin(struct thread *thread, const struct binding *binding, struct frame *frame) {
     const struct function *function = binding->function;
     frame->stack_bytes = readable_stack_bytes(thread, frame);
     if (UNLIKELY(function->stack_bytes > frame->stack_bytes))
@@ -160,7 +165,7 @@ RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *bin
 CALLED_FROM_ASSEMBLY void *call_enter(struct frame *frame, unsigned thunk) {
     struct binding *binding = &bindings[thunk];
     struct thread *thread = thread_current;
-    if (UNLIKELY(!thread || thread->busy || thread->needs_attention || *trace_owner_mark != TRACE_OURS ||
+    if (UNLIKELY(!thread || is_busy(thread) || thread->needs_attention || *trace_owner_mark != TRACE_OURS ||
                  !LOAD(binding->function)))
         return begin_slowly(frame, binding);
     return begin(thread, binding, frame);
@@ -176,15 +181,15 @@ static inline struct lane *lane_of(const struct thread *thread, const struct fra
     return lane;
 }
 
-static inline void record_return(const struct call *call, uint64_t ticks) {
-    const struct function *function = call->function;
-    struct lane *lane = call->lane;
+static inline void record_return(struct thread *thread, const struct frame *frame, uint64_t result, uint64_t ticks) {
+    const struct function *function = frame->function;
+    struct lane *lane = thread->lane;
     if (LIKELY(lane_has_room(lane, function->largest_event)) || lane_flush(lane)) {
         uint8_t *end = lane_payload(lane);
-        if (call->result || function->has_outputs)
-            end = varint_put(end, call->result);
-        if (function->has_outputs && function_succeeded(function, call->result))
-            end = arguments_put_outputs(end, function, call->frame, &call->thread->readable);
+        if (result || function->outputs)
+            end = varint_put(end, result);
+        if (function->outputs && function_succeeded(function, result))
+            end = arguments_put_outputs(end, function, frame, &thread->readable);
         lane_commit(lane, EVENT_RETURN, end, ticks);
     } else {
         lane_mark_full(lane);
@@ -201,13 +206,14 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
         return;
     set_busy(thread, true);
     const struct function *function = frame->function;
-    struct call call = {thread, function, frame, lane_of(thread, frame), frame->result[0] & function->result_mask};
+    struct lane *lane = lane_of(thread, frame);
+    uint64_t result = frame->result[0] & function->result_mask;
     if (function->observers)
-        observers_after(&call);
-    if (LIKELY(call.lane)) {
-        record_return(&call, ticks);
-        if (UNLIKELY(function_failed(function, call.result)))
-            device_note_failure(&call);
+        observers_after(&(struct call){thread, function, frame, lane, result});
+    if (LIKELY(lane)) {
+        record_return(thread, frame, result, ticks);
+        if (UNLIKELY(function_failed(function, result)))
+            device_note_failure(&(struct call){thread, function, frame, lane, result});
     }
     set_busy(thread, false);
     release_if_borrowed(thread);

@@ -16,6 +16,7 @@ enum {
     ARCH_RED_ZONE = 128,
 };
 
+/* Eight cycles are finer than the reading itself, and let most times fit in a byte. */
 static inline uint64_t arch_counter(void) {
-    return __builtin_ia32_rdtsc();
+    return __builtin_ia32_rdtsc() >> 3;
 }

@@ -4,6 +4,7 @@
 #define EXPORTED __attribute__((visibility("default")))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define RARELY_CALLED __attribute__((cold, noinline))
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 

@@ -7,6 +7,13 @@ enum {
 
 bool (*arguments_in_loaded_object)(const void *address);
 
+RARELY_CALLED uint8_t *arguments_put_wider(uint8_t *at, const struct capture *capture, uint64_t value) {
+    uint8_t *end = varint_put(at, value);
+    if (end - at < VARINT_MAX)
+        __atomic_store_n((uint8_t *)&capture->width, (uint8_t)(end - at), __ATOMIC_RELAXED);
+    return end;
+}
+
 static unsigned element_size(const struct function *function, const struct frame *frame, int index) {
     const struct capture *capture = &function->captures[index];
     if (!capture->variant)
@@ -27,7 +34,8 @@ static uint64_t element_count(const struct function *function, const struct fram
         return count;
     const void *place = (const void *)function_argument(function, frame, parameter->written);
     bool known = peek(cache, &written, place, function->captures[parameter->written].element.size);
-    return known && written < count ? written : count;
+    /* A count that makes no sense was never written, and then neither was the array. */
+    return !known ? count : written <= INT16_MAX ? (written < count ? written : count) : 0;
 }
 
 static uint8_t *put_string(uint8_t *at, const char *from, struct peek_cache *cache) {
@@ -37,8 +45,8 @@ static uint8_t *put_string(uint8_t *at, const char *from, struct peek_cache *cac
     return length < 0 ? at : (uint8_t *)memmove(at, text, (size_t)length) + length;
 }
 
-static uint8_t *put_bytes(uint8_t *at, const struct function *function, const struct frame *frame, int index,
-                          const void *from, struct peek_cache *cache) {
+uint8_t *arguments_put_bytes(uint8_t *at, const struct function *function, const struct frame *frame, int index,
+                             const void *from, struct peek_cache *cache) {
     if (function->signature->parameters[index].count_kind == COUNT_TERMINATED)
         return put_string(at, from, cache);
     size_t each = element_size(function, frame, index);
@@ -70,20 +78,12 @@ uint8_t *arguments_put_any(uint8_t *at, const struct function *function, const s
             struct place place = function->captures[i].place;
             from = place.scattered ? NULL : place.indirect ? from : (const char *)frame + place.offset;
         } else {
-            at = varint_put(at, value);
+            at = arguments_put_value(at, &function->captures[i], value);
         }
         if (access == ACCESS_HOST_IN && !is_plainly_on_host(from, frame))
             from = NULL;
         if (access != ACCESS_VALUE && access != ACCESS_OUT)
-            at = put_bytes(at, function, frame, i, from, cache);
+            at = arguments_put_bytes(at, function, frame, i, from, cache);
     }
-    return at;
-}
-
-uint8_t *arguments_put_outputs(uint8_t *at, const struct function *function, const struct frame *frame,
-                               struct peek_cache *cache) {
-    for (int i = 0; i < function->signature->parameter_count; i++)
-        if (function->signature->parameters[i].access == ACCESS_OUT)
-            at = put_bytes(at, function, frame, i, (const void *)function_argument(function, frame, i), cache);
     return at;
 }

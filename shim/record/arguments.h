@@ -10,14 +10,42 @@ extern bool (*arguments_in_loaded_object)(const void *address);
 
 uint8_t *arguments_put_any(uint8_t *at, const struct function *function, const struct frame *frame,
                            struct peek_cache *cache);
-uint8_t *arguments_put_outputs(uint8_t *at, const struct function *function, const struct frame *frame,
-                               struct peek_cache *cache);
+uint8_t *arguments_put_bytes(uint8_t *at, const struct function *function, const struct frame *frame, int index,
+                             const void *from, struct peek_cache *cache);
+
+uint8_t *arguments_put_wider(uint8_t *at, const struct capture *capture, uint64_t value);
+
+/* Keeping one width for each parameter is quicker than measuring each number, and gives LZ4 even rows. */
+static inline uint8_t *arguments_put_value(uint8_t *at, const struct capture *capture, uint64_t value) {
+    unsigned width = __atomic_load_n(&capture->width, __ATOMIC_RELAXED);
+    return UNLIKELY(value >> 7 * width) ? arguments_put_wider(at, capture, value) : varint_put_in(at, value, width);
+}
 
 static inline uint8_t *arguments_put(uint8_t *at, const struct function *function, const struct frame *frame,
                                      struct peek_cache *cache) {
     if (!function->only_values)
         return arguments_put_any(at, function, frame, cache);
-    for (int i = 0, count = function->signature->parameter_count; i < count; i++)
-        at = varint_put(at, function_argument(function, frame, i));
+    for (int i = 0, count = function->parameter_count; i < count; i++)
+        at = arguments_put_value(at, &function->captures[i], function_argument(function, frame, i));
+    return at;
+}
+
+static inline uint8_t *arguments_put_outputs(uint8_t *at, const struct function *function, const struct frame *frame,
+                                             struct peek_cache *cache) {
+    for (uint64_t left = function->outputs; left; left &= left - 1) {
+        int index = __builtin_ctzll(left);
+        size_t size = function->captures[index].small_output;
+        const char *from = (const char *)function_argument(function, frame, index);
+        /* The usual output is a variable of the caller's, among the stack words that were found readable. */
+        uintptr_t above = (uintptr_t)from - ((uintptr_t)frame + FRAME_STACK_ARGUMENTS);
+        if (!size || above > FORWARDED_STACK_BYTES || above + size > frame->stack_bytes) {
+            at = arguments_put_bytes(at, function, frame, index, from, cache);
+            continue;
+        }
+        at = varint_put_in(at, size + 1, 1);
+        memcpy(at, from, 4);
+        memcpy(at + size - 4, from + size - 4, 4);
+        at += size;
+    }
     return at;
 }

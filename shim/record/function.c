@@ -91,9 +91,12 @@ static unsigned describe_parameter(const struct parameter *parameter, unsigned v
 
     bool by_value = parameter->access == ACCESS_VALUE || parameter->access == ACCESS_COPY;
     capture->place = arch_place_argument(placement, by_value ? row.size : 8, by_value ? floats : 0);
+    capture->width = 1;
     capture->mask = by_value ? mask_of(row.size) : UINT64_MAX;
     if (parameter->access == ACCESS_VALUE)
         return VARINT_MAX;
+    if (parameter->count_kind == COUNT_ONE && !capture->field_mask && (row.size == 4 || row.size == 8))
+        capture->small_output = (uint8_t)row.size;
     bool fixed = parameter->count_kind == COUNT_ONE || parameter->count_kind == COUNT_FIXED;
     return 2 * VARINT_MAX + (fixed ? row.size * (unsigned)parameter->count : LONGEST_READ);
 }
@@ -178,7 +181,9 @@ struct function *function_create(struct span row, const struct library *library,
     struct type_row result = type_row(signature->result, library->version);
     *function = (struct function){
         .id = function_count++,
+        .parameter_count = (uint8_t)signature->parameter_count,
         .only_values = true,
+        .returns_status = signature->traits & TRAIT_STATUS,
         .recorded = recorded && !(signature->traits & TRAIT_REGISTRATION),
         .largest_event = 2 * VARINT_MAX,
         .result_mask = span_is(result.kind, "struct") ? 0 : mask_of(result.size),
@@ -192,7 +197,7 @@ struct function *function_create(struct span row, const struct library *library,
         const struct parameter *parameter = &signature->parameters[i];
         function->largest_event += describe_parameter(parameter, library->version, &placement, &function->captures[i]);
         function->only_values &= parameter->access == ACCESS_VALUE || parameter->access == ACCESS_OUT;
-        function->has_outputs |= parameter->access == ACCESS_OUT;
+        function->outputs |= (uint64_t)(parameter->access == ACCESS_OUT) << i;
     }
     function->stack_bytes = placement.stack_bytes;
     find_standard_parameters(function);

@@ -25,26 +25,30 @@ struct element {
     bool is_handle;
 };
 
+/* These two repeat what a call needs of the signature, so that it touches few cache lines. */
 struct capture {
     uint64_t mask; /* of a value's bits */
     struct place place;
+    uint8_t width;        /* the most bytes that its number has needed so far */
+    uint8_t small_output; /* the size of an output that is one plain number, otherwise 0 */
     struct element element;
     const uint8_t *field_mask;     /* for a struct with gaps: 0xff at each byte of a field */
     const struct element *variant; /* by the selector's value */
 };
 
 struct function {
-    unsigned id;
-    bool only_values, has_outputs;
-    bool recorded; /* or merely observed */
-    unsigned observers;
-    unsigned stack_bytes;
-    unsigned largest_event;
-    uint64_t result_mask;
-    int64_t not_ready; /* -1 if no status means that */
     const struct library *library;
     const struct signature *signature;
+    int64_t not_ready; /* -1 if no status means that */
     int kernel_parameter, stream_parameter, config_parameter;
+    unsigned id;
+    unsigned observers;
+    uint16_t stack_bytes, largest_event;
+    uint8_t parameter_count;
+    bool only_values, returns_status;
+    bool recorded;    /* or merely observed */
+    uint64_t outputs; /* one bit for each parameter */
+    uint64_t result_mask;
     struct capture captures[];
 };
 
@@ -56,7 +60,7 @@ const struct function *function_by_id(uint64_t id);
 bool function_holds_handles(const struct function *function, int parameter, const struct argument *arguments);
 
 static inline bool function_succeeded(const struct function *function, uint64_t result) {
-    return !result || !(function->signature->traits & TRAIT_STATUS);
+    return !result || !function->returns_status;
 }
 
 static inline bool function_failed(const struct function *function, uint64_t result) {
