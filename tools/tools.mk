@@ -1,6 +1,6 @@
 READER_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(COMMON_SOURCES)
 READER_OBJECTS := $(READER_SOURCES:%=$(BUILD)/reader/%.o)
-READER_LIBS = -llz4 -ldw -lelf -liberty -lm
+READER_LIBS = -llz4 -ldw -lelf -liberty -lm -ldl
 
 $(BUILD)/gputrace: $(READER_OBJECTS)
 	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)

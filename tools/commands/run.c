@@ -1,7 +1,10 @@
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
+#include "tools/diagnose/diagnosis.h"
+#include "tools/diagnose/finding_view.h"
 #include "tools/launch/ending.h"
+#include "tools/launch/explain.h"
 #include "tools/launch/preload.h"
 #include "tools/output/process_view.h"
 #include "tools/output/summary_view.h"
@@ -57,22 +60,21 @@ static void report(const struct run *run, const char *folder) {
     struct terminal terminal = terminal_open(stderr);
     struct analysis analysis;
     progress_start(run_file_bytes(run));
-    analysis_read(&analysis, run, NULL, 0);
+    struct findings findings = diagnose_run(&analysis, run);
     progress_start(0);
     terminal_blank(&terminal);
+    findings_print(&terminal, &findings, run, SEVERITY_WARNING);
     summary_print_brief(&terminal, &analysis);
-    if (!analysis.counts.calls && !process_has_gaps(run->processes.items[0]))
-        terminal_line(&terminal, STYLE_WARNING,
-                      "No GPU activity: the program asked for GPU libraries, but called none. "
-                      "It may have chosen the CPU, or a library may have failed to load.");
     terminal_blank(&terminal);
     run_warn_of_caveats(run);
-    terminal_line(&terminal, STYLE_DIM, "More: gputrace summary %s", folder);
+    terminal_line(&terminal, STYLE_DIM, "More: gputrace %s %s", findings.all.count ? "diagnose" : "summary", folder);
+    findings_free(&findings);
     analysis_free(&analysis);
 }
 
 static int execute_run(const struct invocation *invocation) {
     char *const *command = invocation->selection.paths;
+    explain_if_asked();
     if (!command[0])
         fail("run needs a command: gputrace run -- python train.py");
     char *folder = string_copy(settings.folder && *settings.folder ? settings.folder : default_trace_folder());
@@ -83,7 +85,12 @@ static int execute_run(const struct invocation *invocation) {
     struct child_result child = child_run(command);
 
     struct runs runs;
-    free(runs_find(&runs, &(struct selection){.paths = &folder, .path_count = 1, .name = name}));
+    struct selection selection = {.paths = &folder, .path_count = 1, .name = name};
+    free(runs_find(&runs, &selection));
+    if (!runs.count && !is_untraceable) {
+        explain_failed_start(command[0], &child);
+        free(runs_find(&runs, &selection));
+    }
     if (runs.count)
         ending_stamp(runs.items[0], &child);
     if (runs.count && !settings.quiet)
@@ -105,18 +112,19 @@ static const struct option options[] = {
     {"timing", 0, OPTION_CHOICE, &settings.timing, "auto|cupti|events|off", "device timing (GPUTRACE_TIMING)"},
     {"sync", 0, OPTION_FLAG, &settings.sync, NULL, "wait after each piece of device work (GPUTRACE_SYNC)"},
     {"paused", 0, OPTION_FLAG, &settings.paused, NULL, "start with recording paused (GPUTRACE_PAUSED)"},
-    {"quiet", 'q', OPTION_FLAG, &settings.quiet, NULL, "print no summary, and silence the shim (GPUTRACE_QUIET)"},
+    {"quiet", 'q', OPTION_FLAG, &settings.quiet, NULL,
+     "print no findings or summary, and silence the shim (GPUTRACE_QUIET)"},
     {0},
 };
 
 const struct command run_command = {
     .name = "run",
-    .summary = "trace a command, then print a short summary",
+    .summary = "trace a command, then print findings and a short summary",
     .operands = "-- COMMAND [ARGUMENT...]",
-    .details =
-        "Runs the command with the shim preloaded, which also traces every process that it starts. The summary goes "
-        "to standard error.\n"
-        "Signals are passed on to the command, and gputrace ends as the command did.",
+    .details = "Runs the command with the shim preloaded, which also traces every process that it starts. The findings "
+               "and the "
+               "summary go to standard error.\n"
+               "Signals are passed on to the command, and gputrace ends as the command did.",
     .flags = COMMAND_WRAPS,
     .options = options,
     .execute = execute_run,

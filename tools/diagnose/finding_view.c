@@ -46,12 +46,15 @@ static void print_item(const struct terminal *terminal, enum style style, const 
     text_free(&line);
 }
 
-static void print_finding(const struct terminal *terminal, const struct finding *finding, const struct run *run) {
+static void print_title(const struct terminal *terminal, const struct finding *finding) {
     static const enum style styles[] = {STYLE_BOLD, STYLE_WARNING, STYLE_ERROR};
-    const struct terminal unwrapped = {terminal->file, 0, terminal->colour};
-    struct text text = {0};
     terminal_line(terminal, styles[finding->severity], "%s: %s [%s]", severity_name(finding->severity), finding->title,
                   finding_id(finding));
+}
+
+static void print_details(const struct terminal *terminal, const struct finding *finding, const struct run *run) {
+    const struct terminal unwrapped = {terminal->file, 0, terminal->colour};
+    struct text text = {0};
     finding_add_processes(&text, finding, run);
     if (text.length)
         terminal_line(terminal, STYLE_PLAIN, "  In %s", text_string(&text));
@@ -66,14 +69,19 @@ static void print_finding(const struct terminal *terminal, const struct finding 
         else
             print_item(terminal, STYLE_PLAIN, i ? "       " : "  Fix: ", step->text);
     }
-    terminal_blank(terminal);
     text_free(&text);
 }
 
 void findings_print(const struct terminal *terminal, const struct findings *findings, const struct run *run,
                     enum severity least) {
-    for (size_t i = 0; i < findings->all.count && findings->all.items[i]->severity >= least; i++)
-        print_finding(terminal, findings->all.items[i], run);
+    for (size_t i = 0; i < findings->all.count; i++) {
+        const struct finding *finding = findings->all.items[i];
+        print_title(terminal, finding);
+        if (finding->severity >= least)
+            print_details(terminal, finding, run);
+        if (finding->severity >= least || i + 1 == findings->all.count)
+            terminal_blank(terminal);
+    }
 }
 
 void finding_write(struct json *json, const char *key, const struct finding *finding) {

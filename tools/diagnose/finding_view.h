@@ -6,7 +6,7 @@
 #include "tools/output/json.h"
 #include "tools/output/terminal.h"
 
-/* Prints those of at least a severity, each followed by a blank line. */
+/* Prints those of at least a severity in full, and only the titles of the others. A blank line follows. */
 void findings_print(const struct terminal *terminal, const struct findings *findings, const struct run *run,
                     enum severity least);
 

@@ -5,7 +5,7 @@
 #include "tools/diagnose/versions.h"
 
 enum {
-    MAX_FOLDERS_OF_A_SOURCE = 12
+    ROOM_FOR_A_SOURCE = 240 /* frameworks have dozens of folders in their RPATH */
 };
 
 const char *load_wanted(const struct library *failed) {
@@ -41,7 +41,7 @@ bool load_was_answered(const struct inquiry *inquiry, const struct library *fail
 }
 
 bool load_lacked_symbol(const struct library *failed) {
-    return failed->symbol || (failed->error && strstr(failed->error, "(required by "));
+    return failed->symbol != NULL;
 }
 
 enum severity load_severity(const struct inquiry *inquiry, const struct library *failed) {
@@ -78,16 +78,18 @@ void load_describe_search(struct finding *finding, const struct library *failed)
     for (size_t i = 0; i < failed->search.count && !strchr(load_wanted(failed), '/');) {
         struct span rest = span_of(failed->search.items[i]), source = span_cut(&rest, ' ');
         struct text folders = {0};
-        size_t count = 0;
-        for (; i < failed->search.count; i++, count++) {
+        size_t left_out = 0;
+        for (; i < failed->search.count; i++) {
             rest = span_of(failed->search.items[i]);
             if (!span_equals(span_cut(&rest, ' '), source))
                 break;
-            if (count < MAX_FOLDERS_OF_A_SOURCE)
-                text_format(&folders, "%s%s", count ? ", " : "", rest.text);
+            if (folders.length < ROOM_FOR_A_SOURCE || span_is(source, "LD_LIBRARY_PATH"))
+                text_format(&folders, "%s%s", folders.length ? ", " : "", rest.text);
+            else
+                left_out++;
         }
-        if (count > MAX_FOLDERS_OF_A_SOURCE)
-            text_format(&folders, " and %zu more", count - MAX_FOLDERS_OF_A_SOURCE);
+        if (left_out)
+            text_format(&folders, " and %zu more, which `gputrace libs` lists", left_out);
         finding_evidence(finding, "  %.*s: %s", (int)source.length, source.text, text_string(&folders));
         text_free(&folders);
     }

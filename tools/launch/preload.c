@@ -42,7 +42,7 @@ void preload_shim(void) {
     free(shim);
 }
 
-static char *find_program(const char *name) {
+char *find_program(const char *name) {
     if (strchr(name, '/'))
         return string_copy(name);
     const char *search = getenv("PATH");

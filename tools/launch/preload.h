@@ -8,3 +8,6 @@ void preload_shim(void);
 
 /* Warns, and returns true, if the loader will ignore LD_PRELOAD for this program. */
 bool preload_warn_if_ignored(const char *program);
+
+/* The file that a shell would run for this name, or NULL. The caller frees it. */
+char *find_program(const char *name);
