@@ -7,7 +7,10 @@ from crashing import die, survive, symbols
 ALIASES = {
     "sigaction": "sigaction(SIGSEGV, &(struct sigaction){.sa_handler = mine}, NULL)",
     "__sigaction": "__sigaction(SIGSEGV, &(struct sigaction){.sa_handler = mine}, NULL)",
-    **{name: f"{name}(SIGSEGV, mine)" for name in "signal bsd_signal ssignal sysv_signal __sysv_signal sigset".split()},
+    **{
+        name: f"{name}(SIGSEGV, mine)"
+        for name in ("signal", "bsd_signal", "ssignal", "sysv_signal", "__sysv_signal", "sigset")
+    },
 }
 SHOW = """
 static void show(void) {
@@ -189,6 +192,16 @@ def test_a_later_crash_is_not_blamed_on_a_fault_that_was_survived(work):
     }}"""
     crash = die(work, JUMPER + source, "SIGABRT", flags=["-Wl,-z,now"])
     assert crash["call"]["args"]["device"] == 5
+
+
+def test_a_later_crash_is_not_blamed_on_a_call_that_was_jumped_out_of(work):
+    source = f"""int main() {{
+        {install(number="SIGABRT")}
+        if (!sigsetjmp(back, 1)) cudaSetDevice(ABORT);
+        *(volatile int *)16 = 0;
+    }}"""
+    crash = die(work, JUMPER + source)
+    assert (crash["call"], work.json("calls")[0]["outcome"]) == (None, "unwound")
 
 
 def test_an_exception_thrown_by_a_handler_is_caught(work):

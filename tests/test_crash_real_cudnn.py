@@ -40,7 +40,8 @@ frames, frame = [], gdb.newest_frame()
 while frame:
     if frame.type() != gdb.TAILCALL_FRAME:
         place = frame.find_sal()
-        frames.append([gdb.solib_name(frame.pc()), frame.pc() % 4096, frame.name(), place.line if place.symtab else None])
+        line = place.line if place.symtab else None
+        frames.append([gdb.solib_name(frame.pc()), frame.pc() % 4096, frame.name(), line])
     frame = frame.older()
 print("FRAMES", json.dumps(frames))
 """

@@ -1,10 +1,13 @@
 """`gputrace repro` on the simulated stack."""
 
+import os
+import random
 import re
 
 import pytest
 import reproducing
 import simulator
+import synthetic
 
 START = """#include <cublasLt.h>
 #include <cublas_v2.h>
@@ -79,7 +82,8 @@ GRAPH = """
     SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &found[1]), cudnnBackendFinalize(plan);
     void *pack = backend(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
     SET(pack, VARIANT_PACK_UNIQUE_IDS, INT64, 3 + WITH_LENGTHS, (int64_t[]){3, 1, 2, 4});
-    SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, 3 + WITH_LENGTHS, (void *[]){take(0), take(4096), take(4112), pool});
+    SET(pack, VARIANT_PACK_DATA_POINTERS, VOID_PTR, 3 + WITH_LENGTHS,
+        (void *[]){take(0), take(4096), take(4112), pool});
     SET(pack, VARIANT_PACK_WORKSPACE, VOID_PTR, 1, &(void *){take(1 << 20)}), cudnnBackendFinalize(pack);
     cudnnBackendExecute(handle, plan, pack);
 """
@@ -147,6 +151,14 @@ def test_a_legacy_convolution_has_just_what_it_depends_on(work):
         "Simulated A100",
     ):
         assert words in reproducing.source(own)
+
+
+def test_a_buffer_that_was_too_small_is_pointed_out(work):
+    trace(work, CONVOLUTION.replace("take(8)", "take((64 << 20) - 1024)"))
+    assert (
+        "x had 1024 bytes left in its allocation"
+        in work.gputrace("repro", "--call", last_id(work, "cudnnConvolutionForward")).stdout
+    )
 
 
 def test_a_graph_keeps_its_engine_strides_and_overlaps(work):
@@ -270,3 +282,44 @@ def test_text_from_the_trace_stays_text(work):
     assert done.returncode == 0
     given = [each.calls("cudnnBackendSetAttribute")[0]["args"]["arrayOfElements"] for each in (work, own)]
     assert given[0] == given[1] and "exit(9)" in given[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ("system;-;runtime;int,i32;status;;command,const char *,in,char,nul", "not a public function"),
+        ("cudaA(),system;-;runtime;int,i32;status;;command,const char *,in,char,nul", "not a public function"),
+        ("cudaA;-;runtime;int,i32;status;;text,const int[abort()] *,in,u8,2", "not one of CUDA's"),
+    ],
+)
+def test_a_forged_table_cannot_put_code_into_the_program(work, row, reason):
+    forged = synthetic.Trace()
+    forged.functions["forged"] = 0
+    forged.note("function", id=0, row=row, version=1300)
+    forged.lane().call("forged", 1 << 20, b"id")
+    forged.write(work.traces)
+    assert reason in refusal(work, "--call", 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "function"),
+    [(CONVOLUTION, "cudnnConvolutionForward"), (GRAPH, "cudnnBackendExecute"), (BLAS + MATMULS, "cublasLtMatmul")],
+    ids=["legacy", "graph", "matmul"],
+)
+def test_damaged_calls_give_a_report_and_a_program_or_a_refusal(work, body, function):
+    """The last calls of a crashed process lie in its lane, where no checksum keeps damage from the decoders."""
+    trace(work, body, inject=f"{function}:1:segv")
+    (path,) = work.traces.iterdir()
+    intact = path.read_bytes()
+    slots = range(synthetic.SLOT, len(intact), synthetic.SLOT)
+    lane = next(at for at in slots if intact[at : at + 8] == b"slot\1\0\0\0")
+    used = [at for at in range(lane + 128, lane + synthetic.SLOT // 2) if intact[at]]
+    chance, programs = random.Random(1), 0
+    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 15))):
+        damaged = bytearray(intact)
+        for at in chance.sample(used, chance.choice([1, 1, 3])):
+            damaged[at] = chance.choice([0, 1, 127, 255, chance.randrange(256), damaged[at] ^ 1])
+        path.write_bytes(damaged)
+        work.json("crash")
+        programs += work.gputrace("repro", "--time", status=(0, 2), timeout=20).returncode == 0
+    assert programs

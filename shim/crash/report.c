@@ -83,6 +83,14 @@ static void describe_signal(void) {
         note_field(note, "register=%s %lu", arch_register_names[i], fault->registers[i]);
 }
 
+/* A call that an earlier handler jumped out of is still open, but its frame lies below the stack pointer. */
+static void close_abandoned_calls(void) {
+    struct lane *lane = thread_current && !thread_current->busy ? thread_current->lane : NULL;
+    uintptr_t stack = report.fault->registers[ARCH_STACK_POINTER];
+    while (lane && lane->depth && stack - 1 - (uintptr_t)lane->open[lane->depth - 1].frame < NEAR_STACK_POINTER)
+        lane_unwind(lane, lane->depth - 1);
+}
+
 static void find_frames(void) {
     report.backtrace.starts_exactly = true;
     unwind_from(report.fault->registers, &report.backtrace);
@@ -149,8 +157,9 @@ static void run_steps(void *unused) {
         .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGSEGV, ._sigev_un._tid = report.reporter};
     int timer = -1;
     syscall(SYS_timer_create, CLOCK_MONOTONIC, &alarm, &timer);
-    void (*const steps[])(void) = {describe_signal, publish,         find_frames, describe_frames,
-                                   publish,         describe_python, publish,     tell_user};
+    void (*const steps[])(void) = {close_abandoned_calls, describe_signal, publish,
+                                   find_frames,           describe_frames, publish,
+                                   describe_python,       publish,         tell_user};
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         run_step(steps[i], timer);
     syscall(SYS_timer_delete, timer);

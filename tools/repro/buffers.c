@@ -59,6 +59,11 @@ static struct buffer *add(struct program *program, struct operand operand, bool 
     int64_t room = room_at(program, operand.address);
     if (operand.bytes < 0 || operand.bytes >> ADDRESS_BITS)
         operand.bytes = operand.kind == OPERAND_SCALAR ? SCALAR_BYTES : room;
+    if (operand.descriptor && room >= 0 && operand.bytes > room)
+        program_note(program,
+                     "%.*s had %" PRId64 " bytes left in its allocation, and its descriptor spans %" PRId64
+                     ". That may be the fault, and here it has them all.",
+                     SPAN(operand.name), room, operand.bytes);
     if (program->buffers.count >= MOST_BUFFERS)
         program_refuse(program, "it has too many buffers");
     struct buffer *buffer = *VECTOR_PUSH(program->buffers) = allocate(sizeof *buffer);
