@@ -25,6 +25,8 @@ test gdb command:gdb
 test binutils command:readelf
 test libcmocka-dev header:cmocka.h
 test libjemalloc-dev header:jemalloc/jemalloc.h
+fuzz clang command:clang
+fuzz libclang-rt-dev fuzzer
 lint shellcheck command:shellcheck
 bench uftrace command:uftrace
 bench ltrace command:ltrace
@@ -37,6 +39,7 @@ present() {
     case $1 in
     compiler) ${CC:-cc} --version ;;
     header:*) printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$what" | ${CC:-cc} ${CPPFLAGS:-} -E - ;;
+    fuzzer) test -e "$(clang --print-runtime-dir)/libclang_rt.fuzzer-$(uname -m).a" ;;
     command:*) command -v "$what" ;;
     python:*) python3 -c "import $what" ;;
     file:*) test -e "$what" ;;

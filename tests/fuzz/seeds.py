@@ -1,0 +1,81 @@
+"""Takes real traces apart into the pieces that reader_fuzz.c assembles: seeds.py FOLDER [TRACE...]."""
+
+import ctypes
+import lzma
+import re
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE = range(11)
+SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 280, 25
+LONGEST_BODY = 24000
+SAMPLES = Path(__file__).resolve().parents[1] / "samples"
+
+
+def blocks(data):
+    """Yields the kind, origin, body and times of each block, wherever it starts."""
+    for match in re.finditer(b"\xf7blk", data):
+        kind, stored, size, times = struct.unpack_from("<4xI8x3I", data, match.start())
+        start = match.start() + BLOCK_HEADER
+        body = ctypes.create_string_buffer(data[start : start + stored], size)
+        if stored != size:
+            ctypes.CDLL("liblz4.so.1").LZ4_decompress_safe(data[start : start + stored], body, stored, size)
+        yield kind, data[start - 40 : start], body.raw, data[start + stored : start + stored + times]
+
+
+def events(origin, body, times):
+    times = times[-LONGEST_BODY // 4 :]
+    return origin + struct.pack("<H", len(times)) + body[:LONGEST_BODY] + times
+
+
+def small_module():
+    """The bytes and the build id of a library with debug information, and an address in it."""
+    source = "static inline int inner(int *p) { return *p; } int outer(int *p) { return inner(p) + 1; }"
+    flags = ["-xc", "-", "-g", "-O1", "-shared", "-nostdlib", "-Wl,--build-id=0x0123,-z,noseparate-code,-z,norelro"]
+    with tempfile.NamedTemporaryFile() as file:
+        subprocess.run(["gcc", *flags, "-o", file.name], input=source.encode(), check=True)
+        symbols = subprocess.run(["nm", file.name], text=True, capture_output=True).stdout
+        return Path(file.name).read_bytes(), int(re.search(r"(\w+) T outer", symbols)[1], 16)
+
+
+def pieces(data):
+    yield HEADER, data[:HEADER_SIZE]
+    for _, _, body, _ in blocks(data[4096:SLOT]):
+        module, address = small_module()
+        yield MODULE, module
+        yield (
+            CRASH,
+            re.sub(b"module=", f"module=0123 ./module.so\0frame=0 {address} 1\0module=".encode(), body, count=1),
+        )
+    streams = {}
+    for start in range(SLOT, len(data), SLOT):
+        kind, index = struct.unpack_from("<4xIQ", data, start)
+        slot = data[start : start + SLOT]
+        if kind == 1:
+            size, times = struct.unpack_from("<II", slot, 56)
+            yield LANE, events(slot[16:56], slot[128 : 128 + size], slot[SLOT - times :])
+        else:
+            streams.setdefault(kind, []).append((index, slot[16:]))
+    for stream, slots in streams.items():
+        found = list(blocks(b"".join(payload for _, payload in sorted(slots))))
+        for kind, origin, body, times in found if stream == 2 else found[:2]:
+            if kind == 2:
+                yield {3: HEAD, 4: RING, 5: CARRIED}[stream], events(origin, body, times)
+            else:
+                yield (NOTE if kind == 1 else TOTALS), body
+    yield DAMAGE, bytes([0, 0, 1, 0])
+
+
+def write_seeds(folder, traces=()):
+    for trace in [*sorted(SAMPLES.glob("*.gtrace.xz")), *traces]:
+        data = lzma.decompress(trace.read_bytes()) if trace.suffix == ".xz" else trace.read_bytes()
+        seed = b"".join(struct.pack("<BH", kind, len(piece)) + piece for kind, piece in pieces(data))
+        for command in range(COMMANDS):
+            (folder / f"{trace.name}.{command}").write_bytes(bytes([command]) + seed)
+
+
+if __name__ == "__main__":
+    write_seeds(Path(sys.argv[1]), [Path(name) for name in sys.argv[2:]])
