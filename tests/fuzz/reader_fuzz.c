@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum piece {
+enum piece_kind {
     NOTE,
     CRASH,
     HEAD,
@@ -59,10 +59,10 @@ static const char *const commands[] = {
     "export --format csv -o out",
 };
 
-static struct trace {
+static struct {
     uint8_t slots[MOST_SLOTS][SLOT_SIZE];
     size_t slot_count;
-    struct stream {
+    struct draft {
         uint8_t bytes[STREAM_SIZE];
         size_t size;
     } streams[SLOT_CARRY + 1];
@@ -102,7 +102,7 @@ static size_t pack(enum block_kind kind, const uint8_t *bytes, size_t size) {
 }
 
 static void append(enum slot_kind kind, size_t size) {
-    struct stream *stream = &trace.streams[kind];
+    struct draft *stream = &trace.streams[kind];
     if (size <= STREAM_SIZE - stream->size) {
         memcpy(stream->bytes + stream->size, &block, size);
         stream->size += size;
@@ -126,7 +126,7 @@ static void add_lane(const uint8_t *bytes, size_t size) {
     memcpy(lane->bytes + sizeof lane->bytes - times, block.bytes + body, times);
 }
 
-static void add_piece(enum piece kind, const uint8_t *bytes, size_t size) {
+static void add_piece(enum piece_kind kind, const uint8_t *bytes, size_t size) {
     struct file_header *header = (struct file_header *)trace.slots[0];
     static const enum slot_kind streams[] = {[HEAD] = SLOT_HEAD, [RING] = SLOT_RING, [CARRIED] = SLOT_CARRY};
     if (kind == NOTE) {
@@ -168,7 +168,7 @@ static void lay_out(void) {
 static size_t file_size;
 
 /* Once the file is whole: a slot, an offset in it, and bytes to put there or nothing more to keep. */
-static void spoil(enum piece kind, const uint8_t *bytes, size_t size) {
+static void spoil(enum piece_kind kind, const uint8_t *bytes, size_t size) {
     if ((kind != DAMAGE && kind != CUT) || size < 3)
         return;
     size_t at = bytes[0] % trace.slot_count * SLOT_SIZE + bytes[1] + 256 * (size_t)bytes[2];
@@ -178,7 +178,7 @@ static void spoil(enum piece kind, const uint8_t *bytes, size_t size) {
         memcpy((uint8_t *)trace.slots + at, bytes + 3, size - 3);
 }
 
-static void each_piece(const uint8_t *input, size_t size, void (*visit)(enum piece, const uint8_t *, size_t)) {
+static void each_piece(const uint8_t *input, size_t size, void (*visit)(enum piece_kind, const uint8_t *, size_t)) {
     for (size_t at = 1; at + PIECE_HEADER <= size;) {
         size_t length = input[at + 1] + 256 * (size_t)input[at + 2], left = size - at - PIECE_HEADER;
         visit(input[at] % PIECE_KINDS, input + at + PIECE_HEADER, length < left ? length : left);
