@@ -186,7 +186,7 @@ static void each_piece(const uint8_t *input, size_t size, void (*visit)(enum pie
     }
 }
 
-static void run_command(const char *command) {
+static void invoke(const char *command) {
     static char line[128], *words[16];
     int count = 0;
     snprintf(line, sizeof line, "gputrace %s traces", command);
@@ -212,6 +212,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
     file_size = trace.slot_count * SLOT_SIZE;
     each_piece(input, size, spoil);
     write_file("traces/fuzz.gtrace", trace.slots, file_size);
-    run_command(commands[input[0] % (sizeof commands / sizeof *commands)]);
+    invoke(commands[input[0] % (sizeof commands / sizeof *commands)]);
     return 0;
 }
