@@ -88,6 +88,16 @@ def test_real_mistake(work, stack, mistake):
     assert again["frames"][0] == crash["frames"][0] or "libcudnn" not in crash["frames"][0]["module"]
 
 
+def test_a_crash_with_buffers_is_reproduced_without_a_device(work):
+    call = "cudnnConvolutionForward(GARBAGE, &(float){1}, x, malloc(8), dw, &h, conv, 0, 0, 0, &(float){0}, dy, &c)"
+    flags = real_stack("cuda13", "cudnn", "cudart")
+    work.compile("app", PROGRAM % call, *flags)
+    assert work.run().returncode == -11
+    own = reproducing.build(work, flags=flags)
+    assert own.run().returncode == -11
+    assert own.json("crash")[0]["frames"][0] == work.json("crash")[0]["frames"][0]
+
+
 def test_a_failed_graph_fails_the_same_way(work):
     source = """#include <cudnn.h>
         int main() {

@@ -181,7 +181,9 @@ def test_the_crash_comes_before_the_processes_that_were_killed_for_it(work):
     crashing.build(work, source)
     work.run()
     assert [crash["kind"] for crash in work.json("crash")] == ["fault", "killed"]
-    assert work.gputrace("crash").stdout.count("Call in flight") == 1
+    text = work.gputrace("crash", "traces").stdout
+    assert text.count("Call in flight") == 1
+    assert f"gputrace repro --call {work.json('crash')[0]['call']['id']} traces\n" in text
 
 
 def test_a_clean_run_says_so(work):

@@ -35,24 +35,32 @@ static void print_no_crash(const struct terminal *terminal, const struct run *ru
     text_free(&text);
 }
 
-static void print_next_step(const struct terminal *terminal, const struct crash *crash) {
+/* Ids count within what was read, so the command names the same traces. */
+static void print_next_step(const struct invocation *invocation, const struct crash *crash) {
     const struct kept_call *call = crash_call(crash);
-    if (!call)
+    struct text traces = {0};
+    if (!call || invocation->selection.all_runs)
         return;
-    terminal_blank(terminal);
-    terminal_line(terminal, STYLE_DIM, "For a C program that makes this call again: gputrace repro --call %" PRIu64,
-                  call->id);
+    for (size_t i = 0; i < invocation->selection.path_count; i++)
+        text_format(&traces, strchr(invocation->selection.paths[i], ' ') ? " '%s'" : " %s",
+                    invocation->selection.paths[i]);
+    terminal_blank(&invocation->terminal);
+    terminal_line(&invocation->terminal, STYLE_DIM,
+                  "For a C program that makes this call again: gputrace repro --call %" PRIu64 "%s", call->id,
+                  text_string(&traces));
+    text_free(&traces);
 }
 
 /* When one rank crashes, the launcher kills the others, and their reports would bury the one that matters. */
-static void print_crashes(const struct terminal *terminal, const struct crashes *crashes) {
+static void print_crashes(const struct invocation *invocation, const struct crashes *crashes) {
+    const struct terminal *terminal = &invocation->terminal;
     struct crash *const *all = crashes->all.items;
     size_t shown = 0, count = crashes->all.count;
     for (; shown < count && (in_full || (shown < FULL_REPORTS && all[shown]->kind == all[0]->kind)); shown++) {
         if (shown)
             terminal_blank(terminal);
         crash_print(terminal, all[shown], in_full);
-        print_next_step(terminal, all[shown]);
+        print_next_step(invocation, all[shown]);
     }
     if (shown < count)
         terminal_heading(terminal, "Other processes that died (--full shows their reports)");
@@ -79,7 +87,7 @@ static int show_crash(const struct invocation *invocation, const struct run *run
         json_print_line(&json, stdout);
     }
     if (!invocation->json && crashes.all.count)
-        print_crashes(&invocation->terminal, &crashes);
+        print_crashes(invocation, &crashes);
     else if (!invocation->json)
         print_no_crash(&invocation->terminal, run);
     json_free(&json);
