@@ -75,8 +75,14 @@ static struct {
 
 static jmp_buf command_failed;
 
+static bool in_command;
+
+_Noreturn void __real_exit(int status);
+
+/* The reader exits on an error, and so does the fuzzer when it is done. */
 _Noreturn void __wrap_exit(int status) {
-    (void)status;
+    if (!in_command)
+        __real_exit(status);
     longjmp(command_failed, 1);
 }
 
@@ -193,8 +199,10 @@ static void invoke(const char *command) {
     for (char *word = strtok(line, " "); word; word = strtok(NULL, " "))
         words[count++] = word;
     words[count] = NULL;
+    in_command = true;
     if (!setjmp(command_failed))
         command_main(count, words);
+    in_command = false;
 }
 
 /* The working folder must be a scratch folder with a folder `traces` in it. */
