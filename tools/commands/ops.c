@@ -2,6 +2,7 @@
 #include "tools/commands/command.h"
 #include "tools/model/analysis.h"
 #include "tools/output/op_view.h"
+#include "tools/output/timing_view.h"
 #include "tools/output/units.h"
 
 enum {
@@ -31,25 +32,29 @@ static void show_searches(const struct invocation *invocation, const struct ops 
     json_free(&json);
 }
 
-static void print_notes(const struct terminal *terminal, const struct ops *ops) {
+static void print_notes(const struct terminal *terminal, const struct analysis *analysis) {
+    const struct ops *ops = &analysis->ops;
     size_t choices = 0;
     bool any_offered = false;
     for (size_t i = 0; i < ops->searches.all.count; i++)
         choices += ops->searches.all.items[i]->candidates.count > 1;
     for (size_t i = 0; i < ops->all.count; i++)
         any_offered |= ops->all.items[i]->workspace_offered > ops->all.items[i]->workspace_required;
-    if (any_offered || choices || (ops->all.count && !ops->device_ns))
+    if (ops->all.count || choices)
         terminal_blank(terminal);
     if (any_offered)
         terminal_line(terminal, STYLE_DIM, "A workspace of \"A of B\" requires A and was offered B; ? is unknown.");
+    if (ops->all.count)
+        timing_print(terminal, &analysis->timing);
     if (ops->all.count && !ops->device_ns)
-        terminal_line(terminal, STYLE_DIM, "Device time is unknown. Host time is what a call took to queue its work.");
+        terminal_line(terminal, STYLE_DIM, "Host time is what a call took to queue its work.");
     if (choices)
         terminal_line(terminal, STYLE_DIM, "%zu shape%s had several candidate algorithms (--searches shows them).",
                       choices, plural(choices));
 }
 
-static void print_ops(const struct terminal *terminal, const struct ops *ops, size_t rows) {
+static void print_ops(const struct terminal *terminal, const struct analysis *analysis, size_t rows) {
+    const struct ops *ops = &analysis->ops;
     if (ops->all.count) {
         terminal_line(terminal, STYLE_BOLD, "%s distinct operation%s in %s call%s took %s %s",
                       unit_count((int64_t)ops->all.count).text, plural(ops->all.count),
@@ -61,7 +66,7 @@ static void print_ops(const struct terminal *terminal, const struct ops *ops, si
         terminal_line(terminal, STYLE_PLAIN, "The trace has no cuDNN, cuBLAS or NCCL operations.");
     }
     ops_print(terminal, ops, rows, false);
-    print_notes(terminal, ops);
+    print_notes(terminal, analysis);
 }
 
 static int show_ops(const struct invocation *invocation, const struct run *run) {
@@ -73,7 +78,7 @@ static int show_ops(const struct invocation *invocation, const struct run *run) 
     if (searches)
         show_searches(invocation, &analysis.ops, rows);
     else if (!invocation->json)
-        print_ops(&invocation->terminal, &analysis.ops, rows);
+        print_ops(&invocation->terminal, &analysis, rows);
     for (size_t i = 0; invocation->json && !searches && i < analysis.ops.all.count && i < rows; i++) {
         op_write(&json, NULL, &analysis.ops, analysis.ops.all.items[i]);
         json_print_line(&json, stdout);

@@ -1,4 +1,5 @@
 #include "tools/commands/command.h"
+#include "tools/model/idle.h"
 #include "tools/output/summary_view.h"
 
 static int64_t top = 10;
@@ -6,6 +7,7 @@ static int64_t top = 10;
 static int show_summary(const struct invocation *invocation, const struct run *run) {
     struct analysis analysis;
     analysis_read(&analysis, run, NULL, 0);
+    idle_gaps_explain(&analysis);
     if (invocation->json) {
         struct json json = {0};
         summary_write(&json, NULL, &analysis);

@@ -1,5 +1,6 @@
 #include "tools/output/device_view.h"
 
+#include "tools/output/busy_view.h"
 #include "tools/output/table.h"
 #include "tools/output/units.h"
 
@@ -27,6 +28,7 @@ static void device_write(struct json *json, const struct process *process, const
     device_write_identity(json, process, device);
     json_integer(json, "peak_bytes", device->usage.peak_bytes);
     json_unsigned(json, "work", device->work);
+    busy_write(json, &device->busy);
     json_open(json, "streams", '[');
     for (size_t i = 0; i < device->streams.count; i++) {
         json_open(json, NULL, '{');

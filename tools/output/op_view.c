@@ -1,8 +1,11 @@
 #include "tools/output/op_view.h"
 
+#include "tools/model/timing.h"
 #include "tools/output/table.h"
 #include "tools/output/units.h"
 #include "tools/output/value_view.h"
+
+#include <math.h>
 
 enum {
     WIDE_TERMINAL = 130
@@ -124,7 +127,8 @@ void op_write(struct json *json, const char *key, const struct ops *ops, const s
     json_optional(json, "host_max_ns", distribution_percentile(&op->host, 100));
     json_optional(json, "device_ns", op_device_ns(op));
     json_unsigned(json, "timed_calls", op->timed_calls);
-    json_string(json, "source", !op->timed_calls ? "none" : op->device_source == SOURCE_CUPTI ? "cupti" : "event");
+    json_string(json, "source", source_name(op->device_source));
+    json_real(json, "tflops", op_tflops(op) < 0 ? NAN : op_tflops(op));
     json_open(json, "devices", '[');
     for (int i = 0; i < 64; i++)
         if (op->devices >> i & 1)
@@ -149,6 +153,13 @@ static void workspace_add_text(struct text *text, const struct op *op) {
         text_format(text, " of %s", unit_bytes(op->workspace_offered).text);
 }
 
+static void add_tflops(struct table *table, double tflops) {
+    if (tflops < 0.01)
+        table_add(table, tflops < 0 ? "" : "<0.01");
+    else
+        table_format(table, "%.*f", tflops < 10 ? 2 : tflops < 100, tflops);
+}
+
 /* With `narrow`, the algorithm and the workspace follow the shape, since their columns would not fit. */
 static void add_row(struct table *table, const struct op *op, int64_t all_host_ns, int64_t all_device_ns, bool brief,
                     bool narrow) {
@@ -165,11 +176,13 @@ static void add_row(struct table *table, const struct op *op, int64_t all_host_n
     text_free(&shape);
     table_add(table, unit_count((int64_t)op->calls).text);
     table_add(table, op->errors ? unit_count((int64_t)op->errors).text : "");
-    table_add(table, all_device_ns ? unit_duration(op_device_ns(op)).text : "");
+    table_format(table, "%s%s", op->timed_calls && op->timed_calls + op->errors < op->calls ? "≥ " : "",
+                 all_device_ns ? unit_duration(op_device_ns(op)).text : "");
     table_add(table, unit_duration(op_host_ns(op)).text);
     table_add(
         table,
         (all_device_ns ? unit_share(op_device_ns(op), all_device_ns) : unit_share(op_host_ns(op), all_host_ns)).text);
+    add_tflops(table, brief ? -1 : op_tflops(op));
     table_add(table, brief || narrow ? "" : short_algorithm(op->algorithm));
     table_add(table, brief || narrow ? "" : text_string(&workspace));
     text_free(&workspace);
@@ -187,6 +200,7 @@ void ops_print(const struct terminal *terminal, const struct ops *ops, size_t ro
         {"device", COLUMN_RIGHT},
         {"host", COLUMN_RIGHT},
         {"share", COLUMN_RIGHT},
+        {"TFLOP/s", COLUMN_RIGHT},
         {"algorithm", COLUMN_WRAP | COLUMN_OPTIONAL},
         {"workspace", COLUMN_RIGHT | COLUMN_OPTIONAL},
         {"host p50", COLUMN_RIGHT | COLUMN_OPTIONAL},

@@ -1,8 +1,10 @@
 #include "tools/output/device_view.h"
+#include "tools/output/kernel_view.h"
 #include "tools/output/library_view.h"
 #include "tools/output/op_view.h"
 #include "tools/output/process_view.h"
 #include "tools/output/summary_view.h"
+#include "tools/output/timing_view.h"
 
 enum {
     TOP_OPERATIONS = 10
@@ -72,6 +74,11 @@ void summary_write(struct json *json, const char *key, const struct analysis *an
     for (size_t i = 0; i < analysis->ops.all.count && i < TOP_OPERATIONS; i++)
         op_write(json, NULL, &analysis->ops, analysis->ops.all.items[i]);
     json_close(json, ']');
+    json_open(json, "top_kernels", '[');
+    for (size_t i = 0; i < analysis->kernels.all.count && i < TOP_OPERATIONS; i++)
+        kernel_write(json, NULL, &analysis->kernels, analysis->kernels.all.items[i]);
+    json_close(json, ']');
+    timing_write(json, "timing", &analysis->timing);
     json_open(json, "libraries", '[');
     for (size_t i = 0; i < analysis->libraries.all.count; i++)
         library_write(json, analysis->libraries.all.items[i]);

@@ -1,4 +1,6 @@
+#include "tools/output/busy_view.h"
 #include "tools/output/device_view.h"
+#include "tools/output/kernel_view.h"
 #include "tools/output/library_view.h"
 #include "tools/output/op_view.h"
 #include "tools/output/process_view.h"
@@ -182,14 +184,24 @@ static void print_operations(const struct terminal *terminal, const struct ops *
     ops_print(terminal, ops, rows, true);
 }
 
+static void print_kernels(const struct terminal *terminal, const struct kernels *kernels, size_t rows) {
+    if (!kernels->timed[ACTIVITY_KERNEL].count)
+        return;
+    terminal_heading(terminal, "Kernels");
+    kernels_print(terminal, kernels, rows, KERNELS_BRIEF);
+}
+
 void summary_print_brief(const struct terminal *terminal, const struct analysis *analysis) {
     summary_print_headline(terminal, analysis);
     print_failed_calls(terminal, &analysis->totals, BRIEF_ROWS);
     if (!analysis->counts.calls)
         print_failed_loads(terminal, &analysis->libraries, BRIEF_ROWS);
     devices_print(terminal, analysis, BRIEF_ROWS);
+    busy_print(terminal, analysis, BRIEF_ROWS);
     if (analysis->ops.all.count)
         print_operations(terminal, &analysis->ops, BRIEF_ROWS);
+    else if (analysis->kernels.timed[ACTIVITY_KERNEL].count)
+        print_kernels(terminal, &analysis->kernels, BRIEF_ROWS);
     else
         print_functions(terminal, analysis, BRIEF_ROWS);
 }
@@ -199,7 +211,10 @@ void summary_print(const struct terminal *terminal, const struct analysis *analy
     print_failed_calls(terminal, &analysis->totals, rows);
     print_failed_loads(terminal, &analysis->libraries, rows);
     devices_print(terminal, analysis, rows);
+    busy_print(terminal, analysis, rows);
+    idle_gaps_print(terminal, analysis, rows);
     print_operations(terminal, &analysis->ops, rows);
+    print_kernels(terminal, &analysis->kernels, rows);
     print_functions(terminal, analysis, rows);
     if (analysis->processes.count > 1)
         print_processes(terminal, analysis, rows);
