@@ -76,16 +76,45 @@ static void *before_exec(enum next_function function) {
     return next_function(function);
 }
 
-#define CHOOSE_EXEC(name)                            \
-    CALLED_FROM_ASSEMBLY void *choose_##name(void) { \
-        return before_exec(NEXT_##name);             \
-    }
+static int after_failed_exec(int result) {
+    int saved_errno = errno;
+    if (shim_is_active)
+        trace_set_ending(ENDING_UNKNOWN, 0);
+    errno = saved_errno;
+    return result;
+}
 
-CHOOSE_EXEC(execl)
-CHOOSE_EXEC(execle)
-CHOOSE_EXEC(execlp)
-CHOOSE_EXEC(execv)
-CHOOSE_EXEC(execve)
-CHOOSE_EXEC(execvp)
-CHOOSE_EXEC(execvpe)
-CHOOSE_EXEC(fexecve)
+#define EXEC(name, ...) after_failed_exec(((__typeof__(&(name)))before_exec(NEXT_##name))(__VA_ARGS__))
+
+EXPORTED int execv(const char *path, char *const arguments[]) {
+    return EXEC(execv, path, arguments);
+}
+
+EXPORTED int execvp(const char *file, char *const arguments[]) {
+    return EXEC(execvp, file, arguments);
+}
+
+EXPORTED int execve(const char *path, char *const arguments[], char *const environment[]) {
+    return EXEC(execve, path, arguments, environment);
+}
+
+EXPORTED int execvpe(const char *file, char *const arguments[], char *const environment[]) {
+    return EXEC(execvpe, file, arguments, environment);
+}
+
+EXPORTED int fexecve(int descriptor, char *const arguments[], char *const environment[]) {
+    return EXEC(fexecve, descriptor, arguments, environment);
+}
+
+/* C cannot pass on a list of arguments, so a failure of these three shows only in what the process does next. */
+CALLED_FROM_ASSEMBLY void *choose_execl(void) {
+    return before_exec(NEXT_execl);
+}
+
+CALLED_FROM_ASSEMBLY void *choose_execle(void) {
+    return before_exec(NEXT_execle);
+}
+
+CALLED_FROM_ASSEMBLY void *choose_execlp(void) {
+    return before_exec(NEXT_execlp);
+}

@@ -78,6 +78,12 @@ def test_folder_removed_in_mid_run(work):
     one_warning(work.run_both_ways(), "gone")
 
 
+def test_trace_cut_short_in_mid_run(work):
+    """A store to a mapped page that is gone raises SIGBUS, as it does when a network file system fails."""
+    busy_program(work, 'system("for f in traces/*.gtrace; do [ ! -e $f ] || : >$f; done")')
+    one_warning(work.run_both_ways(), "cut short")
+
+
 def test_trace_replaced_by_a_link_in_mid_run(work):
     (work.path / "victim").write_text("precious")
     busy_program(work, 'system("for f in traces/*.gtrace; do [ ! -e $f ] || ln -sf ../victim $f; done")')

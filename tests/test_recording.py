@@ -68,6 +68,16 @@ def test_fork_and_exec_are_one_run(work, fork):
     assert len(list(work.traces.iterdir())) == 3
 
 
+def test_exec_that_fails_is_not_the_end(work):
+    program(
+        work,
+        'cudaSetDevice(1); execv("nowhere", argv); printf("%d", errno); fflush(NULL); raise(SIGKILL)',
+        source=QUIET,
+    )
+    work.run_both_ways(status=-9)
+    assert "killed" in work.gputrace("summary").stdout.splitlines()[0]
+
+
 def test_fork_inside_a_call(work):
     source = "int cudaSetDevice(int d) { return d == 1 && !fork(); }"
     program(work, "if (cudaSetDevice(1)) _exit(cudaSetDevice(2)); wait(NULL)", source=source)

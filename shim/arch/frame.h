@@ -16,9 +16,12 @@
 /* The saved frame pointer and the return address lie between the frame and the arguments on the stack. */
 #define FRAME_STACK_ARGUMENTS (FRAME_SIZE + 16)
 
-/* The exported functions whose C side only chooses where to jump, so that the caller stays the caller. */
-#define FOR_EACH_JUMP_HOOK(X)                                                                             \
-    X(dlopen, choose_dlopen)                                                                              \
-    X(dlmopen, choose_dlmopen) X(dlsym, choose_dlsym) X(dlvsym, choose_dlvsym) X(execl, choose_execl)     \
-        X(execle, choose_execle) X(execlp, choose_execlp) X(execv, choose_execv) X(execve, choose_execve) \
-            X(execvp, choose_execvp) X(execvpe, choose_execvpe) X(fexecve, choose_fexecve)
+/* The exported functions whose C side only chooses where to jump, which keeps their caller and arguments. */
+#define FOR_EACH_JUMP_HOOK(X)  \
+    X(dlopen, choose_dlopen)   \
+    X(dlmopen, choose_dlmopen) \
+    X(dlsym, choose_dlsym)     \
+    X(dlvsym, choose_dlvsym)   \
+    X(execl, choose_execl)     \
+    X(execle, choose_execle)   \
+    X(execlp, choose_execlp)

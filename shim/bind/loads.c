@@ -45,6 +45,12 @@ static void note_request(struct thread *thread, struct request *request, bool wi
     trace_note(&note);
 }
 
+/* cuDNN tries .so.9.1.0 and .so.9.1 before .so.9. Only a failure of the last is worth a search of the disk. */
+static bool is_probe(const struct request *request) {
+    return request->caller && request->caller->library && request->caller->library->family == FAMILY_CUDNN &&
+           glob_matches(span_of("libcudnn_*.so.*.*"), span_of(request->name));
+}
+
 void load_begin(struct thread *thread, const char *name, int flags, const void *caller) {
     struct loader_state *state = loader_state(thread);
     if (!state->name_text.capacity)
@@ -59,7 +65,7 @@ void load_begin(struct thread *thread, const char *name, int flags, const void *
                                 .start_ns = clock_monotonic_ns()};
     thread->needs_attention = true;
     if (gpu_library_is_known(name) && is_worth_noting(request, false))
-        note_request(thread, request, !strchr(name, '/') && !module_named(name));
+        note_request(thread, request, !strchr(name, '/') && !module_named(name) && !is_probe(request));
 }
 
 static void succeed(struct request *request, const struct module *module) {

@@ -112,6 +112,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
             memset(&thread_current->readable, 0, sizeof thread_current->readable);
         return;
     }
+    if (number == SIGBUS && info->si_code > 0 && lanes_survive_fault(info->si_addr))
+        return;
     if (report_takes_signal(number, info))
         return;
     if (disposition_of(number)->handler == SIG_DFL)

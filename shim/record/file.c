@@ -71,6 +71,8 @@ static const char *reason(int error) {
         return "no file descriptor is free";
     case ENODEV:
         return "the file system cannot map files";
+    case EIO:
+        return "it was cut short, or its storage failed";
     case ENOMEM:
         return "memory has run out";
     default:
@@ -78,13 +80,16 @@ static const char *reason(int error) {
     }
 }
 
-static bool fail(int error) {
-    trace_header->write_errno = (uint32_t)error;
+static void stop(int error) {
     STORE(file.stopped, error != EMFILE && error != ENFILE);
-    if (!file.warned)
+    if (!EXCHANGE(file.warned, true))
         say("cannot write %s: %s (errno %d). The program goes on, but calls are not recorded.",
             file.path ? file.path : settings.folder, reason(error), error);
-    file.warned = true;
+}
+
+static bool fail(int error) {
+    stop(error);
+    trace_header->write_errno = (uint32_t)error;
     return false;
 }
 
@@ -167,6 +172,18 @@ void *file_map_slot(uint32_t slot) {
         return NULL;
     }
     return (void *)address;
+}
+
+bool file_abandon_mapping(void *slot, const void *fault_address) {
+    int saved_errno = errno;
+    if ((uintptr_t)fault_address - (uintptr_t)slot >= SLOT_SIZE ||
+        syscall(SYS_mmap, slot, SLOT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+            -1)
+        return false;
+    /* The header may be gone too, and must not be touched here. */
+    stop(EIO);
+    errno = saved_errno;
+    return true;
 }
 
 static void start_header(struct file_header *header, struct clock_pair start) {

@@ -16,6 +16,9 @@ bool file_exists(void);
 bool file_has_stopped(void);
 const char *file_path(void);
 
+/* For the SIGBUS handler: puts private memory in place of a mapped slot that the file no longer backs. */
+bool file_abandon_mapping(void *slot, const void *fault_address);
+
 /* Everything below needs file_lock. */
 
 /* Tries once in each process. */

@@ -42,7 +42,7 @@ static struct lane *create(void) {
     start_block(lane);
     lock_take(&lanes_lock);
     lane->next_of_all = all;
-    all = lane;
+    STORE(all, lane);
     lock_release(&lanes_lock);
     return lane;
 }
@@ -136,6 +136,13 @@ void lanes_flush_idle(void) {
         next = flushed->next_idle;
         lane_give_back(flushed);
     }
+}
+
+bool lanes_survive_fault(const void *address) {
+    for (struct lane *lane = LOAD(all); lane; lane = lane->next_of_all)
+        if (file_abandon_mapping(lane->slot, address))
+            return true;
+    return file_exists() && file_abandon_mapping(trace_header, address);
 }
 
 void lanes_after_fork(void) {

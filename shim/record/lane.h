@@ -42,6 +42,9 @@ bool lane_flush(struct lane *lane);
 void lanes_flush_idle(void);
 void lanes_after_fork(void);
 
+/* Whether a SIGBUS was the trace file's, after which the program can go on without it. */
+bool lanes_survive_fault(const void *address);
+
 void lane_note_long_pause(struct lane *lane);
 
 static inline bool lane_has_room(const struct lane *lane, size_t size) {
