@@ -27,7 +27,7 @@ static unsigned version_of_soname(const char *soname) {
     return major ? 100 * major + (minor < 100 ? minor : 99) : UNKNOWN_VERSION_COUNTS_AS;
 }
 
-/* cuDNN's parts publish their version as data, to check each other. */
+/* cuDNN's parts publish their version as data, a byte for each number, to check each other. */
 static bool add_version_from_data(struct note *note, const struct module *module) {
     struct span stem = gpu_library_stem(module->soname);
     if (!span_starts(stem, "libcudnn_"))
@@ -40,10 +40,9 @@ static bool add_version_from_data(struct note *note, const struct module *module
         if (!symbol || ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT || symbol->st_size < sizeof(uint32_t))
             continue;
         uint32_t version = *(const uint32_t *)(module->dynamic.base + symbol->st_value);
-        uint32_t major_unit = version >= 10000 ? 10000 : 1000;
-        if (version / major_unit != module->library->version / 100)
+        if (version >> 16 != module->library->version / 100)
             continue;
-        note_field(note, "version=%u.%u.%u", version / major_unit, version % major_unit / 100, version % 100);
+        note_field(note, "version=%u.%u.%u", version >> 16, version >> 8 & 0xff, version & 0xff);
         return true;
     }
     return false;

@@ -53,6 +53,9 @@ void copies_add_hint(struct text *hints, const char *path, bool is_gpu_library) 
     const char *packages = strstr(path, "-packages/");
     if (is_gpu_library)
         add_once(hints, path_folder(path));
+    const char *wheels = strstr(path, "/nvidia/");
+    if (wheels && is_gpu_library)
+        add_once(hints, (struct span){path, (size_t)(wheels - path)});
     if (packages)
         add_once(hints, (struct span){path, (size_t)(packages - path) + strlen("-packages")});
 }

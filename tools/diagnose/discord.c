@@ -22,11 +22,14 @@ static int64_t shown_rank(const struct member_log *log) {
 }
 
 static char *collective_words(const struct collective *collective) {
+    static const char *const reductions[] = {"sum", "prod", "max", "min", "avg"};
     struct text text = {0};
     const struct data_type *type = data_type_of_nccl(collective->type);
     text_format(&text, "%s(count=%lld, %s", collective->function, (long long)collective->count,
                 type ? type->name : "unknown type");
-    if (collective->operation >= 0)
+    if (collective->operation >= 0 && (size_t)collective->operation < COUNT_OF(reductions))
+        text_format(&text, ", %s", reductions[collective->operation]);
+    else if (collective->operation >= 0)
         text_format(&text, ", op=%d", collective->operation);
     if (collective->root >= 0)
         text_format(&text, ", root=%d", collective->root);

@@ -57,7 +57,7 @@ static void add_inner(struct failures *failures, const struct model *model, cons
     const struct status_meaning *meaning = status_meaning_by_name(name);
     unsigned telling = meaning->symptoms & ~(SYMPTOM_DECLINED | SYMPTOM_HARMLESS | SYMPTOM_VAGUE);
     free(name);
-    if (!telling)
+    if (!(telling & ~failure->meaning->symptoms))
         return;
     failure->symptoms |= telling;
     failure->inner_meaning = meaning;

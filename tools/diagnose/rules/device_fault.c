@@ -131,6 +131,9 @@ static const char *kernel_name(struct inquiry *inquiry, int64_t kernel) {
 /* One line for each kernel, in the order of their first launches. */
 static void list_launches(struct state *state, struct inquiry *inquiry, struct finding *finding) {
     size_t listed = 0;
+    bool some_unfinished = false;
+    for (size_t i = 0; i < state->count; i++)
+        some_unfinished |= !launch_at(state, i)->has_finished;
     if (state->count)
         finding_evidence(
             finding, "Launched since the last clean synchronisation, oldest first%s:",
@@ -153,7 +156,7 @@ static void list_launches(struct state *state, struct inquiry *inquiry, struct f
         finding_evidence(finding, "  %s%s%s (call %s%s%s)", kernel ? kernel : "", kernel ? " by " : "",
                          launch->function->name, unit_count((int64_t)launch->id).text,
                          times > 1 ? inquiry_hold(inquiry, string_format(", %zu times", times)) : "",
-                         finished == times ? "; the device reported its end" : "");
+                         some_unfinished && finished == times ? "; the device reported its end" : "");
     }
 }
 

@@ -1,6 +1,7 @@
 /* driver-missing, driver-stub, driver-mismatch and driver-too-old. One status can mean any of several. */
 #include "common/gpu_library.h"
 #include "tools/diagnose/loads.h"
+#include "tools/diagnose/packages.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
 #include "tools/diagnose/versions.h"
@@ -72,6 +73,18 @@ static bool driver_lies_elsewhere(const struct library *failed) {
     return false;
 }
 
+/* Some libraries look for the driver as soon as they are loaded. That is not what stopped a program that lacks one. */
+static bool failed_for_another_library(const struct inquiry *inquiry) {
+    for (size_t i = 0; inquiry_process_failed(inquiry) && i < inquiry->libraries.all.count; i++) {
+        const struct library *library = inquiry->libraries.all.items[i];
+        const struct package *package = package_of(library->name);
+        if (library->failed && !span_is(gpu_library_stem(load_wanted(library)), "libcuda") &&
+            !(package && package->is_optional) && !load_was_answered(inquiry, library))
+            return true;
+    }
+    return false;
+}
+
 static void examine_absence(struct inquiry *inquiry) {
     const struct library *failed = failed_driver_load(inquiry);
     struct failure *failure = failures_find(&inquiry->failures, SYMPTOM_INSUFFICIENT_DRIVER);
@@ -84,6 +97,8 @@ static void examine_absence(struct inquiry *inquiry) {
     const char *kernel = note_text(inquiry->process->identity, "kernel_driver");
     struct finding *finding = report(inquiry, FINDING_DRIVER_MISSING, failure);
     finding_title(finding, "The NVIDIA driver's library, libcuda.so.1, is not there, so no GPU can be used.");
+    if (!failure && failed_for_another_library(inquiry))
+        finding->severity = SEVERITY_WARNING;
     if (failure)
         finding_evidence(finding, "That status speaks of an old driver, but the runtime found none at all.");
     if (failed) {
@@ -149,34 +164,49 @@ static bool examine_mismatch(struct inquiry *inquiry, const struct library *driv
     return true;
 }
 
-/* The library that needs the newest driver. */
-static const struct library *most_demanding(const struct inquiry *inquiry, int64_t *cuda) {
+/* The oldest CUDA that a library can have been built for, or 0. */
+static int64_t cuda_needed_by(const struct inquiry *inquiry, const struct library *library) {
+    int64_t cuda = library->failed || !library->path ? 0 : cuda_of_library(library).first;
+    bool is_runtime = cuda && gpu_library_family(library->name) == FAMILY_RUNTIME;
+    return is_runtime && inquiry->runtime_cuda > cuda ? inquiry->runtime_cuda : cuda;
+}
+
+/* Among the libraries of a family, or for FAMILY_NONE among all that can produce code or are called. */
+static const struct library *most_demanding(const struct inquiry *inquiry, enum family family, int64_t *cuda) {
     const struct library *found = NULL;
     *cuda = 0;
     for (size_t i = 0; i < inquiry->libraries.all.count; i++) {
         const struct library *library = inquiry->libraries.all.items[i];
-        struct cuda_range range = library->failed || !library->path ? (struct cuda_range){0} : cuda_of_library(library);
-        if (span_is(gpu_library_stem(library->name), "libcudart") && !library->failed && library->path &&
-            inquiry->runtime_cuda > range.first)
-            range.first = inquiry->runtime_cuda;
-        if (range.first > *cuda) {
-            *cuda = range.first;
+        bool counts = family ? gpu_library_family(library->name) == family
+                             : name_matches(library->name, "libcudart*|libcudnn*|libcublas*|libnvrtc*|libnvJitLink*");
+        if (counts && cuda_needed_by(inquiry, library) > *cuda) {
+            *cuda = cuda_needed_by(inquiry, library);
             found = library;
         }
     }
     return found;
 }
 
+/* A library with a runtime of its own built in only says that it is not initialised. */
+static struct failure *find_refused_library(const struct inquiry *inquiry) {
+    struct failure *failure = failures_find(&inquiry->failures, SYMPTOM_VAGUE);
+    int64_t cuda;
+    return failure && !failure->inner.text && strstr(failure->status_name, "NOT_INITIALIZED") &&
+                   inquiry->driver_cuda > 0 && most_demanding(inquiry, failure->function->signature->family, &cuda) &&
+                   driver_refuses(inquiry->driver_cuda, cuda)
+               ? failure
+               : NULL;
+}
+
 static void examine_age(struct inquiry *inquiry, const struct library *driver) {
-    int64_t cuda, have = inquiry->driver_cuda;
-    const struct library *demanding = most_demanding(inquiry, &cuda);
     struct failure *failure = failures_find(&inquiry->failures, SYMPTOM_INSUFFICIENT_DRIVER);
-    /* A library with a runtime of its own built in has only a vague status for this. */
-    if (!failure && have > 0 && demanding && driver_refuses(have, cuda) && !inquiry_did_work(inquiry))
-        failure = failures_find(&inquiry->failures, SYMPTOM_VAGUE);
+    failure = failure ? failure : find_refused_library(inquiry);
     bool is_refused = failure != NULL;
     if (!failure && !(failure = failures_find(&inquiry->failures, SYMPTOM_NEEDS_NEWER_DRIVER)))
         return;
+    int64_t cuda, have = inquiry->driver_cuda;
+    const struct library *demanding =
+        most_demanding(inquiry, is_refused ? failure->function->signature->family : FAMILY_NONE, &cuda);
     struct finding *finding = is_refused ? report(inquiry, FINDING_DRIVER_TOO_OLD, failure)
                                          : inquiry_report(inquiry, FINDING_DRIVER_TOO_OLD,
                                                           inquiry_severity_of_trouble(inquiry, failure->last_ns));

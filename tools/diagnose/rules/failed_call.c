@@ -23,10 +23,13 @@ static bool judge(const struct inquiry *inquiry, const struct failure *failure, 
         return false;
     const struct signature *signature = failure->function->signature;
     bool lost_work = signature->traits & TRAITS_DEVICE_WORK && !failure->succeeded_later;
-    if (inquiry_process_failed(inquiry))
-        *severity = !went_on && !inquiry_has_error(inquiry) ? SEVERITY_ERROR
-                    : lost_work || !went_on                 ? SEVERITY_WARNING
-                                                            : SEVERITY_NOTE;
+    /* A failed creation comes before the errors of the calls that then got no handle. */
+    bool may_be_cause =
+        !inquiry_has_error(inquiry) || (signature->role == ROLE_CREATE && inquiry_has(inquiry, FINDING_INVALID_HANDLE));
+    if (inquiry_process_failed(inquiry) && !went_on)
+        *severity = may_be_cause ? SEVERITY_ERROR : SEVERITY_WARNING;
+    else if (inquiry_process_failed(inquiry))
+        *severity = lost_work ? SEVERITY_WARNING : SEVERITY_NOTE;
     else if (failure->is_question || signature->role == ROLE_DESTROY || (went_on && !lost_work))
         *severity = SEVERITY_NOTE;
     else

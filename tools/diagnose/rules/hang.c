@@ -107,7 +107,7 @@ static void report_first(const struct state *state, struct inquiry *inquiry, str
     const char *name = state->function->name;
     struct word age = unit_duration(state->age_ns);
     if (age_is_unknown(state, inquiry->process))
-        finding_title(finding, "The program was killed while it was in %s, so it %s there.", name,
+        finding_title(finding, "The trace ends in %s, so the program %s there.", name,
                       finding->severity == SEVERITY_NOTE ? "may have hung" : "likely hung");
     else if (inquiry->process->state == PROCESS_RUNNING)
         finding_title(finding, "The program has been in %s for %s, and %s.", name, age.text,
@@ -117,9 +117,7 @@ static void report_first(const struct state *state, struct inquiry *inquiry, str
     finding_quote(finding, &state->call);
     describe_awaited(state, inquiry, finding);
     if (state->waits)
-        finding_evidence(finding, "The longest of its %s earlier wait%s took %s.",
-                         unit_count((int64_t)state->waits).text, plural(state->waits),
-                         unit_duration(state->longest_wait_ns).text);
+        finding_evidence(finding, "Earlier waits took at most %s.", unit_duration(state->longest_wait_ns).text);
     if (age_is_unknown(state, inquiry->process))
         finding_evidence(finding, "The trace does not say for how long: `gputrace run` would have recorded that.");
 }

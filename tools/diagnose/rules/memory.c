@@ -128,7 +128,7 @@ static void describe_holders(struct inquiry *inquiry, struct finding *finding, c
         finding_command(finding, "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv");
     } else if (shortage->request.bytes > total && total > 0) {
         finding_advice(finding, "The request is larger than the whole device: check the sizes that it comes from.");
-    } else if (shortage->request.bytes < 0 || shortage->failure->inner.text) {
+    } else if (!(shortage->failure->function->signature->traits & TRAIT_MEMORY)) {
         finding_advice(finding,
                        "The library needs memory of its own, and the program had taken nearly all of it. Lower "
                        "the batch size, or stop the framework from reserving the whole device:");

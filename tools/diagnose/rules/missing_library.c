@@ -7,7 +7,7 @@
 #include "tools/diagnose/versions.h"
 
 enum {
-    MAX_OTHER_VERSIONS = 6,
+    MAX_OTHER_VERSIONS = 8,
     MAX_LIBRARIES = 32,
 };
 
@@ -80,8 +80,8 @@ static const struct obstacle {
     const char *state, *words;
     repairer *repair;
 } obstacles[] = {
-    {"uncached", "is in a folder of /etc/ld.so.conf, but /etc/ld.so.cache is stale and lacks it", refresh_cache},
     {"usable", "exists, but the loader does not look in that folder", add_to_path},
+    {"uncached", "is in a folder of /etc/ld.so.conf, but /etc/ld.so.cache is stale and lacks it", refresh_cache},
     {"unlinked", "is the right library, but no working link gives it the name that is asked for", make_link},
     {"unreadable", "exists, but this user has no permission to read it", make_readable},
     {"dangling", "is a dangling symbolic link: the file that it points to is gone", replace},
@@ -100,7 +100,7 @@ static void explain_obstacle(struct inquiry *inquiry, struct finding *finding, c
     const struct obstacle *first = obstacle_of(failed);
     const char *copy = load_copy(failed, first->state);
     for (const struct obstacle *each = first + (finding->title == NULL); each < obstacles + COUNT_OF(obstacles); each++)
-        if (load_copy(failed, each->state))
+        if (load_copy(failed, each->state) && (each == first || each->repair != make_link))
             finding_evidence(finding, "%s %s.", load_copy(failed, each->state), each->words);
     if (!finding->title)
         finding_title(finding, "%s cannot be loaded: %s %s", path_base(load_wanted(failed)), copy, first->words);
@@ -130,24 +130,28 @@ static bool is_worth_listing(const struct library *failed, size_t index) {
     return true;
 }
 
+static int64_t distance(const char *wanted, const char *copy) {
+    return *soname_suffix(wanted) ? llabs(cuda_of_soname(wanted).first - cuda_of_soname(copy).first) : 0;
+}
+
 static void explain_other_version(struct inquiry *inquiry, struct finding *finding, const struct library *failed) {
-    const char *wanted = path_base(load_wanted(failed)), *first = NULL;
+    const char *wanted = path_base(load_wanted(failed)), *nearest = NULL;
     const char *user = failed->needed_by ? failed->needed_by : failed->requested_by;
-    for (size_t i = 0, listed = 0; i < failed->copies.count && listed < MAX_OTHER_VERSIONS; i++) {
+    for (size_t i = 0, listed = 0; i < failed->copies.count; i++) {
         const char *copy = is_worth_listing(failed, i) ? failed->copies.items[i] + strlen("other ") : NULL;
-        if (copy)
+        if (copy && ++listed <= MAX_OTHER_VERSIONS)
             finding_evidence(finding, "Installed instead: %s%s", copy, origin_of(inquiry, copy));
-        first = first ? first : copy;
-        listed += copy != NULL;
+        if (copy && (!nearest || distance(wanted, copy) < distance(wanted, nearest)))
+            nearest = copy;
     }
-    first = first ? first : load_copy(failed, "other");
+    nearest = nearest ? nearest : load_copy(failed, "other");
     user = user ? path_base(user) : "the program";
     if (!finding->title)
         finding_title(finding, "%s needs %s%s, but what is installed is %s%s", user, wanted, origin_of(inquiry, wanted),
-                      path_base(first), origin_of(inquiry, first));
+                      path_base(nearest), origin_of(inquiry, nearest));
     if (!*soname_suffix(wanted)) {
         finding_evidence(finding, "The name without a version is a link that only development packages install.");
-        make_link(inquiry, finding, failed, first);
+        make_link(inquiry, finding, failed, nearest);
         return;
     }
     advise_install(inquiry, finding, wanted);

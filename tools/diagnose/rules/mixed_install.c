@@ -27,11 +27,24 @@ enum fit {
     FIT_UNRELATED,
 };
 
-static enum fit fit_of(const struct library *main, const struct library *part) {
+/* libcudnn does not publish its version, but gives it away: it first asks for its parts under that. */
+static const char *release_of(const struct inquiry *inquiry, const struct library *library) {
+    const char *version = library_version(library);
+    for (size_t i = 0; version_number(version) < 0 && library->opened && i < inquiry->libraries.all.count; i++) {
+        const struct library *asked = inquiry->libraries.all.items[i];
+        const char *suffix = soname_suffix(asked->name);
+        if (asked->failed && asked->requested_by && strcmp(asked->requested_by, library->opened) == 0 &&
+            span_starts(span_of(asked->name), "libcudnn_") && strchr(suffix, '.') != strrchr(suffix, '.'))
+            return suffix;
+    }
+    return version;
+}
+
+static enum fit fit_of(const struct inquiry *inquiry, const struct library *main, const struct library *part) {
     if (main->failed || part->failed || !main->path || !part->path ||
         strcmp(soname_suffix(main->name), soname_suffix(part->name)) != 0)
         return FIT_UNRELATED;
-    int64_t ours = version_number(library_version(main)), theirs = version_number(library_version(part));
+    int64_t ours = version_number(release_of(inquiry, main)), theirs = version_number(library_version(part));
     size_t folder = (size_t)(path_base(main->path) - main->path);
     bool together = (size_t)(path_base(part->path) - part->path) == folder && !strncmp(main->path, part->path, folder);
     if (ours >= 0 && theirs >= 0 && ours != theirs)
@@ -45,13 +58,14 @@ static enum fit best_fit(const struct inquiry *inquiry, const struct product *pr
     enum fit best = FIT_UNRELATED;
     for (size_t i = 0; i < inquiry->libraries.all.count; i++) {
         const struct library *candidate = inquiry->libraries.all.items[i];
-        if (!span_is(gpu_library_stem(candidate->name), product->main) || fit_of(candidate, part) == FIT_UNRELATED)
+        if (!span_is(gpu_library_stem(candidate->name), product->main) ||
+            fit_of(inquiry, candidate, part) == FIT_UNRELATED)
             continue;
         for (size_t j = 0; j < inquiry->libraries.all.count; j++) {
             const struct library *twin = inquiry->libraries.all.items[j];
             if (span_equals(gpu_library_stem(twin->name), gpu_library_stem(part->name)) &&
-                fit_of(candidate, twin) < best) {
-                best = fit_of(candidate, twin);
+                fit_of(inquiry, candidate, twin) < best) {
+                best = fit_of(inquiry, candidate, twin);
                 *main = candidate;
             }
         }
@@ -82,10 +96,11 @@ static void prefer(struct inquiry *inquiry, struct finding *finding, const char 
         command_prepend(inquiry, finding, "LD_LIBRARY_PATH", folder_of(inquiry, file));
 }
 
+/* One fix serves all the strangers: either installation may become the only one. */
 static void advise(struct inquiry *inquiry, struct finding *finding, const struct library *main,
                    const struct library *part) {
     const char *own_part = file_beside(inquiry, main, part), *other_main = file_beside(inquiry, part, main);
-    if (own_part) {
+    if (own_part && strcmp(own_part, part->path) != 0) {
         finding_advice(finding, "Have the loader take the parts that came with %s:", main->name);
         prefer(inquiry, finding, own_part, part);
         return;
@@ -97,12 +112,13 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
     finding_advice(finding, "Install one release whole into %s.", folder_of(inquiry, main->path));
     if (other_main) {
         finding_advice(finding, "Or use the other installation for all of it:");
+        command_prepend(inquiry, finding, "LD_LIBRARY_PATH", folder_of(inquiry, other_main));
         prefer(inquiry, finding, other_main, main);
     }
 }
 
 static void describe(struct inquiry *inquiry, struct finding *finding, const struct library *library) {
-    const char *version = library_version(library);
+    const char *version = release_of(inquiry, library);
     finding_evidence(finding, "%s (version %s) was loaded %s.", library->path,
                      version_number(version) >= 0 ? version : "unknown", library_route(inquiry, library));
 }
@@ -127,6 +143,7 @@ static void blame(struct inquiry *inquiry, struct finding *finding, const struct
 
 static void examine(struct inquiry *inquiry, const struct product *product) {
     struct finding *finding = NULL;
+    const struct library *decisive = NULL, *its_main = NULL; /* if there is one, a part that main's folder lacks */
     enum fit worst = FIT_TOGETHER;
     for (size_t i = 0; i < inquiry->libraries.all.count && i < MAX_LIBRARIES; i++) {
         const struct library *part = inquiry->libraries.all.items[i], *main = NULL;
@@ -138,18 +155,22 @@ static void examine(struct inquiry *inquiry, const struct product *product) {
             finding = inquiry_report(inquiry, FINDING_MIXED_INSTALL, SEVERITY_NOTE);
         if (fit > worst && fit == FIT_OTHER_RELEASE)
             finding_title(finding, "%s is a mix of two releases: %s is %s, but %s is %s.", product->name, main->name,
-                          library_version(main), part->name, library_version(part));
+                          release_of(inquiry, main), part->name, library_version(part));
         else if (fit > worst)
             finding_title(finding, "%s is a mix of two installations: %s does not come from the folder of %s.",
                           product->name, part->name, main->name);
         worst = fit > worst ? fit : worst;
         describe(inquiry, finding, main);
         describe(inquiry, finding, part);
-        advise(inquiry, finding, main, part);
+        if (!decisive || (file_beside(inquiry, its_main, decisive) && !file_beside(inquiry, main, part))) {
+            decisive = part;
+            its_main = main;
+        }
     }
     if (!finding)
         return;
     finding->severity = worst == FIT_SAME_RELEASE_ELSEWHERE ? SEVERITY_NOTE : SEVERITY_WARNING;
+    advise(inquiry, finding, its_main, decisive);
     blame(inquiry, finding, product);
 }
 

@@ -1,0 +1,224 @@
+"""Hangs, idle devices and wasted time. The slow programs run side by side, once for the whole file."""
+
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+from diagnosing import RPATH, build, finding, silent, simulate, start, stop
+from harness import READER, Workspace
+
+READY = 'puts("ready"); fflush(stdout);'
+PAUSE = "usleep(2400000);"
+SLOW_LIBRARY = "__attribute__((constructor)) static void start(void) { usleep(2400000); }"
+
+# Name: the body of main, and the simulator's settings.
+SLOW = {
+    "idle": (f"use(0); {PAUSE}", {}),
+    "idle, then a last launch": (f"cudaSetDevice(0); {PAUSE} use(0)", {}),
+    "before opening": (f"int count; cudaGetDeviceCount(&count); {PAUSE} use(0)", {}),
+    "after long work": (f"for (int i = 0; i < 8; i++) use(0), usleep(100000); {PAUSE}", {}),
+    "waiting": ('use(0); launch("long"); cudaDeviceSynchronize()', {"GPUSIM_KERNELS": "long:2400ms"}),
+    "overlapping, timed": (f'use(0); launch("long"); {PAUSE} use(0)', {"GPUSIM_KERNELS": "long:2300ms"}),
+    "overlapping, untimed": (
+        f'use(0); launch("long"); {PAUSE} cudaDeviceSynchronize()',
+        {"GPUSIM_KERNELS": "long:2600ms", "GPUTRACE_TIMING": "off"},
+    ),
+    "loading by path": ('use(0); dlopen("./libslow.so", RTLD_NOW)', {}),
+    "loading by name": ('use(0); dlopen("libslow.so", RTLD_NOW); use(0)', {"LD_LIBRARY_PATH": "."}),
+    "exiting": ("use(0); atexit(linger)", {}),
+    "with a working child": (
+        'if (argc > 1) { for (int i = 0; i < 24; i++) use(0), usleep(100000); return 0; }use(0); system("./app child")',
+        {},
+    ),
+    "paused": (f"use(0); {PAUSE}", {"GPUTRACE_EXCLUDE": "*Launch*"}),
+    "compiling": (
+        'use(0); dlopen("./libnvidia-ptxjitcompiler.so.1", RTLD_NOW); use(0)',
+        {"GPUSIM_INJECT": "cuModuleLoadData:2:sleep:700ms"},
+    ),
+    "loading code": ("use(0); use(0)", {"GPUSIM_INJECT": "cuModuleLoadData:2:sleep:600ms"}),
+}
+
+
+@pytest.fixture(scope="module")
+def slow(tmp_path_factory):
+    """The finished run of each slow program."""
+    folder = tmp_path_factory.mktemp("slow")
+    common = Workspace(folder)
+    common.library("libslow.so", SLOW_LIBRARY)
+    common.library("libnvidia-ptxjitcompiler.so.1", "int unused;")
+    cases = "".join(f"case {number}: {{ {main}; }} break;\n" for number, (main, _) in enumerate(SLOW.values()))
+    build(common, f'switch (atoi(getenv("CASE"))) {{ {cases} }}', f"static void linger(void) {{ {PAUSE} }}")
+    runs, processes = {}, []
+    for number, (name, (_, env)) in enumerate(SLOW.items()):
+        runs[name] = work = Workspace(folder)
+        work.traces = folder / f"traces{number}"
+        processes.append(
+            subprocess.Popen(["./app"], cwd=folder, env=work.environment(True, env=env | {"CASE": number}))
+        )
+    assert [process.wait(timeout=60) for process in processes] == [0] * len(SLOW)
+    return runs
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("idle", "1 piece of work before"), ("idle, then a last launch", "and 1 after")]
+)
+def test_a_device_that_is_opened_and_left_idle(slow, name, words):
+    finding(slow[name], "gpu-idle", "had no work for 2.", "Simulated A100", words, severity="warning")
+
+
+@pytest.mark.parametrize("name", [name for name in SLOW if not name.startswith("idle")])
+def test_time_that_is_not_idle(slow, name):
+    silent(slow[name], "gpu-idle", "hang")
+
+
+def test_time_that_goes_to_compiling(slow):
+    finding(slow["compiling"], "jit-compile", "ms went to compiling PTX", "ptxjitcompiler", severity="note")
+    silent(slow["loading code"], "jit-compile")
+
+
+HANG = {"GPUSIM_INJECT": "cudaDeviceSynchronize:2:hang"}
+
+
+def test_a_hang_while_it_lasts_and_once_it_is_stopped(work):
+    build(work, f'use(0); launch("spin"); {READY} cudaDeviceSynchronize()')
+    process = start(work, READER, "run", "-q", "./app", env=HANG, traced=False)
+    try:
+        silent(work, "hang")
+        time.sleep(2.2)
+        finding(work, "hang", "has been in cudaDeviceSynchronize", severity="note")
+    finally:
+        stop(process, 0, signal.SIGTERM)
+    finding(work, "hang", "hung in cudaDeviceSynchronize for", "spin by cuLaunchKernel")
+
+
+def test_a_process_that_is_killed_in_a_wait(work):
+    build(work, f'use(0); launch("spin"); {READY} cudaDeviceSynchronize()')
+    stop(start(work, env=HANG))
+    finding(work, "hang", "likely hung", "spin")
+
+
+def test_a_healthy_job_that_is_killed(work):
+    build(work, f"for (int i = 0;; i++) {{ use(0); if (i == 20) {{ {READY} }} }}")
+    stop(start(work, env={"GPUSIM_KERNELS": "*:5ms"}), 0.05)
+    silent(work)
+
+
+def test_a_thread_that_still_waits_when_the_program_ends_well(work):
+    before = "static void *waits(void *unused) { cudaStreamSynchronize(0); return 0; }"
+    main = "pthread_t thread; use(0); pthread_create(&thread, 0, waits, 0); usleep(100000); use(0)"
+    simulate(work, main, before=before, inject="cudaStreamSynchronize:1:hang")
+    silent(work, "hang")
+
+
+RANKS = """
+    ncclUniqueId id; ncclComm_t comm; int rank = 0;
+    ncclGetUniqueId(&id);
+    while (rank < 3 && !fork()) rank++;
+    cudaSetDevice(rank); cudaMalloc(&buffer, MiB);
+    if (rank == 2 && %s) pause();
+    ncclCommInitRank(&comm, 4, id, rank);
+    for (int step = 0; step < 300; step++) {
+        if (rank == 2 && step == 299) { %s; }
+        ncclAllReduce(buffer, buffer, 16, ncclFloat32, ncclSum, comm, 0);
+    }
+    cudaDeviceSynchronize()
+"""
+
+
+@pytest.mark.parametrize("asynchronous", [0, 1])
+@pytest.mark.parametrize(
+    ("deviation", "words"),
+    [
+        ("return 0", ["waits for rank 2", "never called ncclAllReduce(count=16, fp32", "collective 300", "exited"]),
+        ("ncclBroadcast(buffer, buffer, 8, ncclInt32, 0, comm, 0); break", ["rank 2 called ncclBroadcast(count=8"]),
+    ],
+)
+def test_the_rank_that_the_others_wait_for(work, asynchronous, deviation, words):
+    run_ranks(work, RANKS % (0, deviation), "ncclAllReduce", 3 * 300, GPUSIM_NCCL_ASYNC=asynchronous)
+    assert finding(work, "hang", *words)["processes"] >= 3
+
+
+def test_a_rank_that_never_joins(work):
+    run_ranks(work, RANKS % (1, ""), "ncclCommInitRank", 3)
+    finding(work, "hang", "rank 2, which never joined")
+
+
+def run_ranks(work, main, function, calls, **env):
+    """Kills the job once it has made so many calls of a function."""
+    build(work, main, "#include <nccl.h>\n")
+    environment = work.environment(True, env=env | {"GPUSIM_DEVICES": "A,B,C,D"})
+    job = subprocess.Popen(["./app"], cwd=work.path, env=environment, start_new_session=True)
+    try:
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline and not (list(work.traces.glob("*")) and len(work.calls(function)) >= calls):
+            time.sleep(0.1)
+        time.sleep(0.3)
+    finally:
+        os.killpg(job.pid, signal.SIGKILL)
+        job.wait()
+    time.sleep(0.1)
+
+
+SEARCH = """cudnnConvolutionFwdAlgoPerf_t found[3]; int count;
+    use(0); cudnnCreate(&handle);
+    for (int i = 0; i < 40; i++) {
+        describe(%s);
+        if (%s) cudnnFindConvolutionForwardAlgorithm(handle, x, w, conv, y, 3, &count, found);
+        convolve(0);
+    }"""
+
+
+@pytest.mark.parametrize(("shape", "word"), [("8 + i, 16", "different shapes"), ("8, 16", "the same shape")])
+def test_a_search_in_every_step(work, shape, word):
+    simulate(work, SEARCH % (shape, 1), inject="cudnnFind*:1+:sleep:5ms")
+    finding(work, "repeated-autotune", "40 searches", word, " ms", severity="warning")
+
+
+@pytest.mark.parametrize(("shape", "when"), [("8, 16 + i", "1"), ("8 + i, 16", "i < 12")])
+def test_searches_of_different_layers_or_during_warm_up(work, shape, when):
+    simulate(work, SEARCH % (shape, when))
+    silent(work, "repeated-autotune")
+
+
+def test_a_program_that_asks_only_the_fallback_heuristic(work):
+    source = "int cudnnBackendCreateDescriptor(int type, void **d) { *d = malloc(1); return 0; }"
+    library = work.library("lib/libcudnn.so.9", source + "int cudnnBackendSetAttribute() { return 0; }")
+    main = "void *d; int mode = atoi(argv[1]); cudnnBackendCreateDescriptor(4, &d);"
+    main += "cudnnBackendSetAttribute(d, 200, 8, 1L, &mode);"
+    work.compile("app", f"int main(int argc, char **argv) {{ {main} }}", library, RPATH)
+    work.run("./app", "2")
+    finding(work, "fallback-engine", "CUDNN_HEUR_MODE_FALLBACK", severity="note")
+    work.run("./app", "0")
+    silent(work, "fallback-engine")
+
+
+COPIES = 'use(0); cudaMalloc(&buffer, MiB); %s; for (int i = 0; i < 200; i++) { launch("step"); %s; }'
+
+
+@pytest.mark.parametrize(
+    "read", ["cudaMemcpy(other, buffer, 4, 2)", "cudaMemcpyAsync(other, buffer, 4, 2, 0); cudaStreamSynchronize(0)"]
+)
+def test_a_wait_for_every_small_read(work, read):
+    simulate(work, COPIES % ("other = malloc(MiB)", read))
+    finding(work, "sync-heavy", "200 times", "blocked for", "The device worked for", severity="note")
+
+
+def test_copies_from_memory_that_is_not_pinned(work):
+    simulate(work, COPIES % ("other = calloc(1, MiB)", "cudaMemcpyAsync(buffer, other, MiB, 1, 0)"))
+    finding(work, "pageable-copies", "200 asynchronous copies", "200 MiB", severity="note")
+
+
+@pytest.mark.parametrize(
+    ("host", "copy"),
+    [
+        ("cudaMallocHost(&other, MiB)", "cudaMemcpyAsync(other, buffer, 4, 2, 0)"),
+        ("cudaMallocHost(&other, MiB)", "cudaMemcpyAsync(other + 64, buffer, 4096, 2, 0); cudaStreamSynchronize(0)"),
+        ("cudaHostRegister(other = calloc(1, MiB), MiB, 0)", "cudaMemcpyAsync(buffer, other, MiB, 1, 0)"),
+        ("other = calloc(1, MiB)", "cudaMemcpy(buffer, other, MiB, 1)"),
+    ],
+)
+def test_copies_that_are_done_well(work, host, copy):
+    simulate(work, COPIES % (host, copy))
+    silent(work, "sync-heavy", "pageable-copies")
