@@ -30,7 +30,7 @@ def test_real_cudnn_with_a_part_removed_and_no_other_in_the_cache(work):
     place(fetched("cuda12") / "lib/libcudnn_ops.so.9", work.path / "cuda/lib64")
     env, no_cache = {"CUDA_HOME": work.path / "cuda"}, "mount --bind /dev/null /etc/ld.so.cache"
     assert run_after(work, no_cache, env).returncode != 0
-    found = finding(work, "library-not-on-path", "cuda/lib64/libcudnn_ops.so.9 exists")
+    found = finding(work, "library-not-on-path", "cuda/lib64/libcudnn_ops.so.9 exists", along=["crash"])
     assert run_after(work, "\n".join([no_cache, *found["commands"]]), env).returncode == 0
     silent(work, "library-not-on-path")
 

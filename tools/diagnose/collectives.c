@@ -62,7 +62,6 @@ static void add_collective(struct collectives *collectives, const struct process
         (void)VECTOR_PUSH(log->history);
     struct collective *collective = &log->history.items[log->count++ % COLLECTIVE_HISTORY];
     const char *name = arguments->call->function->name;
-    memset(collective, 0, sizeof *collective);
     snprintf(collective->function, sizeof collective->function, "%s",
              strcmp(name, "ncclBcast") == 0 ? "ncclBroadcast" : name);
     collective->count = argument_integer(arguments, "count|sendcount|recvcount", -1);

@@ -38,7 +38,8 @@ static char *collective_words(const struct collective *collective) {
 }
 
 static bool same(const struct collective *a, const struct collective *b) {
-    return a && b && memcmp(a, b, sizeof *a) == 0;
+    return a && b && strcmp(a->function, b->function) == 0 && a->count == b->count && a->type == b->type &&
+           a->operation == b->operation && a->root == b->root;
 }
 
 /* What most ranks made, if most agree. Otherwise what some rank made. */

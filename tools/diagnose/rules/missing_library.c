@@ -27,6 +27,11 @@ static void add_to_path(struct inquiry *inquiry, struct finding *finding, const 
         finding_evidence(finding, "LD_LIBRARY_PATH has that folder, but the loader reads the variable only at start.");
     finding_advice(finding, "Add the folder to the loader's path before the program starts:");
     command_prepend(inquiry, finding, "LD_LIBRARY_PATH", folder);
+    /* A part of cuDNN looks for the other parts only beside itself. */
+    const struct library *cudnn =
+        span_starts(span_of(wanted), "libcudnn_") ? inquiry_library(inquiry, "libcudnn") : NULL;
+    if (cudnn)
+        command_prepend(inquiry, finding, "LD_LIBRARY_PATH", folder_of(inquiry, cudnn->path));
 }
 
 static void refresh_cache(struct inquiry *inquiry, struct finding *finding, const struct library *failed,
