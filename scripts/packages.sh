@@ -27,6 +27,8 @@ test libcmocka-dev header:cmocka.h
 test libjemalloc-dev header:jemalloc/jemalloc.h
 fuzz clang command:clang
 fuzz libclang-rt-dev fuzzer
+test tmux command:tmux
+browser chromium command:chromium
 lint shellcheck command:shellcheck
 bench uftrace command:uftrace
 bench ltrace command:ltrace

@@ -26,13 +26,14 @@ $(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.c.o,$(READER_OBJECTS))
 
 test-programs:
 	@scripts/packages.sh install build fetch test
-	@$(FETCH) test cuda10 cuda11 cuda12 cuda13 >/dev/null
+	@$(FETCH) test viewers cuda10 cuda11 cuda12 cuda13 >/dev/null
 	@$(MAKE) --no-print-directory -s $(JOBS) all sim $(UNIT_TESTS)
 
 test: test-programs
 	@$(PYTEST) tests --ignore=tests/frameworks --ignore=tests/fuzz
 
 test-frameworks: test-programs
+	@scripts/packages.sh install browser
 	@$(FETCH) torch frameworks >/dev/null
 	@$(PYTEST) tests/frameworks
 

@@ -1,8 +1,9 @@
 #include "tools/base/progress.h"
 
+#include "tools/base/clock.h"
+
 #include <stdbool.h>
 #include <stdio.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -16,9 +17,7 @@ static struct {
 } progress;
 
 static uint64_t now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+    return (uint64_t)clock_now_ns() / 1000000;
 }
 
 void progress_start(uint64_t total) {

@@ -103,6 +103,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
         busy_finish(&result->devices.all.items[i]->busy);
     result->counts = trackers.tally.counts;
     add_counts(&analysis->counts, &result->counts);
+    ranks_add_process(&analysis->ranks, process, &result->counts, &result->devices, &analysis->totals, &analysis->ops);
     analysis->dropped_calls += trace_file_retention(&process->file)->dropped_calls;
     analysis->lost_calls += process->file.header.lost_calls;
     for (size_t i = 0; i < count; i++)
@@ -117,6 +118,7 @@ void analysis_read(struct analysis *analysis, const struct run *run, const struc
     *analysis = (struct analysis){.run = run};
     for (size_t i = 0; i < run->processes.count; i++)
         read_process(analysis, run->processes.items[i], observers, count);
+    ranks_finish(&analysis->ranks);
     totals_finish(&analysis->totals);
     ops_sort(&analysis->ops, "time");
     kernels_sort(&analysis->kernels, "time");
@@ -125,6 +127,7 @@ void analysis_read(struct analysis *analysis, const struct run *run, const struc
 void analysis_free(struct analysis *analysis) {
     for (size_t i = 0; i < analysis->processes.count; i++)
         devices_free(&analysis->processes.items[i].devices);
+    ranks_free(&analysis->ranks);
     totals_free(&analysis->totals);
     libraries_free(&analysis->libraries);
     kernels_free(&analysis->kernels);

@@ -7,6 +7,7 @@
 #include "tools/model/model.h"
 #include "tools/model/ops.h"
 #include "tools/model/timing.h"
+#include "tools/model/ranks.h"
 #include "tools/model/totals.h"
 #include "tools/trace/run.h"
 
@@ -28,6 +29,7 @@ struct analysis {
     struct kernels kernels;
     struct timing timing;
     VECTOR(struct process_analysis) processes;
+    struct ranks ranks;
 };
 
 /* Where the pass is. The process is loaded, and the results so far are current. */

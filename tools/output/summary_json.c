@@ -3,6 +3,7 @@
 #include "tools/output/library_view.h"
 #include "tools/output/op_view.h"
 #include "tools/output/process_view.h"
+#include "tools/output/rank_view.h"
 #include "tools/output/summary_view.h"
 #include "tools/output/timing_view.h"
 
@@ -69,6 +70,8 @@ void summary_write(struct json *json, const char *key, const struct analysis *an
     for (size_t i = 0; i < analysis->processes.count; i++)
         process_analysis_write(json, &analysis->processes.items[i]);
     json_close(json, ']');
+    json_unsigned(json, "clocks", run->clock_count);
+    ranks_write(json, &analysis->ranks);
     devices_write(json, "devices", analysis);
     json_open(json, "top_ops", '[');
     for (size_t i = 0; i < analysis->ops.all.count && i < TOP_OPERATIONS; i++)

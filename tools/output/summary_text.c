@@ -4,6 +4,7 @@
 #include "tools/output/library_view.h"
 #include "tools/output/op_view.h"
 #include "tools/output/process_view.h"
+#include "tools/output/rank_view.h"
 #include "tools/output/summary_view.h"
 #include "tools/output/table.h"
 #include "tools/output/units.h"
@@ -56,6 +57,7 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     if (counts->in_flight)
         text_format(&line, "; %s did not return", unit_count((int64_t)counts->in_flight).text);
     terminal_line(terminal, STYLE_PLAIN, "%s.", text_string(&line));
+    straggler_print(terminal, &analysis->ranks);
     text_free(&line);
 }
 
@@ -216,6 +218,7 @@ void summary_print(const struct terminal *terminal, const struct analysis *analy
     print_operations(terminal, &analysis->ops, rows);
     print_kernels(terminal, &analysis->kernels, rows);
     print_functions(terminal, analysis, rows);
+    ranks_print(terminal, &analysis->ranks, rows);
     if (analysis->processes.count > 1)
         print_processes(terminal, analysis, rows);
     print_libraries(terminal, analysis);

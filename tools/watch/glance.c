@@ -1,0 +1,153 @@
+#include "tools/watch/glance.h"
+
+#include "tools/model/work.h"
+#include "tools/trace/reader.h"
+
+#include <time.h>
+
+enum {
+    TAIL_BLOCKS = 16,
+    MOST_THREADS = 1 << 16,
+};
+
+static const int64_t rate_window_ns = 2000000000, idle_forgotten_ns = 30000000000;
+
+/* The end of one lane. */
+struct tail {
+    int64_t window_start_ns;
+    uint64_t calls, launches;
+    uint32_t tid;
+    const struct function *outermost, *innermost;
+    bool in_flight;
+    int64_t since_ns;
+};
+
+static int64_t now_in(const struct run *run, const struct process *process) {
+    struct timespec now;
+    if (process->state != PROCESS_UNKNOWN)
+        return process->end_ns;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t by_wall_clock = time_clamp((__int128)now.tv_sec * 1000000000 + now.tv_nsec - run->start_realtime_ns);
+    return by_wall_clock > process->end_ns ? by_wall_clock : process->end_ns;
+}
+
+static void see_call(struct map *tails, const struct call *call, int64_t window_start_ns) {
+    struct tail *tail = map_get(tails, call->lane);
+    if (!tail) {
+        map_put(tails, call->lane, tail = allocate(sizeof *tail));
+        /* The tail of a busy thread may be shorter than the window. */
+        tail->window_start_ns = call->serial && call->start_ns > window_start_ns ? call->start_ns : window_start_ns;
+    }
+    if (call->start_ns >= tail->window_start_ns) {
+        const unsigned launching = TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH;
+        tail->calls++;
+        tail->launches += call_traits(call) & launching && !call_is_inside(call, launching);
+    }
+    if (call->depth) {
+        tail->innermost = call->outcome == CALL_IN_FLIGHT ? call->function : tail->innermost;
+        return;
+    }
+    tail->tid = call->tid;
+    tail->outermost = call->function;
+    tail->innermost = NULL;
+    tail->in_flight = call->outcome == CALL_IN_FLIGHT;
+    tail->since_ns = tail->in_flight ? call->start_ns : call->end_ns;
+}
+
+static void add_thread(struct glance *glance, const struct process *process, const struct tail *tail, int64_t now_ns) {
+    *VECTOR_PUSH(glance->threads) = (struct thread_glance){
+        .process = process,
+        .tid = tail->tid,
+        .in_flight = tail->in_flight,
+        .function = string_format("%.100s", tail->outermost->name),
+        .innermost = tail->innermost ? string_format("%.100s", tail->innermost->name) : NULL,
+        .age_ns = now_ns > tail->since_ns ? now_ns - tail->since_ns : 0,
+    };
+}
+
+static void add_tails(struct glance *glance, struct process_glance *result, const struct map *tails, int64_t now_ns) {
+    int64_t latest_ns = INT64_MIN;
+    for (size_t i = 0; i < tails->capacity; i++) {
+        const struct tail *tail = tails->entries[i].value;
+        latest_ns = tail && tail->since_ns > latest_ns ? tail->since_ns : latest_ns;
+    }
+    for (size_t i = 0; i < tails->capacity; i++) {
+        const struct tail *tail = tails->entries[i].value;
+        if (!tail || !tail->outermost)
+            continue;
+        if (now_ns > tail->window_start_ns) {
+            result->call_rate += 1e9 * (double)tail->calls / (double)(now_ns - tail->window_start_ns);
+            result->launch_rate += 1e9 * (double)tail->launches / (double)(now_ns - tail->window_start_ns);
+        }
+        /* A thread that has long been silent may have ended. */
+        if ((tail->in_flight || latest_ns - tail->since_ns < idle_forgotten_ns) && glance->threads.count < MOST_THREADS)
+            add_thread(glance, result->process, tail, now_ns);
+    }
+}
+
+static void read_tails(struct glance *glance, struct process_glance *result, int64_t now_ns) {
+    struct process *process = result->process;
+    int64_t window_start_ns = now_ns - rate_window_ns > process->start_ns ? now_ns - rate_window_ns : process->start_ns;
+    struct map tails = {0};
+    struct reader *reader = reader_open_tail(process, TAIL_BLOCKS);
+    for (const struct trace_event *event; (event = reader_next(reader));)
+        if (event->kind == TRACE_BEGIN && !event->call->carried)
+            see_call(&tails, event->call, window_start_ns);
+    reader_close(reader);
+    add_tails(glance, result, &tails, now_ns);
+    map_free(&tails, free);
+}
+
+void glance_add_run(struct glance *glance, const struct run *run) {
+    for (size_t i = 0; i < run->processes.count; i++) {
+        struct process *process = run->processes.items[i];
+        struct process_glance *result = VECTOR_PUSH(glance->processes);
+        process_load(process);
+        int64_t now_ns = now_in(run, process);
+        *result = (struct process_glance){
+            .process = process,
+            .is_live = process->state == PROCESS_RUNNING || process->state == PROCESS_UNKNOWN,
+            .is_paused = process->file.header.paused,
+            .calls = lanes_count_calls(&process->lanes),
+            .live_bytes = -1,
+            .peak_bytes = -1,
+        };
+        if (result->is_live)
+            read_tails(glance, result, now_ns);
+        glance->live_count += result->is_live;
+        glance->duration_ns = now_ns > glance->duration_ns ? now_ns : glance->duration_ns;
+        process_unload(process);
+    }
+}
+
+static int compare_identities(const struct process *a, const struct process *b) {
+    return a->rank != b->rank ? COMPARE((unsigned)a->rank, (unsigned)b->rank) : COMPARE(a->pid, b->pid);
+}
+
+static int compare_processes(const void *left, const void *right) {
+    const struct process_glance *a = left, *b = right;
+    return a->is_live != b->is_live ? COMPARE(b->is_live, a->is_live) : compare_identities(a->process, b->process);
+}
+
+static int compare_threads(const void *left, const void *right) {
+    const struct thread_glance *a = left, *b = right;
+    if (a->in_flight != b->in_flight)
+        return COMPARE(b->in_flight, a->in_flight);
+    int order = a->in_flight ? COMPARE(b->age_ns, a->age_ns) : compare_identities(a->process, b->process);
+    return order ? order : COMPARE(a->tid, b->tid);
+}
+
+void glance_finish(struct glance *glance) {
+    VECTOR_SORT(glance->processes, compare_processes);
+    VECTOR_SORT(glance->threads, compare_threads);
+}
+
+void glance_free(struct glance *glance) {
+    for (size_t i = 0; i < glance->threads.count; i++) {
+        free(glance->threads.items[i].function);
+        free(glance->threads.items[i].innermost);
+    }
+    free(glance->threads.items);
+    free(glance->processes.items);
+    *glance = (struct glance){0};
+}

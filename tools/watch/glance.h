@@ -1,0 +1,37 @@
+/* What a process is doing now, read from the end of its trace. */
+#pragma once
+
+#include "tools/trace/run.h"
+
+struct thread_glance {
+    const struct process *process;
+    uint32_t tid;
+    bool in_flight;  /* else `function` is its last call */
+    char *function;  /* the application's own call */
+    char *innermost; /* what that is in, or NULL */
+    int64_t age_ns;  /* since the start of the call in flight, or else since the end of the last */
+};
+
+struct process_glance {
+    struct process *process;
+    bool is_live; /* as far as is known: a process on another machine counts until it records an ending */
+    bool is_paused;
+    uint64_t calls;
+    double call_rate, launch_rate;  /* per second, lately */
+    int64_t live_bytes, peak_bytes; /* on all its devices; -1 until they have been read */
+    bool memory_is_partial;
+};
+
+/* All zeros is an empty one. It points into the runs that were added. */
+struct glance {
+    VECTOR(struct process_glance) processes;
+    VECTOR(struct thread_glance) threads; /* of the live processes */
+    size_t live_count;
+    int64_t duration_ns;
+};
+
+void glance_add_run(struct glance *glance, const struct run *run);
+
+/* Puts live processes first, by rank, and the oldest calls in flight first. */
+void glance_finish(struct glance *glance);
+void glance_free(struct glance *glance);
