@@ -1,18 +1,23 @@
 /* Records the program's NVTX ranges by offering itself as NVTX's tool, unless another tool has that place. */
 #include "common/gpu_library.h"
+#include "shim/base/files.h"
 #include "shim/base/pages.h"
 #include "shim/bind/module.h"
 #include "shim/bind/next.h"
 #include "shim/record/file.h"
 #include "shim/record/thread.h"
 #include "shim/record/trace.h"
+#include "shim/search/elf_file.h"
 #include "shim/startup.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <wchar.h>
 
 enum {
     LONGEST_TEXT = 256,
+    DEEPEST_RANGE = 64,
     NO_DEPTH_TRACKING = -2, /* what push and pop return without a tool */
     CALLBACKS_TABLE = 1,
     MODULE_CORE = 1,
@@ -40,17 +45,24 @@ static struct span read_message(struct thread *thread, struct message message, c
     return (struct span){buffer, length > 0 ? (size_t)length : 0};
 }
 
-static void record(enum event_tag tag, uint64_t id, struct message message) {
-    if (*trace_owner_mark != TRACE_OURS || !file_exists() || trace_header->paused)
-        return;
-    struct thread *thread = thread_get();
-    if (!thread || thread->busy || thread->ended)
-        return;
+/* NULL where nothing can be recorded. */
+static struct thread *recording_thread(void) {
+    struct thread *thread = *trace_owner_mark == TRACE_OURS && file_exists() ? thread_get() : NULL;
+    return thread && !thread->busy && !thread->ended ? thread : NULL;
+}
+
+/* What began in the trace also ends in it, so a pause holds back only beginnings. */
+static bool record(enum event_tag tag, uint64_t id, struct message message) {
+    struct thread *thread = recording_thread();
+    if (!thread || (trace_header->paused && tag != EVENT_RANGE_POP && tag != EVENT_RANGE_END))
+        return false;
     struct query query = thread_begin_query(thread);
     char buffer[LONGEST_TEXT];
-    if (thread_make_room(thread, LONGEST_TEXT + VARINT_MAX))
+    bool has_room = thread_make_room(thread, LONGEST_TEXT + VARINT_MAX);
+    if (has_room)
         lane_event(thread->lane, tag, &id, id != 0, read_message(thread, message, buffer));
     thread_end_query(thread, query);
+    return has_room;
 }
 
 static struct message message_of(const struct attributes *given) {
@@ -69,12 +81,13 @@ static uint64_t mark(struct message message) {
 static uint64_t start(struct message message) {
     static uint64_t count;
     uint64_t id = FETCH_ADD(count, 1) + 1;
-    record(EVENT_RANGE_START, id, message);
-    return id;
+    return record(EVENT_RANGE_START, id, message) ? id : 0;
 }
 
 static uint64_t push(struct message message) {
-    record(EVENT_RANGE_PUSH, 0, message);
+    struct thread *thread = recording_thread();
+    if (thread && thread->range_depth++ < DEEPEST_RANGE)
+        thread->recorded_ranges = thread->recorded_ranges << 1 | record(EVENT_RANGE_PUSH, 0, message);
     return (uint64_t)NO_DEPTH_TRACKING;
 }
 
@@ -99,7 +112,12 @@ FORMS(start)
 FORMS(push)
 
 static int pop(void) {
-    record(EVENT_RANGE_POP, 0, (struct message){0});
+    struct thread *thread = recording_thread();
+    if (thread && thread->range_depth && --thread->range_depth < DEEPEST_RANGE) {
+        if (thread->recorded_ranges & 1)
+            record(EVENT_RANGE_POP, 0, (struct message){0});
+        thread->recorded_ranges >>= 1;
+    }
     return NO_DEPTH_TRACKING;
 }
 
@@ -149,6 +167,32 @@ EXPORTED int InitializeInjectionNvtx2(const void *(*get_table)(uint32_t id)) {
     return 1;
 }
 
+/* A tool that is linked into the program sets this pointer. An executable seldom exports it. */
+static bool has_linked_tool(const struct module *caller) {
+    static const char name[] = "InitializeInjectionNvtx2_fnptr";
+    for (const struct module *module = modules_first(); module; module = module->next) {
+        void *const *pointer = dynamic_address(&module->dynamic, span_of(name));
+        if (pointer && *pointer)
+            return true;
+    }
+    uint64_t offset = caller == modules_first() ? elf_file_variable("/proc/self/exe", name) : 0;
+    void *tool = NULL;
+    return offset && peek(NULL, &tool, (const void *)(caller->dynamic.base + offset), sizeof tool) && tool;
+}
+
+/* NVTX hands itself to a tool in the driver when one of these files exists. */
+static bool has_driver_tool(void) {
+    const char *own_folder = geteuid() ? NEXT(getenv)("XDG_RUNTIME_DIR") : NULL;
+    char buffer[512];
+    struct text own_file = text_in(buffer, sizeof buffer);
+    struct stat status;
+    if (!geteuid())
+        text_format(&own_file, "/run/nvidia/nvtx/user.0/nvtx-cuda.yaml");
+    else if (own_folder)
+        text_format(&own_file, "%s/nvidia/nvtx/nvtx-cuda.yaml", own_folder);
+    return path_status("/run/nvidia/nvtx/nvtx-cuda.yaml", &status, 0) || path_status(own_file.bytes, &status, 0);
+}
+
 /*
  * Each copy of NVTX asks this variable for its tool at its first use. Answering here leaves the environment as it
  * is, for the program and for its children. The ranges of NVIDIA's own libraries would only repeat their calls.
@@ -160,5 +204,8 @@ EXPORTED char *getenv(const char *name) {
     const struct module *caller = module_at(__builtin_return_address(0)), *own = module_at(&shim_is_active);
     if (!caller || !own || (caller->library && !span_is(gpu_library_stem(caller->soname), "libnvToolsExt")))
         return NULL;
-    return (char *)own->path;
+    int saved_errno = errno;
+    bool is_taken = has_linked_tool(caller) || has_driver_tool();
+    errno = saved_errno;
+    return is_taken ? NULL : (char *)own->path;
 }

@@ -1,6 +1,6 @@
 READER_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(COMMON_SOURCES)
 READER_OBJECTS := $(READER_SOURCES:%=$(BUILD)/reader/%.o)
-READER_LIBS = -llz4 -ldw -lelf -liberty -lm -ldl
+READER_LIBS = -llz4 -ldw -lelf -liberty -lsqlite3 -lm -ldl
 
 $(BUILD)/gputrace: $(READER_OBJECTS)
 	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
@@ -8,5 +8,8 @@ $(BUILD)/gputrace: $(READER_OBJECTS)
 $(BUILD)/reader/%.o: % | check-packages
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(READER_FLAGS) -c -o $@ $<
+
+# The compiler does not list what .incbin reads.
+$(BUILD)/reader/tools/report/page.c.o: $(wildcard tools/report/page/*)
 
 -include $(READER_OBJECTS:.o=.d)

@@ -116,3 +116,34 @@ bool elf_file_names(const char *path, struct span name) {
     file_close(file);
     return found;
 }
+
+static uint64_t find_variable(int file, const Elf64_Shdr *table, uint64_t strings, const char *name) {
+    Elf64_Sym symbols[32];
+    char found[64];
+    size_t name_size = strlen(name) + 1;
+    /* The local symbols come first. */
+    for (uint64_t at = (uint64_t)table->sh_info * sizeof *symbols; at < table->sh_size; at += sizeof symbols) {
+        size_t size = table->sh_size - at < sizeof symbols ? table->sh_size - at : sizeof symbols;
+        if (name_size > sizeof found || !read_at(file, table->sh_offset + at, symbols, size))
+            break;
+        for (const Elf64_Sym *symbol = symbols; symbol < symbols + size / sizeof *symbols; symbol++)
+            if (ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_size == sizeof(void *) &&
+                read_at(file, strings + symbol->st_name, found, name_size) && memcmp(found, name, name_size) == 0)
+                return symbol->st_value;
+    }
+    return 0;
+}
+
+uint64_t elf_file_variable(const char *path, const char *name) {
+    int file = file_open(path, O_RDONLY);
+    Elf64_Ehdr header;
+    Elf64_Shdr table, strings;
+    uint64_t address = 0;
+    size_t count = file >= 0 && read_header(file, &header) == ELF_USABLE ? header.e_shnum : 0;
+    for (size_t i = 0; i < count && i < MOST_ENTRIES && !address; i++)
+        if (read_at(file, header.e_shoff + i * sizeof table, &table, sizeof table) && table.sh_type == SHT_SYMTAB &&
+            read_at(file, header.e_shoff + table.sh_link * sizeof strings, &strings, sizeof strings))
+            address = find_variable(file, &table, strings.sh_offset, name);
+    file_close(file);
+    return address;
+}

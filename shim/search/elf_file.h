@@ -20,3 +20,6 @@ bool elf_file_has_soname(const char *path, const char *soname);
 
 /* Whether its table of dynamic strings has the name. Among releases of one library, that means that it defines it. */
 bool elf_file_names(const char *path, struct span name);
+
+/* The address in the file of a global pointer variable, from the full symbol table. 0 if it has none of that name. */
+uint64_t elf_file_variable(const char *path, const char *name);

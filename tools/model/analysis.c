@@ -8,6 +8,7 @@ struct trackers {
     struct op_tracker ops;
     struct kernel_tracker kernels;
     struct memory memory;
+    struct range_tracker ranges;
 };
 
 static void add_work(struct trackers *trackers, const struct call *call) {
@@ -52,6 +53,8 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
             memory_end_call(&trackers->memory, call);
     } else if (event->kind == TRACE_ACTIVITY) {
         add_activity(trackers, event);
+    } else {
+        range_tracker_add_event(&trackers->ranges, event);
     }
 }
 
@@ -77,6 +80,8 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     kernel_tracker_init(&trackers->kernels, &analysis->kernels, &trackers->ops);
     timing_add_process(&analysis->timing, process);
     memory_init(&trackers->memory, &result->devices, &model->objects);
+    range_tracker_init(&trackers->ranges, process, analysis->is_by_range ? &analysis->range_names : NULL);
+    trackers->ops.ranges = &trackers->ranges;
     return result;
 }
 
@@ -85,7 +90,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
     struct model *model = model_open(process);
     struct trackers trackers;
     struct process_analysis *result = begin_process(analysis, &trackers, model);
-    struct pass pass = {analysis, process, model, &trackers.ops, &trackers.memory, result, &trackers.kernels.latest};
+    struct pass pass = {analysis, process, model, &trackers.ops, &trackers.memory, result, &trackers.kernels.latest, &trackers.ranges};
     for (size_t i = 0; i < count; i++)
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, &pass);
@@ -98,6 +103,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
             memory_begin_call(&trackers.memory, event->call);
     }
     memory_finish(&trackers.memory);
+    range_tracker_finish(&trackers.ranges);
     kernel_tracker_finish(&trackers.kernels);
     for (size_t i = 0; i < result->devices.all.count; i++)
         busy_finish(&result->devices.all.items[i]->busy);
@@ -114,8 +120,8 @@ static void read_process(struct analysis *analysis, struct process *process, con
     model_close(model);
 }
 
-void analysis_read(struct analysis *analysis, const struct run *run, const struct observer *observers, size_t count) {
-    *analysis = (struct analysis){.run = run};
+static void read_run(struct analysis *analysis, const struct observer *observers, size_t count) {
+    const struct run *run = analysis->run;
     for (size_t i = 0; i < run->processes.count; i++)
         read_process(analysis, run->processes.items[i], observers, count);
     ranks_finish(&analysis->ranks);
@@ -124,9 +130,20 @@ void analysis_read(struct analysis *analysis, const struct run *run, const struc
     kernels_sort(&analysis->kernels, "time");
 }
 
+void analysis_read(struct analysis *analysis, const struct run *run, const struct observer *observers, size_t count) {
+    *analysis = (struct analysis){.run = run};
+    read_run(analysis, observers, count);
+}
+
+void analysis_read_by_range(struct analysis *analysis, const struct run *run, const struct observer *observers, size_t count) {
+    *analysis = (struct analysis){.run = run, .is_by_range = true};
+    read_run(analysis, observers, count);
+}
+
 void analysis_free(struct analysis *analysis) {
     for (size_t i = 0; i < analysis->processes.count; i++)
         devices_free(&analysis->processes.items[i].devices);
+    map_free(&analysis->range_names, free);
     ranks_free(&analysis->ranks);
     totals_free(&analysis->totals);
     libraries_free(&analysis->libraries);

@@ -7,6 +7,7 @@
 #include "tools/model/model.h"
 #include "tools/model/ops.h"
 #include "tools/model/timing.h"
+#include "tools/model/ranges.h"
 #include "tools/model/ranks.h"
 #include "tools/model/totals.h"
 #include "tools/trace/run.h"
@@ -30,6 +31,8 @@ struct analysis {
     struct timing timing;
     VECTOR(struct process_analysis) processes;
     struct ranks ranks;
+    bool is_by_range;
+    struct map range_names;
 };
 
 /* Where the pass is. The process is loaded, and the results so far are current. */
@@ -41,6 +44,7 @@ struct pass {
     struct memory *memory;        /* for memory_find and on_release; finished before end_process */
     struct process_analysis *result;
     const struct attribution *attribution; /* at a TRACE_ACTIVITY: its kernel, operation and call */
+    struct range_tracker *ranges; /* for range_tracker_name and on_close; finished before end_process */
 };
 
 /* Any of the functions may be NULL. Carried calls are delivered too: see call->carried. */
@@ -52,4 +56,8 @@ struct observer {
 };
 
 void analysis_read(struct analysis *analysis, const struct run *run, const struct observer *observers, size_t count);
+
+/* The same, but an operation or a kernel counts as another one in each NVTX range. */
+void analysis_read_by_range(struct analysis *analysis, const struct run *run, const struct observer *observers,
+ size_t count);
 void analysis_free(struct analysis *analysis);

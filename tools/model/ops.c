@@ -41,9 +41,10 @@ const struct op *ops_find_candidate(const struct ops *ops, const struct search *
     return map_get(&ops->by_algorithm, combine(search->shape_key, candidate->algorithm_key));
 }
 
-static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, const struct call *call) {
+static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, const struct call *call, const char *range) {
     uint64_t shape_key = op_shape_key(&draft->shape);
     uint64_t key = combine(shape_key, draft->algorithm_key) * 3 + map_key(call->function->signature->name);
+    key = range_group_key(key, range);
     struct op *op = map_get(&ops->by_identity, key);
     if (op || ops->all.count == MAX_OPS)
         return op;
@@ -52,6 +53,7 @@ static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, con
     map_put(&ops->by_algorithm, combine(shape_key, draft->algorithm_key), op);
     op->shape = op_shape_copy(&draft->shape);
     op->shape_key = shape_key;
+    op->range = range;
     op->function = string_format("%.100s", call->function->name);
     op->algorithm = *draft->algorithm ? string_copy(draft->algorithm) : NULL;
     op->algorithm_key = draft->algorithm_key;
@@ -78,13 +80,14 @@ static uint64_t plan_identity(const struct op_tracker *tracker, const struct op_
 
 static struct op *identify(struct op_tracker *tracker, const struct op_rule *rule, const struct arguments *arguments) {
     uint64_t plan = plan_identity(tracker, rule, arguments);
-    struct op *op = plan ? map_get(&tracker->by_plan, plan) : NULL;
+    const char *range = range_tracker_group(tracker->ranges, arguments->call);
+    struct op *op = plan ? map_get(&tracker->by_plan, range_group_key(plan, range)) : NULL;
     if (op)
         return op;
     struct op_draft draft;
     op_draft_init(&draft, rule->kind);
     rule->describe(&draft, tracker->objects, arguments);
-    if (!(op = find_or_add(tracker->ops, &draft, arguments->call)))
+    if (!(op = find_or_add(tracker->ops, &draft, arguments->call, range)))
         return NULL;
     if (draft.workspace_required < 0)
         draft.workspace_required = searches_workspace(&tracker->ops->searches, &draft.shape, draft.algorithm_key);
@@ -95,7 +98,7 @@ static struct op *identify(struct op_tracker *tracker, const struct op_rule *rul
     if (tracker->by_plan.count == MAX_CACHED_PLANS)
         map_free(&tracker->by_plan, NULL);
     if (plan)
-        map_put(&tracker->by_plan, plan, op);
+        map_put(&tracker->by_plan, range_group_key(plan, range), op);
     return op;
 }
 

@@ -3,6 +3,7 @@
 
 #include "tools/base/distribution.h"
 #include "tools/model/history.h"
+#include "tools/model/ranges.h"
 #include "tools/model/searches.h"
 #include "tools/trace/event.h"
 
@@ -10,6 +11,7 @@ struct op {
     struct op_shape shape;
     uint64_t shape_key; /* the same for another algorithm or function, and in another run */
     char *function;
+    const char *range; /* NULL unless the run is read by range, and it ran in one */
     char *algorithm; /* NULL when unknown */
     uint64_t algorithm_key;
     bool is_fallback;                              /* cuDNN's fallback heuristic chose the engine */
@@ -39,6 +41,7 @@ struct op_tracker {
     struct op_rule *rules; /* by function->index */
     struct map by_plan;
     struct history spans;
+    struct range_tracker *ranges;
 };
 
 void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct objects *objects);
@@ -64,6 +67,11 @@ static inline double op_tflops(const struct op *op) {
 
 static inline int64_t op_host_ns(const struct op *op) {
     return op->host.count ? (int64_t)(op->host.total & INT64_MAX) : -1;
+}
+
+/* Of one call, or -1. */
+static inline int64_t op_flops(const struct op *op) {
+    return op->shape.flops >= 0 && op->shape.flops < 9e18 ? (int64_t)op->shape.flops : -1;
 }
 
 /* What it requires, or where that is unknown what it was offered, or -1. */

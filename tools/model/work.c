@@ -30,3 +30,11 @@ struct place work_place(const struct objects *objects, const struct arguments *a
         place.device = object->creation->call.device;
     return place;
 }
+
+struct place call_place(const struct objects *objects, const struct call *call) {
+    if (!(call_traits(call) & TRAITS_DEVICE_WORK))
+        return (struct place){.device = call->device};
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    return work_place(objects, &arguments);
+}

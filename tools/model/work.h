@@ -16,6 +16,9 @@ struct place {
 
 struct place work_place(const struct objects *objects, const struct arguments *arguments);
 
+/* The same for any call. One that gives a device no work has no stream. */
+struct place call_place(const struct objects *objects, const struct call *call);
+
 /* Whether the call is nested in one that has any of these traits. */
 static inline bool call_is_inside(const struct call *call, unsigned traits) {
     while ((call = call->parent))

@@ -128,22 +128,20 @@ static void result_write(struct json *json, const struct call *call) {
 }
 
 static void place_write(struct json *json, const struct model *model, const struct call *call) {
-    if (!(call_traits(call) & TRAITS_DEVICE_WORK)) {
-        json_optional(json, "device", call->device);
-        return;
-    }
-    struct arguments arguments;
-    arguments_decode(&arguments, call);
-    struct place place = work_place(&model->objects, &arguments);
+    struct place place = call_place(&model->objects, call);
     json_optional(json, "device", place.device);
     if (place.has_stream)
         json_pointer(json, "stream", place.stream);
-    else
+    else if (call_traits(call) & TRAITS_DEVICE_WORK)
         json_null(json, "stream");
 }
 
-void call_write(struct json *json, const char *key, const struct model *model, const struct call *call) {
+const char *call_outcome_name(const struct call *call) {
     static const char *const outcomes[] = {"returned", "in_flight", "unwound", "lost"};
+    return outcomes[call->outcome];
+}
+
+void call_write(struct json *json, const char *key, const struct model *model, const struct call *call) {
     const char *kernel = catalog_kernel(&model->process->catalog, call->kernel);
     json_open(json, key, '{');
     json_unsigned(json, "id", call->id);
@@ -155,7 +153,7 @@ void call_write(struct json *json, const char *key, const struct model *model, c
     json_unsigned(json, "depth", call->depth);
     json_integer(json, "start_ns", call->start_ns);
     json_optional(json, "duration_ns", call_duration(call));
-    json_string(json, "outcome", outcomes[call->outcome]);
+    json_string(json, "outcome", call_outcome_name(call));
     result_write(json, call);
     place_write(json, model, call);
     if (kernel)

@@ -7,6 +7,9 @@
 /* The whole object of `gputrace calls --json`. */
 void call_write(struct json *json, const char *key, const struct model *model, const struct call *call);
 
+/* "returned", "in_flight", "unwound" or "lost". */
+const char *call_outcome_name(const struct call *call);
+
 /* The members of `args`, without braces. */
 void call_write_arguments(struct json *json, const struct model *model, const struct call *call);
 

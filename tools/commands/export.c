@@ -1,0 +1,130 @@
+#include "tools/base/message.h"
+#include "tools/base/progress.h"
+#include "tools/commands/command.h"
+#include "tools/export/csv.h"
+#include "tools/export/database.h"
+#include "tools/export/tables.h"
+#include "tools/export/timeline.h"
+#include "tools/output/output_file.h"
+#include "tools/output/process_view.h"
+#include "tools/output/units.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    LARGE_TIMELINE_BYTES = 1 << 30
+};
+
+static const char *format, *output, *table;
+static struct interval window = {INT64_MIN, INT64_MAX};
+
+static const char *format_of_name(const char *path) {
+    static const char *const formats[][2] = {{".pftrace", "perfetto"}, {".perfetto-trace", "perfetto"},
+                                             {".sqlite", "sqlite"},    {".db", "sqlite"},
+                                             {".csv", "csv"}};
+    const char *suffix = path ? strrchr(path, '.') : NULL;
+    for (size_t i = 0; suffix && i < COUNT_OF(formats); i++)
+        if (strcmp(suffix, formats[i][0]) == 0)
+            return formats[i][1];
+    return NULL;
+}
+
+static bool is_format(const char *name) {
+    return strcmp(format, name) == 0;
+}
+
+static void check_options(void) {
+    format = format ? format : format_of_name(output);
+    if (!format)
+        fail("export needs --format perfetto, sqlite or csv, or -o with a name that ends in .pftrace, .sqlite or .csv");
+    if (!output && is_format("csv"))
+        output = "-";
+    if (!output || (!is_format("csv") && strcmp(output, "-") == 0 && isatty(STDOUT_FILENO)))
+        fail("--format %s needs a file: -o run.%s", format, is_format("sqlite") ? "sqlite" : "pftrace");
+    if (table && !is_format("csv"))
+        fail("--table is for --format csv: SQLite gets every table");
+    if (window.start_ns > window.end_ns)
+        fail("--since is later than --until");
+}
+
+static void export_perfetto(const struct runs *runs) {
+    struct perfetto perfetto;
+    perfetto_init(&perfetto, output_open(output));
+    for (size_t i = 0; i < runs->count; i++)
+        timeline_export(&perfetto, runs->items[i], window,
+                        time_clamp((__int128)runs->items[i]->start_realtime_ns - runs->items[0]->start_realtime_ns));
+    perfetto_finish(&perfetto);
+    output_close(perfetto.file);
+}
+
+static void export_tables(const struct runs *runs, struct row_sink sink) {
+    for (size_t i = 0; i < runs->count; i++)
+        tables_export(&sink, runs->items[i], window);
+}
+
+static void export_sqlite(const struct runs *runs) {
+    struct database database;
+    export_tables(runs, database_begin(&database, output));
+    database_finish(&database);
+}
+
+static void export_csv(const struct runs *runs) {
+    enum table_id chosen = TABLE_CALLS;
+    struct csv csv;
+    while (table && !span_is(table_name(chosen), table))
+        chosen++;
+    export_tables(runs, csv_begin(&csv, output_open(output), chosen));
+    csv_finish(&csv);
+    output_close(csv.file);
+}
+
+static void tell_of_file(void) {
+    struct stat status;
+    if (strcmp(output, "-") == 0 || stat(output, &status) != 0 || !S_ISREG(status.st_mode))
+        return;
+    warn("wrote %s (%s)%s", output, unit_bytes(status.st_size).text,
+         !is_format("perfetto")                  ? ""
+         : status.st_size < LARGE_TIMELINE_BYTES ? ": open it at https://ui.perfetto.dev"
+                                                 : ", which is much for a browser: --since and --until choose a part");
+}
+
+static int execute_export(const struct invocation *invocation) {
+    struct runs runs;
+    uint64_t bytes = 0;
+    check_options();
+    command_find_runs(&runs, &invocation->selection);
+    for (size_t i = 0; i < runs.count; i++)
+        bytes += run_file_bytes(runs.items[i]);
+    /* The line would get among the rows, or into a pager. */
+    progress_start(strcmp(output, "-") == 0 && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 ? 0 : bytes);
+    (is_format("perfetto") ? export_perfetto : is_format("sqlite") ? export_sqlite : export_csv)(&runs);
+    progress_start(0);
+    for (size_t i = 0; i < runs.count; i++)
+        run_warn_of_caveats(runs.items[i]);
+    tell_of_file();
+    runs_free(&runs);
+    return 0;
+}
+
+static const struct option options[] = {
+    {"format", 'f', OPTION_CHOICE, &format, "perfetto|sqlite|csv", "by default, what the file's name says"},
+    {"output", 'o', OPTION_TEXT, &output, "FILE", "where to write; CSV goes to standard output without it"},
+    {"table", 't', OPTION_CHOICE, &table, TABLE_NAMES, "which one CSV gets (default calls)"},
+    {"since", 0, OPTION_DURATION, &window.start_ns, "TIME", "leave out what ended earlier in the run, such as 90s"},
+    {"until", 0, OPTION_DURATION, &window.end_ns, "TIME", "leave out what started later"},
+    {0},
+};
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "the trace as a Perfetto timeline, an SQLite database or CSV",
+    .operands = "[TRACE...]",
+    .details = "The timeline has tracks for threads, streams, NVTX ranges and memory, with arrows from launches to "
+               "kernels. SQLite gets every table, and CSV one of them. A time range does not change the tables of "
+               "totals.\n"
+               "The file appears only when it is complete.",
+    .flags = COMMAND_SELECTS,
+    .options = options,
+    .execute = execute_export,
+};

@@ -1,0 +1,9 @@
+/* A run as a Perfetto timeline. */
+#pragma once
+
+#include "tools/export/perfetto.h"
+#include "tools/model/busy.h"
+#include "tools/trace/run.h"
+
+/* Writes whatever overlaps `window`, whole. `offset_ns` is added to each time, to place a later run after another. */
+void timeline_export(struct perfetto *perfetto, const struct run *run, struct interval window, int64_t offset_ns);

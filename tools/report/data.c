@@ -1,0 +1,256 @@
+#include "tools/report/data.h"
+
+#include "common/version.h"
+#include "tools/crash/crash_view.h"
+#include "tools/diagnose/diagnosis.h"
+#include "tools/diagnose/finding_view.h"
+#include "tools/output/library_view.h"
+#include "tools/output/memory_view.h"
+#include "tools/output/op_view.h"
+#include "tools/output/process_view.h"
+#include "tools/output/rank_view.h"
+#include "tools/output/summary_view.h"
+#include "tools/report/overview.h"
+#include "tools/output/units.h"
+#include "tools/output/kernel_view.h"
+
+/* Eleven lists of at most this size keep the page under 5 MB, whatever the trace holds. */
+enum {
+    LIST_BYTES = 400 * 1000,
+    LONGEST_SENTENCE = 1000,
+    KERNEL_NAME_WIDTH = 300,
+    FRAME_NAME_WIDTH = 140,
+    MOST_FRAMES = 64,
+    MOST_CRASHES = 3,
+    MOST_DEVICES = 16,
+};
+
+/* {"items": [...], "omitted": N}. An item that does not fit is taken back. */
+struct list {
+    struct json *json;
+    size_t limit, kept_length, count, omitted;
+};
+
+static struct list list_open(struct json *json, const char *key) {
+    json_open(json, key, '{');
+    json_open(json, "items", '[');
+    return (struct list){.json = json, .limit = json->text.length + LIST_BYTES, .kept_length = json->text.length};
+}
+
+static void list_end_item(struct list *list) {
+    bool fits = list->json->text.length <= list->limit;
+    list->count += fits;
+    list->omitted += !fits;
+    list->json->text.length = list->kept_length = fits ? list->json->text.length : list->kept_length;
+    list->json->after_value = list->count > 0;
+}
+
+static void list_close(const struct list *list, size_t also_omitted) {
+    json_close(list->json, ']');
+    json_unsigned(list->json, "omitted", list->omitted + also_omitted);
+    json_close(list->json, '}');
+}
+
+/* Writes the text, and empties it. */
+static void sentence_write(struct json *json, const char *key, struct text *text) {
+    text->length = text->length < LONGEST_SENTENCE ? text->length : LONGEST_SENTENCE;
+    json_span(json, key, text_span(text));
+    text_free(text);
+}
+
+static void caveat_write(void *list, const char *sentence) {
+    json_string(((struct list *)list)->json, NULL, sentence);
+    list_end_item(list);
+}
+
+static void headline_write(struct json *json, const struct analysis *analysis) {
+    const struct process *process = summary_main_process(analysis);
+    struct text text = {0};
+    json_string(json, "version", GPUTRACE_VERSION);
+    process_add_command(&text, process);
+    sentence_write(json, "command", &text);
+    process_add_ending(&text, process);
+    sentence_write(json, "ending", &text);
+    json_bool(json, "ended_badly", process_ended_badly(process));
+    text_add(&text, analysis->run->job ? analysis->run->job : "");
+    sentence_write(json, "job", &text);
+    if (analysis->ranks.straggler)
+        straggler_add_text(&text, &analysis->ranks);
+    sentence_write(json, "straggler", &text);
+    json_unsigned(json, "start_realtime_ms", analysis->run->start_realtime_ns / 1000000);
+    json_integer(json, "duration_ns", run_duration(analysis->run));
+    json_unsigned(json, "clocks", analysis->run->clock_count);
+    json_unsigned(json, "calls", analysis->counts.calls);
+    json_unsigned(json, "errors", analysis->counts.errors);
+    json_unsigned(json, "host_ns", analysis->counts.host_ns);
+    json_unsigned(json, "launches", analysis->kernels.launches);
+    struct list list = list_open(json, "caveats");
+    run_caveats(analysis->run, caveat_write, &list);
+    list_close(&list, 0);
+}
+
+static void findings_write(struct json *json, const struct findings *findings) {
+    struct list list = list_open(json, "findings");
+    for (size_t i = 0; i < findings->all.count; i++, list_end_item(&list))
+        finding_write(json, NULL, findings->all.items[i]);
+    list_close(&list, 0);
+}
+
+static void crash_call_write(struct json *json, const struct kept_call *call) {
+    json_string(json, "function", call ? call->function : NULL);
+    json_open(json, "arguments", '[');
+    for (size_t i = 0; call && i < call->arguments.count; i++) {
+        const char *suspicion = NULL;
+        for (size_t j = 0; j < call->suspects.count; j++)
+            suspicion = call->suspects.items[j].parameter == (int)i ? call->suspects.items[j].reason : suspicion;
+        json_open(json, NULL, '{');
+        json_string(json, "name", call->arguments.items[i].name);
+        json_string(json, "value", call->arguments.items[i].value);
+        json_string(json, "suspicion", suspicion);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void crash_summary_write(struct json *json, const struct crash *crash) {
+    struct text text = {0};
+    json_open(json, NULL, '{');
+    crash_add_headline(&text, crash);
+    sentence_write(json, "headline", &text);
+    crash_add_cause(&text, crash);
+    sentence_write(json, "cause", &text);
+    crash_call_write(json, crash_call(crash));
+    json_unsigned(json, "frame_count", crash->backtrace.frames.count);
+    json_open(json, "frames", '[');
+    for (size_t i = 0; i < crash->backtrace.frames.count && i < MOST_FRAMES; i++) {
+        frame_add_text(&text, &crash->backtrace.frames.items[i], FRAME_NAME_WIDTH);
+        sentence_write(json, NULL, &text);
+    }
+    json_close(json, ']');
+    json_open(json, "python", '[');
+    for (size_t i = 0; i < crash->python.count && i < MOST_FRAMES; i++) {
+        const struct python_frame *frame = &crash->python.items[i];
+        text_format(&text, "%s at %s", or_unknown(frame->function), or_unknown(frame->file));
+        if (frame->line)
+            text_format(&text, ":%d", frame->line);
+        sentence_write(json, NULL, &text);
+    }
+    json_close(json, ']');
+    json_bool(json, "python_is_of_main_thread", crash->python_is_of_main_thread);
+    json_open(json, "last_calls", '[');
+    for (size_t i = 0; i < crash->recent.count; i++) {
+        text_add(&text, crash->recent.items[i].line);
+        sentence_write(json, NULL, &text);
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static void crashes_write(struct json *json, const struct crashes *crashes) {
+    struct list list = list_open(json, "crashes");
+    size_t shown = 0;
+    for (; shown < crashes->all.count && shown < MOST_CRASHES; shown++, list_end_item(&list))
+        crash_summary_write(json, crashes->all.items[shown]);
+    list_close(&list, crashes->all.count - shown);
+}
+
+static void overview_write(struct json *json, const struct overview *overview) {
+    struct list list = list_open(json, "timeline");
+    for (size_t i = 0; i < overview->strips.count; i++, list_end_item(&list))
+        strip_write(json, overview->strips.items[i]);
+    list_close(&list, overview->omitted);
+}
+
+struct used_device {
+    const struct process_analysis *result;
+    const struct device *device;
+};
+
+static int compare_pressure(const void *left, const void *right) {
+    const struct device *a = ((const struct used_device *)left)->device, *b = ((const struct used_device *)right)->device;
+    return a->failed != b->failed ? COMPARE(b->failed, a->failed) : COMPARE(b->usage.peak_bytes, a->usage.peak_bytes);
+}
+
+static void devices_memory_write(struct json *json, const struct analysis *analysis) {
+    VECTOR(struct used_device) used = {0};
+    for (size_t i = 0; i < analysis->processes.count; i++) {
+        const struct process_analysis *result = &analysis->processes.items[i];
+        for (size_t j = 0; j < result->devices.all.count; j++)
+            if (result->devices.all.items[j]->usage.allocations || result->devices.all.items[j]->failed)
+                *VECTOR_PUSH(used) = (struct used_device){result, result->devices.all.items[j]};
+    }
+    VECTOR_SORT(used, compare_pressure);
+    struct list list = list_open(json, "memory");
+    size_t shown = 0;
+    for (; shown < used.count && shown < MOST_DEVICES; shown++, list_end_item(&list))
+        memory_write(json, NULL, used.items[shown].result, used.items[shown].device, &(struct ops){0});
+    list_close(&list, used.count - shown);
+    free(used.items);
+}
+
+static void kernel_row_write(struct json *json, const struct kernel *kernel) {
+    char *name = kernel->symbol ? kernel_display_name(kernel, KERNEL_NAME_WIDTH) : NULL;
+    json_open(json, NULL, '{');
+    json_string(json, "name", name);
+    json_unsigned(json, "launches", kernel->launches);
+    json_optional(json, "device_ns", kernel_device_ns(kernel));
+    json_optional(json, "mean_ns", kernel_mean_ns(kernel));
+    json_optional(json, "max_ns", distribution_percentile(&kernel->time, 100));
+    json_close(json, '}');
+    free(name);
+}
+
+static void function_row_write(struct json *json, const struct function_total *total) {
+    json_open(json, NULL, '{');
+    json_string(json, "function", total->name);
+    json_unsigned(json, "calls", total->calls);
+    json_unsigned(json, "errors", total->errors);
+    json_optional(json, "host_ns", total->host_ns ? (int64_t)total->host_ns : -1);
+    json_string(json, "status_name", total->failures.count ? total->failures.items[0].status_name : NULL);
+    json_close(json, '}');
+}
+
+static void tables_write(struct json *json, const struct analysis *analysis) {
+    struct list list = list_open(json, "ops");
+    for (size_t i = 0; i < analysis->ops.all.count; i++, list_end_item(&list))
+        op_write(json, NULL, &analysis->ops, analysis->ops.all.items[i]);
+    list_close(&list, 0);
+    list = list_open(json, "kernels");
+    for (size_t i = 0; i < analysis->kernels.all.count; i++, list_end_item(&list))
+        kernel_row_write(json, analysis->kernels.all.items[i]);
+    list_close(&list, 0);
+    list = list_open(json, "functions");
+    for (size_t i = 0; i < analysis->totals.functions.count; i++, list_end_item(&list))
+        function_row_write(json, analysis->totals.functions.items[i]);
+    list_close(&list, 0);
+    list = list_open(json, "ranks");
+    for (size_t i = 0; i < analysis->ranks.all.count; i++, list_end_item(&list))
+        rank_write(json, analysis->ranks.all.items[i]);
+    list_close(&list, 0);
+    list = list_open(json, "libraries");
+    for (size_t i = 0; i < analysis->libraries.all.count; i++, list_end_item(&list))
+        library_write(json, analysis->libraries.all.items[i]);
+    list_close(&list, 0);
+}
+
+void report_data_write(struct json *json, const struct run *run) {
+    struct analysis analysis;
+    struct crashes crashes = {0};
+    struct overview overview = {0};
+    struct diagnosis *diagnosis = diagnosis_new();
+    struct observer observers[] = {diagnosis_observer(diagnosis), crashes_observer(&crashes), overview_observer(&overview)};
+    analysis_read(&analysis, run, observers, COUNT_OF(observers));
+    struct findings findings = diagnosis_finish(diagnosis, &analysis);
+    json_open(json, NULL, '{');
+    headline_write(json, &analysis);
+    findings_write(json, &findings);
+    crashes_write(json, &crashes);
+    overview_write(json, &overview);
+    devices_memory_write(json, &analysis);
+    tables_write(json, &analysis);
+    json_close(json, '}');
+    findings_free(&findings);
+    overview_free(&overview);
+    crashes_free(&crashes);
+    analysis_free(&analysis);
+}

@@ -1,0 +1,8 @@
+/* Everything that the report shows, as one JSON object of bounded size. */
+#pragma once
+
+#include "tools/output/json.h"
+#include "tools/trace/run.h"
+
+/* Reads the run. */
+void report_data_write(struct json *json, const struct run *run);

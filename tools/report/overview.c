@@ -1,0 +1,120 @@
+#include "tools/report/overview.h"
+
+#include <math.h>
+
+static size_t step_at(const struct strip *strip, int64_t time_ns) {
+    int64_t step = time_ns > strip->start_ns ? (time_ns - strip->start_ns) / strip->step_ns : 0;
+    return step < OVERVIEW_STEPS ? (size_t)step : OVERVIEW_STEPS - 1;
+}
+
+static void add_time(struct strip *strip, enum doing doing, struct interval when) {
+    for (size_t step = step_at(strip, when.start_ns), last = step_at(strip, when.end_ns); step <= last; step++) {
+        int64_t start_ns = strip->start_ns + (int64_t)step * strip->step_ns;
+        strip->busy_ns[doing][step] +=
+            (double)interval_length(interval_overlap(when, (struct interval){start_ns, start_ns + strip->step_ns}));
+    }
+}
+
+static enum doing doing_of(const struct call *call) {
+    unsigned traits = call_traits(call);
+    if (traits & TRAIT_WAIT)
+        return DOING_WAIT;
+    if (traits & (TRAIT_COPY | TRAIT_MEMSET | TRAIT_MEMORY))
+        return DOING_COPY;
+    return traits & TRAITS_DEVICE_WORK ? DOING_WORK : DOING_OTHER;
+}
+
+static struct strip *strip_new(const struct process *process, int64_t start_ns) {
+    const struct retention *retention = trace_file_retention(&process->file);
+    struct strip *strip = allocate(sizeof *strip);
+    strip->process = process;
+    strip->start_ns = start_ns;
+    strip->step_ns = interval_length((struct interval){start_ns, process->end_ns}) / OVERVIEW_STEPS + 1;
+    strip->crash_ns = process->catalog.crash ? process_time(process, process->catalog.crash->ticks) : -1;
+    if (retention->dropped_calls)
+        strip->dropped = (struct interval){process_time(process, retention->dropped_from_ticks),
+                                           process_time(process, retention->dropped_until_ticks)};
+    return strip;
+}
+
+static void add_call(struct strip *strip, const struct call *call) {
+    int64_t end_ns = call->outcome == CALL_IN_FLIGHT ? strip->process->end_ns : call->end_ns;
+    add_time(strip, doing_of(call), (struct interval){call->start_ns, end_ns});
+    strip->has_failure[step_at(strip, end_ns)] |= call->failed;
+    strip->calls++;
+}
+
+static void on_event(void *context, const struct pass *pass, const struct trace_event *event) {
+    struct overview *overview = context;
+    struct interval when;
+    if (event->kind == TRACE_BEGIN && !event->call->depth && !event->call->carried) {
+        if (!overview->current)
+            overview->current = strip_new(pass->process, event->call->start_ns);
+        add_call(overview->current, event->call);
+    } else if (event->kind == TRACE_ACTIVITY && overview->current &&
+               schedule_place(&overview->schedule, &event->activity, pass->attribution, &when)) {
+        add_time(overview->current, DOING_DEVICE, when);
+    }
+}
+
+static int compare_importance(const void *left, const void *right) {
+    const struct strip *a = *(struct strip *const *)left, *b = *(struct strip *const *)right;
+    int order = COMPARE(b->crash_ns >= 0, a->crash_ns >= 0);
+    order = order ? order : COMPARE(b->calls, a->calls);
+    return order ? order : COMPARE(a->process->rank, b->process->rank);
+}
+
+static void on_end(void *context, const struct pass *pass) {
+    struct overview *overview = context;
+    (void)pass;
+    schedule_free(&overview->schedule);
+    if (!overview->current)
+        return;
+    *VECTOR_PUSH(overview->strips) = overview->current;
+    overview->current = NULL;
+    VECTOR_SORT(overview->strips, compare_importance);
+    if (overview->strips.count > OVERVIEW_PROCESSES) {
+        free(overview->strips.items[--overview->strips.count]);
+        overview->omitted++;
+    }
+}
+
+struct observer overview_observer(struct overview *overview) {
+    return (struct observer){.context = overview, .event = on_event, .end_process = on_end};
+}
+
+/* In thousandths of a step, rounded up so that a short call still shows. Threads and streams can add up to more. */
+static void shares_write(struct json *json, const char *key, const struct strip *strip, enum doing doing) {
+    json_open(json, key, '[');
+    for (size_t i = 0; i < OVERVIEW_STEPS; i++) {
+        double share = ceil(1000 * strip->busy_ns[doing][i] / (double)strip->step_ns);
+        json_integer(json, NULL, share < 1000 ? (int64_t)share : 1000);
+    }
+    json_close(json, ']');
+}
+
+void strip_write(struct json *json, const struct strip *strip) {
+    static const char *const keys[] = {"work", "copy", "wait", "other", "device"};
+    json_open(json, NULL, '{');
+    json_unsigned(json, "pid", strip->process->pid);
+    json_optional(json, "rank", strip->process->rank);
+    json_integer(json, "start_ns", strip->start_ns);
+    json_integer(json, "step_ns", strip->step_ns);
+    json_optional(json, "crash_ns", strip->crash_ns);
+    json_integer(json, "dropped_start_ns", strip->dropped.start_ns);
+    json_integer(json, "dropped_end_ns", strip->dropped.end_ns);
+    for (enum doing doing = 0; doing < DOING_KINDS; doing++)
+        shares_write(json, keys[doing], strip, doing);
+    json_open(json, "failures", '[');
+    for (size_t i = 0; i < OVERVIEW_STEPS; i++)
+        if (strip->has_failure[i])
+            json_unsigned(json, NULL, i);
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+void overview_free(struct overview *overview) {
+    for (size_t i = 0; i < overview->strips.count; i++)
+        free(overview->strips.items[i]);
+    free(overview->strips.items);
+}

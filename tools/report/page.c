@@ -1,0 +1,33 @@
+#include "tools/report/page.h"
+
+#include "tools/base/alloc.h"
+#include "tools/output/output_file.h"
+
+#define EMBED(name, file)                                                                      \
+    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"tools/report/page/" file "\"\n.byte 0\n.popsection"); \
+    extern const char name[] __attribute__((visibility("hidden"))) /* NOLINT(bugprone-macro-parentheses) */
+
+EMBED(page_html, "report.html");
+EMBED(page_style, "report.css");
+EMBED(page_parts, "parts.js");
+EMBED(page_charts, "charts.js");
+EMBED(page_script, "report.js");
+
+void page_write(FILE *file, struct span data) {
+    /* In the order of their marks in the page. */
+    const struct {
+        const char *mark;
+        struct span content;
+    } inserts[] = {{"/* report.css */", span_of(page_style)},
+                   {"/* data */", data},
+                   {"/* parts.js */", span_of(page_parts)},
+                   {"/* charts.js */", span_of(page_charts)},
+                   {"/* report.js */", span_of(page_script)}};
+    const char *rest = page_html, *mark;
+    for (size_t i = 0; i < COUNT_OF(inserts) && (mark = strstr(rest, inserts[i].mark)); i++) {
+        output_write(file, rest, (size_t)(mark - rest));
+        output_write(file, inserts[i].content.text, inserts[i].content.length);
+        rest = mark + strlen(inserts[i].mark);
+    }
+    output_write(file, rest, strlen(rest));
+}
