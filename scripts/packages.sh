@@ -28,6 +28,7 @@ test libjemalloc-dev header:jemalloc/jemalloc.h
 fuzz clang command:clang
 fuzz libclang-rt-dev fuzzer
 test tmux command:tmux
+test time file:/usr/bin/time
 browser chromium command:chromium
 lint shellcheck command:shellcheck
 bench uftrace command:uftrace

@@ -23,8 +23,11 @@ static int alarm_of(const struct process *process) {
     return process->state == PROCESS_RUNNING ? 1 : process->state == PROCESS_REPLACED ? -1 : 0;
 }
 
-/* The one whose ending matters most, and among equals the busiest. */
-static const struct process *main_process(const struct analysis *analysis) {
+bool process_ended_badly(const struct process *process) {
+    return alarm_of(process) > 1;
+}
+
+const struct process *summary_main_process(const struct analysis *analysis) {
     const struct process_analysis *chosen = &analysis->processes.items[0];
     for (size_t i = 1; i < analysis->processes.count; i++) {
         const struct process_analysis *other = &analysis->processes.items[i];
@@ -36,7 +39,7 @@ static const struct process *main_process(const struct analysis *analysis) {
 }
 
 void summary_print_headline(const struct terminal *terminal, const struct analysis *analysis) {
-    const struct process *process = main_process(analysis);
+    const struct process *process = summary_main_process(analysis);
     const struct call_counts *counts = &analysis->counts;
     struct text line = {0};
     process_add_command(&line, process);
@@ -45,7 +48,7 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     else
         text_format(&line, " (pid %u) ", process->pid);
     process_add_ending(&line, process);
-    terminal_line(terminal, alarm_of(process) > 1 ? STYLE_ERROR : STYLE_BOLD, "%s after %s", text_string(&line),
+    terminal_line(terminal, process_ended_badly(process) ? STYLE_ERROR : STYLE_BOLD, "%s after %s", text_string(&line),
                   unit_duration(process->end_ns - process->start_ns).text);
     line.length = 0;
     text_format(&line, "%s GPU call%s", unit_count((int64_t)counts->calls).text, plural(counts->calls));
@@ -145,7 +148,7 @@ static void print_processes(const struct terminal *terminal, const struct analys
         struct text ending = {0}, command = {0};
         process_add_ending(&ending, process);
         process_add_command(&command, process);
-        table.style = alarm_of(process) > 1 ? STYLE_ERROR : STYLE_PLAIN;
+        table.style = process_ended_badly(process) ? STYLE_ERROR : STYLE_PLAIN;
         table_add(&table, process->rank == NO_RANK ? "" : unit_count(process->rank).text);
         table_format(&table, "%u", process->pid);
         table_add(&table, unit_count((int64_t)counts->calls).text);

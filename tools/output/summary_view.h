@@ -5,6 +5,11 @@
 #include "tools/output/json.h"
 #include "tools/output/terminal.h"
 
+bool process_ended_badly(const struct process *process);
+
+/* The one whose ending matters most, and among equals the busiest. */
+const struct process *summary_main_process(const struct analysis *analysis);
+
 /* How the run ended, and its totals. */
 void summary_print_headline(const struct terminal *terminal, const struct analysis *analysis);
 
