@@ -25,7 +25,7 @@ def test_every_form_is_on_the_timeline(work):
             .messageType = NVTX_MESSAGE_TYPE_ASCII, .message.ascii = "attributes"}, registered = plain;
         registered.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
         registered.message.registered = nvtxDomainRegisterStringA(domain, "registered");
-        printf("%d %s\\n", nvtxRangePushA("narrow"), getenv("NVTX_INJECTION64_PATH") ? "set" : "unset");
+        printf("%d\\n", nvtxRangePushA("narrow")); system("env | grep ^NVTX");
         nvtxRangePushW(L"wide"); nvtxRangePushEx(&plain); nvtxDomainRangePushEx(domain, &registered);
         nvtxRangeId_t first = nvtxRangeStartA("first"), second = nvtxRangeStartA("second");
         nvtxMarkA("mark"); launch(0);

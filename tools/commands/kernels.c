@@ -2,6 +2,7 @@
 #include "tools/commands/command.h"
 #include "tools/output/kernel_view.h"
 #include "tools/output/timing_view.h"
+#include "tools/output/range_view.h"
 #include "tools/output/units.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
 
 static const char *sort = "time";
 static int64_t top = -1, slowest_count = -1;
-static bool full;
+static bool full, by_range;
 
 static void print_headline(const struct terminal *terminal, const struct kernels *kernels) {
     const struct activity_total *timed = &kernels->timed[ACTIVITY_KERNEL];
@@ -52,15 +53,16 @@ static void print_notes(const struct terminal *terminal, const struct analysis *
 
 static void print_text(const struct terminal *terminal, const struct analysis *analysis,
                        const struct slowest *slowest) {
+    size_t rows = top > 0 ? (size_t)top : top < 0 ? DEFAULT_ROWS : SIZE_MAX;
+    if (by_range)
+        range_totals_print(terminal, range_totals_of_kernels(&analysis->kernels), "launches", rows);
     if (!analysis->kernels.all.count)
         terminal_line(terminal, STYLE_PLAIN, "The trace has no kernel launches.");
     else
         print_headline(terminal, &analysis->kernels);
     if (!slowest->limit)
         kernels_print(terminal, &analysis->kernels,
-                      top > 0   ? (size_t)top
-                      : top < 0 ? DEFAULT_ROWS
-                                : SIZE_MAX,
+                      rows,
                       full ? KERNELS_FULL : KERNELS_TABLE);
     else if (slowest->launches.count)
         slowest_print(terminal, slowest, analysis->processes.count > 1);
@@ -97,7 +99,7 @@ static int show_kernels(const struct invocation *invocation, const struct run *r
     if (slowest_count == 0 || slowest_count > MAX_SLOWEST)
         fail("--slowest takes a number from 1 to %d", MAX_SLOWEST);
     struct observer observer = slowest_observer(&slowest, slowest_count > 0 ? (size_t)slowest_count : 0);
-    analysis_read(&analysis, run, &observer, slowest.limit ? 1 : 0);
+    (by_range ? analysis_read_by_range : analysis_read)(&analysis, run, &observer, slowest.limit ? 1 : 0);
     kernels_sort(&analysis.kernels, sort);
     if (invocation->json)
         print_json(&analysis, &slowest);
@@ -116,6 +118,7 @@ static const struct option options[] = {
     {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show (default 40, and all in JSON; 0 for all)"},
     {"slowest", 0, OPTION_NUMBER, &slowest_count, "N", "list the N slowest single launches instead"},
     {"full", 0, OPTION_FLAG, &full, NULL, "show whole names, and each kernel's grids and operations"},
+    {"by-range", 0, OPTION_FLAG, &by_range, NULL, "group by the innermost NVTX range"},
     {0},
 };
 

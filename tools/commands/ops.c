@@ -3,6 +3,7 @@
 #include "tools/model/analysis.h"
 #include "tools/output/op_view.h"
 #include "tools/output/timing_view.h"
+#include "tools/output/range_view.h"
 #include "tools/output/units.h"
 
 enum {
@@ -11,7 +12,7 @@ enum {
 
 static const char *sort = "time";
 static int64_t top = -1;
-static bool searches;
+static bool searches, by_range;
 
 static void show_searches(const struct invocation *invocation, const struct ops *ops, size_t rows) {
     struct json json = {0};
@@ -73,8 +74,10 @@ static int show_ops(const struct invocation *invocation, const struct run *run) 
     struct analysis analysis;
     struct json json = {0};
     size_t rows = top > 0 ? (size_t)top : top < 0 && !invocation->json ? DEFAULT_ROWS : SIZE_MAX;
-    analysis_read(&analysis, run, NULL, 0);
+    (by_range ? analysis_read_by_range : analysis_read)(&analysis, run, NULL, 0);
     ops_sort(&analysis.ops, sort);
+    if (by_range && !searches && !invocation->json)
+        range_totals_print(&invocation->terminal, range_totals_of_ops(&analysis.ops), "calls", rows);
     if (searches)
         show_searches(invocation, &analysis.ops, rows);
     else if (!invocation->json)
@@ -96,6 +99,7 @@ static const struct option options[] = {
      "the order (default time: on the device where known)"},
     {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show (default 40, and all in JSON; 0 for all)"},
     {"searches", 0, OPTION_FLAG, &searches, NULL, "show the candidates of each algorithm search, and which was used"},
+    {"by-range", 0, OPTION_FLAG, &by_range, NULL, "group by the innermost NVTX range"},
     {0},
 };
 

@@ -13,11 +13,11 @@ static bool looks_like_formula(struct span text) {
 /* Text is always quoted, since in some locales a spreadsheet also splits at semicolons. */
 static void add_text(struct text *line, struct span text) {
     text_add(line, looks_like_formula(text) ? "\"'" : "\"");
-    while (text.length) {
-        size_t before = text.length;
-        struct span piece = span_cut(&text, '"');
-        text_add_span(line, piece);
-        text_add(line, piece.length < before ? "\"\"" : "");
+    text_reserve(line, 2 * text.length);
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.text[i] == '"')
+            line->bytes[line->length++] = '"';
+        line->bytes[line->length++] = text.text[i];
     }
     text_add_char(line, '"');
 }

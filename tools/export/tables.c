@@ -81,6 +81,7 @@ static void export_call(void *context, const struct pass *pass, const struct tra
     if (event->kind != TRACE_BEGIN || call->carried ||
         !is_in_window(exporter, call->start_ns, call->outcome == CALL_IN_FLIGHT ? INT64_MAX : call->end_ns))
         return;
+    const char *range = range_tracker_name(pass->ranges, call); /* first, since it can deliver the row of a range */
     struct export_row *row = start_process_row(exporter, TABLE_CALLS, pass->process);
     add_id(row, call->id);
     add_id(row, call->parent ? call->parent->id : 0);
@@ -92,7 +93,7 @@ static void export_call(void *context, const struct pass *pass, const struct tra
     row_optional(row, call_duration(call));
     add_result(row, call);
     add_work(row, pass, call);
-    row_text(row, range_tracker_name(pass->ranges, call));
+    row_text(row, range);
     json_open(&exporter->scratch, NULL, '{');
     call_write_arguments(&exporter->scratch, pass->model, call);
     json_close(&exporter->scratch, '}');

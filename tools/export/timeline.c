@@ -4,7 +4,7 @@
 #include "tools/export/tracks.h"
 #include "tools/output/process_view.h"
 #include "tools/output/units.h"
-#include "tools/symbols/demangle.h"
+#include "tools/output/kernel_view.h"
 
 enum {
     NAME_WIDTH = 200
@@ -77,11 +77,8 @@ static const char *activity_name(struct timeline_writer *writer, const struct ac
     if (!kernel || !kernel->symbol)
         return kinds[activity->kind];
     char *name = map_get(&writer->kernel_names, (uintptr_t)kernel);
-    if (!name) {
-        char *whole = name_demangle(kernel->symbol);
-        map_put(&writer->kernel_names, (uintptr_t)kernel, name = name_shorten(whole, NAME_WIDTH));
-        free(whole);
-    }
+    if (!name)
+        map_put(&writer->kernel_names, (uintptr_t)kernel, name = kernel_display_name(kernel, NAME_WIDTH));
     return name;
 }
 

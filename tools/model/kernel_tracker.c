@@ -4,8 +4,11 @@
 #include "tools/model/work.h"
 
 enum {
+    MAX_RANGED_KERNELS = 1 << 16, /* pairs of a kernel and a range */
     MAX_SUBMISSIONS = 1 << 18 /* how far back an activity can still find its call */
 };
+
+static const uint64_t untracked_key = UINT64_MAX - 1;
 
 /* A kernel in this process. */
 struct known_kernel {
@@ -18,6 +21,7 @@ struct submission {
     uint64_t serial, call_id;
     int64_t start_ns;
     struct launcher launcher;
+    const char *range;
     struct known_kernel *kernel; /* with `geometry`, of its last launch; NULL while that has no name */
     struct geometry geometry;
     uint32_t tid, launches;
@@ -34,12 +38,17 @@ static bool has_name(const struct kernel_tracker *tracker, int64_t id) {
     return id >= 0 && catalog_kernel(catalog_of(tracker), id);
 }
 
-static struct known_kernel *kernel_of(struct kernel_tracker *tracker, int64_t id) {
+static struct known_kernel *kernel_of(struct kernel_tracker *tracker, int64_t id, const struct submission *submission) {
+    const char *range = submission ? submission->range : NULL;
     id = has_name(tracker, id) ? id : -1;
-    struct known_kernel *known = map_get(&tracker->by_id, (uint64_t)id);
+    uint64_t key = range_group_key((uint64_t)id, range);
+    struct known_kernel *known = map_get(&tracker->by_id, key);
+    if (!known && range && tracker->by_id.count >= MAX_RANGED_KERNELS)
+        known = map_get(&tracker->by_id, key = untracked_key);
     if (!known) {
-        map_put(&tracker->by_id, (uint64_t)id, known = allocate(sizeof *known));
-        known->kernel = kernels_get(tracker->kernels, id < 0 ? NULL : catalog_kernel(catalog_of(tracker), id));
+        map_put(&tracker->by_id, key, known = allocate(sizeof *known));
+        if (key != untracked_key)
+ known->kernel = kernels_get(tracker->kernels, id < 0 ? NULL : catalog_kernel(catalog_of(tracker), id), range);
     }
     return known;
 }
@@ -56,7 +65,7 @@ static void forget_submission(void *context, void *item) {
     const struct submission *submission = item;
     tracker->kernels->opaque_graph_launches += submission->is_opaque_graph;
     if (submission->unnamed)
-        count_awaited(tracker, submission, kernel_of(tracker, -1), submission->unnamed);
+        count_awaited(tracker, submission, kernel_of(tracker, -1, submission), submission->unnamed);
 }
 
 void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, const struct op_tracker *ops) {
@@ -92,6 +101,7 @@ static struct submission *add_submission(struct kernel_tracker *tracker, const s
     submission->start_ns = call->start_ns;
     submission->launcher =
         (struct launcher){*name, may_be_op ? op_tracker_find(tracker->ops, call->lane, call->serial) : NULL};
+    submission->range = range_tracker_group(tracker->ops->ranges, call);
     submission->tid = call->tid;
     submission->device = (int16_t)device;
     submission->is_launch = call_traits(call) & TRAIT_LAUNCH;
@@ -111,7 +121,7 @@ static void add_launch(struct kernel_tracker *tracker, struct submission *submis
     }
     if (submission->kernel || !has_name(tracker, call->kernel))
         return;
-    struct known_kernel *known = submission->kernel = kernel_of(tracker, call->kernel);
+    struct known_kernel *known = submission->kernel = kernel_of(tracker, call->kernel, submission);
     if (is_captured && known->kernel) {
         known->kernel->captured++;
     } else if (submission->unnamed) {
@@ -153,7 +163,7 @@ static void add_kernel_time(struct kernel_tracker *tracker, const struct activit
     bool is_only_launch = submission && submission->launches == 1;
     bool takes_call_name =
         is_only_launch && submission->kernel && (submission->is_launch || !has_name(tracker, activity->kernel));
-    struct known_kernel *known = takes_call_name ? submission->kernel : kernel_of(tracker, activity->kernel);
+    struct known_kernel *known = takes_call_name ? submission->kernel : kernel_of(tracker, activity->kernel, submission);
     latest->kernel = known->kernel;
     latest->geometry = geometry_of_activity(activity);
     if (is_only_launch && !geometry_is_known(&latest->geometry))

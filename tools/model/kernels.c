@@ -8,14 +8,15 @@ enum {
     MAX_LAUNCHERS = 32,
 };
 
-struct kernel *kernels_get(struct kernels *kernels, const char *symbol) {
+struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range) {
     struct span name = span_of(symbol ? symbol : "");
-    uint64_t key = map_key(name);
+    uint64_t key = range_group_key(map_key(name), range);
     struct kernel *kernel = map_get(&kernels->by_symbol, key);
     if (kernel || kernels->all.count == MAX_KERNELS || kernels->symbol_bytes + name.length > MAX_SYMBOL_BYTES)
         return kernel;
     kernel = allocate(sizeof *kernel);
     kernel->symbol = name.length ? string_copy(name.text) : NULL;
+    kernel->range = range;
     kernel->order = kernels->all.count;
     kernels->symbol_bytes += name.length;
     *VECTOR_PUSH(kernels->all) = kernel;

@@ -22,6 +22,7 @@ struct geometry_total {
 
 struct kernel {
     char *symbol;             /* mangled: see symbols/demangle.h. NULL for all those whose name is unknown */
+    const char *range; /* NULL unless the run is read by range, and it was launched in one */
     size_t order;             /* of its first appearance */
     uint64_t launches;        /* that ran, each counted once */
     uint64_t captured;        /* launches that went into a graph instead */
@@ -48,7 +49,7 @@ struct kernels {
 };
 
 /* Adds the kernel if it is new. NULL if there is no room. */
-struct kernel *kernels_get(struct kernels *kernels, const char *symbol);
+struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range);
 
 /* A copy that lasts as long as the kernels do, or NULL if there is no room. */
 const char *kernels_keep_function(struct kernels *kernels, const struct function *function);

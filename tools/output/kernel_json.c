@@ -53,6 +53,7 @@ static void times_write(struct json *json, const struct kernels *kernels, const 
 void kernel_write(struct json *json, const char *key, const struct kernels *kernels, const struct kernel *kernel) {
     json_open(json, key, '{');
     name_write(json, kernel);
+    json_string(json, "range", kernel->range);
     json_unsigned(json, "launches", kernel->launches);
     json_unsigned(json, "captured", kernel->captured);
     times_write(json, kernels, kernel);

@@ -103,6 +103,7 @@ static void print_table(const struct terminal *terminal, const struct kernels *k
         FIGURE = COLUMN_RIGHT | COLUMN_OPTIONAL
     };
     static const struct column columns[] = {
+        {"range", COLUMN_CUT_END},
         {"kernel", 0},
         {"launches", COLUMN_RIGHT},
         {"total", COLUMN_RIGHT},
@@ -121,6 +122,7 @@ static void print_table(const struct terminal *terminal, const struct kernels *k
     for (size_t i = 0; i < kernels->all.count && i < rows; i++) {
         const struct kernel *kernel = kernels->all.items[i];
         bool in_detail = kernel->time.count && !brief;
+        table_add(&table, kernel->range ? kernel->range : "");
         add_name(&table, kernel, terminal, brief || !is_timed ? FIGURES_WIDTH : 2 * FIGURES_WIDTH + 8);
         table_add(&table, unit_count((int64_t)kernel->launches).text);
         add_times(&table, kernels, kernel, brief);
@@ -144,6 +146,8 @@ static void print_paragraph(const struct terminal *terminal, const struct kernel
     free(name);
     text_format(&line, "%s launched, %s timed", unit_count((int64_t)kernel->launches).text,
                 unit_count((int64_t)kernel->time.count).text);
+    if (kernel->range)
+        text_format(&line, " in the range %s", kernel->range);
     if (kernel->captured)
         text_format(&line, ", %s captured", unit_count((int64_t)kernel->captured).text);
     terminal_line(terminal, STYLE_PLAIN, "  %s", text_string(&line));

@@ -111,6 +111,7 @@ void op_write(struct json *json, const char *key, const struct ops *ops, const s
     json_open(json, key, '{');
     op_shape_write(json, &op->shape);
     json_string(json, "function", op->function);
+    json_string(json, "range", op->range);
     json_unsigned(json, "calls", op->calls);
     json_unsigned(json, "errors", op->errors);
     json_unsigned(json, "captured", op->captured);
@@ -120,7 +121,7 @@ void op_write(struct json *json, const char *key, const struct ops *ops, const s
     json_optional(json, "workspace_required_bytes", op->workspace_required);
     json_optional(json, "workspace_offered_bytes", op->workspace_offered);
     json_optional(json, "tensor_bytes", op->shape.tensor_bytes);
-    json_optional(json, "flops", op->shape.flops >= 0 && op->shape.flops < 9e18 ? (int64_t)op->shape.flops : -1);
+    json_optional(json, "flops", op_flops(op));
     json_optional(json, "host_ns", op_host_ns(op));
     json_optional(json, "host_p50_ns", distribution_percentile(&op->host, 50));
     json_optional(json, "host_p99_ns", distribution_percentile(&op->host, 99));
@@ -171,6 +172,7 @@ static void add_row(struct table *table, const struct op *op, int64_t all_host_n
     if (!brief && narrow && op_workspace(op) >= 0)
         text_format(&shape, ", workspace %s", text_string(&workspace));
     table->style = op->errors ? STYLE_ERROR : STYLE_PLAIN;
+    table_add(table, op->range ? op->range : "");
     table_add(table, op->shape.kind);
     table_add(table, text_string(&shape));
     text_free(&shape);
@@ -193,6 +195,7 @@ static void add_row(struct table *table, const struct op *op, int64_t all_host_n
 
 void ops_print(const struct terminal *terminal, const struct ops *ops, size_t rows, bool brief) {
     static const struct column columns[] = {
+        {"range", COLUMN_CUT_END},
         {"operation", 0},
         {"shape", COLUMN_WRAP},
         {"calls", COLUMN_RIGHT},
