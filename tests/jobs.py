@@ -16,13 +16,15 @@ PRELUDE = r"""
 #include <nccl.h>
 #include <nvtx3/nvToolsExt.h>
 extern void **__cudaRegisterFatBinary(void *);
-extern void __cudaRegisterFunction(void **, const void *, char *, const char *, int, void *, void *, void *, void *, void *);
+extern void __cudaRegisterFunction(void **, const void *, char *, const char *, int,
+                                   void *, void *, void *, void *, void *);
 static char scale_stub;
 static void launch(cudaStream_t stream) {
     static void **binary;
     static long fat[4];
     if (!binary)
-        __cudaRegisterFunction(binary = __cudaRegisterFatBinary(fat), &scale_stub, "_Z5scalePf", "_Z5scalePf", -1, 0, 0, 0, 0, 0);
+        __cudaRegisterFunction(binary = __cudaRegisterFatBinary(fat), &scale_stub, "_Z5scalePf", "_Z5scalePf",
+                               -1, 0, 0, 0, 0, 0);
     cudaLaunchKernel(&scale_stub, (dim3){4, 1, 1}, (dim3){32, 1, 1}, 0, 0, stream);
 }
 static void multiply(int n) {
@@ -73,7 +75,9 @@ def add_launch(lane, kernel):
     lane.begin("cuLaunchKernel", 1, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)
     lane.event(KERNEL, payload(kernel))
     lane.end()
-    lane.event(ACTIVITY, payload(1, 0, lane.index + 1, lane.serial - 1, 1, 7, lane.trace.start + lane.time, 5, kernel + 1))
+    lane.event(
+        ACTIVITY, payload(1, 0, lane.index + 1, lane.serial - 1, 1, 7, lane.trace.start + lane.time, 5, kernel + 1)
+    )
 
 
 def write_hostile(work):

@@ -23,7 +23,7 @@ BODY = """
     pthread_create(&thread, 0, worker, 0); pthread_join(thread, 0);
     cudaMalloc(&absurd, 1ULL << 50);
     cudaFree(big);"""
-WORKER = "static void *worker(void *unused) { launch(0); cudaStreamSynchronize(0); return 0; }"
+WORKER = "static void *worker(void *unused) { cudaFree(0); launch(0); cudaStreamSynchronize(0); return 0; }"
 ESCAPED = "=1+1\"',</script><img src=x onerror=alert(1)><!--\\x1b[2J\\x0a\\xff"
 
 
@@ -89,7 +89,9 @@ def test_a_time_range_takes_what_overlaps_it(job):
     first, _, last = job.calls("cublasSgemm_v2")
     since, until = first["start_ns"] + 1, last["start_ns"]
     window = "--since", f"{since}ns", "--until", f"{until}ns"
-    wanted = {c["id"] for c in job.json("calls") if c["start_ns"] <= until and c["start_ns"] + c["duration_ns"] >= since}
+    wanted = {
+        c["id"] for c in job.json("calls") if c["start_ns"] <= until and c["start_ns"] + c["duration_ns"] >= since
+    }
     timeline = viewers.timeline(job, *window)
     assert set(call_slices(timeline)) == {int(row["id"]) for row in csv_rows(job, *window)} == wanted
     assert [item["value"] >> 20 for item in timeline["counters"]] == [9]

@@ -19,7 +19,9 @@ def tmux(work):
     def tell(*words):
         command = ["tmux", "-u", "-S", "socket", "-f", "/dev/null", *words]
         environment = work.environment(env={"PS1": "ready> "})
-        return subprocess.run(command, cwd=work.path, env=environment, text=True, capture_output=True, check=True).stdout
+        return subprocess.run(
+            command, cwd=work.path, env=environment, text=True, capture_output=True, check=True
+        ).stdout
 
     tell("new-session", "-d", "-x", "80", "-y", "24", "bash --norc")
     yield tell
@@ -70,7 +72,9 @@ def test_watch_measures_rates(work):
         assert view["launches_per_second"] >= 100 / ((view["end_ns"] - view["start_ns"]) / 1e9)
         assert view["calls_per_second"] / view["launches_per_second"] == pytest.approx(view["calls"] / 100)
         assert view["calls"] == work.json("summary")[0]["calls"]
-        assert [(thread["function"], thread["in_flight"]) for thread in view["threads"]] == [("cudaLaunchKernel", False)]
+        assert [(thread["function"], thread["in_flight"]) for thread in view["threads"]] == [
+            ("cudaLaunchKernel", False)
+        ]
         assert "IDLE: no GPU call for" in work.gputrace("watch", "--stuck-after", "1us").stdout
         for command in ("export -o a.pftrace", "export -o a.db", "report"):
             work.gputrace(*command.split())

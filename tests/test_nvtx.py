@@ -8,7 +8,8 @@ TOOL = r"""
 static int tool_push(const char *text) { printf("the tool saw %s\n", text); return 0; }
 int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
     NvtxFunctionTable table; unsigned size;
-    ((const NvtxExportTableCallbacks *)get_table(NVTX_ETID_CALLBACKS))->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size);
+    const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
+    callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size);
     *table[NVTX_CBID_CORE_RangePushA] = (NvtxFunctionPointer)tool_push;
     return 1;
 }"""
@@ -52,7 +53,7 @@ def test_ops_and_kernels_group_by_the_innermost_range(work, timing):
             nvtxRangePop();
         }
         cudaDeviceSynchronize();"""
-    worker = "static void *worker(void *unused) { multiply(8); multiply(8); return 0; }"
+    worker = "static void *worker(void *unused) { cudaFree(0); multiply(8); multiply(8); return 0; }"
     jobs.record(work, body, worker, env={"GPUSIM_KERNELS": "*:1ms", "GPUTRACE_TIMING": timing})
     ops = {op["range"]: (op["calls"], round(op["device_ns"] / 1e6)) for op in work.json("ops", "--by-range")}
     assert ops == {None: (1, 1), "forward": (2, 2), "backward": (4, 4)}

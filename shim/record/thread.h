@@ -24,9 +24,9 @@ struct thread {
     bool needs_attention; /* before its next call */
     bool ended;           /* its destructors have run, so the state goes back after each call */
     bool paused;
-    unsigned range_depth; /* of NVTX */
+    unsigned range_depth;     /* of NVTX */
     uint64_t recorded_ranges; /* a bit for each open one, the innermost lowest */
-    uint64_t retry_after; /* calls to lose before asking for room again */
+    uint64_t retry_after;     /* calls to lose before asking for room again */
     struct thread *next_idle, *interrupted;
     _Alignas(16) char slots[THREAD_SLOTS][THREAD_SLOT_SIZE];
     struct peek_cache readable;

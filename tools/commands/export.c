@@ -20,8 +20,10 @@ static const char *format, *output, *table;
 static struct interval window = {INT64_MIN, INT64_MAX};
 
 static const char *format_of_name(const char *path) {
-    static const char *const formats[][2] = {{".pftrace", "perfetto"}, {".perfetto-trace", "perfetto"},
-                                             {".sqlite", "sqlite"},    {".db", "sqlite"},
+    static const char *const formats[][2] = {{".pftrace", "perfetto"},
+                                             {".perfetto-trace", "perfetto"},
+                                             {".sqlite", "sqlite"},
+                                             {".db", "sqlite"},
                                              {".csv", "csv"}};
     const char *suffix = path ? strrchr(path, '.') : NULL;
     for (size_t i = 0; suffix && i < COUNT_OF(formats); i++)

@@ -1,8 +1,8 @@
 #include "tools/base/message.h"
 #include "tools/commands/command.h"
 #include "tools/output/kernel_view.h"
-#include "tools/output/timing_view.h"
 #include "tools/output/range_view.h"
+#include "tools/output/timing_view.h"
 #include "tools/output/units.h"
 
 enum {
@@ -61,9 +61,7 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
     else
         print_headline(terminal, &analysis->kernels);
     if (!slowest->limit)
-        kernels_print(terminal, &analysis->kernels,
-                      rows,
-                      full ? KERNELS_FULL : KERNELS_TABLE);
+        kernels_print(terminal, &analysis->kernels, rows, full ? KERNELS_FULL : KERNELS_TABLE);
     else if (slowest->launches.count)
         slowest_print(terminal, slowest, analysis->processes.count > 1);
     else if (analysis->kernels.all.count)

@@ -2,8 +2,8 @@
 #include "tools/commands/command.h"
 #include "tools/model/analysis.h"
 #include "tools/output/op_view.h"
-#include "tools/output/timing_view.h"
 #include "tools/output/range_view.h"
+#include "tools/output/timing_view.h"
 #include "tools/output/units.h"
 
 enum {

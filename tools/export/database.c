@@ -25,7 +25,8 @@ static void insert_row(void *context, const struct export_row *row) {
         else if (cell->kind == CELL_INTEGER)
             check(database, sqlite3_bind_int64(insert, i + 1, cell->integer));
         else
-            check(database, sqlite3_bind_text(insert, i + 1, row_cell_text(row, cell).text, (int)cell->length, SQLITE_STATIC));
+            check(database,
+                  sqlite3_bind_text(insert, i + 1, row_cell_text(row, cell).text, (int)cell->length, SQLITE_STATIC));
     }
     check(database, sqlite3_step(insert));
     sqlite3_reset(insert);

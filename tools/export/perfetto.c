@@ -68,7 +68,8 @@ static void close_packet(struct perfetto *perfetto) {
 }
 
 void perfetto_init(struct perfetto *perfetto, FILE *file) {
-    *perfetto = (struct perfetto){.file = file, .used_ids = allocate(FIRST_SPARE_ID / 8), .last_spare_id = FIRST_SPARE_ID};
+    *perfetto =
+        (struct perfetto){.file = file, .used_ids = allocate(FIRST_SPARE_ID / 8), .last_spare_id = FIRST_SPARE_ID};
     open_packet(perfetto);
     proto_number(&perfetto->bytes, PACKET_FLAGS, STATE_CLEARED);
     close_packet(perfetto);

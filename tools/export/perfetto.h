@@ -16,7 +16,7 @@ enum perfetto_event {
 struct perfetto {
     FILE *file;
     struct text bytes, new_names;
-    size_t packet, event;      /* where the open ones start */
+    size_t packet, event;                   /* where the open ones start */
     struct map event_names, argument_names; /* each is written once, and then referred to by its number */
     uint64_t last_track;
     uint8_t *used_ids;

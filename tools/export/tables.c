@@ -31,7 +31,8 @@ static struct export_row *start_row(struct exporter *exporter, enum table_id tab
     return &exporter->row;
 }
 
-static struct export_row *start_process_row(struct exporter *exporter, enum table_id table, const struct process *process) {
+static struct export_row *start_process_row(struct exporter *exporter, enum table_id table,
+                                            const struct process *process) {
     struct export_row *row = start_row(exporter, table);
     row_text(row, process ? note_text(process->identity, "host") : NULL);
     row_optional(row, process ? process->rank : -1);

@@ -2,9 +2,9 @@
 
 #include "tools/export/slice_arguments.h"
 #include "tools/export/tracks.h"
+#include "tools/output/kernel_view.h"
 #include "tools/output/process_view.h"
 #include "tools/output/units.h"
-#include "tools/output/kernel_view.h"
 
 enum {
     NAME_WIDTH = 200
@@ -112,7 +112,8 @@ static void add_range(void *context, const struct nvtx_range *range) {
 static void count_usage(struct timeline_writer *writer, int device, const struct usage *usage, int64_t time_ns) {
     struct counter *counter = usage->allocations ? tracks_counter(&writer->tracks, device) : NULL;
     if (counter && counter->value != usage->live_bytes)
-        perfetto_count(writer->perfetto, counter->track, writer->offset_ns + time_ns, counter->value = usage->live_bytes);
+        perfetto_count(writer->perfetto, counter->track, writer->offset_ns + time_ns,
+                       counter->value = usage->live_bytes);
 }
 
 static void count_memory(struct timeline_writer *writer, const struct devices *devices, int64_t time_ns) {
@@ -193,7 +194,8 @@ void timeline_export(struct perfetto *perfetto, const struct run *run, struct in
                                      .offset_ns = offset_ns,
                                      .scratch = {.plain = true},
                                      .flow_base = perfetto->last_track << 40};
-    struct observer observer = {.context = &writer, .begin_process = on_begin, .event = on_event, .end_process = on_end};
+    struct observer observer = {
+        .context = &writer, .begin_process = on_begin, .event = on_event, .end_process = on_end};
     struct analysis analysis;
     analysis_read(&analysis, run, &observer, 1);
     analysis_free(&analysis);

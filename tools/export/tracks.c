@@ -27,7 +27,8 @@ struct stream_tracks {
 
 void tracks_init(struct tracks *tracks, struct perfetto *perfetto, const struct process *process) {
     struct text name = {0};
-    *tracks = (struct tracks){.perfetto = perfetto, .process = process, .pid = perfetto_unique_id(perfetto, process->pid)};
+    *tracks =
+        (struct tracks){.perfetto = perfetto, .process = process, .pid = perfetto_unique_id(perfetto, process->pid)};
     if (process->rank != NO_RANK)
         text_format(&name, "rank %d: ", process->rank);
     process_add_command(&name, process);

@@ -90,7 +90,8 @@ static void read_process(struct analysis *analysis, struct process *process, con
     struct model *model = model_open(process);
     struct trackers trackers;
     struct process_analysis *result = begin_process(analysis, &trackers, model);
-    struct pass pass = {analysis, process, model, &trackers.ops, &trackers.memory, result, &trackers.kernels.latest, &trackers.ranges};
+    struct pass pass = {
+        analysis, process, model, &trackers.ops, &trackers.memory, result, &trackers.kernels.latest, &trackers.ranges};
     for (size_t i = 0; i < count; i++)
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, &pass);
@@ -135,7 +136,8 @@ void analysis_read(struct analysis *analysis, const struct run *run, const struc
     read_run(analysis, observers, count);
 }
 
-void analysis_read_by_range(struct analysis *analysis, const struct run *run, const struct observer *observers, size_t count) {
+void analysis_read_by_range(struct analysis *analysis, const struct run *run, const struct observer *observers,
+                            size_t count) {
     *analysis = (struct analysis){.run = run, .is_by_range = true};
     read_run(analysis, observers, count);
 }

@@ -6,9 +6,9 @@
 #include "tools/model/memory.h"
 #include "tools/model/model.h"
 #include "tools/model/ops.h"
-#include "tools/model/timing.h"
 #include "tools/model/ranges.h"
 #include "tools/model/ranks.h"
+#include "tools/model/timing.h"
 #include "tools/model/totals.h"
 #include "tools/trace/run.h"
 
@@ -44,7 +44,7 @@ struct pass {
     struct memory *memory;        /* for memory_find and on_release; finished before end_process */
     struct process_analysis *result;
     const struct attribution *attribution; /* at a TRACE_ACTIVITY: its kernel, operation and call */
-    struct range_tracker *ranges; /* for range_tracker_name and on_close; finished before end_process */
+    struct range_tracker *ranges;          /* for range_tracker_name and on_close; finished before end_process */
 };
 
 /* Any of the functions may be NULL. Carried calls are delivered too: see call->carried. */
@@ -59,5 +59,5 @@ void analysis_read(struct analysis *analysis, const struct run *run, const struc
 
 /* The same, but an operation or a kernel counts as another one in each NVTX range. */
 void analysis_read_by_range(struct analysis *analysis, const struct run *run, const struct observer *observers,
- size_t count);
+                            size_t count);
 void analysis_free(struct analysis *analysis);

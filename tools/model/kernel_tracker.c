@@ -5,7 +5,7 @@
 
 enum {
     MAX_RANGED_KERNELS = 1 << 16, /* pairs of a kernel and a range */
-    MAX_SUBMISSIONS = 1 << 18 /* how far back an activity can still find its call */
+    MAX_SUBMISSIONS = 1 << 18     /* how far back an activity can still find its call */
 };
 
 static const uint64_t untracked_key = UINT64_MAX - 1;
@@ -48,7 +48,8 @@ static struct known_kernel *kernel_of(struct kernel_tracker *tracker, int64_t id
     if (!known) {
         map_put(&tracker->by_id, key, known = allocate(sizeof *known));
         if (key != untracked_key)
- known->kernel = kernels_get(tracker->kernels, id < 0 ? NULL : catalog_kernel(catalog_of(tracker), id), range);
+            known->kernel =
+                kernels_get(tracker->kernels, id < 0 ? NULL : catalog_kernel(catalog_of(tracker), id), range);
     }
     return known;
 }
@@ -163,7 +164,8 @@ static void add_kernel_time(struct kernel_tracker *tracker, const struct activit
     bool is_only_launch = submission && submission->launches == 1;
     bool takes_call_name =
         is_only_launch && submission->kernel && (submission->is_launch || !has_name(tracker, activity->kernel));
-    struct known_kernel *known = takes_call_name ? submission->kernel : kernel_of(tracker, activity->kernel, submission);
+    struct known_kernel *known =
+        takes_call_name ? submission->kernel : kernel_of(tracker, activity->kernel, submission);
     latest->kernel = known->kernel;
     latest->geometry = geometry_of_activity(activity);
     if (is_only_launch && !geometry_is_known(&latest->geometry))

@@ -22,7 +22,7 @@ struct geometry_total {
 
 struct kernel {
     char *symbol;             /* mangled: see symbols/demangle.h. NULL for all those whose name is unknown */
-    const char *range; /* NULL unless the run is read by range, and it was launched in one */
+    const char *range;        /* NULL unless the run is read by range, and it was launched in one */
     size_t order;             /* of its first appearance */
     uint64_t launches;        /* that ran, each counted once */
     uint64_t captured;        /* launches that went into a graph instead */

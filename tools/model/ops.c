@@ -41,7 +41,8 @@ const struct op *ops_find_candidate(const struct ops *ops, const struct search *
     return map_get(&ops->by_algorithm, combine(search->shape_key, candidate->algorithm_key));
 }
 
-static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, const struct call *call, const char *range) {
+static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, const struct call *call,
+                              const char *range) {
     uint64_t shape_key = op_shape_key(&draft->shape);
     uint64_t key = combine(shape_key, draft->algorithm_key) * 3 + map_key(call->function->signature->name);
     key = range_group_key(key, range);

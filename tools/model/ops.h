@@ -12,7 +12,7 @@ struct op {
     uint64_t shape_key; /* the same for another algorithm or function, and in another run */
     char *function;
     const char *range; /* NULL unless the run is read by range, and it ran in one */
-    char *algorithm; /* NULL when unknown */
+    char *algorithm;   /* NULL when unknown */
     uint64_t algorithm_key;
     bool is_fallback;                              /* cuDNN's fallback heuristic chose the engine */
     int64_t workspace_required, workspace_offered; /* the largest; -1 when unknown */

@@ -1,7 +1,8 @@
 #include "tools/model/range_totals.h"
 
 static int compare_names(const void *a, const void *b) {
-    return COMPARE((uintptr_t)((const struct range_total *)a)->range, (uintptr_t)((const struct range_total *)b)->range);
+    return COMPARE((uintptr_t)((const struct range_total *)a)->range,
+                   (uintptr_t)((const struct range_total *)b)->range);
 }
 
 static int compare_costs(const void *left, const void *right) {

@@ -21,9 +21,12 @@ void straggler_print(const struct terminal *terminal, const struct ranks *ranks)
 }
 
 void ranks_print(const struct terminal *terminal, const struct ranks *ranks, size_t rows) {
-    static const struct column columns[] = {{"rank", COLUMN_RIGHT},           {"host", COLUMN_CUT_END},
-                                            {"calls", COLUMN_RIGHT},          {"collectives", COLUMN_RIGHT},
-                                            {"host waiting", COLUMN_RIGHT},   {"NCCL kernels", COLUMN_RIGHT},
+    static const struct column columns[] = {{"rank", COLUMN_RIGHT},
+                                            {"host", COLUMN_CUT_END},
+                                            {"calls", COLUMN_RIGHT},
+                                            {"collectives", COLUMN_RIGHT},
+                                            {"host waiting", COLUMN_RIGHT},
+                                            {"NCCL kernels", COLUMN_RIGHT},
                                             {"", 0}};
     struct table table = TABLE(columns);
     if (ranks->all.count < 2)

@@ -4,15 +4,15 @@
 #include "tools/crash/crash_view.h"
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
+#include "tools/output/kernel_view.h"
 #include "tools/output/library_view.h"
 #include "tools/output/memory_view.h"
 #include "tools/output/op_view.h"
 #include "tools/output/process_view.h"
 #include "tools/output/rank_view.h"
 #include "tools/output/summary_view.h"
-#include "tools/report/overview.h"
 #include "tools/output/units.h"
-#include "tools/output/kernel_view.h"
+#include "tools/report/overview.h"
 
 /* Eleven lists of at most this size keep the page under 5 MB, whatever the trace holds. */
 enum {
@@ -167,7 +167,8 @@ struct used_device {
 };
 
 static int compare_pressure(const void *left, const void *right) {
-    const struct device *a = ((const struct used_device *)left)->device, *b = ((const struct used_device *)right)->device;
+    const struct device *a = ((const struct used_device *)left)->device,
+                        *b = ((const struct used_device *)right)->device;
     return a->failed != b->failed ? COMPARE(b->failed, a->failed) : COMPARE(b->usage.peak_bytes, a->usage.peak_bytes);
 }
 
@@ -238,7 +239,8 @@ void report_data_write(struct json *json, const struct run *run) {
     struct crashes crashes = {0};
     struct overview overview = {0};
     struct diagnosis *diagnosis = diagnosis_new();
-    struct observer observers[] = {diagnosis_observer(diagnosis), crashes_observer(&crashes), overview_observer(&overview)};
+    struct observer observers[] = {diagnosis_observer(diagnosis), crashes_observer(&crashes),
+                                   overview_observer(&overview)};
     analysis_read(&analysis, run, observers, COUNT_OF(observers));
     struct findings findings = diagnosis_finish(diagnosis, &analysis);
     json_open(json, NULL, '{');

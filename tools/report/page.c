@@ -3,7 +3,7 @@
 #include "tools/base/alloc.h"
 #include "tools/output/output_file.h"
 
-#define EMBED(name, file)                                                                      \
+#define EMBED(name, file)                                                                                      \
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"tools/report/page/" file "\"\n.byte 0\n.popsection"); \
     extern const char name[] __attribute__((visibility("hidden"))) /* NOLINT(bugprone-macro-parentheses) */
 

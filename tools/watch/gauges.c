@@ -64,7 +64,8 @@ void gauges_read(struct gauges *gauges, struct glance *glance, bool all) {
     int64_t start_ns = clock_now_ns();
     if (!all && start_ns < gauges->next_reading_ns)
         return;
-    for (struct process_glance *next; (all || clock_now_ns() - start_ns < TURN_NS) && (next = stalest(gauges, glance, start_ns));)
+    for (struct process_glance *next;
+         (all || clock_now_ns() - start_ns < TURN_NS) && (next = stalest(gauges, glance, start_ns));)
         read_gauge(gauge_of(gauges, next->process), next);
     gauges->next_reading_ns = clock_now_ns() + REST_FACTOR * (clock_now_ns() - start_ns);
     gauges_show(gauges, glance);

@@ -106,10 +106,15 @@ static void print_table(const struct terminal *terminal, struct table *table, si
 }
 
 static void print_processes(const struct terminal *terminal, const struct glance *glance, size_t rows) {
-    static const struct column columns[] = {
-        {"rank", COLUMN_RIGHT},    {"pid", COLUMN_RIGHT},        {"calls", COLUMN_RIGHT},
-        {"calls/s", COLUMN_RIGHT}, {"launches/s", COLUMN_RIGHT}, {"GPU memory", COLUMN_RIGHT},
-        {"peak", COLUMN_RIGHT | COLUMN_OPTIONAL},    {"dropped", COLUMN_RIGHT},    {"state", COLUMN_CUT_END}};
+    static const struct column columns[] = {{"rank", COLUMN_RIGHT},
+                                            {"pid", COLUMN_RIGHT},
+                                            {"calls", COLUMN_RIGHT},
+                                            {"calls/s", COLUMN_RIGHT},
+                                            {"launches/s", COLUMN_RIGHT},
+                                            {"GPU memory", COLUMN_RIGHT},
+                                            {"peak", COLUMN_RIGHT | COLUMN_OPTIONAL},
+                                            {"dropped", COLUMN_RIGHT},
+                                            {"state", COLUMN_CUT_END}};
     struct table table = TABLE(columns);
     for (size_t i = 0; i < glance->processes.count && i < rows; i++)
         add_process(&table, &glance->processes.items[i]);
