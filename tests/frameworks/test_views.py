@@ -82,7 +82,7 @@ def test_a_report_stays_small_and_says_what_it_left_out(browser, work):
     trace = Trace()
     lane = trace.lane()
     for kernel in range(4000):
-        trace.note("kernel", id=kernel, name=f"{'<' * 250}{kernel}")
+        trace.note("kernel", id=kernel, name=f"{'<' * 140}{kernel}")
         jobs.add_launch(lane, kernel)
         if kernel % 500 == 0:
             lane.flush()

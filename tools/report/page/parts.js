@@ -63,7 +63,7 @@ function sortableTable(items, allColumns) {
   function cell(item, { key, format, style = "", bar, optional }) {
     const text = format ? format(item[key]) : optional ? item[key] : orUnknown(item[key]);
     const node = element("td" + (format ? ".number" : "") + (bar ? ".bar" : "") + style, text);
-    if (bar) node.style.backgroundSize = `calc((100% - 16px) * ${item[key] / largest[key]}) 2px`;
+    if (bar) node.style.backgroundSize = `${Math.floor((24 * item[key]) / largest[key]) * 4}% 21px`;
     return node;
   }
 

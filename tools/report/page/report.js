@@ -26,12 +26,14 @@ function header() {
     warnings.length > 0 && element("div.card", warnings.map((text) => element("div.warning", text))));
 }
 
+const evidenceKind = (line) => (/^#\d+ /.test(line) ? "li.mono.frame" : /^Call \d+, /.test(line) ? "li.mono" : "li");
+
 function finding({ severity, title, evidence, fix, commands, id, rank, processes }) {
   const step = (line) => element(commands.includes(line.trim()) ? "pre" : "p", line.trim());
   const where = rank === null ? "" : ` · rank ${rank}` + (processes > 1 ? ` and ${count(processes - 1)} more` : "");
   return element("div.card",
     element("h3", element(`span.badge.${severity}`, severity), title),
-    element("ul", evidence.map((line) => element("li", line))),
+    element("ul", evidence.map((line) => element(evidenceKind(line), line))),
     element("h4", `How to fix it · ${id}${where}`),
     fix.split("\n").filter(Boolean).map(step));
 }
