@@ -188,6 +188,12 @@ def test_a_handle_whose_creation_was_not_recorded(work):
     finding(work, "call-failed")
 
 
+def test_a_communicator_that_was_made_with_the_others(work):
+    main = "ncclComm_t comm; use(0); ncclCommInitAll(&comm, 1, 0); return !!ncclAllReduce(0, 0, 1, 0, 0, comm, 0)"
+    simulate(work, main, 1, before="#include <nccl.h>\n", inject="ncclAllReduce:1:4")
+    assert alarms(work) == ["call-failed"]
+
+
 def test_a_crash_in_a_call(work):
     simulate(work, "use(0); cudnnCreate(&handle); describe(8, 16); ask(1)", -11, inject="*WorkspaceSize:1:segv")
     found = finding(
