@@ -55,10 +55,12 @@ def test_the_rank_that_skips_a_collective_is_named(work, asynchronous):
     assert re.search(r"[Rr]ank 2\b", hang["title"]), hang
 
 
-def test_every_command_that_reads_traces_takes_rank(work):
+def test_every_command_takes_rank(work):
     commands = re.findall(r"^  (\w+)  ", work.gputrace("--help").stdout, re.M)
     assert len(commands) > 10
-    assert [name for name in commands if "--rank" not in work.gputrace(name, "--help").stdout] == ["run"]
+    assert [name for name in commands if "--rank" not in work.gputrace(name, "--help").stdout] == []
+    jobs.build(work, "launch(0);")
+    assert "(rank 1, " in work.gputrace("run", "--rank", 1, "--", "sh", "-c", "RANK=0 ./app; RANK=1 ./app").stderr
 
 
 def test_1024_ranks_need_little_memory_and_few_descriptors(work):

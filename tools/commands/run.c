@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 static struct {
-    const char *folder, *max_size, *include, *exclude, *timing;
+    const char *folder, *max_size, *include, *exclude, *timing, *ranks;
     bool sync, paused, quiet;
 } settings;
 
@@ -72,6 +72,18 @@ static void report(const struct run *run, const char *folder) {
     analysis_free(&analysis);
 }
 
+static void report_ranks(struct selection selection, const char *folder) {
+    struct runs runs;
+    selection.ranks = settings.ranks;
+    char *problem = runs_find(&runs, &selection);
+    if (problem)
+        warn("%s", problem);
+    else
+        report(runs.items[0], folder);
+    runs_free(&runs);
+    free(problem);
+}
+
 static int execute_run(const struct invocation *invocation) {
     char *const *command = invocation->selection.paths;
     explain_if_asked();
@@ -93,7 +105,9 @@ static int execute_run(const struct invocation *invocation) {
     }
     if (runs.count)
         ending_stamp(runs.items[0], &child);
-    if (runs.count && !settings.quiet)
+    if (runs.count && !settings.quiet && settings.ranks)
+        report_ranks(selection, folder);
+    else if (runs.count && !settings.quiet)
         report(runs.items[0], folder);
     else if (!settings.quiet && !is_untraceable)
         explain_silence(command[0], folder);
@@ -112,6 +126,7 @@ static const struct option options[] = {
     {"timing", 0, OPTION_CHOICE, &settings.timing, "auto|cupti|events|off", "device timing (GPUTRACE_TIMING)"},
     {"sync", 0, OPTION_FLAG, &settings.sync, NULL, "wait after each piece of device work (GPUTRACE_SYNC)"},
     {"paused", 0, OPTION_FLAG, &settings.paused, NULL, "start with recording paused (GPUTRACE_PAUSED)"},
+    {"rank", 0, OPTION_NUMBERS, &settings.ranks, "LIST", "summarise only these ranks; all are traced"},
     {"quiet", 'q', OPTION_FLAG, &settings.quiet, NULL,
      "print no findings or summary, and silence the shim (GPUTRACE_QUIET)"},
     {0},

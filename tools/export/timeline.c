@@ -100,8 +100,7 @@ static void add_range(void *context, const struct nvtx_range *range) {
     struct interval when = {range->start_ns, range->end_ns};
     if (!is_shown(writer, when))
         return;
-    uint64_t track = range->id ? tracks_started_range(&writer->tracks, when)
-                               : tracks_thread_ranges(&writer->tracks, range->lane, range->tid);
+    uint64_t track = tracks_range(&writer->tracks, range);
     begin_slice(writer, track, when.start_ns, range->name);
     if (!range->has_end)
         perfetto_text(writer->perfetto, span_of("outcome"), span_of("its end is not in the trace"));

@@ -49,7 +49,7 @@ void tracks_free(struct tracks *tracks) {
     map_free(&tracks->threads, free);
     map_free(&tracks->streams, stream_free);
     map_free(&tracks->counters, free);
-    free(tracks->started_ranges.tracks.items);
+    free(tracks->process_ranges.tracks.items);
 }
 
 /* Only the thread that has a lane now is remembered, so that short threads take no memory. */
@@ -73,14 +73,7 @@ uint64_t tracks_thread(struct tracks *tracks, uint32_t lane, uint32_t tid) {
 }
 
 uint64_t tracks_thread_ranges(struct tracks *tracks, uint32_t lane, uint32_t tid) {
-    struct thread_tracks *thread = map_get(&tracks->threads, lane);
-    if (thread && thread->tid != tid) {
-        /* A range that an ended thread left open. */
-        char name[32];
-        snprintf(name, sizeof name, "NVTX of thread %u", tid);
-        return perfetto_track(tracks->perfetto, tracks->own, name);
-    }
-    thread = thread_of(tracks, lane, tid);
+    struct thread_tracks *thread = thread_of(tracks, lane, tid);
     if (!thread->ranges)
         thread->ranges = perfetto_track(tracks->perfetto, thread->calls, "NVTX");
     return thread->ranges;
@@ -99,8 +92,12 @@ static uint64_t shelve(struct tracks *tracks, struct shelf *shelf, const char *n
     return track;
 }
 
-uint64_t tracks_started_range(struct tracks *tracks, struct interval when) {
-    return shelve(tracks, &tracks->started_ranges, "NVTX", when);
+uint64_t tracks_range(struct tracks *tracks, const struct nvtx_range *range) {
+    const struct thread_tracks *thread = map_get(&tracks->threads, range->lane);
+    bool outlived_thread = !range->has_end && thread && thread->tid != range->tid;
+    if (range->id || outlived_thread)
+        return shelve(tracks, &tracks->process_ranges, "NVTX", (struct interval){range->start_ns, range->end_ns});
+    return tracks_thread_ranges(tracks, range->lane, range->tid);
 }
 
 static char *stream_name(const struct activity *activity) {

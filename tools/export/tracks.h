@@ -16,7 +16,7 @@ struct tracks {
     uint64_t own; /* the process's */
     bool has_main_thread;
     struct map threads, streams, counters;
-    struct shelf started_ranges;
+    struct shelf process_ranges;
 };
 
 /* The last value that a memory counter was given. */
@@ -32,7 +32,7 @@ uint64_t tracks_thread(struct tracks *tracks, uint32_t lane, uint32_t tid);
 
 /* Ranges have tracks of their own, since they need not nest with calls. */
 uint64_t tracks_thread_ranges(struct tracks *tracks, uint32_t lane, uint32_t tid);
-uint64_t tracks_started_range(struct tracks *tracks, struct interval when);
+uint64_t tracks_range(struct tracks *tracks, const struct nvtx_range *range);
 uint64_t tracks_stream(struct tracks *tracks, const struct activity *activity, struct interval when);
 
 /* `device` may be -1 for an unknown one, or PINNED_MEMORY. */

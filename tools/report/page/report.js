@@ -26,7 +26,7 @@ function header() {
     warnings.length > 0 && element("div.card", warnings.map((text) => element("div.warning", text))));
 }
 
-const evidenceKind = (line) => (/^#\d+ /.test(line) ? "li.mono.frame" : /^Call \d+, /.test(line) ? "li.mono" : "li");
+const evidenceKind = (line) => (/^#\d+ /.test(line) ? "li.mono.frame" : /^Call [\d,]+ at /.test(line) ? "li.mono" : "li");
 
 function finding({ severity, title, evidence, fix, commands, id, rank, processes }) {
   const step = (line) => element(commands.includes(line.trim()) ? "pre" : "p", line.trim());
