@@ -31,6 +31,7 @@ static uint64_t kernel_count;
 static struct lock naming_lock;
 
 uint64_t kernel_id_of_name(struct span name) {
+    name.length = name.length < LONGEST_NAME ? name.length : LONGEST_NAME - 1;
     uint64_t key = checksum(name.text, name.length), id = map_get(&ids_by_name, key);
     if (id || !name.length)
         return id;
@@ -136,7 +137,7 @@ static void learn_name(const struct call *call) {
 const struct observer kernel_name_observer = {
     .names = "__cudaRegisterFunction cuModuleGetFunction cuLibraryGetKernel cudaLibraryGetKernel "
              "cuKernelGetFunction __cudaGetKernel cudaGetKernel cudaGetFuncBySymbol "
-             "cuModuleUnload cuLibraryUnload cudaLibraryUnload cuCtxDestroy* cuDevicePrimaryCtxReset*",
+             "cuModuleUnload cuLibraryUnload cudaLibraryUnload cuCtxDestroy* cuDevicePrimaryCtxRe[sl]*",
     .essential = true,
     .after = learn_name,
 };
@@ -177,9 +178,14 @@ static void before_launch(const struct call *call) {
 
 /* Only a handle that the driver has just accepted is safe to ask about. */
 static void after_launch(const struct call *call) {
-    uint64_t handle = handle_of(call);
-    if (call->result || device_state(call->thread)->kernel || map_get(&ids_by_handle, handle))
+    uint64_t handle = handle_of(call), named = device_state(call->thread)->kernel;
+    if (call->result || (named && is_inside_launch(call)) || map_get(&ids_by_handle, handle))
         return;
+    /* By the driver call inside. Otherwise every launch would search the registrations again. */
+    if (named) {
+        map_put(&ids_by_handle, handle, named);
+        return;
+    }
     const char *name = NULL;
     if (call->function->signature->family == FAMILY_DRIVER && DRIVER(cuFuncGetName, &name, (void *)handle) != 0)
         DRIVER(cuKernelGetName, &name, (void *)handle);

@@ -3,7 +3,13 @@
 
 #include "shim/record/thread.h"
 
+/* The last call whose timing or capture stands for the calls nested in it. */
+struct covering_call {
+    uint64_t depth_plus_one, serial;
+};
+
 struct device_state {
+    struct covering_call covering;
     uint64_t kernel; /* of the launch in progress */
     uint64_t unfinished_plan;
     struct timed_call *timed_call; /* the call in progress that has events around it */

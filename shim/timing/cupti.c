@@ -4,24 +4,22 @@
 #include "shim/base/pages.h"
 #include "shim/bind/next.h"
 #include "shim/device/kernels.h"
+#include "shim/device/state.h"
 #include "shim/record/file.h"
 #include "shim/record/trace.h"
 #include "shim/timing/cupti_layout.h"
 #include "shim/timing/cupti_library.h"
 #include "shim/timing/cupti_records.h"
+#include "shim/timing/waiting.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
     /* Small, since a buffer comes back only when all its work has finished. */
     BUFFER_SIZE = 256 << 10,
     FLUSH_PERIOD_MS = 500,
-    LONGEST_WAIT_MS = 2000,
     MOST_CALLBACK_IDS = 2048,
     MOST_UNANSWERED = 200000,
 };
@@ -46,22 +44,23 @@ static bool change_state(uint32_t to) {
     uint32_t from = RUNNING;
     if (!__atomic_compare_exchange_n(&state, &from, to, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         return false;
-    syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, 1);
+    wake_waiters(&state);
     return true;
 }
 
-static void wait_while(uint32_t *word, uint32_t value, uint64_t milliseconds) {
-    uint64_t deadline = clock_monotonic_ns() + milliseconds * NS_PER_MS;
-    struct timespec until = {(time_t)(deadline / NS_PER_SECOND), (long)(deadline % NS_PER_SECOND)};
-    while (LOAD(*word) == value && clock_monotonic_ns() < deadline)
-        syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, value, &until, NULL, FUTEX_BITSET_MATCH_ANY);
+/* For a record that comes without a name. */
+static uint32_t kernel_being_launched(struct thread *thread) {
+    const struct lane *lane = thread->lane;
+    bool is_launch = lane && lane->depth && (lane->open[lane->depth - 1].function->signature->traits & TRAIT_LAUNCH);
+    return is_launch ? (uint32_t)device_state(thread)->kernel : 0;
 }
 
 static void on_callback(void *data, int domain, uint32_t id, const void *details) {
     (void)data;
     const uint32_t *words = details;
     if (domain == DOMAIN_DRIVER_API && words[CALLBACK_SITE / 4] == SITE_ENTER && thread_current)
-        correlation_add(words[CALLBACK_CORRELATION / 4], activity_origin(thread_current->lane));
+        correlation_add(words[CALLBACK_CORRELATION / 4], activity_origin(thread_current->lane),
+                        kernel_being_launched(thread_current));
     else if (domain == DOMAIN_STATE && id == STATE_FATAL_ERROR && change_state(LOST))
         report_loss("CUPTI reported a fatal error");
 }
@@ -99,7 +98,8 @@ static void write_records(uint8_t *buffer, size_t used) {
     struct conversion conversion = conversion_now();
     /* Not the thread's own lane: this can run in the middle of one of its calls. */
     struct lane *lane = lane_take();
-    for (uint8_t *record = NULL; cupti.ActivityGetNextRecord(buffer, used, &record) == 0;) {
+    int status;
+    for (uint8_t *record = NULL; (status = cupti.ActivityGetNextRecord(buffer, used, &record)) == 0;) {
         struct activity activity;
         const char *name;
         enum record_outcome outcome = cupti_record_read(record, &activity, &name);
@@ -107,9 +107,12 @@ static void write_records(uint8_t *buffer, size_t used) {
         if (outcome != RECORD_TIMED)
             continue;
         activity.start_ticks = ticks_at(&conversion, activity.start_ticks);
-        activity.kernel_plus_one = name ? kernel_id_of_name(span_of(name)) : 0;
+        if (name && *name)
+            activity.kernel_plus_one = kernel_id_of_name(span_of(name));
         activity_write(lane, &activity);
     }
+    /* At least one: how many follow a bad record is not known. */
+    activities_lost(status != END_OF_RECORDS);
     if (lane)
         lane_give_back(lane);
 }
@@ -167,7 +170,7 @@ static void *work(void *unused) {
     if (LOAD(state) == STOPPING)
         detach();
     STORE(worker_is_running, false);
-    syscall(SYS_futex, &worker_is_running, FUTEX_WAKE_PRIVATE, INT32_MAX);
+    wake_waiters(&worker_is_running);
     return NULL;
 }
 
@@ -231,7 +234,7 @@ void cupti_expect_records(void) {
     /* Not worth an atomic addition: a count that is a little low only notices a little later. */
     uint64_t count = __atomic_load_n(&unanswered, __ATOMIC_RELAXED) + 1;
     __atomic_store_n(&unanswered, count, __ATOMIC_RELAXED);
-    if (count > MOST_UNANSWERED && change_state(LOST))
+    if (count > MOST_UNANSWERED && cupti_stop())
         report_loss("CUPTI's records stopped coming: a copy that is linked into the program may have taken them");
 }
 
@@ -247,6 +250,6 @@ bool cupti_stop(void) {
 }
 
 void cupti_finish(void) {
-    if (change_state(FINISHING))
-        wait_while(&worker_is_running, true, LONGEST_WAIT_MS);
+    change_state(FINISHING);
+    wait_while(&worker_is_running, true, LONGEST_WAIT_MS);
 }

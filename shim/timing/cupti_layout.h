@@ -12,6 +12,7 @@ enum {
     DOMAIN_STATE = 6,
     STATE_FATAL_ERROR = 1,
     SITE_ENTER = 0,
+    END_OF_RECORDS = 12,
     ERROR_OTHER_SUBSCRIBER = 39,
 
     /* Byte offsets. CUPTI fills in only its own newest form of a record, but these have not moved since 11.0. */

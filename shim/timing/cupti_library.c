@@ -77,7 +77,9 @@ unsigned cupti_load(struct thread *thread, struct text *reason) {
         scan(thread, NULL);
     const struct module *module = handle ? module_of_handle(handle) : NULL;
     if (!module || !module->library) {
-        text_add(reason, span_of("no libcupti was found for this CUDA"));
+        const char *given = environment_get("GPUTRACE_CUPTI");
+        text_add(reason, span_of(given && *given ? "GPUTRACE_CUPTI names no libcupti that loads"
+                                                 : "no libcupti was found for this CUDA"));
         return 0;
     }
     const char *missing = NULL;

@@ -9,7 +9,7 @@ enum {
 
 /* An entry stays after it is used, since all the nodes of a graph share their launch's id. */
 static struct correlation {
-    uint32_t id, lane_plus_one;
+    uint32_t id, lane_plus_one, kernel_plus_one;
     uint64_t serial;
 } correlations[BUCKETS][WAYS];
 
@@ -17,7 +17,7 @@ static struct correlation *bucket_of(uint32_t id) {
     return correlations[id * 2654435769U >> 18];
 }
 
-void correlation_add(uint32_t id, struct origin origin) {
+void correlation_add(uint32_t id, struct origin origin, uint32_t kernel_plus_one) {
     struct correlation *bucket = bucket_of(id), *oldest = bucket;
     for (int way = 1; way < WAYS && LOAD(oldest->id); way++)
         if (!LOAD(bucket[way].id) || id - LOAD(bucket[way].id) > id - LOAD(oldest->id))
@@ -25,6 +25,7 @@ void correlation_add(uint32_t id, struct origin origin) {
     STORE(oldest->id, 0);
     STORE(oldest->lane_plus_one, origin.lane_plus_one);
     STORE(oldest->serial, origin.serial);
+    STORE(oldest->kernel_plus_one, kernel_plus_one);
     STORE(oldest->id, id);
 }
 
@@ -33,10 +34,12 @@ static bool find_origin(uint32_t id, struct activity *activity) {
         if (LOAD(entry->id) != id)
             continue;
         struct origin origin = {LOAD(entry->lane_plus_one), LOAD(entry->serial)};
+        uint32_t kernel_plus_one = LOAD(entry->kernel_plus_one);
         if (LOAD(entry->id) != id)
             break;
         activity->lane_plus_one = origin.lane_plus_one;
         activity->serial = origin.serial;
+        activity->kernel_plus_one = activity->kind == ACTIVITY_KERNEL ? kernel_plus_one : 0;
         return true;
     }
     return false;

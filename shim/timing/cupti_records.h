@@ -4,7 +4,7 @@
 #include "shim/timing/activity.h"
 
 /* From CUPTI's callback on the submitting thread. Only the latest few ten thousand are remembered. */
-void correlation_add(uint32_t id, struct origin origin);
+void correlation_add(uint32_t id, struct origin origin, uint32_t kernel_plus_one);
 
 enum record_outcome {
     RECORD_TIMED,

@@ -101,8 +101,10 @@ static bool make_events(struct timed_call *timed, void *context, void *current) 
         return false;
     if (timed->pool->device < 0)
         DRIVER(cuCtxGetDevice, &timed->pool->device);
-    if (driver.cuEventCreate(&timed->start, 0) != 0 || driver.cuEventCreate(&timed->stop, 0) != 0)
+    if (driver.cuEventCreate(&timed->start, 0) == 0 && driver.cuEventCreate(&timed->stop, 0) != 0) {
+        DRIVER(cuEventDestroy_v2, timed->start);
         timed->stop = NULL;
+    }
     if (context != current)
         DRIVER(cuCtxPopCurrent_v2, &context);
     return timed->stop != NULL;
@@ -114,13 +116,13 @@ static void give_up(struct timed_call *timed) {
     lock_release(&captures_lock);
 }
 
-void events_begin(const struct call *call, void *stream) {
+bool events_begin(const struct call *call, void *stream) {
     void *current = NULL;
     if (driver.cuCtxGetCurrent(&current) != 0 || !current)
-        return;
+        return false;
     void *context = current;
     if (stream != STREAM_LEGACY && stream != STREAM_PER_THREAD && DRIVER(cuStreamGetCtx, stream, &context) > 0)
-        return;
+        return false;
     lock_take(&captures_lock);
     struct timed_call *timed = take_pair(context);
     lock_release(&captures_lock);
@@ -133,7 +135,9 @@ void events_begin(const struct call *call, void *stream) {
         activities_lost(1);
         if (timed)
             give_up(timed);
-        return;
+        else /* The pairs may all be waiting on streams that the program has stopped using. */
+            events_collect(call->thread);
+        return true;
     }
     struct origin origin = activity_origin(call->lane);
     timed->stream = stream;
@@ -145,6 +149,7 @@ void events_begin(const struct call *call, void *stream) {
                                         .stream = (uintptr_t)stream};
     call->frame->observer_state = (uintptr_t)timed;
     device_state(call->thread)->timed_call = timed;
+    return true;
 }
 
 /* Returns whether the head of the queue has been dealt with. */
@@ -279,12 +284,16 @@ static void drop_pool(struct pool *pool) {
     pool->context = NULL;
 }
 
+static bool may_end(const struct pool *pool, const void *context, int device) {
+    return context ? pool->context == context : device == EVERY_DEVICE || pool->device == device || pool->device < 0;
+}
+
 void events_forget(struct thread *thread, void *context, int device) {
     lock_take(&captures_lock);
     if (queue_count)
         collect(thread, queues, queue_count, SIZE_MAX);
     for (struct pool *pool = pools; pool < pools + MOST_CONTEXTS; pool++)
-        if (pool->context && (context ? pool->context == context : device == EVERY_DEVICE || pool->device == device))
+        if (pool->context && may_end(pool, context, device))
             drop_pool(pool);
     lock_release(&captures_lock);
 }

@@ -7,11 +7,18 @@
 #include "shim/timing/cupti.h"
 #include "shim/timing/events.h"
 #include "shim/timing/streams.h"
+#include "shim/timing/waiting.h"
 
 #include <stdlib.h>
 
+enum progress {
+    NOT_STARTED,
+    STARTING,
+    STARTED
+};
+
 static enum activity_source source;
-static bool started;
+static uint32_t progress; /* an enum progress */
 static const char *rival; /* why CUPTI is another tool's */
 
 static void use(enum activity_source chosen, const char *reason) {
@@ -92,22 +99,56 @@ static bool is_inside(const struct call *call, bool (*is_wanted)(const struct fu
     return false;
 }
 
-static void before_work(const struct call *call) {
-    if (!driver_is_usable())
-        return;
-    if (!LOAD(started) && !captures_are_open() && !is_inside(call, is_work) && !EXCHANGE(started, true))
+/* The first launch of a program may be the call that initialises CUDA. That is over once it reaches the driver. */
+static bool may_start_in(const struct call *call) {
+    const struct signature *signature = call->function->signature;
+    return !captures_are_open() &&
+           (!is_inside(call, is_work) || (signature->family == FAMILY_DRIVER && (signature->traits & TRAIT_LAUNCH)));
+}
+
+/* Other threads wait, or their work would go untimed. Not for ever: one of them may hold the loader's lock. */
+RARELY_CALLED static void start_once(const struct call *call) {
+    uint32_t expected = NOT_STARTED;
+    if (may_start_in(call) &&
+        __atomic_compare_exchange_n(&progress, &expected, STARTING, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
         start(call->thread);
-    if (is_inside(call, takes_events))
+    else if (LOAD(progress) == STARTING)
+        wait_while(&progress, STARTING, LONGEST_WAIT_MS);
+    else
         return;
-    bool wants_events = LOAD(source) == SOURCE_EVENT && takes_events(call->function);
-    void *stream = wants_events || captures_are_open() ? stream_of(call) : NULL;
+    STORE(progress, STARTED);
+    wake_waiters(&progress);
+}
+
+static bool is_covered(const struct call *call) {
+    const struct covering_call *covering = &device_state(call->thread)->covering;
+    return covering->depth_plus_one && covering->depth_plus_one <= call->frame->depth &&
+           call->lane->open[covering->depth_plus_one - 1].serial == covering->serial;
+}
+
+/* Returns false to leave it to the calls nested in this one: the stream may be unknown, or no context current yet. */
+static bool prepare_timing(const struct call *call) {
+    enum activity_source current = LOAD(source);
+    bool wants_events = current == SOURCE_EVENT && takes_events(call->function);
+    bool must_ask = wants_events || captures_are_open();
+    void *stream = must_ask ? stream_of(call) : NULL;
     enum capture_state capture = stream ? stream_capture_state(stream) : CAPTURE_UNKNOWN;
     if (capture == CAPTURE_ACTIVE)
         lane_event(call->lane, EVENT_CAPTURED, NULL, 0, (struct span){0});
-    else if (wants_events && capture == CAPTURE_NONE)
-        events_begin(call, stream);
-    else if (LOAD(source) == SOURCE_CUPTI)
+    else if (wants_events)
+        return capture == CAPTURE_NONE && events_begin(call, stream);
+    else if (current == SOURCE_CUPTI)
         cupti_expect_records();
+    return !must_ask || capture != CAPTURE_UNKNOWN;
+}
+
+static void before_work(const struct call *call) {
+    if (!driver_is_usable() || is_covered(call))
+        return;
+    if (UNLIKELY(LOAD(progress) != STARTED))
+        start_once(call);
+    if (prepare_timing(call) && takes_events(call->function))
+        device_state(call->thread)->covering = (struct covering_call){call->frame->depth + 1, call->frame->serial};
 }
 
 static bool is_nccl(const struct function *function) {
@@ -119,7 +160,11 @@ static void wait_for_work(const struct call *call) {
     static bool faulted;
     void *stream = stream_of(call);
     if (call->result || LOAD(faulted) || !stream || captures_are_open() || is_nccl(call->function) ||
-        is_inside(call, is_nccl) || stream_capture_state(stream) != CAPTURE_NONE)
+        is_inside(call, is_nccl))
+        return;
+    /* A context that is dead already refuses this question too. */
+    int capture = 0, refusal = DRIVER(cuStreamIsCapturing, stream, &capture);
+    if (refusal ? refusal == DRIVER_LACKS_FUNCTION || refusal == DRIVER_CAPTURE_IMPLICIT : capture)
         return;
     int mode = driver_relax_capture(), status = DRIVER(cuStreamSynchronize, stream);
     driver_restore_capture(mode);
@@ -129,14 +174,24 @@ static void wait_for_work(const struct call *call) {
     note_field(&note, "lane=%u", call->lane->slot->origin.lane);
     note_field(&note, "serial=%lu", call->frame->serial);
     note_field(&note, "status=%d", status);
+    if (call->lane->device >= 0)
+        note_field(&note, "device=%d", call->lane->device);
     if ((call->function->signature->traits & TRAIT_LAUNCH) && device_state(call->thread)->kernel)
         note_field(&note, "kernel=%lu", device_state(call->thread)->kernel - 1);
     trace_note(&note);
 }
 
+/* Many programs never wait in any other way. */
+static bool is_blocking_copy(const struct function *function) {
+    return (function->signature->traits & TRAIT_COPY) && function->stream_parameter == NO_PARAMETER;
+}
+
 static void after_work(const struct call *call) {
-    if (LOAD(source) == SOURCE_EVENT || call->frame->observer_state)
+    bool has_events = LOAD(source) == SOURCE_EVENT;
+    if (has_events || call->frame->observer_state)
         events_end(call);
+    if (has_events && is_blocking_copy(call->function) && !call->result && !is_inside(call, is_work))
+        events_collect(call->thread);
     if (settings.sync && driver_is_usable())
         wait_for_work(call);
 }
@@ -175,7 +230,11 @@ static const struct observer context_observer = {
 /* A second client would take our records and our clock without any error. */
 static void give_way(const struct call *call) {
     (void)call;
-    if (EXCHANGE(rival, "the program uses CUPTI itself") == NULL && driver_is_usable() && cupti_stop())
+    __atomic_store_n(&rival, "the program uses CUPTI itself", __ATOMIC_SEQ_CST);
+    if (!driver_is_usable())
+        return;
+    wait_while(&progress, STARTING, LONGEST_WAIT_MS);
+    if (cupti_stop())
         do_without_cupti(rival);
 }
 
