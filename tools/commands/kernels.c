@@ -38,6 +38,9 @@ static void print_notes(const struct terminal *terminal, const struct analysis *
     const struct kernels *kernels = &analysis->kernels;
     terminal_blank(terminal);
     timing_print(terminal, &analysis->timing);
+    if (kernels->all.count && !full)
+        terminal_line(terminal, STYLE_DIM,
+                      "--full shows whole names, and all the grids and operations of each kernel.");
     print_other_work(terminal, "Graphs and calls of several kernels, timed only as a whole",
                      kernels->timed[ACTIVITY_SPAN]);
     print_other_work(terminal, "Copies", kernels->timed[ACTIVITY_COPY]);
@@ -46,9 +49,9 @@ static void print_notes(const struct terminal *terminal, const struct analysis *
         terminal_line(terminal, STYLE_DIM, "The kernels of %s graph launch%s are not counted: only CUPTI sees them.",
                       unit_count((int64_t)kernels->opaque_graph_launches).text,
                       kernels->opaque_graph_launches == 1 ? "" : "es");
-    if (kernels->unattributed)
+    if (kernels->timed[ACTIVITY_KERNEL].unattributed)
         terminal_line(terminal, STYLE_DIM, "Timed launches with no known call: %s.",
-                      unit_count((int64_t)kernels->unattributed).text);
+                      unit_count((int64_t)kernels->timed[ACTIVITY_KERNEL].unattributed).text);
 }
 
 static void print_text(const struct terminal *terminal, const struct analysis *analysis,

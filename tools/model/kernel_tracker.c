@@ -174,7 +174,6 @@ static void add_kernel_time(struct kernel_tracker *tracker, const struct activit
         kernels_add_launches(tracker->kernels, known->kernel, 1, latest->launcher, &latest->geometry, activity->device);
     if (submission)
         submission->is_opaque_graph = false;
-    tracker->kernels->unattributed += !submission;
     if (known->kernel) {
         distribution_add(&known->kernel->time, (uint64_t)activity->duration_ns);
         known->kernel->source = source_of_sum(known->kernel->source, activity->source);
@@ -190,6 +189,7 @@ void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct ac
                                                .call_start_ns = submission->start_ns,
                                                .tid = submission->tid};
     tracker->kernels->timed[activity->kind].count++;
+    tracker->kernels->timed[activity->kind].unattributed += !submission;
     tracker->kernels->timed[activity->kind].device_ns += (uint64_t)activity->duration_ns;
     if (activity->kind == ACTIVITY_KERNEL)
         add_kernel_time(tracker, activity, submission);

@@ -35,6 +35,7 @@ struct kernel {
 
 struct activity_total {
     uint64_t count, device_ns;
+    uint64_t unattributed; /* those with no known call */
 };
 
 struct kernels {
@@ -43,7 +44,6 @@ struct kernels {
     size_t symbol_bytes;
     uint64_t launches;
     struct activity_total timed[ACTIVITY_SPAN + 1]; /* by kind. A span's time belongs to no single kernel */
-    uint64_t unattributed;                          /* timed launches with no known call */
     uint64_t opaque_graph_launches;                 /* whose kernels were not seen, and are in no row */
     uint64_t untracked_launches;                    /* of kernels beyond the number that is kept */
 };

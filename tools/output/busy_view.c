@@ -12,7 +12,7 @@ void idle_gap_add_text(struct text *text, const struct idle_gap *gap) {
     else if (host->in_calls_ns > length / 2)
         text_format(text, "in %s GPU calls, most in %s", unit_count((int64_t)host->calls).text, host->function);
     else if (host->is_known)
-        text_format(text, "outside GPU calls for %s of it", unit_share(length - host->in_calls_ns, length).text);
+        text_format(text, "outside GPU calls (%s)", unit_share(length - host->in_calls_ns, length).text);
     else
         text_add(text, "unknown");
 }

@@ -101,3 +101,20 @@ void timed_launch_write(struct json *json, const char *key, const struct timed_l
     launcher_write(json, attribution->launcher);
     json_close(json, '}');
 }
+
+void timed_work_write(struct json *json, const char *key, const struct kernels *kernels) {
+    static const char *const kinds[] = {[ACTIVITY_KERNEL] = "kernels",
+                                        [ACTIVITY_COPY] = "copies",
+                                        [ACTIVITY_MEMSET] = "memsets",
+                                        [ACTIVITY_SPAN] = "whole_calls"};
+    json_open(json, key, '{');
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+        const struct activity_total *total = &kernels->timed[kind];
+        json_open(json, kinds[kind], '{');
+        json_unsigned(json, "count", total->count);
+        json_optional(json, "device_ns", total->count ? (int64_t)(total->device_ns & INT64_MAX) : -1);
+        json_unsigned(json, "unattributed", total->unattributed);
+        json_close(json, '}');
+    }
+    json_close(json, '}');
+}

@@ -7,16 +7,37 @@
 enum {
     NARROWEST_NAME = 32,
     WIDEST_NAME = 80,
+    LONGEST_CORE = 120,
     LAUNCHER_WIDTH = 44,
-    FIGURES_WIDTH = 48,
+    FIGURES_WIDTH = 46,
     WIDE_TERMINAL = 150,
 };
+
+/* A kernel's own name says most at its start, so in little room its namespaces go first, and then its end. */
+static char *unqualified(const char *name, size_t width) {
+    char *folded = name_shorten(name, LONGEST_CORE);
+    const char *start = folded, *end = folded + strcspn(folded, "<");
+    for (const char *at = folded; at + 2 < end; at++)
+        start = at[0] == ':' && at[1] == ':' ? at + 2 : start;
+    if (!*end && end > start && end[-1] == ')' && strrchr(start, '('))
+        end = strrchr(start, '(');
+    struct span own = {start, (size_t)(end - start)};
+    size_t kept = own.length <= width ? own.length : display_prefix(own, width - 1);
+    const char *mark = kept < own.length ? "…" : *end == '<' && kept + 3 <= width ? "<…>" : "";
+    char *result = string_format("%.*s%s", (int)kept, start, mark);
+    free(folded);
+    return result;
+}
 
 char *kernel_display_name(const struct kernel *kernel, size_t width) {
     char *name = kernel->symbol ? name_demangle(kernel->symbol) : string_copy("(name unknown)");
     if (!width)
         return name;
     char *shortened = name_shorten(name, width);
+    if (span_starts(span_of(shortened), "…")) {
+        free(shortened);
+        shortened = unqualified(name, width);
+    }
     free(name);
     return shortened;
 }
@@ -25,7 +46,7 @@ static bool is_wide(const struct terminal *terminal) {
     return !terminal->width || terminal->width >= WIDE_TERMINAL;
 }
 
-/* The name is shortened here, and not cut by the table, since its end matters more than its templates. */
+/* `others` is the room that the other columns need. */
 static void add_name(struct table *table, const struct kernel *kernel, const struct terminal *terminal, size_t others) {
     size_t width = terminal->width > others + NARROWEST_NAME ? terminal->width - others : NARROWEST_NAME;
     char *name = kernel_display_name(kernel, terminal->width && width < WIDEST_NAME ? width : WIDEST_NAME);
@@ -123,7 +144,7 @@ static void print_table(const struct terminal *terminal, const struct kernels *k
         const struct kernel *kernel = kernels->all.items[i];
         bool in_detail = kernel->time.count && !brief;
         table_add(&table, kernel->range ? kernel->range : "");
-        add_name(&table, kernel, terminal, brief || !is_timed ? FIGURES_WIDTH : 2 * FIGURES_WIDTH + 8);
+        add_name(&table, kernel, terminal, brief || !is_timed ? FIGURES_WIDTH : 2 * FIGURES_WIDTH + 4);
         table_add(&table, unit_count((int64_t)kernel->launches).text);
         add_times(&table, kernels, kernel, brief);
         table_add(&table, in_detail ? unit_duration(distribution_percentile(&kernel->time, 50)).text : "");

@@ -12,6 +12,9 @@ char *kernel_display_name(const struct kernel *kernel, size_t width);
 void kernel_write(struct json *json, const char *key, const struct kernels *kernels, const struct kernel *kernel);
 void timed_launch_write(struct json *json, const char *key, const struct timed_launch *launch);
 
+/* All that was timed, by kind. */
+void timed_work_write(struct json *json, const char *key, const struct kernels *kernels);
+
 enum kernel_detail {
     KERNELS_BRIEF, /* only the main columns */
     KERNELS_TABLE,

@@ -81,6 +81,7 @@ void summary_write(struct json *json, const char *key, const struct analysis *an
     for (size_t i = 0; i < analysis->kernels.all.count && i < TOP_OPERATIONS; i++)
         kernel_write(json, NULL, &analysis->kernels, analysis->kernels.all.items[i]);
     json_close(json, ']');
+    timed_work_write(json, "timed_work", &analysis->kernels);
     timing_write(json, "timing", &analysis->timing);
     json_open(json, "libraries", '[');
     for (size_t i = 0; i < analysis->libraries.all.count; i++)

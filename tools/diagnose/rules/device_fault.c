@@ -186,9 +186,17 @@ static void explain_consequences(const struct state *state, struct inquiry *inqu
     }
 }
 
+/* What GPUTRACE_SYNC saw. The program itself may never have asked. */
+static const struct status_meaning *pinned_meaning(const struct note *pinned) {
+    const struct status_meaning *meaning = status_meaning_of_driver(note_number(pinned, "status", 0));
+    return meaning->symptoms & SYMPTOM_STICKY ? meaning : NULL;
+}
+
+/* `sign` is NULL if no call of the program's failed. */
 static void report(struct state *state, struct inquiry *inquiry, struct failure *sign) {
     const struct note *pinned = catalog_last(&inquiry->process->catalog, "device_fault");
-    const struct status_meaning *meaning = sign->meaning->symptoms & SYMPTOM_STICKY ? sign->meaning
+    const struct status_meaning *meaning = !sign                                      ? pinned_meaning(pinned)
+                                           : sign->meaning->symptoms & SYMPTOM_STICKY ? sign->meaning
                                            : sign->symptoms & SYMPTOM_STICKY
                                                ? sign->inner_meaning
                                                : status_meaning_of_driver(note_number(sign->note, "context", 0));
@@ -200,12 +208,18 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
     finding_title(finding, "%s%s %s on %s, which killed the CUDA context (status %d).",
                   kernel ? "The kernel " : "A kernel", kernel ? kernel : "",
                   meaning->explanation ? meaning->explanation : "faulted",
-                  inquiry_device_name(inquiry, sign->call.device), meaning->driver_status);
-    finding_cite(finding, sign);
-    finding_evidence(finding, "That call only reports the fault: kernels run some time after their launch.");
-    explain_consequences(state, inquiry, finding, sign);
+                  inquiry_device_name(inquiry, sign ? sign->call.device : (int)note_number(pinned, "device", -1)),
+                  meaning->driver_status);
+    if (sign) {
+        finding_cite(finding, sign);
+        finding_evidence(finding, "That call only reports the fault: kernels run some time after their launch.");
+        explain_consequences(state, inquiry, finding, sign);
+    }
+    if (pinned)
+        finding_evidence(finding, "GPUTRACE_SYNC waited after each piece of work, and found the fault at %s s.",
+                         unit_time(process_time(inquiry->process, pinned->ticks)).text);
     list_launches(state, inquiry, finding);
-    if (!kernel) {
+    if (!kernel && !pinned) {
         finding_advice(finding, "To pin the fault on one kernel, trace the program again with:");
         finding_command(finding, "export GPUTRACE_SYNC=1");
     }
@@ -218,7 +232,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     (void)run_state;
     struct failure *sign = first_sign(state, inquiry);
-    if (sign)
+    if (sign || pinned_meaning(catalog_last(&inquiry->process->catalog, "device_fault")))
         report(state, inquiry, sign);
     free(state->waits);
 }

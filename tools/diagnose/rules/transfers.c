@@ -7,6 +7,7 @@ enum {
     MANY_READS = 100,
     MANY_PAGEABLE = 10,
     LANE_SLOTS = 64,
+    MOST_DEVICES_CITED = 4,
 };
 
 static const int64_t much_pageable = 64 * MIB;
@@ -20,8 +21,6 @@ struct habit {
 struct state {
     struct habit reads, pageable;
     bool has_read[LANE_SLOTS]; /* the lane's last work was a tiny read that nothing has waited for yet */
-    int64_t device_ns;
-    bool is_timed;
 };
 
 static void add(struct habit *habit, const struct inquiry *inquiry, const struct call *call, int64_t bytes) {
@@ -61,21 +60,30 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
         take_copy(state, inquiry, call);
 }
 
-static void take_activity(void *context, struct inquiry *inquiry, const struct activity *activity) {
-    struct state *state = context;
-    (void)inquiry;
-    state->is_timed = true;
-    state->device_ns = time_clamp((__int128)state->device_ns + activity->duration_ns);
+static void cite_busy_devices(struct finding *finding, struct inquiry *inquiry) {
+    const struct devices *devices = &inquiry->pass->result->devices;
+    for (size_t i = 0, cited = 0; i < devices->all.count && cited < MOST_DEVICES_CITED; i++) {
+        const struct busy *busy = &devices->all.items[i]->busy;
+        if (!busy->activities)
+            continue;
+        cited++;
+        finding_evidence(finding,
+                         "The device worked for %s%s of the %s from the first work to the last: %s, timed by %s.",
+                         busy->is_upper_bound ? "at most "
+                         : busy->is_partial   ? "at least "
+                                              : "",
+                         unit_duration(busy->busy_ns).text, unit_duration(busy->span_ns).text,
+                         inquiry_device_name(inquiry, devices->all.items[i]->index),
+                         busy->source == SOURCE_CUPTI ? "CUPTI" : "events");
+    }
 }
 
-static void report_reads(const struct state *state, struct inquiry *inquiry, int64_t span_ns) {
+static void report_reads(const struct state *state, struct inquiry *inquiry) {
     struct finding *finding = inquiry_report(inquiry, FINDING_SYNC_HEAVY, SEVERITY_NOTE);
     finding_title(finding, "The program waited for the GPU %s times to read a few bytes, and was blocked for %s.",
                   unit_count((int64_t)state->reads.count).text, unit_duration(state->reads.blocked_ns).text);
     finding_quote(finding, &state->reads.example);
-    if (state->is_timed)
-        finding_evidence(finding, "The device worked for %s of the %s from the first work to the last.",
-                         unit_duration(state->device_ns).text, unit_duration(span_ns).text);
+    cite_busy_devices(finding, inquiry);
     finding_evidence(finding, "Part of the wait is for work that has to be done anyway.");
     finding_advice(finding,
                    "Keep running values on the device, and read them every so many steps. In PyTorch, look for "
@@ -98,12 +106,11 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     (void)run_state;
     if (state->reads.count >= MANY_READS)
-        report_reads(state, inquiry, inquiry->last_work_ns - inquiry->first_work_ns);
+        report_reads(state, inquiry);
     if (state->pageable.count >= MANY_PAGEABLE || state->pageable.bytes >= much_pageable)
         report_pageable(&state->pageable, inquiry);
     quoted_call_free(&state->reads.example);
     quoted_call_free(&state->pageable.example);
 }
 
-const struct rule transfers_rule = {
-    .state_size = sizeof(struct state), .call = take_call, .activity = take_activity, .conclude = conclude};
+const struct rule transfers_rule = {.state_size = sizeof(struct state), .call = take_call, .conclude = conclude};
