@@ -55,6 +55,17 @@ STACKS = {
             "nvidia-cudnn-cu12==9.10.2.21",
         )
     ),
+    # CUDA 13.0: the compiler, and a CUPTI that still walks records without a driver.
+    "nvcc": Stack(
+        wheels=(
+            "nvidia-cuda-nvcc==13.0.88",
+            "nvidia-nvvm==13.0.88",
+            "nvidia-cuda-crt==13.0.88",
+            "nvidia-cuda-runtime==13.0.96",
+            "nvidia-cuda-cccl==13.0.85",
+            "nvidia-cuda-cupti==13.0.85",
+        )
+    ),
     "cuda13": Stack(
         wheels=(
             "nvidia-cuda-runtime==13.5.76",

@@ -1,4 +1,4 @@
-include tests/sim/sim.mk tests/demo/demo.mk tests/fuzz/fuzz.mk
+include tests/sim/sim.mk tests/gpu/gpu.mk tests/demo/demo.mk tests/fuzz/fuzz.mk
 
 # Only a recipe expands these, so nothing is fetched for a plain build.
 TEST_PYTHON = $(shell $(FETCH) test)/bin/python
@@ -26,7 +26,7 @@ $(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.c.o,$(READER_OBJECTS))
 
 test-programs:
 	@scripts/packages.sh install build fetch test
-	@$(FETCH) test viewers cuda10 cuda11 cuda12 cuda13 >/dev/null
+	@$(FETCH) test viewers cuda10 cuda11 cuda12 cuda13 nvcc >/dev/null
 	@$(MAKE) --no-print-directory -s $(JOBS) all sim $(UNIT_TESTS)
 
 test: test-programs

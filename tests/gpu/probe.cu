@@ -1,0 +1,161 @@
+/* Small experiments on a real driver, one for each argument. Each prints what it finds as `key value` lines. */
+#include <cuda.h>
+#include <cuda_runtime.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <dlfcn.h>
+#include <thread>
+
+#define CHECK(call)                                              \
+    do {                                                         \
+        if (int status = (int)(call)) {                          \
+            std::fprintf(stderr, "%s gave %d\n", #call, status); \
+            std::exit(1);                                        \
+        }                                                        \
+    } while (0)
+
+__global__ void probe_empty() {}
+
+__global__ void probe_spin(long long cycles) {
+    for (long long start = clock64(); clock64() - start < cycles;) {
+    }
+}
+
+__global__ void probe_fault(int *nowhere) {
+    *nowhere = 1;
+}
+
+static const int launch_count = 100;
+
+template <typename Function> static Function exported(const char *name) {
+    static void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    return driver ? (Function)dlsym(driver, name) : nullptr;
+}
+
+static void spin(int count) {
+    for (int i = 0; i < count; i++)
+        probe_spin<<<1, 1>>>(100000);
+}
+
+static void launches() {
+    static char host[1 << 16];
+    void *memory;
+    CHECK(cudaMalloc(&memory, sizeof host));
+    CHECK(cudaMemset(memory, 0, sizeof host));
+    for (int i = 0; i < launch_count; i++)
+        probe_empty<<<1, 1>>>();
+    CHECK(cudaMemcpy(host, memory, sizeof host, cudaMemcpyDeviceToHost));
+    CHECK(cudaDeviceSynchronize());
+}
+
+static void lookups() {
+    const char *names[][2] = {{"cuLaunchKernel", "cuLaunchKernel"},
+                              {"cuMemAlloc", "cuMemAlloc_v2"},
+                              {"cuMemcpyHtoD", "cuMemcpyHtoD_v2"},
+                              {"cuCtxSynchronize", "cuCtxSynchronize"}};
+    auto look_up = exported<int (*)(const char *, void **, int, uint64_t)>("cuGetProcAddress");
+    for (auto &name : names) {
+        void *found = nullptr;
+        CHECK(look_up(name[0], &found, 11030, 0));
+        std::printf("%s %s\n", name[0], found == exported<void *>(name[1]) ? "equal" : "different");
+    }
+    void *entry = nullptr;
+#if CUDART_VERSION >= 12050
+    CHECK(cudaGetDriverEntryPointByVersion("cuCtxGetFlags", &entry, 11030, cudaEnableDefault, nullptr));
+#else
+    CHECK(cudaGetDriverEntryPoint("cuCtxGetFlags", &entry, cudaEnableDefault));
+#endif
+    unsigned flags;
+    for (int i = 0; entry && i < launch_count; i++)
+        ((int (*)(unsigned *))entry)(&flags);
+}
+
+/* The last line is missing if a call with the wrong kind of handle crashes. */
+static void handles() {
+    void *handle[2] = {};
+    const char *kinds[] = {"function", "kernel"}, *getters[] = {"cuFuncGetName", "cuKernelGetName"};
+    probe_empty<<<1, 1>>>();
+    cudaGetFuncBySymbol((cudaFunction_t *)&handle[0], (const void *)probe_empty);
+#if CUDART_VERSION >= 12010
+    cudaGetKernel((cudaKernel_t *)&handle[1], (const void *)probe_empty);
+#endif
+    for (int kind = 0; kind < 2; kind++)
+        std::printf("%s %p\n", kinds[kind], handle[kind]);
+    for (int kind = 0; kind < 2; kind++)
+        for (const char *getter : getters) {
+            auto get_name = exported<int (*)(const char **, void *)>(getter);
+            const char *name = nullptr;
+            std::fflush(stdout);
+            int status = get_name && handle[kind] ? get_name(&name, handle[kind]) : -1;
+            std::printf("%s(%s) %s\n", getter, kinds[kind],
+                        status == 0 && name ? name
+                        : status < 0        ? "untried"
+                                            : "refused");
+        }
+}
+
+static void capture() {
+    cudaStream_t captured, other;
+    CHECK(cudaStreamCreateWithFlags(&captured, cudaStreamNonBlocking));
+    CHECK(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+    probe_empty<<<1, 1, 0, other>>>();
+    probe_spin<<<1, 1, 0, other>>>(1);
+    std::atomic<int> rounds{0};
+    std::atomic<bool> done{false};
+    std::thread bystander([&] {
+        for (; !done; rounds++)
+            probe_empty<<<1, 1, 0, other>>>();
+    });
+    for (int i = 0; i < 20; i++) {
+        cudaGraph_t graph;
+        CHECK(cudaStreamBeginCapture(captured, cudaStreamCaptureModeGlobal));
+        probe_spin<<<1, 1, 0, captured>>>(1);
+        for (int until = rounds + 5; rounds < until;)
+            std::this_thread::yield();
+        CHECK(cudaStreamEndCapture(captured, &graph));
+        CHECK(cudaGraphDestroy(graph));
+    }
+    done = true;
+    bystander.join();
+    CHECK(cudaDeviceSynchronize());
+}
+
+static void leave_running() {
+    spin(launch_count);
+    CHECK(cudaDeviceSynchronize());
+    probe_spin<<<1, 1>>>(500000000);
+}
+
+static void reset() {
+    for (int i = 0; i < 2; i++) {
+        spin(launch_count / 2);
+        CHECK(cudaDeviceSynchronize());
+        CHECK(cudaDeviceReset());
+    }
+}
+
+static void fault() {
+    spin(launch_count);
+    probe_fault<<<1, 1>>>(nullptr);
+    probe_empty<<<1, 1>>>();
+    std::printf("status %d\n", (int)cudaDeviceSynchronize());
+}
+
+int main(int count, char **words) {
+    const struct {
+        const char *name;
+        void (*run)();
+    } experiments[] = {{"launches", launches},  {"lookups", lookups}, {"handles", handles}, {"capture", capture},
+                       {"exit", leave_running}, {"reset", reset},     {"fault", fault}};
+    for (auto &experiment : experiments)
+        if (count == 2 && std::strcmp(words[1], experiment.name) == 0) {
+            CHECK(cudaFree(nullptr));
+            experiment.run();
+            return 0;
+        }
+    std::fprintf(stderr, "usage: probe launches|lookups|handles|capture|exit|reset|fault\n");
+    return 2;
+}

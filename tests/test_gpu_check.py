@@ -1,0 +1,49 @@
+"""`make gpu-check` without a GPU: its programs compile, its logic works, and it never passes."""
+
+import shutil
+import sys
+
+import pytest
+import simulator
+import timed
+from harness import BUILD, ROOT, Workspace, has_driver
+
+CHECK = ROOT / "tests/gpu/check.py"
+
+
+@pytest.fixture(scope="module")
+def probes(tmp_path_factory):
+    """Built as on a machine with a GPU, and then linked again to the simulated runtime."""
+    work = Workspace(tmp_path_factory.mktemp("probes"))
+    built = work.run("make", "-C", ROOT, "gpu-probes", f"BUILD={work.path}", f"NVCC={timed.nvcc()}", traced=False)
+    assert built.returncode == 0 and "warning" not in built.stderr, built.stderr
+    assert "usage" in work.run("gpu/probe-shared", traced=False).stderr
+    work.compile("probe-shared", work.path / "gpu/probe.o", *simulator.flags("cudart"), language="c++")
+    shutil.copy(work.path / "probe-shared", work.path / "probe-static")
+    return work.path
+
+
+def check(work, probes, *names, **settings):
+    command = [sys.executable, CHECK, "--build", BUILD, "--probes", probes, "--output", "out", "--only", *names]
+    done = work.run(*command, traced=False, preload=simulator.PRELOAD, env=simulator.settings(work, **settings))
+    assert done.returncode == 1 and not done.stderr, done.stderr
+    return (work.path / "out/report.md").read_text()
+
+
+@pytest.mark.skipif(has_driver(), reason="this machine has a driver")
+def test_without_a_gpu_it_says_so_and_fails(work):
+    done = work.run("make", "-C", ROOT, "gpu-check", f"BUILD={BUILD}", traced=False)
+    assert done.returncode != 0 and "no usable NVIDIA GPU" in done.stderr
+
+
+def test_the_simulator_never_counts_as_a_gpu(work, probes):
+    report = check(work, probes, "handle_kinds", "captures", "endings", "event_floor", fault="*probe_fault*")
+    assert "Not passed, since this is the simulator and no GPU: 4 of 14" in report, report
+    assert "passed: " not in report and "events: 2000 ns" in report
+    assert simulator.violations(work) == []
+
+
+def test_a_check_that_does_not_hold_is_reported(work, probes):
+    report = check(work, probes, "endings", "event_floor", cupti_drop_every=2)
+    assert "## FAILED: What exit" in report and "finished work has no time" in report
+    assert "## simulated: The time of an empty kernel" in report
