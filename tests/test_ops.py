@@ -63,7 +63,7 @@ def test_a_search_and_the_convolutions_after_it(work):
     candidates = [fields(candidate, "time_ns workspace_bytes used") for candidate in forward["candidates"]]
     assert candidates == [(250_000, 1 << 20, True), (500_000, 0, False), (1_000_000, 2 << 20, False)]
     assert "x 8×6×32×32 fp16 NHWC, w 16×3×3×3, stride 2, padding 1, groups 2" in work.gputrace("ops").stdout
-    assert "workspace 1.00 MiB of 8.00 MiB" in work.gputrace("ops", env={"COLUMNS": 80}).stdout
+    assert "workspace 1.00 MiB of 8.00 MiB" in " ".join(work.gputrace("ops", env={"COLUMNS": 80}).stdout.split())
     assert "IMPLICIT_PRECOMP_GEMM   250 µs   1.00 MiB  used" in work.gputrace("ops", "--searches").stdout
     assert fields(work.calls("cudnnConvolutionForward")[0]["args"], "alpha beta") == (1, 0)
 
