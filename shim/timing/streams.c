@@ -13,12 +13,10 @@ static struct map streams_of_handles, config_offsets;
 static void set_stream_of_handle(const struct call *call) {
     if (call->result)
         return;
-    if (call->function->stream_parameter == NO_PARAMETER) {
-        map_put(&streams_of_handles, call_word_at(call, 0), (uintptr_t)STREAM_LEGACY);
-        return;
-    }
-    void *stream = call_pointer(call, call->function->stream_parameter);
-    map_put(&streams_of_handles, call_argument(call, 0), (uintptr_t)(stream ? stream : STREAM_LEGACY));
+    bool creates = call->function->stream_parameter == NO_PARAMETER;
+    void *stream = creates ? NULL : call_pointer(call, call->function->stream_parameter);
+    map_put(&streams_of_handles, creates ? call_word_at(call, 0) : call_argument(call, 0),
+            (uintptr_t)(stream ? stream : STREAM_LEGACY));
 }
 
 const struct observer handle_stream_observer = {

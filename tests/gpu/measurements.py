@@ -37,8 +37,8 @@ def slowdown(lab):
         first, second = lab.training(None)[model], lab.training(None, repeat="-again")[model]
         plain = (first + second) / 2
         costs = {timing: lab.training(timing)[model] / plain - 1 for timing in ("auto", "events", "off")}
-        missed += [model] if costs["auto"] >= goal else []
         figures = ", ".join(f"{timing} {cost:+.1%}" for timing, cost in costs.items())
         noise = abs(first - second) / plain
+        missed += [model] if costs["auto"] + noise / 2 >= goal else []
         yield f"{model}, {plain / 1e6:.2f} ms a step: {figures}; two untraced runs differ by {noise:.1%}"
-    require(not missed, f"the goal is missed when {' and '.join(missed)}")
+    require(not missed, f"the goal is missed, or lost in the noise, when {' and '.join(missed)}")
