@@ -15,10 +15,12 @@ from .measure import BUILD, READER, ROOT, SHIM, Bench, alternate, median_differe
 
 STAND_INS = " ".join(str(library) for library in sorted((BUILD / "sim").glob("lib*.so.*")))
 WORKLOADS = ROOT / "tests/frameworks/workloads"
+QUERIES = "cudaGetDevice,cudaGetLastError,cuDevicePrimaryCtxGetState,__cuda*CallConfiguration"
 SETTINGS = {
     "plain": {"LD_PRELOAD": STAND_INS},
     "timing off": {"LD_PRELOAD": f"{SHIM} {STAND_INS}", "GPUTRACE_TIMING": "off"},
     "default": {"LD_PRELOAD": f"{SHIM} {STAND_INS}"},
+    "lean": {"LD_PRELOAD": f"{SHIM} {STAND_INS}", "GPUTRACE_TIMING": "off", "GPUTRACE_EXCLUDE": QUERIES},
 }
 
 
@@ -47,17 +49,18 @@ def slowdowns(bench: Bench) -> dict[str, float]:
         }
         for process in processes.values():
             step_time(process, 50)
-        samples = alternate(60, {name: partial(step_time, process, 20) for name, process in processes.items()})
+        samples = alternate(40, {name: partial(step_time, process, 20) for name, process in processes.items()})
     plain = statistics.median(samples["plain"])
     return {name: median_difference(samples, name, "plain") / plain for name in SETTINGS} | {"plain": plain}
 
 
 def training(bench: Bench) -> None:
     # Two processes of one program differ by a percent or so, by where their memory happens to lie.
-    rounds = [slowdowns(bench) for _ in range(7)]
-    plain, untimed, default = (statistics.median(result[name] for result in rounds) for name in SETTINGS)
+    rounds = [slowdowns(bench) for _ in range(5)]
+    plain, untimed, default, lean = (statistics.median(result[name] for result in rounds) for name in SETTINGS)
     bench.report(f"PyTorch step of {1e3 * plain:.1f} ms, calls only", f"{untimed:+.1%}", "2%", untimed < 0.02)
     bench.report("  with device timing by the simulated CUPTI", f"{default:+.1%}", "2%", default < 0.02)
+    bench.report("  calls only, without PyTorch's idle queries", f"{lean:+.1%}")
 
     shutil.rmtree(bench.traces)
     bench.run([fetch("torch") / "bin/python", WORKLOADS / "train.py", "--steps", 1000], SETTINGS["default"])
