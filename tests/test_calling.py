@@ -21,7 +21,8 @@ def test_registers_floats_structs_and_stack_words(work):
     )
     work.library(
         "lib/libcudnn.so.9",
-        'int cudnnSetLRNDescriptor(void *d, unsigned n, double a, double b, double k) { return !printf("%g\\n", a * b + k); }',
+        """int cudnnSetLRNDescriptor(void *d, unsigned n, double a, double b, double k) {
+            return !printf("%g\\n", a * b + k); }""",
     )
     main = """int main() {
         cudaLaunchKernel(main, (dim3){7, 8, 9}, (dim3){10, 11, 12}, NULL, 1ull << 33, (void *)2);
@@ -73,7 +74,9 @@ def test_pointers_that_cannot_be_read(work):
 
 
 def test_call_at_the_very_top_of_a_coroutines_stack(work):
-    before = '#include <ucontext.h>\nstatic ucontext_t outer, inner; static void run(void) { cudaSetDevice(6); puts("back"); }'
+    before = """#include <ucontext.h>
+        static ucontext_t outer, inner;
+        static void run(void) { cudaSetDevice(6); puts("back"); }"""
     main = """char *pages = mmap(NULL, 5 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         mprotect(pages + (4 << 16), 1 << 16, PROT_NONE);
         getcontext(&inner); inner.uc_stack = (stack_t){pages, 0, 4 << 16}; inner.uc_link = &outer;

@@ -131,7 +131,8 @@ def test_file_system_that_cannot_map_files(work):
                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENODEV),
                 BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
             prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-            return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, rules}) ?: execl("app", "app", NULL);
+            return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, rules}) ?: execl("app",
+                "app", NULL);
         }"""
     work.compile("refuse", refuse)
     busy_program(work)
@@ -197,7 +198,8 @@ def test_calls_from_a_signal_handler(work):
         static volatile long handled; static void on_alarm(int number) { cudaSetDevice(-1); handled++; }"""
     main = f"""long sum = 0; signal(SIGALRM, on_alarm);
         setitimer(ITIMER_REAL, &(struct itimerval){{{{0, 50}}, {{0, 50}}}}, NULL); {MANY}
-        setitimer(ITIMER_REAL, &(struct itimerval){{0}}, NULL); printf("%ld\\n", sum); fprintf(stderr, "%ld", handled)"""
+        setitimer(ITIMER_REAL, &(struct itimerval){{0}}, NULL); printf("%ld\\n", sum);
+        fprintf(stderr, "%ld", handled)"""
     program(work, main, before=before, source=QUIET)
     handled = int(work.run_both_ways().stderr)
     assert handled > 0 and total(work)["calls"] == 400000 + handled

@@ -38,7 +38,8 @@ def test_address_taken_in_a_program_that_is_not_position_independent(work):
 
 def test_relro_is_protected_again(work):
     main = """char line[512]; FILE *maps = fopen("/proc/self/maps", "r"); cudaSetDevice(1);
-              while (fgets(line, sizeof line, maps)) if (strstr(line, "/app\\n")) printf("%.4s\\n", strchr(line, ' ') + 1)"""
+              while (fgets(line, sizeof line, maps)) if (strstr(line, "/app\\n")) printf("%.4s\\n",
+                  strchr(line, ' ') + 1)"""
     program(work, main, "-Wl,-z,now,-z,relro")
     work.run_both_ways()
 
@@ -151,7 +152,7 @@ def test_looked_up_pointers_are_stable_versioned_and_known_to_dladdr(work):
 
 def test_errno_and_dlerror_are_the_programs_own(work):
     main = """
-        #define SHOW do { int before = errno; char *e = dlerror(); printf("%d %s %d\\n", before, e ?: "-", errno); } while (0)
+        #define SHOW { int old = errno; char *e = dlerror(); printf("%d %s %d\\n", old, e ?: "-", errno); }
         errno = 0; SHOW;
         dlopen("libcudnn_nowhere.so.9", RTLD_NOW); errno = 0; cudaSetDevice(1); SHOW; SHOW;
         dlopen("./libcublas.so.12", RTLD_NOW); SHOW;
@@ -185,7 +186,8 @@ def test_dlopen_searches_the_callers_runpath(work):
     work.library("private/deep/libcudart.so.12", QUIET)
     body = """int enter(int d) {
         void *library = dlopen("libcudart.so.12", RTLD_NOW);
-        return library == dlopen("$ORIGIN/deep/libcudart.so.12", RTLD_NOW) && ((setter)dlsym(library, "cudaSetDevice"))(d); }"""
+        return library == dlopen("$ORIGIN/deep/libcudart.so.12", RTLD_NOW) &&
+               ((setter)dlsym(library, "cudaSetDevice"))(d); }"""
     work.library("private/plugin.so", DECLARATIONS + body, "-Wl,--enable-new-dtags,-rpath,$ORIGIN/deep")
     host(work, 'enter("./private/plugin.so", RTLD_NOW, 4)')
     work.run_both_ways()

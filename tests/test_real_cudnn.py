@@ -10,7 +10,8 @@ static int show(struct dl_phdr_info *object, size_t size, void *unused) {
 }
 int main() {
     cudnnTensorDescriptor_t tensor; cudnnConvolutionDescriptor_t convolution; cudnnRNNDescriptor_t rnn;
-    cudnnCreateTensorDescriptor(&tensor); cudnnCreateConvolutionDescriptor(&convolution); cudnnCreateRNNDescriptor(&rnn);
+    cudnnCreateTensorDescriptor(&tensor); cudnnCreateConvolutionDescriptor(&convolution);
+    cudnnCreateRNNDescriptor(&rnn);
     printf("%d\\n", cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NHWC, CUDNN_DATA_HALF, 2, 3, 5, 7));
     printf("%d\\n", cudnnSetTensor4dDescriptor(tensor, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, -2, 3, 5, 7));
     printf("%d.%d.%d\\n", CUDNN_MAJOR, CUDNN_MINOR, CUDNN_PATCHLEVEL);

@@ -171,8 +171,10 @@ def test_kills_lose_no_finished_call_and_duplicate_none(work):
 
 def test_short_threads_grow_neither_the_file_nor_the_memory(work):
     before = """static void *work(void *unused) { cudaSetDevice(1); return NULL; }
-        static long pages(void) { long size; FILE *f = fopen("/proc/self/statm", "r"); fscanf(f, "%ld", &size); fclose(f); return size; }
-        static void churn(int count) { for (pthread_t t; count--; pthread_join(t, NULL)) pthread_create(&t, NULL, work, NULL); }"""
+        static long pages(void) { long size; FILE *f = fopen("/proc/self/statm", "r"); fscanf(f, "%ld", &size);
+        fclose(f); return size; }
+        static void churn(int count) { for (pthread_t t; count--; pthread_join(t, NULL)) pthread_create(&t,
+            NULL, work, NULL); }"""
     program(
         work,
         'churn(100); long before = pages(); churn(99900); printf("%ld", pages() - before)',

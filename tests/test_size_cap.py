@@ -9,7 +9,8 @@ NOISE = """static void noise(int rounds) {
     cudnnTensorDescriptor_t scratch; void *buffer;
     for (int i = 0; i < rounds; i++) {
         cudnnCreateTensorDescriptor(&scratch);
-        cudnnSetTensor4dDescriptor(scratch, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1 + rand() % 999, 1 + rand() % 999, 1, 1);
+        cudnnSetTensor4dDescriptor(scratch, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1 + rand() % 999,
+            1 + rand() % 999, 1, 1);
         cudnnDestroyTensorDescriptor(scratch);
         if (i % 64 == 0) { cudaMalloc(&buffer, 4096); cudaFree(buffer); }
     }
@@ -54,9 +55,10 @@ def test_no_cap(work):
 
 
 PLAN = """typedef cudnnBackendDescriptor_t descriptor;
-    #define SET(d, name, type, count, values) cudnnBackendSetAttribute(d, CUDNN_ATTR_##name, CUDNN_TYPE_##type, count, values)
+    #define SET(d, name, type, ...) cudnnBackendSetAttribute(d, CUDNN_ATTR_##name, CUDNN_TYPE_##type, __VA_ARGS__)
     #define NUMBERS(...) (int64_t[]){__VA_ARGS__}
-    static descriptor make(cudnnBackendDescriptorType_t type) { descriptor d; cudnnBackendCreateDescriptor(type, &d); return d; }
+    static descriptor make(cudnnBackendDescriptorType_t type) { descriptor d; cudnnBackendCreateDescriptor(type, &d);
+    return d; }
     static descriptor tensor(int64_t id, int64_t n, int64_t c, int64_t side) {
         descriptor d = make(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
         SET(d, TENSOR_DATA_TYPE, DATA_TYPE, 1, &(cudnnDataType_t){CUDNN_DATA_HALF});
@@ -69,21 +71,30 @@ PLAN = """typedef cudnnBackendDescriptor_t descriptor;
     /* Everything but the plan is destroyed, as frameworks do. */
     static descriptor make_plan(cudnnHandle_t handle) {
         descriptor x = tensor(1, 8, 3, 30), w = tensor(2, 16, 3, 3), y = tensor(3, 8, 16, 28);
-        descriptor conv = make(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR), op = make(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
-        descriptor graph = make(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR), search = make(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-        descriptor config = make(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR), plan = make(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-        SET(conv, CONVOLUTION_SPATIAL_DIMS, INT64, 1, NUMBERS(2)); SET(conv, CONVOLUTION_FILTER_STRIDES, INT64, 2, NUMBERS(1, 1));
+        descriptor conv = make(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR),
+            op = make(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
+        descriptor graph = make(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR),
+            search = make(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+        descriptor config = make(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR),
+            plan = make(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+        SET(conv, CONVOLUTION_SPATIAL_DIMS, INT64, 1, NUMBERS(2));
+        SET(conv, CONVOLUTION_FILTER_STRIDES, INT64, 2, NUMBERS(1, 1));
         cudnnBackendFinalize(conv);
-        SET(op, OPERATION_CONVOLUTION_FORWARD_X, BACKEND_DESCRIPTOR, 1, &x); SET(op, OPERATION_CONVOLUTION_FORWARD_W, BACKEND_DESCRIPTOR, 1, &w);
-        SET(op, OPERATION_CONVOLUTION_FORWARD_Y, BACKEND_DESCRIPTOR, 1, &y); SET(op, OPERATION_CONVOLUTION_FORWARD_CONV_DESC, BACKEND_DESCRIPTOR, 1, &conv);
+        SET(op, OPERATION_CONVOLUTION_FORWARD_X, BACKEND_DESCRIPTOR, 1, &x);
+        SET(op, OPERATION_CONVOLUTION_FORWARD_W, BACKEND_DESCRIPTOR, 1, &w);
+        SET(op, OPERATION_CONVOLUTION_FORWARD_Y, BACKEND_DESCRIPTOR, 1, &y);
+        SET(op, OPERATION_CONVOLUTION_FORWARD_CONV_DESC, BACKEND_DESCRIPTOR, 1, &conv);
         cudnnBackendFinalize(op);
-        SET(graph, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, 1, &op); SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle);
+        SET(graph, OPERATIONGRAPH_OPS, BACKEND_DESCRIPTOR, 1, &op);
+        SET(graph, OPERATIONGRAPH_HANDLE, HANDLE, 1, &handle);
         cudnnBackendFinalize(graph);
         SET(search, ENGINEHEUR_OPERATION_GRAPH, BACKEND_DESCRIPTOR, 1, &graph);
         SET(search, ENGINEHEUR_MODE, HEUR_MODE, 1, &(cudnnBackendHeurMode_t){CUDNN_HEUR_MODE_A});
         cudnnBackendFinalize(search);
-        cudnnBackendGetAttribute(search, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, NUMBERS(0), &config);
-        SET(plan, EXECUTION_PLAN_HANDLE, HANDLE, 1, &handle); SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &config);
+        cudnnBackendGetAttribute(search, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+            NUMBERS(0), &config);
+        SET(plan, EXECUTION_PLAN_HANDLE, HANDLE, 1, &handle);
+        SET(plan, EXECUTION_PLAN_ENGINE_CONFIG, BACKEND_DESCRIPTOR, 1, &config);
         cudnnBackendFinalize(plan);
         descriptor parts[] = {x, w, y, conv, op, graph, search, config};
         for (int i = 0; i < 8; i++) cudnnBackendDestroyDescriptor(parts[i]);
@@ -98,7 +109,8 @@ def test_what_was_made_in_the_dropped_part_keeps_its_shape(work):
         descriptor plan = make_plan(handle), pack = make(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
         cudnnBackendFinalize(pack);
         cudnnCreateTensorDescriptor(&legacy);
-        for (int n = 1; n <= 5; n++) cudnnSetTensor4dDescriptor(legacy, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, n, 6, 7, 8);
+        for (int n = 1; n <= 5; n++) cudnnSetTensor4dDescriptor(legacy, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, n,
+            6, 7, 8);
         cudaFree(early); cudaSetDevice(1); cudaMalloc(&kept, 3 << 20); cudaSetDevice(0);
         noise(200000);
         cudnnGetTensorSizeInBytes(legacy, &size);

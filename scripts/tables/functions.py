@@ -118,11 +118,8 @@ def describe(function: Cursor, family: str, types: TypeTable) -> str:
         types.define_backend_attribute(function)
     described = parameters(function, types) if function.type.kind == TypeKind.FUNCTIONPROTO else []
     result = function.result_type
-    if not is_struct(result):
-        result_type = types.name(result)
-    else:
-        # Its size decides where the arguments are passed.
-        result_type = types.define(result)
+    # A struct's size decides where the arguments are passed.
+    result_type = types.define(result) if is_struct(result) else types.name(result)
     fields = [
         family,
         f"{spelling(result)},{result_type}",

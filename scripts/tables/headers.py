@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clang.cindex import Cursor, CursorKind, Diagnostic, Index, LinkageKind, TranslationUnit
-
 from fetch import fetch
 
 

@@ -1,6 +1,5 @@
 """On their own libraries and with no driver, frameworks behave the same traced, and the trace says why."""
 
-
 import pytest
 from harness import fetched, has_driver
 from simulator import WORKLOADS

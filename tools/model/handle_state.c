@@ -9,9 +9,9 @@ struct span parameter_base_type(const struct parameter *parameter) {
     return span_cut(&type, '*');
 }
 
-/* The driver and the runtime also have built-in handles, and ones that come from getters or undocumented calls. */
+/* The other libraries also have built-in handles, and ones from getters, arrays or undocumented calls. */
 static bool is_always_created(struct span type) {
-    return span_starts(type, "cudnn") || span_starts(type, "cublas") || span_starts(type, "nccl");
+    return span_starts(type, "cudnn") || span_starts(type, "cublas");
 }
 
 static const struct call *last_failed_creation(const struct objects *objects, struct span type) {

@@ -7,9 +7,6 @@ static const struct suspect *find_dead_handle(const struct function *function, c
         const struct parameter *parameter = &function->signature->parameters[suspect->parameter];
         bool is_null_handle =
             suspect->kind == SUSPECT_NULL && parameter->type.kind == VALUE_HANDLE && parameter->access == ACCESS_VALUE;
-        /* ncclCommInitAll makes communicators that the model does not follow. */
-        if (suspect->kind == SUSPECT_NEVER_CREATED && function->signature->family == FAMILY_NCCL)
-            continue;
         if (suspect->kind == SUSPECT_NEVER_CREATED || suspect->kind == SUSPECT_CREATION_FAILED ||
             suspect->kind == SUSPECT_DESTROYED || suspect->kind == SUSPECT_WRONG_TYPE || is_null_handle)
             return suspect;
