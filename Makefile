@@ -17,4 +17,4 @@ check-packages:
 clean:
 	rm -rf $(BUILD)
 
-include shim/shim.mk tools/tools.mk tests/tests.mk
+include shim/shim.mk tools/tools.mk packaging/packaging.mk tests/tests.mk

@@ -2,7 +2,8 @@
 """Fetches what the tests need into a cache outside the checkout, and prints where each part is.
 
 A *stack* is one generation of NVIDIA's libraries, with `include/` and `lib/` folders of links into
-the packages' own layout. An *environment* is a Python virtual environment. `pins.py` lists both.
+the packages' own layout. An *environment* is a Python virtual environment. A *root* holds the headers
+and libraries of another platform. `pins.py` lists them all.
 """
 
 import fcntl
@@ -16,7 +17,7 @@ import urllib.request
 import zipfile
 from pathlib import Path
 
-from pins import CONDA_CHANNEL, ENVIRONMENTS, STACKS, CondaPackage, Stack
+from pins import CONDA_CHANNEL, ENVIRONMENTS, ROOTS, STACKS, CondaPackage, Root, Stack
 
 
 def cache_folder() -> Path:
@@ -49,12 +50,15 @@ def unpack_conda(package: CondaPackage, folder: Path) -> None:
             sys.exit(f"{package.file} does not have the pinned checksum")
         if archive.suffix == ".conda":
             with zipfile.ZipFile(archive) as outer:
-                payload = next(name for name in outer.namelist() if name.startswith("pkg-"))
-                archive = Path(outer.extract(payload, scratch))
+                outer.extractall(scratch)
+            (archive,), (info,) = Path(scratch).glob("pkg-*"), Path(scratch).glob("info-*")
+            subprocess.run(["tar", "-xf", info, "-C", folder], check=True)
         if archive.suffix == ".bz2":
             shutil.unpack_archive(archive, folder)
         else:
             subprocess.run(["tar", "-xf", archive, "-C", folder, "--wildcards", *package.members], check=True)
+    # The licences, the recipe and the list of files, which the next package would overwrite.
+    (folder / "info").rename(folder / f"{package.file}.info")
 
 
 def link_files(source: Path, target: Path) -> None:
@@ -82,20 +86,50 @@ def make_stack(folder: Path, stack: Stack) -> None:
             plain.symlink_to(library.name)
 
 
+def unpack_debian_arm64(packages: tuple[str, ...], folder: Path) -> None:
+    """With their dependencies. apt works on a state of its own, so the machine's packages are not touched."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        for part in ("lists/partial", "archives/partial"):
+            (Path(scratch) / part).mkdir(parents=True)
+        settings = [f"Dir::State={scratch}", f"Dir::Cache={scratch}", "Dir::State::status=/dev/null"]
+        settings += ["APT::Architecture=arm64", "APT::Architectures=arm64", "APT::Sandbox::User=root"]
+        apt = ["apt-get", "-qq", "-oDebug::NoLocking=1", *(f"-o{setting}" for setting in settings)]
+        subprocess.run([*apt, "update"], stdout=sys.stderr)  # A source that has no arm64 may fail.
+        download = ["install", "--download-only", "--no-install-recommends", *packages]
+        subprocess.run([*apt, *download], check=True, stdout=sys.stderr)
+        for archive in Path(scratch).glob("archives/*.deb"):
+            subprocess.run(["dpkg-deb", "--extract", archive, folder], check=True)
+
+
+def make_root(folder: Path, root: Root) -> None:
+    folder.mkdir(parents=True)
+    for package in root.conda:
+        unpack_conda(package, folder)
+    if root.debian_arm64:
+        unpack_debian_arm64(root.debian_arm64, folder)
+    for link in folder.rglob("*"):
+        if link.is_symlink() and link.readlink().is_absolute():
+            target = folder / link.readlink().relative_to("/")
+            link.unlink()
+            link.symlink_to(os.path.relpath(target, link.parent))
+
+
 def fetch(name: str) -> Path:
-    """Returns the folder of a stack or an environment, making it first if its pins have changed."""
+    """Returns the folder of a stack, a root or an environment, making it first if its pins have changed."""
     folder = cache_folder() / name
-    pins = repr(STACKS[name] if name in STACKS else ENVIRONMENTS[name])
+    pins = repr({**STACKS, **ROOTS, **ENVIRONMENTS}[name])
     stamp = folder / "pins.txt"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (folder.parent / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        usable = name in STACKS or (folder / "bin/python").exists()
+        usable = name not in ENVIRONMENTS or (folder / "bin/python").exists()
         if not (usable and stamp.exists() and stamp.read_text() == pins):
             print(f"Fetching {name} into {folder}", file=sys.stderr, flush=True)
             shutil.rmtree(folder, ignore_errors=True)
             if name in STACKS:
                 make_stack(folder, STACKS[name])
+            elif name in ROOTS:
+                make_root(folder, ROOTS[name])
             else:
                 make_environment(folder, ENVIRONMENTS[name])
             stamp.write_text(pins)
@@ -103,7 +137,7 @@ def fetch(name: str) -> Path:
 
 
 def main(names: list[str]) -> None:
-    known = [*STACKS, *ENVIRONMENTS]
+    known = [*STACKS, *ROOTS, *ENVIRONMENTS]
     if not names or not set(names) <= set(known):
         sys.exit(f"usage: fetch.py NAME...\nnames: {' '.join(known)}")
     for name in names:

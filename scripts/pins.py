@@ -19,6 +19,12 @@ class Stack:
     conda: tuple[CondaPackage, ...] = ()
 
 
+@dataclass(frozen=True)
+class Root:
+    conda: tuple[CondaPackage, ...] = ()
+    debian_arm64: tuple[str, ...] = ()
+
+
 STACKS = {
     # NVIDIA publishes no wheels of CUDA 10 or cuDNN 7.
     "cuda10": Stack(
@@ -87,6 +93,106 @@ STACKS = {
                 platform="noarch",
             ),
         ),
+    ),
+}
+
+KERNEL_HEADERS = CondaPackage(
+    "kernel-headers_linux-64-4.18.0-he073ed8_9.conda",
+    "41557eeadf641de6aeae49486cef30d02a6912d8da98585d687894afd65b356a",
+    platform="noarch",
+)
+
+# For the tests' C++ programs: the machine's own runtime needs a newer glibc.
+CXX_RUNTIME = (
+    CondaPackage(
+        "libstdcxx-14.4.0-h934c35e_7.conda",
+        "c8dce64507240af2f6132518400448080697a99c317989aff3e1ae8fc01cbdf1",
+    ),
+    CondaPackage(
+        "libgcc-14.4.0-hecc6394_7.conda",
+        "b8ae5d04510e014db4e4e04ada048479f89e507fac96e9b7572fc3520e943db6",
+    ),
+)
+
+ROOTS = {
+    "glibc-2.17": Root(
+        conda=(
+            CondaPackage(
+                "sysroot_linux-64-2.17-h0157908_18.conda",
+                "69ab5804bdd2e8e493d5709eebff382a72fab3e9af6adf93a237ccf8f7dbd624",
+                platform="noarch",
+            ),
+            KERNEL_HEADERS,
+            *CXX_RUNTIME,
+        )
+    ),
+    "glibc-2.28": Root(
+        conda=(
+            CondaPackage(
+                "sysroot_linux-64-2.28-h4ee821c_9.conda",
+                "c47299fe37aebb0fcf674b3be588e67e4afb86225be4b0d452c7eb75c086b851",
+                platform="noarch",
+            ),
+            KERNEL_HEADERS,
+            *CXX_RUNTIME,
+        )
+    ),
+    # What the tarball and the wheel bring along, all built for glibc 2.17.
+    "bundled": Root(
+        conda=(
+            CondaPackage(
+                "bzip2-1.0.8-hda65f42_10.conda",
+                "1a0d382c515ebf55f8ee1f38c8b81bc95af5c2acc42ad53b66bc5df932032f96",
+            ),
+            CondaPackage(
+                "elfutils-0.194-h849f50c_0.conda",
+                "f71eae7dc8ff9392d225d2d529691b2db16289b7d8009646eeb1adf0caf3937b",
+            ),
+            CondaPackage(
+                "liblzma-5.8.3-hb03c661_1.conda",
+                "9787df8c22a59c9a70d3e5a10db9ad663485e75e9ccc3f09bd092cb7b95e0dab",
+            ),
+            CondaPackage(
+                "libsqlite-3.46.1-hadc24fc_0.conda",
+                "9851c049abafed3ee329d6c7c2033407e2fc269d33a75c071110ab52300002b0",
+            ),
+            CondaPackage(
+                "libunwind-1.8.3-h65a8314_0.conda",
+                "71c8b9d5c72473752a0bb6e91b01dd209a03916cb71f36cc6a564e3a2a132d7a",
+            ),
+            CondaPackage(
+                "libzlib-1.3.1-hb9d3cd8_2.conda",
+                "d4bfe88d7cb447768e31650f06257995601f89076080e76df55e3112d4e47dc4",
+            ),
+            CondaPackage(
+                "lz4-c-1.9.4-hcb278e6_0.conda",
+                "1b4c105a887f9b2041219d57036f72c4739ab9e9fe5a1486f094e58c76b31f5f",
+            ),
+            CondaPackage(
+                "lz4-c-static-1.9.4-ha770c72_0.conda",
+                "c14345ade838dd17c66f716234be6ab42361afea83d7650b6247d8d46fe3b5ba",
+            ),
+            CondaPackage(
+                "xxhash-0.8.2-hd590300_0.conda",
+                "6fe74a8fd84ab0dc25e4dc3e0c22388dd8accb212897a208b14fe5d4fbb8fc2f",
+            ),
+            CondaPackage(
+                "zstd-1.5.7-hb78ec9c_7.conda",
+                "47d682b9f6d6ec9eb1a6e6c3e75ea6273e899e78fb7fc59f81d39745009fbc60",
+            ),
+        )
+    ),
+    # At the versions of the machine's own release, so that they suit its cross compiler.
+    "aarch64": Root(
+        debian_arm64=(
+            "libdw-dev",
+            "libiberty-dev",
+            "liblz4-dev",
+            "libsqlite3-dev",
+            "libstdc++6",
+            "libunwind-dev",
+            "libxxhash-dev",
+        )
     ),
 }
 

@@ -8,10 +8,11 @@ import sys
 from pathlib import Path
 
 import fetch
+import platforms
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("GPUTRACE_BUILD", ROOT / "build")).resolve()
-SHIM = BUILD / "libgputrace.so"
+SHIM = Path(os.environ.get("GPUTRACE_TEST_SHIM", BUILD / "libgputrace.so")).resolve()
 READER = BUILD / "gputrace"
 
 HEADERS = "dlfcn errno fcntl pthread signal stdint stdio stdlib string sys/mman sys/wait unistd"
@@ -54,9 +55,9 @@ class Workspace:
             file = self.path / f"{output}.{'c' if language == 'c' else 'cpp'}"
             file.write_text(PREAMBLE + source)
             source = file
-        compiler = "gcc" if language == "c" else "g++"
+        compiler = platforms.compiler("gcc" if language == "c" else "g++")
         lenient = ["-std=gnu11", "-fpermissive"] if language == "c" else []
-        command = [compiler, source, *lenient, "-w", "-g", "-O1", "-pthread", "-o", output, *flags, "-ldl"]
+        command = [*compiler, source, *lenient, "-w", "-g", "-O1", "-pthread", "-o", output, *flags, "-ldl"]
         built = subprocess.run(command, cwd=self.path, env=self.environment(), text=True, capture_output=True)
         assert built.returncode == 0, built.stderr
         return str(self.path / output)

@@ -42,7 +42,7 @@ _Static_assert(offsetof(struct frame, stack_bytes) == FRAME_STACK_BYTES, "frame.
 _Static_assert(sizeof(struct frame) == FRAME_SIZE, "frame.h");
 
 static inline const void *arch_return_address(const struct frame *frame) {
-    return ((const void *const *)(frame + 1))[1];
+    return (const void *)arch_plain_address(((const uint64_t *)(frame + 1))[1]);
 }
 
 extern const char arch_thunks[];

@@ -20,3 +20,7 @@ enum {
 static inline uint64_t arch_counter(void) {
     return __builtin_ia32_rdtsc() >> 3;
 }
+
+static inline uint64_t arch_plain_address(uint64_t address) {
+    return address;
+}

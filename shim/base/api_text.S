@@ -14,3 +14,5 @@ api_\name\()_end:
     embed lookups
 
     .section .note.GNU-stack, "", %progbits
+
+#include "shim/arch/properties.h"
