@@ -1,16 +1,67 @@
-PLATFORM = $(PYTHON) scripts/platforms.py
-JOBS = -j$(shell nproc)
-.PHONY: aarch64 portable
+# Installation, builds for other platforms, and packages. docs/install.md describes them.
+PREFIX ?= /usr/local
+ROOT = $(DESTDIR)$(PREFIX)
+SHARED_FOLDERS = man/man1 bash-completion/completions zsh/site-functions
+PLATFORMS = $(PYTHON) scripts/platforms.py
+SUBMAKE = $(MAKE) --no-print-directory -s $(JOBS)
+
+# A new library in /usr/local/lib is found only through the loader's cache.
+UPDATE_LOADER_CACHE = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then PATH="$$PATH:/sbin" ldconfig; fi
+
+DESCRIBE_OBJECTS := $(patsubst %,$(BUILD)/reader/%.o,$(wildcard packaging/describe/*.c))
+
+.PHONY: install uninstall aarch64 portable dist dist-aarch64
+
+# Built with the rest, so that `sudo make install` builds nothing.
+all: $(BUILD)/describe
+
+$(BUILD)/describe: $(DESCRIBE_OBJECTS) $(filter-out %/tools/main.c.o,$(READER_OBJECTS))
+	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
+
+-include $(DESCRIBE_OBJECTS:.o=.d)
+
+# A cross build names one that runs here.
+DESCRIBE ?= $(BUILD)/describe
+
+install: $(BUILD)/gputrace $(BUILD)/libgputrace.so $(DESCRIBE)
+	install -D -m 755 $(BUILD)/gputrace "$(ROOT)/bin/gputrace"
+	install -D -m 644 $(BUILD)/libgputrace.so "$(ROOT)/lib/libgputrace.so"
+	umask 022 && mkdir -p $(foreach folder,$(SHARED_FOLDERS),"$(ROOT)/share/$(folder)") && $(DESCRIBE) "$(ROOT)/share"
+	@$(UPDATE_LOADER_CACHE)
+
+uninstall:
+	rm -f "$(ROOT)/bin/gputrace" "$(ROOT)/lib/libgputrace.so" \
+	    "$(ROOT)/share/man/man1/gputrace.1" "$(ROOT)"/share/man/man1/gputrace-*.1 \
+	    "$(ROOT)/share/bash-completion/completions/gputrace" "$(ROOT)/share/zsh/site-functions/_gputrace"
+	@$(UPDATE_LOADER_CACHE)
+
 aarch64:
 	@scripts/packages.sh install build fetch cross
-	@$(MAKE) --no-print-directory -s $(JOBS) BUILD=$(BUILD)/aarch64 CC="$$($(PLATFORM) aarch64 compiler)" all
+	+@compiler=$$($(PLATFORMS) aarch64 compiler) && $(SUBMAKE) BUILD=$(BUILD)/aarch64 CC="$$compiler" all
 
-# libiberty has no package for the old glibc, but the machine's own archive needs nothing new.
+# conda-forge has no libiberty, but the machine's own archive needs nothing of a newer glibc.
 portable:
-	@scripts/packages.sh install build fetch
-	@mkdir -p $(BUILD)/portable/include
-	@ln -sfn /usr/include/libiberty $(BUILD)/portable/include/libiberty
-	@bundled=$$($(FETCH) bundled) && $(MAKE) --no-print-directory -s $(JOBS) BUILD=$(BUILD)/portable \
-	    CC="$$($(PLATFORM) glibc-2.17 compiler)" CPPFLAGS="-isystem $$bundled/include -isystem $(BUILD)/portable/include" \
+	@scripts/packages.sh install build fetch dist
+	@mkdir -p $(BUILD)/portable/include && ln -sfn /usr/include/libiberty $(BUILD)/portable/include/libiberty
+	+@bundled=$$($(FETCH) bundled) && compiler=$$($(PLATFORMS) glibc-2.17 compiler) && \
+	$(SUBMAKE) BUILD=$(BUILD)/portable CC="$$compiler" \
+	    CPPFLAGS="-isystem $$bundled/include -isystem $(BUILD)/portable/include" \
 	    LDFLAGS="-L$$bundled/lib -Wl,-rpath-link,$$bundled/lib" \
-	    READER_FLAGS="-Wl,--disable-new-dtags,-rpath,'\$$\$$ORIGIN/../lib/gputrace'" all
+	    READER_FLAGS="-Wl,--disable-new-dtags,-rpath,'\$$\$$ORIGIN/../lib/gputrace'" \
+	    $(BUILD)/portable/gputrace $(BUILD)/portable/libgputrace.so
+
+# $(1) is the build, and $(2) the folder that it is installed into.
+stage = $(SUBMAKE) all && rm -rf $(2) && $(SUBMAKE) BUILD=$(1) DESCRIBE=$(BUILD)/describe DESTDIR=$(2) PREFIX=/usr \
+    -o $(1)/gputrace -o $(1)/libgputrace.so -o $(BUILD)/describe install
+PACKAGE = PYTHONPATH=scripts $(PYTHON) packaging/package.py
+
+dist: portable
+	+@$(call stage,$(BUILD),$(BUILD)/stage/debian)
+	@$(PACKAGE) debian $(BUILD)/stage/debian $(BUILD)/dist
+	+@$(call stage,$(BUILD)/portable,$(BUILD)/stage/portable)
+	@$(PACKAGE) portable $(BUILD)/stage/portable $(BUILD)/dist
+
+dist-aarch64: aarch64
+	@scripts/packages.sh install dist
+	+@$(call stage,$(BUILD)/aarch64,$(BUILD)/stage/aarch64)
+	@$(PACKAGE) debian $(BUILD)/stage/aarch64 $(BUILD)/dist

@@ -29,19 +29,21 @@ tidy() {
 
 noise=$(mktemp)
 trap 'rm -f "$noise"' EXIT
-sources=$(files common shim tools tests scripts -name '*.c')
+sources=$(files common shim tools tests scripts packaging -name '*.c')
 on_nvidia='^(tests/(sim|demo|gpu)|scripts)/'
 cuda12=$(python3 scripts/fetch.py cuda12)
 cuda13=$(python3 scripts/fetch.py cuda13)
 
-check clang-format each "$(files common shim tools tests scripts -name '*.[ch]')" "$tools/clang-format" --dry-run -Werror
+check clang-format each "$(files common shim tools tests scripts packaging -name '*.[ch]')" "$tools/clang-format" --dry-run -Werror
 check clang-tidy tidy "$(echo "$sources" | grep -Ev "$on_nvidia|^shim/arch/")
 shim/arch/$(uname -m).c" -std=c11
+check "clang-tidy, for aarch64" tidy shim/arch/aarch64.c -std=c11 --target=aarch64-linux-gnu \
+    --sysroot="$(python3 scripts/fetch.py aarch64)"
 check "clang-tidy, with NVIDIA's headers" tidy "$(echo "$sources" | grep -E "$on_nvidia")" -std=gnu11 -Itests/sim \
     -isystem "$cuda12/include" -idirafter "$cuda13/include" -DCUDA_ENABLE_DEPRECATED
-check shellcheck each "$(files scripts tests -name '*.sh')
+check shellcheck each "$(files scripts tests packaging -name '*.sh')
 .ci/run" shellcheck
 check "ruff check" "$tools/ruff" check --quiet .
 check "ruff format" "$tools/ruff" format --quiet --check .
-check mypy env MYPYPATH=scripts "$tools/mypy" --no-error-summary scripts
+check mypy env MYPYPATH=scripts "$tools/mypy" --no-error-summary scripts packaging
 exit $status

@@ -33,7 +33,6 @@ browser chromium command:chromium
 cross gcc-aarch64-linux-gnu command:aarch64-linux-gnu-gcc
 cross g++-aarch64-linux-gnu command:aarch64-linux-gnu-g++
 cross qemu-user-static command:qemu-aarch64-static
-dist dpkg-dev command:dpkg-shlibdeps
 dist binutils command:readelf
 dist-test git command:git
 dist-test mandoc command:mandoc

@@ -14,7 +14,8 @@
 #include <unistd.h>
 
 extern void *__dso_handle;
-int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *object);
+/* Since glibc 2.18. */
+__attribute__((weak)) int __cxa_thread_atexit_impl(void (*destructor)(void *), void *argument, void *object);
 
 static void before_exit(int status) {
     if (!shim_is_active || !trace_is_ours())
@@ -55,7 +56,8 @@ static void mark_exiting(void *unused) {
 void exit_hooks_start(void) {
     on_exit(after_exit_handlers, NULL);
     /* The main thread's thread-local destructors are the first thing that exit runs. */
-    __cxa_thread_atexit_impl(mark_exiting, NULL, &__dso_handle);
+    if (__cxa_thread_atexit_impl)
+        __cxa_thread_atexit_impl(mark_exiting, NULL, &__dso_handle);
 }
 
 EXPORTED void _exit(int status) {

@@ -74,7 +74,7 @@ static int dispatch(int count, char **words) {
     }
     struct span first = span_of(words[1]);
     if (span_is(first, "--version") || span_is(first, "-V")) {
-        puts("gputrace " GPUTRACE_VERSION);
+        printf("gputrace %s (trace format %d)\n", GPUTRACE_VERSION, TRACE_FORMAT);
         return 0;
     }
     if (span_is(first, "--help") || span_is(first, "-h") || span_is(first, "help")) {

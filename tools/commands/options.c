@@ -4,19 +4,12 @@
 #include "tools/output/units.h"
 
 enum {
-    MAX_OPTIONS = 32,
     MAX_WORD = 32,
     HELP_WIDTH = 100,
     OPTION_WIDTH = 26,
 };
 
-struct option_list {
-    struct option items[MAX_OPTIONS];
-    size_t count;
-    bool help;
-};
-
-static void list_options(struct option_list *list, const struct command *command, struct invocation *invocation) {
+void options_list(struct option_list *list, const struct command *command, struct invocation *invocation) {
     *list = (struct option_list){0};
     for (const struct option *option = command->options; option && option->name; option++)
         list->items[list->count++] = *option;
@@ -122,7 +115,7 @@ static int take_option(const struct option *option, char **words) {
 
 bool options_parse(const struct command *command, struct invocation *invocation, int count, char **words) {
     struct option_list list;
-    list_options(&list, command, invocation);
+    options_list(&list, command, invocation);
     size_t operands = 0;
     bool only_operands = false;
     for (int i = 0; i < count && !list.help; i++) {
@@ -160,7 +153,7 @@ void options_print_help(const struct command *command) {
     struct terminal terminal = help_terminal(stdout);
     struct invocation unused;
     struct option_list list;
-    list_options(&list, command, &unused);
+    options_list(&list, command, &unused);
     terminal_line(&terminal, STYLE_BOLD, "Usage: gputrace %s [OPTIONS] %s", command->name, command->operands);
     for (struct span rest = span_of(command->details); rest.length;) {
         terminal_blank(&terminal);

@@ -3,6 +3,19 @@
 
 #include "tools/commands/command.h"
 
+enum {
+    MAX_OPTIONS = 32
+};
+
+struct option_list {
+    struct option items[MAX_OPTIONS];
+    size_t count;
+    bool help;
+};
+
+/* A command's own options, then those that its flags ask for, which write to the invocation. */
+void options_list(struct option_list *list, const struct command *command, struct invocation *invocation);
+
 /* Exits on bad usage. Returns false if it printed the help instead. The operands end in a NULL. */
 bool options_parse(const struct command *command, struct invocation *invocation, int count, char **words);
 void options_print_help(const struct command *command);
