@@ -59,7 +59,7 @@ static bool is_first_copy(void) {
 /* Other objects' constructors can come first, so the first of their start-up hooks starts the shim. */
 static void start(void) {
     static bool tried;
-    if (tried || !environ)
+    if (tried)
         return;
     tried = true;
     if (!is_first_copy())
@@ -88,7 +88,9 @@ __attribute__((constructor)) static void construct(void) {
 /* Every object's _init calls this if it exists: after relocation, before constructors, under the loader's lock. */
 EXPORTED void __gmon_start__(void) {
     int saved_errno = errno;
-    start();
+    /* An object that does not depend on libc can start before it. The name is the last thing that libc sets up. */
+    if (program_invocation_name && *program_invocation_name)
+        start();
     if (shim_is_active && *trace_owner_mark == TRACE_FORKED)
         shim_after_fork();
     struct thread *thread = shim_is_active ? thread_get() : NULL;

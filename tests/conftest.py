@@ -1,3 +1,4 @@
+import platforms
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -8,6 +9,12 @@ def work(tmp_path):
     from harness import Workspace
 
     return Workspace(tmp_path)
+
+
+def pytest_runtest_setup(item):
+    mark = item.get_closest_marker("not_emulated")
+    if mark and platforms.CURRENT == "aarch64" and mark.kwargs.get("case", "") in item.name:
+        pytest.skip(mark.args[0])
 
 
 def pytest_unconfigure(config):

@@ -19,7 +19,7 @@ int cudaSetDevice(int way) {
     static void (*volatile nowhere)(void);
     switch (way) {
     case SEGV: *(volatile int *)16 = 0; break;
-    case BUS: return *(volatile char *)mmap(NULL, 4096, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
+    case BUS: return *(volatile char *)mmap(NULL, 4096, PROT_READ, MAP_SHARED, fileno(tmpfile()), 0);
     case FPE: one = one / zero; raise(SIGFPE); break;
     case ILL: raise(SIGILL); break;
     case ABORT: abort();

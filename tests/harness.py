@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -78,7 +79,7 @@ class Workspace:
         return result | {name: str(value) for name, value in (env or {}).items()}
 
     def run(self, *command, traced=True, preload=(), env=None, timeout=120, **options):
-        return subprocess.run(
+        done = subprocess.run(
             command or ["./app"],
             cwd=self.path,
             env=self.environment(traced, preload, env),
@@ -89,6 +90,8 @@ class Workspace:
             timeout=timeout,
             **options,
         )
+        done.stderr = re.sub("qemu: uncaught target signal .*\n", "", done.stderr)
+        return done
 
     def run_both_ways(self, *command, status=0, **options):
         """Checks that tracing changes neither the output nor the exit status. Returns the traced run."""

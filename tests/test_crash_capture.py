@@ -1,6 +1,5 @@
 """What the shim saves when a process dies, whatever state it is in."""
 
-import os
 import re
 import resource
 import shutil
@@ -156,6 +155,7 @@ def test_several_threads_fault_at_once(work):
         assert (crash["call"]["tid"], symbols(crash)[:2]) == (crash["tid"], ["cudaSetDevice", "work"])
 
 
+@pytest.mark.not_emulated("qemu does not let a SIGSEGV interrupt a system call")
 def test_main_does_not_outlive_a_crashing_thread(work):
     """Untraced the process dies at once, so the time that the report takes must not let it exit cleanly."""
     crashing.build(work, IN_THREAD + """int main() {
@@ -179,6 +179,7 @@ STANDARD_ERRORS = {
 
 
 @pytest.mark.parametrize("state", STANDARD_ERRORS)
+@pytest.mark.not_emulated("qemu does not let a SIGSEGV interrupt a system call", case="full")
 def test_unusable_standard_error(work, state):
     source = f"int main() {{ int ends[2]; cudaSetDevice(FINE); {STANDARD_ERRORS[state]} cudaSetDevice(SEGV); }}"
     assert "main" in symbols(die(work, "#include <sys/resource.h>\n" + source, timeout=10))
@@ -211,6 +212,7 @@ def test_crash_during_exit(work):
 
 
 @pytest.mark.parametrize("way", ["SEGV", "ABORT"])
+@pytest.mark.not_emulated("the core is qemu's own")
 def test_the_core_dump_is_as_without_the_shim(work, way):
     pattern = Path("/proc/sys/kernel/core_pattern").read_text()
     limit = resource.getrlimit(resource.RLIMIT_CORE)[1]
@@ -237,7 +239,8 @@ def test_without_libunwind_the_crash_is_still_reported(work):
     crashing.build(work, "int main() { cudaSetDevice(FAIL); cudaSetDevice(SEGV); }")
     shutil.copy(SHIM, work.path)
     (work.path / "unwind").mkdir()
-    (work.path / f"unwind/libunwind-{os.uname().machine}.so.8").write_text("not a library")
+    for machine in ("x86_64", "aarch64"):
+        (work.path / f"unwind/libunwind-{machine}.so.8").write_text("not a library")
     assert work.run(traced=False, preload=[work.path / SHIM.name]).returncode == -11
     (crash,) = work.json("crash")
     assert (crash["call"]["function"], symbols(crash)) == ("cudaSetDevice", ["cudaSetDevice"])

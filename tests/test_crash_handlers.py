@@ -34,6 +34,7 @@ def install(flags="0", number="SIGSEGV"):
 
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("alias", ALIASES)
+@pytest.mark.not_emulated("qemu's sigpending leaves out SIGSEGV")
 def test_handler_that_reports_and_raises_again(work, alias, when):
     steps = [ALIASES[alias], f'library = dlopen("./{crashing.LIBRARY}", RTLD_NOW)']
     crashing.library(work)
@@ -63,6 +64,7 @@ ENDINGS = {
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.not_emulated("qemu's sigpending leaves out SIGSEGV", case="[kill")
 def test_the_first_fault_is_reported_however_the_handler_ends_the_process(work, ending):
     body, flags, status = ENDINGS[ending]
     source = f"static void mine(int number) {{ show(); {body} }} int main() {{ {install(flags)} cudaSetDevice(SEGV); }}"
@@ -258,6 +260,7 @@ def test_a_crash_in_a_child_of_vfork_is_not_the_parents(work):
     assert survive(work, source) == "11"
 
 
+@pytest.mark.not_emulated("qemu keeps its own handler for fatal signals")
 def test_an_ignored_signal_stays_ignored_across_exec(work):
     source = """int main(int count) {
         if (count > 1) return printf("%d", signal(SIGBUS, SIG_DFL) == SIG_IGN) < 0;
@@ -269,6 +272,7 @@ def test_an_ignored_signal_stays_ignored_across_exec(work):
 
 
 @pytest.mark.parametrize("flags", ["0", "SA_RESTART"])
+@pytest.mark.not_emulated("qemu does not restart a call after a fatal signal", case="SA_RESTART")
 def test_a_handled_signal_interrupts_or_restarts_a_system_call_as_asked(work, flags):
     output = survive(work, f"""
         static void mine(int number) {{}}

@@ -1,5 +1,7 @@
 """However a program reaches a GPU function, it behaves as it does untraced and the call is recorded once."""
 
+import re
+
 import pytest
 from stand_ins import DECLARATIONS, QUIET, RPATH, devices, program, runtime
 
@@ -20,7 +22,7 @@ def host(work, main, *flags, before=""):
 
 @pytest.mark.parametrize(
     "flags",
-    ["-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt", "-no-pie -fno-pie", "-Wl,--hash-style=sysv", "-pg"],
+    ["-Wl,-z,lazy", "-Wl,-z,now,-z,relro", "-fno-plt", "-no-pie -fno-pie", "-Wl,--hash-style=sysv", "-pg -no-pie"],
 )
 def test_linked_program(work, flags):
     program(work, "cudaSetDevice(1); cudaSetDevice(2)", *flags.split())
@@ -56,10 +58,10 @@ def test_plugin(work, name, mode):
 
 
 @pytest.mark.parametrize("name", ["./plugin.so", "plugin.so"])
-@pytest.mark.parametrize(("plugin_flag", "program_flag"), [("-nostartfiles", "-O1"), ("-O1", "-pg")])
+@pytest.mark.parametrize(("plugin_flag", "program_flag"), [("-nostartfiles", "-O1"), ("-O1", "-pg -no-pie")])
 def test_plugin_that_does_not_announce_itself(work, name, plugin_flag, program_flag):
     work.library("plugin.so", PLUGIN, *runtime(work), plugin_flag)
-    host(work, f'enter("{name}", RTLD_NOW, 3)', program_flag)
+    host(work, f'enter("{name}", RTLD_NOW, 3)', *program_flag.split())
     work.run_both_ways()
     assert devices(work) == [3]
 
@@ -179,7 +181,7 @@ def test_undefined_symbol_fails_the_load_and_is_recorded(work):
     runtime(work, "int cudaFree(void *p) { return 0; }")
     host(work, 'enter("./plugin.so", RTLD_NOW, 1)')
     work.run_both_ways(status=9)
-    assert any("undefined symbol: cudaSetDevice" in (library["error"] or "") for library in work.json("libs"))
+    assert any(re.search("symbol:? cudaSetDevice", library["error"] or "") for library in work.json("libs"))
 
 
 def test_dlopen_searches_the_callers_runpath(work):

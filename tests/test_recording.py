@@ -20,7 +20,7 @@ def trace_bytes(work):
 def test_shim_needs_only_libc_and_exports_no_gpu_symbol():
     dynamic = subprocess.run(["readelf", "-d", "--dyn-syms", "-W", SHIM], text=True, capture_output=True).stdout
     needed = {line.split("[")[1].split(".")[0] for line in dynamic.splitlines() if "(NEEDED)" in line}
-    assert {"libc"} <= needed <= {"libc", "libdl", "libpthread"}
+    assert {"libc"} <= needed <= {"libc", "libdl", "libpthread", "ld-linux-aarch64"}
     assert [word for word in dynamic.split() if word.startswith(("cu", "nccl", "LZ4", "XXH", "_Unwind"))] == []
 
 
@@ -53,6 +53,7 @@ def test_threads_keep_their_order(work):
 
 
 @pytest.mark.parametrize("fork", ["fork()", "syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)"])
+@pytest.mark.not_emulated("qemu ignores MADV_WIPEONFORK", case="SYS_clone")
 def test_fork_and_exec_are_one_run(work, fork):
     main = f"""if (argc > 1) return cudaSetDevice(4);
         cudaSetDevice(1);
@@ -88,6 +89,7 @@ def test_fork_inside_a_call(work):
     ]
 
 
+@pytest.mark.not_emulated("the machine's shell cannot load an aarch64 shim")
 def test_children_of_a_shell_are_one_run(work):
     program(work, "cudaSetDevice(atoi(argv[1]))", source=QUIET)
     work.run("./app", "9")
@@ -95,6 +97,7 @@ def test_children_of_a_shell_are_one_run(work):
     assert devices(work) == [1, 2]
 
 
+@pytest.mark.not_emulated("the machine's env cannot load an aarch64 shim")
 def test_the_environment_gains_only_the_runs_name(work):
     plain, traced = (set(work.run("env", traced=traced).stdout.splitlines()) for traced in (False, True))
     assert {line.partition("=")[0] for line in plain ^ traced} == {"LD_PRELOAD", "GPUTRACE_RUN"}
@@ -169,6 +172,7 @@ def test_kills_lose_no_finished_call_and_duplicate_none(work):
             file.unlink()
 
 
+@pytest.mark.not_emulated("qemu itself grows with every thread")
 def test_short_threads_grow_neither_the_file_nor_the_memory(work):
     before = """static void *work(void *unused) { cudaSetDevice(1); return NULL; }
         static long pages(void) { long size; FILE *f = fopen("/proc/self/statm", "r"); fscanf(f, "%ld", &size);

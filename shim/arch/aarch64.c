@@ -73,9 +73,10 @@ const void *arch_find_epilogue(const void *code, size_t size) {
     return NULL;
 }
 
-const char arch_register_names[ARCH_REGISTER_COUNT][4] = {
-    "x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",  "x9",  "x10", "x11", "x12", "x13", "x14", "x15", "x16",
-    "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp",  "pc"};
+const char arch_register_names[ARCH_REGISTER_COUNT][4] = {"x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",
+                                                          "x9",  "x10", "x11", "x12", "x13", "x14", "x15", "x16", "x17",
+                                                          "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26",
+                                                          "x27", "x28", "x29", "x30", "sp",  "pc"};
 
 void arch_read_registers(const ucontext_t *context, uint64_t *registers) {
     for (int i = 0; i <= LINK_REGISTER; i++)

@@ -14,6 +14,7 @@ enum {
     ARCH_STACK_POINTER = 7,
     ARCH_PROGRAM_COUNTER = 16,
     ARCH_RED_ZONE = 128,
+    ARCH_SIGNS_RETURNS = 0,
 };
 
 /* Eight cycles are finer than the reading itself, and let most times fit in a byte. */

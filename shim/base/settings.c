@@ -5,6 +5,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/pages.h"
 #include "shim/base/peek.h"
+#include "shim/base/process_id.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -113,7 +114,7 @@ void settings_read(void) {
     settings.run = variable("GPUTRACE_RUN");
     if (!settings.run) {
         text_truncate(&text, 0);
-        text_format(&text, "GPUTRACE_RUN=%lx-%d", clock_realtime_ns(), getpid());
+        text_format(&text, "GPUTRACE_RUN=%lx-%d", clock_realtime_ns(), process_id());
         const char *entry = arena_intern(span_of(text.bytes));
         settings.run = *entry ? strchr(entry, '=') + 1 : "";
         if (*entry && !environment_get("GPUTRACE_RUN"))

@@ -26,8 +26,19 @@ struct module *module_by_index(unsigned index) {
     return index < LOAD(module_count) ? &modules[index] : NULL;
 }
 
+static bool in_segment(const struct module *module, uintptr_t address) {
+    for (unsigned i = 0; i < module->segment_count; i++) {
+        const ElfW(Phdr) *segment = &module->segments[i];
+        if (segment->p_type == PT_LOAD && address - (module->dynamic.base + segment->p_vaddr) < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+/* The kernel leaves the gaps between the loader's own segments free, and a small library can come to lie in one. */
 bool module_contains(const struct module *module, const void *address) {
-    return (uintptr_t)address < LOAD(module->end) && (uintptr_t)address >= module->start;
+    return (uintptr_t)address < LOAD(module->end) && (uintptr_t)address >= module->start &&
+           (!module->at_startup || in_segment(module, (uintptr_t)address));
 }
 
 struct module *module_at(const void *address) {

@@ -1,6 +1,7 @@
 #include "shim/crash/dispositions.h"
 
 #include "shim/base/lock.h"
+#include "shim/base/process_id.h"
 #include "shim/bind/next.h"
 #include "shim/record/trace.h"
 
@@ -32,10 +33,18 @@ void disposition_reset(int number) {
     kernel_action(number, &(struct disposition){SIG_DFL, 0, NULL, 0}, NULL);
 }
 
+/* qemu-user, which has no robust futexes, takes a queued fault for one of its own and aborts. */
+static bool is_emulated(void) {
+    int saved_errno = errno;
+    bool lacks_call = syscall(SYS_get_robust_list, 0, &(void *){0}, &(size_t){0}) != 0 && errno == ENOSYS;
+    errno = saved_errno;
+    return lacks_call;
+}
+
 void signal_send_to_self(int number, const siginfo_t *info) {
     long tid = syscall(SYS_gettid);
-    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), tid, number, info) != 0)
-        syscall(SYS_tgkill, getpid(), tid, number);
+    if (is_emulated() || syscall(SYS_rt_tgsigqueueinfo, process_id(), tid, number, info) != 0)
+        syscall(SYS_tgkill, process_id(), tid, number);
 }
 
 /* An ignored signal stays so, since exec must inherit that. The kernel applies the program's mask for us. */

@@ -1,5 +1,6 @@
 /* The signal handler: decides whether a signal is a crash, and otherwise delivers it as the kernel would have. */
 #include "shim/base/pages.h"
+#include "shim/base/process_id.h"
 #include "shim/bind/dl_error.h"
 #include "shim/crash/crash.h"
 #include "shim/crash/delivery.h"
@@ -44,7 +45,7 @@ __attribute__((noinline)) static void crash(int number, siginfo_t *info, ucontex
 }
 
 static bool is_from_abort(const struct fault *fault) {
-    if (fault->number != SIGABRT || fault->info.si_code != SI_TKILL || fault->info.si_pid != getpid())
+    if (fault->number != SIGABRT || fault->info.si_code != SI_TKILL || fault->info.si_pid != process_id())
         return false;
     struct backtrace *backtrace = unwind_is_available() ? pages_map(sizeof *backtrace) : NULL;
     if (!backtrace)

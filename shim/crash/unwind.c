@@ -7,6 +7,7 @@
 #include "shim/base/peek.h"
 #include "shim/bind/next.h"
 #include "shim/bind/slots.h"
+#include "shim/crash/signed_returns.h"
 
 #include <dlfcn.h>
 #include <libunwind.h>
@@ -27,6 +28,11 @@ struct unwind_index {
 };
 static const uint8_t usual_encodings[] = {1, 0x1b, 0x03, 0x3b};
 
+/* How libunwind's own description of a function starts: with where its unwind instructions lie. */
+struct unwind_instructions {
+    unw_word_t common_start, common_end, start, end;
+};
+
 static struct {
     unw_addr_space_t space;
     __typeof__(unw_init_remote) *init;
@@ -40,6 +46,7 @@ static struct walk {
     uint64_t registers[ARCH_REGISTER_COUNT];
     struct backtrace *backtrace;
     struct peek_cache readable;
+    struct signing_marks marks;
     _Alignas(16) char stack[STACK_SIZE];
 } walk;
 
@@ -54,7 +61,12 @@ static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_i
     table.u.rti.segbase = (unw_word_t)module->unwind_index;
     table.u.rti.table_data = table.u.rti.segbase + sizeof index;
     table.u.rti.table_len = index.count;
-    return library.search_table(space, address, &table, info, in_full, argument);
+    int result = library.search_table(space, address, &table, info, in_full, argument);
+    if (ARCH_SIGNS_RETURNS && result == 0 && in_full) {
+        const struct unwind_instructions *instructions = info->unwind_info;
+        signing_marks_find(&walk.marks, &walk.readable, instructions->start, instructions->end);
+    }
+    return result;
 }
 
 static void release_procedure(unw_addr_space_t space, unw_proc_info_t *info, void *argument) {
@@ -69,14 +81,17 @@ static int no_dynamic_code(unw_addr_space_t space, unw_word_t *list, void *argum
 
 static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write, void *argument) {
     (void)space, (void)argument;
-    return !write && peek(&walk.readable, value, (const void *)address, sizeof *value) ? 0 : -UNW_EINVAL;
+    if (write || !peek(&walk.readable, value, (const void *)address, sizeof *value))
+        return -UNW_EINVAL;
+    *value = signing_hide(&walk.marks, address, *value);
+    return 0;
 }
 
 static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write, void *argument) {
     (void)space, (void)argument;
     if (write || number < 0 || number >= ARCH_REGISTER_COUNT)
         return -UNW_EBADREG;
-    *value = walk.registers[number];
+    *value = signing_hide(&walk.marks, 0, walk.registers[number]);
     return 0;
 }
 
@@ -99,11 +114,15 @@ static void *open_library(void) {
 }
 
 void unwind_load(void) {
-    static unw_accessors_t accessors = {.find_proc_info = find_procedure,
-                                        .put_unwind_info = release_procedure,
-                                        .get_dyn_info_list_addr = no_dynamic_code,
-                                        .access_mem = read_memory,
-                                        .access_reg = read_register};
+    /* A newer libunwind than the build's copies more of them. */
+    static struct {
+        unw_accessors_t known;
+        void *later[8];
+    } accessors = {.known = {.find_proc_info = find_procedure,
+                             .put_unwind_info = release_procedure,
+                             .get_dyn_info_list_addr = no_dynamic_code,
+                             .access_mem = read_memory,
+                             .access_reg = read_register}};
     void *handle = open_library();
     if (!handle)
         return;
@@ -117,7 +136,7 @@ void unwind_load(void) {
     library.get_register = NEXT(dlsym)(handle, SYMBOL("get_reg"));
     library.search_table = NEXT(dlsym)(handle, SYMBOL("dwarf_search_unwind_table"));
     if (create_space && library.init && library.step && library.get_register && library.search_table)
-        STORE(library.space, create_space(&accessors, 0));
+        STORE(library.space, create_space(&accessors.known, 0));
 }
 
 bool unwind_is_available(void) {
@@ -155,6 +174,7 @@ void unwind_from(const uint64_t *registers, struct backtrace *backtrace) {
     uint64_t signals = signal_mask(SIG_BLOCK, ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS)));
     memcpy(walk.registers, registers, sizeof walk.registers);
     memset(&walk.readable, 0, sizeof walk.readable);
+    walk.marks.count = 0;
     walk.backtrace = backtrace;
     arch_call_on_stack(walk_stack, NULL, walk.stack + STACK_SIZE);
     STORE(walk.taken, false);

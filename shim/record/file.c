@@ -4,6 +4,7 @@
 #include "shim/base/clock.h"
 #include "shim/base/files.h"
 #include "shim/base/pages.h"
+#include "shim/base/process_id.h"
 #include "shim/base/settings.h"
 
 #include <errno.h>
@@ -125,7 +126,7 @@ static int open_new(struct text *path, const char *program) {
     int descriptor = -1;
     for (int attempt = 0; descriptor < 0 && attempt < NAME_ATTEMPTS && (!attempt || errno == EEXIST); attempt++) {
         text_truncate(path, stem);
-        text_format(path, ".%d.%d" TRACE_SUFFIX, getpid(), attempt);
+        text_format(path, ".%d.%d" TRACE_SUFFIX, process_id(), attempt);
         descriptor = file_open(path->bytes, O_RDWR | O_CREAT | O_EXCL);
     }
     return descriptor;
@@ -188,7 +189,7 @@ bool file_abandon_mapping(void *slot, const void *fault_address) {
 
 static void start_header(struct file_header *header, struct clock_pair start) {
     header->format = TRACE_FORMAT;
-    header->pid = (uint32_t)getpid();
+    header->pid = (uint32_t)process_id();
     header->start = start;
     header->latest = clock_read_pair();
     header->start_realtime_ns = clock_realtime_ns() - (clock_monotonic_ns() - start.monotonic_ns);

@@ -2,6 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/pages.h"
+#include "shim/base/process_id.h"
 #include "shim/base/settings.h"
 #include "shim/record/file.h"
 #include "shim/record/log.h"
@@ -32,7 +33,7 @@ static struct standing {
 static size_t standing_bytes;
 
 void trace_start(void) {
-    owner = getpid();
+    owner = process_id();
     uint8_t *page = pages_map(page_size());
     if (page) {
         madvise(page, page_size(), MADV_WIPEONFORK);
@@ -100,7 +101,7 @@ void trace_warning(const char *text) {
 }
 
 bool trace_is_ours(void) {
-    return *trace_owner_mark != TRACE_FORKED && getpid() == owner;
+    return *trace_owner_mark != TRACE_FORKED && process_id() == owner;
 }
 
 void trace_set_ending(enum ending ending, int code) {
@@ -114,7 +115,7 @@ void trace_set_ending(enum ending ending, int code) {
 }
 
 void trace_after_fork(void) {
-    owner = getpid();
+    owner = process_id();
     *trace_owner_mark = TRACE_OURS;
     tried = false;
     if (file_exists())
