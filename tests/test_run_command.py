@@ -1,5 +1,6 @@
 """`gputrace run`, and reading a process while it lives."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -91,3 +92,19 @@ def test_the_shim_is_found_in_an_installation(work, folder):
     (work.path / "usr" / folder).mkdir(parents=True, exist_ok=True)
     shim = shutil.copy(SHIM, work.path / "usr" / folder)
     assert work.run(reader, "run", "printenv", "LD_PRELOAD", traced=False).stdout == f"{shim}\n"
+
+
+@pytest.mark.parametrize("flags", ["-static", "-static-pie"])
+def test_a_static_program_on_the_path_gets_a_warning_and_still_runs(work, flags):
+    work.compile("bin/static", "int main() { return 3; }", flags)
+    (warning,) = work.gputrace("run", "static", env={"PATH": work.path / "bin"}, status=(3,)).stderr.splitlines()
+    assert "bin/static is statically linked" in warning
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize(("mode", "owner", "warns"), [(0o4755, 1, True), (0o2755, 1, True), (0o4755, 0, False)])
+def test_a_program_that_changes_its_user_gets_a_warning(work, mode, owner, warns):
+    program = work.compile("app", "int main() { return 0; }")
+    os.chown(program, owner, owner)
+    os.chmod(program, mode)
+    assert ("setuid" in work.gputrace("run", program).stderr) == warns

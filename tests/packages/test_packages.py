@@ -1,0 +1,92 @@
+"""Each way of installing gputrace explains a crash in real cuDNN, away from the checkout."""
+
+import shutil
+import sys
+
+import platforms
+import pytest
+from harness import ROOT, fetched
+from installing import ISOLATE, assert_explains_crash, assert_traces_crash, build_crash, on_private_system, package
+
+BY_NAME_ALONE = "! LD_PRELOAD=libgputrace.so ./app --crash; gputrace crash"
+
+
+def unpack_tarball(folder):
+    shutil.unpack_archive(package("*.tar.gz"), folder)
+    (tree,) = folder.glob("gputrace-*")
+    return tree
+
+
+@pytest.mark.parametrize(("platform", "stack"), [("glibc-2.17", "cuda10"), ("glibc-2.28", "cuda12")])
+def test_tarball_in_a_root_that_has_only_an_old_glibc(work, platform, stack):
+    build_crash(work, stack, platform)
+    unpack_tarball(work.path).rename(work.path / "moved")
+    (work.path / "lib64").mkdir()
+    for library in platforms.old_libraries(platform):
+        shutil.copy(library, work.path / "lib64")
+    mounts = [f"mkdir -p .{folder}; mount --rbind {folder} .{folder}" for folder in ("/proc", "/dev", fetched(stack))]
+
+    def run_reader(*arguments):
+        script = "; ".join([*mounts, 'PATH=$PATH:/sbin:/usr/sbin exec chroot . /moved/bin/gputrace "$@"'])
+        return work.run(*ISOLATE, script, "sh", *arguments, traced=False, env={"GPUTRACE_DIR": "/traces"})
+
+    assert_traces_crash(run_reader)
+
+
+def test_tarball_has_a_licence_for_each_library(work):
+    tree = unpack_tarball(work.path)
+    notice = (tree / "share/doc/gputrace/NOTICE").read_text()
+    libraries = {file.name for file in tree.glob("lib/**/*.so.*")}
+    assert {"libunwind.so.8", "libdw.so.1"} <= libraries
+    assert [library for library in libraries if library not in notice] == []
+    assert "Permission is hereby granted" in (tree / "share/doc/gputrace/libunwind/COPYING").read_text()
+
+
+def test_wheel(work):
+    def pip(*arguments):
+        done = work.run("venv/bin/python", "-m", "pip", *arguments, traced=False)
+        assert done.returncode == 0, done.stderr
+
+    build_crash(work)
+    work.run(sys.executable, "-m", "venv", "venv", traced=False)
+    pip("install", "--no-index", package("*.whl"))
+    assert_traces_crash(lambda *arguments: work.run("venv/bin/gputrace", *arguments, traced=False))
+    pip("uninstall", "--yes", "gputrace")
+    assert [file for file in (work.path / "venv").rglob("*gputrace*") if file.is_file()] == []
+
+
+def test_debian_package(work):
+    build_crash(work)
+    script = f"""dpkg --no-triggers --install {package("*_amd64.deb")}
+        {BY_NAME_ALONE}
+        gputrace run -q -- printenv LD_PRELOAD
+        dpkg --no-triggers --remove gputrace
+        test ! -e /usr/lib/libgputrace.so"""
+    output = on_private_system(work, script)
+    assert_explains_crash(output)
+    assert "\n/usr/lib/libgputrace.so\n" in output
+
+
+def test_debian_package_for_aarch64(work):
+    deb = package("*_arm64.deb")
+    work.run("dpkg-deb", "--extract", deb, ".", traced=False)
+    emulated = work.run("qemu-aarch64-static", "-L", fetched("aarch64"), "usr/bin/gputrace", "--version", traced=False)
+    assert emulated.stdout == work.gputrace("--version").stdout
+    assert "libunwind8" in work.run("dpkg-deb", "--field", deb, "Depends", traced=False).stdout
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="the source is not a git repository")
+def test_make_install_from_a_clone(work):
+    build_crash(work)
+    script = f"""git clone --quiet file://{ROOT} clone
+        export MAKEFLAGS="-s -j$(nproc)"
+        make -C clone install
+        mv clone moved
+        {BY_NAME_ALONE}
+        make -C moved install DESTDIR=$PWD/staged PREFIX=/opt/tracer
+        make -C moved uninstall
+        test -z "$(find /usr/local/bin /usr/local/lib /usr/local/share -maxdepth 3 -name '*gputrace*')"
+        rm -rf moved"""
+    assert_explains_crash(on_private_system(work, script))
+    (work.path / "staged/opt/tracer").rename(work.path / "elsewhere")
+    assert_traces_crash(lambda *arguments: work.run("elsewhere/bin/gputrace", *arguments, traced=False))

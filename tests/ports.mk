@@ -1,0 +1,24 @@
+# The shim's tests again on other platforms, and the tests of the packages.
+PORTABLE_TESTS = $(patsubst %,tests/test_%.py,loader calling recording crash_capture crash_handlers)
+PYTEST_ON = GPUTRACE_BUILD=$(abspath $(BUILD)) GPUTRACE_TEST_SHIM=$(abspath $(2)) \
+    $(PLATFORMS) $(1) $(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
+OLD_GLIBC ?= 2.17
+
+.PHONY: test-aarch64 test-old-glibc test-packages
+
+# Debian's start files and outline atomics have no landing pads, so a shim that enforces them has to do without.
+test-aarch64: aarch64
+	@scripts/packages.sh install test
+	+@$(SUBMAKE) all && compiler=$$($(PLATFORMS) aarch64 compiler) && \
+	$(SUBMAKE) BUILD=$(BUILD)/aarch64-bti CC="$$compiler -mno-outline-atomics" \
+	    LDFLAGS="-nostartfiles -Wl,-z,force-bti,--no-warnings,--defsym,__dso_handle=_DYNAMIC" \
+	    $(BUILD)/aarch64-bti/libgputrace.so
+	@$(call PYTEST_ON,aarch64,$(BUILD)/aarch64/libgputrace.so) $(PORTABLE_TESTS) tests/aarch64
+
+test-old-glibc: dist
+	@scripts/packages.sh install test
+	@$(call PYTEST_ON,glibc-$(OLD_GLIBC),$(BUILD)/stage/portable/usr/lib/gputrace/libgputrace.so) $(PORTABLE_TESTS)
+
+test-packages: dist dist-aarch64
+	@scripts/packages.sh install test dist-test
+	@$(PYTEST) tests/packages
