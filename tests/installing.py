@@ -40,7 +40,7 @@ def on_private_system(work, script):
     overlay = f"""mount -t tmpfs none {layers}
         for folder in /usr /etc /var; do
             top={layers}$folder; mkdir $top $top.work
-            mount -t overlay -o lowerdir=$folder,upperdir=$top,workdir=$top.work none $folder
+            mount -t overlay -o userxattr,lowerdir=$folder,upperdir=$top,workdir=$top.work none $folder
         done
         PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin
         """

@@ -150,6 +150,7 @@ FOR_EACH_JUMP_HOOK(JUMP_HOOK)
     .globl arch_copy_start, arch_copy_failed
     .hidden arch_copy_start, arch_copy_failed
 function arch_copy
+    LANDING_PAD
 arch_copy_start:
     b 2f
 1:  sub x2, x2, 8
@@ -206,6 +207,7 @@ end arch_call_on_stack
 
 /* The signal frame starts with the siginfo. */
 function arch_jump_on_stack
+    LANDING_PAD
     mov sp, x1
     mov x29, x4
     adr x30, return_from_signal
@@ -221,6 +223,7 @@ return_from_signal:
 
 /* As they will be in the caller on return. Only those that a callee preserves matter. */
 function arch_current_registers
+    LANDING_PAD
     .irp n, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30
     str x\n, [x0, \n * 8]
     .endr

@@ -22,8 +22,8 @@ def test_guarded_shim_between_guarded_libraries(work):
 
 
 def test_branch_targets_are_really_enforced(work):
-    main = '((setter)((char *)dlsym(RTLD_DEFAULT, "cudaSetDevice") + 4))(1)'
-    program(work, main, "-Wl,--no-as-needed")
+    main = 'cudaSetDevice(0); ((setter)((char *)dlsym(RTLD_DEFAULT, "cudaSetDevice") + 4))(1)'
+    program(work, main)
     assert work.run().returncode == 0
     assert work.run(traced=False, preload=[GUARDED_SHIM]).returncode == -signal.SIGILL
 

@@ -24,6 +24,8 @@ def test_tarball_in_a_root_that_has_only_an_old_glibc(work, platform, stack):
     (work.path / "lib64").mkdir()
     for library in platforms.old_libraries(platform):
         shutil.copy(library, work.path / "lib64")
+    if stack == "cuda12":  # cuDNN 9 needs zlib.
+        shutil.copy(fetched("bundled") / "lib/libz.so.1", work.path / "lib64")
     mounts = [f"mkdir -p .{folder}; mount --rbind {folder} .{folder}" for folder in ("/proc", "/dev", fetched(stack))]
 
     def run_reader(*arguments):
