@@ -20,7 +20,9 @@ static void print_value(const struct option *option) {
             putchar(*at == '|' ? ' ' : *at);
         putchar(')');
     } else {
-        fputs(strstr(option->argument, "FOLDER") ? "_files -/" : strstr(option->argument, "FILE") ? "_files" : " ",
+        fputs(strstr(option->argument, "FOLDER") ? "_files -/"
+              : strstr(option->argument, "FILE") ? "_files"
+                                                 : " ",
               stdout);
     }
 }

@@ -30,7 +30,8 @@ def test_branch_targets_are_really_enforced(work):
 
 def test_backtrace_through_signed_frames(work):
     work.library(crashing.LIBRARY, crashing.WAYS + crashing.RUNTIME, PROTECTED)
-    source = """__attribute__((noinline)) static int inner(int n) { char own[n]; return cudaSetDevice(SEGV) + puts(own); }
+    source = """
+        __attribute__((noinline)) static int inner(int n) { char own[n]; return cudaSetDevice(SEGV) + puts(own); }
         __attribute__((noinline)) static int outer(int n) { return n ? inner(n) + 1 : 0; }
         static void mine(int number) { _exit(5); }
         int main(int argc) { signal(SIGSEGV, mine); return outer(argc) + 1; }"""
@@ -64,6 +65,8 @@ def test_pages_of_64_kib(work):
         for (int i = 0; i < 50000; i++) cudaSetDevice(FINE);
         return cudaSetDevice(SEGV) + 1;"""
     crashing.build(work, f"int main() {{ {main} }}", "-Wl,-z,now,-z,relro")
-    assert work.run_both_ways(status=-signal.SIGSEGV, env={"QEMU_PAGESIZE": 65536}).stdout == "65536"
+    # qemu's SVE loads go on checking pages of 4 KiB.
+    large_pages = {"QEMU_PAGESIZE": 65536, "QEMU_CPU": "cortex-a57"}
+    assert work.run_both_ways(status=-signal.SIGSEGV, env=large_pages).stdout == "65536"
     assert total(work)["calls"] == 50001
     assert symbols(work.json("crash")[0])[:2] == ["cudaSetDevice", "main"]
