@@ -5,7 +5,7 @@ SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/shim/%.o)
 # The shim does not claim to support shadow stacks: see arch_call_from.
 PROTECTION_x86_64 = -fcf-protection=none
 PROTECTION_aarch64 = -mbranch-protection=pac-ret+bti
-SHIM_FLAGS = -fPIC -fvisibility=hidden $(PROTECTION_$(ARCH)) -fno-plt -ftls-model=initial-exec -U_FORTIFY_SOURCE \
+SHIM_FLAGS = -fPIC -fvisibility=hidden -fno-plt $(PROTECTION_$(ARCH)) -ftls-model=initial-exec -U_FORTIFY_SOURCE \
              -ffunction-sections -flto=auto
 SHIM_LIBS = -l:liblz4.a -Wl,--push-state,--no-as-needed -ldl -lpthread -Wl,--pop-state
 

@@ -7,11 +7,12 @@ OLD_GLIBC ?= 2.17
 .PHONY: test-aarch64 test-old-glibc test-packages
 
 # Debian's start files and outline atomics have no landing pads, so a shim that enforces them has to do without.
-# The linker warns of the archives that lack them too, whose functions are only called directly.
+# The linker warns of the archives that lack them too, whose functions -fplt calls directly.
 test-aarch64: aarch64
 	@scripts/packages.sh install test
 	+@$(SUBMAKE) all && compiler=$$($(PLATFORMS) aarch64 compiler) && \
-	$(SUBMAKE) BUILD=$(BUILD)/aarch64-bti CC="$$compiler -mno-outline-atomics" \
+	$(SUBMAKE) BUILD=$(BUILD)/aarch64-bti CC="$$compiler" \
+	    PROTECTION_aarch64="$(PROTECTION_aarch64) -mno-outline-atomics -fplt" \
 	    LDFLAGS="-nostartfiles -Wl,-z,force-bti,--defsym,__dso_handle=_DYNAMIC" \
 	    $(BUILD)/aarch64-bti/libgputrace.so
 	@$(call PYTEST_ON,aarch64,$(BUILD)/aarch64/libgputrace.so) $(PORTABLE_TESTS) tests/aarch64

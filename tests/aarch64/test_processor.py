@@ -26,6 +26,7 @@ def test_branch_targets_are_really_enforced(work):
     program(work, main)
     assert work.run().returncode == 0
     assert work.run(traced=False, preload=[GUARDED_SHIM]).returncode == -signal.SIGILL
+    assert devices(work) == [0]
 
 
 def test_backtrace_through_signed_frames(work):
