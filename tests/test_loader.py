@@ -227,8 +227,8 @@ def test_loading_in_many_threads_while_calling(work):
 
 
 def test_dispatcher_makes_one_record_and_data_is_left_alone(work):
-    work.library("lib/libcudnn_graph.so.9", "size_t cudnn_graph_version = 91200;")
-    part = "extern size_t cudnn_graph_version; int cudnnDestroy(void *h) { return cudnn_graph_version != 91200; }"
+    work.library("lib/libcudnn_graph.so.9", "size_t cudnn_graph_version = 0x90c00;")
+    part = "extern size_t cudnn_graph_version; int cudnnDestroy(void *h) { return cudnn_graph_version != 0x90c00; }"
     work.library("lib/libcudnn_ops.so.9", part, "lib/libcudnn_graph.so.9", "-Wl,-rpath,$ORIGIN")
     forward = """int cudnnDestroy(void *h) {
         return ((int (*)(void *))dlsym(dlopen("libcudnn_ops.so.9", RTLD_LAZY), "cudnnDestroy"))(h); }"""

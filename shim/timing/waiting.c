@@ -4,6 +4,7 @@
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 void wait_while(uint32_t *word, uint32_t value, uint64_t milliseconds) {
