@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs every linter. The argument is the folder that holds the pinned ones.
+# shellcheck disable=SC2317 # `check` calls the functions that it is given.
 set -eu
 tools=$1
 status=0
