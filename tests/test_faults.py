@@ -247,7 +247,7 @@ def test_preloaded_jemalloc(work, shim_first):
 @pytest.mark.parametrize("flags", [[], ["-static-libasan"]], ids=["shared", "static"])
 def test_address_sanitizer_build(work, flags):
     program(work, LOADING, "-fsanitize=address", *flags)
-    assert work.run_both_ways().stderr == ""
+    assert work.run_both_ways(env={"ASAN_OPTIONS": ""}).stderr == ""
     assert devices(work) == [1, 2]
 
 
@@ -255,7 +255,7 @@ def test_address_sanitizer_still_reports_a_crash(work):
     program(
         work, "cudaSetDevice(1)", "-fsanitize=address", source="int cudaSetDevice(int d) { return *(volatile int *)8; }"
     )
-    assert "AddressSanitizer: SEGV" in work.run_both_ways(status=1).stderr
+    assert "AddressSanitizer: SEGV" in work.run_both_ways(status=1, env={"ASAN_OPTIONS": ""}).stderr
 
 
 def test_gdb_sees_the_caller_through_the_trampoline(work):

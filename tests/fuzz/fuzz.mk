@@ -17,7 +17,7 @@ sanitized-programs: test-programs
 	@cp $(BUILD)/libgputrace.so $(SANITIZED)/ && ln -sfn ../sim $(SANITIZED)/sim
 
 test-sanitized: sanitized-programs
-	@ASAN_OPTIONS=detect_leaks=0:exitcode=99:verify_asan_link_order=0 UBSAN_OPTIONS=exitcode=99 \
+	@ASAN_OPTIONS=detect_leaks=0:exitcode=99:quarantine_size_mb=32:verify_asan_link_order=0 UBSAN_OPTIONS=exitcode=99 \
 	    GPUTRACE_BUILD=$(abspath $(SANITIZED)) $(TEST_PYTHON) -m pytest $(PYTEST_FLAGS) $(READER_TESTS) tests/fuzz
 
 fuzz: sanitized-programs
