@@ -49,8 +49,8 @@ void node_set(struct node *node, cudnnBackendAttributeName_t name, cudnnBackendA
     *attribute = (struct attribute){name, type, count, node->attributes};
     if (size)
         memcpy(attribute->values, values, size);
-    for (int64_t i = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && size && i < count; i++)
-        node_retain(((struct node **)attribute->values)[i]);
+    for (int64_t i = 0; type == CUDNN_TYPE_BACKEND_DESCRIPTOR && i < count; i++)
+        node_retain(((struct node *const *)values)[i]);
     node->attributes = attribute;
 }
 
