@@ -18,7 +18,6 @@ enum {
     CUDNN_PART_MISSING = 1008,
 };
 
-void (*facts_on_initialised)(const struct call *call);
 static struct map outcomes, versioned_libraries;
 static bool runtime_answered;
 
@@ -94,8 +93,6 @@ static void after_initialisation(const struct call *call) {
     if (DRIVER(cuDeviceGetCount, &count) == 0)
         for (int index = 0; index < count && index < MOST_DEVICES; index++)
             note_device(index);
-    if (facts_on_initialised)
-        facts_on_initialised(call);
 }
 
 const struct observer initialisation_observer = {

@@ -5,9 +5,6 @@
 
 extern const struct observer initialisation_observer, version_observer, current_device_observer;
 
-/* Called once, after the first initialisation that succeeds. */
-extern void (*facts_on_initialised)(const struct call *call);
-
 /* A library that logs its calls would show the shim's queries. */
 bool facts_library_is_logging(enum family family);
 
