@@ -1,8 +1,7 @@
 #include "common/signature.h"
 
+#include "common/count.h"
 #include "common/varint.h"
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 static const char families[][12] = {"", "driver", "runtime", "cudnn", "cublas", "cublasLt", "nccl", "cupti"};
 static const char accesses[][12] = {"value", "copy", "in", "host-in", "out"};

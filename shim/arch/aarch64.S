@@ -1,4 +1,5 @@
 #include "shim/arch/frame.h"
+#include "shim/arch/function.inc"
 
 #include <sys/syscall.h>
 
@@ -9,22 +10,6 @@
 #define SIGN_RETURN hint 25  /* paciasp */
 #define CHECK_RETURN hint 29 /* autiasp */
 #define TOGGLE_SIGNED .cfi_escape 0x2d
-
-.macro function name, visibility=hidden
-    .globl \name
-    .ifc \visibility,hidden
-    .hidden \name
-    .endif
-    .type \name, %function
-    .p2align 4
-\name:
-    .cfi_startproc
-.endm
-
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
 
 .macro open_frame size
     SIGN_RETURN

@@ -1,22 +1,7 @@
 #include "shim/arch/frame.h"
+#include "shim/arch/function.inc"
 
 #define AT(offset) ((offset) - FRAME_SIZE)(%rbp)
-
-.macro function name, visibility=hidden
-    .globl \name
-    .ifc \visibility,hidden
-    .hidden \name
-    .endif
-    .type \name, @function
-    .p2align 4
-\name:
-    .cfi_startproc
-.endm
-
-.macro end name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
 
 .macro open_frame size
     push %rbp

@@ -1,12 +1,13 @@
 /* Small things that every part of the shim uses. */
 #pragma once
 
+#include "common/count.h"
+
 #define EXPORTED __attribute__((visibility("default")))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define RARELY_CALLED __attribute__((cold, noinline))
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)

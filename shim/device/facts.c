@@ -113,13 +113,18 @@ bool facts_library_is_logging(enum family family) {
     return LOAD(logging) >> family & 1;
 }
 
+/* cuDNN and NCCL both gave their numbers another digit at 10000. */
+static void add_packed_version(struct note *note, size_t version) {
+    size_t major_unit = version >= 10000 ? 10000 : 1000;
+    if (version)
+        note_field(note, "version=%zu.%zu.%zu", version / major_unit, version % major_unit / 100, version % 100);
+}
+
 static void add_cudnn_version(struct note *note, const struct library *library) {
     size_t (*get_version)(void) = library_function(library, "cudnnGetVersion");
     size_t (*get_cuda)(void) = library_function(library, "cudnnGetCudartVersion");
     size_t version = get_version ? get_version() : 0, cuda = get_cuda ? get_cuda() : 0;
-    size_t major_unit = version >= 10000 ? 10000 : 1000;
-    if (version)
-        note_field(note, "version=%zu.%zu.%zu", version / major_unit, version % major_unit / 100, version % 100);
+    add_packed_version(note, version);
     if (cuda)
         note_field(note, "cuda=%zu", cuda);
 }
@@ -136,11 +141,9 @@ static void add_version_by_property(struct note *note, const struct library *lib
 
 static void add_nccl_version(struct note *note, const struct library *library) {
     int (*get_version)(int *) = library_function(library, "ncclGetVersion");
-    int version = 0, major_unit;
-    if (!get_version || get_version(&version) != 0 || !version)
-        return;
-    major_unit = version >= 10000 ? 10000 : 1000;
-    note_field(note, "version=%d.%d.%d", version / major_unit, version % major_unit / 100, version % 100);
+    int version = 0;
+    if (get_version && get_version(&version) == 0)
+        add_packed_version(note, (size_t)version);
 }
 
 /* Even this can make cuDNN load its parts, so it waits until the program has made it do that. */

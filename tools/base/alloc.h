@@ -1,10 +1,10 @@
 /* Allocation that cannot fail, and growing arrays. */
 #pragma once
 
+#include "common/count.h"
+
 #include <stddef.h>
 #include <stdlib.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* Zeroed. Like the others, ends the program with one line when memory runs out. */
 void *allocate(size_t size) __attribute__((returns_nonnull, malloc));

@@ -19,11 +19,3 @@ void call_move_payloads(struct call *call, uint8_t *storage) {
     storage = move_payload(&call->plan, storage);
     memset(storage, 0, VARINT_MAX);
 }
-
-struct call *call_copy(const struct call *call) {
-    struct call *copy = allocate(sizeof *copy + call_payload_size(call));
-    *copy = *call;
-    copy->parent = NULL;
-    call_move_payloads(copy, (uint8_t *)(copy + 1));
-    return copy;
-}

@@ -53,6 +53,3 @@ size_t call_payload_size(const struct call *call);
 
 /* Copies the payloads to `storage`, and points the call at them. */
 void call_move_payloads(struct call *call, uint8_t *storage);
-
-/* A copy without a parent, released with free(). It is valid while its process is loaded. */
-struct call *call_copy(const struct call *call);

@@ -5,7 +5,6 @@
 
 /* Innermost launcher first: srun may start mpirun or torchrun. */
 static const char *const rank_variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
-static const char *const size_variables[] = {"WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"};
 static const char *const name_variables[] = {"TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid",
                                              "OMPI_MCA_orte_ess_jobid"};
 
@@ -22,10 +21,6 @@ static int first_number(const struct note *identity, const char *const *names, s
 
 int job_rank(const struct note *identity) {
     return first_number(identity, rank_variables, COUNT_OF(rank_variables));
-}
-
-int job_size(const struct note *identity) {
-    return first_number(identity, size_variables, COUNT_OF(size_variables));
 }
 
 static bool is_real_id(const char *id) {

@@ -5,7 +5,6 @@
 
 /* These take a `process` note, and give -1 when it does not say. */
 int job_rank(const struct note *identity);
-int job_size(const struct note *identity);
 
 /*
  * A name that all ranks of the job share, or NULL; the caller frees it. Launchers reuse names, so equal names
