@@ -115,29 +115,50 @@ def test_recording_goes_on_once_descriptors_are_free_again(work):
     assert 398000 < total(work)["calls"] < 420000
 
 
-def test_file_system_that_cannot_map_files(work):
-    """A filter makes every shared mapping fail as it does on such a file system."""
-    refuse = """#include <linux/filter.h>
+def refusing(work, system_call, argument, comparison, operand, error):
+    """A launcher of `app` under which one system call fails when its argument compares so, as a file system would."""
+    source = f"""#include <linux/filter.h>
         #include <linux/seccomp.h>
         #include <stddef.h>
         #include <sys/prctl.h>
         #include <sys/syscall.h>
-        int main() {
-            struct sock_filter rules[] = {
+        int main() {{
+            struct sock_filter rules[] = {{
                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 0, 3),
-                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
-                BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, MAP_SHARED, 0, 1),
-                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENODEV),
-                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+                BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_{system_call}, 0, 3),
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[{argument}])),
+                BPF_JUMP(BPF_JMP | {comparison} | BPF_K, {operand}, 0, 1),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | {error}),
+                BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
             prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-            return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){6, rules}) ?: execl("app",
-                "app", NULL);
-        }"""
-    work.compile("refuse", refuse)
+            if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){{6, rules}}) == 0)
+                execl("app", "app", NULL);
+            return 1;
+        }}"""
+    return work.compile("refuse", source)
+
+
+def test_file_system_that_cannot_map_files(work):
     busy_program(work)
-    one_warning(work.run_both_ways("./refuse"), "cannot map files")
+    one_warning(work.run_both_ways(refusing(work, "mmap", 3, "BPF_JSET", "MAP_SHARED", "ENODEV")), "cannot map files")
     assert list(work.traces.iterdir()) == []
+
+
+def test_quota_used_up_in_mid_run(work):
+    busy_program(work)
+    one_warning(work.run_both_ways(refusing(work, "pwrite64", 3, "BPF_JGE", 600000, "EDQUOT")), "quota")
+    assert_readable_and_says_so(work)
+
+
+@pytest.mark.parametrize("allowed_bytes", [0, 65536])
+def test_quota_that_shows_only_when_space_is_reserved(work, allowed_bytes):
+    """A file system that allocates late takes the writes, and would kill the program at a store to the mapping."""
+    busy_program(work)
+    one_warning(work.run_both_ways(refusing(work, "fallocate", 2, "BPF_JGE", allowed_bytes, "EDQUOT")), "quota")
+    if allowed_bytes:
+        assert work.json("summary")[0]["lost_calls"] == 400001
+    else:
+        assert list(work.traces.iterdir()) == []
 
 
 def test_warning_to_a_closed_pipe(work):
