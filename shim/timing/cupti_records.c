@@ -4,7 +4,8 @@
 
 enum {
     BUCKETS = 1 << 14,
-    WAYS = 4
+    WAYS = 4,
+    RUN_OF_IDS = 1024
 };
 
 /* An entry stays after it is used, since all the nodes of a graph share their launch's id. */
@@ -13,8 +14,9 @@ static struct correlation {
     uint64_t serial;
 } correlations[BUCKETS][WAYS];
 
+/* Close ids get close buckets, which the processor fetches ahead. Each run of them starts somewhere else. */
 static struct correlation *bucket_of(uint32_t id) {
-    return correlations[id * 2654435769U >> 18];
+    return correlations[(id + (id / RUN_OF_IDS * 2654435769U >> 18)) % BUCKETS];
 }
 
 void correlation_add(uint32_t id, struct origin origin, uint32_t kernel_plus_one) {

@@ -55,7 +55,7 @@ static void complete(struct buffer *buffer) {
     for (size_t i = 0; i < buffer->count; i++)
         if (buffer->entries[i].end > now)
             record_clear_times((CUpti_Activity *)(buffer->bytes + buffer->entries[i].offset), false);
-    if (has_quirk("reordered"))
+    if (quirks.reordered)
         reverse_records(buffer);
     SIM_CALL_BACK(CALLBACK_RULE, complete_buffer(NULL, 0, buffer->bytes, buffer->capacity, buffer->used));
     free(buffer->entries);
@@ -87,7 +87,7 @@ static struct buffer *take(enum selection selection) {
 }
 
 static void deliver(enum selection selection) {
-    if (selection != EVERYTHING && has_quirk("late"))
+    if (selection != EVERYTHING && quirks.late)
         return;
     for (struct buffer *buffer = take(selection), *next; buffer; buffer = next) {
         next = buffer->next;
@@ -116,8 +116,7 @@ static bool append(struct buffer *fresh, const CUpti_Activity *record, uint64_t 
     return true;
 }
 
-static bool is_every(const char *variable, uint64_t number) {
-    const long long period = sim_setting(variable, 0);
+static bool is_every(uint64_t period, uint64_t number) {
     return period && number && number % period == 0;
 }
 
@@ -126,11 +125,11 @@ void activity_add(const void *record, uint64_t end) {
     if (!enabled[((const CUpti_Activity *)record)->kind] || !request_buffer)
         return;
     const uint64_t number = end ? ++device_records : 0;
-    if (is_every("GPUSIM_CUPTI_DROP_EVERY", number)) {
+    if (is_every(quirks.drop_every, number)) {
         dropped++;
         return;
     }
-    const bool untimed = is_every("GPUSIM_CUPTI_ZERO_EVERY", number);
+    const bool untimed = is_every(quirks.zero_every, number);
     if (append(NULL, record, end, untimed))
         return;
     deliver(FULL_AND_FINISHED);

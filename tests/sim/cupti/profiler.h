@@ -8,12 +8,16 @@
 
 extern pthread_mutex_t cupti_lock;
 
+/* What the GPUSIM_CUPTI variables ask for. */
+extern struct quirks {
+    bool busy, late, reordered, nameless;
+    uint64_t zero_every, drop_every, fatal_after;
+} quirks;
+
 /* Checks the rules that hold for every call. */
 CUptiResult session_check(void);
 /* Starts to watch the driver. */
 void session_attach(void);
-/* Whether GPUSIM_CUPTI lists `quirk`. */
-bool has_quirk(const char *quirk);
 /* A CLOCK_MONOTONIC time on the client's clock. */
 uint64_t client_time(uint64_t monotonic);
 

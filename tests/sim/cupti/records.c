@@ -62,7 +62,7 @@ static uint8_t copy_kind(const struct sim_work *work) {
 void records_add_work(const struct sim_work *work) {
     const uint64_t end = work->start + work->duration;
     if (work->kind == SIM_KERNEL)
-        ADD(CUpti_ActivityKernel9, CONCURRENT_KERNEL, .name = has_quirk("nameless") ? NULL : work->name,
+        ADD(CUpti_ActivityKernel9, CONCURRENT_KERNEL, .name = quirks.nameless ? NULL : work->name,
             .registersPerThread = 32, .gridX = work->grid[0], .gridY = work->grid[1], .gridZ = work->grid[2],
             .blockX = work->block[0], .blockY = work->block[1], .blockZ = work->block[2],
             .dynamicSharedMemory = work->shared_bytes);

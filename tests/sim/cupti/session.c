@@ -15,8 +15,19 @@ static struct CUpti_Subscriber_st {
 static _Atomic CUpti_TimestampCallbackFunc client_clock;
 static _Atomic bool attached, forked, refused;
 
-bool has_quirk(const char *quirk) {
-    return sim_has_item("GPUSIM_CUPTI", quirk);
+struct quirks quirks;
+
+/* Once, since the benchmark counts what this stand-in spends on a launch as the cost of device timing. */
+__attribute__((constructor)) static void read_quirks(void) {
+    quirks = (struct quirks){
+        .busy = sim_has_item("GPUSIM_CUPTI", "busy"),
+        .late = sim_has_item("GPUSIM_CUPTI", "late"),
+        .reordered = sim_has_item("GPUSIM_CUPTI", "reordered"),
+        .nameless = sim_has_item("GPUSIM_CUPTI", "nameless"),
+        .zero_every = sim_setting("GPUSIM_CUPTI_ZERO_EVERY", 0),
+        .drop_every = sim_setting("GPUSIM_CUPTI_DROP_EVERY", 0),
+        .fatal_after = sim_setting("GPUSIM_CUPTI_FATAL_AFTER", 0),
+    };
 }
 
 CUptiResult session_check(void) {
@@ -65,11 +76,22 @@ uint64_t client_time(uint64_t monotonic) {
     return client_origin + (int64_t)((double)(int64_t)(monotonic - monotonic_origin) * client_rate);
 }
 
-static CUpti_CallbackId callback_id(const char *function) {
+static CUpti_CallbackId search_callback_id(const char *function) {
     for (CUpti_CallbackId id = 0; id < CALLBACK_LIMIT; id++)
         if (callback_names[id] && strcmp(callback_names[id], function) == 0)
             return id;
     return CUPTI_DRIVER_TRACE_CBID_INVALID;
+}
+
+static CUpti_CallbackId callback_id(const char *function) {
+    static _Thread_local struct known_id {
+        const char *function;
+        CUpti_CallbackId id;
+    } recent[31];
+    struct known_id *known = &recent[(uintptr_t)function % COUNT_OF(recent)];
+    if (known->function != function)
+        *known = (struct known_id){function, search_callback_id(function)};
+    return known->id;
 }
 
 static void notify(struct sim_submission *submission, CUpti_ApiCallbackSite site) {
@@ -80,7 +102,7 @@ static void notify(struct sim_submission *submission, CUpti_ApiCallbackSite site
         .callbackSite = site,
         .functionName = submission->function,
         .functionReturnValue = &submission->status,
-        .symbolName = has_quirk("nameless") ? NULL : submission->kernel,
+        .symbolName = quirks.nameless ? NULL : submission->kernel,
         .context = sim_thread.context,
         .contextUid = sim_thread.context ? sim_context_of(sim_thread.context)->id : 0,
         .correlationData = &submission->client_data,
@@ -111,7 +133,7 @@ static void enter(struct sim_submission *submission) {
 static void leave(struct sim_submission *submission) {
     records_add_call(submission);
     notify(submission, CUPTI_API_EXIT);
-    if (submission->correlation_id == sim_setting("GPUSIM_CUPTI_FATAL_AFTER", 0))
+    if (submission->correlation_id == quirks.fatal_after)
         fail_fatally();
 }
 
@@ -134,7 +156,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
     if (!handle || !callback)
         return CUPTI_ERROR_INVALID_PARAMETER;
     CUpti_CallbackFunc nobody = NULL;
-    refused = has_quirk("busy");
+    refused = quirks.busy;
     if (refused || !atomic_compare_exchange_strong(&subscriber.callback, &nobody, callback))
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     subscriber.data = data;
