@@ -68,8 +68,11 @@ static void swap_libc_slot(struct walk *walk, void **slot, const char *name, boo
 static void swap_slot(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call) {
     struct walk *walk = context;
     struct module *module = walk->module;
-    /* An object's calls of its own functions are most of its slots, and matter only in a GPU library. */
-    if (symbol->st_shndx != SHN_UNDEF && !module->library && module_contains(module, *slot))
+    /*
+     * Pointers into the object itself are most of its slots, and matter only in a GPU library or while a call is
+     * unresolved. The symbol is read last, since that is a cache miss.
+     */
+    if (!module->library && module_contains(module, *slot) && (!is_call || symbol->st_shndx != SHN_UNDEF))
         return;
     const char *name = module->dynamic.strings + symbol->st_name;
     bool unresolved =
