@@ -34,12 +34,15 @@ class Bench:
         self.folder = folder
         self.traces = folder / "traces"
         self.uftrace_data = folder / "uftrace.data"
-        self.loop = folder / "loop"
         self.missed = 0
         stack = fetch("cuda13")
         link = [f"-L{stack}/lib", f"-Wl,-rpath,{stack}/lib,-z,lazy", "-lcudnn", "-pthread"]
-        source = Path(__file__).with_name("loop.c")
-        subprocess.run(["gcc", "-O2", f"-isystem{stack}/include", source, "-o", self.loop, *link], check=True)
+        self.loop = self.compile("loop", f"-isystem{stack}/include", *link)
+
+    def compile(self, name: str, *flags: str) -> Path:
+        source = Path(__file__).with_name(f"{name}.c")
+        subprocess.run(["gcc", "-O2", "-D_GNU_SOURCE", source, "-o", self.folder / name, *flags], check=True)
+        return self.folder / name
 
     def run(self, command: Command, env: Mapping[str, str] | None = None, keep_output: bool = True) -> Usage:
         clean = {name: value for name, value in os.environ.items() if not name.startswith(("GPUTRACE_", "LD_"))}
