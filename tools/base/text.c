@@ -104,6 +104,10 @@ bool character_is_control(uint32_t character) {
 void text_add_escaped(struct text *text, struct span span) {
     size_t start = 0;
     for (size_t at = 0; at < span.length;) {
+        if (span.text[at] >= ' ' && span.text[at] <= '~') {
+            at++;
+            continue;
+        }
         uint32_t character;
         size_t length = utf8_decode((struct span){span.text + at, span.length - at}, &character);
         if (length && !character_is_control(character)) {

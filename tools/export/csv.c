@@ -14,11 +14,14 @@ static bool looks_like_formula(struct span text) {
 static void add_text(struct text *line, struct span text) {
     text_add(line, looks_like_formula(text) ? "\"'" : "\"");
     text_reserve(line, 2 * text.length);
+    char *at = line->bytes + line->length;
     for (size_t i = 0; i < text.length; i++) {
-        if (text.text[i] == '"')
-            line->bytes[line->length++] = '"';
-        line->bytes[line->length++] = text.text[i];
+        char character = text.text[i];
+        *at++ = character;
+        if (character == '"')
+            *at++ = '"';
     }
+    line->length = (size_t)(at - line->bytes);
     text_add_char(line, '"');
 }
 

@@ -69,8 +69,8 @@ static bool add_note(struct catalog *catalog, struct note *note) {
     *VECTOR_PUSH(catalog->notes) = note;
     if (note_is(note, "library"))
         map_put(&catalog->libraries, (uint64_t)note_number(note, "id", -1), note);
-    else if (note_is(note, "kernel"))
-        map_put(&catalog->kernels, (uint64_t)note_number(note, "id", -1), note);
+    else if (note_is(note, "kernel") && note_text(note, "name"))
+        map_put(&catalog->kernels, (uint64_t)note_number(note, "id", -1), (char *)note_text(note, "name"));
     else if (note_is(note, "lt_algorithm") && note_text(note, "bytes"))
         map_put(&catalog->lt_algorithms, map_key(span_of(note_text(note, "bytes"))), note);
     else if (note_is(note, "crash"))
@@ -137,7 +137,7 @@ const struct note *catalog_library(const struct catalog *catalog, int64_t id) {
 }
 
 const char *catalog_kernel(const struct catalog *catalog, int64_t id) {
-    return id < 0 ? NULL : note_text(map_get(&catalog->kernels, (uint64_t)id), "name");
+    return id < 0 ? NULL : map_get(&catalog->kernels, (uint64_t)id);
 }
 
 const struct note *catalog_lt_algorithm(const struct catalog *catalog, struct span bytes) {
