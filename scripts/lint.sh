@@ -36,10 +36,12 @@ cuda12=$(python3 scripts/fetch.py cuda12)
 cuda13=$(python3 scripts/fetch.py cuda13)
 
 check clang-format each "$(files common shim tools tests scripts packaging -name '*.[ch]')" "$tools/clang-format" --dry-run -Werror
-check clang-tidy tidy "$(echo "$sources" | grep -Ev "$on_nvidia|^shim/arch/")
+check clang-tidy tidy "$(echo "$sources" | grep -Ev "$on_nvidia|^shim/arch/|/address_runtime.c")
 shim/arch/$(uname -m).c" -std=c11
 check "clang-tidy, for aarch64" tidy shim/arch/aarch64.c -std=c11 --target=aarch64-linux-gnu \
     --sysroot="$(python3 scripts/fetch.py aarch64)"
+[ "$(uname -m)" != x86_64 ] ||
+    check "clang-tidy, for the sanitized shim" tidy tests/sanitized/address_runtime.c -std=c11 -DSHADOW_OFFSET=0x200000000000
 check "clang-tidy, with NVIDIA's headers" tidy "$(echo "$sources" | grep -E "$on_nvidia")" -std=gnu11 -Itests/sim \
     -isystem "$cuda12/include" -idirafter "$cuda13/include" -DCUDA_ENABLE_DEPRECATED
 check shellcheck each "$(files scripts tests packaging -name '*.sh')

@@ -6,7 +6,8 @@ SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/shim/%.o)
 PROTECTION_x86_64 = -fcf-protection=none
 PROTECTION_aarch64 = -mbranch-protection=pac-ret+bti
 SHIM_FLAGS = -fPIC -fvisibility=hidden -fno-plt $(PROTECTION_$(ARCH)) -ftls-model=initial-exec -U_FORTIFY_SOURCE \
-             -ffunction-sections -flto=auto
+             -ffunction-sections $(LTO)
+LTO = -flto=auto
 SHIM_LIBS = -l:liblz4.a -Wl,--push-state,--no-as-needed -ldl -lpthread -Wl,--pop-state
 
 $(BUILD)/libgputrace.so: $(SHIM_OBJECTS)

@@ -1,4 +1,4 @@
-include tests/sim/sim.mk tests/gpu/gpu.mk tests/demo/demo.mk tests/fuzz/fuzz.mk tests/ports.mk
+include tests/sim/sim.mk tests/gpu/gpu.mk tests/demo/demo.mk tests/sanitized/sanitized.mk tests/fuzz/fuzz.mk tests/ports.mk
 
 # Only a recipe expands these, so nothing is fetched for a plain build.
 TEST_PYTHON = $(shell $(FETCH) test)/bin/python
@@ -30,7 +30,7 @@ test-programs:
 	@$(MAKE) --no-print-directory -s $(JOBS) all sim $(UNIT_TESTS)
 
 test: test-programs
-	@$(PYTEST) tests $(addprefix --ignore=tests/,frameworks fuzz aarch64 packages)
+	@$(PYTEST) tests $(addprefix --ignore=tests/,frameworks fuzz sanitized aarch64 packages)
 
 test-frameworks: test-programs
 	@scripts/packages.sh install browser
