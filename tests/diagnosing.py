@@ -8,13 +8,11 @@ import subprocess
 import time
 from pathlib import Path
 
-import pytest
 import simulator
 from harness import fetched, real_stack
 
 RPATH = "-Wl,-rpath,$ORIGIN/lib"
 CACHED = Path("/etc/ld.so.cache").read_bytes()
-without_a_driver = pytest.mark.skipif(b"libcuda.so.1" in CACHED, reason="this machine has a CUDA driver")
 DESCRIBE = "#include <cudnn.h>\nint main() { cudnnTensorDescriptor_t x; return !!cudnnCreateTensorDescriptor(&x); }"
 
 # What the programs on the simulator share: launches, and one convolution whose batch size can vary.

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import fetch
 import platforms
+import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("GPUTRACE_BUILD", ROOT / "build")).resolve()
@@ -28,6 +29,9 @@ fetched = functools.cache(fetch.fetch)
 def has_driver():
     probe = "import ctypes; ctypes.CDLL('libcuda.so.1')"
     return subprocess.run([sys.executable, "-c", probe], env={}, capture_output=True).returncode == 0
+
+
+without_a_driver = pytest.mark.skipif(has_driver(), reason="this machine has a CUDA driver")
 
 
 def real_stack(name, *libraries):

@@ -1,7 +1,8 @@
 """The driver, the devices that it shows, and whether the libraries have code for them."""
 
 import pytest
-from diagnosing import RPATH, alarms, finding, rerun_with_fix, silent, simulate, without_a_driver
+from diagnosing import RPATH, alarms, finding, rerun_with_fix, silent, simulate
+from harness import without_a_driver
 
 # A runtime that only looks for the driver and compares versions. Old ones answer 35 to everything.
 RUNTIME = """

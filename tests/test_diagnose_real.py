@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-from diagnosing import CACHED, alarms, finding, own_cudnn, place, rerun_with_fix, silent, without_a_driver
-from harness import fetched, real_stack
+from diagnosing import CACHED, alarms, finding, own_cudnn, place, rerun_with_fix, silent
+from harness import fetched, real_stack, without_a_driver
 
 COUNT = "#include <cuda_runtime_api.h>\nint main() { int count; return cudaGetDeviceCount(&count) != 0; }"
 

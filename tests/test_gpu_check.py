@@ -6,7 +6,7 @@ import sys
 import pytest
 import simulator
 import timed
-from harness import BUILD, ROOT, Workspace, has_driver
+from harness import BUILD, ROOT, Workspace, without_a_driver
 
 CHECK = ROOT / "tests/gpu/check.py"
 
@@ -30,7 +30,7 @@ def check(work, probes, *names, **settings):
     return (work.path / "out/report.md").read_text()
 
 
-@pytest.mark.skipif(has_driver(), reason="this machine has a driver")
+@without_a_driver
 def test_without_a_gpu_it_says_so_and_fails(work):
     done = work.run("make", "-C", ROOT, "gpu-check", f"BUILD={BUILD}", traced=False)
     assert done.returncode != 0 and "no usable NVIDIA GPU" in done.stderr

@@ -2,7 +2,7 @@
 
 import pytest
 import timed
-from harness import fetched, has_driver
+from harness import fetched, without_a_driver
 from timed import exactly
 
 TWENTY = 'for (int i = 0; i < 20; i++) launch(i % 2 ? "quick" : "medium", 0); OK(cuCtxSynchronize())'
@@ -125,7 +125,7 @@ def test_a_driver_that_lacks_functions(work):
     assert (timed.sources(work), timed.figures(work)) == ([("none", "the driver has no events")], {None: (1, 0, None)})
 
 
-@pytest.mark.skipif(has_driver(), reason="this machine has a driver")
+@without_a_driver
 @pytest.mark.parametrize("stack", ["cuda11", "cuda12", "cuda13"])
 def test_the_real_cupti_refuses_without_a_real_driver(work, stack):
     bare_driver(work)

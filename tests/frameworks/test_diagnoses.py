@@ -2,8 +2,8 @@
 
 import pytest
 import simulator
-from diagnosing import alarms, finding, rerun_with_fix, silent, without_a_driver
-from harness import fetched
+from diagnosing import alarms, finding, rerun_with_fix, silent
+from harness import fetched, without_a_driver
 
 
 @pytest.mark.parametrize(

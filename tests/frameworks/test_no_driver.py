@@ -1,10 +1,10 @@
 """On their own libraries and with no driver, frameworks behave the same traced, and the trace says why."""
 
 import pytest
-from harness import fetched, has_driver
+from harness import fetched, without_a_driver
 from simulator import WORKLOADS
 
-pytestmark = pytest.mark.skipif(has_driver(), reason="this machine has a CUDA driver")
+pytestmark = without_a_driver
 
 # Framework: its environment, part of its output, and a call that it makes.
 FRAMEWORKS = {
