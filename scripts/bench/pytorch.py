@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fetch import fetch
 
-from .measure import BUILD, READER, ROOT, SHIM, Bench, alternate, median_difference, size_of
+from .measure import BUILD, READER, ROOT, SHIM, Bench, Command, alternate, median_difference, size_of
 
 STAND_INS = " ".join(str(library) for library in sorted((BUILD / "sim").glob("lib*.so.*")))
 WORKLOADS = ROOT / "tests/frameworks/workloads"
@@ -73,13 +73,19 @@ def slowdowns(bench: Bench) -> dict[str, float]:
     return {name: median_difference(samples, name, "plain") / plain for name in SETTINGS} | {"plain": plain}
 
 
+def record_training(bench: Bench, steps: int) -> int:
+    """Replaces the trace, and returns the number of its calls."""
+    shutil.rmtree(bench.traces, ignore_errors=True)
+    command: Command = [fetch("torch") / "bin/python", WORKLOADS / "train.py", "--steps", steps]
+    bench.run(command, {**SETTINGS["default"], "GPUTRACE_MAX_SIZE": "0"})
+    return sum(row["calls"] for row in json.loads(bench.run([READER, "summary", "--json"]).output)["functions"])
+
+
 def training(bench: Bench) -> None:
     # Two processes of one program differ by a percent or so, by where their memory happens to lie.
     rounds = [slowdowns(bench) for _ in range(7)]
     plain, again, untimed, default, lean = (statistics.median(result[name] for result in rounds) for name in SETTINGS)
-    shutil.rmtree(bench.traces)
-    bench.run([fetch("torch") / "bin/python", WORKLOADS / "train.py", "--steps", 1000], SETTINGS["default"])
-    calls = sum(row["calls"] for row in json.loads(bench.run([READER, "summary", "--json"]).output)["functions"])
+    calls = record_training(bench, 1000)
     size, calls_per_step = size_of(bench.traces) / calls, calls // 1000
     clock_ns = float(bench.run([bench.compile("clock", f"-I{ROOT}")]).output)
 
@@ -96,10 +102,11 @@ def training(bench: Bench) -> None:
 def import_slowdown(bench: Bench, traced_first: bool) -> float:
     """Both run at once on one core, so that they meet the same machine."""
     command = [str(fetch("torch") / "bin/python"), "-c", "import torch"]
-    runs = [bench.run, bench.traced][:: -1 if traced_first else 1]
+    order = -1 if traced_first else 1
     with on_one_core(), ThreadPoolExecutor() as pool:
-        seconds = dict(zip(runs, pool.map(lambda run: run(command).cpu, runs), strict=True))
-    return seconds[bench.traced] / seconds[bench.run] - 1
+        runs = [pool.submit(run, command) for run in (bench.run, bench.traced)[::order]]
+    plain, traced = (run.result().cpu for run in runs[::order])
+    return traced / plain - 1
 
 
 def importing(bench: Bench) -> None:

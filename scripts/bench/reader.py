@@ -1,18 +1,26 @@
 """How fast the reader is, and that its memory does not follow the size of the trace."""
 
+import json
+import math
+import shutil
 import statistics
 
 from .measure import READER, Bench, Command, alternate
+from .pytorch import record_training
 
 CALLS = 10_000_000
+MANY_CALLS = 100_000_000
 MIB = 1 << 20
+DATABASE = "export.sqlite"
 
-COMMANDS: list[Command] = [
-    *([name] for name in ("summary", "libs", "ops", "memory", "kernels", "crash", "diagnose", "calls")),
-    ["watch", "--once"],
-    ["report", "-o", "report.html"],
-    *(["export", "--format", name, "-o", f"export.{name}"] for name in ("perfetto", "csv", "sqlite")),
-]
+COMMANDS: dict[str, Command] = {
+    **{name: [name] for name in ("summary", "libs", "ops", "memory", "kernels", "crash", "diagnose", "calls")},
+    "watch": ["watch", "--once"],
+    "diff": ["diff", "traces", "traces"],
+    "report": ["report", "-o", "/dev/null"],
+    **{f"export {name}": ["export", "--format", name, "-o", "/dev/null"] for name in ("perfetto", "csv")},
+    "export sqlite": ["export", "--format", "sqlite", "-o", DATABASE],
+}
 
 
 def summary_against_uftrace(bench: Bench) -> None:
@@ -25,22 +33,35 @@ def summary_against_uftrace(bench: Bench) -> None:
     bench.report("summary of 10 million calls", figure, "10 times", theirs >= 10 * ours)
 
 
+def commands_for(bench: Bench, calls: int) -> dict[str, Command]:
+    """The reproducer is of a call near the end, so that it has the whole trace to read."""
+    late = ["--id", f"{calls - 1000}-{calls}", "--function", "cudaGetDevice", "--limit", "1"]
+    call = json.loads(bench.run([READER, "calls", "--json", *late]).output)
+    return {"repro": ["repro", "--call", call["id"]], **COMMANDS}
+
+
 def scaling(bench: Bench) -> None:
-    seconds: dict[str, float] = {}
-    for calls in (CALLS // 4, 10 * CALLS):
-        bench.traced([bench.loop, calls, 2], {"GPUTRACE_MAX_SIZE": "0"})
-        for command in COMMANDS:
-            name = " ".join(map(str, command[:3] if command[0] == "export" else command[:1]))
-            usage = bench.run([READER, *command], keep_output=False)
-            for file in bench.folder.glob("export.*"):
-                file.unlink()
-            if name in seconds:
-                # A fixed allowance, since some commands take next to no time at either size.
-                is_linear = usage.cpu <= 1.5 * 40 * seconds[name] + 1
-                figure = f"{usage.cpu:.1f} s, {usage.peak_bytes / MIB:.0f} MiB"
-                holds = is_linear and usage.peak_bytes < 256 * MIB
-                bench.report(f"{name}, 100 million calls", figure, "linear, 256 MiB", holds)
-            seconds[name] = usage.cpu
+    """On PyTorch's training, whose operations, launches and descriptors are what the reader's models could pile up."""
+    steps, database = 2000, bench.folder / DATABASE
+    few = record_training(bench, steps)
+    small = {
+        name: bench.run([READER, *command], keep_output=False).cpu for name, command in commands_for(bench, few).items()
+    }
+    database_size = database.stat().st_size
+    database.unlink()
+    many = record_training(bench, math.ceil(1.001 * steps * MANY_CALLS / few))
+    growth = many / few
+    bench.report("PyTorch's training", f"{many:,} calls, {growth:.0f} times those of a short run")
+    for name, command in commands_for(bench, many).items():
+        if DATABASE in command and shutil.disk_usage(bench.folder).free < 1.5 * growth * database_size:
+            bench.report(f"  {name}", f"not measured: it needs {growth * database_size / 1e9:.0f} GB in {bench.folder}")
+            continue
+        usage = bench.run([READER, *command], keep_output=False)
+        # A fixed allowance, since some commands take next to no time at either size.
+        holds = usage.cpu <= 1.5 * growth * small[name] + 1 and usage.peak_bytes < 256 * MIB
+        figure = f"{usage.cpu:.1f} s after {small[name]:.2f} s, {usage.peak_bytes / MIB:.0f} MiB"
+        bench.report(f"  {name}", figure, "linear, 256 MiB", holds)
+    database.unlink(missing_ok=True)
 
 
 def measure(bench: Bench) -> None:
