@@ -11,7 +11,7 @@ from pathlib import Path
 
 NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE = range(11)
 SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 280, 25
-LONGEST_BODY = 24000
+LONGEST_BODY, LONGEST_SHORT_BODY, LONGEST_SHORT_NOTE = 24000, 3000, 700
 SAMPLES = Path(__file__).resolve().parents[1] / "samples"
 
 
@@ -26,9 +26,9 @@ def blocks(data):
         yield kind, data[start - 40 : start], body.raw, data[start + stored : start + stored + times]
 
 
-def events(origin, body, times):
-    times = times[-LONGEST_BODY // 4 :]
-    return origin + struct.pack("<H", len(times)) + body[:LONGEST_BODY] + times
+def events(origin, body, times, longest):
+    times = times[-longest // 4 :]
+    return origin + struct.pack("<H", len(times)) + body[:longest] + times
 
 
 def small_module():
@@ -41,7 +41,7 @@ def small_module():
         return Path(file.name).read_bytes(), int(re.search(r"(\w+) T outer", symbols)[1], 16)
 
 
-def pieces(data):
+def pieces(data, longest):
     yield HEADER, data[:HEADER_SIZE]
     for _, _, body, _ in blocks(data[4096:SLOT]):
         module, address = small_module()
@@ -56,25 +56,33 @@ def pieces(data):
         slot = data[start : start + SLOT]
         if kind == 1:
             size, times = struct.unpack_from("<II", slot, 56)
-            yield LANE, events(slot[16:56], slot[128 : 128 + size], slot[SLOT - times :])
+            yield LANE, events(slot[16:56], slot[128 : 128 + size], slot[SLOT - times :], longest)
         else:
             streams.setdefault(kind, []).append((index, slot[16:]))
     for stream, slots in streams.items():
         found = list(blocks(b"".join(payload for _, payload in sorted(slots))))
         for kind, origin, body, times in found if stream == 2 else found[:2]:
             if kind == 2:
-                yield {3: HEAD, 4: RING, 5: CARRIED}[stream], events(origin, body, times)
+                yield {3: HEAD, 4: RING, 5: CARRIED}[stream], events(origin, body, times, longest)
             else:
                 yield (NOTE if kind == 1 else TOTALS), body
     yield DAMAGE, bytes([0, 0, 1, 0])
 
 
+def short_pieces(data):
+    """Many times quicker to run: few events, no long notes, and none of the machine's libraries to look into."""
+    for kind, piece in pieces(data, LONGEST_SHORT_BODY):
+        if kind != NOTE or len(piece) <= LONGEST_SHORT_NOTE:
+            yield kind, re.sub(rb"module=\w{16,} /", b"module=- absent/", piece)
+
+
 def write_seeds(folder, traces=()):
     for trace in [*sorted(SAMPLES.glob("*.gtrace.xz")), *traces]:
         data = lzma.decompress(trace.read_bytes()) if trace.suffix == ".xz" else trace.read_bytes()
-        seed = b"".join(struct.pack("<BH", kind, len(piece)) + piece for kind, piece in pieces(data))
-        for command in range(COMMANDS):
-            (folder / f"{trace.name}.{command}").write_bytes(bytes([command]) + seed)
+        for name, chosen in (("long", pieces(data, LONGEST_BODY)), ("short", short_pieces(data))):
+            seed = b"".join(struct.pack("<BH", kind, len(piece)) + piece for kind, piece in chosen)
+            for command in range(COMMANDS):
+                (folder / f"{trace.name}.{name}.{command}").write_bytes(bytes([command]) + seed)
 
 
 if __name__ == "__main__":
