@@ -131,11 +131,22 @@ static void end_in_domain(void *domain, uint64_t id) {
     end(id);
 }
 
+/* NVTX never gives a string back, and some programs register a new one at every step. */
 static const char *register_string(void *domain, const char *text) {
+    enum {
+        MOST_BYTES = 2 << 20,
+        BYTES_TO_LIST_ONE = 96
+    };
+    static size_t used_bytes;
     (void)domain;
     char buffer[LONGEST_TEXT];
     struct thread *thread = thread_get();
-    return thread ? arena_intern(read_message(thread, (struct message){text, false}, buffer)) : NULL;
+    if (!thread)
+        return NULL;
+    struct span string = read_message(thread, (struct message){text, false}, buffer);
+    if (!arena_interned(string) && FETCH_ADD(used_bytes, string.length + BYTES_TO_LIST_ONE) > MOST_BYTES)
+        return "(too many registered names)";
+    return arena_intern(string);
 }
 
 struct callbacks_table {

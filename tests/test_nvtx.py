@@ -67,6 +67,24 @@ def test_ops_and_kernels_group_by_the_innermost_range(work, timing):
     assert "forward" in work.gputrace("kernels", "--by-range").stdout
 
 
+def test_registered_names_take_bounded_memory(work):
+    body = """
+        nvtxDomainHandle_t domain = nvtxDomainCreateA("mine");
+        nvtxEventAttributes_t named = {.version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+            .messageType = NVTX_MESSAGE_TYPE_REGISTERED};
+        char name[64]; launch(0);
+        for (int i = 0; i <= 500000; i++) {
+            sprintf(name, "step %d", i % 500000);
+            named.message.registered = nvtxDomainRegisterStringA(domain, name);
+            if (i >= 499999) nvtxDomainMarkEx(domain, &named);
+            if (i % 500000 == 0) system("awk '/RssAnon/ { print $2 }' /proc/$PPID/status");
+        }"""
+    jobs.build(work, body)
+    before, after = map(int, work.run().stdout.split())
+    assert after - before < 3 << 10
+    assert [item["name"] for item in viewers.timeline(work)["instants"]] == ["(too many registered names)", "step 0"]
+
+
 def test_a_pause_leaves_ranges_balanced(work):
     body = """
         launch(0); nvtxRangePushA("outer"); nvtxRangePushA("ends in the pause"); puts("ready"); getchar();

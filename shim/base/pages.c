@@ -60,17 +60,19 @@ void *arena_allocate(size_t size) {
     return memory;
 }
 
+const char *arena_interned(struct span text) {
+    const char *known = text.length ? (const char *)map_get(&interned, checksum(text.text, text.length)) : "";
+    return known && span_is(text, known) ? known : NULL;
+}
+
 const char *arena_intern(struct span text) {
-    if (!text.length)
-        return "";
-    uint64_t key = checksum(text.text, text.length);
-    const char *known = (const char *)map_get(&interned, key);
-    if (known && span_is(text, known))
+    const char *known = arena_interned(text);
+    if (known)
         return known;
     char *copy = arena_allocate(text.length + 1);
     if (!copy)
         return "";
     memcpy(copy, text.text, text.length);
-    map_put(&interned, key, (uintptr_t)copy);
+    map_put(&interned, checksum(text.text, text.length), (uintptr_t)copy);
     return copy;
 }

@@ -13,3 +13,6 @@ void *arena_allocate(size_t size);
 
 /* A terminated copy that lasts, shared between equal texts; "" if memory has run out. */
 const char *arena_intern(struct span text);
+
+/* The copy that arena_intern has made, or NULL. */
+const char *arena_interned(struct span text);
