@@ -68,6 +68,8 @@ struct file_header {
     uint64_t host_memory_used;
     uint64_t host_memory_limit;
     uint64_t oom_kills; /* since the start, in the process's cgroup */
+
+    uint64_t archive_end[2]; /* one for each retention */
 };
 
 enum slot_kind {
@@ -76,6 +78,7 @@ enum slot_kind {
     SLOT_HEAD,
     SLOT_RING,
     SLOT_CARRY,
+    SLOT_ARCHIVE,
 };
 
 struct slot_header {

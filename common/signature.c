@@ -120,6 +120,11 @@ int signature_find(const struct signature *signature, const char *parameter) {
     return NO_PARAMETER;
 }
 
+bool signature_resets_device(const struct signature *signature) {
+    return span_is(signature->name, "cudaDeviceReset") || span_is(signature->name, "cudaThreadExit") ||
+           span_starts(signature->name, "cuDevicePrimaryCtxReset");
+}
+
 bool row_applies(struct span row, unsigned version) {
     span_cut(&row, ';');
     struct span last = span_cut(&row, ';');

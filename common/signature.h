@@ -106,6 +106,10 @@ struct signature {
 bool signature_parse(struct span row, struct signature *signature);
 enum family signature_family(struct span row);
 int signature_find(const struct signature *signature, const char *parameter);
+
+/* Whether the function frees all of a device's memory: the current one's, or that of its only parameter. */
+bool signature_resets_device(const struct signature *signature);
+
 struct value_type value_type_parse(struct span text);
 
 /* Whether a function's or a type's row applies to a library of this version (100 * major + minor of its soname). */

@@ -184,16 +184,13 @@ static inline struct lane *lane_of(const struct thread *thread, const struct fra
 static inline void record_return(struct thread *thread, const struct frame *frame, uint64_t result, uint64_t ticks) {
     const struct function *function = frame->function;
     struct lane *lane = thread->lane;
-    if (LIKELY(lane_has_room(lane, function->largest_event)) || lane_flush(lane)) {
-        uint8_t *end = lane_payload(lane);
-        if (result || function->outputs)
-            end = varint_put(end, result);
-        if (function->outputs && function_succeeded(function, result))
-            end = arguments_put_outputs(end, function, frame, &thread->readable);
-        lane_commit(lane, EVENT_RETURN, end, ticks);
-    } else {
-        lane_mark_full(lane);
-    }
+    bool has_room = LIKELY(lane_has_room(lane, function->largest_event)) || lane_flush(lane);
+    uint8_t *end = lane_payload(lane);
+    if (result || function->outputs)
+        end = varint_put(end, result);
+    if (function->outputs && has_room && function_succeeded(function, result))
+        end = arguments_put_outputs(end, function, frame, &thread->readable);
+    lane_commit(lane, EVENT_RETURN, end, ticks);
     lane->depth--;
 }
 

@@ -4,10 +4,13 @@ import ctypes.util
 import shutil
 
 import pytest
+import simulator
 from harness import SHIM
 from stand_ins import QUIET, devices, program, total
 
 MANY = "for (int i = 0; i < 400000; i++) sum += cudaSetDevice(i * 2654435761u >> 1) + 1;"
+USE_UP_DESCRIPTORS = 'setrlimit(RLIMIT_NOFILE, &(struct rlimit){16, 16}); while (open("app", O_RDONLY) >= 0)'
+WITH_CALLBACK = QUIET + "int cudaFree(void (*during)(void)) { during(); return 3; }"
 
 
 def busy_program(work, midway="", before=""):
@@ -84,6 +87,14 @@ def test_trace_cut_short_in_mid_run(work):
     one_warning(work.run_both_ways(), "cut short")
 
 
+def test_trace_cut_short_while_only_the_timing_thread_writes(work):
+    main = """#include <cuda_runtime_api.h>
+        int main() { void *memory; cudaMalloc(&memory, 64); cudaMemset(memory, 0, 64); cudaDeviceSynchronize();
+            system("for f in traces/*.gtrace; do [ ! -e $f ] || : >$f; done; sleep 1.2"); puts("alive"); }"""
+    work.compile("app", main, *simulator.flags("cudart"))
+    one_warning(work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_TIMING": "cupti"}), "cut short")
+
+
 def test_trace_replaced_by_a_link_in_mid_run(work):
     (work.path / "victim").write_text("precious")
     busy_program(work, 'system("for f in traces/*.gtrace; do [ ! -e $f ] || ln -sf ../victim $f; done")')
@@ -102,17 +113,56 @@ def test_planted_files_and_links_are_left_alone(work):
 
 
 def test_no_free_descriptors(work):
-    busy_program(work, 'setrlimit(RLIMIT_NOFILE, &(struct rlimit){16, 16}); while (open("app", O_RDONLY) >= 0)')
+    busy_program(work, USE_UP_DESCRIPTORS)
     one_warning(work.run_both_ways(), "descriptor")
     assert_readable_and_says_so(work)
 
 
 def test_recording_goes_on_once_descriptors_are_free_again(work):
-    exhaust = f"""setrlimit(RLIMIT_NOFILE, &(struct rlimit){{16, 16}}); while (open("app", O_RDONLY) >= 0);
-        {MANY} close(15)"""
-    busy_program(work, exhaust)
+    busy_program(work, f"{USE_UP_DESCRIPTORS}; {MANY} close(15)")
     work.run_both_ways()
     assert 398000 < total(work)["calls"] < 420000
+    assert "stopped growing" not in work.gputrace("summary").stderr
+
+
+def test_function_that_is_first_called_without_a_free_descriptor(work):
+    before = "#include <sys/resource.h>\nint cudaFree(void *);"
+    main = f"cudaSetDevice(1); {USE_UP_DESCRIPTORS}; cudaFree(getpid); close(15); cudaFree(getpid)"
+    program(work, main, before=before, source=WITH_CALLBACK)
+    one_warning(work.run_both_ways(), "descriptor")
+    assert [call["function"] for call in work.json("calls")] == ["cudaSetDevice", "cudaFree", "cudaFree"]
+    assert work.gputrace("summary").stderr == ""
+
+
+def test_trace_that_starts_without_a_free_descriptor(work):
+    busy_program(work, f"if (fork()) return wait(NULL) < 0; {USE_UP_DESCRIPTORS}; cudaSetDevice(1); close(15)")
+    one_warning(work.run_both_ways(), "descriptor")
+    assert total(work)["calls"] > 398000
+    assert total(work)["calls"] + work.json("summary")[0]["lost_calls"] == 400002
+
+
+def test_full_disk_is_reported_after_a_shortage_that_has_passed(work):
+    limit = "setrlimit(RLIMIT_FSIZE, &(struct rlimit){600000, 600000})"
+    busy_program(work, f"{USE_UP_DESCRIPTORS}; {MANY} close(15); {limit}")
+    first, second = work.run_both_ways().stderr.splitlines()
+    assert "descriptor" in first and "file-size limit" in second
+
+
+@pytest.mark.parametrize(
+    ("fault", "afterwards"),
+    [(USE_UP_DESCRIPTORS, "close(15)"), ("setrlimit(RLIMIT_FSIZE, &(struct rlimit){400000, 400000})", "")],
+    ids=["for a while", "for good"],
+)
+def test_call_that_ends_while_nothing_can_be_written_is_not_blamed_for_a_crash(work, fault, afterwards):
+    before = f"""#include <sys/resource.h>
+        int cudaFree(void *); static long sum; static void fill_the_lane(void) {{ {fault}; {MANY} }}"""
+    main = f"cudaSetDevice(1); cudaFree(fill_the_lane); {afterwards}; {MANY} *(volatile int *)8 = 0"
+    program(work, main, before=before, source=WITH_CALLBACK)
+    assert "outside any recorded GPU call" in work.run_both_ways(status=-11).stderr
+    assert work.json("crash")[0]["call"] is None
+    (outer,) = work.json("calls", "--function", "cudaFree")
+    assert outer["status"] == 3
+    assert len(work.json("calls", "--depth", 0, "--limit", 9)) == (9 if afterwards else 2)
 
 
 def refusing(work, system_call, argument, comparison, operand, error):

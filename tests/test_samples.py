@@ -1,7 +1,7 @@
 """Traces that a release wrote keep opening with the same content. Never rewrite a sample: add one.
 
-`crash` is real cuDNN 9. `training` and `capped` ran on the simulated stack. Beside each trace lies what the
-reader said of it, in the fields that are fixed; a later reader may add to that.
+`crash` is real cuDNN 9, and the others ran on the simulated stack. Beside each trace lies what the reader said of it,
+in the fields that are fixed; a later reader may add to that.
 """
 
 import json

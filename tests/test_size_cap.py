@@ -1,7 +1,11 @@
 """GPUTRACE_MAX_SIZE holds, and what it drops costs neither the totals nor the shapes."""
 
+import json
+import subprocess
+
 import pytest
 import simulator
+from harness import READER
 from stand_ins import devices, program, total
 
 FAILING_TENTH = "int cudaSetDevice(int d) { return d % 10 == 9 ? 101 : 0; }"
@@ -128,3 +132,89 @@ def test_what_was_made_in_the_dropped_part_keeps_its_shape(work):
     live = {row["device"]: row["live_bytes"] for row in work.json("memory")}
     assert [live[0], live[1]] == [device["live_bytes"] for device in simulator.report(work)["devices"]]
     assert "8×3×30×30" in work.gputrace("crash").stdout
+
+
+def build_on_simulator(work, main):
+    work.compile("app", "#include <cudnn.h>\n" + NOISE + main, *simulator.flags("cudnn", "cudart"))
+
+
+HOARD = """static cudnnTensorDescriptor_t held[40000];
+    static void hoard(int count) {
+        for (int i = 0; i < count; i++) {
+            cudnnCreateTensorDescriptor(&held[i]);
+            cudnnSetTensor4dDescriptor(held[i], CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1 + i, 6, 7, 8);
+        }
+    }
+    static void use(int count, int stride) {
+        for (int i = 0; i < count; i += stride) cudnnGetTensorSizeInBytes(held[i], &(size_t){0});
+    }"""
+
+
+def batch_sizes_of(uses):
+    return [(call["args"]["tensorDesc"].get("dims") or [None])[0] for call in uses]
+
+
+def batch_sizes(work):
+    return batch_sizes_of(work.json("calls", "--function", "cudnnGetTensorSizeInBytes"))
+
+
+def test_more_live_objects_than_the_carry_holds(work):
+    """The carry has room for 2,000 of these. Some are changed or destroyed after they have gone to the archive."""
+    main = """int main() { noise(80000); hoard(8000); noise(500000);
+        cudnnSetTensor4dDescriptor(held[100], CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 9999, 6, 7, 8);
+        for (int i = 1; i < 100; i++) cudnnDestroyTensorDescriptor(held[i]);
+        noise(500000); use(8000, 100); }"""
+    build_on_simulator(work, HOARD + main)
+    work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "4M"})
+    assert file_size(work) <= 4 << 20
+    assert batch_sizes(work) == [1, 9999, *range(201, 8000, 100)]
+    assert "are unknown" not in work.gputrace("summary").stderr
+
+
+def test_more_live_objects_than_the_archive_holds(work):
+    build_on_simulator(work, HOARD + "int main() { noise(40000); hoard(40000); noise(300000); use(40000, 100); }")
+    work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "2M"})
+    assert file_size(work) <= 2 << 20
+    sizes = batch_sizes(work)
+    assert None in sizes and sizes[-1] == 39901
+    assert all(size in (None, 1 + 100 * index) for index, size in enumerate(sizes))
+    assert "are unknown" in work.gputrace("summary").stderr
+
+
+def test_shapes_of_a_job_that_drops_blocks_while_it_is_read(work):
+    """The reader is held up in the head by a full pipe, and the job replaces the carry meanwhile."""
+    main = """int main() { for (int i = 0; i < 5000; i++) cudaGetLastError();
+        noise(200000); hoard(5000); noise(1200000); use(5000, 1000); puts("ready"); fflush(stdout);
+        getchar(); noise(100000); }"""
+    build_on_simulator(work, HOARD + main)
+    env = work.environment(traced=True, env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "16M"})
+    listing = [READER, "calls", "--json", "--function", "cudaGetLastError,cudnnGetTensorSizeInBytes", work.traces]
+    with subprocess.Popen(["./app"], cwd=work.path, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        with subprocess.Popen(listing, stdout=subprocess.PIPE) as reader:
+            reader.stdout.readline()
+            job.communicate(b"\n")
+            uses = [call for call in map(json.loads, reader.stdout) if call["args"]]
+    assert batch_sizes_of(uses) == [1, 1001, 2001, 3001, 4001]
+
+
+def test_device_reset_in_the_dropped_part(work):
+    main = """int main() { void *memory; cudaMalloc(&memory, 1 << 20); cudaSetDevice(1); cudaMalloc(&memory, 2 << 20);
+        noise(60000); cudaDeviceReset(); cudaMalloc(&memory, 4 << 20); cudaDeviceReset(); cudaMalloc(&memory, 8 << 20);
+        noise(200000); }"""
+    build_on_simulator(work, main)
+    work.run_both_ways(env=simulator.settings(work, devices="A,B") | {"GPUTRACE_MAX_SIZE": "2M"})
+    assert work.json("calls", "--function", "cudaDeviceReset") == []
+    assert [row["live_bytes"] for row in work.json("memory")] == [1 << 20, 8 << 20]
+
+
+def test_more_threads_than_the_cap_has_lanes(work):
+    before = """static pthread_barrier_t all;
+        static void *work(void *unused) { cudaSetDevice(1); pthread_barrier_wait(&all); return NULL; }"""
+    main = """pthread_t threads[8]; pthread_barrier_init(&all, NULL, 8);
+        for (int i = 0; i < 8; i++) pthread_create(&threads[i], NULL, work, NULL);
+        for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL)"""
+    program(work, main, before=before, source=FAILING_TENTH)
+    (warning,) = work.run_both_ways(env={"GPUTRACE_MAX_SIZE": "1M"}).stderr.splitlines()
+    assert "GPUTRACE_MAX_SIZE has no room for more threads" in warning
+    assert (total(work)["calls"], work.json("summary")[0]["lost_calls"]) == (5, 3)

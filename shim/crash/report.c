@@ -124,7 +124,9 @@ static void tell_user(void) {
         const struct function *function = lane->open[0].function;
         say("%s in %.*s (%s)", signal, SPAN_ARGUMENTS(function->signature->name), function->library->path);
     } else {
-        say("%s outside any GPU call%s%s", signal, module ? ", in " : "", module ? module->path : "");
+        bool saw_all = !trace_header->lost_calls && !trace_header->paused;
+        say("%s outside any %sGPU call%s%s", signal, saw_all ? "" : "recorded ", module ? ", in " : "",
+            module ? module->path : "");
     }
     if (!file_exists())
         return;

@@ -6,8 +6,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Where the oldest calls go for good when more of them matter than the carry holds. */
+struct archive {
+    size_t (*room)(void);
+    bool (*append)(const struct block_header *block);
+};
+
 /* `budget` bounds the bytes that carry_write produces. Fails if memory has run out. */
-bool carry_start(size_t budget);
+bool carry_start(size_t budget, struct archive archive);
 
 /* `body` is the block's unpacked body. */
 void carry_absorb(const struct block_header *block, const uint8_t *body, struct retention *retention);

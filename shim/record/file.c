@@ -26,7 +26,7 @@ struct file_header *trace_header = &no_header;
 struct lock file_lock;
 
 static struct {
-    bool tried, warned, stopped;
+    bool stopped;
     const char *path;
     dev_t device;
     ino_t inode;
@@ -81,11 +81,16 @@ static const char *reason(int error) {
     }
 }
 
+/* A forked child does not repeat its parent's warning. */
 static void stop(int error) {
-    STORE(file.stopped, error != EMFILE && error != ENFILE);
-    if (!EXCHANGE(file.warned, true))
-        say("cannot write %s: %s (errno %d). The program goes on, but calls are not recorded.",
-            file.path ? file.path : settings.folder, reason(error), error);
+    static bool warned_of_pause, warned_of_end;
+    bool will_pass = error == EMFILE || error == ENFILE;
+    if (!will_pass)
+        STORE(file.stopped, true);
+    if (!EXCHANGE(*(will_pass ? &warned_of_pause : &warned_of_end), true))
+        say("cannot write %s: %s (errno %d). The program goes on, but calls are %s.",
+            file.path ? file.path : settings.folder, reason(error), error,
+            will_pass ? "lost until one is free" : "not recorded");
 }
 
 static bool fail(int error) {
@@ -194,15 +199,14 @@ static void start_header(struct file_header *header, struct clock_pair start) {
     header->latest = clock_read_pair();
     header->start_realtime_ns = clock_realtime_ns() - (clock_monotonic_ns() - start.monotonic_ns);
     header->paused = settings.paused;
+    header->lost_calls = LOAD(no_header.lost_calls);
+    header->lost_notes = LOAD(no_header.lost_notes);
     memcpy(header->magic, TRACE_MAGIC, sizeof header->magic);
     header->checksum = file_header_checksum(header);
     STORE(trace_header, header);
 }
 
 bool file_create(const char *program) {
-    if (file.tried)
-        return false;
-    file.tried = true;
     struct clock_pair start = clock_read_pair();
     struct text path = text_open(PATH_CAPACITY);
     struct stat status;
@@ -233,8 +237,10 @@ bool file_begin_access(void) {
     file.descriptor = file_open(file.path, O_RDWR | O_NOFOLLOW);
     if (file.descriptor < 0)
         return fail(errno);
-    if (file_status(file.descriptor, &status) && status.st_dev == file.device && status.st_ino == file.inode)
+    if (file_status(file.descriptor, &status) && status.st_dev == file.device && status.st_ino == file.inode) {
+        trace_header->write_errno = 0;
         return true;
+    }
     file_close(file.descriptor);
     return fail(ESTALE);
 }
@@ -274,8 +280,5 @@ void file_after_fork(void) {
     if (inherited != &no_header)
         pages_unmap(inherited, SLOT_SIZE);
     no_header = (struct file_header){0};
-    /* A failure of the parent has been reported once, which is enough. */
-    bool warned = file.warned;
     memset(&file, 0, offsetof(__typeof__(file), free_slots));
-    file.warned = warned;
 }

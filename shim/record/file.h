@@ -21,7 +21,7 @@ bool file_abandon_mapping(void *slot, const void *fault_address);
 
 /* Everything below needs file_lock. */
 
-/* Tries once in each process. */
+/* Worth trying again unless the file has stopped. */
 bool file_create(const char *program);
 
 /* Reads and writes lie between these two. No descriptor outlives them, since the program may close and reuse it. */

@@ -46,6 +46,7 @@ struct function {
     uint16_t stack_bytes, largest_event;
     uint8_t parameter_count;
     bool only_values, returns_status;
+    bool resets_device;
     bool recorded;    /* or merely observed */
     uint64_t outputs; /* one bit for each parameter */
     uint64_t result_mask;

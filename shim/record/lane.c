@@ -31,9 +31,12 @@ static void start_block(struct lane *lane) {
 }
 
 static struct lane *create(void) {
+    static bool warned;
     struct lane *lane = pages_map(sizeof *lane);
     if (!lane || !(lane->slot = log_add_lane())) {
         pages_unmap(lane, sizeof *lane);
+        if (log_has_all_lanes() && !EXCHANGE(warned, true))
+            trace_warning("GPUTRACE_MAX_SIZE has no room for more threads: calls of further ones are not recorded");
         return NULL;
     }
     lane->ticks = clock_ticks();
@@ -165,7 +168,7 @@ RARELY_CALLED void lane_note_long_pause(struct lane *lane) {
 
 bool lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text) {
     if (!lane_has_room(lane, count * VARINT_MAX + text.length) && !lane_flush(lane)) {
-        lane_mark_full(lane);
+        lane->is_closed = true;
         return false;
     }
     uint8_t *at = lane_payload(lane);
@@ -187,5 +190,6 @@ void lane_set_device(struct lane *lane, int device) {
 
 void lane_unwind(struct lane *lane, unsigned depth) {
     for (; lane->depth > depth; lane->depth--)
-        lane_event(lane, EVENT_UNWOUND, NULL, 0, (struct span){0});
+        if (!lane_event(lane, EVENT_UNWOUND, NULL, 0, (struct span){0}))
+            lane_commit(lane, EVENT_UNWOUND, lane_payload(lane), clock_ticks());
 }

@@ -8,7 +8,9 @@
 
 /* What an event needs beyond its payload: its header, its time, and the slack of both. */
 enum {
-    EVENT_OVERHEAD = 32
+    EVENT_OVERHEAD = 32,
+    /* Kept free, so that the open calls can end even when the lane cannot be emptied. */
+    ROOM_FOR_ENDINGS = MAX_DEPTH * (VARINT_MAX + EVENT_OVERHEAD)
 };
 
 struct open_call {
@@ -21,7 +23,7 @@ struct open_call {
 struct lane {
     struct lane_slot *slot;
     uint8_t *next, *next_time;
-    bool is_closed;
+    bool is_closed; /* an event was lost, so no call may follow in this block */
     uint64_t ticks;
     unsigned depth;
     uint32_t tid;
@@ -48,12 +50,7 @@ bool lanes_survive_fault(const void *address);
 void lane_note_long_pause(struct lane *lane);
 
 static inline bool lane_has_room(const struct lane *lane, size_t size) {
-    return lane->next_time - lane->next >= (ptrdiff_t)(size + EVENT_OVERHEAD) && !lane->is_closed;
-}
-
-/* After an event was lost, so that none follows it in this block. The next one restates the open calls. */
-static inline void lane_mark_full(struct lane *lane) {
-    lane->is_closed = true;
+    return lane->next_time - lane->next >= (ptrdiff_t)(size + EVENT_OVERHEAD + ROOM_FOR_ENDINGS) && !lane->is_closed;
 }
 
 /* Where the payload of the next event goes. */

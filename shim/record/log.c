@@ -7,21 +7,32 @@
 #include "shim/record/file.h"
 #include "shim/record/stream.h"
 
+#include <string.h>
+
 enum {
     HEAD_SHARE = 8,
     NOTES_SHARE = 4,
     LANES_SHARE = 3,
     CARRY_SHARE = 16,
+    ARCHIVE_SHARE = 16,
     DROP_SHARE = 32,
+    FEWEST_SLOTS_FOR_AN_ARCHIVE = 32,
     MOST_CARRY_SLOTS = 24,
     MOST_DROPPED_SLOTS = 16,
     MOST_OPTIONAL_NOTE_BYTES = 64 << 20,
     SCRATCH_SIZE = 4 * SLOT_SIZE,
+    WAITING_CAPACITY = 1 << 20,
 };
 
 static struct stream notes = {.kind = SLOT_NOTES}, head = {.kind = SLOT_HEAD}, ring = {.kind = SLOT_RING},
-                     carried = {.kind = SLOT_CARRY};
+                     carried = {.kind = SLOT_CARRY}, archived = {.kind = SLOT_ARCHIVE};
 static uint32_t lane_count;
+
+/* Notes that came while no descriptor was free. They count as lost until they are written. */
+static struct {
+    char *blocks;
+    size_t size, count;
+} waiting;
 
 static uint64_t share(uint64_t divisor, uint64_t most) {
     uint64_t slots = file_slot_limit() / divisor;
@@ -32,10 +43,33 @@ static uint64_t carry_slots(void) {
     return share(CARRY_SHARE, MOST_CARRY_SLOTS);
 }
 
+static uint64_t smaller(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
 /* The new carry is written while the old one still stands. */
+static uint64_t slots_beside_carry(void) {
+    uint64_t spare = file_spare_slots();
+    return spare - smaller(spare, 2 * carry_slots() - carried.slot_count);
+}
+
+static uint64_t archive_slots_left(void) {
+    return file_slot_limit() < FEWEST_SLOTS_FOR_AN_ARCHIVE ? 0
+                                                           : file_slot_limit() / ARCHIVE_SHARE - archived.slot_count;
+}
+
+/* The archive grows during a drop, before that frees any slot. */
 static uint64_t usable_slots(void) {
-    uint64_t reserved = 2 * carry_slots() - carried.slot_count, spare = file_spare_slots();
-    return spare > reserved ? spare - reserved : 0;
+    uint64_t spare = slots_beside_carry();
+    return spare - smaller(spare, smaller(archive_slots_left(), 2 * carry_slots()));
+}
+
+static size_t archive_room(void) {
+    return (archived.slot_count + smaller(archive_slots_left(), slots_beside_carry())) * SLOT_PAYLOAD - archived.end;
+}
+
+static bool append_archived(const struct block_header *block) {
+    return stream_append(&archived, block, block_size(block));
 }
 
 static bool absorb_oldest_block(struct retention *retention, char *scratch) {
@@ -60,8 +94,10 @@ static bool drop_oldest(void) {
     /* Dropping at least as much as is carried keeps the rewriting in proportion. */
     uint64_t slots = share(DROP_SHARE, MOST_DROPPED_SLOTS) + carried.slot_count / 2;
     uint64_t until = (ring.first_index + slots) * SLOT_PAYLOAD;
-    char *scratch =
-        next.ring_start < ring.end && carry_start(carry_slots() * SLOT_PAYLOAD) ? pages_map(SCRATCH_SIZE) : NULL;
+    if (next.ring_start >= ring.end ||
+        !carry_start(carry_slots() * SLOT_PAYLOAD, (struct archive){archive_room, append_archived}))
+        return false;
+    char *scratch = pages_map(SCRATCH_SIZE);
     if (!scratch)
         return false;
     while (next.ring_start < until && next.ring_start < ring.end)
@@ -74,6 +110,7 @@ static bool drop_oldest(void) {
         return false;
     next.carry_end = carried.end;
     trace_header->retention[!trace_header->current_retention] = next;
+    trace_header->archive_end[!trace_header->current_retention] = archived.end;
     STORE(trace_header->current_retention, !trace_header->current_retention);
     stream_release_before(&ring, next.ring_start);
     stream_release_before(&carried, next.carry_start);
@@ -87,12 +124,38 @@ static bool make_room(uint64_t slots) {
     return true;
 }
 
-static bool append(struct stream *stream, uint64_t *committed_end, const struct block_header *block) {
+static bool write_blocks(struct stream *stream, uint64_t *committed_end, const void *blocks, size_t size) {
+    bool done = make_room(stream_slots_needed(stream, size)) && stream_append(stream, blocks, size);
+    STORE(*committed_end, stream->end);
+    return done;
+}
+
+static bool begin_access(void) {
     if (!file_begin_access())
         return false;
-    bool done =
-        make_room(stream_slots_needed(stream, block_size(block))) && stream_append(stream, block, block_size(block));
-    STORE(*committed_end, stream->end);
+    if (waiting.size && write_blocks(&notes, &trace_header->notes_end, waiting.blocks, waiting.size))
+        trace_header->lost_notes -= waiting.count;
+    waiting.size = waiting.count = 0;
+    return true;
+}
+
+static void keep_waiting(const struct block_header *block) {
+    if (!waiting.blocks)
+        waiting.blocks = pages_map(WAITING_CAPACITY);
+    if (!waiting.blocks || block_size(block) > WAITING_CAPACITY - waiting.size)
+        return;
+    memcpy(waiting.blocks + waiting.size, block, block_size(block));
+    waiting.size += block_size(block);
+    waiting.count++;
+}
+
+static bool append(struct stream *stream, uint64_t *committed_end, const struct block_header *block) {
+    if (!begin_access()) {
+        if (stream == &notes && !file_has_stopped())
+            keep_waiting(block);
+        return false;
+    }
+    bool done = write_blocks(stream, committed_end, block, block_size(block));
     file_end_access();
     return done;
 }
@@ -110,20 +173,25 @@ bool log_append_note(const struct block_header *block, bool essential) {
     if (!essential)
         allowed = allowed / 2 < MOST_OPTIONAL_NOTE_BYTES ? allowed / 2 : MOST_OPTIONAL_NOTE_BYTES;
     lock_take(&file_lock);
-    bool done = notes.end + block_size(block) <= allowed && append(&notes, &trace_header->notes_end, block);
+    bool done =
+        notes.end + waiting.size + block_size(block) <= allowed && append(&notes, &trace_header->notes_end, block);
     trace_header->lost_notes += !done;
     lock_release(&file_lock);
     return done;
 }
 
+bool log_has_all_lanes(void) {
+    return LOAD(lane_count) >= share(LANES_SHARE, MAX_LANES);
+}
+
 struct lane_slot *log_add_lane(void) {
     struct lane_slot *lane = NULL;
     lock_take(&file_lock);
-    if (lane_count < share(LANES_SHARE, MAX_LANES) && file_begin_access()) {
+    if (!log_has_all_lanes() && begin_access()) {
         uint32_t slot = make_room(1) ? file_take_slot(SLOT_LANE, lane_count) : 0;
         lane = slot ? file_map_slot(slot) : NULL;
         if (lane)
-            lane->origin.lane = lane_count++;
+            lane->origin.lane = FETCH_ADD(lane_count, 1);
         file_end_access();
     }
     lock_release(&file_lock);
@@ -135,6 +203,8 @@ void log_after_fork(void) {
     stream_reset(&head);
     stream_reset(&ring);
     stream_reset(&carried);
+    stream_reset(&archived);
     lane_count = 0;
+    waiting.size = waiting.count = 0;
     carry_after_fork();
 }

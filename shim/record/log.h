@@ -13,4 +13,7 @@ bool log_append_note(const struct block_header *block, bool essential);
 /* A new mapped lane, or NULL. */
 struct lane_slot *log_add_lane(void);
 
+/* Whether the cap allows no more. */
+bool log_has_all_lanes(void);
+
 void log_after_fork(void);

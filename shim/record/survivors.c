@@ -30,7 +30,7 @@ enum {
 
 static struct {
     uint8_t *bytes;
-    size_t capacity, used, budget;
+    size_t capacity, used;
     uint32_t *order; /* offsets into `bytes` */
     uint32_t count;
     struct sighting *sightings;
@@ -44,7 +44,6 @@ static size_t order_size(void) {
 }
 
 bool survivors_start(size_t budget) {
-    store.budget = budget;
     store.capacity = budget + SPARE_BYTES;
     if (!store.bytes)
         store.bytes = pages_map(store.capacity + VARINT_MAX);
@@ -76,10 +75,11 @@ static struct survivor unpack(const struct stored *call) {
                              {result + call->sizes[1], call->sizes[2]}};
 }
 
-uint64_t survivors_add(const struct survivor *call) {
+bool survivors_add(const struct survivor *call) {
     const struct piece pieces[] = {call->arguments, call->result, call->plan};
     size_t size = stored_size(pieces[0].size + pieces[1].size + pieces[2].size);
-    uint64_t forgotten = store.used + size > store.capacity ? survivors_prune(store.budget) : 0;
+    if (store.used + size > store.capacity)
+        return false;
     struct stored *stored = (struct stored *)(store.bytes + store.used);
     *stored = (struct stored){.ticks = call->ticks,
                               .tid = call->tid,
@@ -93,7 +93,7 @@ uint64_t survivors_add(const struct survivor *call) {
     }
     store.order[store.count++] = (uint32_t)store.used;
     store.used += size;
-    return forgotten;
+    return true;
 }
 
 static uint64_t ticks_at(uint32_t offset) {
@@ -200,9 +200,22 @@ static bool is_latest_of_its_attribute(const struct function *function, uint64_t
     return latest;
 }
 
+/* The last reset of a device ends all that earlier ones did. */
+static bool is_latest_reset(const struct survivor *call) {
+    const uint8_t *at = call->arguments.bytes;
+    uint64_t device;
+    if (!varint_take(&at, at + call->arguments.size, &device))
+        device = (uint64_t)call->device;
+    return !sighting_of(mix(mix(0, call->function->id), device))->epoch++;
+}
+
 static void judge(uint32_t position) {
     struct stored *stored = stored_at(position);
     struct survivor call = unpack(stored);
+    if (call.function->resets_device) {
+        stored->kept = is_latest_reset(&call);
+        return;
+    }
     uint64_t subject = split_and_find_subject(&call), key = handle_key(call.function, subject);
     struct sighting *handle = sighting_of(key);
     switch (subject ? call.function->signature->role : ROLE_NONE) {
@@ -247,20 +260,6 @@ static void judge_all(void) {
     pages_unmap(store.sightings, store.sighting_capacity * sizeof *store.sightings);
 }
 
-/* The newest stay. */
-static uint64_t forget_beyond(size_t budget) {
-    uint64_t forgotten = 0;
-    size_t total = 0;
-    for (uint32_t position = store.count; position--;) {
-        struct stored *call = stored_at(position);
-        if (call->kept && (total += size_of(call)) > budget) {
-            call->kept = false;
-            forgotten++;
-        }
-    }
-    return forgotten;
-}
-
 static void compact(void) {
     size_t used = 0;
     store.count = 0;
@@ -276,20 +275,44 @@ static void compact(void) {
     store.used = used;
 }
 
-uint64_t survivors_prune(size_t budget) {
+void survivors_prune(void) {
     sort_by_time();
     judge_all();
-    uint64_t forgotten = forget_beyond(budget);
     compact();
-    return forgotten;
 }
 
-void survivors_each(void (*visit)(const struct survivor *call, void *context), void *context) {
+size_t survivors_size(void) {
+    return store.used;
+}
+
+void survivors_each(survivor_visitor *visit, void *context) {
     sort_by_time();
     for (uint32_t position = 0; position < store.count; position++) {
         struct survivor call = unpack(stored_at(position));
         visit(&call, context);
     }
+}
+
+void survivors_remove_oldest(size_t size, survivor_visitor *visit, void *context) {
+    sort_by_time();
+    for (uint32_t position = 0; position < store.count && size_of(stored_at(position)) <= size; position++) {
+        struct survivor call = unpack(stored_at(position));
+        visit(&call, context);
+        size -= size_of(stored_at(position));
+        stored_at(position)->kept = false;
+    }
+    compact();
+}
+
+uint64_t survivors_forget_beyond(size_t size) {
+    if (store.used <= size)
+        return 0;
+    uint32_t forgotten = 0;
+    sort_by_time();
+    for (size_t left = store.used; left > size; left -= size_of(stored_at(forgotten++)))
+        stored_at(forgotten)->kept = false;
+    compact();
+    return forgotten;
 }
 
 void survivors_after_fork(void) {

@@ -18,13 +18,24 @@ struct survivor {
 
 bool survivors_start(size_t budget);
 
-/* These two return how many calls were forgotten although they mattered. */
-uint64_t survivors_add(const struct survivor *call);
+/* Fails if there is no room until some have gone. */
+bool survivors_add(const struct survivor *call);
 
-/* Keeps what live objects need, and at most as much as takes `budget` bytes as events. */
-uint64_t survivors_prune(size_t budget);
+/* Keeps only what live objects need. */
+void survivors_prune(void);
 
-/* In time order, after pruning. */
-void survivors_each(void (*visit)(const struct survivor *call, void *context), void *context);
+/* What follows is for after pruning. Sizes are at least those of the calls as events. */
+size_t survivors_size(void);
+
+typedef void survivor_visitor(const struct survivor *call, void *context);
+
+/* In time order. */
+void survivors_each(survivor_visitor *visit, void *context);
+
+/* Hands over the oldest calls, in time order and up to `size` bytes of them, and keeps the rest. */
+void survivors_remove_oldest(size_t size, survivor_visitor *visit, void *context);
+
+/* The newest stay. Returns how many calls were forgotten. */
+uint64_t survivors_forget_beyond(size_t size);
 
 void survivors_after_fork(void);

@@ -54,7 +54,7 @@ static void open_once(void) {
         for (const struct standing *standing = first_standing; standing; standing = standing->next)
             note_write(&standing->note, true);
     }
-    STORE(tried, true);
+    STORE(tried, created || file_has_stopped());
 }
 
 bool trace_open(void) {
@@ -69,6 +69,8 @@ bool trace_open(void) {
 void trace_note(struct note *note) {
     if (trace_open())
         note_write(note, false);
+    else
+        FETCH_ADD(trace_header->lost_notes, 1);
     note_discard(note);
 }
 

@@ -174,11 +174,12 @@ static void *work(void *unused) {
     return NULL;
 }
 
-/* With every signal blocked, so that none that is meant for the program comes here. */
+/* With signals blocked, so that none that is meant for the program comes here. SIGBUS may be the trace file's. */
 static int start_worker(void) {
     sigset_t all, before;
     pthread_t worker;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     worker_is_running = true;
     int error = NEXT(pthread_create)(&worker, NULL, work, NULL);

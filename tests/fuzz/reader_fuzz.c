@@ -22,6 +22,7 @@ enum piece_kind {
     DAMAGE,
     CUT,
     MODULE,
+    ARCHIVED,
     PIECE_KINDS
 };
 
@@ -65,7 +66,7 @@ static struct {
     struct draft {
         uint8_t bytes[STREAM_SIZE];
         size_t size;
-    } streams[SLOT_CARRY + 1];
+    } streams[SLOT_ARCHIVE + 1];
 } trace;
 
 static struct {
@@ -134,13 +135,14 @@ static void add_lane(const uint8_t *bytes, size_t size) {
 
 static void add_piece(enum piece_kind kind, const uint8_t *bytes, size_t size) {
     struct file_header *header = (struct file_header *)trace.slots[0];
-    static const enum slot_kind streams[] = {[HEAD] = SLOT_HEAD, [RING] = SLOT_RING, [CARRIED] = SLOT_CARRY};
+    static const enum slot_kind streams[] = {
+        [HEAD] = SLOT_HEAD, [RING] = SLOT_RING, [CARRIED] = SLOT_CARRY, [ARCHIVED] = SLOT_ARCHIVE};
     if (kind == NOTE) {
         append(SLOT_NOTES, pack(BLOCK_NOTE, bytes, size));
     } else if (kind == CRASH && size < SLOT_SIZE / 2) {
         header->crash_size = (uint32_t)pack(BLOCK_NOTE, bytes, size);
         memcpy(trace.slots[0] + CRASH_OFFSET, &block, header->crash_size);
-    } else if (kind == HEAD || kind == RING || kind == CARRIED) {
+    } else if (kind == HEAD || kind == RING || kind == CARRIED || kind == ARCHIVED) {
         append(streams[kind], pack(BLOCK_EVENTS, bytes, size));
     } else if (kind == TOTALS) {
         append(SLOT_CARRY, pack(BLOCK_TOTALS, bytes, size));
@@ -155,7 +157,7 @@ static void add_piece(enum piece_kind kind, const uint8_t *bytes, size_t size) {
 
 static void lay_out(void) {
     struct file_header *header = (struct file_header *)trace.slots[0];
-    for (enum slot_kind kind = SLOT_NOTES; kind <= SLOT_CARRY; kind++)
+    for (enum slot_kind kind = SLOT_NOTES; kind <= SLOT_ARCHIVE; kind++)
         for (size_t at = 0; at < trace.streams[kind].size; at += SLOT_PAYLOAD)
             memcpy((struct slot_header *)add_slot(kind, at / SLOT_PAYLOAD) + 1, trace.streams[kind].bytes + at,
                    SLOT_PAYLOAD);
@@ -168,6 +170,7 @@ static void lay_out(void) {
     for (int i = 0; i < 2; i++) {
         header->retention[i].ring_start = header->retention[i].carry_start = 0;
         header->retention[i].carry_end = trace.streams[SLOT_CARRY].size;
+        header->archive_end[i] = trace.streams[SLOT_ARCHIVE].size;
     }
 }
 
@@ -211,7 +214,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
         return 0;
     memset(trace.slots[0], 0, SLOT_SIZE);
     trace.slot_count = 1;
-    for (enum slot_kind kind = SLOT_NOTES; kind <= SLOT_CARRY; kind++)
+    for (enum slot_kind kind = SLOT_NOTES; kind <= SLOT_ARCHIVE; kind++)
         trace.streams[kind].size = 0;
     unlink("module.so");
     unlink("out");

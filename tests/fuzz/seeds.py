@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE = range(11)
+NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE, ARCHIVED = range(12)
 SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 280, 25
 LONGEST_BODY, LONGEST_SHORT_BODY, LONGEST_SHORT_NOTE = 24000, 3000, 700
 SAMPLES = Path(__file__).resolve().parents[1] / "samples"
@@ -63,7 +63,7 @@ def pieces(data, longest):
         found = list(blocks(b"".join(payload for _, payload in sorted(slots))))
         for kind, origin, body, times in found if stream == 2 else found[:2]:
             if kind == 2:
-                yield {3: HEAD, 4: RING, 5: CARRIED}[stream], events(origin, body, times, longest)
+                yield {3: HEAD, 4: RING, 5: CARRIED, 6: ARCHIVED}[stream], events(origin, body, times, longest)
             else:
                 yield (NOTE if kind == 1 else TOTALS), body
     yield DAMAGE, bytes([0, 0, 1, 0])

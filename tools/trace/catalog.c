@@ -82,7 +82,7 @@ static bool add_note(struct catalog *catalog, struct note *note) {
 static void read_crash(struct catalog *catalog, struct trace_file *file, struct block *block) {
     struct stream_slot first = {0};
     uint64_t offset = CRASH_OFFSET - sizeof(struct slot_header);
-    struct stream stream = {file, offset, offset + file->header.crash_size, {&first, 1}};
+    struct stream stream = {file, offset, offset + file->header.crash_size, {&first, 1}, NULL};
     if (file->header.crash_size && block_load(block, &stream, offset))
         add_note(catalog, note_from_block(block));
 }

@@ -102,11 +102,24 @@ static void index_stream(struct lanes *lanes, const struct stream *stream, struc
     }
 }
 
+/* Damage then shows at once, while a running process can still be looked at again. */
+static void verify_pieces(const struct lane *lane) {
+    struct block block = {0};
+    for (size_t i = 0; i < lane->pieces.count; i++)
+        lane_load(lane, i, &block);
+    block_free(&block);
+}
+
 void lanes_index(struct lanes *lanes, const struct streams *streams) {
-    struct lane carried = {.number = MAX_LANES, .carried = true};
-    index_stream(lanes, &streams->carry, &carried); /* first, because a running process soon replaces it */
+    struct lane carried = {.number = MAX_LANES, .carried = true}, archived = {.number = MAX_LANES + 1, .carried = true};
+    index_stream(lanes, &streams->carry, &carried);
+    if (streams->carry.copy)
+        verify_pieces(&carried);
+    index_stream(lanes, &streams->archive, &archived);
     index_stream(lanes, &streams->head, NULL);
     index_stream(lanes, &streams->ring, NULL);
+    if (archived.pieces.count)
+        *VECTOR_PUSH(lanes->all) = archived;
     if (carried.pieces.count)
         *VECTOR_PUSH(lanes->all) = carried;
 }

@@ -127,6 +127,7 @@ static bool index_events(struct process *process) {
     lanes_copy_buffers(&process->lanes, file);
     trace_file_refresh(file);
     streams_open(&process->streams, file, LIMIT_SLOTS);
+    stream_keep_copy(&process->streams.carry);
     lanes_index(&process->lanes, &process->streams);
     struct file_header now = file->header;
     trace_file_read(file, 0, &now, sizeof now);

@@ -7,7 +7,8 @@
 
 enum {
     SLACK = 16,
-    SEARCH_CHUNK = 4096
+    SEARCH_CHUNK = 4096,
+    LARGEST_COPY = 4 << 20
 };
 
 static int compare_slots(const void *a, const void *b) {
@@ -21,11 +22,12 @@ void streams_open(struct streams *streams, struct trace_file *file, size_t slot_
         .head = {.file = file, .end = file->header.head_end},
         .ring = {.file = file, .start = retention->ring_start, .end = file->header.ring_end},
         .carry = {.file = file, .start = retention->carry_start, .end = retention->carry_end},
+        .archive = {.file = file, .end = file->header.archive_end[file->header.current_retention & 1]},
     };
-    struct stream *by_kind[] = {&streams->notes, &streams->head, &streams->ring, &streams->carry};
+    struct stream *by_kind[] = {&streams->notes, &streams->head, &streams->ring, &streams->carry, &streams->archive};
     struct slot_header slot;
     for (uint64_t i = 1; i < slot_limit && trace_file_read(file, i * SLOT_SIZE, &slot, sizeof slot) == sizeof slot; i++)
-        if (slot.magic == SLOT_MAGIC && slot.kind >= SLOT_NOTES && slot.kind <= SLOT_CARRY && slot.index >> 40 == 0)
+        if (slot.magic == SLOT_MAGIC && slot.kind >= SLOT_NOTES && slot.kind <= SLOT_ARCHIVE && slot.index >> 40 == 0)
             *VECTOR_PUSH(by_kind[slot.kind - SLOT_NOTES]->slots) = (struct stream_slot){slot.index, i * SLOT_SIZE};
     for (size_t i = 0; i < COUNT_OF(by_kind); i++)
         VECTOR_SORT(by_kind[i]->slots, compare_slots);
@@ -36,6 +38,8 @@ void streams_close(struct streams *streams) {
     free(streams->head.slots.items);
     free(streams->ring.slots.items);
     free(streams->carry.slots.items);
+    free(streams->carry.copy);
+    free(streams->archive.slots.items);
     *streams = (struct streams){0};
 }
 
@@ -54,6 +58,11 @@ static const struct stream_slot *slot_from(const struct stream *stream, uint64_t
 
 /* Returns how many bytes there were before the end or a hole. */
 static size_t stream_read(const struct stream *stream, uint64_t offset, void *bytes, size_t size) {
+    if (stream->copy && offset >= stream->start && offset < stream->end) {
+        size = size < stream->end - offset ? size : stream->end - offset;
+        memcpy(bytes, stream->copy + (offset - stream->start), size);
+        return size;
+    }
     size_t done = 0;
     while (done < size && offset < stream->end) {
         const struct stream_slot *slot = slot_from(stream, offset);
@@ -70,6 +79,17 @@ static size_t stream_read(const struct stream *stream, uint64_t offset, void *by
             break;
     }
     return done;
+}
+
+void stream_keep_copy(struct stream *stream) {
+    if (stream->end <= stream->start || stream->end - stream->start > LARGEST_COPY)
+        return;
+    size_t size = stream->end - stream->start;
+    char *copy = allocate(size);
+    if (stream_read(stream, stream->start, copy, size) == size)
+        stream->copy = copy;
+    else
+        free(copy);
 }
 
 static bool read_header(const struct stream *stream, uint64_t offset, struct block_header *header) {

@@ -13,15 +13,19 @@ struct stream {
     struct trace_file *file;
     uint64_t start, end;
     VECTOR(struct stream_slot) slots; /* by index */
+    char *copy;                       /* of all its bytes, or NULL */
 };
 
 struct streams {
-    struct stream notes, head, ring, carry;
+    struct stream notes, head, ring, carry, archive;
 };
 
 /* Looks at no more than the first `slot_limit` slots. */
 void streams_open(struct streams *streams, struct trace_file *file, size_t slot_limit);
 void streams_close(struct streams *streams);
+
+/* Reads a small stream into memory, since a running process may soon overwrite it. */
+void stream_keep_copy(struct stream *stream);
 
 struct block_walk {
     const struct stream *stream;
