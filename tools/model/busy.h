@@ -2,15 +2,12 @@
 #pragma once
 
 #include "tools/base/alloc.h"
+#include "tools/model/interval.h"
 #include "tools/trace/event.h"
 #include "tools/trace/process.h"
 
 enum {
     KEPT_GAPS = 5
-};
-
-struct interval {
-    int64_t start_ns, end_ns;
 };
 
 /* What the process did meanwhile. idle.h finds it out. */
@@ -31,7 +28,7 @@ struct idle_gap {
 struct busy {
     enum activity_source source; /* SOURCE_NONE if nothing was timed, and then the rest is unknown */
     uint64_t activities;
-    int64_t busy_ns;                 /* overlapping work counts once, as far as start times are known */
+    int64_t busy_ns;                 /* within the span; overlapping work counts once, if start times are known */
     int64_t span_ns;                 /* from the first timed work to the last, without what the size cap dropped */
     bool is_upper_bound;             /* some work has no start time, so it may overlap */
     bool is_partial;                 /* times were lost, so a gap may not be one */
@@ -49,12 +46,3 @@ struct busy {
 void busy_add(struct busy *busy, const struct process *process, const struct activity *activity, int64_t submitted_ns,
               int64_t seen_ns);
 void busy_finish(struct busy *busy);
-
-static inline int64_t interval_length(struct interval interval) {
-    return interval.end_ns > interval.start_ns ? interval.end_ns - interval.start_ns : 0;
-}
-
-static inline struct interval interval_overlap(struct interval a, struct interval b) {
-    return (struct interval){a.start_ns > b.start_ns ? a.start_ns : b.start_ns,
-                             a.end_ns < b.end_ns ? a.end_ns : b.end_ns};
-}

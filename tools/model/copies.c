@@ -123,7 +123,7 @@ struct copy copy_decode(const struct memory *memory, const struct arguments *arg
     } else if (strstr(name, "Symbol")) {
         (strstr(name, "ToSymbol") ? &to : &from)->side = SIDE_DEVICE;
     }
-    bool is_complete = !memory->devices->memory_is_partial && !process_has_gaps(memory->objects->process);
+    bool is_complete = memory_is_complete(memory);
     locate(&from, memory, is_complete);
     locate(&to, memory, is_complete);
     struct copy copy = {size_of(arguments, description), DIRECTION_UNKNOWN, false};

@@ -78,6 +78,12 @@ const struct allocation *memory_find(const struct memory *memory, uint64_t addre
     return range ? &range->holding->allocation : NULL;
 }
 
+bool memory_is_complete(const struct memory *memory) {
+    const struct objects *objects = memory->objects;
+    return !memory->devices->memory_is_partial && !process_has_gaps(objects->process) &&
+           !(objects->doubts && doubts_cover_allocations(objects->doubts, objects->event));
+}
+
 static struct usage *usage_of(struct memory *memory, const struct allocation *allocation) {
     struct device *device = devices_get(memory->devices, allocation->device);
     device->is_used = true;

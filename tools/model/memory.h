@@ -25,6 +25,9 @@ void memory_finish(struct memory *memory);
 /* The live allocation that holds an address, or NULL. Sets `start`, if given, to where its range begins. */
 const struct allocation *memory_find(const struct memory *memory, uint64_t address, uint64_t *start);
 
+/* Whether an address that memory_find does not know is in no allocation, at the current event. */
+bool memory_is_complete(const struct memory *memory);
+
 /* Whether memory_begin_call or memory_end_call has anything to do. */
 static inline bool memory_is_affected(const struct memory *memory, const struct call *call) {
     return memory->effects[call->function->index];

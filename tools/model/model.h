@@ -16,6 +16,7 @@
 
 struct model {
     struct process *process;
+    struct dropped dropped;
     struct objects objects;
     struct reader *reader;
     const struct call *destroying; /* has been delivered, and takes effect before the next event */
@@ -29,7 +30,7 @@ static inline const struct trace_event *model_next(struct model *model) {
         objects_begin_call(&model->objects, model->destroying);
         model->destroying = NULL;
     }
-    const struct trace_event *event = reader_next(model->reader);
+    const struct trace_event *event = model->objects.event = reader_next(model->reader);
     if (event && event->kind == TRACE_END && event->call->function->role != ROLE_NONE)
         objects_end_call(&model->objects, event->call);
     else if (event && event->kind == TRACE_BEGIN && event->call->function->role == ROLE_DESTROY)

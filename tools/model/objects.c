@@ -154,7 +154,8 @@ static void set(struct objects *objects, const struct call *call) {
         return;
     struct record *record = record_with_children(objects, &arguments);
     struct object *object = map_get(&objects->by_handle, handle);
-    bool is_stale = object && object->destruction && process_has_gaps(objects->process);
+    bool is_stale =
+        object && object->destruction && (process_has_gaps(objects->process) || objects_doubt(objects, object));
     if (!object || is_stale || !has_room(objects))
         object = replace(objects, handle);
     if (object)
@@ -202,7 +203,7 @@ static void bury(struct objects *objects, const struct object *object) {
         return;
     }
     struct grave *oldest = &objects->graves.items[objects->oldest_grave++ % MAX_GRAVES];
-    const struct object *occupant = objects_find(objects, oldest->handle);
+    const struct object *occupant = map_get(&objects->by_handle, oldest->handle);
     if (occupant && occupant->serial == oldest->serial) {
         object_release(map_remove(&objects->by_handle, oldest->handle));
         objects->forgot_destroyed = true;
@@ -219,7 +220,7 @@ void objects_begin_call(struct objects *objects, const struct call *call) {
     arguments_decode(&arguments, call);
     uint64_t handle = subject_of(&arguments);
     struct object *object = map_get(&objects->by_handle, handle);
-    if (!object && handle)
+    if (object ? object->destruction && objects_doubt(objects, object) : handle != 0)
         object = replace(objects, handle);
     if (!object || object->destruction)
         return;

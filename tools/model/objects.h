@@ -1,6 +1,7 @@
 /* Which object each handle of a process stands for, as the roles in the tables' rows say. */
 #pragma once
 
+#include "tools/model/doubts.h"
 #include "tools/model/object.h"
 #include "tools/trace/process.h"
 
@@ -31,6 +32,9 @@ struct objects {
     struct record *repeated_record;
     bool forgot_destroyed;
     bool overflowed; /* so many were alive that later ones were not kept */
+
+    struct doubts *doubts;           /* NULL unless the size cap dropped something */
+    const struct trace_event *event; /* the current one */
 };
 
 void objects_init(struct objects *objects, const struct process *process);
@@ -40,9 +44,17 @@ void objects_free(struct objects *objects);
 void objects_begin_call(struct objects *objects, const struct call *call);
 void objects_end_call(struct objects *objects, const struct call *call);
 
-/* NULL if there is none. It holds until the next event, unless it is retained. It may be a destroyed one. */
+static inline bool objects_doubt(const struct objects *objects, const struct object *object) {
+    return objects->doubts && objects->event && doubts_cover(objects->doubts, object, objects->event);
+}
+
+/*
+ * NULL if there is none, or if the trace cannot vouch for its state. It holds until the next event, unless it is
+ * retained. It may be a destroyed one.
+ */
 static inline const struct object *objects_find(const struct objects *objects, uint64_t handle) {
-    return map_get(&objects->by_handle, handle);
+    const struct object *object = map_get(&objects->by_handle, handle);
+    return object && objects_doubt(objects, object) ? NULL : object;
 }
 
 /* The live object in the first element of a parameter, or NULL. `names` is as for argument_find. */
