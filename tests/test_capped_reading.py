@@ -1,9 +1,10 @@
 """What the reader makes of a trace whose lanes have different gaps: it gives what is known, and invents nothing."""
 
+import csv
 import struct
 
 import pytest
-from synthetic import CARRY, HEAD, Trace
+from synthetic import ACTIVITY, CARRY, HEAD, RING, Trace, payload
 
 PUSH, POP, START, END = 10, 11, 12, 13
 TENSOR, BUFFER, COMM = 0x5000, 0x7000_0000, 0x50
@@ -177,3 +178,71 @@ def test_a_copy_is_not_called_pageable_when_its_buffer_may_be_dropped(work):
     quiet.call("cudaMemcpyAsync", BUFFER, 0x9000, 7, 1, 0, at=9500)
     trace.write(work.traces)
     assert work.json("memory")[0]["pageable_copies"]["bytes"] == 7
+
+
+def polled():
+    """A thread that polls has lost all its calls from the start on, so the dropped period covers the head too."""
+    trace = Capped()
+    main, poller = trace.lane(), trace.lane()
+    trace.lose(poller, 8 * MS, cudaGetDevice=1000)
+    return trace, main
+
+
+def ranges(work):
+    work.gputrace("export", "--format", "csv", "-t", "ranges", "-o", "ranges.csv")
+    with open(work.path / "ranges.csv") as file:
+        return {row["name"]: row["duration_ns"] for row in csv.DictReader(file)}
+
+
+def test_ranges_end_at_the_gap_of_their_own_lane(work):
+    trace, main = polled()
+    main.event(PUSH, b"whole", at=100)
+    main.event(POP, at=200)
+    main.event(PUSH, b"cut")
+    trace.lose(main, 9 * MS, cudaGetDevice=1)
+    main.event(POP)
+    trace.write(work.traces)
+    assert ranges(work) == {"whole": "100", "cut": ""}
+
+
+def test_a_lane_without_a_gap_keeps_its_ranges(work):
+    trace = Capped()
+    main, quiet = trace.lane(), trace.lane()
+    quiet.event(PUSH, b"waiting", at=10)
+    main.call("cudaSetDevice", 0, at=100)
+    trace.lose(main, 9000, cudaSetDevice=1)
+    quiet.event(POP, at=10010)
+    trace.write(work.traces)
+    assert ranges(work) == {"waiting": "10000"}
+
+
+def test_a_started_range_whose_end_may_be_dropped_names_no_later_work(work):
+    trace = Capped()
+    main, quiet = trace.lane(), trace.lane()
+    trace.lose(main, 9000, cudaSetDevice=1)
+    quiet.event(START, payload(1) + b"whole", at=4000)
+    quiet.event(END, payload(1), at=4100)
+    quiet.event(START, payload(2) + b"handed over")
+    main.call("cudaDeviceSynchronize")
+    trace.write(work.traces)
+    assert ranges(work) == {"whole": "100", "handed over": ""}
+    work.gputrace("export", "--format", "csv", "-t", "calls", "-o", "calls.csv")
+    assert "handed over" not in (work.path / "calls.csv").read_text()
+
+
+@pytest.mark.parametrize("has_start", [True, False])
+def test_the_busy_share_leaves_out_the_work_of_the_dropped_period(work, has_start):
+    trace, main = polled()
+
+    def work_for_a_tenth(milliseconds):
+        for at in milliseconds:
+            start = trace.start + at * MS if has_start else 0
+            main.event(ACTIVITY, payload(1, 0, 0, 0, 1, 7, start, MS // 10), at=at * MS + MS // 10)
+
+    work_for_a_tenth(range(5))
+    trace.lose(main, 10 * MS, cudaGetDevice=1)
+    work_for_a_tenth(range(10, 15))
+    main.flush(RING)
+    trace.write(work.traces)
+    (device,) = work.json("summary")[0]["devices"]
+    assert (device["busy_ns"], device["span_ns"]) == (MS // 2, 4 * MS + MS // 10)

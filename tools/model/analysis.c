@@ -80,7 +80,8 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     kernel_tracker_init(&trackers->kernels, &analysis->kernels, &trackers->ops);
     timing_add_process(&analysis->timing, process);
     memory_init(&trackers->memory, &result->devices, &model->objects);
-    range_tracker_init(&trackers->ranges, process, analysis->is_by_range ? &analysis->range_names : NULL);
+    range_tracker_init(&trackers->ranges, process, &model->dropped,
+                       analysis->is_by_range ? &analysis->range_names : NULL);
     trackers->ops.ranges = &trackers->ranges;
     return result;
 }

@@ -11,6 +11,11 @@ static void add_time(struct busy *busy, int64_t ns) {
     busy->busy_ns = time_clamp((__int128)busy->busy_ns + ns);
 }
 
+/* The dropped period is no part of the span, so the work that some lanes kept from it must not count either. */
+static int64_t length_outside_dropped(const struct busy *busy, struct interval interval) {
+    return interval_length(interval) - interval_length(interval_overlap(interval, busy->dropped));
+}
+
 static void add_gap(struct busy *busy, struct interval gap) {
     int64_t length = interval_length(gap);
     size_t at = busy->gap_count;
@@ -44,7 +49,7 @@ static void settle(struct busy *busy, struct interval work) {
     if (!interval_length(interval_overlap(gap, busy->dropped)))
         add_gap(busy, gap);
     int64_t from = gap.start_ns > work.start_ns ? gap.start_ns : work.start_ns;
-    add_time(busy, interval_length((struct interval){from, work.end_ns}));
+    add_time(busy, length_outside_dropped(busy, (struct interval){from, work.end_ns}));
     busy->settled_ns = work.end_ns > from ? work.end_ns : from;
     busy->has_settled = true;
 }
@@ -89,7 +94,8 @@ void busy_add(struct busy *busy, const struct process *process, const struct act
     busy->span.end_ns = work.end_ns > busy->span.end_ns ? work.end_ns : busy->span.end_ns;
     if (!activity->has_start) {
         busy->is_upper_bound = true;
-        add_time(busy, activity->duration_ns);
+        int64_t room = length_outside_dropped(busy, work);
+        add_time(busy, room < interval_length(work) && room < activity->duration_ns ? room : activity->duration_ns);
         return;
     }
     if (busy->has_settled && work.start_ns < busy->settled_ns)
@@ -103,7 +109,7 @@ void busy_finish(struct busy *busy) {
     settle_oldest(busy, busy->pending.count);
     free(busy->pending.items);
     busy->pending.items = NULL;
-    busy->span_ns = interval_length(busy->span) - interval_length(interval_overlap(busy->span, busy->dropped));
+    busy->span_ns = length_outside_dropped(busy, busy->span);
     if (busy->busy_ns > busy->span_ns)
         busy->busy_ns = busy->span_ns;
 }

@@ -13,11 +13,10 @@ struct range_stack {
     VECTOR(struct nvtx_range) open;
 };
 
-void range_tracker_init(struct range_tracker *tracker, const struct process *process, struct map *group_names) {
-    const struct retention *retention = trace_file_retention(&process->file);
-    *tracker = (struct range_tracker){.process = process, .group_names = group_names, .gap_ns = INT64_MAX};
-    if (retention->dropped_calls)
-        tracker->gap_ns = process_time(process, retention->dropped_from_ticks);
+void range_tracker_init(struct range_tracker *tracker, const struct process *process, const struct dropped *dropped,
+                        struct map *group_names) {
+    *tracker = (struct range_tracker){.process = process, .group_names = group_names, .dropped = dropped};
+    tracker->cut_ns = dropped->gaps.count ? dropped->period.start_ns : INT64_MAX;
 }
 
 static void close_range(struct range_tracker *tracker, struct nvtx_range *range, int64_t end_ns, bool has_end) {
@@ -35,20 +34,51 @@ static void abandon_stack(struct range_tracker *tracker, struct range_stack *sta
     stack->too_deep = 0;
 }
 
-static void abandon_all(struct range_tracker *tracker, int64_t end_ns) {
-    for (size_t i = 0; i < tracker->stacks.capacity; i++)
-        if (tracker->stacks.entries[i].value)
-            abandon_stack(tracker, tracker->stacks.entries[i].value, end_ns);
+static void remove_started(struct range_tracker *tracker, size_t at, int64_t end_ns, bool has_end) {
+    struct nvtx_range *range = &tracker->started.items[at];
+    close_range(tracker, range, end_ns, has_end);
+    memmove(range, range + 1, (--tracker->started.count - at) * sizeof *range);
+}
+
+static void abandon_started(struct range_tracker *tracker, int64_t end_ns) {
     while (tracker->started.count)
         close_range(tracker, &tracker->started.items[--tracker->started.count], end_ns, false);
 }
 
-/* The end of a range that was open before the dropped part may lie in it. */
-static void pass_time(struct range_tracker *tracker, int64_t time_ns) {
-    if (time_ns <= tracker->gap_ns)
+static void abandon_all(struct range_tracker *tracker, int64_t end_ns) {
+    for (size_t i = 0; i < tracker->stacks.capacity; i++)
+        if (tracker->stacks.entries[i].value)
+            abandon_stack(tracker, tracker->stacks.entries[i].value, end_ns);
+    abandon_started(tracker, end_ns);
+}
+
+/* The end of a range that was open before its lane's gap may lie in it. */
+static void enter_gap(struct range_tracker *tracker, const struct lane_gap *gap) {
+    struct range_stack *stack = map_get(&tracker->stacks, gap->lane);
+    if (stack)
+        abandon_stack(tracker, stack, gap->when.start_ns);
+    for (size_t i = tracker->started.count; i-- > 0;)
+        if (tracker->started.items[i].lane == gap->lane)
+            remove_started(tracker, i, gap->when.start_ns, false);
+}
+
+static void pass_cut(struct range_tracker *tracker) {
+    const struct dropped *dropped = tracker->dropped;
+    if (tracker->gaps_passed == dropped->gaps.count) {
+        /* Any thread can end a started range, so its end may lie in any gap. */
+        abandon_started(tracker, dropped->period.start_ns);
+        tracker->cut_ns = INT64_MAX;
         return;
-    abandon_all(tracker, tracker->gap_ns);
-    tracker->gap_ns = INT64_MAX;
+    }
+    enter_gap(tracker, &dropped->gaps.items[tracker->gaps_passed++]);
+    tracker->cut_ns = tracker->gaps_passed < dropped->gaps.count
+                          ? dropped->gaps.items[tracker->gaps_passed].when.start_ns
+                          : dropped->period.end_ns;
+}
+
+static inline void pass_time(struct range_tracker *tracker, int64_t time_ns) {
+    while (time_ns > tracker->cut_ns)
+        pass_cut(tracker);
 }
 
 static struct range_stack *stack_of(struct range_tracker *tracker, const struct trace_event *event) {
@@ -90,12 +120,6 @@ static void pop(struct range_tracker *tracker, const struct trace_event *event) 
         stack->too_deep--;
     else if (stack->open.count)
         close_range(tracker, &stack->open.items[--stack->open.count], event->time_ns, true);
-}
-
-static void remove_started(struct range_tracker *tracker, size_t at, int64_t end_ns, bool has_end) {
-    struct nvtx_range *range = &tracker->started.items[at];
-    close_range(tracker, range, end_ns, has_end);
-    memmove(range, range + 1, (--tracker->started.count - at) * sizeof *range);
 }
 
 static void start(struct range_tracker *tracker, const struct trace_event *event) {

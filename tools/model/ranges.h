@@ -1,6 +1,7 @@
 /* Follows the NVTX ranges of one process. */
 #pragma once
 
+#include "tools/model/dropped.h"
 #include "tools/trace/event.h"
 #include "tools/trace/process.h"
 
@@ -20,7 +21,9 @@ struct range_tracker {
     VECTOR(struct nvtx_range) started;
     struct map *group_names;
     size_t open_count;
-    int64_t gap_ns; /* where the size cap's dropped part begins, until that has been passed */
+    const struct dropped *dropped;
+    size_t gaps_passed;
+    int64_t cut_ns; /* the next start of a lane's gap, then the end of the dropped period, then never */
 
     /* If set, gets each range when it closes, and at range_tracker_finish those that are still open. */
     void (*on_close)(void *context, const struct nvtx_range *range);
@@ -28,7 +31,8 @@ struct range_tracker {
 };
 
 /* `group_names` is NULL unless work is grouped by range. Its values are released with free(). */
-void range_tracker_init(struct range_tracker *tracker, const struct process *process, struct map *group_names);
+void range_tracker_init(struct range_tracker *tracker, const struct process *process, const struct dropped *dropped,
+                        struct map *group_names);
 
 /* For the events from TRACE_RANGE_PUSH to TRACE_RANGE_END. */
 void range_tracker_add_event(struct range_tracker *tracker, const struct trace_event *event);
