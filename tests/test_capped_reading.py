@@ -246,3 +246,69 @@ def test_the_busy_share_leaves_out_the_work_of_the_dropped_period(work, has_star
     trace.write(work.traces)
     (device,) = work.json("summary")[0]["devices"]
     assert (device["busy_ns"], device["span_ns"]) == (MS // 2, 4 * MS + MS // 10)
+
+
+def rank_of_two(rank, joins=True):
+    trace = Capped(pid=100 + 10 * rank, env={"RANK": rank})
+    lane = trace.lane()
+    if joins:
+        lane.call("ncclCommInitRank", 0x7FF0, 2, bytes(128), rank, outputs=pointer(COMM))
+    return trace, lane
+
+
+def reduce(lane, *counts):
+    for count in counts:
+        lane.call("ncclAllReduce", 0, 0, count, 7, 0, COMM, 0)
+
+
+def hang(work, trace, lane):
+    lane.begin("cudaDeviceSynchronize")
+    lane.time += 5000 * MS
+    trace.ending = KILLED
+    trace.write(work.traces)
+
+
+def write_whole_rank(work, collectives):
+    trace, lane = rank_of_two(0)
+    reduce(lane, *range(collectives))
+    hang(work, trace, lane)
+
+
+@pytest.mark.parametrize(("dropped", "verdict"), [(6, "program hung"), (5, "made 8 collectives")])
+def test_dropped_collectives_count_when_none_follows(work, dropped, verdict):
+    write_whole_rank(work, 9)
+    trace, lane = rank_of_two(1)
+    reduce(lane, 0, 1, 2)
+    trace.lose(lane, 9000, ncclAllReduce=dropped)
+    hang(work, trace, lane)
+    assert verdict in diagnosis(work)
+
+
+@pytest.mark.parametrize(("last", "verdict"), [(8, "program hung"), (77, "As collective 9,")])
+def test_collectives_keep_their_numbers_when_another_lane_has_an_earlier_gap(work, last, verdict):
+    write_whole_rank(work, 9)
+    trace, lane = rank_of_two(1)
+    trace.lose(trace.lane(), 8000, cudaGetDevice=1000)
+    reduce(lane, 0, 1, 2)
+    trace.lose(lane, 9000, ncclAllReduce=5)
+    reduce(lane, last)
+    hang(work, trace, lane)
+    assert verdict in diagnosis(work)
+
+
+def test_dropped_collectives_may_belong_to_a_dropped_communicator(work):
+    write_whole_rank(work, 2)
+    trace, lane = rank_of_two(1)
+    reduce(lane, 0)
+    trace.lose(lane, 9000, ncclCommInitRank=1, ncclAllReduce=5)
+    reduce(lane, 1)
+    hang(work, trace, lane)
+    assert "program hung" in diagnosis(work)
+
+
+def test_a_rank_whose_joining_was_dropped_is_not_called_absent(work):
+    write_whole_rank(work, 0)
+    trace, lane = rank_of_two(1, joins=False)
+    trace.lose(lane, 9000, ncclCommInitRank=1)
+    hang(work, trace, lane)
+    assert "program hung" in diagnosis(work)

@@ -35,29 +35,28 @@ static bool is_collective(const struct function *function) {
            strcmp(function->name, "ncclRecv") != 0;
 }
 
-/* The size cap keeps totals for each function, which can be put down to a communicator only if there is just one. */
-static void count_dropped(const struct collectives *collectives, struct member_log *log) {
+/* The size cap keeps only totals. So the collectives before the end of the dropped period have no known number. */
+static void count_dropped(struct member_log *log) {
     const struct process *process = log->process;
     log->counted_dropped = true;
     for (size_t i = 0; i < process->lanes.dropped.count; i++) {
         const struct dropped_total *total = &process->lanes.dropped.items[i];
         if (!is_collective(catalog_function(&process->catalog, total->function)))
             continue;
-        log->has_gap |= collectives->logs.count > 1;
+        log->has_gap |= total->errors != 0;
         log->known_from = log->count += total->calls & UINT32_MAX;
     }
 }
 
-static void add_collective(struct collectives *collectives, const struct process *process,
+static void add_collective(struct collectives *collectives, const struct model *model,
                            const struct arguments *arguments) {
-    const struct retention *retention = trace_file_retention(&process->file);
+    const struct process *process = model->process;
     uint64_t handle = (uint64_t)argument_integer(arguments, "comm", 0);
     struct member_log *log = map_get(&collectives->by_handle, handle);
     if (!log && !(log = add_log(collectives, process, handle, process->rank, -1)))
         return;
-    if (retention->dropped_calls && !log->counted_dropped &&
-        arguments->call->start_ns >= process_time(process, retention->dropped_from_ticks))
-        count_dropped(collectives, log);
+    if (!log->counted_dropped && arguments->call->start_ns >= model->dropped.period.end_ns)
+        count_dropped(log);
     while (log->history.count <= log->count % COLLECTIVE_HISTORY)
         (void)VECTOR_PUSH(log->history);
     struct collective *collective = &log->history.items[log->count++ % COLLECTIVE_HISTORY];
@@ -77,7 +76,7 @@ void collectives_add_call(struct collectives *collectives, const struct inquiry 
     struct arguments arguments;
     arguments_decode(&arguments, call);
     if (!creates)
-        add_collective(collectives, inquiry->process, &arguments);
+        add_collective(collectives, inquiry->pass->model, &arguments);
     else if (argument_find(&arguments, "color") >= 0)
         add_split(collectives, inquiry->process, &arguments);
     else if (argument_find(&arguments, "nranks") >= 0)
@@ -85,7 +84,36 @@ void collectives_add_call(struct collectives *collectives, const struct inquiry 
                 argument_integer(&arguments, "rank|myrank", -1), argument_integer(&arguments, "nranks", -1));
 }
 
+static bool makes_communicator(const struct function *function) {
+    const struct signature *signature = function->signature;
+    return signature->role == ROLE_CREATE &&
+           span_is(parameter_base_type(&signature->parameters[signature->subject]), "ncclComm_t");
+}
+
+static uint64_t dropped_calls_of(const struct process *process, bool (*is_wanted)(const struct function *)) {
+    uint64_t calls = 0;
+    for (size_t i = 0; i < process->lanes.dropped.count; i++)
+        if (is_wanted(catalog_function(&process->catalog, process->lanes.dropped.items[i].function)))
+            calls += process->lanes.dropped.items[i].calls & UINT32_MAX;
+    return calls;
+}
+
+void collectives_finish(struct collectives *collectives, const struct process *process) {
+    uint64_t unseen = dropped_calls_of(process, makes_communicator);
+    bool dropped_any = unseen || dropped_calls_of(process, is_collective);
+    collectives->lacks_members = unseen;
+    for (size_t i = 0; i < collectives->logs.count; i++) {
+        struct member_log *log = collectives->logs.items[i];
+        if (!log->counted_dropped)
+            count_dropped(log);
+        /* Totals can be put down to a communicator only if there is just one. A log without a size may be the unseen.
+         */
+        log->has_gap |= dropped_any && (collectives->logs.count > 1 || unseen > (log->size < 0));
+    }
+}
+
 void collectives_move(struct collectives *run, struct collectives *process) {
+    run->lacks_members |= process->lacks_members;
     for (; process->logs.count && run->logs.count < MAX_LOGS; process->logs.count--)
         *VECTOR_PUSH(run->logs) = process->logs.items[process->logs.count - 1];
     collectives_free(process);

@@ -29,10 +29,14 @@ struct member_log {
 struct collectives {
     VECTOR(struct member_log *) logs; /* of one process, or of a whole run */
     struct map by_handle;
+    bool lacks_members; /* the size cap dropped a call that joined a communicator */
 };
 
 /* For a call of the NCCL family. */
 void collectives_add_call(struct collectives *collectives, const struct inquiry *inquiry, const struct call *call);
+
+/* Accounts for what the size cap dropped. */
+void collectives_finish(struct collectives *collectives, const struct process *process);
 
 /* Hands a finished process's over to the run's. */
 void collectives_move(struct collectives *run, struct collectives *process);

@@ -121,7 +121,7 @@ static enum discord explain_absence(struct group group, struct finding *finding)
     return DISCORD_BEHIND;
 }
 
-static enum discord explain_group(struct group group, bool has_all_processes, struct finding *finding) {
+static enum discord explain_group(struct group group, bool has_all_members, struct finding *finding) {
     uint64_t fewest = UINT64_MAX, most = 0;
     for (size_t i = 0; i < group.count; i++) {
         const struct member_log *log = group.members[i];
@@ -136,7 +136,7 @@ static enum discord explain_group(struct group group, bool has_all_processes, st
             return DISCORD_CERTAIN;
     if (fewest < most)
         return explain_delay(group, fewest, finding);
-    return has_all_processes && group.members[0]->count == 0 ? explain_absence(group, finding) : DISCORD_NONE;
+    return has_all_members && group.members[0]->count == 0 ? explain_absence(group, finding) : DISCORD_NONE;
 }
 
 static int compare_logs(const void *left, const void *right) {
@@ -147,12 +147,12 @@ static int compare_logs(const void *left, const void *right) {
 enum discord discord_explain(const struct collectives *collectives, const struct run *run, struct finding *finding) {
     struct member_log **logs = collectives->logs.items;
     enum discord discord = DISCORD_NONE;
+    bool has_all_members = run->processes.count == run->all.count && !collectives->lacks_members;
     VECTOR_SORT(collectives->logs, compare_logs);
     for (size_t first = 0, end; !discord && first < collectives->logs.count; first = end) {
         for (end = first; end < collectives->logs.count && logs[end]->group == logs[first]->group;)
             end++;
-        discord =
-            explain_group((struct group){logs + first, end - first}, run->processes.count == run->all.count, finding);
+        discord = explain_group((struct group){logs + first, end - first}, has_all_members, finding);
     }
     if (discord)
         finding_advice(finding, "Every rank must make the same collectives in the same order. Look in that rank for a "

@@ -126,6 +126,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     struct run_state *run = run_state;
     enum severity severity;
+    collectives_finish(&state->collectives, inquiry->process);
     collectives_move(&run->collectives, &state->collectives);
     if (judge(state, inquiry, &severity)) {
         if (!run->waiters++) {
