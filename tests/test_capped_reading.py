@@ -312,3 +312,24 @@ def test_a_rank_whose_joining_was_dropped_is_not_called_absent(work):
     trace.lose(lane, 9000, ncclCommInitRank=1)
     hang(work, trace, lane)
     assert "program hung" in diagnosis(work)
+
+
+@pytest.mark.parametrize("command", ["crash", "diagnose"])
+def test_a_crash_may_lie_in_a_lost_call(work, command):
+    trace = Trace()
+    trace.lane().call("cudaSetDevice", 0)
+    trace.lost_calls = 2
+    trace.note("crash", signal=11, module="- /lib/libcudnn.so.9", frame="0 4096 1")
+    trace.write(work.traces)
+    report = " ".join(work.gputrace(command, status=(0, 1)).stdout.split())
+    assert "lost 2 calls, so whether one was in flight is unknown" in report and "outside any" not in report
+
+
+def test_a_kill_may_lie_in_a_lost_call(work):
+    trace = Capped()
+    trace.ending = KILLED
+    trace.lane().call("cudaSetDevice", 0)
+    trace.lost_calls = 1
+    trace.write(work.traces)
+    report = " ".join(work.gputrace("crash", status=(0, 1)).stdout.split())
+    assert "by SIGKILL. The trace lost 1 call, so whether one was in flight is unknown." in report

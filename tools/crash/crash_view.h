@@ -5,7 +5,7 @@
 #include "tools/output/json.h"
 #include "tools/output/terminal.h"
 
-/* One sentence, not escaped: "python train.py (pid 12) died of SIGSEGV in cudnnCreate." */
+/* One sentence, or two after lost calls. Not escaped: "python train.py (pid 12) died of SIGSEGV in cudnnCreate." */
 void crash_add_headline(struct text *text, const struct crash *crash);
 
 /* Why the signal came, not escaped: "Address 0x8 is not mapped." Adds nothing if the trace does not say. */
@@ -21,3 +21,6 @@ void backtrace_print(const struct terminal *terminal, const struct backtrace *ba
 
 /* The members `frames` and `modules`. */
 void backtrace_write(struct json *json, const struct backtrace *backtrace);
+
+/* For a death in no recorded call. Adds nothing unless the process lost calls. */
+void crash_add_lost_calls(struct text *text, const struct process *process);

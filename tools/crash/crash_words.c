@@ -25,6 +25,18 @@ static bool is_unseen_fault(const struct crash *crash) {
            (signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL || signal == SIGABRT);
 }
 
+static void add_no_call(struct text *text, const struct crash *crash) {
+    bool has_gaps = process_has_gaps(crash->process);
+    if (crash->process->file.header.lost_calls) {
+        text_add(text, ". ");
+        crash_add_lost_calls(text, crash->process);
+    } else if (crash->kind == CRASH_KILLED) {
+        text_add(text, has_gaps ? ", with no recorded call in flight." : ", with no call in flight.");
+    } else {
+        text_add(text, has_gaps ? " outside any recorded call." : " outside any GPU call.");
+    }
+}
+
 void crash_add_headline(struct text *text, const struct crash *crash) {
     const struct kept_call *call = crash_call(crash);
     if (crash->kind == CRASH_CALL && call) {
@@ -45,10 +57,17 @@ void crash_add_headline(struct text *text, const struct crash *crash) {
                     crash->signal ? unit_signal(crash->signal).text : "");
     if (call)
         text_format(text, "%s in %s.", crash->kind == CRASH_KILLED ? ", while" : "", call->function);
-    else if (crash->kind == CRASH_KILLED)
-        text_add(text, crash->others.count ? ", with several calls in flight." : ", with no call in flight.");
+    else if (crash->kind == CRASH_KILLED && crash->others.count)
+        text_add(text, ", with several calls in flight.");
     else
-        text_add(text, process_has_gaps(crash->process) ? " outside any recorded call." : " outside any GPU call.");
+        add_no_call(text, crash);
+}
+
+void crash_add_lost_calls(struct text *text, const struct process *process) {
+    uint64_t lost = process->file.header.lost_calls;
+    if (lost)
+        text_format(text, "The trace lost %s call%s, so whether one was in flight is unknown.",
+                    unit_count((int64_t)lost).text, plural(lost));
 }
 
 static void add_bad_access(struct text *text, const struct note *note, int64_t code) {

@@ -23,6 +23,11 @@ static void describe(struct inquiry *inquiry, struct finding *finding, const str
     crash_add_cause(&text, crash);
     if (text.length)
         finding_evidence(finding, "%s", text_string(&text));
+    text.length = 0;
+    if (!inquiry->fatal_function)
+        crash_add_lost_calls(&text, inquiry->process);
+    if (text.length)
+        finding_evidence(finding, "%s", text_string(&text));
     finding_quote(finding, &inquiry->fatal_call);
     for (size_t i = 0; i < inquiry->fatal_suspects.count; i++)
         finding_evidence(finding, "Its %s %s.", inquiry->fatal_suspects.items[i].name,
