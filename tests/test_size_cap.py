@@ -135,7 +135,9 @@ def test_what_was_made_in_the_dropped_part_keeps_its_shape(work):
 
 
 def build_on_simulator(work, main):
-    work.compile("app", "#include <cudnn.h>\n" + NOISE + main, *simulator.flags("cudnn", "cudart"))
+    work.compile(
+        "app", "#include <cudnn.h>\n#include <semaphore.h>\n" + NOISE + main, *simulator.flags("cudnn", "cudart")
+    )
 
 
 HOARD = """static cudnnTensorDescriptor_t held[40000];
@@ -206,6 +208,23 @@ def test_device_reset_in_the_dropped_part(work):
     work.run_both_ways(env=simulator.settings(work, devices="A,B") | {"GPUTRACE_MAX_SIZE": "2M"})
     assert work.json("calls", "--function", "cudaDeviceReset") == []
     assert [row["live_bytes"] for row in work.json("memory")] == [1 << 20, 8 << 20]
+
+
+@pytest.mark.parametrize("rounds", [100, 4000], ids=["in its lane", "partly dropped"])
+def test_memory_of_a_quiet_thread_that_another_freed_in_the_dropped_part(work, rounds):
+    main = f"""static sem_t wanted, made; static void *memory;
+        static void *allocate(void *unused) {{
+            for (;;) {{ sem_wait(&wanted); cudaMalloc(&memory, 1 << 20); sem_post(&made); }} }}
+        int main() {{ noise(40000); pthread_create(&(pthread_t){{0}}, NULL, allocate, NULL);
+            for (int i = 0; i < {rounds}; i++) {{
+                sem_post(&wanted); sem_wait(&made); cudaFree(memory);
+                for (int j = 0; j < 1000000 / {rounds}; j++) cudaGetLastError();
+            }}
+            for (int j = 0; j < 1500000; j++) cudaGetLastError(); }}"""
+    build_on_simulator(work, main)
+    work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "2M"})
+    assert work.json("calls", "--function", "cudaMalloc")[-1]["args"]["size"] == 1 << 20
+    assert work.json("memory")[0]["live_bytes"] == 0
 
 
 def test_more_threads_than_the_cap_has_lanes(work):

@@ -11,7 +11,8 @@ struct stored {
     uint16_t function;
     uint16_t sizes[3];
     bool kept;
-    uint8_t padding[17];
+    bool follows_unseen_creation; /* a destruction that comes after another of its handle, with no creation between */
+    uint8_t padding[16];
     uint8_t payloads[];
 };
 
@@ -20,7 +21,7 @@ struct sighting {
     uint64_t key;
     uint32_t epoch;   /* a handle's changes at each reference to it; an attribute's is that of its last setter */
     uint32_t destroy; /* 1 + the position of a destruction whose creation has not been reached */
-    bool unwanted;
+    bool unwanted, destroy_is_last_call;
 };
 
 enum {
@@ -200,6 +201,22 @@ static bool is_latest_of_its_attribute(const struct function *function, uint64_t
     return latest;
 }
 
+/*
+ * A destruction stays unless its creation turns up and goes: that may lie in the head, or in another thread's lane
+ * still. Of several in a row the first stays, and the last, which no older creation may then take with it.
+ */
+static void judge_destruction(uint32_t position, struct sighting *handle) {
+    struct stored *stored = stored_at(position);
+    bool is_last_call = !handle->epoch;
+    if (handle->destroy) {
+        struct stored *later = stored_at(handle->destroy - 1);
+        later->kept = later->follows_unseen_creation = handle->destroy_is_last_call;
+    }
+    bool stays = is_last_call && stored->follows_unseen_creation;
+    *handle = (struct sighting){handle->key, handle->epoch + 1, stays ? 0 : position + 1, true, is_last_call};
+    stored->kept = true;
+}
+
 /* The last reset of a device ends all that earlier ones did. */
 static bool is_latest_reset(const struct survivor *call) {
     const uint8_t *at = call->arguments.bytes;
@@ -220,17 +237,13 @@ static void judge(uint32_t position) {
     struct sighting *handle = sighting_of(key);
     switch (subject ? call.function->signature->role : ROLE_NONE) {
     case ROLE_DESTROY:
-        /* It stays unless its creation turns up and goes: that may lie in the head, or in a lane still. */
-        if (handle->destroy)
-            stored_at(handle->destroy - 1)->kept = false;
-        *handle = (struct sighting){handle->key, handle->epoch + 1, position + 1, true};
-        stored->kept = true;
+        judge_destruction(position, handle);
         return;
     case ROLE_CREATE:
         stored->kept = !handle->unwanted;
         if (handle->destroy)
             stored_at(handle->destroy - 1)->kept = stored->kept;
-        *handle = (struct sighting){handle->key, handle->epoch + 1, 0, true};
+        *handle = (struct sighting){handle->key, handle->epoch + 1, 0, true, false};
         break;
     case ROLE_GET:
         if (any_reference(call.function, is_wanted)) {

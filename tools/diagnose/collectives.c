@@ -106,8 +106,7 @@ void collectives_finish(struct collectives *collectives, const struct process *p
         struct member_log *log = collectives->logs.items[i];
         if (!log->counted_dropped)
             count_dropped(log);
-        /* Totals can be put down to a communicator only if there is just one. A log without a size may be the unseen.
-         */
+        /* Totals fit a communicator only if there is just one. A log without a size may be the unseen one's. */
         log->has_gap |= dropped_any && (collectives->logs.count > 1 || unseen > (log->size < 0));
     }
 }

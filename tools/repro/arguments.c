@@ -83,7 +83,7 @@ static const char *plain_pointer(struct replay *replay, const struct parameter *
     if (!is_known && !address_is_wild(address) && name_matches(signature->name, "cu?(da)*Get*") &&
         signature->family <= FAMILY_RUNTIME && name_matches(parameter->c_type, "?(struct )@(cuda|CU)+([!*]) \\*"))
         return declare_output(program, parameter, program_type(program, pointee(parameter)), 1);
-    if (!is_known && address && signature->role == ROLE_DESTROY && !program->memory->devices->memory_is_partial) {
+    if (!is_known && address && signature->role == ROLE_DESTROY && memory_is_complete(program->memory)) {
         program_note(program, "%.*s was no live allocation. It is passed as it was.", SPAN(parameter->name));
         expression = program_string(program, "(void *)0x%" PRIx64, address);
     } else {

@@ -47,7 +47,7 @@ static enum helper choose_maker(struct program *program, const struct operand *o
         return HELPER_HOST_MEMORY;
     if (!program->had_device_memory)
         return HELPER_ANY_MEMORY;
-    if (!program->memory->devices->memory_is_partial && operand->bytes)
+    if (memory_is_complete(program->memory) && operand->bytes)
         program_note(program,
                      "%.*s pointed to no live allocation that the trace knows. If it was freed or host memory, "
                      "that may be the fault, which this program does not repeat.",
