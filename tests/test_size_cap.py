@@ -173,8 +173,14 @@ def test_more_live_objects_than_the_carry_holds(work):
     assert "are unknown" not in work.gputrace("summary").stderr
 
 
-def test_more_live_objects_than_the_archive_holds(work):
-    build_on_simulator(work, HOARD + "int main() { noise(40000); hoard(40000); noise(300000); use(40000, 100); }")
+@pytest.mark.parametrize("lead", [0, 40000], ids=["from the head", "archived"])
+def test_more_live_objects_than_the_archive_holds(work, lead):
+    """The change of one early descriptor is forgotten."""
+    main = f"""int main() {{ cudnnTensorDescriptor_t changed; noise({lead}); cudnnCreateTensorDescriptor(&changed);
+        cudnnSetTensor4dDescriptor(changed, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 99999, 6, 7, 8); hoard(30000);
+        cudnnSetTensor4dDescriptor(changed, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1, 6, 7, 8);
+        hoard(40000); held[0] = changed; noise(300000); use(40000, 100); }}"""
+    build_on_simulator(work, HOARD + main)
     work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "2M"})
     assert file_size(work) <= 2 << 20
     sizes = batch_sizes(work)

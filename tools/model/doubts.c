@@ -137,7 +137,18 @@ static bool may_lack_a_setter(struct doubts *doubts, const struct object *object
     return !fate || (is_all_by(object, event->tid) ? fate->shared_until_ns : fate->undone_until_ns) >= event->time_ns;
 }
 
+/* Whether a setter that the carry had to forget can have come after the last known one. A final one cannot change. */
+static bool may_be_outdated(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
+    const struct record *setter = object->settings.count ? object->settings.items[object->settings.count - 1] : NULL;
+    struct interval period = doubts->dropped->period;
+    return setter && !setter->call.carried && setter->call.start_ns < period.end_ns &&
+           event->time_ns > period.start_ns && (risks_of(doubts, setter) & MAY_SET) &&
+           !object_setting(object, "cudnnBackendFinalize");
+}
+
 bool doubts_cover(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
+    if (trace_file_retention(&doubts->process->file)->forgotten_records && may_be_outdated(doubts, object, event))
+        return true;
     /* What a carried call names was carried with it. */
     if (!dropped_surrounds(doubts->dropped, event->time_ns) || (event->call && event->call->carried))
         return false;

@@ -115,7 +115,9 @@ void lanes_index(struct lanes *lanes, const struct streams *streams) {
     index_stream(lanes, &streams->carry, &carried);
     if (streams->carry.copy)
         verify_pieces(&carried);
-    index_stream(lanes, &streams->archive, &archived);
+    /* What was forgotten came after the archive, and may have given its handles to other objects. */
+    if (!trace_file_retention(streams->archive.file)->forgotten_records)
+        index_stream(lanes, &streams->archive, &archived);
     index_stream(lanes, &streams->head, NULL);
     index_stream(lanes, &streams->ring, NULL);
     if (archived.pieces.count)
