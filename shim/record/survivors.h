@@ -1,4 +1,4 @@
-/* Decides which dropped calls still matter. It knows handles and which refers to which, never what they mean. */
+/* Holds the dropped calls that may still matter. */
 #pragma once
 
 #include "shim/record/function.h"
