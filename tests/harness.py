@@ -116,4 +116,4 @@ class Workspace:
         return [json.loads(line) for line in output.split("\n") if line]
 
     def calls(self, function):
-        return [call for call in self.json("calls") if call["function"] == function]
+        return self.json("calls", "--function", function)

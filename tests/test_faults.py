@@ -160,7 +160,7 @@ def test_call_that_ends_while_nothing_can_be_written_is_not_blamed_for_a_crash(w
     program(work, main, before=before, source=WITH_CALLBACK)
     assert "outside any recorded GPU call" in work.run_both_ways(status=-11).stderr
     assert work.json("crash")[0]["call"] is None
-    (outer,) = work.json("calls", "--function", "cudaFree")
+    (outer,) = work.calls("cudaFree")
     assert outer["status"] == 3
     assert len(work.json("calls", "--depth", 0, "--limit", 9)) == (9 if afterwards else 2)
 

@@ -25,12 +25,14 @@ FIELDS = {
 def content(work, sample):
     work.traces.mkdir()
     (work.traces / "sample.gtrace").write_bytes(lzma.decompress(sample.read_bytes()))
+    calls = work.gputrace("calls", "--json").stdout.split("\n")[:-1]
+    rows = {command: work.json(command) for command in FIELDS if command != "calls"}
+    rows["calls"] = map(json.loads, calls[:100] + calls[100:][-100:])
     result = {
-        command: [{key: row[key] for key in fields.split() if key in row} for row in work.json(command)]
+        command: [{key: row[key] for key in fields.split() if key in row} for row in rows[command]]
         for command, fields in FIELDS.items()
     }
-    result["call count"] = len(result["calls"])
-    result["calls"] = result["calls"][:100] + result["calls"][100:][-100:]
+    result["call count"] = len(calls)
     result["frames"] = [[frame["module"], frame["offset"]] for row in work.json("crash") for frame in row["frames"]]
     return result
 

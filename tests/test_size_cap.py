@@ -157,7 +157,7 @@ def batch_sizes_of(uses):
 
 
 def batch_sizes(work):
-    return batch_sizes_of(work.json("calls", "--function", "cudnnGetTensorSizeInBytes"))
+    return batch_sizes_of(work.calls("cudnnGetTensorSizeInBytes"))
 
 
 def test_more_live_objects_than_the_carry_holds(work):
@@ -212,7 +212,7 @@ def test_device_reset_in_the_dropped_part(work):
         noise(200000); }"""
     build_on_simulator(work, main)
     work.run_both_ways(env=simulator.settings(work, devices="A,B") | {"GPUTRACE_MAX_SIZE": "2M"})
-    assert work.json("calls", "--function", "cudaDeviceReset") == []
+    assert work.calls("cudaDeviceReset") == []
     assert [row["live_bytes"] for row in work.json("memory")] == [1 << 20, 8 << 20]
 
 
@@ -229,7 +229,7 @@ def test_memory_of_a_quiet_thread_that_another_freed_in_the_dropped_part(work, r
             for (int j = 0; j < 1500000; j++) cudaGetLastError(); }}"""
     build_on_simulator(work, main)
     work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "2M"})
-    assert work.json("calls", "--function", "cudaMalloc")[-1]["args"]["size"] == 1 << 20
+    assert work.calls("cudaMalloc")[-1]["args"]["size"] == 1 << 20
     assert work.json("memory")[0]["live_bytes"] == 0
 
 
