@@ -1,6 +1,7 @@
 /*
  * Which objects the trace cannot vouch for, at a call that was kept from inside the dropped period. Another thread may
  * have changed an object just before that call, and the carry lacks the change if a later one undid it.
+ * Once the carry has had to forget calls, a setting from before the end of that period is in doubt afterwards too.
  */
 #pragma once
 
