@@ -6,6 +6,9 @@
 #define TRACE_MAGIC "GTRACE\r\n"
 #define TRACE_SUFFIX ".gtrace"
 
+/* A process holds a lock on this byte of its trace for as long as it lives. */
+#define TRACE_LIVE_BYTE (1ULL << 62)
+
 enum {
     TRACE_FORMAT = 1,
     SLOT_SIZE = 64 << 10,
@@ -70,6 +73,9 @@ struct file_header {
     uint64_t oom_kills; /* since the start, in the process's cgroup */
 
     uint64_t archive_end[2]; /* one for each retention */
+
+    uint32_t ended_by_parent; /* it died of a signal that its parent sent */
+    uint32_t reserved;
 };
 
 enum slot_kind {
