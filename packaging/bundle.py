@@ -51,7 +51,6 @@ def add_libraries(tree: Path) -> None:
     private.mkdir()
     (tree / "lib/libgputrace.so").rename(private / "libgputrace.so")
     libraries = copy_with_dependencies(elf.needed_libraries(tree / "bin/gputrace"), bundled / "lib", private)
-    libraries |= copy_with_dependencies(["libunwind-x86_64.so.8"], bundled / "lib", private / "unwind")
     write_licences(libraries | set(COMPILED_IN), bundled, tree / "share/doc/gputrace")
     for file in [tree / "bin/gputrace", *private.rglob("*.so*")]:
         if elf.needed_glibc(file) > OLDEST_GLIBC:

@@ -21,8 +21,7 @@ def dependencies(programs: list[Path]) -> list[str]:
     libraries = {library for program in programs for library in elf.needed_libraries(program)}
     packages = sorted(PACKAGE_OF[library] for library in libraries if not elf.is_part_of_glibc(library))
     major, minor = max(map(elf.needed_glibc, programs))
-    # The shim loads libunwind by name.
-    return [f"libc6 (>= {major}.{minor})", *packages, "libunwind8"]
+    return [f"libc6 (>= {major}.{minor})", *packages]
 
 
 def follow_conventions(share: Path) -> None:

@@ -12,7 +12,6 @@ build gcc compiler
 build libc6-dev header:stdio.h
 build liblz4-dev header:lz4.h
 build libxxhash-dev header:xxhash.h
-build libunwind-dev header:libunwind.h
 build libdw-dev header:elfutils/libdwfl.h
 build libiberty-dev header:libiberty/demangle.h
 build libsqlite3-dev header:sqlite3.h
@@ -22,6 +21,7 @@ fetch ca-certificates file:/etc/ssl/certs/ca-certificates.crt
 fetch zstd command:zstd
 test g++ command:g++
 test gdb command:gdb
+test golang-go command:go
 test binutils command:readelf
 test libcmocka-dev header:cmocka.h
 test libjemalloc-dev header:jemalloc/jemalloc.h

@@ -157,10 +157,6 @@ ROOTS = {
                 "9851c049abafed3ee329d6c7c2033407e2fc269d33a75c071110ab52300002b0",
             ),
             CondaPackage(
-                "libunwind-1.8.3-h65a8314_0.conda",
-                "71c8b9d5c72473752a0bb6e91b01dd209a03916cb71f36cc6a564e3a2a132d7a",
-            ),
-            CondaPackage(
                 "libzlib-1.3.1-hb9d3cd8_2.conda",
                 "d4bfe88d7cb447768e31650f06257995601f89076080e76df55e3112d4e47dc4",
             ),
@@ -190,7 +186,6 @@ ROOTS = {
             "liblz4-dev",
             "libsqlite3-dev",
             "libstdc++6",
-            "libunwind-dev",
             "libxxhash-dev",
         )
     ),

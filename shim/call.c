@@ -79,7 +79,12 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, const struct functi
         return false;
     uint8_t *arguments = lane_payload(lane), *end = arguments_put(arguments, function, frame, &thread->readable);
     uint64_t serial = lane->slot->serial;
-    lane_commit(lane, EVENT_CALL + function->id, end, clock_ticks());
+    uint64_t ticks = clock_ticks();
+    if (lane_is_due_upkeep(lane, ticks)) {
+        lane_do_upkeep(lane);
+        ticks = lane->upkeep_ticks;
+    }
+    lane_commit(lane, EVENT_CALL + function->id, end, ticks);
     lane->slot->serial = serial + 1;
     lane->open[lane->depth] = (struct open_call){frame, function, lane->ticks, serial, arguments, end};
     frame->serial = serial;
@@ -147,7 +152,7 @@ RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *bin
     if (thread->needs_attention) {
         thread->needs_attention = false;
         trace_open();
-        alternate_stack_provide(thread);
+        crash_protect_thread(thread);
         load_settle(thread);
     }
     if (binding && !LOAD(binding->function))
@@ -192,6 +197,8 @@ static inline void record_return(struct thread *thread, const struct frame *fram
         end = arguments_put_outputs(end, function, frame, &thread->readable);
     lane_commit(lane, EVENT_RETURN, end, ticks);
     lane->depth--;
+    if (lane_is_due_upkeep(lane, ticks))
+        lane_do_upkeep(lane);
 }
 
 CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {

@@ -4,6 +4,7 @@
 #include "shim/bind/loads.h"
 #include "shim/bind/next.h"
 #include "shim/crash/crash.h"
+#include "shim/crash/masks.h"
 #include "shim/record/file.h"
 #include "shim/record/host_memory.h"
 #include "shim/record/trace.h"
@@ -73,6 +74,7 @@ EXPORTED void _Exit(int status) {
 }
 
 static void *before_exec(enum next_function function) {
+    masks_reveal_until_next_call();
     if (shim_is_active)
         trace_set_ending(ENDING_EXEC, 0);
     return next_function(function);

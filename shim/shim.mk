@@ -8,7 +8,7 @@ PROTECTION_aarch64 = -mbranch-protection=pac-ret+bti
 SHIM_FLAGS = -fPIC -fvisibility=hidden -fno-plt $(PROTECTION_$(ARCH)) -ftls-model=initial-exec -U_FORTIFY_SOURCE \
              -ffunction-sections $(LTO)
 LTO = -flto=auto
-SHIM_LIBS = -l:liblz4.a -Wl,--push-state,--no-as-needed -ldl -lpthread -Wl,--pop-state
+SHIM_LIBS = -static-libgcc -Wl,--wrap=abort -l:liblz4.a -Wl,--push-state,--no-as-needed -ldl -lpthread -Wl,--pop-state
 
 $(BUILD)/libgputrace.so: $(SHIM_OBJECTS)
 	$(CC) $(CFLAGS) $(SHIM_FLAGS) $(LDFLAGS) -shared -o $@ $^ $(SHIM_LIBS) \

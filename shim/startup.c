@@ -6,6 +6,7 @@
 #include "shim/bind/next.h"
 #include "shim/bind/proc_address.h"
 #include "shim/bind/scan.h"
+#include "shim/child_hooks.h"
 #include "shim/crash/crash.h"
 #include "shim/crash/stacks.h"
 #include "shim/device/device.h"
@@ -75,6 +76,7 @@ static void start(void) {
     scan_on_libraries = libraries_changed;
     pthread_atfork(NULL, NULL, shim_after_fork);
     exit_hooks_start();
+    child_hooks_start();
     shim_is_active = true;
     scan_while_locked(NULL);
 }

@@ -2,14 +2,12 @@
 
 import re
 import resource
-import shutil
 import subprocess
 from pathlib import Path
 
 import crashing
 import pytest
 from crashing import die, symbols
-from harness import SHIM
 
 IN_THREAD = """
 static void *work(void *way) { cudaSetDevice((long)way); return NULL; }
@@ -233,18 +231,6 @@ def test_the_core_dump_is_as_without_the_shim(work, way):
     plain = inspect(traced=False)
     assert plain[0] == f"$1 = {11 if way == 'SEGV' else 6}"
     assert inspect(traced=True) == plain
-
-
-def test_without_libunwind_the_crash_is_still_reported(work):
-    crashing.build(work, "int main() { cudaSetDevice(FAIL); cudaSetDevice(SEGV); }")
-    shutil.copy(SHIM, work.path)
-    (work.path / "unwind").mkdir()
-    for machine in ("x86_64", "aarch64"):
-        (work.path / f"unwind/libunwind-{machine}.so.8").write_text("not a library")
-    assert work.run(traced=False, preload=[work.path / SHIM.name]).returncode == -11
-    (crash,) = work.json("crash")
-    assert (crash["call"]["function"], symbols(crash)) == ("cudaSetDevice", ["cudaSetDevice"])
-    assert "libunwind is not installed" in work.gputrace("crash").stdout
 
 
 def test_backtraces_of_failures_leave_descriptors_errno_and_exceptions_alone(work):

@@ -109,8 +109,8 @@ def test_a_handler_runs_on_the_stack_that_it_asked_for(work, has_stack, flags, w
             stack_t stack;
             sigaltstack(NULL, &stack);
             char *here = (char *)&stack;
-            dprintf(1, "own %d usual %d flags %d", (size_t)(here - own) < sizeof own, (size_t)(top - here) < 1 << 20,
-                    stack.ss_flags);
+            dprintf(1, "own %d usual %d flags %d", (size_t)(here - own) < sizeof own,
+                    {flags} || (size_t)(top - here) < 1 << 20, stack.ss_flags);
             _exit(5);
         }}
         int main() {{
@@ -285,3 +285,15 @@ def test_a_handled_signal_interrupts_or_restarts_a_system_call_as_asked(work, fl
             printf("%zd", read(ends[0], &byte, 1));
         }}""")  # fmt: skip
     assert output == ("-1" if flags == "0" else "1")
+
+
+def test_a_runtime_that_adopts_the_alternate_stack_runs_on_it(work):
+    die(work, f"""#include <sys/syscall.h>
+        static stack_t stack;
+        static void mine(int number) {{ _exit((size_t)((char *)&number - (char *)stack.ss_sp) < stack.ss_size); }}
+        int main() {{
+            cudaSetDevice(FINE), syscall(SYS_sigaltstack, NULL, &stack);
+            if (stack.ss_flags) stack = (stack_t){{malloc(65536), 0, 65536}}, syscall(SYS_sigaltstack, &stack, NULL);
+            {install("SA_ONSTACK")}
+            cudaSetDevice(SEGV);
+        }}""", status=1)  # fmt: skip

@@ -17,6 +17,13 @@ def test_odd_deliveries_change_nothing(work, quirk):
     assert timed.figures(work) == exactly(quick=2970, medium=30)
 
 
+def test_start_times_survive_the_clock_of_wsl(work):
+    timed.build(work, TWENTY)
+    timed.run(work, "cupti", cupti="wsl")
+    (device,) = timed.summary(work)["devices"]
+    assert device["busy_ns"] == pytest.approx(10 * (4_000 + 250_000), rel=0.01)
+
+
 @pytest.mark.parametrize("setting", ["cupti_zero_every", "cupti_drop_every"])
 def test_lost_records_are_counted(work, setting):
     timed.build(work, TWENTY)

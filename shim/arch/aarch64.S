@@ -190,6 +190,25 @@ function arch_call_on_stack
     close_frame_and ret
 end arch_call_on_stack
 
+/* The program counter has no DWARF number, so it takes the spare one that libgcc uses for signal frames. */
+function arch_call_as
+    .cfi_signal_frame
+    .cfi_return_column 96
+    LANDING_PAD
+    stp x19, x30, [sp, -16]!
+    mov x19, x0
+    stack_pointer_in_array 19, 31
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30
+    saved_in_array \n, 19, \n
+    .endr
+    saved_in_array 96, 19, 32
+    mov x17, x1
+    mov x0, x2
+    blr x17
+    ldp x19, x30, [sp], 16
+    ret
+end arch_call_as
+
 /* The signal frame starts with the siginfo. */
 function arch_jump_on_stack
     LANDING_PAD

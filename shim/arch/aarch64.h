@@ -15,7 +15,6 @@ enum {
     ARCH_STACK_POINTER = 31,
     ARCH_PROGRAM_COUNTER = 32,
     ARCH_RED_ZONE = 0,
-    ARCH_SIGNS_RETURNS = 1,
 };
 
 /* Without the barrier, two reads may be out of order. */

@@ -82,7 +82,10 @@ const void *arch_find_epilogue(const void *code, size_t size);
 
 void arch_call_on_stack(void (*function)(void *), void *argument, void *stack_top);
 
-/* Registers, in the numbering of DWARF and libunwind. */
+/* Calls `function` from a frame whose caller, to an unwinder, is interrupted code with these registers. */
+void arch_call_as(const uint64_t *registers, void (*function)(void *), void *argument);
+
+/* Registers, in the numbering of DWARF. */
 extern const char arch_register_names[ARCH_REGISTER_COUNT][4];
 void arch_read_registers(const ucontext_t *context, uint64_t *registers);
 void arch_current_registers(uint64_t *registers);

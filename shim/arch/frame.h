@@ -17,6 +17,7 @@
 #define FRAME_STACK_ARGUMENTS (FRAME_SIZE + 16)
 
 /* The exported functions whose C side only chooses where to jump, which keeps their caller and arguments. */
+/* clang-format off */
 #define FOR_EACH_JUMP_HOOK(X)  \
     X(dlopen, choose_dlopen)   \
     X(dlmopen, choose_dlmopen) \
@@ -24,4 +25,34 @@
     X(dlvsym, choose_dlvsym)   \
     X(execl, choose_execl)     \
     X(execle, choose_execle)   \
-    X(execlp, choose_execlp)
+    X(execlp, choose_execlp) \
+    X(__sigsetjmp, choose_sigsetjmp) \
+    FOR_EACH_MASK_USER(X) \
+    FOR_EACH_LONG_JUMP(X)
+
+#define FOR_EACH_MASK_USER(X) \
+    X(vfork, choose_vfork) \
+    X(clone, choose_clone) \
+    X(setjmp, choose_setjmp) \
+    X(getcontext, choose_getcontext) \
+    X(setcontext, choose_setcontext) \
+    X(swapcontext, choose_swapcontext) \
+    X(sigsuspend, choose_sigsuspend) \
+    X(ppoll, choose_ppoll) \
+    X(__ppoll_chk, choose_ppoll_chk) \
+    X(pselect, choose_pselect) \
+    X(epoll_pwait, choose_epoll_pwait) \
+    X(sigblock, choose_sigblock) \
+    X(sigsetmask, choose_sigsetmask) \
+    X(siggetmask, choose_siggetmask) \
+    X(sighold, choose_sighold) \
+    X(sigrelse, choose_sigrelse) \
+    X(sigpause, choose_sigpause) \
+    X(__xpg_sigpause, choose_xpg_sigpause)
+
+#define FOR_EACH_LONG_JUMP(X) \
+    X(longjmp, choose_longjmp) \
+    X(_longjmp, choose_plain_longjmp) \
+    X(siglongjmp, choose_siglongjmp) \
+    X(__longjmp_chk, choose_checked_longjmp)
+/* clang-format on */

@@ -172,6 +172,20 @@ function arch_call_on_stack
     close_frame_and ret
 end arch_call_on_stack
 
+function arch_call_as
+    .cfi_signal_frame
+    push %rbx
+    mov %rdi, %rbx
+    stack_pointer_in_array 3, 7
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 13, 14, 15, 16
+    saved_in_array \n, 3, \n
+    .endr
+    mov %rdx, %rdi
+    call *%rsi
+    pop %rbx
+    ret
+end arch_call_as
+
 function arch_jump_on_stack
     mov %r8, %rsp
     jmp *%rcx

@@ -11,10 +11,10 @@ enum {
     ARCH_GLOBAL_DATA = R_X86_64_GLOB_DAT,
     ARCH_ABSOLUTE = R_X86_64_64,
     ARCH_REGISTER_COUNT = 17,
+    ARCH_FRAME_POINTER = 6,
     ARCH_STACK_POINTER = 7,
     ARCH_PROGRAM_COUNTER = 16,
     ARCH_RED_ZONE = 128,
-    ARCH_SIGNS_RETURNS = 0,
 };
 
 /* Eight cycles are finer than the reading itself, and let most times fit in a byte. */

@@ -7,6 +7,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef F_OFD_GETLK
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#endif
+
 enum {
     LISTING_SIZE = 32 << 10
 };
@@ -26,6 +31,20 @@ bool file_status(int descriptor, struct stat *status) {
 
 bool path_status(const char *path, struct stat *status, int flags) {
     return syscall(SYS_newfstatat, AT_FDCWD, path, status, flags) == 0;
+}
+
+static struct flock lock_on(uint64_t position) {
+    return (struct flock){.l_type = F_WRLCK, .l_start = (off_t)position, .l_len = 1};
+}
+
+bool file_lock_byte(int descriptor, uint64_t position) {
+    struct flock lock = lock_on(position);
+    return syscall(SYS_fcntl, descriptor, F_OFD_SETLK, &lock) == 0;
+}
+
+bool file_byte_is_locked(int descriptor, uint64_t position) {
+    struct flock lock = lock_on(position);
+    return syscall(SYS_fcntl, descriptor, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 static bool grow(struct text *text, long length) {

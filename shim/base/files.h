@@ -14,6 +14,10 @@ void file_close(int descriptor);
 bool file_status(int descriptor, struct stat *status);
 bool path_status(const char *path, struct stat *status, int flags);
 
+/* A lock that belongs to the open file, not to the process. */
+bool file_lock_byte(int descriptor, uint64_t position);
+bool file_byte_is_locked(int descriptor, uint64_t position);
+
 /* Adds a small file's content to the text. */
 bool file_read(const char *path, struct text *text);
 bool link_read(const char *path, struct text *text);

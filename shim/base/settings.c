@@ -1,20 +1,15 @@
 #include "shim/base/settings.h"
 
-#include "shim/base/clock.h"
 #include "shim/base/files.h"
-#include "shim/base/lock.h"
+#include "shim/base/guest.h"
 #include "shim/base/pages.h"
-#include "shim/base/peek.h"
-#include "shim/base/process_id.h"
+#include "shim/base/run_name.h"
 
-#include <errno.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
-    DEFAULT_MAX_SIZE = 1 << 30,
-    AUXILIARY_VECTOR_WORDS = 128
+    DEFAULT_MAX_SIZE = 1 << 30
 };
 
 struct settings settings;
@@ -32,22 +27,58 @@ const char *environment_get(const char *name) {
     return NULL;
 }
 
+/* As a file of variables, a Dockerfile or a Windows editor may have left it. */
+static struct span without_wrapping(struct span text) {
+    for (;;) {
+        while (text.length && strchr(" \t\r\n", text.text[text.length - 1]))
+            text.length--;
+        while (text.length && strchr(" \t", *text.text))
+            text = (struct span){text.text + 1, text.length - 1};
+        if (text.length < 2 || !strchr("\"'", *text.text) || text.text[text.length - 1] != *text.text)
+            return text;
+        text = (struct span){text.text + 1, text.length - 2};
+    }
+}
+
 /* A copy, since programs overwrite their environment to change their title. NULL if unset or empty. */
-static const char *variable(const char *name) {
+static const char *kept(struct span value) {
+    return value.length ? arena_intern(value) : NULL;
+}
+
+static struct span as_typed(const char *name) {
     const char *value = environment_get(name);
-    return value && *value ? arena_intern(span_of(value)) : NULL;
+    return span_of(value ? value : "");
+}
+
+static const char *variable(const char *name) {
+    return kept(without_wrapping(as_typed(name)));
 }
 
 static void complain(const char *name, const char *advice) {
     complaints[complaint_count++] = (struct complaint){name, variable(name), advice};
 }
 
+static bool is_one_of(const char *value, struct span words) {
+    while (words.length) {
+        struct span word = span_cut(&words, '|');
+        size_t i = 0;
+        while (i < word.length && value[i] && (value[i] | 0x20) == word.text[i])
+            i++;
+        if (i == word.length && !value[i])
+            return true;
+    }
+    return false;
+}
+
+#define YES "1|true|yes|y|on"
+#define NO "0|false|no|n|off|none"
+
 /* The position of the value among the choices. The first is the default. */
 static int choice(const char *name, const char *choices, const char *advice) {
     const char *value = variable(name);
     struct span rest = span_of(choices);
     for (int index = 0; value && rest.length; index++)
-        if (span_is(span_cut(&rest, ' '), value))
+        if (is_one_of(value, span_cut(&rest, ' ')))
             return index;
     if (value)
         complain(name, advice);
@@ -55,7 +86,7 @@ static int choice(const char *name, const char *choices, const char *advice) {
 }
 
 static bool flag(const char *name) {
-    return choice(name, "0 1", "it takes 0 or 1, and is now 0");
+    return choice(name, NO " " YES, "it takes 0 or 1, and is now 0");
 }
 
 bool size_parse(const char *text, uint64_t *size) {
@@ -63,13 +94,14 @@ bool size_parse(const char *text, uint64_t *size) {
     if (text[digits] == '.')
         decimals = strspn(text + digits + 1, "0123456789");
     const char *unit = text + digits + (decimals ? decimals + 1 : 0);
+    unit += strspn(unit, " ");
     unsigned shift = 0;
     for (unsigned i = 0; i < 4 && !shift; i++)
         if ((*unit | 0x20) == "kmgt"[i])
             shift = 10 * (i + 1);
     unit += shift != 0;
     if (!digits || digits > 18 || decimals > 6 ||
-        (*unit && !globs_match(shift ? "[Bb] i[Bb] i" : "B", ' ', span_of(unit))))
+        (*unit && !globs_match(shift ? "[Bb] [Ii][Bb] [Ii]" : "[Bb]", ' ', span_of(unit))))
         return false;
     uint64_t whole = (uint64_t)span_number(span_of(text));
     uint64_t fraction = decimals ? (uint64_t)span_number(span_of(text + digits + 1)) << shift : 0;
@@ -89,44 +121,32 @@ static uint64_t max_size(void) {
     return DEFAULT_MAX_SIZE;
 }
 
-/* Not setenv, which a shell may define itself. Some programs expect the auxiliary vector after the array. */
-static void environment_add(const char *entry) {
-    size_t count = 0;
-    while (environ[count])
-        count++;
-    char **longer = arena_allocate((count + 2 + AUXILIARY_VECTOR_WORDS) * sizeof *longer);
-    if (!longer)
-        return;
-    memcpy(longer, environ, count * sizeof *longer);
-    longer[count] = (char *)entry;
-    peek(NULL, longer + count + 2, environ + count + 1, AUXILIARY_VECTOR_WORDS * sizeof *longer);
-    environ = longer;
+static const char *trace_folder(void) {
+    const char *folder = variable("GPUTRACE_DIR"), *home = environment_get("HOME");
+    struct text text = text_open(PATH_CAPACITY);
+    if (!folder)
+        folder = "gputrace-out";
+    if (home && globs_match("~ ~/*", ' ', span_of(folder))) {
+        text_format(&text, "%s%s", home, folder + 1);
+    } else {
+        long length = folder[0] == '/' ? 0 : syscall(SYS_getcwd, text.bytes, text.capacity);
+        text.length = length > 2 ? (size_t)length - 1 : 0;
+        text_format(&text, "%s%s", length > 0 ? "/" : "", folder);
+    }
+    folder = arena_intern(span_of(text.bytes));
+    text_close(&text);
+    return folder;
 }
 
 void settings_read(void) {
-    struct text text = text_open(PATH_CAPACITY);
-    const char *folder = variable("GPUTRACE_DIR");
-    long length = (folder && folder[0] == '/') ? 0 : syscall(SYS_getcwd, text.bytes, text.capacity);
-    text.length = length > 2 ? (size_t)length - 1 : 0;
-    text_format(&text, "%s%s", length > 0 ? "/" : "", folder ? folder : "gputrace-out");
-    settings.folder = arena_intern(span_of(text.bytes));
-
-    settings.run = variable("GPUTRACE_RUN");
-    if (!settings.run) {
-        text_truncate(&text, 0);
-        text_format(&text, "GPUTRACE_RUN=%lx-%d", clock_realtime_ns(), process_id());
-        const char *entry = arena_intern(span_of(text.bytes));
-        settings.run = *entry ? strchr(entry, '=') + 1 : "";
-        if (*entry && !environment_get("GPUTRACE_RUN"))
-            environment_add(entry);
-    }
-    text_close(&text);
-
+    say_start();
+    settings.folder = trace_folder();
+    settings.run = run_name_choose(variable("GPUTRACE_RUN"));
     settings.include = variable("GPUTRACE_INCLUDE");
     settings.exclude = variable("GPUTRACE_EXCLUDE");
-    settings.library_path = variable("LD_LIBRARY_PATH");
+    settings.library_path = kept(as_typed("LD_LIBRARY_PATH"));
     settings.max_size = max_size();
-    settings.timing = (enum timing_mode)choice("GPUTRACE_TIMING", "auto cupti events off",
+    settings.timing = (enum timing_mode)choice("GPUTRACE_TIMING", "auto|" YES " cupti events " NO,
                                                "it takes auto, cupti, events or off, and is now auto");
     settings.sync = flag("GPUTRACE_SYNC");
     settings.quiet = flag("GPUTRACE_QUIET");
@@ -142,31 +162,4 @@ void settings_warn_once(void) {
 bool settings_include(struct span function) {
     return (!settings.include || globs_match(settings.include, ',', function)) &&
            !(settings.exclude && globs_match(settings.exclude, ',', function));
-}
-
-/* A closed pipe or a file-size limit must not kill the program on the shim's account. */
-static void write_without_signals(const struct text *line) {
-    uint64_t before = signal_mask(SIG_BLOCK, signal_bit(SIGPIPE) | signal_bit(SIGXFSZ));
-    if (syscall(SYS_write, STDERR_FILENO, line->bytes, line->length) < 0 && (errno == EPIPE || errno == EFBIG)) {
-        uint64_t raised = signal_bit(errno == EPIPE ? SIGPIPE : SIGXFSZ);
-        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, sizeof raised);
-    }
-    signal_mask(SIG_SETMASK, before);
-}
-
-void say(const char *format, ...) {
-    if (settings.quiet)
-        return;
-    struct text line = text_open(PATH_CAPACITY);
-    va_list arguments;
-    va_start(arguments, format);
-    text_add(&line, span_of("gputrace: "));
-    text_vformat(&line, format, arguments);
-    va_end(arguments);
-    for (size_t i = 0; i < line.length; i++)
-        if ((unsigned char)line.bytes[i] < ' ')
-            line.bytes[i] = '?';
-    text_add(&line, span_of("\n"));
-    write_without_signals(&line);
-    text_close(&line);
 }

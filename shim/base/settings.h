@@ -1,6 +1,7 @@
-/* The GPUTRACE_ variables, read once at the start, and the shim's lines on standard error. */
+/* The GPUTRACE_ variables, read once at the start. */
 #pragma once
 
+#include "shim/base/say.h"
 #include "shim/base/text.h"
 
 enum timing_mode {
@@ -36,6 +37,3 @@ const char *environment_get(const char *name);
 
 /* Fails on anything but a number with an optional unit, such as 500M, 1.5G or 2GiB. */
 bool size_parse(const char *text, uint64_t *size);
-
-/* One line on standard error. */
-void say(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -105,7 +105,7 @@ static void find_segments(struct module *module) {
     dl_iterate_phdr(take_listed_segments, module);
 }
 
-static const char *build_id_in(const char *notes, size_t size, size_t alignment) {
+static void read_notes(struct module *module, const char *notes, size_t size, size_t alignment) {
     for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
         const ElfW(Nhdr) *note = (const ElfW(Nhdr) *)(notes + at);
         size_t content = (at + sizeof *note + note->n_namesz + alignment - 1) & -alignment;
@@ -115,10 +115,10 @@ static const char *build_id_in(const char *notes, size_t size, size_t alignment)
             char buffer[2 * LONGEST_BUILD_ID + 1];
             struct text hex = text_in(buffer, sizeof buffer);
             text_add_hex(&hex, notes + content, note->n_descsz);
-            return arena_intern(span_of(buffer));
+            module->build_id = arena_intern(span_of(buffer));
         }
+        module->is_go |= at <= size && note->n_namesz >= sizeof "Go" && memcmp(note + 1, "Go", sizeof "Go") == 0;
     }
-    return "";
 }
 
 static uintptr_t read_segments(struct module *module) {
@@ -135,9 +135,8 @@ static uintptr_t read_segments(struct module *module) {
             module->relro_end = (address + segment->p_memsz) & -page_size();
         } else if (segment->p_type == PT_GNU_EH_FRAME) {
             module->unwind_index = (const void *)address;
-        } else if (segment->p_type == PT_NOTE && !*module->build_id &&
-                   peek_is_readable(NULL, (const void *)address, segment->p_memsz)) {
-            module->build_id = build_id_in((const char *)address, segment->p_memsz, segment->p_align == 8 ? 8 : 4);
+        } else if (segment->p_type == PT_NOTE && peek_is_readable(NULL, (const void *)address, segment->p_memsz)) {
+            read_notes(module, (const char *)address, segment->p_memsz, segment->p_align == 8 ? 8 : 4);
         }
     }
     return end;

@@ -16,7 +16,7 @@ struct module {
     const ElfW(Phdr) * segments;
     unsigned segment_count;
     struct library *library; /* if it is a GPU library */
-    bool at_startup, is_new;
+    bool at_startup, is_new, is_go;
     struct module *next; /* in the loader's order */
 };
 

@@ -6,10 +6,11 @@
 #pragma weak _r_debug
 
 #define NEXT_NAME(name) {#name, sizeof #name - 1},
+#define NEXT_HOOK_NAME(name, chooser) {#name, sizeof #name - 1},
 static const struct {
-    char text[15];
+    char text[23];
     uint8_t length;
-} names[] = {FOR_EACH_NEXT(NEXT_NAME)};
+} names[] = {FOR_EACH_NEXT(NEXT_NAME) FOR_EACH_MASK_USER(NEXT_HOOK_NAME) FOR_EACH_LONG_JUMP(NEXT_HOOK_NAME)};
 
 static void *found[NEXT_COUNT];
 

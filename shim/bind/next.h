@@ -3,6 +3,8 @@
 
 #include "shim/base/guest.h"
 
+#include "shim/arch/frame.h"
+
 #include <link.h>
 #include <stdbool.h>
 
@@ -12,10 +14,14 @@
     X(sigaction) X(__sigaction) X(signal) X(bsd_signal) X(ssignal) X(sysv_signal) X(__sysv_signal) X(sigset) \
     X(sigignore) X(siginterrupt) X(sigaltstack) X(pthread_create) X(_exit) X(_Exit) \
     X(getenv) X(setenv) X(putenv) X(unsetenv) \
-    X(execl) X(execle) X(execlp) X(execv) X(execve) X(execvp) X(execvpe) X(fexecve)
+    X(execl) X(execle) X(execlp) X(execv) X(execve) X(execvp) X(execvpe) X(fexecve) \
+    X(sigprocmask) X(pthread_sigmask) X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(__sigsetjmp) \
+    X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) X(kill) X(killpg) \
+    X(setuid) X(seteuid) X(setreuid) X(setresuid) X(setfsuid) X(chroot) X(dup2) X(dup3)
 
 #define NEXT_ID(name) NEXT_##name,
-enum next_function { FOR_EACH_NEXT(NEXT_ID) NEXT_COUNT };
+#define NEXT_HOOK_ID(name, chooser) NEXT_##name,
+enum next_function { FOR_EACH_NEXT(NEXT_ID) FOR_EACH_MASK_USER(NEXT_HOOK_ID) FOR_EACH_LONG_JUMP(NEXT_HOOK_ID) NEXT_COUNT };
 /* clang-format on */
 
 /* Works at any time, also before the shim or libc has started. */

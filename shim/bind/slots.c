@@ -93,22 +93,3 @@ void slots_swap(struct module *module, bool deep_bound) {
     if (walk.unprotected)
         protect_relro(module, PROT_READ);
 }
-
-struct redirection {
-    const struct dynamic *dynamic;
-    const char *name;
-    void *replacement;
-};
-
-static void redirect_slot(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call) {
-    (void)is_call;
-    const struct redirection *redirection = context;
-    if (strcmp(redirection->dynamic->strings + symbol->st_name, redirection->name) == 0 &&
-        mprotect((void *)((uintptr_t)slot & -page_size()), page_size(), PROT_READ | PROT_WRITE) == 0)
-        *slot = redirection->replacement;
-}
-
-void slots_redirect(const struct link_map *map, const char *name, void *replacement) {
-    struct dynamic dynamic = dynamic_of(map);
-    visit_slots(&dynamic, redirect_slot, &(struct redirection){&dynamic, name, replacement});
-}

@@ -3,8 +3,13 @@
 
 #include <stdbool.h>
 
-/* Installs the handlers. It may call the loader, and does its work once. */
+#include "shim/record/thread.h"
+
+/* Installs the handlers, once. */
 void crash_arm(void);
+
+/* Before a call: lets the calling thread's faults reach the handler. */
+void crash_protect_thread(struct thread *thread);
 
 /* Untraced, the process would be dead by now, so a thread that gets here during another's crash goes no further. */
 void crash_wait_for_other_thread(void);

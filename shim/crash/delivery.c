@@ -33,7 +33,7 @@ static bool is_intact(const struct delivery *delivery) {
 }
 
 static unsigned count_running_handlers(const uint64_t *registers) {
-    struct backtrace *backtrace = unwind_is_available() ? pages_map(sizeof *backtrace) : NULL;
+    struct backtrace *backtrace = pages_map(sizeof *backtrace);
     if (!backtrace)
         return (uintptr_t)newest - registers[ARCH_STACK_POINTER] < DEEPEST_HANDLER;
     unsigned count = 0;

@@ -3,6 +3,7 @@
 #include "shim/base/lock.h"
 #include "shim/base/process_id.h"
 #include "shim/bind/next.h"
+#include "shim/crash/masks.h"
 #include "shim/record/trace.h"
 
 #include <errno.h>
@@ -47,6 +48,14 @@ void signal_send_to_self(int number, const siginfo_t *info) {
         syscall(SYS_tgkill, process_id(), tid, number);
 }
 
+/* Any thread's id stands for its process here, and only with its own may a thread keep the sender's details. */
+void signal_send_again(const siginfo_t *info) {
+    if (info->si_code == SI_TKILL)
+        signal_send_to_self(info->si_signo, info);
+    else if (is_emulated() || syscall(SYS_rt_sigqueueinfo, syscall(SYS_gettid), info->si_signo, info) != 0)
+        syscall(SYS_kill, process_id(), info->si_signo);
+}
+
 /* An ignored signal stays so, since exec must inherit that. The kernel applies the program's mask for us. */
 static void adopt(int number) {
     struct disposition found, replacement = ours;
@@ -57,6 +66,8 @@ static void adopt(int number) {
     if (program->handler != SIG_DFL) {
         replacement.flags |= program->flags & (SA_RESTART | SA_NODEFER);
         replacement.mask = program->mask;
+    } else {
+        replacement.flags |= SA_RESTART; /* for a signal that the program blocks */
     }
     if (program->handler != SIG_IGN)
         kernel_action(number, &replacement, NULL);
@@ -143,6 +154,7 @@ EXPORTED sighandler_t __sysv_signal(int number, sighandler_t handler) {
 
 /* This one reads and changes the signal mask. */
 EXPORTED sighandler_t sigset(int number, sighandler_t handler) {
+    masks_reveal_until_next_call();
     WHILE_LENT(false, NEXT(sigset)(number, handler));
 }
 

@@ -1,21 +1,21 @@
 #include "shim/crash/report.h"
 
+#include "shim/base/files.h"
 #include "shim/base/settings.h"
 #include "shim/bind/module.h"
-#include "shim/crash/dispositions.h"
+#include "shim/crash/guard.h"
 #include "shim/crash/python.h"
 #include "shim/crash/unwind.h"
 #include "shim/record/file.h"
+#include "shim/record/location.h"
 #include "shim/record/thread.h"
 #include "shim/record/trace.h"
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
-    STACK_SIZE = 256 << 10,
     STEP_LIMIT_MS = 1500,
     LONGEST_WAIT_MS = 10000,
     NEAR_STACK_POINTER = 64 << 10
@@ -25,14 +25,13 @@ bool report_process_is_exiting;
 
 static struct report {
     pid_t reporter;
-    bool in_step;
-    void *step_failed[5];
-    siginfo_t postponed[SIGSEGV + 1];
+    bool has_crashed, is_provisional;
     const struct fault *fault;
     struct note note;
     struct backtrace backtrace;
-    _Alignas(16) char stack[STACK_SIZE];
 } report;
+
+static __thread bool has_provisional_note;
 
 static pid_t own_tid(void) {
     return (pid_t)syscall(SYS_gettid);
@@ -51,7 +50,7 @@ static bool is_from_kernel(const struct fault *fault) {
     return fault->info.si_code > 0;
 }
 
-static bool is_stack_overflow(const struct fault *fault) {
+bool fault_is_stack_overflow(const struct fault *fault) {
     uintptr_t address = (uintptr_t)fault->info.si_addr, stack = fault->registers[ARCH_STACK_POINTER];
     if (fault->number != SIGSEGV || !is_from_kernel(fault) || fault->info.si_code == SI_KERNEL)
         return false;
@@ -62,8 +61,10 @@ static bool is_stack_overflow(const struct fault *fault) {
 static void describe_signal(void) {
     const struct fault *fault = report.fault;
     trace_open();
-    trace_set_ending(ENDING_SIGNAL, fault->number);
+    if (!report.is_provisional)
+        trace_set_ending(ENDING_SIGNAL, fault->number);
     struct note *note = &report.note;
+    note_discard(note);
     *note = note_begin("crash");
     note_field(note, "signal=%d", fault->number);
     note_field(note, "code=%d", fault->info.si_code);
@@ -72,7 +73,7 @@ static void describe_signal(void) {
         note_field(note, "address=%lu", (uintptr_t)fault->info.si_addr);
     if (!is_from_kernel(fault))
         note_field(note, "sender=%d", fault->info.si_pid);
-    if (is_stack_overflow(fault))
+    if (fault_is_stack_overflow(fault))
         note_field(note, "stack_overflow=1");
     char name[17] = "";
     if (prctl(PR_GET_NAME, name) == 0)
@@ -98,8 +99,6 @@ static void find_frames(void) {
 
 /* A step of its own, so that the frames found before a failure are kept. */
 static void describe_frames(void) {
-    if (!unwind_is_available())
-        note_field(&report.note, "no_backtrace=libunwind is not installed");
     backtrace_describe(&report.backtrace, &report.note);
     if (report_process_is_exiting || backtrace_passes_through(&report.backtrace, "exit") ||
         backtrace_passes_through(&report.backtrace, "Py_FinalizeEx"))
@@ -116,7 +115,17 @@ static const char *signal_name(int number) {
     return names[number];
 }
 
+static void add_shell_word(struct text *text, const char *word) {
+    const char *quote = glob_matches(span_of("*[!A-Za-z0-9_./+,:=@-]*"), span_of(word)) ? "'" : "";
+    text_add(text, span_of(quote));
+    for (; *word; word++)
+        text_add(text, *word == '\'' ? span_of("'\\''") : (struct span){word, 1});
+    text_add(text, span_of(quote));
+}
+
 static void tell_user(void) {
+    if (report.is_provisional)
+        return;
     const struct lane *lane = thread_current ? thread_current->lane : NULL;
     const char *signal = signal_name(report.fault->number);
     const struct module *module = module_at((const void *)report.fault->registers[ARCH_PROGRAM_COUNTER]);
@@ -130,63 +139,32 @@ static void tell_user(void) {
     }
     if (!file_exists())
         return;
-    const char *path = file_path();
-    bool is_plain = !glob_matches(span_of("*[!A-Za-z0-9_./+,:=@-]*"), span_of(path));
-    say("the trace is in %s", settings.folder);
-    say("for the report, run: gputrace crash %s%s%s", is_plain ? "" : "'", path, is_plain ? "" : "'");
+    const char *path = location_path();
+    say("the trace is in %.*s", SPAN_ARGUMENTS(path_folder(path)));
+    struct text word = text_open(PATH_CAPACITY);
+    add_shell_word(&word, path);
+    say("for the report, run: gputrace crash %s", word.bytes);
+    text_close(&word);
 }
 
-/* If it faults or takes too long, the next step still runs. */
-__attribute__((noinline)) static void run_step(void (*step)(void), long timer) {
-    struct itimerspec limit = {.it_value = {STEP_LIMIT_MS / 1000, STEP_LIMIT_MS % 1000 * NS_PER_MS}};
-    if (!__builtin_setjmp(report.step_failed)) {
-        STORE(report.in_step, true);
-        signal_mask(SIG_SETMASK, ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE)));
-        syscall(SYS_timer_settime, timer, 0, &limit, NULL);
-        step();
-    }
-    syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){0}, NULL);
-    signal_mask(SIG_BLOCK, ~0ULL);
-    STORE(report.in_step, false);
+static void run_step(void *step) {
+    (*(void (**)(void))step)();
 }
 
-static void run_steps(void *unused) {
-    (void)unused;
-    /* A nested signal would otherwise start again at the top of the stack that holds the first one's frame. */
-    stack_t alternate;
-    syscall(SYS_sigaltstack, &(stack_t){.ss_flags = SS_DISABLE}, &alternate);
-    struct sigevent alarm = {
-        .sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGSEGV, ._sigev_un._tid = report.reporter};
-    int timer = -1;
-    syscall(SYS_timer_create, CLOCK_MONOTONIC, &alarm, &timer);
-    void (*const steps[])(void) = {close_abandoned_calls, describe_signal, publish,
-                                   find_frames,           describe_frames, publish,
-                                   describe_python,       publish,         tell_user};
+/* If one step faults or takes too long, the next still runs. */
+static void describe(const struct fault *fault, bool is_provisional) {
+    static void (*steps[])(void) = {close_abandoned_calls, describe_signal, publish,
+                                    find_frames,           describe_frames, publish,
+                                    describe_python,       publish,         tell_user};
+    report.fault = fault;
+    report.is_provisional = is_provisional;
     for (size_t i = 0; i < COUNT_OF(steps); i++)
-        run_step(steps[i], timer);
-    syscall(SYS_timer_delete, timer);
-    syscall(SYS_sigaltstack, &alternate, NULL);
-}
-
-bool report_takes_signal(int number, const siginfo_t *info) {
-    if (!LOAD(report.in_step) || report.reporter != own_tid())
-        return false;
-    if (info->si_code > 0 || info->si_code == SI_TIMER)
-        __builtin_longjmp(report.step_failed, 1);
-    report.postponed[number] = *info;
-    return true;
-}
-
-/* Signals that were sent, and that only the steps' own need to see faults let through. */
-static void send_postponed_signals(void) {
-    for (int number = 1; number < (int)COUNT_OF(report.postponed); number++)
-        if (report.postponed[number].si_signo)
-            signal_send_to_self(number, &report.postponed[number]);
+        guard_run(run_step, (void *)&steps[i], STEP_LIMIT_MS);
 }
 
 void report_wait_for_other_thread(void) {
     pid_t reporter = LOAD(report.reporter);
-    if (!reporter || reporter == own_tid())
+    if (!LOAD(report.has_crashed) || reporter == own_tid())
         return;
     /* Normally the process dies meanwhile. If it has not after all this time, it is not going to. */
     for (int waited = 0; waited < LONGEST_WAIT_MS && *trace_owner_mark == TRACE_CRASHING; waited += 10)
@@ -194,26 +172,47 @@ void report_wait_for_other_thread(void) {
     STORE(*trace_owner_mark, TRACE_OURS);
 }
 
+static bool become_reporter(void) {
+    return __atomic_compare_exchange_n(&report.reporter, &(pid_t){0}, own_tid(), false, __ATOMIC_ACQ_REL,
+                                       __ATOMIC_ACQUIRE);
+}
+
 void report_crash(const struct fault *fault) {
-    pid_t nobody = 0;
     if (!trace_is_ours())
         return;
-    if (!__atomic_compare_exchange_n(&report.reporter, &nobody, own_tid(), false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
-        if (nobody != own_tid())
-            clock_sleep(NS_PER_MS);
-        report_wait_for_other_thread();
-        return;
-    }
-    STORE(*trace_owner_mark, TRACE_CRASHING);
-    report.fault = fault;
     uint64_t signals = signal_mask(SIG_BLOCK, ~0ULL);
-    arch_call_on_stack(run_steps, NULL, report.stack + STACK_SIZE);
-    send_postponed_signals();
+    bool is_reporter = become_reporter();
+    /* The other thread may only be writing a provisional note. */
+    for (int waited = 0; !is_reporter && !LOAD(report.has_crashed) && waited < LONGEST_WAIT_MS; waited++) {
+        clock_sleep(NS_PER_MS);
+        is_reporter = become_reporter();
+    }
+    if (is_reporter) {
+        STORE(*trace_owner_mark, TRACE_CRASHING);
+        STORE(report.has_crashed, true);
+        describe(fault, false);
+    }
     signal_mask(SIG_SETMASK, signals);
+    report_wait_for_other_thread();
+}
+
+void report_provisionally(const struct fault *fault) {
+    uint64_t signals = signal_mask(SIG_BLOCK, ~0ULL);
+    if (trace_is_ours() && become_reporter()) {
+        describe(fault, true);
+        has_provisional_note = true;
+        STORE(report.reporter, 0);
+    }
+    signal_mask(SIG_SETMASK, signals);
+}
+
+void report_retract(void) {
+    if (has_provisional_note && !LOAD(report.has_crashed))
+        STORE(trace_header->crash_size, 0);
+    has_provisional_note = false;
 }
 
 void report_after_fork(void) {
     report.reporter = 0;
-    report.in_step = false;
-    memset(report.postponed, 0, sizeof report.postponed);
+    report.has_crashed = has_provisional_note = false;
 }

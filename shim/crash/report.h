@@ -12,8 +12,14 @@ struct fault {
 /* Only the first call in a process reports. Another thread's waits for it. */
 void report_crash(const struct fault *fault);
 
-/* For the signal handler: takes the signals that come during a report. For a fault or a time-out it does not return. */
-bool report_takes_signal(int number, const siginfo_t *info);
+/*
+ * Before a handler that may end the process unseen, as Go's does. The note stands unless this thread shows that it has
+ * recovered.
+ */
+void report_provisionally(const struct fault *fault);
+void report_retract(void);
+
+bool fault_is_stack_overflow(const struct fault *fault);
 
 void report_wait_for_other_thread(void);
 void report_after_fork(void);

@@ -2,6 +2,7 @@
 
 #include "shim/base/pages.h"
 #include "shim/bind/next.h"
+#include "shim/crash/masks.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -121,18 +122,19 @@ static void *start_thread(void *argument) {
     } else {
         give_back(stack);
     }
+    masks_hide(FAULT_SIGNALS);
     return start(argument);
 }
 
 EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*start)(void *),
                             void *argument) {
     struct stack *stack = LOAD(enabled) ? take() : NULL;
-    if (!stack)
-        return NEXT(pthread_create)(thread, attributes, start, argument);
-    stack->start = start;
-    stack->argument = argument;
-    int result = NEXT(pthread_create)(thread, attributes, start_thread, stack);
-    if (result != 0)
+    if (stack)
+        *stack = (struct stack){.start = start, .argument = argument};
+    uint64_t hidden = masks_reveal();
+    int result = NEXT(pthread_create)(thread, attributes, stack ? start_thread : start, stack ? stack : argument);
+    masks_hide(hidden);
+    if (stack && result != 0)
         give_back(stack);
     return result;
 }

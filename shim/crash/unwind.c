@@ -1,184 +1,134 @@
 #include "shim/crash/unwind.h"
 
-#include "shim/base/clock.h"
-#include "shim/base/files.h"
-#include "shim/base/lock.h"
+#include "common/count.h"
+#include "shim/arch/arch.h"
 #include "shim/base/pages.h"
 #include "shim/base/peek.h"
-#include "shim/bind/next.h"
-#include "shim/bind/slots.h"
-#include "shim/crash/signed_returns.h"
+#include "shim/bind/module.h"
+#include "shim/crash/guard.h"
 
-#include <dlfcn.h>
-#include <libunwind.h>
+#include <unwind.h>
 
-#define LIBUNWIND "libunwind-" ARCH_NAME ".so.8"
-#define SYMBOL(name) "_U" ARCH_NAME "_" name
-
-enum {
-    STACK_SIZE = 128 << 10,
-    LONGEST_WAIT_MS = 300
-};
-
-/* The start of .eh_frame_hdr in the one encoding that linkers write. */
+/* .eh_frame_hdr in the one encoding that linkers write. Offsets count from its start. */
 struct unwind_index {
     uint8_t encodings[4];
     int32_t frames;
     uint32_t count;
+    struct {
+        int32_t function, description;
+    } entries[];
 };
+
 static const uint8_t usual_encodings[] = {1, 0x1b, 0x03, 0x3b};
 
-/* How libunwind's own description of a function starts: with where its unwind instructions lie. */
-struct unwind_instructions {
-    unw_word_t common_start, common_end, start, end;
+/* The start of a function's unwind information, as compilers encode it. */
+struct description {
+    uint32_t length, common_part;
+    int32_t function;
+    uint32_t function_size;
 };
 
-static struct {
-    unw_addr_space_t space;
-    __typeof__(unw_init_remote) *init;
-    __typeof__(unw_step) *step;
-    __typeof__(unw_get_reg) *get_register;
-    int (*search_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int, void *);
-} library;
+struct description_bases {
+    const void *text, *data, *function;
+};
 
-static struct walk {
-    bool taken;
+/* libgcc's own would ask the loader, whose lock may be held. */
+__attribute__((used)) const void *_Unwind_Find_FDE(const void *address, struct description_bases *bases) {
+    const struct module *module = module_at(address);
+    const struct unwind_index *index = module ? module->unwind_index : NULL;
+    if (!index || memcmp(index->encodings, usual_encodings, sizeof usual_encodings) != 0 || !index->count)
+        return NULL;
+    const char *origin = (const char *)index;
+    size_t low = 0;
+    for (size_t high = index->count; high - low > 1;) {
+        size_t middle = (low + high) / 2;
+        *((const char *)address < origin + index->entries[middle].function ? &high : &low) = middle;
+    }
+    const struct description *description = (const void *)(origin + index->entries[low].description);
+    *bases = (struct description_bases){.function = origin + index->entries[low].function};
+    /* Code for the large model has wider fields, so its size is not checked. */
+    bool is_usual = (const char *)&description->function + description->function == bases->function;
+    uintptr_t offset = (uintptr_t)address - (uintptr_t)bases->function;
+    return offset < (is_usual && description->function_size ? description->function_size : INT32_MAX) ? description
+                                                                                                      : NULL;
+}
+
+/* libgcc aborts on unwind information that it does not understand. */
+__attribute__((used)) void __wrap_abort(void) {
+    guard_give_up();
+}
+
+bool unwind_knows(const void *address) {
+    return _Unwind_Find_FDE(address, &(struct description_bases){0}) != NULL;
+}
+
+struct walk {
     uint64_t registers[ARCH_REGISTER_COUNT];
     struct backtrace *backtrace;
-    struct peek_cache readable;
-    struct signing_marks marks;
-    _Alignas(16) char stack[STACK_SIZE];
-} walk;
+    bool has_started;
+};
 
-static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *info, int in_full,
-                          void *argument) {
-    const struct module *module = module_at((const void *)address);
-    struct unwind_index index;
-    if (!module || !peek(&walk.readable, &index, module->unwind_index, sizeof index) ||
-        memcmp(index.encodings, usual_encodings, sizeof usual_encodings) != 0)
-        return -UNW_ENOINFO;
-    unw_dyn_info_t table = {.start_ip = module->start, .end_ip = module->end, .format = UNW_INFO_FORMAT_REMOTE_TABLE};
-    table.u.rti.segbase = (unw_word_t)module->unwind_index;
-    table.u.rti.table_data = table.u.rti.segbase + sizeof index;
-    table.u.rti.table_len = index.count;
-    int result = library.search_table(space, address, &table, info, in_full, argument);
-    if (ARCH_SIGNS_RETURNS && result == 0 && in_full) {
-        const struct unwind_instructions *instructions = info->unwind_info;
-        signing_marks_find(&walk.marks, &walk.readable, instructions->start, instructions->end);
-    }
-    return result;
-}
-
-static void release_procedure(unw_addr_space_t space, unw_proc_info_t *info, void *argument) {
-    (void)space, (void)info, (void)argument;
-}
-
-static int no_dynamic_code(unw_addr_space_t space, unw_word_t *list, void *argument) {
-    (void)space, (void)argument;
-    *list = 0;
-    return -UNW_ENOINFO;
-}
-
-static int read_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write, void *argument) {
-    (void)space, (void)argument;
-    if (write || !peek(&walk.readable, value, (const void *)address, sizeof *value))
-        return -UNW_EINVAL;
-    *value = signing_hide(&walk.marks, address, *value);
-    return 0;
-}
-
-static int read_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write, void *argument) {
-    (void)space, (void)argument;
-    if (write || number < 0 || number >= ARCH_REGISTER_COUNT)
-        return -UNW_EBADREG;
-    *value = signing_hide(&walk.marks, 0, walk.registers[number]);
-    return 0;
-}
-
-static int refuse_pipe(void) {
-    return -1;
-}
-
-/*
- * In a namespace of its own. Otherwise it would offer the program its _Unwind functions, its liblzma would stand in
- * for the program's own, and it would allocate from a heap that may be corrupt.
- */
-static void *open_library(void) {
-    struct text bundled = text_open(PATH_CAPACITY);
-    text_format(&bundled, "%.*s/unwind/" LIBUNWIND, SPAN_ARGUMENTS(path_folder(module_at(&library)->path)));
-    struct stat status;
-    const char *name = path_status(bundled.bytes, &status, 0) ? bundled.bytes : LIBUNWIND;
-    void *handle = NEXT(dlmopen)(LM_ID_NEWLM, name, RTLD_NOW | RTLD_LOCAL);
-    text_close(&bundled);
-    return handle;
-}
-
-void unwind_load(void) {
-    /* A newer libunwind than the build's copies more of them. */
-    static struct {
-        unw_accessors_t known;
-        void *later[8];
-    } accessors = {.known = {.find_proc_info = find_procedure,
-                             .put_unwind_info = release_procedure,
-                             .get_dyn_info_list_addr = no_dynamic_code,
-                             .access_mem = read_memory,
-                             .access_reg = read_register}};
-    void *handle = open_library();
-    if (!handle)
-        return;
-    /* It would keep a pipe open for its own reads of memory, and later close whatever has those numbers. */
-    for (const struct link_map *map = handle; map; map = map->l_next)
-        if (strstr(map->l_name, "libunwind"))
-            slots_redirect(map, "pipe2", refuse_pipe);
-    __typeof__(unw_create_addr_space) *create_space = NEXT(dlsym)(handle, SYMBOL("create_addr_space"));
-    library.init = NEXT(dlsym)(handle, SYMBOL("init_remote"));
-    library.step = NEXT(dlsym)(handle, SYMBOL("step"));
-    library.get_register = NEXT(dlsym)(handle, SYMBOL("get_reg"));
-    library.search_table = NEXT(dlsym)(handle, SYMBOL("dwarf_search_unwind_table"));
-    if (create_space && library.init && library.step && library.get_register && library.search_table)
-        STORE(library.space, create_space(&accessors.known, 0));
-}
-
-bool unwind_is_available(void) {
-    return LOAD(library.space) != NULL;
-}
-
-static void walk_stack(void *unused) {
-    (void)unused;
-    struct backtrace *backtrace = walk.backtrace;
-    unw_cursor_t cursor;
-    unw_word_t address;
-    /* A call through a bad pointer has made no frame yet. */
-    if (!peek_is_readable(&walk.readable, (const void *)backtrace->addresses[0], 1)) {
-        arch_undo_call(walk.registers);
-        backtrace->addresses[backtrace->count++] = walk.registers[ARCH_PROGRAM_COUNTER]--;
-    }
-    if (library.init(&cursor, library.space, NULL) != 0)
-        return;
-    while (backtrace->count < MOST_FRAMES && library.step(&cursor) > 0 &&
-           library.get_register(&cursor, UNW_REG_IP, &address) == 0 && address)
+static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *context, void *argument) {
+    struct walk *walk = argument;
+    struct backtrace *backtrace = walk->backtrace;
+    int is_exact = 0;
+    uint64_t address = arch_plain_address(_Unwind_GetIPInfo(context, &is_exact));
+    if (walk->has_started && address)
         backtrace->addresses[backtrace->count++] = address;
+    /* The walk's own frames come first, up to the one that arch_call_as made. */
+    walk->has_started |= is_exact;
+    if (walk->has_started) {
+        walk->registers[ARCH_PROGRAM_COUNTER] = address ? address - !is_exact : 0;
+        walk->registers[ARCH_STACK_POINTER] = _Unwind_GetCFA(context);
+        walk->registers[ARCH_FRAME_POINTER] = _Unwind_GetGR(context, ARCH_FRAME_POINTER);
+    }
+    return backtrace->count < MOST_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+static void walk_described_frames(void *walk) {
+    _Unwind_Backtrace(visit_frame, walk);
+}
+
+/* For code without unwind information, such as a JIT compiler's. */
+static bool follow_frame_pointer(uint64_t *registers) {
+    enum {
+        LARGEST_FRAME = 64 << 10
+    };
+    uint64_t frame = registers[ARCH_FRAME_POINTER], saved[2];
+    if (!registers[ARCH_PROGRAM_COUNTER] || frame - registers[ARCH_STACK_POINTER] > LARGEST_FRAME ||
+        !peek(NULL, saved, (const void *)frame, sizeof saved))
+        return false;
+    registers[ARCH_FRAME_POINTER] = saved[0];
+    registers[ARCH_PROGRAM_COUNTER] = arch_plain_address(saved[1]);
+    registers[ARCH_STACK_POINTER] = frame + sizeof saved;
+    return peek_is_readable(NULL, (const void *)registers[ARCH_PROGRAM_COUNTER], 1);
+}
+
+static void walk_stack(void *argument) {
+    struct walk *walk = argument;
+    struct backtrace *backtrace = walk->backtrace;
+    /* A call through a bad pointer has made no frame yet. */
+    if (!peek_is_readable(NULL, (const void *)backtrace->addresses[0], 1)) {
+        arch_undo_call(walk->registers);
+        backtrace->addresses[backtrace->count++] = walk->registers[ARCH_PROGRAM_COUNTER]--;
+    }
+    while (backtrace->count < MOST_FRAMES) {
+        uint64_t start[ARCH_REGISTER_COUNT];
+        memcpy(start, walk->registers, sizeof start);
+        walk->has_started = false;
+        arch_call_as(start, walk_described_frames, walk);
+        if (backtrace->count == MOST_FRAMES || !follow_frame_pointer(walk->registers))
+            break;
+        backtrace->addresses[backtrace->count++] = walk->registers[ARCH_PROGRAM_COUNTER]--;
+    }
 }
 
 void unwind_from(const uint64_t *registers, struct backtrace *backtrace) {
+    struct walk walk = {.backtrace = backtrace};
+    memcpy(walk.registers, registers, sizeof walk.registers);
     backtrace->addresses[0] = registers[ARCH_PROGRAM_COUNTER];
     backtrace->count = 1;
-    if (!unwind_is_available())
-        return;
-    /* The thread that has it may never give it back: it may be the one that crashed. */
-    for (int waited = 0; EXCHANGE(walk.taken, true); waited++) {
-        if (waited == LONGEST_WAIT_MS)
-            return;
-        clock_sleep(NS_PER_MS);
-    }
-    uint64_t signals = signal_mask(SIG_BLOCK, ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS)));
-    memcpy(walk.registers, registers, sizeof walk.registers);
-    memset(&walk.readable, 0, sizeof walk.readable);
-    walk.marks.count = 0;
-    walk.backtrace = backtrace;
-    arch_call_on_stack(walk_stack, NULL, walk.stack + STACK_SIZE);
-    STORE(walk.taken, false);
-    signal_mask(SIG_SETMASK, signals);
+    guard_run(walk_stack, &walk, 0);
 }
 
 /* A return address can be the first byte of the next function. */
@@ -198,7 +148,7 @@ bool backtrace_passes_through(const struct backtrace *backtrace, const char *fun
 }
 
 void backtrace_describe(const struct backtrace *backtrace, struct note *note) {
-    const struct module *own = module_at(&library), *listed[64];
+    const struct module *own = module_at(usual_encodings), *listed[64];
     int listed_count = 0;
     for (unsigned i = 0; i < backtrace->count; i++) {
         const struct module *module = module_at(instruction_of(backtrace, i));
@@ -230,11 +180,4 @@ void backtrace_describe_caller(struct note *note) {
     unwind_from(registers, backtrace);
     backtrace_describe(backtrace, note);
     pages_unmap(backtrace, sizeof *backtrace);
-}
-
-void unwind_after_fork(void) {
-    /* libunwind's own locks may be held by a thread that is gone. */
-    if (walk.taken)
-        library.space = NULL;
-    walk.taken = false;
 }

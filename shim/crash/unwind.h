@@ -1,4 +1,4 @@
-/* Backtraces by libunwind, which reads memory and finds tables only through the shim. */
+/* Backtraces by a private copy of libgcc's unwinder, which finds its tables through the shim. */
 #pragma once
 
 #include "shim/arch/arch.h"
@@ -14,11 +14,10 @@ struct backtrace {
     uintptr_t addresses[MOST_FRAMES];
 };
 
-/* Calls the loader. */
-void unwind_load(void);
-bool unwind_is_available(void);
+/* Whether the code there has unwind information. */
+bool unwind_knows(const void *address);
 
-/* Without libunwind it finds only the first frame. It needs little of the caller's stack. */
+/* Needs little of the caller's stack. */
 void unwind_from(const uint64_t *registers, struct backtrace *backtrace);
 
 /* Whether a frame lies in an exported function of that name. */
@@ -26,5 +25,3 @@ bool backtrace_passes_through(const struct backtrace *backtrace, const char *fun
 
 void backtrace_describe(const struct backtrace *backtrace, struct note *note);
 void backtrace_describe_caller(struct note *note);
-
-void unwind_after_fork(void);

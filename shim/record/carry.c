@@ -16,7 +16,6 @@ enum {
 static struct carry {
     size_t budget;
     struct archive archive;
-    bool archive_failed;
     struct dropped_total totals[MAX_FUNCTIONS];
     uint8_t body[BODY_CAPACITY];
     uint8_t times[TIMES_CAPACITY];
@@ -102,20 +101,20 @@ static void put_survivor(const struct survivor *call, void *context) {
 }
 
 /* Returns whether any call went. The room is judged before compression, so more may fit afterwards. */
-static bool archive_oldest(size_t size) {
+static bool archive_oldest(size_t size, struct retention *retention) {
     size_t before = survivors_size(), room = carry->archive.room();
     room = room > header_bytes(room) ? room - header_bytes(room) : 0;
     struct writer writer = writer_open(carry->archive.append);
     survivors_remove_oldest(size < room ? size : room, put_survivor, &writer);
     finish_block(&writer, BLOCK_EVENTS);
-    carry->archive_failed |= writer.failed;
+    retention->forgotten_records += writer.failed ? writer.state.serial : 0;
     return survivors_size() < before;
 }
 
 static void shrink_to(size_t budget, struct retention *retention) {
     survivors_prune();
     /* Down to half of the budget, so that the archive gets blocks that compress well. */
-    while (survivors_size() > budget && archive_oldest(survivors_size() - budget / 2))
+    while (survivors_size() > budget && archive_oldest(survivors_size() - budget / 2, retention))
         continue;
     retention->forgotten_records += survivors_forget_beyond(budget);
 }
@@ -220,7 +219,7 @@ bool carry_write(bool (*append)(const struct block_header *block), struct retent
     shrink_to(used < carry->budget ? carry->budget - used : 0, retention);
     survivors_each(put_survivor, &writer);
     finish_block(&writer, BLOCK_EVENTS);
-    return !writer.failed && !carry->archive_failed;
+    return !writer.failed;
 }
 
 void carry_after_fork(void) {

@@ -6,19 +6,20 @@
 #include "shim/base/pages.h"
 #include "shim/base/process_id.h"
 #include "shim/base/settings.h"
+#include "shim/record/location.h"
+#include "shim/record/room.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
-    NAME_ATTEMPTS = 100000,
-    LONGEST_NAME_PART = 64,
-    FREE_SLOTS = 1024
+    FREE_SLOTS = 1024,
+    SLOTS_BETWEEN_MEASURES = 16,
+    FEWEST_SLOTS = SMALLEST_MAX_SIZE / SLOT_SIZE,
+    FEWEST_SLOTS_TO_TURN_OVER = 12,
 };
 
 static struct file_header no_header;
@@ -27,11 +28,12 @@ struct lock file_lock;
 
 static struct {
     bool stopped;
-    const char *path;
-    dev_t device;
-    ino_t inode;
+    bool has_crash_area;
     int descriptor;
+    struct room room;
     uint32_t slot_count;
+    uint32_t measured_at;
+    uint32_t lasting_count; /* of the slots that are never released */
     uint32_t free_count;
     uint32_t free_slots[FREE_SLOTS];
 } file;
@@ -44,15 +46,11 @@ bool file_has_stopped(void) {
     return LOAD(file.stopped);
 }
 
-const char *file_path(void) {
-    return file.path;
-}
-
 /* Not strerror, which may allocate. */
 static const char *reason(int error) {
     switch (error) {
     case ENOSPC:
-        return "the disk is full";
+        return "the disk is full, or nearly so";
     case EDQUOT:
         return "the disk quota is used up";
     case EFBIG:
@@ -81,60 +79,27 @@ static const char *reason(int error) {
     }
 }
 
-/* A forked child does not repeat its parent's warning. */
+/* Whatever happens to a file that exists may pass, unless its mapping has been lost. */
+static bool may_pass(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOSPC || error == EDQUOT || error == ENOMEM ||
+           (file_exists() && error != EIO && error != ENODEV);
+}
+
+/* One warning for each cause. A forked child does not repeat its parent's. */
 static void stop(int error) {
-    static bool warned_of_pause, warned_of_end;
-    bool will_pass = error == EMFILE || error == ENFILE;
-    if (!will_pass)
+    static bool warned[EDQUOT + 1];
+    if (!may_pass(error))
         STORE(file.stopped, true);
-    if (!EXCHANGE(*(will_pass ? &warned_of_pause : &warned_of_end), true))
+    if (!EXCHANGE(warned[error <= EDQUOT ? error : 0], true))
         say("cannot write %s: %s (errno %d). The program goes on, but calls are %s.",
-            file.path ? file.path : settings.folder, reason(error), error,
-            will_pass ? "lost until one is free" : "not recorded");
+            location_path() ? location_path() : settings.folder, reason(error), error,
+            may_pass(error) ? "lost while this lasts" : "not recorded");
 }
 
 static bool fail(int error) {
     stop(error);
     trace_header->write_errno = (uint32_t)error;
     return false;
-}
-
-static void make_folders(struct text *path) {
-    for (size_t i = 1; i <= path->length; i++) {
-        char separator = path->bytes[i];
-        if (separator && separator != '/')
-            continue;
-        path->bytes[i] = '\0';
-        syscall(SYS_mkdirat, AT_FDCWD, path->bytes, 0777);
-        path->bytes[i] = separator;
-    }
-}
-
-static void add_name_part(struct text *path, const char *part) {
-    for (size_t i = 0; part[i] && i < LONGEST_NAME_PART; i++) {
-        bool plain = glob_matches(span_of(i ? "[A-Za-z0-9_.+-]" : "[A-Za-z0-9]"), (struct span){part + i, 1});
-        text_format(path, "%c", plain ? part[i] : '_');
-    }
-}
-
-/* O_EXCL refuses an existing file and a link alike. */
-static int open_new(struct text *path, const char *program) {
-    struct utsname system = {0};
-    uname(&system);
-    text_add(path, span_of(settings.folder));
-    make_folders(path);
-    text_add(path, span_of("/"));
-    add_name_part(path, program);
-    text_add(path, span_of("."));
-    add_name_part(path, system.nodename);
-    size_t stem = path->length;
-    int descriptor = -1;
-    for (int attempt = 0; descriptor < 0 && attempt < NAME_ATTEMPTS && (!attempt || errno == EEXIST); attempt++) {
-        text_truncate(path, stem);
-        text_format(path, ".%d.%d" TRACE_SUFFIX, process_id(), attempt);
-        descriptor = file_open(path->bytes, O_RDWR | O_CREAT | O_EXCL);
-    }
-    return descriptor;
 }
 
 /* Writing past the limit would raise SIGXFSZ. */
@@ -161,12 +126,12 @@ bool file_read_back(uint32_t slot, size_t offset, void *bytes, size_t size) {
 }
 
 /* A store to a mapped page that the disk has no room for would raise SIGBUS. */
-static bool reserve(uint32_t slot) {
+static bool reserve(uint32_t slot, size_t offset, size_t size) {
     static char zeros[SLOT_SIZE];
-    if (!file_write(slot, 0, zeros, SLOT_SIZE))
+    if (!file_write(slot, offset, zeros, size))
         return false;
     /* Some file systems allocate late unless they are asked. */
-    long refused = syscall(SYS_fallocate, file.descriptor, 0, (uint64_t)slot * SLOT_SIZE, (uint64_t)SLOT_SIZE);
+    long refused = syscall(SYS_fallocate, file.descriptor, 0, (uint64_t)slot * SLOT_SIZE + offset, (uint64_t)size);
     return !refused || (errno != ENOSPC && errno != EDQUOT) || fail(errno);
 }
 
@@ -206,43 +171,40 @@ static void start_header(struct file_header *header, struct clock_pair start) {
     STORE(trace_header, header);
 }
 
+static void measure_room(void) {
+    file.room = room_measure(file.descriptor, file.slot_count);
+    file.measured_at = file.slot_count;
+}
+
+/* A process that makes no call takes only the pages that it writes. */
 bool file_create(const char *program) {
     struct clock_pair start = clock_read_pair();
-    struct text path = text_open(PATH_CAPACITY);
-    struct stat status;
-    file.descriptor = open_new(&path, program);
-    if (file.descriptor < 0 || !file_status(file.descriptor, &status)) {
-        fail(errno);
-    } else {
-        file.device = status.st_dev;
-        file.inode = status.st_ino;
-        file.slot_count = 1;
-        struct file_header *header = reserve(0) ? file_map_slot(0) : NULL;
-        if (header) {
-            file.path = arena_intern(span_of(path.bytes));
-            start_header(header, start);
-        } else {
-            syscall(SYS_unlinkat, AT_FDCWD, path.bytes, 0);
-        }
-    }
+    file.descriptor = location_create(program);
+    if (file.descriptor < 0)
+        return fail(errno);
+    file.slot_count = file.lasting_count = 1;
+    measure_room();
+    bool has_room = (!file.room.is_used_up || fail(ENOSPC)) && reserve(0, 0, CRASH_OFFSET) && file_write(1, 0, "", 1);
+    struct file_header *header = has_room ? file_map_slot(0) : NULL;
     file_close(file.descriptor);
-    text_close(&path);
+    location_settle(header);
+    if (header)
+        start_header(header, start);
     return file_exists();
 }
 
 bool file_begin_access(void) {
     if (!file_exists() || file.stopped)
         return false;
-    struct stat status;
-    file.descriptor = file_open(file.path, O_RDWR | O_NOFOLLOW);
+    file.descriptor = location_open();
     if (file.descriptor < 0)
         return fail(errno);
-    if (file_status(file.descriptor, &status) && status.st_dev == file.device && status.st_ino == file.inode) {
-        trace_header->write_errno = 0;
-        return true;
-    }
-    file_close(file.descriptor);
-    return fail(ESTALE);
+    bool has_failed = trace_header->write_errno != 0;
+    trace_header->write_errno = 0;
+    if (has_failed || file.slot_count >= file.measured_at + (file.room.is_scarce ? 1 : SLOTS_BETWEEN_MEASURES) ||
+        (file.room.is_scarce && file.slot_count < file_slot_limit()))
+        measure_room();
+    return true;
 }
 
 void file_end_access(void) {
@@ -250,24 +212,39 @@ void file_end_access(void) {
     file_close(file.descriptor);
 }
 
+/* When the room shrinks, the start of the run may fill it. The latest calls then still get a little. */
 uint64_t file_slot_limit(void) {
-    uint64_t slots = settings.max_size / SLOT_SIZE;
-    return slots && slots < UINT32_MAX ? slots : UINT32_MAX;
+    uint64_t least = file.lasting_count + file.lasting_count / 2 + FEWEST_SLOTS_TO_TURN_OVER;
+    uint64_t cap = settings.max_size ? settings.max_size / SLOT_SIZE : UINT32_MAX;
+    least = least < FEWEST_SLOTS ? FEWEST_SLOTS : least < cap ? least : cap;
+    least = least < file.slot_count ? file.slot_count : least;
+    return file.room.slots > least ? file.room.slots : least;
 }
 
 uint64_t file_spare_slots(void) {
     return file_slot_limit() - file.slot_count + file.free_count;
 }
 
+/* A lane is read without a checksum, so it must be blank before it is labelled. */
+static bool prepare_lane(uint32_t slot) {
+    if (!file.has_crash_area && !LOAD(trace_header->crash_size))
+        file.has_crash_area = reserve(0, CRASH_OFFSET, SLOT_SIZE - CRASH_OFFSET);
+    return !trace_header->write_errno && reserve(slot, 0, SLOT_SIZE);
+}
+
 uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
-    if (!file_spare_slots())
+    if (!file_spare_slots() || (!file.free_count && file.room.is_used_up && !fail(ENOSPC)))
         return 0;
-    uint32_t slot = file.free_count ? file.free_slots[--file.free_count] : file.slot_count++;
-    /* A lane is read without a checksum, so it must be blank before it is labelled. */
-    if (kind == SLOT_LANE && !reserve(slot))
-        return 0;
+    uint32_t slot = file.free_count ? file.free_slots[file.free_count - 1] : file.slot_count;
     struct slot_header header = {SLOT_MAGIC, kind, index};
-    return file_write(slot, 0, &header, sizeof header) ? slot : 0;
+    if ((kind == SLOT_LANE && !prepare_lane(slot)) || !file_write(slot, 0, &header, sizeof header))
+        return 0;
+    if (file.free_count)
+        file.free_count--;
+    else
+        file.slot_count++;
+    file.lasting_count += kind != SLOT_RING && kind != SLOT_CARRY;
+    return slot;
 }
 
 void file_release_slot(uint32_t slot) {
@@ -280,5 +257,7 @@ void file_after_fork(void) {
     if (inherited != &no_header)
         pages_unmap(inherited, SLOT_SIZE);
     no_header = (struct file_header){0};
+    location_after_fork();
+    room_after_fork();
     memset(&file, 0, offsetof(__typeof__(file), free_slots));
 }

@@ -14,7 +14,6 @@ extern struct lock file_lock;
 /* Whether there is a file. Once it has failed for good, it stays readable but takes nothing new. */
 bool file_exists(void);
 bool file_has_stopped(void);
-const char *file_path(void);
 
 /* For the SIGBUS handler: puts private memory in place of a mapped slot that the file no longer backs. */
 bool file_abandon_mapping(void *slot, const void *fault_address);

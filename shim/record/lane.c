@@ -123,7 +123,6 @@ bool lane_flush(struct lane *lane) {
         STORE(slot->origin.sequence, slot->origin.sequence + 1);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         restate_open_calls(lane);
-        host_memory_sample(clock_monotonic_ns());
     }
     errno = saved_errno;
     return logged;
@@ -157,12 +156,13 @@ void lanes_after_fork(void) {
     idle = NULL;
 }
 
-/* A killed process has no last word, so the clocks are paired again whenever time is cheap. */
-RARELY_CALLED void lane_note_long_pause(struct lane *lane) {
+/* A killed process has no last word, so the clocks are paired again every few milliseconds. */
+RARELY_CALLED void lane_do_upkeep(struct lane *lane) {
     int saved_errno = errno;
     struct clock_pair now = clock_read_pair();
     lane->slot->latest = now;
     host_memory_sample(now.monotonic_ns);
+    lane->upkeep_ticks = clock_ticks();
     errno = saved_errno;
 }
 

@@ -24,7 +24,7 @@ struct lane {
     struct lane_slot *slot;
     uint8_t *next, *next_time;
     bool is_closed; /* an event was lost, so no call may follow in this block */
-    uint64_t ticks;
+    uint64_t ticks, upkeep_ticks;
     unsigned depth;
     uint32_t tid;
     int32_t device;
@@ -47,7 +47,15 @@ void lanes_after_fork(void);
 /* Whether a SIGBUS was the trace file's, after which the program can go on without it. */
 bool lanes_survive_fault(const void *address);
 
-void lane_note_long_pause(struct lane *lane);
+void lane_do_upkeep(struct lane *lane);
+
+/* Never inside a call, whose time it would add to. */
+static inline bool lane_is_due_upkeep(const struct lane *lane, uint64_t ticks) {
+    enum {
+        UPKEEP_PERIOD = 1 << 22
+    };
+    return UNLIKELY(ticks - lane->upkeep_ticks >= UPKEEP_PERIOD) && !lane->depth;
+}
 
 static inline bool lane_has_room(const struct lane *lane, size_t size) {
     return lane->next_time - lane->next >= (ptrdiff_t)(size + EVENT_OVERHEAD + ROOM_FOR_ENDINGS) && !lane->is_closed;
@@ -59,17 +67,12 @@ static inline uint8_t *lane_payload(const struct lane *lane) {
 }
 
 static inline void lane_commit(struct lane *lane, unsigned tag, uint8_t *payload_end, uint64_t ticks) {
-    enum {
-        LONG_PAUSE = 1 << 22
-    };
     struct lane_slot *slot = lane->slot;
     struct event_header header = {(uint16_t)tag, (uint16_t)(payload_end - lane_payload(lane))};
     uint64_t elapsed = ticks - lane->ticks;
-    if (UNLIKELY(elapsed >= LONG_PAUSE)) {
-        /* The counters of two processors can differ a little. */
-        elapsed = (int64_t)elapsed < 0 ? 0 : elapsed;
-        lane_note_long_pause(lane);
-    }
+    /* The counters of two processors can differ a little. */
+    if (UNLIKELY((int64_t)elapsed < 0))
+        elapsed = 0;
     uint8_t *start = lane->next, *next_time = varint_put_downward(lane->next_time, elapsed);
     memcpy(start, &header, sizeof header);
     lane->ticks += elapsed;

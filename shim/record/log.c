@@ -6,6 +6,7 @@
 #include "shim/record/carry.h"
 #include "shim/record/file.h"
 #include "shim/record/stream.h"
+#include "shim/record/survivors.h"
 
 #include <string.h>
 
@@ -17,7 +18,6 @@ enum {
     ARCHIVE_SHARE = 16,
     DROP_SHARE = 32,
     FEWEST_SLOTS_FOR_AN_ARCHIVE = 32,
-    MOST_CARRY_SLOTS = 24,
     MOST_DROPPED_SLOTS = 16,
     MOST_OPTIONAL_NOTE_BYTES = 64 << 20,
     SCRATCH_SIZE = 4 * SLOT_SIZE,
@@ -28,7 +28,11 @@ static struct stream notes = {.kind = SLOT_NOTES}, head = {.kind = SLOT_HEAD}, r
                      carried = {.kind = SLOT_CARRY}, archived = {.kind = SLOT_ARCHIVE};
 static uint32_t lane_count;
 
-/* Notes that came while no descriptor was free. They count as lost until they are written. */
+/* Its blocks have been counted already, so only the writing is tried again. */
+static struct retention unwritten_drop;
+static bool has_unwritten_drop;
+
+/* Notes that came while the file could not be written. They count as lost until they are written. */
 static struct {
     char *blocks;
     size_t size, count;
@@ -40,28 +44,32 @@ static uint64_t share(uint64_t divisor, uint64_t most) {
 }
 
 static uint64_t carry_slots(void) {
-    return share(CARRY_SHARE, MOST_CARRY_SLOTS);
+    return share(CARRY_SHARE, MOST_SURVIVOR_SLOTS);
 }
 
 static uint64_t smaller(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }
 
+/* The limit can shrink below what is already held. */
+static uint64_t less(uint64_t a, uint64_t b) {
+    return a - smaller(a, b);
+}
+
 /* The new carry is written while the old one still stands. */
 static uint64_t slots_beside_carry(void) {
-    uint64_t spare = file_spare_slots();
-    return spare - smaller(spare, 2 * carry_slots() - carried.slot_count);
+    return less(file_spare_slots(), 2 * carry_slots() - smaller(carried.slot_count, carry_slots()));
 }
 
 static uint64_t archive_slots_left(void) {
-    return file_slot_limit() < FEWEST_SLOTS_FOR_AN_ARCHIVE ? 0
-                                                           : file_slot_limit() / ARCHIVE_SHARE - archived.slot_count;
+    return file_slot_limit() < FEWEST_SLOTS_FOR_AN_ARCHIVE
+               ? 0
+               : less(file_slot_limit() / ARCHIVE_SHARE, archived.slot_count);
 }
 
 /* The archive grows during a drop, before that frees any slot. */
 static uint64_t usable_slots(void) {
-    uint64_t spare = slots_beside_carry();
-    return spare - smaller(spare, smaller(archive_slots_left(), 2 * carry_slots()));
+    return less(slots_beside_carry(), smaller(archive_slots_left(), 2 * carry_slots()));
 }
 
 static size_t archive_room(void) {
@@ -90,23 +98,28 @@ static bool append_carried(const struct block_header *block) {
 }
 
 static bool drop_oldest(void) {
-    struct retention next = trace_header->retention[trace_header->current_retention];
+    struct retention next =
+        has_unwritten_drop ? unwritten_drop : trace_header->retention[trace_header->current_retention];
     /* Dropping at least as much as is carried keeps the rewriting in proportion. */
     uint64_t slots = share(DROP_SHARE, MOST_DROPPED_SLOTS) + carried.slot_count / 2;
     uint64_t until = (ring.first_index + slots) * SLOT_PAYLOAD;
-    if (next.ring_start >= ring.end ||
+    if ((next.ring_start >= ring.end && !has_unwritten_drop) ||
         !carry_start(carry_slots() * SLOT_PAYLOAD, (struct archive){archive_room, append_archived}))
         return false;
     char *scratch = pages_map(SCRATCH_SIZE);
     if (!scratch)
         return false;
-    while (next.ring_start < until && next.ring_start < ring.end)
+    while (!has_unwritten_drop && next.ring_start < until && next.ring_start < ring.end)
         if (!absorb_oldest_block(&next, scratch))
             next.ring_start = ring.end;
     pages_unmap(scratch, SCRATCH_SIZE);
 
-    next.carry_start = carried.end = (carried.first_index + carried.slot_count) * SLOT_PAYLOAD;
-    if (!carry_write(append_carried, &next))
+    if (!has_unwritten_drop)
+        next.carry_start = (carried.first_index + carried.slot_count) * SLOT_PAYLOAD;
+    carried.end = next.carry_start;
+    has_unwritten_drop = !carry_write(append_carried, &next);
+    unwritten_drop = next;
+    if (has_unwritten_drop)
         return false;
     next.carry_end = carried.end;
     trace_header->retention[!trace_header->current_retention] = next;
@@ -133,8 +146,13 @@ static bool write_blocks(struct stream *stream, uint64_t *committed_end, const v
 static bool begin_access(void) {
     if (!file_begin_access())
         return false;
-    if (waiting.size && write_blocks(&notes, &trace_header->notes_end, waiting.blocks, waiting.size))
-        trace_header->lost_notes -= waiting.count;
+    /* Calls cannot be read without the notes that describe their functions. */
+    bool written = !waiting.size || write_blocks(&notes, &trace_header->notes_end, waiting.blocks, waiting.size);
+    if (!written && trace_header->write_errno) {
+        file_end_access();
+        return false;
+    }
+    trace_header->lost_notes -= written ? waiting.count : 0;
     waiting.size = waiting.count = 0;
     return true;
 }
@@ -150,13 +168,13 @@ static void keep_waiting(const struct block_header *block) {
 }
 
 static bool append(struct stream *stream, uint64_t *committed_end, const struct block_header *block) {
-    if (!begin_access()) {
-        if (stream == &notes && !file_has_stopped())
-            keep_waiting(block);
-        return false;
+    bool done = begin_access();
+    if (done) {
+        done = write_blocks(stream, committed_end, block, block_size(block));
+        file_end_access();
     }
-    bool done = write_blocks(stream, committed_end, block, block_size(block));
-    file_end_access();
+    if (!done && stream == &notes && trace_header->write_errno && !file_has_stopped())
+        keep_waiting(block);
     return done;
 }
 
@@ -205,6 +223,7 @@ void log_after_fork(void) {
     stream_reset(&carried);
     stream_reset(&archived);
     lane_count = 0;
+    has_unwritten_drop = false;
     waiting.size = waiting.count = 0;
     carry_after_fork();
 }

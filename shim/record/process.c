@@ -7,6 +7,7 @@
 #include "shim/base/guest.h"
 #include "shim/base/settings.h"
 #include "shim/record/host_memory.h"
+#include "shim/record/location.h"
 #include "shim/record/secrets.h"
 
 #include <errno.h>
@@ -38,18 +39,21 @@ const char *process_name(void) {
 void process_add_environment(struct note *note) {
     for (char **entry = environ; entry && *entry; entry++) {
         struct span value = {*entry, strnlen(*entry, LONGEST_VARIABLE)}, name = span_cut(&value, '=');
-        if (globs_match(relevant_variables, ' ', name) && !secrets_name_one(name))
-            note_field(note, "env=%.*s=%.*s", SPAN_ARGUMENTS(name), SPAN_ARGUMENTS(value));
+        if (!globs_match(relevant_variables, ' ', name))
+            continue;
+        text_format(&note->body, "env=%.*s=", SPAN_ARGUMENTS(name));
+        secrets_add_variable(&note->body, name, value);
+        note_end_field(note);
     }
 }
 
 static void add_command_line(struct note *note, struct text *scratch) {
     text_truncate(scratch, 0);
     file_read("/proc/self/cmdline", scratch);
-    bool secret_follows = false;
+    enum secrecy named = SECRECY_NONE;
     for (struct span rest = {scratch->bytes, scratch->length}; rest.length;) {
         text_add(&note->body, span_of("arg="));
-        secrets_add_masked(&note->body, span_cut(&rest, '\0'), &secret_follows);
+        secrets_add_argument(&note->body, span_cut(&rest, '\0'), &named);
         note_end_field(note);
     }
 }
@@ -71,6 +75,10 @@ static void add_identity(struct note *note, struct text *scratch) {
     boot = span_cut(&boot, '\n');
     if (boot.length)
         note_field(note, "boot_id=%.*s", SPAN_ARGUMENTS(boot));
+
+    struct stat namespace;
+    if (path_status("/proc/self/ns/pid", &namespace, 0))
+        note_field(note, "pid_namespace=%lu", (uint64_t) namespace.st_ino);
 
     /* The second field is the program's name in brackets, which may hold anything. */
     const char *after_name = strrchr(content_of("/proc/self/stat", scratch).text, ')');
@@ -119,6 +127,12 @@ void process_write_note(void) {
     note_field(&note, "max_size=%lu", settings.max_size);
     if (settings.include || settings.exclude)
         note_field(&note, "filtered=1");
+    if (settings.include)
+        note_field(&note, "include=%s", settings.include);
+    if (settings.exclude)
+        note_field(&note, "exclude=%s", settings.exclude);
+    if (location_is_locked())
+        note_field(&note, "locked=1");
     if (process_facts.forked)
         note_field(&note, "forked=1");
     if (process_facts.parent_initialised)

@@ -1,9 +1,16 @@
-/* Keeps tokens, keys and passwords out of a trace, which is made to be shared. */
+/* Keeps tokens, keys and passwords out of a trace, which is made to be shared. Only what is evidently harmless stays.
+ */
 #pragma once
 
 #include "shim/base/text.h"
 
-bool secrets_name_one(struct span name);
+/* What a name says of its value. */
+enum secrecy {
+    SECRECY_NONE,
+    SECRECY_POSSIBLE, /* as in key_dim: small numbers stay */
+    SECRECY_CERTAIN,
+};
 
-/* Adds one argument of a command line. `secret_follows` carries over from an option to the next argument. */
-void secrets_add_masked(struct text *text, struct span argument, bool *secret_follows);
+/* `named` carries over from one argument of a command line to the next. */
+void secrets_add_argument(struct text *text, struct span argument, enum secrecy *named);
+void secrets_add_variable(struct text *text, struct span name, struct span value);

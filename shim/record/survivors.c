@@ -1,5 +1,6 @@
 #include "shim/record/survivors.h"
 
+#include "common/format.h"
 #include "common/varint.h"
 #include "shim/base/pages.h"
 #include "shim/record/relevance.h"
@@ -17,7 +18,8 @@ struct stored {
 };
 
 enum {
-    SPARE_BYTES = 256 << 10
+    SPARE_BYTES = 256 << 10,
+    LARGEST_CAPACITY = MOST_SURVIVOR_SLOTS * SLOT_PAYLOAD + SPARE_BYTES
 };
 
 static struct {
@@ -28,13 +30,13 @@ static struct {
 } store;
 
 static size_t order_size(void) {
-    return 2 * (store.capacity / sizeof(struct stored)) * sizeof *store.order;
+    return 2 * (LARGEST_CAPACITY / sizeof(struct stored)) * sizeof *store.order;
 }
 
 bool survivors_start(size_t budget) {
     store.capacity = budget + SPARE_BYTES;
     if (!store.bytes)
-        store.bytes = pages_map(store.capacity + VARINT_MAX);
+        store.bytes = pages_map(LARGEST_CAPACITY + VARINT_MAX);
     if (!store.order)
         store.order = pages_map(order_size());
     return store.bytes && store.order;
@@ -172,7 +174,7 @@ uint64_t survivors_forget_beyond(size_t size) {
 }
 
 void survivors_after_fork(void) {
-    pages_unmap(store.bytes, store.capacity + VARINT_MAX);
+    pages_unmap(store.bytes, LARGEST_CAPACITY + VARINT_MAX);
     pages_unmap(store.order, order_size());
     store.bytes = NULL;
     store.order = NULL;

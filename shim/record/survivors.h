@@ -3,6 +3,10 @@
 
 #include "shim/record/function.h"
 
+enum {
+    MOST_SURVIVOR_SLOTS = 24
+};
+
 struct piece {
     const uint8_t *bytes;
     size_t size;

@@ -7,7 +7,8 @@
 #include <pthread.h>
 
 enum {
-    CALLS_BETWEEN_RETRIES = 1000
+    CALLS_BETWEEN_RETRIES = 1000,
+    LONGEST_RETRY_NS = 10 * NS_PER_MS
 };
 
 __thread struct thread *thread_current;
@@ -76,7 +77,7 @@ struct thread *thread_borrow(void) {
 bool thread_make_room(struct thread *thread, size_t size) {
     if (thread->lane && lane_has_room(thread->lane, size))
         return true;
-    if (thread->retry_after) {
+    if (thread->retry_after && clock_monotonic_ns() < thread->retry_ns) {
         thread->retry_after--;
         return false;
     }
@@ -84,9 +85,11 @@ bool thread_make_room(struct thread *thread, size_t size) {
     if (!thread->lane)
         thread->lane = lane_take();
     errno = saved_errno;
+    thread->retry_after = 0;
     if (thread->lane && (lane_has_room(thread->lane, size) || lane_flush(thread->lane)))
         return true;
     thread->retry_after = CALLS_BETWEEN_RETRIES;
+    thread->retry_ns = clock_monotonic_ns() + LONGEST_RETRY_NS;
     return false;
 }
 

@@ -27,6 +27,7 @@ struct thread {
     unsigned range_depth;     /* of NVTX */
     uint64_t recorded_ranges; /* a bit for each open one, the innermost lowest */
     uint64_t retry_after;     /* calls to lose before asking for room again */
+    uint64_t retry_ns;        /* or when to ask, if that comes first */
     struct thread *next_idle, *interrupted;
     _Alignas(16) char slots[THREAD_SLOTS][THREAD_SLOT_SIZE];
     struct peek_cache readable;

@@ -3,6 +3,7 @@
 #include "shim/base/files.h"
 #include "shim/base/pages.h"
 #include "shim/bind/next.h"
+#include "shim/crash/masks.h"
 #include "shim/device/kernels.h"
 #include "shim/device/state.h"
 #include "shim/record/file.h"
@@ -73,7 +74,7 @@ static void on_request(uint8_t **buffer, size_t *size, size_t *most_records) {
     *most_records = 0;
 }
 
-/* CUPTI keeps its own clock, the wall clock: replacing it would leave a later client with ours. */
+/* CUPTI keeps its own clock, which differs on WSL: replacing it would leave a later client with ours. */
 struct conversion {
     uint64_t now_ns, now_ticks;
     double ticks_per_ns;
@@ -81,8 +82,19 @@ struct conversion {
 
 static struct conversion conversion_now(void) {
     struct clock_pair start = trace_header->start, now = clock_read_pair();
-    uint64_t wall = clock_realtime_ns() - (clock_monotonic_ns() - now.monotonic_ns);
-    return (struct conversion){wall, now.ticks,
+    uint64_t cupti_ns = 0, ticks = 0, narrowest = UINT64_MAX;
+    /* The tightest of a few tries, since an interruption between the two clocks would shift a whole buffer. */
+    for (int i = 0; i < 3; i++) {
+        uint64_t before = clock_ticks(), read = 0;
+        cupti.GetTimestamp(&read);
+        uint64_t width = clock_ticks() - before;
+        if (width < narrowest) {
+            narrowest = width;
+            cupti_ns = read;
+            ticks = before + width / 2;
+        }
+    }
+    return (struct conversion){cupti_ns, ticks,
                                (double)(now.ticks - start.ticks) / (double)(now.monotonic_ns - start.monotonic_ns)};
 }
 
@@ -154,6 +166,7 @@ static bool is_last_thread(void) {
 static void *work(void *unused) {
     (void)unused;
     prctl(PR_SET_NAME, "gputrace");
+    masks_hide(FAULT_SIGNALS);
     struct thread *thread = thread_get();
     if (thread)
         thread_begin_query(thread);
@@ -174,16 +187,13 @@ static void *work(void *unused) {
     return NULL;
 }
 
-/* With signals blocked, so that none that is meant for the program comes here. SIGBUS may be the trace file's. */
+/* With signals blocked, so that none that is meant for the program comes here. */
 static int start_worker(void) {
-    sigset_t all, before;
     pthread_t worker;
-    sigfillset(&all);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    uint64_t before = signal_mask(SIG_BLOCK, ~LIBC_SIGNALS);
     worker_is_running = true;
     int error = NEXT(pthread_create)(&worker, NULL, work, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    signal_mask(SIG_SETMASK, before);
     if (error)
         worker_is_running = false;
     else

@@ -13,6 +13,7 @@ typedef void cupti_buffer_completion(void *context, uint32_t stream, uint8_t *bu
     X(Unsubscribe, void *subscriber) \
     X(EnableCallback, uint32_t enable, void *subscriber, int domain, uint32_t id) \
     X(GetCallbackName, int domain, uint32_t id, const char **name) \
+    X(GetTimestamp, uint64_t *nanoseconds) \
     X(ActivityRegisterCallbacks, cupti_buffer_request *request, cupti_buffer_completion *completion) \
     X(ActivityEnable, int kind) \
     X(ActivityDisable, int kind) \

@@ -39,9 +39,9 @@ def test_tarball_has_a_licence_for_each_library(work):
     tree = unpack_tarball(work.path)
     notice = (tree / "share/doc/gputrace/NOTICE").read_text()
     libraries = {file.name for file in tree.glob("lib/**/*.so.*")}
-    assert {"libunwind.so.8", "libdw.so.1"} <= libraries
+    assert "libdw.so.1" in libraries
     assert [library for library in libraries if library not in notice] == []
-    assert "Permission is hereby granted" in (tree / "share/doc/gputrace/libunwind/COPYING").read_text()
+    assert "GENERAL PUBLIC LICENSE" in (tree / "share/doc/gputrace/elfutils/COPYING").read_text()
 
 
 def test_wheel(work):
@@ -74,7 +74,7 @@ def test_debian_package_for_aarch64(work):
     work.run("dpkg-deb", "--extract", deb, ".", traced=False)
     emulated = work.run("qemu-aarch64-static", "-L", fetched("aarch64"), "usr/bin/gputrace", "--version", traced=False)
     assert emulated.stdout == work.gputrace("--version").stdout
-    assert "libunwind8" in work.run("dpkg-deb", "--field", deb, "Depends", traced=False).stdout
+    assert "libdw1" in work.run("dpkg-deb", "--field", deb, "Depends", traced=False).stdout
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="the source is not a git repository")

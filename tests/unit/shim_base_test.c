@@ -4,7 +4,6 @@
 #include "shim/base/map.h"
 #include "shim/base/settings.h"
 #include "shim/record/function.h"
-#include "shim/record/secrets.h"
 
 #include <setjmp.h>
 
@@ -51,27 +50,11 @@ static void sizes(void **state) {
     assert_true(size_parse("500M", &size) && size == 500ULL << 20);
     assert_true(size_parse("2GiB", &size) && size == 2ULL << 30);
     assert_true(size_parse("1.5gb", &size) && size == 3ULL << 29);
+    assert_true(size_parse("500 MB", &size) && size == 500ULL << 20);
     assert_true(size_parse("0", &size) && size == 0);
-    const char *const bad[] = {"", "G", "-1G", "2X", "2GG", "1.", "2 G", "99999999999T", "99999999999999999999"};
+    const char *const bad[] = {"", "G", "-1G", "2X", "2GG", "1.", "2 G B", "99999999999T", "99999999999999999999"};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++)
         assert_false(size_parse(bad[i], &size));
-}
-
-static void secrets_are_masked_and_the_rest_is_not(void **state) {
-    (void)state;
-    const char *const cases[][2] = {
-        {"--wandb-key=abc def", "--wandb-key=***"},
-        {"--env=HF_TOKEN=abc", "--env=HF_TOKEN=***"},
-        {"python train.py --Password abc", "python train.py --Password ***"},
-        {"--data=s3://me:abc@host/x", "--data=s3://***@host/x"},
-        {"--max-tokens=9 --tokenizer bert  two", "--max-tokens=9 --tokenizer bert  two"},
-    };
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        char buffer[80];
-        struct text text = text_in(buffer, sizeof buffer);
-        secrets_add_masked(&text, span_of(cases[i][0]), &(bool){false});
-        assert_string_equal(buffer, cases[i][1]);
-    }
 }
 
 static void map_grows_and_clears(void **state) {
@@ -128,7 +111,6 @@ int main(void) {
         cmocka_unit_test(formatting_is_cut_off_and_terminated),
         cmocka_unit_test(globs),
         cmocka_unit_test(sizes),
-        cmocka_unit_test(secrets_are_masked_and_the_rest_is_not),
         cmocka_unit_test(map_grows_and_clears),
         cmocka_unit_test(libraries_are_told_by_name),
         cmocka_unit_test(rows_are_chosen_by_version),

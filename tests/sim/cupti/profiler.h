@@ -10,7 +10,7 @@ extern pthread_mutex_t cupti_lock;
 
 /* What the GPUSIM_CUPTI variables ask for. */
 extern struct quirks {
-    bool busy, late, reordered, nameless;
+    bool busy, late, reordered, nameless, raw_clock;
     uint64_t zero_every, drop_every, fatal_after;
 } quirks;
 

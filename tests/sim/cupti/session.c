@@ -24,6 +24,7 @@ __attribute__((constructor)) static void read_quirks(void) {
         .late = sim_has_item("GPUSIM_CUPTI", "late"),
         .reordered = sim_has_item("GPUSIM_CUPTI", "reordered"),
         .nameless = sim_has_item("GPUSIM_CUPTI", "nameless"),
+        .raw_clock = sim_has_item("GPUSIM_CUPTI", "wsl"),
         .zero_every = sim_setting("GPUSIM_CUPTI_ZERO_EVERY", 0),
         .drop_every = sim_setting("GPUSIM_CUPTI_DROP_EVERY", 0),
         .fatal_after = sim_setting("GPUSIM_CUPTI_FATAL_AFTER", 0),
@@ -47,7 +48,7 @@ static uint64_t client_now(void) {
     if (clock)
         return clock();
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(quirks.raw_clock ? CLOCK_MONOTONIC_RAW : CLOCK_REALTIME, &now);
     return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 

@@ -1,0 +1,3 @@
+#pragma once
+
+void child_hooks_start(void);

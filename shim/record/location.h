@@ -1,0 +1,25 @@
+/* Where the trace file is: its name, and the ways back to it once the folder has moved or the user has changed. */
+#pragma once
+
+#include "shim/base/text.h"
+
+/* All of these need file_lock. A descriptor is the caller's to close; -1 comes with errno. */
+int location_create(const char *program);
+
+/* The file has been mapped at `header`, or is to be removed if that is NULL. */
+void location_settle(const void *header);
+int location_open(void);
+
+/* For a process that is about to lose its way to the path. `location_keep` takes the descriptor if it has. */
+void location_keep(int descriptor);
+
+void location_after_fork(void);
+
+/* NULL while there is no file. */
+const char *location_path(void);
+
+/* Whether the lock on TRACE_LIVE_BYTE is held. */
+bool location_is_locked(void);
+
+/* Adds a glob for the traces of one of this machine's processes. */
+void location_add_pattern(struct text *pattern, int pid);

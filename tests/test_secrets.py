@@ -1,0 +1,81 @@
+"""Only what is evidently harmless reaches the trace."""
+
+import json
+
+import pytest
+from harness import Workspace
+from stand_ins import QUIET, program
+
+KEY = "q7Zk2PxV9mWt4RbN8sLd3YhF"
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    work = Workspace(tmp_path_factory.mktemp("secrets"))
+    program(work, "cudaSetDevice(1)", source=QUIET)
+    return work.path / "app"
+
+
+def recorded(work, app, arguments=(), env=None):
+    """The fields of the note about the process, as the reader shows them."""
+    work.run(app, *arguments, env=env)
+    text = work.gputrace("diagnose", "--markdown", status=(0, 1)).stdout
+    return work.json("summary")[0]["processes"][0]["command"][1:], text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "kept"),
+    [
+        ([f"hf_{KEY}"], ["***"]),
+        ([KEY], ["***"]),
+        (["0123456789abcdef0123456789abcdef01234567"], ["***"]),
+        (["123e4567-e89b-12d3-a456-426614174000"], ["***"]),
+        (["wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"], ["***"]),
+        (["--config", json.dumps({"api_key": "plain"})], ["--config", "***"]),
+        (["+db={user:me,password:plain}"], ["+db=***"]),
+        (["MODEL.HF_TOKEN", "plain", "SOLVER.LR", "0.1"], ["MODEL.HF_TOKEN", "***", "SOLVER.LR", "0.1"]),
+        (["--apiKey", "plain", "--password=1234"], ["--apiKey", "***", "--password=***"]),
+        (["--env=HF_TOKEN=plain"], ["--env=HF_TOKEN=***"]),
+        (["-c", "import os\nlogin('plain')"], ["-c", "***"]),
+        (["-H", "Authorization: Bearer plain"], ["-H", "***"]),
+        (["-u", "me:plain", "-p", "plain", "-phunter2"], ["-u", "***", "-p", "***", "-p***"]),
+        (["https://store.example/x.pt?sv=1&sig=plain"], ["https://store.example/x.pt?***"]),
+        (["--data=s3://me:pl/ain@host/x"], ["--data=s3://***@host/x"]),
+        ([f"https://hooks.example/services/{KEY}"], ["https://hooks.example/services/***"]),
+        ([f"/nowhere/{KEY}/x"], ["/nowhere/***"]),
+    ],
+)
+def test_what_may_be_a_secret_is_masked(work, app, arguments, kept):
+    assert recorded(work, app, arguments)[0] == kept
+
+
+def test_what_describes_a_job_is_kept(work, app):
+    (work.path / f"my {KEY}.pt").touch()
+    arguments = f"""train.py --key_dim 64 --max-tokens=9 --tokenizer bert-base-uncased --lr 3e-4 -b 32 --pin_memory True
+        --use_auth_token --model meta-llama/Llama-3.1-8B-Instruct --arch resnet50 --device cuda:0 --betas 0.9,0.95
+        --per_device_train_batch_size=8 optimizer.name=AdamW +trainer.precision=bf16-mixed --sizes [1,2,3]
+        --init tcp://10.0.0.1:29500 --out /nowhere/run_2026-01-02/checkpoints --head LlamaForCausalLM {app}""".split()
+    arguments += [f"my {KEY}.pt", ""]
+    assert recorded(work, app, arguments)[0] == arguments
+
+
+def test_variables(work, app):
+    kept = {
+        "CUDA_VISIBLE_DEVICES": "GPU-8932f937-d72c-4106-c12f-20bd9faed9f6",
+        "LD_LIBRARY_PATH": "/nix/store/9x2k7q1m4z8w3v6b5n0c-cuda/lib:/opt/lib",
+        "PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:128,expandable_segments:True,backend:cudaMallocAsync",
+        "XLA_FLAGS": "--xla_gpu_enable_latency_hiding_scheduler=true --xla_dump_to=/tmp/dump",
+        "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+        "NCCL_SOCKET_IFNAME": "^docker0,lo",
+        "NCCL_IB_HCA": "=mlx5_0:1,mlx5_1:1",
+    }
+    masked = {"CUDA_REPO_URL": f"https://me:{KEY}@mirror.example/", "NVIDIA_API_KEYS": "plain", "NCCL_X": KEY}
+    text = recorded(work, app, env=kept | masked | {"TORCHELASTIC_RUN_ID": KEY})[1]
+    assert [name for name, value in kept.items() if f"{name}={value}" not in text] == []
+    assert KEY not in text and "plain" not in text and "https://***@mirror.example/" in text
+
+
+def test_jobs_with_masked_ids_stay_apart(work, app):
+    for job, rank in [("a", 0), ("b", 0), ("b", 1)]:
+        work.run(app, env={"TORCHELASTIC_RUN_ID": KEY + job, "RANK": rank})
+    assert len(work.calls("cudaSetDevice")) == 2
