@@ -22,7 +22,7 @@ NOISE = """static void noise(int rounds) {
 
 
 def file_size(work):
-    (file,) = work.traces.iterdir()
+    (file,) = work.traces.glob("*.gtrace")
     return file.stat().st_size
 
 

@@ -22,7 +22,8 @@ enum {
     SCARCE_BELOW = SLOTS_IN(1 << 30),
     LEAST_RESERVE = SLOTS_IN(256 << 10),
     MOST_RESERVE = SLOTS_IN(256 << 20),
-    TOO_FEW_TO_COUNT = SLOTS_IN(SMALLEST_MAX_SIZE),
+    ALWAYS_COUNTED = SLOTS_IN(16 << 20),
+    NEGLIGIBLE_SHARE = 1024,
 };
 
 static uint64_t counted;
@@ -70,8 +71,8 @@ struct room room_measure(int descriptor, uint64_t slot_count) {
         return room;
     uint64_t free = SLOTS_IN(disk.f_bavail * (uint64_t)(disk.f_frsize ? disk.f_frsize : disk.f_bsize));
     room.is_scarce = free < SCARCE_BELOW;
-    uint64_t of_run =
-        room.is_scarce || slot_count >= TOO_FEW_TO_COUNT ? slots_of_run(slot_count, limit.rlim_cur) : slot_count;
+    bool is_worth_counting = room.is_scarce || slot_count >= smaller(ALWAYS_COUNTED, free / NEGLIGIBLE_SHARE);
+    uint64_t of_run = is_worth_counting ? slots_of_run(slot_count, limit.rlim_cur) : slot_count;
     run_bound = smaller(run_bound, (free + of_run) / RUN_SHARE);
     uint64_t rest_of_run = run_bound - smaller(run_bound, of_run);
     room.slots = smaller(room.slots, (free + slot_count) / PROCESS_SHARE);
