@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -20,6 +21,7 @@
 static struct sent {
     pid_t target;
     int number;
+    uint64_t monotonic_ns;
 } sent[1024];
 static unsigned sent_count;
 static uint64_t start_realtime_ns;
@@ -30,13 +32,15 @@ void child_hooks_start(void) {
 
 static void remember(pid_t target, int number) {
     if (number)
-        sent[FETCH_ADD(sent_count, 1) % COUNT_OF(sent)] = (struct sent){target, number};
+        sent[FETCH_ADD(sent_count, 1) % COUNT_OF(sent)] = (struct sent){target, number, clock_monotonic_ns()};
 }
 
-/* A child's group is no longer known once it has been waited for, so a signal to any group counts. */
-static bool was_sent(pid_t child, int number) {
-    for (size_t i = 0; i < COUNT_OF(sent); i++)
-        if (sent[i].number == number && (sent[i].target == child || sent[i].target <= 0))
+/* A child's group is no longer known once it has been waited for, but it is nearly always its own or this one. */
+static bool was_sent(pid_t child, int number, uint64_t since_ns) {
+    for (const struct sent *signal = sent; signal < sent + COUNT_OF(sent); signal++)
+        if (signal->number == number && signal->monotonic_ns >= since_ns &&
+            (abs(signal->target) == child || signal->target == 0 || signal->target == -1 ||
+             signal->target == -getpgrp()))
             return true;
     return false;
 }
@@ -59,7 +63,7 @@ static bool write_ending(const char *path, void *context) {
         header.ending = ENDING_SIGNAL;
         header.ending_code = death->number;
         header.ending_monotonic_ns = clock_monotonic_ns();
-        header.ended_by_parent = was_sent(death->target, death->number);
+        header.ended_by_parent = was_sent(death->target, death->number, header.start.monotonic_ns);
         syscall(SYS_pwrite64, descriptor, &header, sizeof header, 0);
     }
     file_close(descriptor);
@@ -72,7 +76,7 @@ static void note_death(pid_t child, int number) {
     int saved_errno = errno;
     struct text pattern = text_open(PATH_CAPACITY);
     location_add_pattern(&pattern, child);
-    paths_matching(pattern.bytes, write_ending, &(struct sent){child, number});
+    paths_matching(pattern.bytes, write_ending, &(struct sent){child, number, 0});
     text_close(&pattern);
     errno = saved_errno;
 }

@@ -25,6 +25,7 @@ static void before_exit(int status) {
     if (status && file_exists())
         host_memory_sample(0);
     trace_set_ending(ENDING_EXIT, status & 0xff);
+    file_give_back_crash_area();
 }
 
 /* Registered before main, so it runs after the program's own handlers and the libraries' destructors. */
@@ -74,9 +75,11 @@ EXPORTED void _Exit(int status) {
 }
 
 static void *before_exec(enum next_function function) {
-    masks_reveal_until_next_call();
-    if (shim_is_active)
+    masks_reveal_until_next_call(false);
+    if (shim_is_active && trace_is_ours()) {
         trace_set_ending(ENDING_EXEC, 0);
+        file_give_back_crash_area();
+    }
     return next_function(function);
 }
 

@@ -22,7 +22,16 @@ static void in_thread(void *(*run)(void *)) { pthread_t t; pthread_create(&t, NU
 """
 
 
-@pytest.mark.parametrize("fault", ["cudaSetDevice(SEGV)", "fault(NULL)", "in_thread(fault)", 'system(":"), fault(0)'])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "cudaSetDevice(SEGV)",
+        "fault(NULL)",
+        "in_thread(fault)",
+        'system(":"), fault(0)',
+        "ppoll(0, 0, &(struct timespec){0}, &all), fault(0)",
+    ],
+)
 def test_a_blocked_fault_kills_without_the_handler_and_has_a_backtrace(work, fault):
     source = f"""__attribute__((noinline)) void *fault(void *unused) {{ *(volatile int *)16 = 0; }}
         int main() {{ cudaSetDevice(FINE), signal(SIGSEGV, mine), block(); {fault}; return 0; }}"""
@@ -64,6 +73,8 @@ ENDS_OF_A_BLOCK = {
     "return from a handler": "signal(SIGUSR1, block), raise(SIGUSR1)",
     "return from a fault's handler": "signal(SIGSEGV, first_call), raise(SIGSEGV)",
     "bare system call": "block(), syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(long){0}, NULL, 8)",
+    "bare system call, of one signal": "sigprocmask(SIG_BLOCK, &only, NULL), "
+    "syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(long){0}, NULL, 8)",
     "sigsetmask": "sigprocmask(SIG_BLOCK, &only, NULL), sigsetmask(0)",
 }
 
@@ -93,6 +104,25 @@ def test_a_signal_that_is_sent_stays_pending(work, send, disposition):
             signal(SIGSEGV, {disposition}), block(), cudaSetDevice(FINE), {send}, cudaSetDevice(FINE);
             in_thread(take), take(0), show(0); }}"""
     assert survive(work, COMMON + source).split().count("11") == 2
+
+
+@pytest.mark.parametrize(
+    "handler",
+    ["sigprocmask(SIG_BLOCK, &all, &old), sigprocmask(SIG_SETMASK, &old, 0)", "sigsetjmp((sigjmp_buf){0}, 1)"],
+)
+def test_a_block_outlasts_a_handler_that_uses_the_mask(work, handler):
+    source = f"""static void on(int number) {{ sigset_t old; {handler}; }}
+        int main() {{ sigset_t now; cudaSetDevice(FINE), sigfillset(&all), sigaddset(&only, SIGSEGV);
+            sigprocmask(SIG_BLOCK, &only, NULL), signal(SIGUSR1, on), raise(SIGUSR1);
+            sigprocmask(SIG_BLOCK, NULL, &now), printf("%lx", *(long *)&now); }}"""
+    assert survive(work, COMMON + source) == "400"
+
+
+def test_a_blocked_signal_that_comes_to_be_ignored_stays_pending(work):
+    source = """int main() { sigset_t pending; cudaSetDevice(FINE), block(), signal(SIGBUS, SIG_IGN), raise(SIGBUS);
+        sigpending(&pending), printf("%d", sigismember(&pending, SIGBUS)); }"""
+    crashing.build(work, COMMON + source)
+    work.run_both_ways()
 
 
 def test_a_pending_signal_comes_when_it_is_unblocked(work):

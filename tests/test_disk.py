@@ -49,6 +49,12 @@ def test_the_processes_of_a_run_share_one_bound(work, on_small_disk):
     assert len(list(work.traces.glob("*.gtrace"))) >= 8
 
 
+def test_deleted_traces_leave_the_count(work, on_small_disk):
+    program(work, "chatter(600000)", before=CHATTER, source=QUIET)
+    on_small_disk("for i in $(seq 6); do rm -f disk/out/*; ./app; done")
+    assert next(work.traces.glob("*.gtrace")).stat().st_size > 2 << 20
+
+
 def test_a_process_that_makes_no_call_takes_little(work):
     program(work, "if (argc > 9) cudaSetDevice(1)")
     work.run()

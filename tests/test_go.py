@@ -1,6 +1,7 @@
 """Go's runtime takes over signals in its own way, and ends by a bare system call."""
 
 import os
+import signal
 import subprocess
 
 import crashing
@@ -54,9 +55,13 @@ def test_a_nil_dereference_is_recovered_from(work, app):
     assert [crash for crash in work.json("crash") if crash["signal"]] == []
 
 
-@pytest.mark.parametrize(("way", "signal"), [("1", "SIGSEGV"), ("5", "SIGABRT")])
-def test_a_fault_inside_a_cgo_call_is_reported_by_both(work, app, way, signal):
-    assert signal in work.run_both_ways(app, way, status=2).stderr
+def test_go_unblocks_a_signal_that_it_inherits_blocked(work, app):
+    work.run_both_ways(app, "0", preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGSEGV]))
+
+
+@pytest.mark.parametrize(("way", "name"), [("1", "SIGSEGV"), ("5", "SIGABRT")])
+def test_a_fault_inside_a_cgo_call_is_reported_by_both(work, app, way, name):
+    assert name in work.run_both_ways(app, way, status=2).stderr
     (crash,) = work.json("crash")
-    assert (crash["signal"], crash["call"]["function"]) == (signal, "cudaSetDevice")
+    assert (crash["signal"], crash["call"]["function"]) == (name, "cudaSetDevice")
     assert "cudaSetDevice" in crashing.symbols(crash)

@@ -41,7 +41,9 @@ def test_settings_as_people_type_them(work):
     assert devices(work) == [1]
 
 
-@pytest.mark.parametrize(("shell", "newest"), [("bash --norc", [2]), ("sh -i", [2]), ("bash -c '. ./job'", [1, 2])])
+@pytest.mark.parametrize(
+    ("shell", "newest"), [("bash --norc", [2]), ("sh -i", [2]), ("bash -c '. ./job'", [1, 2]), ("bash job -i", [1, 2])]
+)
 def test_each_command_that_is_typed_is_a_run(work, shell, newest):
     program(work, "cudaSetDevice(argc)", source=QUIET)
     job = "./app\n./app again\nexit\n"

@@ -1,11 +1,14 @@
 """Only what is evidently harmless reaches the trace."""
 
 import json
+import random
+import string
 
 import pytest
 from harness import Workspace
 from stand_ins import QUIET, program
 
+ALPHANUMERIC = string.ascii_letters + string.digits
 KEY = "q7Zk2PxV9mWt4RbN8sLd3YhF"
 
 
@@ -35,6 +38,9 @@ def recorded(work, app, arguments=(), env=None):
         (["+db={user:me,password:plain}"], ["+db=***"]),
         (["MODEL.HF_TOKEN", "plain", "SOLVER.LR", "0.1"], ["MODEL.HF_TOKEN", "***", "SOLVER.LR", "0.1"]),
         (["--apiKey", "plain", "--password=1234"], ["--apiKey", "***", "--password=***"]),
+        (["--dbPass", "plain", "--psk=plain", "-pplain"], ["--dbPass", "***", "--psk=***", "-p***"]),
+        (["--api-key", "one", "two", "--lr", "1"], ["--api-key", "***", "***", "--lr", "1"]),
+        (["https://host/login/password=plain", "{pin:1234,key:5}"], ["https://host/login/***", "***"]),
         (["--env=HF_TOKEN=plain"], ["--env=HF_TOKEN=***"]),
         (["-c", "import os\nlogin('plain')"], ["-c", "***"]),
         (["-H", "Authorization: Bearer plain"], ["-H", "***"]),
@@ -54,9 +60,26 @@ def test_what_describes_a_job_is_kept(work, app):
     arguments = f"""train.py --key_dim 64 --max-tokens=9 --tokenizer bert-base-uncased --lr 3e-4 -b 32 --pin_memory True
         --use_auth_token --model meta-llama/Llama-3.1-8B-Instruct --arch resnet50 --device cuda:0 --betas 0.9,0.95
         --per_device_train_batch_size=8 optimizer.name=AdamW +trainer.precision=bf16-mixed --sizes [1,2,3]
+        --max_tokens 131072 --total_tokens 10B --pin-memory data.yaml facebook/wav2vec2-base-960h lightgbm pix2pixHD
+        --run_name llama3_8b_lora_r16_lr2e-4_bs128_seed42 shard-{{000..099}}.tar out/lr=0.1/last Qwen/Qwen2.5-VL-7B
+        mistralai/Mixtral-8x7B-v0.1 vit_base_patch16_224 efficientnet_b0 yolov8x.yaml --nproc_per_node=8
         --init tcp://10.0.0.1:29500 --out /nowhere/run_2026-01-02/checkpoints --head LlamaForCausalLM {app}""".split()
-    arguments += [f"my {KEY}.pt", ""]
+    arguments += [f"my {KEY}.pt", "", "full_shard auto_wrap"]
     assert recorded(work, app, arguments)[0] == arguments
+
+
+@pytest.mark.parametrize(
+    ("alphabet", "form", "most_kept"),
+    [
+        (ALPHANUMERIC + "+/", "x" * 40, 0),
+        (ALPHANUMERIC + "-_", "x" * 22, 2),
+        (ALPHANUMERIC, "xxxxxx-xxxxxx-xxxxxx", 20),
+    ],
+)
+def test_random_tokens_are_told_from_words(work, app, alphabet, form, most_kept):
+    chance = random.Random(1)
+    tokens = ["".join(chance.choice(alphabet) if mark == "x" else mark for mark in form) for _ in range(400)]
+    assert len(set(tokens) & set(recorded(work, app, tokens)[0])) <= most_kept
 
 
 def test_variables(work, app):
@@ -66,7 +89,10 @@ def test_variables(work, app):
         "PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:128,expandable_segments:True,backend:cudaMallocAsync",
         "XLA_FLAGS": "--xla_gpu_enable_latency_hiding_scheduler=true --xla_dump_to=/tmp/dump",
         "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
-        "NCCL_SOCKET_IFNAME": "^docker0,lo",
+        "NCCL_SOCKET_IFNAME": "^docker0,enp65s0f0",
+        "NCCL_ALGO": "allreduce:ring",
+        "TORCH_CUDA_ARCH_LIST": "8.0;9.0",
+        "NCCL_DEBUG_FILE": "/nowhere/nccl.%h.%p.log",
         "NCCL_IB_HCA": "=mlx5_0:1,mlx5_1:1",
     }
     masked = {"CUDA_REPO_URL": f"https://me:{KEY}@mirror.example/", "NVIDIA_API_KEYS": "plain", "NCCL_X": KEY}

@@ -30,25 +30,26 @@
     FOR_EACH_MASK_USER(X) \
     FOR_EACH_LONG_JUMP(X)
 
-#define FOR_EACH_MASK_USER(X) \
+#define FOR_EACH_MASK_USER(X) FOR_EACH_MASK_READER(X) FOR_EACH_MASK_CHANGER(X)
+
+#define FOR_EACH_MASK_READER(X) \
     X(vfork, choose_vfork) \
     X(clone, choose_clone) \
+    X(thrd_create, choose_thrd_create) \
+    X(execveat, choose_execveat) \
     X(setjmp, choose_setjmp) \
     X(getcontext, choose_getcontext) \
-    X(setcontext, choose_setcontext) \
-    X(swapcontext, choose_swapcontext) \
-    X(sigsuspend, choose_sigsuspend) \
-    X(ppoll, choose_ppoll) \
-    X(__ppoll_chk, choose_ppoll_chk) \
-    X(pselect, choose_pselect) \
-    X(epoll_pwait, choose_epoll_pwait) \
-    X(sigblock, choose_sigblock) \
-    X(sigsetmask, choose_sigsetmask) \
     X(siggetmask, choose_siggetmask) \
-    X(sighold, choose_sighold) \
-    X(sigrelse, choose_sigrelse) \
     X(sigpause, choose_sigpause) \
     X(__xpg_sigpause, choose_xpg_sigpause)
+
+#define FOR_EACH_MASK_CHANGER(X) \
+    X(setcontext, choose_setcontext) \
+    X(swapcontext, choose_swapcontext) \
+    X(sigblock, choose_sigblock) \
+    X(sigsetmask, choose_sigsetmask) \
+    X(sighold, choose_sighold) \
+    X(sigrelse, choose_sigrelse)
 
 #define FOR_EACH_LONG_JUMP(X) \
     X(longjmp, choose_longjmp) \

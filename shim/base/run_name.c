@@ -34,13 +34,18 @@ static void environment_put(const char *entry) {
     environ = longer;
 }
 
-static bool has_argument(const char *patterns) {
+/* Only among the options, which end at the first operand: the rest is the script's. */
+static bool has_option(const char *patterns) {
     struct text line = text_open(PATH_CAPACITY);
     file_read("/proc/self/cmdline", &line);
-    struct span rest = {line.bytes, line.length};
-    bool found = false;
-    for (span_cut(&rest, '\0'); rest.length && !found;)
-        found = globs_match(patterns, ' ', span_cut(&rest, '\0'));
+    struct span rest = {line.bytes, line.length}, word = span_cut(&rest, '\0');
+    bool found = false, is_option = true;
+    while (rest.length && is_option && !found) {
+        bool is_value = globs_match("-[oOX] --rcfile --init-file", ' ', word);
+        word = span_cut(&rest, '\0');
+        is_option = is_value || span_starts(word, "-");
+        found = !is_value && globs_match(patterns, ' ', word);
+    }
     text_close(&line);
     return found;
 }
@@ -55,14 +60,14 @@ static bool is_called(const char *patterns) {
 static bool is_interactive_shell(void) {
     if (!is_called("sh bash dash ash zsh fish ksh mksh csh tcsh nu"))
         return false;
-    if (has_argument("-c -[!-]*c -c[a-z]*"))
+    if (has_option("[!-]*"))
         return false;
     bool reads_terminal = syscall(SYS_ioctl, STDIN_FILENO, TCGETS, &(struct termios){0}) == 0;
-    return has_argument("-i -[!-]*i -il --rcfile --init-file") || (reads_terminal && !has_argument("[!-]*"));
+    return reads_terminal || has_option("-i -li -il");
 }
 
 static bool is_notebook_kernel(void) {
-    return is_called("python*") && has_argument("ipykernel ipykernel_launcher");
+    return is_called("python*") && has_option("ipykernel ipykernel_launcher");
 }
 
 /* Each command that is typed is a run of its own, and so is each kernel of a notebook server. */

@@ -16,6 +16,7 @@
     X(getenv) X(setenv) X(putenv) X(unsetenv) \
     X(execl) X(execle) X(execlp) X(execv) X(execve) X(execvp) X(execvpe) X(fexecve) \
     X(sigprocmask) X(pthread_sigmask) X(posix_spawn) X(posix_spawnp) X(system) X(popen) X(__sigsetjmp) \
+    X(sigsuspend) X(ppoll) X(pselect) X(epoll_pwait) \
     X(wait) X(waitpid) X(wait3) X(wait4) X(waitid) X(kill) X(killpg) \
     X(setuid) X(seteuid) X(setreuid) X(setresuid) X(setfsuid) X(chroot) X(dup2) X(dup3)
 

@@ -114,6 +114,8 @@ static void take_back(int number, bool blocked_signals) {
     lending = false;
     if (blocked_signals)
         lock_release(&lock);
+    if (of_program[number].handler == SIG_IGN)
+        masks_reconsider();
     errno = saved_errno;
 }
 
@@ -154,7 +156,7 @@ EXPORTED sighandler_t __sysv_signal(int number, sighandler_t handler) {
 
 /* This one reads and changes the signal mask. */
 EXPORTED sighandler_t sigset(int number, sighandler_t handler) {
-    masks_reveal_until_next_call();
+    masks_reveal_until_next_call(true);
     WHILE_LENT(false, NEXT(sigset)(number, handler));
 }
 

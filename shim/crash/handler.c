@@ -179,7 +179,7 @@ void crash_arm(void) {
 void crash_protect_thread(struct thread *thread) {
     report_retract();
     alternate_stack_provide(thread);
-    masks_hide(FAULT_SIGNALS);
+    masks_hide();
 }
 
 void crash_wait_for_other_thread(void) {

@@ -10,7 +10,8 @@
 
 struct hidden_block {
     uint64_t signals;
-    uint64_t beside; /* blocked at the same time: once one is not, the mask has been replaced unseen */
+    uint64_t beside;  /* blocked at the same time: once one is not, the mask has been replaced unseen */
+    uint64_t witness; /* what of that the shim has added */
 };
 
 extern __thread struct hidden_block masks_hidden;
@@ -18,12 +19,16 @@ extern __thread struct hidden_block masks_hidden;
 /* From now on blocks are hidden. */
 void masks_enable(void);
 
-/* Hides those of `signals` that the calling thread blocks. */
-void masks_hide(uint64_t signals);
+/* For the calling thread. */
+void masks_hide(void);
 
-/* Makes the kernel's mask the program's. Returns what to hide afterwards. */
-uint64_t masks_reveal(void);
-void masks_reveal_until_next_call(void);
+/* Makes the kernel's mask the program's. */
+struct hidden_block masks_reveal(void);
+void masks_hide_again(struct hidden_block block);
+void masks_reveal_until_next_call(bool for_change);
+
+/* After a change of disposition. */
+void masks_reconsider(void);
 
 /* For the signal handler: whether the interrupted code blocks the signal. */
 bool masks_block(int number, const ucontext_t *context);

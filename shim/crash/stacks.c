@@ -122,7 +122,7 @@ static void *start_thread(void *argument) {
     } else {
         give_back(stack);
     }
-    masks_hide(FAULT_SIGNALS);
+    masks_hide();
     return start(argument);
 }
 
@@ -131,9 +131,9 @@ EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     struct stack *stack = LOAD(enabled) ? take() : NULL;
     if (stack)
         *stack = (struct stack){.start = start, .argument = argument};
-    uint64_t hidden = masks_reveal();
+    struct hidden_block hidden = masks_reveal();
     int result = NEXT(pthread_create)(thread, attributes, stack ? start_thread : start, stack ? stack : argument);
-    masks_hide(hidden);
+    masks_hide_again(hidden);
     if (stack && result != 0)
         give_back(stack);
     return result;

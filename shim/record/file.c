@@ -28,7 +28,6 @@ struct lock file_lock;
 
 static struct {
     bool stopped;
-    bool has_crash_area;
     int descriptor;
     struct room room;
     uint32_t slot_count;
@@ -126,12 +125,12 @@ bool file_read_back(uint32_t slot, size_t offset, void *bytes, size_t size) {
 }
 
 /* A store to a mapped page that the disk has no room for would raise SIGBUS. */
-static bool reserve(uint32_t slot, size_t offset, size_t size) {
+static bool reserve(uint32_t slot) {
     static char zeros[SLOT_SIZE];
-    if (!file_write(slot, offset, zeros, size))
+    if (!file_write(slot, 0, zeros, SLOT_SIZE))
         return false;
     /* Some file systems allocate late unless they are asked. */
-    long refused = syscall(SYS_fallocate, file.descriptor, 0, (uint64_t)slot * SLOT_SIZE + offset, (uint64_t)size);
+    long refused = syscall(SYS_fallocate, file.descriptor, 0, (uint64_t)slot * SLOT_SIZE, (uint64_t)SLOT_SIZE);
     return !refused || (errno != ENOSPC && errno != EDQUOT) || fail(errno);
 }
 
@@ -176,7 +175,6 @@ static void measure_room(void) {
     file.measured_at = file.slot_count;
 }
 
-/* A process that makes no call takes only the pages that it writes. */
 bool file_create(const char *program) {
     struct clock_pair start = clock_read_pair();
     file.descriptor = location_create(program);
@@ -184,7 +182,7 @@ bool file_create(const char *program) {
         return fail(errno);
     file.slot_count = file.lasting_count = 1;
     measure_room();
-    bool has_room = (!file.room.is_used_up || fail(ENOSPC)) && reserve(0, 0, CRASH_OFFSET) && file_write(1, 0, "", 1);
+    bool has_room = (!file.room.is_used_up || fail(ENOSPC)) && reserve(0);
     struct file_header *header = has_room ? file_map_slot(0) : NULL;
     file_close(file.descriptor);
     location_settle(header);
@@ -225,11 +223,9 @@ uint64_t file_spare_slots(void) {
     return file_slot_limit() - file.slot_count + file.free_count;
 }
 
-/* A lane is read without a checksum, so it must be blank before it is labelled. */
-static bool prepare_lane(uint32_t slot) {
-    if (!file.has_crash_area && !LOAD(trace_header->crash_size))
-        file.has_crash_area = reserve(0, CRASH_OFFSET, SLOT_SIZE - CRASH_OFFSET);
-    return !trace_header->write_errno && reserve(slot, 0, SLOT_SIZE);
+void file_give_back_crash_area(void) {
+    if (file_exists() && !LOAD(trace_header->crash_size) && page_size() < SLOT_SIZE)
+        madvise((char *)trace_header + page_size(), SLOT_SIZE - page_size(), MADV_REMOVE);
 }
 
 uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
@@ -237,7 +233,8 @@ uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
         return 0;
     uint32_t slot = file.free_count ? file.free_slots[file.free_count - 1] : file.slot_count;
     struct slot_header header = {SLOT_MAGIC, kind, index};
-    if ((kind == SLOT_LANE && !prepare_lane(slot)) || !file_write(slot, 0, &header, sizeof header))
+    /* A lane is read without a checksum, so it must be blank before it is labelled. */
+    if ((kind == SLOT_LANE && !reserve(slot)) || !file_write(slot, 0, &header, sizeof header))
         return 0;
     if (file.free_count)
         file.free_count--;

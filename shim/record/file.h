@@ -18,6 +18,9 @@ bool file_has_stopped(void);
 /* For the SIGBUS handler: puts private memory in place of a mapped slot that the file no longer backs. */
 bool file_abandon_mapping(void *slot, const void *fault_address);
 
+/* As the process ends, so that one that made no call takes next to no disk. */
+void file_give_back_crash_area(void);
+
 /* Everything below needs file_lock. */
 
 /* Worth trying again unless the file has stopped. */

@@ -84,7 +84,8 @@ static int open_new(struct text *path, const char *program) {
 void location_add_pattern(struct text *pattern, int pid) {
     struct utsname system = {0};
     uname(&system);
-    text_format(pattern, "%s/*.", settings.folder);
+    struct span folder = location_path() ? path_folder(location_path()) : span_of(settings.folder);
+    text_format(pattern, "%.*s/*.", SPAN_ARGUMENTS(folder));
     add_name_part(pattern, system.nodename);
     text_format(pattern, ".%d.*" TRACE_SUFFIX, pid);
 }

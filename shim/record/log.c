@@ -198,14 +198,21 @@ bool log_append_note(const struct block_header *block, bool essential) {
     return done;
 }
 
+static bool has_all_lanes(void) {
+    return lane_count >= share(LANES_SHARE, MAX_LANES);
+}
+
 bool log_has_all_lanes(void) {
-    return LOAD(lane_count) >= share(LANES_SHARE, MAX_LANES);
+    lock_take(&file_lock);
+    bool has_all = has_all_lanes();
+    lock_release(&file_lock);
+    return has_all;
 }
 
 struct lane_slot *log_add_lane(void) {
     struct lane_slot *lane = NULL;
     lock_take(&file_lock);
-    if (!log_has_all_lanes() && begin_access()) {
+    if (!has_all_lanes() && begin_access()) {
         uint32_t slot = make_room(1) ? file_take_slot(SLOT_LANE, lane_count) : 0;
         lane = slot ? file_map_slot(slot) : NULL;
         if (lane)

@@ -50,10 +50,10 @@ void process_add_environment(struct note *note) {
 static void add_command_line(struct note *note, struct text *scratch) {
     text_truncate(scratch, 0);
     file_read("/proc/self/cmdline", scratch);
-    enum secrecy named = SECRECY_NONE;
+    struct command_line line = {0};
     for (struct span rest = {scratch->bytes, scratch->length}; rest.length;) {
         text_add(&note->body, span_of("arg="));
-        secrets_add_argument(&note->body, span_cut(&rest, '\0'), &named);
+        secrets_add_argument(&note->body, span_cut(&rest, '\0'), &line);
         note_end_field(note);
     }
 }

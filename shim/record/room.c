@@ -2,6 +2,7 @@
 
 #include "common/block.h"
 #include "shim/base/files.h"
+#include "shim/base/guest.h"
 #include "shim/base/settings.h"
 #include "shim/record/location.h"
 
@@ -27,6 +28,7 @@ enum {
 };
 
 static uint64_t counted;
+static bool has_recounted;
 
 static uint64_t smaller(uint64_t a, uint64_t b) {
     return a < b ? a : b;
@@ -34,6 +36,23 @@ static uint64_t smaller(uint64_t a, uint64_t b) {
 
 static uint64_t larger(uint64_t a, uint64_t b) {
     return a > b ? a : b;
+}
+
+static bool add_slots(const char *path, void *sum) {
+    struct stat status;
+    if (path_status(path, &status, 0))
+        *(uint64_t *)sum += SLOTS_IN(status.st_size + SLOT_SIZE - 1);
+    return true;
+}
+
+/* Traces may have been deleted since they were counted, under a run's name that is used again. */
+static uint64_t recount(int ledger, uint64_t total) {
+    struct text pattern = text_open(PATH_CAPACITY);
+    uint64_t present = 0;
+    text_format(&pattern, "%.*s/*" TRACE_SUFFIX, SPAN_ARGUMENTS(path_folder(location_path())));
+    paths_matching(pattern.bytes, add_slots, &present);
+    text_close(&pattern);
+    return present < total && syscall(SYS_ftruncate, ledger, present) == 0 ? present : total;
 }
 
 /* The processes of a run count their slots together, each by a byte that it appends to one hidden file. */
@@ -46,6 +65,8 @@ static uint64_t slots_of_run(uint64_t own, uint64_t file_size_limit) {
     text_close(&path);
     struct stat status = {0};
     uint64_t total = file_status(ledger, &status) && S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
+    if (total && !EXCHANGE(has_recounted, true))
+        total = recount(ledger, total);
     /* A process that makes no call has a header and notes, which take next to nothing. */
     while (S_ISREG(status.st_mode) && own > 2 && counted < own && total + own < file_size_limit / 2) {
         long written = syscall(SYS_write, ledger, marks, smaller(own - counted, sizeof marks));
@@ -83,4 +104,5 @@ struct room room_measure(int descriptor, uint64_t slot_count) {
 
 void room_after_fork(void) {
     counted = 0;
+    has_recounted = false;
 }

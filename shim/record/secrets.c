@@ -5,28 +5,35 @@
 #include "shim/record/plain_text.h"
 
 enum {
-    LONGEST_ITEM = 35, /* one short of a UUID */
+    LONGEST_ITEM = 64,
+    MOST_SPACES = 2,
     LONGEST_NAME = 96,
     LONGEST_SMALL_NUMBER = 5,
+    LONGEST_COUNT = 16,
 };
 
-static const char mask[] = "***", path_marks[] = "-_.+,=~";
+static const char mask[] = "***", path_marks[] = "-_.+,~%{}";
 
-static const char secret_words[] =
-    "*token *key *secret passw* *password *passwd passphrase pass pwd pw credential cred auth "
-    "authorization bearer cookie pin otp pat signature sig dsn webhook",
-                  doubtful_words[] = "*tokens *keys secrets credentials creds cookies",
-                  /* Single letters, after which a password is as likely as anything. */
-    doubtful_options[] = "-[pPkt]",
-                  issuers_prefixes[] =
-                      "hf_*[A-Z0-9]* sk-* sk_* gh[opsu]_* github_pat_* glpat-* xox?-* nvapi-* AKIA* ASIA* AIza* eyJ*";
+static const char secret_words[] = "*token *key *secret passw* *password *passwd pass passphrase passcode dbpass "
+                                   "keypass storepass requirepass *pwd pw psk "
+                                   "credential cred auth authorization bearer cookie otp pat signature sig dsn webhook";
+static const char doubtful_words[] = "*keys secrets credentials creds cookies";
+
+/* Single letters after which a password is as likely as anything, and a PIN that is not PyTorch's. */
+static const char doubtful_options[] = "-[pPkt]", secret_options[] = "pin *[-_.]pin";
+
+/* Anything else after -p may be a password, as MySQL takes it. */
+static const char options_with_p[] = "-p? -p?? -pa[rst]* -port* -pr* -pl* -pool* -pe[er]*";
+
+static const char issuers_prefixes[] =
+    "hf_*[A-Z0-9]* sk-* sk_* gh[opsu]_* github_pat_* glpat-* xox?-* nvapi-* AKIA* ASIA* AIza* eyJ* *==";
 
 static const char verbatim_variables[] =
     "PATH LD_LIBRARY_PATH LD_PRELOAD PYTHONPATH CONDA_PREFIX VIRTUAL_ENV CUDA_HOME CUDA_PATH CUDNN_PATH "
     "*_VISIBLE_DEVICES "
     "SLURM_*_GPUS GPUTRACE_DIR GPUTRACE_RUN GPUTRACE_MAX_SIZE GPUTRACE_??CLUDE GPUTRACE_CUPTI",
                   job_variables[] = "MASTER_ADDR TORCHELASTIC_RUN_ID PMIX_NAMESPACE OMPI_MCA_*jobid SLURM_*ID",
-                  lists_of_settings[] = "PYTORCH_*CONF *XLA_FLAGS NVIDIA_REQUIRE_*";
+                  lists_of_settings[] = "PYTORCH_*CONF *XLA_FLAGS NVIDIA_REQUIRE_* NCCL_ALGO NCCL_PROTO *_ARCH_LIST";
 
 static bool is_letter(char c) {
     return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
@@ -36,25 +43,37 @@ static bool has(struct span text, char c) {
     return text.length && memchr(text.text, c, text.length);
 }
 
+static bool starts_camel_word(struct span name, size_t i) {
+    return name.text[i] <= 'Z' && name.text[i - 1] >= 'a';
+}
+
 /* The last word says what the value is, and the others only what it is about. */
 static enum secrecy secrecy_of(struct span name) {
     enum secrecy secrecy = globs_match(doubtful_options, ' ', name) ? SECRECY_POSSIBLE : SECRECY_NONE;
     char lower[LONGEST_NAME];
-    for (size_t i = 0; i < name.length; i++) {
+    for (size_t i = 0; i < name.length;) {
         struct span word = {lower, 0};
-        for (; i < name.length && is_letter(name.text[i]) && word.length < sizeof lower; i++)
+        for (; i < name.length && is_letter(name.text[i]) && word.length < sizeof lower &&
+               !(word.length && starts_camel_word(name, i));
+             i++)
             lower[word.length++] = (char)(name.text[i] | 0x20);
-        if (word.length && globs_match(secret_words, ' ', word))
+        if (!word.length)
+            i++;
+        else if (globs_match(secret_words, ' ', word))
             secrecy = SECRECY_CERTAIN;
-        else if (word.length && (secrecy || globs_match(doubtful_words, ' ', word)))
+        else if (secrecy > SECRECY_COUNT || globs_match(doubtful_words, ' ', word))
             secrecy = SECRECY_POSSIBLE;
+        else if (glob_matches(span_of("*tokens"), word))
+            secrecy = SECRECY_COUNT;
     }
-    return secrecy;
+    return globs_match(secret_options, ' ', name) ? SECRECY_CERTAIN : secrecy;
 }
 
-static bool is_small_number_or_switch(struct span value) {
-    return (value.length <= LONGEST_SMALL_NUMBER && !glob_matches(span_of("*[!0-9.-]*"), value)) ||
-           globs_match("[Tt]rue [Ff]alse [Nn]one", ' ', value);
+static bool is_harmless_under(enum secrecy secrecy, struct span value) {
+    bool is_number = !glob_matches(span_of("*[!0-9._eKMBTk-]*"), value) &&
+                     value.length <= (secrecy == SECRECY_COUNT ? LONGEST_COUNT : LONGEST_SMALL_NUMBER);
+    return !value.length ||
+           (secrecy != SECRECY_CERTAIN && (is_number || globs_match("[Tt]rue [Ff]alse [Nn]one", ' ', value)));
 }
 
 static bool exists(struct span path) {
@@ -71,10 +90,26 @@ static bool is_plain_word(struct span value) {
     for (struct span rest = value; rest.length;)
         if (span_cut(&rest, ',').length > LONGEST_ITEM)
             return false;
-    return text_is_plain(value, "-_.,+:^<>[]()%*") && !globs_match(issuers_prefixes, ' ', value) &&
+    size_t spaces = 0;
+    for (size_t i = 0; i < value.length; i++)
+        spaces += value.text[i] == ' ';
+    if (spaces > MOST_SPACES || ((spaces || has(value, ':')) && secrecy_of(value)))
+        return false;
+    return text_is_plain(value, spaces ? "-_. " : "-_.,+:^<>[]{}%*") && !globs_match(issuers_prefixes, ' ', value) &&
            !globs_match(
                "*[!:]:[!0-9:]* *:[0-9][0-9][0-9][0-9][0-9][0-9]* *:[0-9]*[A-Za-z][A-Za-z][A-Za-z][A-Za-z][A-Za-z]*",
                ' ', value);
+}
+
+/* A folder may be named after a setting, as in lr=0.1. */
+static bool is_plain_part(struct span part) {
+    for (struct span rest = part; rest.length;) {
+        bool is_named = has(rest, '=');
+        struct span piece = span_cut(&rest, '=');
+        if (!text_is_plain(piece, path_marks) || (is_named && (secrecy_of(piece) || !rest.length)))
+            return false;
+    }
+    return true;
 }
 
 static void add_path(struct text *text, struct span path, bool is_local) {
@@ -83,7 +118,7 @@ static void add_path(struct text *text, struct span path, bool is_local) {
         struct span part = span_cut(&rest, '/'), so_far = {path.text, (size_t)(rest.text - path.text)};
         if (is_local && existing == kept && exists(so_far))
             existing = so_far.length;
-        else if (!text_is_plain(part, path_marks) || globs_match(issuers_prefixes, ' ', part))
+        else if (!is_plain_part(part) || globs_match(issuers_prefixes, ' ', part))
             break;
     }
     /* A key in base64 has slashes too, and its first part may look like a word. */
@@ -139,9 +174,7 @@ static void add_value(struct text *text, struct span value, enum secrecy secrecy
         i = (size_t)-1;
     }
     if (secrecy)
-        text_add(text, !value.length || (secrecy == SECRECY_POSSIBLE && is_small_number_or_switch(value))
-                           ? value
-                           : span_of(mask));
+        text_add(text, is_harmless_under(secrecy, value) ? value : span_of(mask));
     else if (is_url(value))
         add_url(text, value);
     else if (is_plain_word(value))
@@ -152,22 +185,27 @@ static void add_value(struct text *text, struct span value, enum secrecy secrecy
         text_add(text, span_of(mask));
 }
 
-void secrets_add_argument(struct text *text, struct span argument, enum secrecy *named) {
+void secrets_add_argument(struct text *text, struct span argument, struct command_line *line) {
     struct span value = argument, name = span_cut(&value, '=');
     bool is_option = glob_matches(span_of("--[A-Za-z]*"), name) && is_name(name);
     if (is_option && name.length == argument.length)
         text_add(text, argument);
-    else if (glob_matches(span_of("-p*[!a-z_-]*"), name))
+    else if (glob_matches(span_of("-p*[!a-z_-]*"), name) ||
+             (span_starts(name, "-p") && name.length > 2 && !globs_match(options_with_p, ' ', name)))
         text_format(text, "-p%s", mask);
     else
-        add_value(text, argument, is_option ? SECRECY_NONE : *named, "=");
+        add_value(text, argument, is_option ? SECRECY_NONE : line->named, "=");
     bool may_be_name = name.length == argument.length && (is_option || !exists(name));
-    *named = may_be_name ? secrecy_of(name) : SECRECY_NONE;
+    /* An option may take several keys. */
+    if (!(line->named == SECRECY_CERTAIN && line->in_option && !span_starts(argument, "-") && may_be_name)) {
+        line->named = may_be_name ? secrecy_of(name) : SECRECY_NONE;
+        line->in_option = is_option;
+    }
 }
 
 static void add_settings(struct text *text, struct span list) {
     for (size_t start = 0, i = 0; i <= list.length; i++) {
-        if (i < list.length && list.text[i] != ',' && list.text[i] != ' ')
+        if (i < list.length && !strchr(",; ", list.text[i]))
             continue;
         struct span item = {list.text + start, i - start};
         if (span_starts(item, "--") && is_name(item))

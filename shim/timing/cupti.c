@@ -166,7 +166,7 @@ static bool is_last_thread(void) {
 static void *work(void *unused) {
     (void)unused;
     prctl(PR_SET_NAME, "gputrace");
-    masks_hide(FAULT_SIGNALS);
+    masks_hide();
     struct thread *thread = thread_get();
     if (thread)
         thread_begin_query(thread);
