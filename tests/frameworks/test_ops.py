@@ -89,3 +89,16 @@ def test_autotuning_shows_its_candidates_and_memory_agrees(work):
         assert sum(candidate["used"] for candidate in search["candidates"]) == 1
     (ours,), (theirs,) = work.json("memory"), simulator.report(work)["devices"]
     assert (ours["peak_bytes"], ours["allocations"]) == (theirs["peak_bytes"], theirs["allocations"])
+
+
+def test_a_causal_mask_halves_attention(work):
+    script = """import torch
+q = torch.zeros(2, 4, 128, 64, device="cuda", dtype=torch.float16, requires_grad=True)
+with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.CUDNN_ATTENTION):
+    for is_causal in (False, True):
+        o = torch.nn.functional.scaled_dot_product_attention(q, q, q, is_causal=is_causal)
+        o.backward(torch.ones_like(o))"""
+    simulator.run_pytorch(work, "-c", script)
+    flops = {(op["op"], op.get("mask")): op["flops"] for op in work.json("ops")}
+    for kind in ("attention_fwd", "attention_bwd"):
+        assert flops[kind, None] == 2 * flops[kind, "causal"] > 0

@@ -1,4 +1,5 @@
 /* The operations of cuDNN's backend API. A fused graph is named after its main operation. */
+#include "tools/model/attention_mask.h"
 #include "tools/model/cudnn_numbers.h"
 #include "tools/model/op_rules.h"
 #include "tools/model/plan.h"
@@ -11,6 +12,7 @@ enum {
 };
 
 struct graph {
+    const struct object *object;
     const struct object *nodes[MAX_NODES];
     int64_t types[MAX_NODES];
     size_t count;
@@ -60,19 +62,24 @@ static int64_t from_end(const struct dims *dims, size_t place) {
     return dims->count >= place ? dims->items[dims->count - place] : -1;
 }
 
-/* Counts the products of unmasked attention: two forward, and five backward. */
-static void add_attention(struct op_draft *draft, const struct tensor *q, const struct tensor *k,
-                          const struct tensor *v, bool backward) {
+/* Counts the products of attention: two forward, and five backward. */
+static void add_attention(struct op_draft *draft, const struct graph *graph, const struct tensor *q,
+                          const struct tensor *k, const struct tensor *v, bool backward) {
     op_draft_set_kind(draft, backward ? "attention_bwd" : "attention_fwd");
     op_add_tensor(draft, "q", q);
     op_add_type(draft, "dtype", q->type);
     op_add_tensor(draft, "k", k);
     op_add_tensor(draft, "v", v);
-    int64_t scores = checked_product(dims_product(&q->dims, 0, q->dims.count - 1), from_end(&k->dims, 2));
+    enum attention_mask mask = attention_mask_of(graph->object);
+    if (mask != MASK_NONE)
+        op_add_word(draft, "mask", attention_mask_name(mask));
+    int64_t queries = from_end(&q->dims, 2), keys = from_end(&k->dims, 2);
+    int64_t heads = queries < 0 || keys < 0 ? -1 : dims_product(&q->dims, 0, q->dims.count - 2);
+    double scores = attention_mask_scores(mask, (double)queries, (double)keys);
     double key_width = (double)from_end(&q->dims, 1), value_width = (double)from_end(&v->dims, 1);
-    if (scores >= 0 && key_width >= 0 && value_width >= 0)
+    if (heads >= 0 && scores >= 0 && key_width >= 0 && value_width >= 0)
         draft->shape.flops =
-            2 * (double)scores * (backward ? 3 * key_width + 2 * value_width : key_width + value_width);
+            2 * (double)heads * scores * (backward ? 3 * key_width + 2 * value_width : key_width + value_width);
 }
 
 static struct tensor transposed(struct tensor tensor) {
@@ -121,7 +128,7 @@ static bool describe_composite_attention(struct op_draft *draft, const struct gr
     struct tensor k = transposed(tensor_at(scores, ATTR_OPERATION_MATMUL_BDESC));
     if (backward)
         v = transposed(v);
-    add_attention(draft, &q, &k, &v, backward);
+    add_attention(draft, graph, &q, &k, &v, backward);
     return true;
 }
 
@@ -134,7 +141,7 @@ static bool describe_attention(struct op_draft *draft, const struct graph *graph
     struct tensor q = tensor_at(node, first), k = tensor_at(node, first + 1), v = tensor_at(node, first + 2);
     if (from_end(&k.dims, 1) != from_end(&q.dims, 1))
         k = transposed(k);
-    add_attention(draft, &q, &k, &v, !forward);
+    add_attention(draft, graph, &q, &k, &v, !forward);
     return true;
 }
 
@@ -221,7 +228,7 @@ static void add_fused_nodes(struct op_draft *draft, const struct graph *graph, c
 }
 
 static void describe_graph(struct op_draft *draft, const struct object *object) {
-    struct graph graph = {.count = 0};
+    struct graph graph = {.object = object};
     const struct object *node;
     while (graph.count < MAX_NODES && (node = object_attribute_child(object, ATTR_OPERATIONGRAPH_OPS, graph.count))) {
         graph.types[graph.count] = value_integer(backend_type(node), -1);
