@@ -173,6 +173,10 @@ ROOTS = {
                 "6fe74a8fd84ab0dc25e4dc3e0c22388dd8accb212897a208b14fe5d4fbb8fc2f",
             ),
             CondaPackage(
+                "zlib-1.3.1-hb9d3cd8_2.conda",
+                "5d7c0e5f0005f74112a34a7425179f4eb6e73c92f5d109e6af4ddeca407c92ab",
+            ),
+            CondaPackage(
                 "zstd-1.5.7-hb78ec9c_7.conda",
                 "47d682b9f6d6ec9eb1a6e6c3e75ea6273e899e78fb7fc59f81d39745009fbc60",
             ),
@@ -187,6 +191,7 @@ ROOTS = {
             "libsqlite3-dev",
             "libstdc++6",
             "libxxhash-dev",
+            "zlib1g-dev",
         )
     ),
 }

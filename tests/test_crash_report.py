@@ -161,12 +161,12 @@ def test_a_killed_process_shows_its_calls_in_flight(work):
     assert work.run().returncode == -9
     (crash,) = work.json("crash")
     assert (crash["kind"], crash["signal"], crash["call"]["args"], crash["frames"]) == (
-        "killed",
+        "vanished",
         None,
         {"device": 7},
         [],
     )
-    assert "was killed from outside, while in cudaSetDevice" in work.gputrace("crash").stdout
+    assert "ended in an unknown way, while in cudaSetDevice" in work.gputrace("crash").stdout
     work.run(READER, "run", "--", "./app", traced=False)
     assert work.json("crash")[0]["signal"] == "SIGKILL"
 

@@ -211,7 +211,7 @@ def test_a_crash_in_an_exit_handler(work):
 @pytest.mark.parametrize(("main", "status"), [("*(volatile int *)8 = 0", -11), ("atexit(abort)", -6)])
 def test_a_crash_of_the_programs_own(work, main, status):
     simulate(work, f"use(0); {main}", status)
-    silent(work, "crash", "crash-at-exit")
+    finding(work, "killed", "died of")
 
 
 def test_an_abort_from_outside_is_no_crash(work):
@@ -219,7 +219,7 @@ def test_an_abort_from_outside_is_no_crash(work):
     process = start(work, env={"GPUSIM_INJECT": "cudaDeviceSynchronize:2:hang"})
     stop(process, by=6)
     assert os.WTERMSIG(-process.returncode) == 6
-    silent(work, "crash")
+    finding(work, "killed", "killed by SIGABRT", f"Process {os.getpid()} sent")
 
 
 @pytest.mark.parametrize(("ending", "severity"), [(1, "error"), (0, "warning")])

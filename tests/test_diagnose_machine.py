@@ -81,4 +81,4 @@ def test_a_kill_for_lack_of_host_memory(work, used, ending, words):
 def test_a_kill_with_room_to_spare_or_a_good_end_at_the_limit(work, used, ending):
     build(work, f"use(0); {ending}")
     run_after(work, CGROUP % used)
-    silent(work, "host-out-of-memory")
+    assert [each["id"] for each in work.json("diagnose")] == (["killed"] if "SIGKILL" in ending else [])

@@ -61,7 +61,7 @@ def test_watch_shows_a_hang_in_a_terminal(work, tmux):
         tmux("send-keys", f"clear; {watch}", "Enter")
         shown(tmux, "q quits")
         job.kill()
-        shown(tmux, r"(?s)No process is running.*was killed.*status 0")
+        shown(tmux, r"(?s)No process is running.*unknown way.*status 0")
 
 
 def test_watch_measures_rates(work):

@@ -76,7 +76,7 @@ def test_exec_that_fails_is_not_the_end(work):
         source=QUIET,
     )
     work.run_both_ways(status=-9)
-    assert "killed" in work.gputrace("summary").stdout.splitlines()[0]
+    assert "ended in an unknown way" in work.gputrace("summary").stdout.splitlines()[0]
 
 
 def test_fork_inside_a_call(work):

@@ -1,6 +1,6 @@
 READER_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(COMMON_SOURCES)
 READER_OBJECTS := $(READER_SOURCES:%=$(BUILD)/reader/%.o)
-READER_LIBS = -llz4 -ldw -lelf -liberty -lsqlite3 -lm -ldl
+READER_LIBS = -llz4 -ldw -lelf -liberty -lsqlite3 -lz -lm -ldl
 
 $(BUILD)/gputrace: $(READER_OBJECTS)
 	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
@@ -11,5 +11,6 @@ $(BUILD)/reader/%.o: % | check-packages
 
 # The compiler does not list what .incbin reads.
 $(BUILD)/reader/tools/report/page.c.o: $(wildcard tools/report/page/*)
+$(BUILD)/reader/tools/trace/gaps.c.o: common/api/functions.txt
 
 -include $(READER_OBJECTS:.o=.d)

@@ -74,7 +74,8 @@ static void make_call(int function, uint64_t handle, uint64_t size, uint64_t oth
 
 static void assert_judged(uint64_t handle, enum handle_state expected, uint64_t cause_id) {
     const struct call *cause;
-    assert_int_equal(objects_judge(&objects, &functions[DESTROY].signature->parameters[0], handle, &cause), expected);
+    assert_int_equal(objects_judge(&objects, &functions[DESTROY].signature->parameters[0], handle, INT64_MAX, &cause),
+                     expected);
     assert_int_equal(cause ? cause->id : 0, cause_id);
 }
 
@@ -103,6 +104,7 @@ static void handles_are_judged(void **state) {
     make_call(CREATE, 0, 0, 0);
     assert_judged(CHILD, HANDLE_FAILED, 3);
     process.was_paused = true;
+    process.gaps.paused_until_ns = INT64_MAX;
     assert_judged(PARENT, HANDLE_UNKNOWABLE, 0);
     assert_judged(CHILD, HANDLE_UNKNOWABLE, 0);
 }

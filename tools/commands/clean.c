@@ -2,9 +2,15 @@
 #include "tools/commands/command.h"
 #include "tools/output/units.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    LEDGER_DIGITS = 16
+};
 
 static int64_t keep = 3;
 static bool dry_run;
@@ -16,11 +22,12 @@ struct cleaning {
     bool failed;
 };
 
-/* A process on another machine that recorded no ending may still be running. */
+/* One on another machine that recorded no ending may be running, and one that has recorded it may still be exiting. */
 static bool has_finished(const struct run *run) {
     for (size_t i = 0; i < run->all.count; i++) {
-        enum process_state state = process_find_state(run->all.items[i]);
-        if (state == PROCESS_RUNNING || state == PROCESS_UNKNOWN)
+        const struct process *process = run->all.items[i];
+        enum process_state state = process_find_state(process);
+        if (state == PROCESS_RUNNING || state == PROCESS_UNKNOWN || trace_file_lock(&process->file) == LOCK_HELD)
             return false;
     }
     return true;
@@ -60,6 +67,39 @@ static void remove_run(struct cleaning *cleaning, const struct terminal *termina
     cleaning->runs += cleaning->files > before;
 }
 
+static bool is_at_rest(const char *folder) {
+    struct runs runs;
+    char *path = string_copy(folder);
+    free(runs_find(
+        &runs,
+        &(struct selection){.paths = &path, .path_count = 1, .all_runs = true, .with_copies = true, .is_quiet = true}));
+    bool at_rest = true;
+    for (size_t i = 0; i < runs.count; i++)
+        at_rest = at_rest && has_finished(runs.items[i]);
+    runs_free(&runs);
+    free(path);
+    return at_rest;
+}
+
+/* The processes of a run count their use of disk in a hidden file, such as .0123456789abcdef.size. */
+static bool is_ledger_name(const char *name) {
+    return name[0] == '.' && strspn(name + 1, "0123456789abcdef") == LEDGER_DIGITS &&
+           strcmp(name + 1 + LEDGER_DIGITS, ".size") == 0;
+}
+
+static void remove_ledgers(const char *folder) {
+    DIR *listing = dry_run || !is_at_rest(folder) ? NULL : opendir(folder);
+    if (!listing)
+        return;
+    struct stat status;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (is_ledger_name(entry->d_name) &&
+            fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(status.st_mode) &&
+            status.st_uid == geteuid())
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+}
+
 static void print_outcome(const struct terminal *terminal, const struct cleaning *cleaning) {
     if (cleaning->files)
         terminal_line(terminal, STYLE_PLAIN, "%s %zu trace%s of %zu run%s, %s.", dry_run ? "Would remove" : "Removed",
@@ -87,7 +127,7 @@ static int execute_clean(const struct invocation *invocation) {
     struct selection selection = invocation->selection;
     struct cleaning cleaning = {0};
     struct runs runs;
-    selection.all_runs = true;
+    selection.all_runs = selection.with_copies = true;
     selection.ranks = ranks;
     /* One file does not tell whether the rest of its run has finished. */
     if (!are_all_folders(&selection))
@@ -106,6 +146,10 @@ static int execute_clean(const struct invocation *invocation) {
         else
             remove_run(&cleaning, &invocation->terminal, runs.items[i]);
     }
+    if (!selection.path_count)
+        remove_ledgers(default_trace_folder());
+    for (size_t i = 0; i < selection.path_count; i++)
+        remove_ledgers(selection.paths[i]);
     print_outcome(&invocation->terminal, &cleaning);
     runs_free(&runs);
     return cleaning.failed ? EXIT_TROUBLE : 0;

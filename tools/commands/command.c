@@ -3,10 +3,15 @@
 #include "common/version.h"
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
+#include "tools/base/shell_words.h"
 #include "tools/commands/options.h"
+#include "tools/launch/preload.h"
 #include "tools/output/process_view.h"
 
 #include <errno.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static const struct command *const commands[] = {
 #define COMMAND(name) &name##_command,
@@ -29,15 +34,47 @@ static void print_overview(FILE *file) {
                   "command's options, and `gputrace --version` gives the version.");
 }
 
-static const struct command *find_command(const char *name) {
+static bool is_program(const char *name) {
+    struct stat status;
+    char *path = find_program(name);
+    bool found = path && stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+    free(path);
+    return found;
+}
+
+static _Noreturn void suggest(const char *start, char *const *words) {
+    struct text line = {0};
+    for (char *const *at = words; *at; at++) {
+        char *word = shell_quote(*at);
+        text_format(&line, " %s", word);
+        free(word);
+    }
+    fail("unknown command '%s': did you mean: gputrace %s%s", words[0], start, text_string(&line));
+}
+
+/* The words are what was typed from the command's name on. */
+static const struct command *find_command(char *const *words) {
+    const char *name = words[0];
     struct suggestion suggestion = {.typed = name};
+    struct stat status;
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (strcmp(commands[i]->name, name) == 0)
             return commands[i];
         suggestion_consider(&suggestion, commands[i]->name);
     }
-    if (suggestion.best)
+    if (strcmp(name, "--") == 0 && words[1])
+        suggest("run", words);
+    if (suggestion.best && !(is_program(name) && words[1]))
         fail("unknown command '%s': did you mean '%s'?", name, suggestion.best);
+    if (strstr(name, TRACE_SUFFIX) || (!is_program(name) && stat(name, &status) == 0 && S_ISDIR(status.st_mode)))
+        suggest("summary", words);
+    if (!is_program(name) && fnmatch("*.py", name, 0) == 0)
+        suggest("run -- python", words);
+    if (is_program(name) || strchr(name, '/') || span_starts(span_of(name), "python"))
+        suggest("run --", words);
+    if (words[1])
+        fail("unknown command '%s': `gputrace run -- COMMAND` traces a program, and `gputrace --help` lists the rest",
+             name);
     fail("unknown command '%s': `gputrace --help` lists the commands", name);
 }
 
@@ -79,12 +116,12 @@ static int dispatch(int count, char **words) {
     }
     if (span_is(first, "--help") || span_is(first, "-h") || span_is(first, "help")) {
         if (count > 2)
-            options_print_help(find_command(words[2]));
+            options_print_help(find_command(words + 2));
         else
             print_overview(stdout);
         return 0;
     }
-    const struct command *command = find_command(words[1]);
+    const struct command *command = find_command(words + 1);
     struct invocation invocation = {.terminal = terminal_open(stdout)};
     if (!options_parse(command, &invocation, count - 2, words + 2))
         return 0;

@@ -1,4 +1,5 @@
 #include "tools/base/message.h"
+#include "tools/base/shell_words.h"
 #include "tools/commands/command.h"
 #include "tools/crash/crash_view.h"
 #include "tools/output/process_view.h"
@@ -17,9 +18,6 @@ static bool in_full;
 
 static void print_no_crash(const struct terminal *terminal, const struct run *run) {
     struct text text = {0};
-    size_t unknown = 0;
-    for (size_t i = 0; i < run->processes.count; i++)
-        unknown += run->processes.items[i]->state == PROCESS_UNKNOWN;
     if (run->processes.count == 1) {
         process_add_command(&text, run->processes.items[0]);
         text_add(&text, " ");
@@ -28,10 +26,7 @@ static void print_no_crash(const struct terminal *terminal, const struct run *ru
         text_format(&text, "this run has %zu processes", run->processes.count);
     }
     terminal_line(terminal, STYLE_PLAIN, "No crash is recorded: %s.", text_string(&text));
-    if (unknown)
-        terminal_line(terminal, STYLE_PLAIN,
-                      "A process on another machine that recorded no ending was killed, or is still running. "
-                      "`gputrace calls --failed` shows the calls in flight.");
+    run_print_unknown_endings(terminal, run);
     text_free(&text);
 }
 
@@ -41,11 +36,14 @@ static void print_next_step(const struct invocation *invocation, const struct cr
     struct text traces = {0};
     if (!call || invocation->selection.all_runs)
         return;
-    for (size_t i = 0; i < invocation->selection.path_count; i++)
-        text_format(&traces, strchr(invocation->selection.paths[i], ' ') ? " '%s'" : " %s",
-                    invocation->selection.paths[i]);
-    terminal_blank(&invocation->terminal);
-    terminal_line(&invocation->terminal, STYLE_DIM,
+    for (size_t i = 0; i < invocation->selection.path_count; i++) {
+        char *word = shell_quote_path(invocation->selection.paths[i]);
+        text_format(&traces, " %s", word);
+        free(word);
+    }
+    struct terminal unwrapped = terminal_unwrapped(&invocation->terminal);
+    terminal_blank(&unwrapped);
+    terminal_line(&unwrapped, STYLE_DIM,
                   "For a C program that makes this call again: gputrace repro --call %" PRIu64 "%s", call->id,
                   text_string(&traces));
     text_free(&traces);

@@ -3,6 +3,7 @@
 #include "tools/commands/command.h"
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
+#include "tools/output/process_view.h"
 
 static bool markdown;
 
@@ -20,6 +21,8 @@ static void print_text(const struct terminal *terminal, const struct findings *f
     findings_print(terminal, findings, run, SEVERITY_NOTE);
     findings_add_totals(&totals, findings);
     terminal_line(terminal, findings->all.count ? STYLE_BOLD : STYLE_GOOD, "%s", text_string(&totals));
+    if (!findings_count(findings, SEVERITY_ERROR))
+        run_print_unknown_endings(terminal, run);
     text_free(&totals);
 }
 

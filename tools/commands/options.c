@@ -1,7 +1,11 @@
 #include "tools/commands/options.h"
 
 #include "tools/base/message.h"
+#include "tools/base/shell_words.h"
 #include "tools/output/units.h"
+
+#include <ctype.h>
+#include <unistd.h>
 
 enum {
     MAX_WORD = 32,
@@ -80,20 +84,66 @@ static bool is_choice(const char *choices, const char *value) {
     return false;
 }
 
-static void set_option(const struct option *option, const char *value) {
-    if (option->kind == OPTION_DURATION) {
+/* Option values live as long as the program. */
+static char *keep(char *value) {
+    static VECTOR(char *) kept;
+    return *VECTOR_PUSH(kept) = value;
+}
+
+/* "OFF" is "off", "250 ms" is "250ms" and "0, 4" is "0,4". "1 2" stays, so that it is refused. */
+static const char *tidy(const char *typed) {
+    char *value = keep(string_copy(typed)), *end = value;
+    for (const char *at = typed; *at; at++)
+        if (*at != ' ' || (end > value && isdigit((unsigned char)end[-1]) && isdigit((unsigned char)at[1])))
+            *end++ = (char)tolower((unsigned char)*at);
+    *end = '\0';
+    return value;
+}
+
+static bool means_no(const char *value) {
+    return is_choice("0|false|no|off|none", value);
+}
+
+static bool means_yes(const char *value) {
+    return is_choice("1|true|yes|on", value);
+}
+
+static void set_choice(const struct option *option, const char *typed) {
+    const char *value = tidy(typed), *meant = means_no(value) ? "off" : means_yes(value) ? "auto" : value;
+    if (!is_choice(option->argument, value) && !is_choice(option->argument, value = meant))
+        fail("--%s needs one of %s, not '%s'", option->name, option->argument, typed);
+    *(const char **)option->target = value;
+}
+
+static void set_option(const struct option *option, const char *typed) {
+    const char *value = tidy(typed);
+    switch (option->kind) {
+    case OPTION_FLAG:
+        if (!means_yes(value) && !means_no(value))
+            fail("--%s takes no value but true or false, not '%s'", option->name, typed);
+        *(bool *)option->target = means_yes(value);
+        break;
+    case OPTION_DURATION:
         if (!duration_parse(value, option->target))
-            fail("--%s needs a time such as 250us, 1.5ms or 2s, not '%s'", option->name, value);
-    } else if (option->kind == OPTION_NUMBER) {
+            fail("--%s needs a time such as 250us, 1.5ms or 2s, not '%s'", option->name, typed);
+        break;
+    case OPTION_NUMBER:
         if (!number_list_is_valid(value) || strpbrk(value, ",-"))
-            fail("--%s needs a whole number, not '%s'", option->name, value);
+            fail("--%s needs a whole number, not '%s'", option->name, typed);
         *(int64_t *)option->target = span_number(span_of(value));
-    } else {
-        if (option->kind == OPTION_NUMBERS && !number_list_is_valid(value))
-            fail("--%s needs numbers such as 3 or 0,4-7, not '%s'", option->name, value);
-        if (option->kind == OPTION_CHOICE && !is_choice(option->argument, value))
-            fail("--%s needs one of %s, not '%s'", option->name, option->argument, value);
+        break;
+    case OPTION_NUMBERS:
+        if (!number_list_is_valid(value))
+            fail("--%s needs numbers such as 3 or 0,4-7, not '%s'", option->name, typed);
         *(const char **)option->target = value;
+        break;
+    case OPTION_CHOICE:
+        set_choice(option, typed);
+        break;
+    case OPTION_TEXT:
+        *(const char **)option->target =
+            is_choice("FILE|FOLDER", option->argument) ? keep(shell_expand_home(typed)) : typed;
+        break;
     }
 }
 
@@ -102,9 +152,7 @@ static int take_option(const struct option *option, char **words) {
     const char *word = words[0], *equals = strchr(word, '=');
     const char *attached = word[1] == '-' ? (equals ? equals + 1 : NULL) : word[2] ? word + 2 : NULL;
     if (option->kind == OPTION_FLAG) {
-        if (attached)
-            fail("--%s takes no value", option->name);
-        *(bool *)option->target = true;
+        set_option(option, attached ? attached : "true");
         return 0;
     }
     if (!attached && !words[1])
@@ -120,7 +168,8 @@ bool options_parse(const struct command *command, struct invocation *invocation,
     bool only_operands = false;
     for (int i = 0; i < count && !list.help; i++) {
         if (only_operands || words[i][0] != '-' || !words[i][1]) {
-            words[operands++] = words[i];
+            bool may_expand = !(command->flags & COMMAND_WRAPS) && access(words[i], F_OK) != 0;
+            words[operands++] = may_expand ? keep(shell_expand_home(words[i])) : words[i];
             only_operands |= (command->flags & COMMAND_WRAPS) != 0;
         } else if (strcmp(words[i], "--") == 0) {
             only_operands = true;

@@ -18,7 +18,7 @@ static int execute_report(const struct invocation *invocation) {
     progress_start(run_file_bytes(runs.items[0]));
     report_data_write(&data, runs.items[0]);
     progress_start(0);
-    page_write(file, text_span(&data.text));
+    page_write(file, text_span(&data.text), runs.items[0]);
     output_close(file);
     run_warn_of_caveats(runs.items[0]);
     if (strcmp(output, "-") != 0)
@@ -39,7 +39,7 @@ const struct command report_command = {
     .operands = "[TRACE...]",
     .details = "Writes one HTML file with the findings, the crash, a timeline, memory, operations, kernels and "
                "libraries. It needs no network, and stays under 5 MB.\n"
-               "It names the command, hosts and paths of the run.",
+               "Home folders appear as ~ and host names as HOST. The command and other paths stay.",
     .flags = COMMAND_SELECTS,
     .options = options,
     .execute = execute_report,

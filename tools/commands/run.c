@@ -1,10 +1,12 @@
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
+#include "tools/base/shell_words.h"
 #include "tools/commands/command.h"
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
 #include "tools/launch/ending.h"
 #include "tools/launch/explain.h"
+#include "tools/launch/folder.h"
 #include "tools/launch/preload.h"
 #include "tools/output/process_view.h"
 #include "tools/output/summary_view.h"
@@ -49,6 +51,11 @@ static char *fresh_run_name(void) {
 
 static void explain_silence(const char *program, const char *folder) {
     struct terminal terminal = terminal_open(stderr);
+    int error = folder_probe(folder);
+    if (error) {
+        warn("nothing could be recorded in %s: %s. Name another folder with --dir.", folder, strerror(error));
+        return;
+    }
     terminal_line(&terminal, STYLE_WARNING, "gputrace: no GPU activity: %s left no trace in %s.", program, folder);
     terminal_line(&terminal, STYLE_PLAIN,
                   "  It may be a build without CUDA, or may have ended before it loaded a GPU library.");
@@ -67,7 +74,10 @@ static void report(const struct run *run, const char *folder) {
     summary_print_brief(&terminal, &analysis);
     terminal_blank(&terminal);
     run_warn_of_caveats(run);
-    terminal_line(&terminal, STYLE_DIM, "More: gputrace %s %s", findings.all.count ? "diagnose" : "summary", folder);
+    char *operand = shell_quote_path(folder);
+    terminal = terminal_unwrapped(&terminal);
+    terminal_line(&terminal, STYLE_DIM, "More: gputrace %s %s", findings.all.count ? "diagnose" : "summary", operand);
+    free(operand);
     findings_free(&findings);
     analysis_free(&analysis);
 }
@@ -97,7 +107,7 @@ static int execute_run(const struct invocation *invocation) {
     struct child_result child = child_run(command);
 
     struct runs runs;
-    struct selection selection = {.paths = &folder, .path_count = 1, .name = name};
+    struct selection selection = {.paths = &folder, .path_count = 1, .is_quiet = true, .name = name};
     free(runs_find(&runs, &selection));
     if (!runs.count && !is_untraceable) {
         explain_failed_start(command[0], &child);
@@ -139,7 +149,7 @@ const struct command run_command = {
     .details = "Runs the command with the shim preloaded, which also traces every process that it starts. The findings "
                "and the "
                "summary go to standard error.\n"
-               "Signals are passed on to the command, and gputrace ends as the command did.",
+               "Each signal reaches the command once, and gputrace ends as the command did.",
     .flags = COMMAND_WRAPS,
     .options = options,
     .execute = execute_run,

@@ -1,6 +1,7 @@
 #include "tools/crash/crash.h"
 
 #include "tools/crash/facts.h"
+#include "tools/trace/fate.h"
 #include "tools/trace/seek.h"
 
 enum {
@@ -68,7 +69,18 @@ static bool are_of_one_thread(const struct kept_calls *calls) {
     return true;
 }
 
+static bool was_dismissed(const struct crash *crash) {
+    return process_fate(crash->process) == FATE_DISMISSED;
+}
+
+/* A pool ends its idle workers, and Go programs record no ending. Only a call in flight makes either worth telling. */
+static bool is_uneventful(const struct crash *crash) {
+    return crash->kind == CRASH_KILLED && !crash->others.count && (!crash->signal || was_dismissed(crash));
+}
+
 static bool comes_before(const struct crash *a, const struct crash *b) {
+    if (was_dismissed(a) != was_dismissed(b))
+        return was_dismissed(b);
     return a->kind != b->kind ? a->kind < b->kind : a->time_ns < b->time_ns;
 }
 
@@ -77,6 +89,10 @@ static void end_process(struct crashes *crashes) {
     if (!crash)
         return;
     crashes->current = NULL;
+    if (is_uneventful(crash)) {
+        crash_free(crash);
+        return;
+    }
     if (crash->kind == CRASH_KILLED && are_of_one_thread(&crash->others)) {
         crash->in_flight = crash->others;
         crash->others = (struct kept_calls){0};

@@ -15,7 +15,8 @@
 
 enum crash_kind {
     CRASH_FAULT,  /* the shim caught a fatal signal */
-    CRASH_KILLED, /* by a signal that the shim did not see, so there is no backtrace and no thread to blame */
+    CRASH_KILLED, /* by a signal that the shim did not see, or in an unknown way: no backtrace, and no thread to blame
+                   */
     CRASH_CALL,   /* no death: a call that was asked about */
 };
 

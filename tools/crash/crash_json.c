@@ -87,7 +87,7 @@ static void machine_write(struct json *json, const struct crash *crash) {
 void crash_write(struct json *json, const char *key, const struct crash *crash) {
     static const char *const kinds[] = {"fault", "killed", "call"};
     json_open(json, key, '{');
-    json_string(json, "kind", kinds[crash->kind]);
+    json_string(json, "kind", crash->kind == CRASH_KILLED && !crash->signal ? "vanished" : kinds[crash->kind]);
     json_unsigned(json, "pid", crash->process->pid);
     json_optional(json, "tid", crash->tid ? (int64_t)crash->tid : -1);
     json_optional(json, "rank", crash->process->rank);

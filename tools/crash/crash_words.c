@@ -2,6 +2,7 @@
 #include "tools/crash/crash_view.h"
 #include "tools/output/process_view.h"
 #include "tools/output/units.h"
+#include "tools/trace/fate.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -26,7 +27,7 @@ static bool is_unseen_fault(const struct crash *crash) {
 }
 
 static void add_no_call(struct text *text, const struct crash *crash) {
-    bool has_gaps = process_has_gaps(crash->process);
+    bool has_gaps = process_may_lack(crash->process, CALLS_ANY);
     if (crash->process->file.header.lost_calls) {
         text_add(text, ". ");
         crash_add_lost_calls(text, crash->process);
@@ -49,12 +50,15 @@ void crash_add_headline(struct text *text, const struct crash *crash) {
         return;
     }
     add_process(text, crash->process);
-    if (crash->kind == CRASH_FAULT || is_unseen_fault(crash))
+    if (crash->kind == CRASH_FAULT || is_unseen_fault(crash)) {
         text_format(text, " %s %s", crash->process->state == PROCESS_EXITED ? "exited after" : "died of",
                     unit_signal(crash->signal).text);
-    else
-        text_format(text, " was killed from outside%s%s", crash->signal ? " by " : "",
-                    crash->signal ? unit_signal(crash->signal).text : "");
+    } else if (crash->signal && process_fate(crash->process) != FATE_DISMISSED) {
+        text_format(text, " was killed from outside by %s", unit_signal(crash->signal).text);
+    } else {
+        text_add_char(text, ' ');
+        process_add_ending(text, crash->process);
+    }
     if (call)
         text_format(text, "%s in %s.", crash->kind == CRASH_KILLED ? ", while" : "", call->function);
     else if (crash->kind == CRASH_KILLED && crash->others.count)
@@ -108,8 +112,8 @@ static void add_fault(struct text *text, const struct crash *crash) {
 void crash_add_cause(struct text *text, const struct crash *crash) {
     size_t start = text->length;
     if (crash->kind == CRASH_KILLED && !crash->signal)
-        text_add(text, "It recorded no ending, as after SIGKILL or SIGTERM from the out-of-memory killer, a scheduler "
-                       "or a user.");
+        text_add(text, "Nothing recorded how: a signal leaves no record, and neither does an exit that bypasses libc, "
+                       "as Go's does. `gputrace run` tells them apart.");
     if (is_unseen_fault(crash))
         text_add(text,
                  "There is no backtrace, because the signal was blocked or ignored, or a handler itself faulted.");

@@ -47,14 +47,18 @@ static bool judge_live(struct suspect *suspect, const struct objects *objects, c
     const struct parameter *parameter = &signature->parameters[suspect->parameter];
     struct span wanted = parameter_base_type(parameter), made = parameter_base_type(&maker->parameters[maker->subject]);
     bool is_cudnn = span_starts(wanted, "cudnn");
-    if (is_cudnn && !span_equals(wanted, made))
+    /* The address may have been freed, and given to one of the right type, by calls that the trace lacks. */
+    if (is_cudnn && !span_equals(wanted, made) &&
+        !process_may_lack_for(objects->process, CALLS_CREATIONS, parameter, object->creation->call.start_ns,
+                              call->start_ns))
         return accuse(
             suspect, SUSPECT_WRONG_TYPE,
             string_format("is a %.*s, not a %.*s", (int)made.length, made.text, (int)wanted.length, wanted.text));
     /* Some getters, and some setters of two descriptors, fill in one that is still empty. */
     bool is_read = span_starts(parameter->c_type, "const ") || call_traits(call) & TRAIT_COMPUTE;
     if (is_cudnn && is_read && parameter_is_descriptor(parameter) && !object->settings.count && !object->filling &&
-        !process_has_gaps(objects->process))
+        !process_may_lack_for(objects->process, CALLS_SETTINGS, parameter, object->creation->call.start_ns,
+                              call->start_ns))
         return accuse(suspect, SUSPECT_NEVER_SET, because_of("was never set after", &object->creation->call));
     return false;
 }
@@ -64,7 +68,8 @@ static bool judge_handle(struct suspect *suspect, const struct objects *objects,
     const struct call *cause;
     if (!handle && may_be_null(call, suspect->name))
         return false;
-    switch (objects_judge(objects, &call->function->signature->parameters[suspect->parameter], handle, &cause)) {
+    switch (objects_judge(objects, &call->function->signature->parameters[suspect->parameter], handle, call->start_ns,
+                          &cause)) {
     case HANDLE_LIVE:
         return judge_live(suspect, objects, call, objects_find(objects, handle));
     case HANDLE_DESTROYED:

@@ -15,7 +15,7 @@ static struct member_log *add_log(struct collectives *collectives, const struct 
     *log = (struct member_log){.process = process, .group = (uint64_t)size << 20, .rank = rank, .size = size};
     for (size_t i = 0; i < collectives->logs.count; i++)
         log->group += collectives->logs.items[i]->size == size;
-    log->has_gap = process_has_gaps(process);
+    log->has_gap = process_may_lack(process, CALLS_COLLECTIVES);
     *VECTOR_PUSH(collectives->logs) = log;
     map_put(&collectives->by_handle, handle, log);
     return log;

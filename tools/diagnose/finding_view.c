@@ -53,7 +53,7 @@ static void print_title(const struct terminal *terminal, const struct finding *f
 }
 
 static void print_details(const struct terminal *terminal, const struct finding *finding, const struct run *run) {
-    const struct terminal unwrapped = {terminal->file, 0, terminal->colour};
+    const struct terminal unwrapped = terminal_unwrapped(terminal);
     struct text text = {0};
     finding_add_processes(&text, finding, run);
     if (text.length)

@@ -82,8 +82,8 @@ const struct note *inquiry_own_crash(const struct inquiry *inquiry) {
     return note_number(crash, "sender", inquiry->process->pid) == inquiry->process->pid ? crash : NULL;
 }
 
-bool inquiry_is_complete(const struct inquiry *inquiry) {
-    return !process_has_gaps(inquiry->process) && !trace_file_retention(&inquiry->process->file)->dropped_calls;
+bool inquiry_has_all(const struct inquiry *inquiry, unsigned kinds) {
+    return !process_may_lack(inquiry->process, kinds) && !trace_file_retention(&inquiry->process->file)->dropped_calls;
 }
 
 enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns) {

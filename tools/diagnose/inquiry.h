@@ -58,8 +58,8 @@ bool inquiry_process_failed(const struct inquiry *inquiry);
 /* The crash note, unless the signal was sent by another process. */
 const struct note *inquiry_own_crash(const struct inquiry *inquiry);
 
-/* Whether the trace has every call that the process made. */
-bool inquiry_is_complete(const struct inquiry *inquiry);
+/* Whether the trace has every call of these kinds that the process made. */
+bool inquiry_has_all(const struct inquiry *inquiry, unsigned kinds);
 
 /* An error if the process got no further or never worked, a note if it went on to a good end, else a warning. */
 enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns);

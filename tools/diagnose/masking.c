@@ -1,5 +1,8 @@
 #include "tools/diagnose/masking.h"
 
+#include "tools/diagnose/names.h"
+#include "tools/output/json.h"
+
 #include <ctype.h>
 
 static void add(struct masks *masks, const char *secret, const char *replacement) {
@@ -53,4 +56,52 @@ void masks_apply(const struct masks *masks, struct text *result, const char *tex
             text_add_char(result, *at);
         at += best ? longest : 1;
     }
+}
+
+static void add_character(struct text *text, unsigned long character) {
+    int following = character < 0x80 ? 0 : character < 0x800 ? 1 : 2;
+    text_add_char(text, (char)((following ? 0xff80 >> following : 0) | character >> 6 * following));
+    while (following--)
+        text_add_char(text, (char)(0x80 | (character >> 6 * following & 0x3f)));
+}
+
+/* Decodes the string that the text starts with, and gives its length with both quotes. */
+static size_t read_string(struct text *value, struct span json) {
+    size_t at = 1;
+    for (value->length = 0; at + 1 < json.length && json.text[at] != '"'; at++) {
+        char digits[5] = "";
+        if (json.text[at] == '\\' && json.text[++at] == 'u' && at + 4 < json.length) {
+            add_character(value, strtoul(memcpy(digits, json.text + at + 1, 4), NULL, 16));
+            at += 4;
+        } else {
+            text_add_char(value, json.text[at]);
+        }
+    }
+    return at < json.length ? at + 1 : json.length;
+}
+
+void masks_apply_to_json(const struct masks *masks, struct text *result, struct span json) {
+    struct text value = {0}, masked = {0};
+    struct json quoted = {0};
+    bool is_own_word = false; /* such as "gpu-idle", on a host that is called gpu */
+    for (size_t at = 0, length; at < json.length; at += length) {
+        bool is_string = json.text[at] == '"';
+        length = is_string ? read_string(&value, (struct span){json.text + at, json.length - at}) : 1;
+        bool is_key = is_string && at + length < json.length && json.text[at + length] == ':';
+        if (is_key)
+            is_own_word = name_matches(text_string(&value), "id|severity|kind");
+        if (!is_string || is_key || is_own_word) {
+            text_add_span(result, (struct span){json.text + at, length});
+            is_own_word &= json.text[at] != ',';
+            continue;
+        }
+        masked.length = quoted.text.length = 0;
+        quoted.after_value = false;
+        masks_apply(masks, &masked, text_string(&value));
+        json_span(&quoted, NULL, text_span(&masked));
+        text_add_span(result, text_span(&quoted.text));
+    }
+    json_free(&quoted);
+    text_free(&masked);
+    text_free(&value);
 }

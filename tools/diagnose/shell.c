@@ -1,25 +1,9 @@
 #include "tools/diagnose/shell.h"
 
-static const char harmless[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./+-=:,@%";
+#include "tools/base/shell_words.h"
 
 const char *shell_word(struct inquiry *inquiry, const char *text) {
-    if (*text && *text != '=' && !text[strspn(text, harmless)])
-        return inquiry_hold(inquiry, string_copy(text));
-    struct text word = {0};
-    text_add_escaped(&word, span_of(text));
-    bool is_printable = word.length == strlen(text);
-    word.length = 0;
-    text_add(&word, is_printable ? "'" : "$'");
-    for (const char *at = text; *at; at++) {
-        if (!is_printable && !strchr(harmless, *at))
-            text_format(&word, "\\%03o", (unsigned char)*at);
-        else if (*at == '\'')
-            text_add(&word, "'\\''");
-        else
-            text_add_char(&word, *at);
-    }
-    text_add_char(&word, '\'');
-    return inquiry_hold(inquiry, text_take(&word));
+    return inquiry_hold(inquiry, shell_quote(text));
 }
 
 static char *make_absolute(const struct inquiry *inquiry, struct span path) {
@@ -96,5 +80,5 @@ const char *trace_operand(struct inquiry *inquiry) {
     const char *path = inquiry->process->file.path, *slash = strrchr(path, '/');
     if (inquiry->pass->analysis->run->all.count > 1)
         path = slash ? inquiry_hold(inquiry, string_format("%.*s", (int)(slash - path) + 1, path)) : ".";
-    return shell_word(inquiry, path);
+    return inquiry_hold(inquiry, shell_quote_path(path));
 }

@@ -3,7 +3,7 @@
 
 #include "tools/diagnose/inquiry.h"
 
-/* One word that a shell takes literally. Where it is not printable, it is written with the escapes of bash. */
+/* As from shell_quote. */
 const char *shell_word(struct inquiry *inquiry, const char *text);
 
 /* The path from the root, as the process meant it, without "." and doubled slashes. */

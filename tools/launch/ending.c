@@ -3,6 +3,7 @@
 #include "tools/base/message.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
 
@@ -37,6 +38,13 @@ static void stamp_oom_kills(struct process *process) {
     }
 }
 
+static bool may_have_run_out_of_memory(const struct process *process) {
+    const struct file_header *header = &process->file.header;
+    enum process_state state = process_find_state(process);
+    return state == PROCESS_VANISHED ||
+           (state == PROCESS_SIGNALLED && header->ending_code == SIGKILL && !header->ended_by_parent);
+}
+
 static bool stamp_status(struct trace_file *file, const struct child_result *child) {
     uint32_t ending = WIFSIGNALED(child->status) ? ENDING_SIGNAL : ENDING_EXIT;
     int32_t code = WIFSIGNALED(child->status) ? WTERMSIG(child->status) : WEXITSTATUS(child->status);
@@ -48,11 +56,15 @@ void ending_stamp(const struct run *run, const struct child_result *child) {
     struct process *last = NULL;
     for (size_t i = 0; i < run->processes.count; i++) {
         struct process *process = run->processes.items[i];
-        if (process_find_state(process) == PROCESS_VANISHED)
+        if (may_have_run_out_of_memory(process))
             stamp_oom_kills(process);
         if (process->pid == (uint32_t)child->pid)
             last = process;
     }
+    /* A gputrace that is itself traced counts as the parent, but it only passes on what others send. */
+    uint32_t no = 0;
+    if (last && last->file.header.ended_by_parent)
+        PATCH(&last->file, ended_by_parent, no);
     bool died_while_exiting = last && last->file.header.ending == ENDING_EXIT && WIFSIGNALED(child->status);
     if (last && (last->file.header.ending == ENDING_UNKNOWN || died_while_exiting) && !stamp_status(&last->file, child))
         warn("cannot record the ending in %s: %s", last->file.path, strerror(errno));

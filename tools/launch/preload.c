@@ -3,6 +3,7 @@
 #include "common/span.h"
 #include "tools/base/alloc.h"
 #include "tools/base/message.h"
+#include "tools/launch/alias.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -30,9 +31,10 @@ static char *find_shim(void) {
 }
 
 void preload_shim(void) {
-    char *shim = find_shim();
-    if (strpbrk(shim, " :"))
-        fail("LD_PRELOAD cannot hold a path with a space or a colon: move %s", shim);
+    char *path = find_shim(), *shim = alias_for_loader(path);
+    if (!shim)
+        fail("LD_PRELOAD cannot hold the path %s, and no link to it can be made in ~/.cache or /tmp", path);
+    free(path);
     /* AddressSanitizer's runtime insists on being first. */
     const char *before = getenv("LD_PRELOAD");
     char *list = before && *before ? string_format("%s:%s", before, shim) : string_copy(shim);

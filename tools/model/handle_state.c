@@ -1,14 +1,6 @@
 /* Says whether a handle was valid, and stays silent where the trace could have missed something. */
 #include "tools/model/objects.h"
 
-struct span parameter_base_type(const struct parameter *parameter) {
-    struct span rest = parameter->c_type;
-    if (span_starts(rest, "const "))
-        span_cut(&rest, ' ');
-    struct span type = span_cut(&rest, ' ');
-    return span_cut(&type, '*');
-}
-
 /* The other libraries also have built-in handles, and ones from getters, arrays or undocumented calls. */
 static bool is_always_created(struct span type) {
     return span_starts(type, "cudnn") || span_starts(type, "cublas");
@@ -26,15 +18,23 @@ static const struct call *last_failed_creation(const struct objects *objects, st
     return last;
 }
 
+bool objects_may_be_remade(const struct objects *objects, const struct object *destroyed, int64_t by_ns) {
+    const struct call *call = &destroyed->destruction->call;
+    const struct signature *signature = call->function->signature;
+    return process_may_lack_for(objects->process, CALLS_CREATIONS, &signature->parameters[signature->subject],
+                                call->start_ns, by_ns);
+}
+
 enum handle_state objects_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
-                                const struct call **cause) {
+                                int64_t at_ns, const struct call **cause) {
     const struct process *process = objects->process;
     const struct object *object = objects_find(objects, handle);
     struct span type = parameter_base_type(parameter);
     *cause = NULL;
     if (object && object->creation && !object->destruction)
         return HANDLE_LIVE;
-    if (process_has_gaps(process) || objects->overflowed)
+    int64_t since_ns = object && object->destruction ? object->destruction->call.start_ns : INT64_MIN;
+    if (process_may_lack_for(process, CALLS_CREATIONS, parameter, since_ns, at_ns) || objects->overflowed)
         return HANDLE_UNKNOWABLE;
     if (object && object->destruction) {
         *cause = &object->destruction->call;

@@ -36,7 +36,8 @@ static void add_call(struct watched_gap *watched, const struct call *call) {
 
 static void conclude(struct watched_gap *watched, const struct process *process) {
     struct host_doing *host = &watched->gap->host;
-    host->is_known = !process_has_gaps(process);
+    host->is_known =
+        !process_may_lack_between(process, CALLS_LASTING, watched->gap->when.start_ns, watched->gap->when.end_ns);
     for (size_t i = 0; i < process->catalog.functions.count; i++) {
         if (watched->shares[i].total_ns <= host->function_ns)
             continue;

@@ -78,7 +78,7 @@ const struct allocation *memory_find(const struct memory *memory, uint64_t addre
 
 bool memory_is_complete(const struct memory *memory) {
     const struct objects *objects = memory->objects;
-    return !memory->devices->memory_is_partial && !process_has_gaps(objects->process) &&
+    return !memory->devices->memory_is_partial && !process_may_lack(objects->process, CALLS_MEMORY) &&
            !(objects->doubts && doubts_cover_allocations(objects->doubts, objects->event));
 }
 
@@ -271,5 +271,5 @@ void memory_finish(struct memory *memory) {
         usage_finish(&memory->devices->all.items[i]->usage, process->end_ns);
     usage_finish(&memory->devices->pinned, process->end_ns);
     memory->devices->memory_is_partial |=
-        process_has_gaps(process) || trace_file_retention(&process->file)->dropped_calls;
+        process_may_lack(process, CALLS_MEMORY) || trace_file_retention(&process->file)->dropped_calls;
 }

@@ -154,8 +154,8 @@ static void set(struct objects *objects, const struct call *call) {
         return;
     struct record *record = record_with_children(objects, &arguments);
     struct object *object = map_get(&objects->by_handle, handle);
-    bool is_stale =
-        object && object->destruction && (process_has_gaps(objects->process) || objects_doubt(objects, object));
+    bool is_stale = object && object->destruction &&
+                    (objects_may_be_remade(objects, object, call->start_ns) || objects_doubt(objects, object));
     if (!object || is_stale || !has_room(objects))
         object = replace(objects, handle);
     if (object)

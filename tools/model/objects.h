@@ -63,7 +63,7 @@ const struct object *objects_argument(const struct objects *objects, const struc
 
 /* Judges a handle that is passed as `parameter`. Sets `cause` to the destruction or the failed creation, or NULL. */
 enum handle_state objects_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
-                                const struct call **cause);
+                                int64_t at_ns, const struct call **cause);
 
-/* "cudnnHandle_t" for "const cudnnHandle_t *". */
-struct span parameter_base_type(const struct parameter *parameter);
+/* Whether the trace may lack a creation that gave out a destroyed object's handle again. */
+bool objects_may_be_remade(const struct objects *objects, const struct object *destroyed, int64_t by_ns);

@@ -42,7 +42,7 @@ void ranks_add_process(struct ranks *ranks, const struct process *process, const
     if (now.collectives == before.collectives)
         return; /* a data worker's waiting says nothing about its rank */
     rank->collectives += now.collectives - before.collectives;
-    rank->has_gaps |= process_has_gaps(process);
+    rank->has_gaps |= process_may_lack(process, CALLS_COLLECTIVES | CALLS_WAITS);
     add_waiting(&rank->waiting_ns[WAITING_ON_HOST], counts->wait_ns + now.host_ns - before.host_ns);
     /* The size cap keeps the totals of host time, but not those of device time. */
     bool is_complete = !trace_file_retention(&process->file)->dropped_calls && !process->file.header.lost_activities;

@@ -19,7 +19,9 @@ struct place work_place(const struct objects *objects, const struct arguments *a
     if (!takes_one && argument_find(arguments, "handle") >= 0) {
         const struct object *handle = objects_argument(objects, arguments, "handle");
         stream = object_argument(handle, "streamId");
-        uses_default = handle && handle->creation && !process_has_gaps(objects->process);
+        uses_default = handle && handle->creation &&
+                       !process_may_lack_between(objects->process, CALLS_STREAM_CHOICES,
+                                                 handle->creation->call.start_ns, arguments->call->start_ns);
     }
     struct place place = {value_is_known(stream) || uses_default, (uint64_t)value_integer(stream, STREAM_DEFAULT),
                           arguments->call->device};

@@ -3,6 +3,7 @@
 #include "common/gpu_library.h"
 #include "tools/base/message.h"
 #include "tools/output/units.h"
+#include "tools/trace/fate.h"
 
 enum {
     MAX_COMMAND = 200,
@@ -27,11 +28,14 @@ void process_add_ending(struct text *text, const struct process *process) {
         [PROCESS_UNKNOWN] = "recorded no ending",
         [PROCESS_RUNNING] = "is running",
         [PROCESS_REPLACED] = "called exec",
-        [PROCESS_VANISHED] = "was killed",
+        [PROCESS_VANISHED] = "ended in an unknown way",
     };
     int code = process->file.header.ending_code;
     if (process->state == PROCESS_EXITED)
         text_format(text, "exited with status %d", code);
+    else if (process->state == PROCESS_SIGNALLED && process_fate(process) == FATE_DISMISSED)
+        text_format(text, "was ended %swith %s", process->file.header.ended_by_parent ? "by its parent " : "",
+                    unit_signal(code).text);
     else if (process->state == PROCESS_SIGNALLED)
         text_format(text, "died of %s", unit_signal(code).text);
     else
@@ -39,7 +43,7 @@ void process_add_ending(struct text *text, const struct process *process) {
 }
 
 void process_write(struct json *json, const struct process *process) {
-    static const char *const states[] = {NULL, "running", "exited", "signalled", "exec", "killed"};
+    static const char *const states[] = {NULL, "running", "exited", "signalled", "exec", "vanished"};
     int code = process->file.header.ending_code;
     json_unsigned(json, "pid", process->pid);
     json_optional(json, "ppid", note_number(process->identity, "ppid", -1));
@@ -56,6 +60,24 @@ void process_write(struct json *json, const struct process *process) {
     json_integer(json, "start_ns", process->start_ns);
     json_integer(json, "end_ns", process->end_ns);
     json_bool(json, "damaged", damage_exists(&process->file.damage));
+}
+
+void run_print_unknown_endings(const struct terminal *terminal, const struct run *run) {
+    size_t gone = 0, unseen = 0;
+    for (size_t i = 0; i < run->processes.count; i++) {
+        const struct process *process = run->processes.items[i];
+        gone += process->state == PROCESS_VANISHED && process_fate(process) != FATE_DISMISSED;
+        unseen += process->state == PROCESS_UNKNOWN;
+    }
+    if (gone)
+        terminal_line(terminal, STYLE_PLAIN,
+                      "How %zu process%s ended is unknown: a signal leaves no record, and neither does an exit that "
+                      "bypasses libc, as Go's does. `gputrace run` tells them apart.",
+                      gone, gone == 1 ? "" : "es");
+    if (unseen)
+        terminal_line(terminal, STYLE_PLAIN,
+                      "A process on another machine recorded no ending, and may still be running. "
+                      "`gputrace calls --failed` shows the calls in flight.");
 }
 
 struct listener {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/output/json.h"
+#include "tools/output/terminal.h"
 #include "tools/trace/run.h"
 
 /* Neither text is escaped. */
@@ -10,6 +11,9 @@ void process_add_ending(struct text *text, const struct process *process);  /* "
 
 /* The members that identify a process and say how it ended. It must have been loaded. */
 void process_write(struct json *json, const struct process *process);
+
+/* For a report that found nothing wrong: says so if the way in which a process ended is not known. */
+void run_print_unknown_endings(const struct terminal *terminal, const struct run *run);
 
 /* One sentence for each way in which the run's traces are incomplete. Damage is known once they have been read. */
 void run_caveats(const struct run *run, void (*take)(void *context, const char *sentence), void *context);

@@ -8,30 +8,21 @@
 #include "tools/output/summary_view.h"
 #include "tools/output/table.h"
 #include "tools/output/units.h"
+#include "tools/trace/fate.h"
 
 enum {
     BRIEF_ROWS = 5
 };
 
-static int alarm_of(const struct process *process) {
-    if (process->state == PROCESS_SIGNALLED)
-        return process->file.header.crash_size ? 4 : 3;
-    if (process->state == PROCESS_VANISHED)
-        return 3;
-    if (process->state == PROCESS_EXITED)
-        return process->file.header.ending_code ? 2 : 0;
-    return process->state == PROCESS_RUNNING ? 1 : process->state == PROCESS_REPLACED ? -1 : 0;
-}
-
 bool process_ended_badly(const struct process *process) {
-    return alarm_of(process) > 1;
+    return process_fate(process) >= FATE_FAILED;
 }
 
 const struct process *summary_main_process(const struct analysis *analysis) {
     const struct process_analysis *chosen = &analysis->processes.items[0];
     for (size_t i = 1; i < analysis->processes.count; i++) {
         const struct process_analysis *other = &analysis->processes.items[i];
-        int order = COMPARE(alarm_of(other->process), alarm_of(chosen->process));
+        int order = fates_compare(other->process, chosen->process);
         if (order > 0 || (order == 0 && other->counts.calls > chosen->counts.calls))
             chosen = other;
     }

@@ -69,6 +69,16 @@ void terminal_blank(const struct terminal *terminal) {
     terminal_write(terminal, STYLE_PLAIN, span_of("\n"));
 }
 
+/* A command in backticks stays on one line. */
+static bool can_break(struct span line, size_t at) {
+    if (line.text[at] != ' ')
+        return false;
+    bool is_quoted = false;
+    for (const char *tick = line.text; (tick = memchr(tick, '`', (size_t)(line.text + at - tick))); tick++)
+        is_quoted = !is_quoted;
+    return !is_quoted || !memchr(line.text + at, '`', line.length - at);
+}
+
 /* The last space that fits, preferably after a comma. A longer word stays whole, so that a path can be pasted. */
 static size_t break_point(struct span line, size_t width) {
     size_t fits = display_prefix(line, width), start = 0, space = 0;
@@ -77,12 +87,12 @@ static size_t break_point(struct span line, size_t width) {
     if (fits == line.length)
         return fits;
     for (size_t at = fits; at > start; at--) {
-        if (line.text[at] == ' ' && line.text[at - 1] == ',' && at > fits / 2)
+        if (can_break(line, at) && line.text[at - 1] == ',' && at > fits / 2)
             return at;
-        if (line.text[at] == ' ' && !space)
+        if (!space && can_break(line, at))
             space = at;
     }
-    for (fits = fits > start ? fits : start; !space && fits < line.length && line.text[fits] != ' ';)
+    for (fits = fits > start ? fits : start; !space && fits < line.length && !can_break(line, fits);)
         fits++;
     return space ? space : fits;
 }

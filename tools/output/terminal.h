@@ -23,6 +23,11 @@ struct terminal {
 /* Colour only on a terminal, and not with NO_COLOR. The width is COLUMNS, or else the terminal's. */
 struct terminal terminal_open(FILE *file);
 
+/* For a line with a command that is to be pasted. */
+static inline struct terminal terminal_unwrapped(const struct terminal *terminal) {
+    return (struct terminal){terminal->file, 0, terminal->colour};
+}
+
 /* Prints one line, escaped, so its arguments may come from a trace. A long one wraps at spaces, under its indent. */
 void terminal_line(const struct terminal *terminal, enum style style, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -1,6 +1,7 @@
 #include "tools/report/page.h"
 
 #include "tools/base/alloc.h"
+#include "tools/diagnose/masking.h"
 #include "tools/output/output_file.h"
 
 #define EMBED(name, file)                                                                                      \
@@ -13,7 +14,7 @@ EMBED(page_parts, "parts.js");
 EMBED(page_charts, "charts.js");
 EMBED(page_script, "report.js");
 
-void page_write(FILE *file, struct span data) {
+static void write_parts(FILE *file, struct span data) {
     /* In the order of their marks in the page. */
     const struct {
         const char *mark;
@@ -30,4 +31,13 @@ void page_write(FILE *file, struct span data) {
         rest = mark + strlen(inserts[i].mark);
     }
     output_write(file, rest, strlen(rest));
+}
+
+void page_write(FILE *file, struct span data, const struct run *run) {
+    struct masks masks = masks_of(run);
+    struct text masked = {0};
+    masks_apply_to_json(&masks, &masked, data);
+    write_parts(file, text_span(&masked));
+    text_free(&masked);
+    free(masks.items);
 }

@@ -30,7 +30,7 @@ static void refuse_what_is_not_recorded(struct program *program, const struct ca
 
 static void note_circumstances(struct program *program, const struct call *call) {
     const struct process *process = program->objects->process;
-    if (process_has_gaps(process))
+    if (process_may_lack_between(process, CALLS_SETTINGS, INT64_MIN, call->start_ns))
         program_note(program, "The trace has gaps, so a descriptor may lack a setting.");
     if (note_number(backtrace_note_of_call(process, call), "context", 0))
         program_note(program, "The context had already failed, so the cause is probably earlier work. "

@@ -172,7 +172,8 @@ static const char *unknown_handle(struct replay *replay, struct parameter parame
     struct span type = parameter_base_type(&parameter);
     if (name_matches(type, "@(cudaStream_t|CUstream)"))
         return unknown_stream(program, handle);
-    if (!address_is_wild(handle) && objects_judge(program->objects, &parameter, handle, &cause) == HANDLE_UNKNOWABLE)
+    if (!address_is_wild(handle) &&
+        objects_judge(program->objects, &parameter, handle, INT64_MAX, &cause) == HANDLE_UNKNOWABLE)
         program_refuse(program, "the trace does not show how %.*s (0x%" PRIx64 ") was made", SPAN(parameter.name),
                        handle);
     program_note(program, "%.*s was never created. It is passed as it was: 0x%" PRIx64 ".%s", SPAN(parameter.name),
@@ -189,7 +190,7 @@ const char *replay_handle(struct replay *replay, int index, size_t element, uint
         return "NULL";
     if (!object || (!object->creation && (address_is_wild(handle) || !parameter_is_descriptor(parameter))))
         return unknown_handle(replay, *parameter, handle);
-    if (object->destruction && process_has_gaps(program->objects->process))
+    if (object->destruction && objects_may_be_remade(program->objects, object, INT64_MAX))
         program_refuse(program,
                        "the trace has gaps, and does not show whether %.*s was made again after its destruction",
                        SPAN(parameter->name));

@@ -2,6 +2,8 @@
 
 #include "common/block.h"
 #include "tools/base/alloc.h"
+#include "tools/base/message.h"
+#include "tools/trace/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -30,15 +32,37 @@ static int descriptor_of(const struct trace_file *file) {
 }
 
 size_t trace_file_read(const struct trace_file *file, uint64_t offset, void *bytes, size_t size) {
+    const struct spooled *spooled = file->packing.is_packed ? &file->packing.bytes : NULL;
+    if (spooled) {
+        size = offset > spooled->size ? 0 : size < spooled->size - offset ? size : spooled->size - offset;
+        offset += spooled->start;
+    }
+    int descriptor = spooled ? spool_descriptor() : descriptor_of(file);
     size_t done = 0;
     while (done < size) {
-        ssize_t got = pread(descriptor_of(file), (char *)bytes + done, size - done, (off_t)(offset + done));
+        ssize_t got = pread(descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
         if (got > 0)
             done += (size_t)got;
         else if (got == 0 || errno != EINTR)
             break;
     }
     return done;
+}
+
+static bool is_gzipped(const struct trace_file *file) {
+    uint8_t magic[2];
+    return trace_file_read(file, 0, magic, sizeof magic) == sizeof magic && magic[0] == 0x1f && magic[1] == 0x8b;
+}
+
+/* Returns a problem as trace_file_open does. */
+static char *unpack(struct trace_file *file, uint64_t slots) {
+    spool_release(&file->packing.bytes);
+    file->packing.bytes = spool_unpack(descriptor_of(file), slots * SLOT_SIZE);
+    file->packing.is_packed = true;
+    file->packing.is_whole = !file->packing.bytes.has_more || slots == LIMIT_SLOTS;
+    file->size = file->packing.bytes.size;
+    int error = file->packing.bytes.error;
+    return error ? string_format("cannot be unpacked into %s (TMPDIR): %s", spool_folder(), strerror(error)) : NULL;
 }
 
 static char *check_header(struct trace_file *file) {
@@ -48,6 +72,9 @@ static char *check_header(struct trace_file *file) {
     if (!S_ISREG(status.st_mode))
         return string_copy("is not a regular file");
     file->size = (uint64_t)status.st_size;
+    char *problem = is_gzipped(file) ? unpack(file, LIMIT_IDENTITY_SLOTS) : NULL;
+    if (problem)
+        return problem;
     size_t size = trace_file_read(file, 0, &file->header, sizeof file->header);
     if (!size)
         return string_copy("is empty");
@@ -74,6 +101,7 @@ char *trace_file_open(struct trace_file *file, const char *path) {
 void trace_file_close(struct trace_file *file) {
     if (open_path == file->path)
         forget_descriptor();
+    spool_release(&file->packing.bytes);
     free(file->path);
     file->path = NULL;
 }
@@ -81,13 +109,21 @@ void trace_file_close(struct trace_file *file) {
 void trace_file_refresh(struct trace_file *file) {
     struct file_header header;
     struct stat status;
+    char *problem = file->packing.is_packed && !file->packing.is_whole ? unpack(file, LIMIT_SLOTS) : NULL;
+    if (problem)
+        warn("%s %s", file->path, problem);
+    free(problem);
     if (trace_file_read(file, 0, &header, sizeof header) == sizeof header)
         file->header = header;
-    if (fstat(descriptor_of(file), &status) == 0)
+    if (!file->packing.is_packed && fstat(descriptor_of(file), &status) == 0)
         file->size = (uint64_t)status.st_size;
 }
 
 bool trace_file_patch(struct trace_file *file, size_t offset, const void *bytes, size_t size) {
+    if (file->packing.is_packed) {
+        errno = ENOTSUP;
+        return false;
+    }
     int descriptor = open(file->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (descriptor < 0)
         return false;
@@ -98,4 +134,11 @@ bool trace_file_patch(struct trace_file *file, size_t offset, const void *bytes,
         memcpy((char *)&file->header + offset, bytes, size);
     errno = error;
     return written;
+}
+
+enum lock_state trace_file_lock(const struct trace_file *file) {
+    struct flock lock = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = (off_t)TRACE_LIVE_BYTE, .l_len = 1};
+    if (fcntl(descriptor_of(file), F_OFD_GETLK, &lock) != 0)
+        return LOCK_UNKNOWN;
+    return lock.l_type == F_UNLCK ? LOCK_FREE : LOCK_HELD;
 }

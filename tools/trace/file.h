@@ -1,7 +1,8 @@
-/* The bytes of a trace file. However many files are in use, the reader holds one descriptor. */
+/* The bytes of a trace file. However many files are in use, the reader holds two descriptors at most. */
 #pragma once
 
 #include "common/format.h"
+#include "tools/trace/spool.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,6 +20,16 @@ struct trace_file {
     uint64_t size;
     struct file_header header;
     struct damage damage;
+    struct {
+        bool is_packed, is_whole; /* only the start of a gzipped file is unpacked until trace_file_refresh */
+        struct spooled bytes;
+    } packing;
+};
+
+enum lock_state {
+    LOCK_UNKNOWN,
+    LOCK_FREE,
+    LOCK_HELD,
 };
 
 /* Returns NULL on success. Otherwise returns the reason, to follow the path in a message; the caller frees it. */
@@ -33,6 +44,9 @@ size_t trace_file_read(const struct trace_file *file, uint64_t offset, void *byt
 
 /* Changes a field of the header in the file, given its offsetof. Sets errno on failure. */
 bool trace_file_patch(struct trace_file *file, size_t offset, const void *bytes, size_t size);
+
+/* Whether a process holds the file as its trace. */
+enum lock_state trace_file_lock(const struct trace_file *file);
 
 static inline const struct retention *trace_file_retention(const struct trace_file *file) {
     return &file->header.retention[file->header.current_retention & 1];

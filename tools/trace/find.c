@@ -1,9 +1,12 @@
 #include "tools/trace/find.h"
 
 #include "tools/base/message.h"
+#include "tools/base/shell_words.h"
+#include "tools/trace/copies.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 enum {
@@ -13,7 +16,9 @@ enum {
 
 const char *default_trace_folder(void) {
     const char *folder = getenv("GPUTRACE_DIR");
-    return folder && *folder ? folder : "gputrace-out";
+    static char *expanded;
+    free(expanded);
+    return expanded = shell_expand_home(folder && *folder ? folder : "gputrace-out");
 }
 
 /* Gives what follows the number at the start, or NULL if there is none. */
@@ -51,8 +56,7 @@ static char *add_file(struct process_list *processes, const char *path) {
 }
 
 static int is_trace_name(const struct dirent *entry) {
-    const char *suffix = strrchr(entry->d_name, '.');
-    return suffix && strcmp(suffix, TRACE_SUFFIX) == 0;
+    return fnmatch("*" TRACE_SUFFIX "?(.gz)", entry->d_name, FNM_EXTMATCH) == 0;
 }
 
 static char *list_folder(struct process_list *processes, const char *folder, bool quiet) {
@@ -92,8 +96,10 @@ static bool has_run_name(const struct process *process, const char *name) {
 /* Adds the processes of the folder's chosen runs. They are grouped again later, with those of the other paths. */
 static char *add_folder(struct process_list *chosen, const char *folder, const struct selection *selection) {
     struct process_list processes = {0};
-    char *problem = list_folder(&processes, folder, selection->name != NULL);
+    char *problem = list_folder(&processes, folder, selection->is_quiet);
     struct runs runs;
+    if (!selection->with_copies)
+        processes_drop_copies(&processes);
     runs_group(&runs, &processes);
     for (size_t i = 0; i < runs.count; i++) {
         struct process_list *all = &runs.items[i]->all;
@@ -140,6 +146,8 @@ char *runs_find(struct runs *runs, const struct selection *selection) {
     char *problem = selection->path_count ? NULL : add_path(&chosen, default_trace_folder(), selection);
     for (size_t i = 0; !problem && i < selection->path_count; i++)
         problem = add_path(&chosen, selection->paths[i], selection);
+    if (!selection->with_copies)
+        processes_drop_copies(&chosen);
     runs_group(runs, &chosen);
     if (!problem && !runs->count)
         problem = string_copy("the run left no trace");

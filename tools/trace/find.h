@@ -7,11 +7,13 @@ struct selection {
     char *const *paths; /* none means the default folder */
     size_t path_count;
     bool all_runs;     /* of a folder, rather than its newest */
+    bool with_copies;  /* every file of a process, rather than its best */
+    bool is_quiet;     /* about unreadable files */
     const char *ranks; /* such as "0,4-7", or NULL for all */
     const char *name;  /* only the processes with this GPUTRACE_RUN, or NULL */
 };
 
-/* GPUTRACE_DIR, or its default. */
+/* GPUTRACE_DIR, or its default. Holds until the next call. */
 const char *default_trace_folder(void);
 
 /*

@@ -2,7 +2,8 @@
 #pragma once
 
 enum {
-    LIMIT_SLOTS = 1 << 22, /* 256 GiB of file */
+    LIMIT_SLOTS = 1 << 22,     /* 256 GiB of file */
+    LIMIT_IDENTITY_SLOTS = 16, /* the first note is written before nearly anything else */
     LIMIT_BLOCKS = 1 << 22,
     LIMIT_NOTE_BYTES = 64 << 20, /* all notes, uncompressed */
     LIMIT_FUNCTIONS = 8192,

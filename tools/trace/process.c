@@ -2,15 +2,12 @@
 
 #include "tools/trace/job.h"
 #include "tools/trace/limits.h"
+#include "tools/trace/liveness.h"
 
-#include <stdio.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
-    IDENTITY_SLOTS = 16, /* the first note is written before nearly anything else */
     SNAPSHOT_ATTEMPTS = 5,
-    START_TIME_FIELD = 22,
     MAX_NS_PER_TICK = 1 << 20,
 };
 
@@ -18,7 +15,7 @@ static struct note *read_identity(struct trace_file *file) {
     struct damage known = file->damage;
     struct streams streams;
     struct block block = {0};
-    streams_open(&streams, file, IDENTITY_SLOTS);
+    streams_open(&streams, file, LIMIT_IDENTITY_SLOTS);
     struct note *note = block_load(&block, &streams.notes, 0) ? note_from_block(&block) : NULL;
     block_free(&block);
     streams_close(&streams);
@@ -52,31 +49,9 @@ void process_close(struct process *process) {
     while (process->loads)
         process_unload(process);
     trace_file_close(&process->file);
+    gaps_free(&process->gaps);
     free(process->identity);
     free(process);
-}
-
-static bool read_line(const char *path, char *line, size_t size) {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    size_t length = fread(line, 1, size - 1, file);
-    fclose(file);
-    line[length && line[length - 1] == '\n' ? length - 1 : length] = '\0';
-    return length > 0;
-}
-
-/* The start time tells the process from a later one with the same pid. */
-static bool is_alive(const struct process *process) {
-    char path[32], line[1024];
-    snprintf(path, sizeof path, "/proc/%u/stat", process->pid);
-    const char *name_end = read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
-    if (!name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X')
-        return false;
-    struct span rest = span_of(name_end);
-    for (int field = 2; field < START_TIME_FIELD; field++)
-        span_cut(&rest, ' ');
-    return span_number(rest) == note_number(process->identity, "start_time", -1);
 }
 
 enum process_state process_find_state(const struct process *process) {
@@ -88,15 +63,21 @@ enum process_state process_find_state(const struct process *process) {
     case ENDING_EXEC:
         return PROCESS_REPLACED;
     default:
-        break;
+        return liveness_ask(process);
     }
-    char boot[64], host[256] = "";
-    const char *traced_boot = note_text(process->identity, "boot_id");
-    if (traced_boot && read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) &&
-        strcmp(boot, traced_boot) == 0 && is_alive(process))
-        return PROCESS_RUNNING;
-    gethostname(host, sizeof host - 1);
-    return strcmp(host, process->host) == 0 ? PROCESS_VANISHED : PROCESS_UNKNOWN;
+}
+
+/* A crash note comes before the ending, and a process that lives on may yet take it back. */
+static void set_state(struct process *process) {
+    process->state = process_find_state(process);
+    if (!process->catalog.crash || process->file.header.ending != ENDING_UNKNOWN)
+        return;
+    if (process->state == PROCESS_RUNNING) {
+        process->catalog.crash = NULL;
+    } else {
+        process->state = PROCESS_SIGNALLED;
+        process->file.header.ending_code = (int32_t)note_number(process->catalog.crash, "signal", 0);
+    }
 }
 
 static void set_clock(struct process *process) {
@@ -124,6 +105,8 @@ static void set_clock(struct process *process) {
 /* Fails if the size cap of a running process reused slots meanwhile. */
 static bool index_events(struct process *process) {
     struct trace_file *file = &process->file;
+    if (file->packing.is_packed)
+        trace_file_refresh(file); /* its lanes may lie past the part that is unpacked */
     lanes_copy_buffers(&process->lanes, file);
     trace_file_refresh(file);
     streams_open(&process->streams, file, LIMIT_SLOTS);
@@ -144,9 +127,10 @@ void process_load(struct process *process) {
         process->file.damage = known;
     }
     catalog_read(&process->catalog, &process->streams.notes);
-    process->state = process_find_state(process);
+    set_state(process);
     process->was_paused = process->file.header.paused || catalog_last(&process->catalog, "pause");
     set_clock(process);
+    gaps_find(process);
 }
 
 void process_unload(struct process *process) {
@@ -177,11 +161,4 @@ uint64_t process_id_base(struct process *process) {
     }
     free(uncounted.items);
     return base;
-}
-
-bool process_has_gaps(const struct process *process) {
-    const struct file_header *header = &process->file.header;
-    return process->was_paused || header->lost_calls || header->lost_notes || header->write_errno ||
-           trace_file_retention(&process->file)->forgotten_records || damage_exists(&process->file.damage) ||
-           note_number(process->identity, "filtered", 0);
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "tools/trace/catalog.h"
+#include "tools/trace/gaps.h"
 #include "tools/trace/lanes.h"
 
 enum {
@@ -14,12 +15,12 @@ enum {
 };
 
 enum process_state {
-    PROCESS_UNKNOWN, /* it recorded no ending, and ran on another machine */
+    PROCESS_UNKNOWN, /* it recorded no ending, and may be running where it cannot be seen from here */
     PROCESS_RUNNING,
     PROCESS_EXITED,    /* file.header.ending_code is the status */
     PROCESS_SIGNALLED, /* file.header.ending_code is the signal */
     PROCESS_REPLACED,  /* by exec */
-    PROCESS_VANISHED,  /* it recorded no ending, and is gone: it was killed */
+    PROCESS_VANISHED,  /* it recorded no ending, and is gone: by a signal, or by a raw exit_group */
 };
 
 struct process {
@@ -31,7 +32,9 @@ struct process {
 
     int64_t start_ns;
     struct process *earlier; /* the one before it in its run, whether or not --rank chose that */
-    uint64_t ids_end;        /* the id of its last call, once known */
+    const struct run *run;
+    const struct process *parent; /* NULL unless that left a trace in the run */
+    uint64_t ids_end;             /* the id of its last call, once known */
     bool ids_known;
 
     /* While loaded. Those from `state` on keep their values afterwards. */
@@ -43,6 +46,7 @@ struct process {
     int64_t end_ns;     /* its ending; now, if it is running; else the last time that it is known to have lived */
     uint64_t tick_rate; /* nanoseconds in 2^32 ticks */
     bool was_paused;
+    struct gaps gaps;
 };
 
 /* Reads the header and the identity. On failure gives NULL, and the reason as trace_file_open does. */
@@ -58,9 +62,6 @@ uint64_t process_id_base(struct process *process);
 
 /* Asks this machine whether the process is alive, if it recorded no ending. Needs no load. */
 enum process_state process_find_state(const struct process *process);
-
-/* Whether calls may be missing: by a filter, a pause, a loss or damage. The size cap alone is not counted. */
-bool process_has_gaps(const struct process *process);
 
 /* Keeps absurd times small enough to add and subtract. */
 static inline int64_t time_clamp(__int128 ns) {

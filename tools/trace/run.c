@@ -105,9 +105,33 @@ static void set_clocks(struct run *run) {
     map_free(&first_by_boot, NULL);
     VECTOR_SORT(run->all, compare_starts);
     for (size_t i = 0; i < run->all.count; i++) {
+        run->all.items[i]->parent = NULL;
         run->all.items[i]->earlier = i ? run->all.items[i - 1] : NULL;
         *VECTOR_PUSH(run->processes) = run->all.items[i];
     }
+}
+
+static uint64_t pid_key(const struct process *process, int64_t pid) {
+    uint64_t space = (uint64_t)note_number(process->identity, "pid_namespace", 0);
+    return map_key(span_of(process->host)) ^ space << 32 ^ (uint64_t)pid;
+}
+
+/* A trace starts at the first GPU event, which may come later in a parent than in its child. */
+static void link_relatives(struct run *run) {
+    struct map last_by_pid = {0};
+    for (size_t i = 0; i < run->all.count; i++)
+        map_put(&last_by_pid, pid_key(run->all.items[i], run->all.items[i]->pid), run->all.items[i]);
+    for (size_t i = 0; i < run->all.count; i++) {
+        struct process *process = run->all.items[i];
+        const struct process *parent =
+            map_get(&last_by_pid, pid_key(process, note_number(process->identity, "ppid", -1)));
+        const struct process *ancestor = parent;
+        while (ancestor && ancestor != process)
+            ancestor = ancestor->parent;
+        process->run = run;
+        process->parent = ancestor ? NULL : parent; /* reused pids must not make a circle */
+    }
+    map_free(&last_by_pid, NULL);
 }
 
 void runs_group(struct runs *runs, struct process_list *processes) {
@@ -115,8 +139,10 @@ void runs_group(struct runs *runs, struct process_list *processes) {
     VECTOR_SORT(*processes, compare_realtimes);
     group_by_name(runs, processes);
     join_jobs(runs);
-    for (size_t i = 0; i < runs->count; i++)
+    for (size_t i = 0; i < runs->count; i++) {
         set_clocks(runs->items[i]);
+        link_relatives(runs->items[i]);
+    }
     VECTOR_SORT(*runs, compare_runs);
     free(processes->items);
     *processes = (struct process_list){0};

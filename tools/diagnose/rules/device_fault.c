@@ -201,7 +201,7 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
                                                ? sign->inner_meaning
                                                : status_meaning_of_driver(note_number(sign->note, "context", 0));
     const char *kernel = pinned ? kernel_name(inquiry, note_number(pinned, "kernel", -1))
-                         : state->count == 1 && inquiry_is_complete(inquiry)
+                         : state->count == 1 && inquiry_has_all(inquiry, CALLS_WORK)
                              ? kernel_name(inquiry, launch_at(state, 0)->kernel)
                              : NULL;
     struct finding *finding = inquiry_report(inquiry, FINDING_DEVICE_FAULT, SEVERITY_ERROR);

@@ -50,6 +50,12 @@ static bool leaks(const struct state *state, const struct inquiry *inquiry, size
            growth->work_at_peak >= inquiry->work / 2;
 }
 
+static bool may_lack_destructions(const struct process *process, size_t index) {
+    const struct signature *maker = process->catalog.functions.items[index]->signature;
+    return maker->role != ROLE_CREATE ||
+           process_may_lack_for(process, CALLS_DESTRUCTIONS, &maker->parameters[maker->subject], INT64_MIN, INT64_MAX);
+}
+
 static void report(const struct state *state, struct inquiry *inquiry, size_t index) {
     const struct function *function = inquiry->process->catalog.functions.items[index];
     const struct maker *maker = &inquiry->pass->model->objects.makers[index];
@@ -74,8 +80,8 @@ static void report(const struct state *state, struct inquiry *inquiry, size_t in
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     (void)run_state;
-    for (size_t i = 0; i < inquiry->process->catalog.functions.count && !process_has_gaps(inquiry->process); i++)
-        if (leaks(state, inquiry, i))
+    for (size_t i = 0; i < inquiry->process->catalog.functions.count; i++)
+        if (leaks(state, inquiry, i) && !may_lack_destructions(inquiry->process, i))
             report(state, inquiry, i);
     free(state->classes);
     free(state->growths);

@@ -62,9 +62,9 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     }
 }
 
-/* A process that was killed from outside does not know when, unless `gputrace run` was there to record it. */
+/* A process that was killed from outside does not know when, unless its parent or `gputrace run` was there to record it. */
 static bool age_is_unknown(const struct state *state, const struct process *process) {
-    return (process->state == PROCESS_VANISHED || process->state == PROCESS_UNKNOWN) && state->age_ns < long_wait;
+    return process->state != PROCESS_RUNNING && !process->file.header.ending_monotonic_ns && state->age_ns < long_wait;
 }
 
 static bool judge(const struct state *state, const struct inquiry *inquiry, enum severity *severity) {

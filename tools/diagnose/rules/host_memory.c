@@ -1,5 +1,6 @@
 /* host-out-of-memory: the kernel killed a process, which users take for a fault of the GPU. */
 #include "tools/diagnose/rule.h"
+#include "tools/trace/fate.h"
 
 #include <signal.h>
 
@@ -11,8 +12,9 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     (void)state, (void)run_state;
     const struct process *process = inquiry->process;
     const struct file_header *header = &process->file.header;
-    bool was_killed = process->state == PROCESS_VANISHED || process->state == PROCESS_UNKNOWN ||
-                      (process->state == PROCESS_SIGNALLED && header->ending_code == SIGKILL);
+    bool is_unknown = process->state == PROCESS_VANISHED || process->state == PROCESS_UNKNOWN;
+    bool was_killed = (is_unknown || (process->state == PROCESS_SIGNALLED && header->ending_code == SIGKILL)) &&
+                      !header->ended_by_parent && (header->oom_kills || process_fate(process) != FATE_DISMISSED);
     bool at_limit =
         header->host_memory_limit && header->host_memory_used >= header->host_memory_limit / 100 * PERCENT_AT_THE_LIMIT;
     if (!header->oom_kills && !(was_killed && at_limit))
@@ -26,6 +28,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
                       header->oom_kills ? "" : "likely ");
     else
         finding_title(finding, "The host ran out of RAM, and the kernel killed another process, likely a worker.");
+    if (is_unknown && !header->oom_kills)
+        finding_evidence(finding, "It recorded no ending, so this is a guess from its use of memory.");
     if (header->host_memory_limit)
         finding_evidence(finding, "When last measured, %s were in use of a limit of %s.",
                          unit_bytes((int64_t)header->host_memory_used).text,

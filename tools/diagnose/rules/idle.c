@@ -162,8 +162,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     stretch->end_ns = stretch->end_ns < end_ns ? stretch->end_ns : end_ns;
     int64_t idle_ns = length_of(stretch) - loading_time(process, stretch->start_ns, stretch->end_ns);
     int64_t rest_ns = end_ns - state->opened_ns - state->in_calls_ns - loading_time(process, state->opened_ns, end_ns);
-    bool is_idle =
-        idle_ns >= shortest_stretch && idle_ns >= rest_ns / 100 * PERCENT_OF_THE_REST && !process_has_gaps(process);
+    bool is_idle = idle_ns >= shortest_stretch && idle_ns >= rest_ns / 100 * PERCENT_OF_THE_REST &&
+                   !process_may_lack(process, CALLS_WORK | CALLS_WAITS | CALLS_CONTEXTS);
     *VECTOR_PUSH(((struct run_state *)run_state)->verdicts) =
         (struct verdict){is_idle ? report(state, inquiry, idle_ns, rest_ns > idle_ns ? rest_ns : idle_ns) : NULL,
                          *stretch, inquiry->first_work_ns, inquiry->work ? inquiry->last_work_ns : EVER};

@@ -103,7 +103,8 @@ static void describe_holders(struct inquiry *inquiry, struct finding *finding, c
     const struct device *device = inquiry_device(inquiry, shortage->request.device);
     int64_t free_bytes = note_number(shortage->failure->note, "free", -1);
     int64_t total = note_number(shortage->failure->note, "total", device ? device->memory : -1);
-    bool is_known = free_bytes >= 0 && free_bytes <= total, is_whole = !process_has_gaps(inquiry->process);
+    bool is_known = free_bytes >= 0 && free_bytes <= total,
+         is_whole = !process_may_lack(inquiry->process, CALLS_MEMORY);
     int64_t others = is_known && is_whole ? total - free_bytes - shortage->held_bytes : -1;
     if (is_known)
         finding_evidence(finding, "The device had %s free of %s.", unit_bytes(free_bytes).text, unit_bytes(total).text);
@@ -153,7 +154,7 @@ static void look_for_larger(struct inquiry *inquiry, struct run_state *run, cons
             (!best || device->memory > best->memory))
             best = device;
     }
-    if (!best || process_has_gaps(inquiry->process))
+    if (!best || process_may_lack(inquiry->process, CALLS_WORK | CALLS_MEMORY))
         return;
     struct finding *finding = inquiry_report(inquiry, FINDING_IDLE_LARGER_DEVICE, SEVERITY_WARNING);
     finding_title(finding, "The program ran on %s with %s, while %s with %s went unused.",

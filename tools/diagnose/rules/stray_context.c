@@ -69,7 +69,8 @@ static const struct device *busiest_device(const struct inquiry *inquiry) {
 
 static void conclude(void *own, struct inquiry *inquiry, void *run_state) {
     struct state *state = own;
-    const struct device *busiest = inquiry_is_complete(inquiry) ? busiest_device(inquiry) : NULL;
+    const struct device *busiest =
+        inquiry_has_all(inquiry, CALLS_WORK | CALLS_CONTEXTS) ? busiest_device(inquiry) : NULL;
     struct finding *finding = NULL;
     (void)run_state;
     for (int i = 0; i < MAX_DEVICES; i++) {

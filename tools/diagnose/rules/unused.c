@@ -12,7 +12,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     (void)state;
     run->did_work |= inquiry_did_work(inquiry);
     run->tried |= inquiry->pass->result->counts.calls > 0;
-    run->is_uncertain |= process_has_gaps(process);
+    run->is_uncertain |= process_may_lack(process, CALLS_WORK);
     run->is_running |= process->state == PROCESS_RUNNING;
     if (!inquiry_process_failed(inquiry) && !inquiry_did_work(inquiry) && process->rank == NO_RANK)
         map_put(&run->ended_well, (uintptr_t)process, run);

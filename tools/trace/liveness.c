@@ -1,0 +1,63 @@
+#include "tools/trace/liveness.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    START_TIME_FIELD = 22
+};
+
+static bool read_line(const char *path, char *line, size_t size) {
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    size_t length = fread(line, 1, size - 1, file);
+    fclose(file);
+    line[length && line[length - 1] == '\n' ? length - 1 : length] = '\0';
+    return length > 0;
+}
+
+/* The start time tells the process from a later one with the same pid. */
+static bool is_listed(const struct process *process) {
+    char path[32], line[1024];
+    snprintf(path, sizeof path, "/proc/%u/stat", process->pid);
+    const char *name_end = read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
+    if (!name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X')
+        return false;
+    struct span rest = span_of(name_end);
+    for (int field = 2; field < START_TIME_FIELD; field++)
+        span_cut(&rest, ' ');
+    return span_number(rest) == note_number(process->identity, "start_time", -1);
+}
+
+static bool is_of_this_boot(const struct process *process) {
+    char boot[64];
+    const char *traced = note_text(process->identity, "boot_id");
+    return traced && read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) && strcmp(boot, traced) == 0;
+}
+
+static bool has_foreign_pid(const struct process *process) {
+    struct stat own;
+    int64_t traced = note_number(process->identity, "pid_namespace", 0);
+    return traced && (stat("/proc/self/ns/pid", &own) != 0 || own.st_ino != (uint64_t)traced);
+}
+
+enum process_state liveness_ask(const struct process *process) {
+    char host[256] = "";
+    bool is_here = is_of_this_boot(process), is_foreign = has_foreign_pid(process);
+    if (is_here && !is_foreign && is_listed(process))
+        return PROCESS_RUNNING;
+    enum lock_state lock = note_number(process->identity, "locked", 0) ? trace_file_lock(&process->file) : LOCK_UNKNOWN;
+    if (is_here && is_foreign)
+        return lock == LOCK_HELD ? PROCESS_RUNNING : lock == LOCK_FREE ? PROCESS_VANISHED : PROCESS_UNKNOWN;
+    /* /proc may hide other users or belong to another namespace. The lock alone may be a forked child's. */
+    if (is_here && lock == LOCK_HELD)
+        return kill((pid_t)process->pid, 0) == 0 || errno == EPERM ? PROCESS_RUNNING : PROCESS_VANISHED;
+    if (is_here && note_text(process->identity, "pid_namespace"))
+        return PROCESS_VANISHED;
+    gethostname(host, sizeof host - 1);
+    return lock != LOCK_HELD && strcmp(host, process->host) == 0 ? PROCESS_VANISHED : PROCESS_UNKNOWN;
+}
