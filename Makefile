@@ -6,7 +6,7 @@ WERROR ?= $(if $(CI),-Werror)
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 BASE_FLAGS = -std=c11 -D_GNU_SOURCE -I. -Wall -Wextra $(WERROR) -MMD -MP
 FETCH = $(PYTHON) scripts/fetch.py
-COMMON_SOURCES := $(wildcard common/*.c)
+COMMON_SOURCES := $(wildcard common/*.c) common/api_text.S
 
 .PHONY: all check-packages clean
 all: $(BUILD)/libgputrace.so $(BUILD)/gputrace

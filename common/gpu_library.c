@@ -1,43 +1,18 @@
 #include "common/gpu_library.h"
 
-static const struct {
-    char stem[28]; /* a trailing * stands for any rest */
-    uint8_t family;
-} libraries[] = {
-    {"libcuda", FAMILY_DRIVER},
-    {"libcudart", FAMILY_RUNTIME},
-    {"libcudnn", FAMILY_CUDNN},
-    {"libcudnn_*", FAMILY_CUDNN},
-    {"libcublas", FAMILY_CUBLAS},
-    {"libcublasLt", FAMILY_CUBLASLT},
-    {"libnccl", FAMILY_NCCL},
-    {"libcufft*", FAMILY_NONE},
-    {"libcufile*", FAMILY_NONE},
-    {"libcupti", FAMILY_CUPTI},
-    {"libcurand", FAMILY_NONE},
-    {"libcusolver*", FAMILY_NONE},
-    {"libcusparse*", FAMILY_NONE},
-    {"libcutensor*", FAMILY_NONE},
-    {"libcudss*", FAMILY_NONE},
-    {"libnpp*", FAMILY_NONE},
-    {"libnvblas", FAMILY_NONE},
-    {"libnvcuvid", FAMILY_NONE},
-    {"libnvfatbin", FAMILY_NONE},
-    {"libnvidia-ml", FAMILY_NONE},
-    {"libnvidia-nvvm*", FAMILY_NONE},
-    {"libnvidia-ptxjitcompiler", FAMILY_NONE},
-    {"libnvinfer*", FAMILY_NONE},
-    {"libnvJitLink", FAMILY_NONE},
-    {"libnvjpeg*", FAMILY_NONE},
-    {"libnvrtc", FAMILY_NONE},
-    {"libnvrtc-builtins*", FAMILY_NONE},
-    {"libnvshmem*", FAMILY_NONE},
-    {"libnvToolsExt", FAMILY_NONE},
-    {"libnvvm", FAMILY_NONE},
+const struct family_description family_descriptions[FAMILY_COUNT] = {
+#define LIBRARY(constant, product, form, word, ...) \
+    [FAMILY_##constant] = {FAMILY_##product, VERSION_##form, __VA_ARGS__},
+#include "common/api/libraries.def"
 };
 
+/* Their loads are recorded, but not their calls. */
+static const char untraced[] =
+    "libcufft* libcufile* libcusolver* libcusparse* libcutensor* libcudss* libnpp* libnvblas libnvcuvid libnvfatbin "
+    "libnvidia-ml libnvidia-nvvm* libnvidia-ptxjitcompiler libnvinfer* libnvjpeg* libnvrtc-builtins* libnvshmem* "
+    "libnvToolsExt libnvvm";
+
 enum {
-    LIBRARY_COUNT = sizeof libraries / sizeof *libraries,
     WHEEL_HASH_LENGTH = 8
 };
 
@@ -58,24 +33,26 @@ struct span gpu_library_stem(const char *path) {
     return stem;
 }
 
-static size_t find(const char *path) {
-    struct span stem = gpu_library_stem(path);
-    for (size_t i = 0; i < LIBRARY_COUNT; i++) {
-        struct span known = span_of(libraries[i].stem);
-        struct span compared = stem;
+/* A last * stands for any rest. */
+static bool is_among(struct span stem, const char *stems) {
+    for (struct span rest = span_of(stems); rest.length;) {
+        struct span known = span_cut(&rest, ' '), compared = stem;
         if (known.text[known.length - 1] == '*' && stem.length >= --known.length)
             compared.length = known.length;
         if (span_equals(compared, known))
-            return i;
+            return true;
     }
-    return LIBRARY_COUNT;
-}
-
-bool gpu_library_is_known(const char *path) {
-    return find(path) < LIBRARY_COUNT;
+    return false;
 }
 
 enum family gpu_library_family(const char *path) {
-    size_t index = find(path);
-    return index < LIBRARY_COUNT ? (enum family)libraries[index].family : FAMILY_NONE;
+    struct span stem = gpu_library_stem(path);
+    for (enum family family = FAMILY_NONE + 1; family < FAMILY_COUNT; family++)
+        if (is_among(stem, family_descriptions[family].files))
+            return family;
+    return FAMILY_NONE;
+}
+
+bool gpu_library_is_known(const char *path) {
+    return gpu_library_family(path) != FAMILY_NONE || is_among(gpu_library_stem(path), untraced);
 }

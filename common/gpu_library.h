@@ -3,6 +3,20 @@
 
 #include "common/signature.h"
 
+enum version_form {
+    VERSION_NONE,
+    VERSION_RETURNED,
+    VERSION_PACKED,
+    VERSION_PROPERTY
+};
+
+/* From common/api/libraries/. Arrays, since pointers would have to be relocated in every process. */
+extern const struct family_description {
+    enum family product;
+    enum version_form version_form;
+    char title[16], files[32], version_function[24], log_switches[64], not_ready[24];
+} family_descriptions[FAMILY_COUNT];
+
 /* "libcudnn_ops" for "/lib/libcudnn_ops.so.9", and for a wheel's renamed "libcudnn_ops-1a2b3c4d.so.9". */
 struct span gpu_library_stem(const char *path);
 

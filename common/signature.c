@@ -3,28 +3,38 @@
 #include "common/count.h"
 #include "common/varint.h"
 
-static const char families[][12] = {"", "driver", "runtime", "cudnn", "cublas", "cublasLt", "nccl", "cupti"};
-static const char accesses[][12] = {"value", "copy", "in", "host-in", "out"};
-static const char roles[][12] = {"", "create", "set", "get", "destroy"};
-static const char traits[][12] = {"status", "bookkeeping", "register",   "launch", "graph",  "copy",
-                                  "memset", "compute",     "collective", "wait",   "memory", "per-thread"};
+typedef char word[20];
 
-static int word_index(struct span word, const char (*words)[12], size_t count) {
+static const word families[] = {
+    "",
+#define LIBRARY(constant, product, form, word, ...) word,
+#include "common/api/libraries.def"
+};
+static const word traits[] = {
+#define EFFECT(constant, word) word,
+#include "common/api/effects.def"
+};
+static const word accesses[] = {"value", "copy", "in", "host-in", "out"};
+static const word roles[] = {"", "create", "set", "get", "destroy"};
+
+static int word_index(struct span text, const word *words, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (span_is(word, words[i]))
+        if (span_is(text, words[i]))
             return (int)i;
     return -1;
 }
 
 struct value_type value_type_parse(struct span text) {
     static const struct {
-        char name[8];
+        char name[9];
         uint8_t kind, size;
     } builtins[] = {
-        {"void", VALUE_VOID, 0},    {"i8", VALUE_SIGNED, 1},     {"i16", VALUE_SIGNED, 2},   {"i32", VALUE_SIGNED, 4},
-        {"i64", VALUE_SIGNED, 8},   {"u8", VALUE_UNSIGNED, 1},   {"u16", VALUE_UNSIGNED, 2}, {"u32", VALUE_UNSIGNED, 4},
-        {"u64", VALUE_UNSIGNED, 8}, {"f32", VALUE_FLOAT, 4},     {"f64", VALUE_FLOAT, 8},    {"ptr", VALUE_POINTER, 8},
-        {"char", VALUE_CHAR, 1},    {"handle", VALUE_HANDLE, 8}, {"byte", VALUE_BYTE, 1},
+        {"void", VALUE_VOID, 0},       {"i8", VALUE_SIGNED, 1},     {"i16", VALUE_SIGNED, 2},
+        {"i32", VALUE_SIGNED, 4},      {"i64", VALUE_SIGNED, 8},    {"u8", VALUE_UNSIGNED, 1},
+        {"u16", VALUE_UNSIGNED, 2},    {"u32", VALUE_UNSIGNED, 4},  {"u64", VALUE_UNSIGNED, 8},
+        {"f32", VALUE_FLOAT, 4},       {"f64", VALUE_FLOAT, 8},     {"ptr", VALUE_POINTER, 8},
+        {"char", VALUE_CHAR, 1},       {"handle", VALUE_HANDLE, 8}, {"byte", VALUE_BYTE, 1},
+        {"handle32", VALUE_HANDLE, 4},
     };
     for (size_t i = 0; i < COUNT_OF(builtins); i++)
         if (span_is(text, builtins[i].name))
@@ -84,8 +94,20 @@ enum family signature_family(struct span row) {
     return family < 0 ? FAMILY_NONE : (enum family)family;
 }
 
+uint64_t signature_traits(struct span row) {
+    for (int field = 0; field < 4; field++)
+        span_cut(&row, ';');
+    uint64_t found = 0;
+    for (struct span words = span_cut(&row, ';'); words.length;) {
+        int trait = word_index(span_cut(&words, ','), traits, COUNT_OF(traits));
+        found |= trait < 0 ? 0 : 1ULL << trait;
+    }
+    return found;
+}
+
 bool signature_parse(struct span row, struct signature *signature) {
     signature->family = signature_family(row);
+    signature->traits = signature_traits(row);
     signature->name = span_cut(&row, ';');
     span_cut(&row, ';');
     span_cut(&row, ';');
@@ -94,12 +116,7 @@ bool signature_parse(struct span row, struct signature *signature) {
     signature->result_c_type = span_cut(&result, ',');
     signature->result = value_type_parse(result);
 
-    signature->traits = 0;
-    for (struct span words = span_cut(&row, ';'); words.length;) {
-        int trait = word_index(span_cut(&words, ','), traits, COUNT_OF(traits));
-        signature->traits |= trait < 0 ? 0 : 1U << trait;
-    }
-
+    span_cut(&row, ';');
     struct span effect = span_cut(&row, ';');
     int role = word_index(span_cut(&effect, ','), roles, COUNT_OF(roles));
     signature->role = role < 0 ? ROLE_NONE : (enum role)role;
@@ -118,11 +135,6 @@ int signature_find(const struct signature *signature, const char *parameter) {
         if (span_is(signature->parameters[i].name, parameter))
             return i;
     return NO_PARAMETER;
-}
-
-bool signature_resets_device(const struct signature *signature) {
-    return span_is(signature->name, "cudaDeviceReset") || span_is(signature->name, "cudaThreadExit") ||
-           span_starts(signature->name, "cuDevicePrimaryCtxReset");
 }
 
 bool row_applies(struct span row, unsigned version) {

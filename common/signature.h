@@ -10,13 +10,10 @@ enum {
 
 enum family {
     FAMILY_NONE,
-    FAMILY_DRIVER,
-    FAMILY_RUNTIME,
-    FAMILY_CUDNN,
-    FAMILY_CUBLAS,
-    FAMILY_CUBLASLT,
-    FAMILY_NCCL,
-    FAMILY_CUPTI, /* watched, never recorded */
+#define LIBRARY(constant, ...) FAMILY_##constant,
+#include "common/api/libraries.def"
+#undef LIBRARY
+    FAMILY_COUNT
 };
 
 enum value_kind {
@@ -72,29 +69,29 @@ enum role {
     ROLE_DESTROY,
 };
 
-enum trait {
-    TRAIT_STATUS = 1 << 0, /* the result is a status, and 0 is success */
-    TRAIT_BOOKKEEPING = 1 << 1,
-    TRAIT_REGISTRATION = 1 << 2, /* never recorded */
-    TRAIT_LAUNCH = 1 << 3,
-    TRAIT_GRAPH_LAUNCH = 1 << 4,
-    TRAIT_COPY = 1 << 5,
-    TRAIT_MEMSET = 1 << 6,
-    TRAIT_COMPUTE = 1 << 7,
-    TRAIT_COLLECTIVE = 1 << 8,
-    TRAIT_WAIT = 1 << 9,
-    TRAIT_MEMORY = 1 << 10, /* the object that is created or destroyed is an allocation */
-    TRAIT_PER_THREAD = 1 << 11,
-    TRAITS_DEVICE_WORK =
-        TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COPY | TRAIT_MEMSET | TRAIT_COMPUTE | TRAIT_COLLECTIVE,
+enum {
+#define EFFECT(constant, word) TRAIT_BIT_##constant,
+#include "common/api/effects.def"
+#undef EFFECT
 };
+
+/* Wider than an int, which GCC and Clang allow. */
+enum trait {
+#define EFFECT(constant, word) TRAIT_##constant = 1ULL << TRAIT_BIT_##constant,
+#include "common/api/effects.def"
+#undef EFFECT
+};
+
+#define TRAITS_DEVICE_WORK \
+    (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COPY | TRAIT_MEMSET | TRAIT_COMPUTE | TRAIT_COLLECTIVE)
+#define TRAITS_END_OF_CONTEXT (TRAIT_ENDS_CONTEXT | TRAIT_RELEASES_DEVICE | TRAIT_RESETS_DEVICE)
 
 struct signature {
     struct span name;
     enum family family;
     struct span result_c_type;
     struct value_type result;
-    unsigned traits;
+    uint64_t traits; /* its effects */
     enum role role;
     int subject;
     int key; /* the parameter that names the attribute of a ROLE_SET or ROLE_GET */
@@ -107,8 +104,12 @@ bool signature_parse(struct span row, struct signature *signature);
 enum family signature_family(struct span row);
 int signature_find(const struct signature *signature, const char *parameter);
 
-/* Whether the function frees all of a device's memory: the current one's, or that of its only parameter. */
-bool signature_resets_device(const struct signature *signature);
+uint64_t signature_traits(struct span row);
+
+/* What tells a handle from all others. Small numbers would be taken for the default streams, or for NULL. */
+static inline uint64_t handle_identity(uint64_t value, size_t size) {
+    return size == sizeof(uint32_t) ? (uint32_t)value | 1ULL << 62 : value;
+}
 
 struct value_type value_type_parse(struct span text);
 

@@ -94,6 +94,36 @@ STACKS = {
             ),
         ),
     ),
+    # The libraries of mathematics and the run-time compilers, which only their own tests and the tables need.
+    "math11": Stack(
+        wheels=(
+            "nvidia-cufft-cu11==10.9.0.58",
+            "nvidia-cusparse-cu11==11.7.5.86",
+            "nvidia-cusolver-cu11==11.4.1.48",
+            "nvidia-curand-cu11==10.3.0.86",
+            "nvidia-cuda-nvrtc-cu11==11.8.89",
+        )
+    ),
+    "math12": Stack(
+        wheels=(
+            "nvidia-cufft-cu12==11.4.1.4",
+            "nvidia-cusparse-cu12==12.5.10.65",
+            "nvidia-cusolver-cu12==11.7.5.82",
+            "nvidia-curand-cu12==10.3.10.19",
+            "nvidia-cuda-nvrtc-cu12==12.9.86",
+            "nvidia-nvjitlink-cu12==12.9.86",
+        )
+    ),
+    "math13": Stack(
+        wheels=(
+            "nvidia-cufft==12.5.0.65",
+            "nvidia-cusparse==12.9.8.2",
+            "nvidia-cusolver==12.4.2.4",
+            "nvidia-curand==10.4.5.76",
+            "nvidia-cuda-nvrtc==13.5.79",
+            "nvidia-nvjitlink==13.5.79",
+        )
+    ),
 }
 
 KERNEL_HEADERS = CondaPackage(

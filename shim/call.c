@@ -98,8 +98,8 @@ RARELY_CALLED static void note_pause(struct thread *thread, bool paused) {
     if (EXCHANGE(noted, paused) == paused)
         return;
     int saved_errno = errno;
-    struct note note = note_begin("pause");
-    note_field(&note, "paused=%d", paused);
+    struct note note = note_begin(NOTE(pause));
+    note_number(&note, FIELD(pause, paused), paused);
     trace_note(&note);
     errno = saved_errno;
 }

@@ -50,7 +50,7 @@ static void mark_exiting(void *unused) {
     if (!file_exists() || !trace_is_ours())
         return;
     int saved_errno = errno;
-    struct note note = note_begin("exiting");
+    struct note note = note_begin(NOTE(exiting));
     trace_note(&note);
     errno = saved_errno;
 }

@@ -1,6 +1,6 @@
 /* The dl functions, as the program sees them. */
+#include "common/api_rows.h"
 #include "common/gpu_library.h"
-#include "shim/base/api.h"
 #include "shim/base/clock.h"
 #include "shim/bind/binding.h"
 #include "shim/bind/loads.h"

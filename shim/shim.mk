@@ -1,5 +1,5 @@
 SHIM_SOURCES := $(wildcard shim/*.c $(foreach folder,base bind crash device record search timing,shim/$(folder)/*.c)) \
-                shim/arch/$(ARCH).c shim/arch/$(ARCH).S shim/base/api_text.S $(COMMON_SOURCES)
+                shim/arch/$(ARCH).c shim/arch/$(ARCH).S $(COMMON_SOURCES)
 SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/shim/%.o)
 
 # The shim does not claim to support shadow stacks: see arch_call_from.
@@ -18,6 +18,6 @@ $(BUILD)/shim/%.o: % | check-packages
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SHIM_FLAGS) -c -o $@ $<
 
-$(BUILD)/shim/shim/base/api_text.S.o: $(wildcard common/api/*.txt)
+$(BUILD)/shim/common/api_text.S.o: $(wildcard common/api/*.txt)
 
 -include $(SHIM_OBJECTS:.o=.d)

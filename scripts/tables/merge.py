@@ -9,10 +9,16 @@ from typing import TypeVar
 from fetch import fetch
 
 from . import functions, headers
+from .descriptions import LIBRARIES
 from .types import Definition, TypeTable
 
 # The runtime's statuses were renumbered in this release.
 RENUMBERED_RUNTIME = 1001
+
+LIBRARIES_HEADING = """/*
+ * Made by `make tables`.
+ * LIBRARY(constant, product, form of version, word, title, files, version function, log switches, not-ready status)
+ */"""
 
 Content = TypeVar("Content")
 
@@ -76,7 +82,7 @@ def old_runtime_statuses() -> Definition:
 def lookup_rows(driver_functions: set[str]) -> Iterator[str]:
     """Which export `cuGetProcAddress` means by a name, a version and a default stream."""
     versions: dict[tuple[str, bool], set[int]] = defaultdict(set)
-    for stack in ("cuda11", "cuda12", "cuda13"):
+    for stack in LIBRARIES[0].releases:
         text = (fetch(stack) / "include/cudaTypedefs.h").read_text()
         for name, version, suffix in re.findall(r"\*\s*PFN_(\w+?)_v(\d{4,5})(_ptsz|_ptds)?\)", text):
             versions[name, bool(suffix)].add(int(version))
@@ -96,13 +102,13 @@ def tables() -> dict[str, str]:
     types: dict[str, list[tuple[int, Definition]]] = defaultdict(list)
     owners: dict[str, str] = {}
     types["cudaError_t"].append((0, old_runtime_statuses()))
-    for release in headers.RELEASES:
+    for library, stack in [(each, stack) for each in LIBRARIES for stack in each.releases]:
         table = TypeTable()
-        for function in headers.declarations(release):
-            add_function(rows[function.spelling], release.version, functions.describe(function, release.family, table))
+        for function in headers.declarations(library, stack):
+            add_function(rows[function.spelling], library.releases[stack], functions.describe(function, library, table))
         for name, definition in table.definitions.items():
             # Versions of different families cannot be compared, so a shared type only gains names.
-            version = release.version if owners.setdefault(name, release.family) == release.family else 0
+            version = library.releases[stack] if owners.setdefault(name, library.family) == library.family else 0
             if name == "cudaError_t" and len(types[name]) == 1:
                 version = RENUMBERED_RUNTIME
             add_type(types[name], version, definition)
@@ -118,4 +124,7 @@ def tables() -> dict[str, str]:
         "lookups.txt": list(lookup_rows(driver)),
     }
     # The shim searches the files by bisection on the name.
-    return {file: "\n".join(sorted(text, key=lambda row: row.partition(";")[0])) + "\n" for file, text in lines.items()}
+    for text in lines.values():
+        text.sort(key=lambda row: row.partition(";")[0])
+    lines["libraries.def"] = [LIBRARIES_HEADING, *(library.definition() for library in LIBRARIES)]
+    return {file: "\n".join(text) + "\n" for file, text in lines.items()}

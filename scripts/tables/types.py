@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from clang.cindex import Cursor, CursorKind, Type, TypeKind
 
-from . import annotations
+from .descriptions import matches, type_patterns
 
 SIGNED = {TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG}
 UNSIGNED = {TypeKind.BOOL, TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG}
@@ -31,8 +32,8 @@ def typedef_names(c_type: Type) -> Iterator[str]:
             c_type = c_type.get_declaration().underlying_typedef_type
 
 
-def is_named(c_type: Type, pattern: str) -> bool:
-    return any(re.fullmatch(pattern, name) for name in typedef_names(c_type))
+def is_named(c_type: Type, patterns: list[str]) -> bool:
+    return any(matches(patterns, name) for name in typedef_names(c_type))
 
 
 def target(c_type: Type) -> Type | None:
@@ -60,9 +61,9 @@ class TypeTable:
     def name(self, c_type: Type) -> str:
         """The table's name for a type; "void" for one that is not recorded."""
         plain = c_type.get_canonical()
-        if is_named(c_type, annotations.HANDLES):
-            return "handle"
-        if is_named(c_type, annotations.POINTERS) and plain.get_size() == 8:
+        if is_named(c_type, type_patterns("handles")):
+            return "handle" if plain.get_size() == 8 else "handle32"
+        if is_named(c_type, type_patterns("pointers")) and plain.get_size() == 8:
             return "ptr"
         if plain.kind in SIGNED | UNSIGNED:
             return f"{'i' if plain.kind in SIGNED else 'u'}{8 * plain.get_size()}"
@@ -89,7 +90,7 @@ class TypeTable:
                 ]
                 self.definitions[name] = Definition("enum", [f"{c.spelling},{c.enum_value}" for c in constants])
             else:
-                members = [] if is_named(c_type, annotations.SECRET_STRUCTS) else list(self.fields(plain, "", 0))
+                members = [] if is_named(c_type, type_patterns("secret")) else list(self.fields(plain, "", 0))
                 self.definitions[name] = Definition(f"struct,{plain.get_size()}", members)
         return name
 
@@ -113,18 +114,18 @@ class TypeTable:
                     element = self.name(array.element_type).replace("char", "byte")
                     yield f"{prefix}{name},{offset},{element},{array.element_count}"
 
-    def define_backend_attribute(self, function: Cursor) -> None:
-        """The variant that gives a backend attribute's element type."""
+    def define_variant(self, function: Cursor, variant: dict[str, Any]) -> None:
+        """A type that another parameter chooses."""
         typedefs = {
             cursor.spelling: cursor.type
             for cursor in function.translation_unit.cursor.get_children()
             if cursor.kind == CursorKind.TYPEDEF_DECL
         }
         members = []
-        for constant in self.definitions[self.define(typedefs["cudnnBackendAttributeType_t"])].members:
-            name, value = constant.removeprefix("CUDNN_TYPE_").split(",")
-            chosen = (annotations.BACKEND_VALUES | annotations.BACKEND_ENUMS).get(name, "i32")
-            if chosen.startswith("cudnn"):
+        for constant in self.definitions[self.define(typedefs[variant["selector"]])].members:
+            name, value = constant.removeprefix(variant["prefix"]).split(",")
+            chosen = variant["choices"].get(name, "i32")
+            if chosen.endswith("_t"):
                 chosen = self.define(typedefs[chosen]) if chosen in typedefs else "i32"
             members.append(f"{value},{chosen}")
-        self.definitions["BackendAttribute"] = Definition("variant", members)
+        self.definitions[variant["name"]] = Definition("variant", members)

@@ -238,4 +238,4 @@ end arch_current_registers
 
     .section .note.GNU-stack, "", %progbits
 
-#include "shim/arch/properties.h"
+#include "common/assembly_properties.h"

@@ -1,6 +1,6 @@
 #include "shim/bind/binding.h"
 
-#include "shim/base/api.h"
+#include "common/api_rows.h"
 #include "shim/base/guest.h"
 #include "shim/base/map.h"
 #include "shim/base/settings.h"
@@ -33,20 +33,21 @@ struct binding *binding_take(void) {
     return index < THUNK_COUNT ? &bindings[index] : NULL;
 }
 
-/* NVIDIA's libraries check one another through cuGetExportTable in ways that are not documented. */
-static bool is_intercepted(struct span name) {
-    return (settings_include(name) || observers_need(name)) && !span_is(name, "cuGetExportTable");
+static bool is_intercepted(struct span row) {
+    struct span name = api_field(row, 0);
+    uint64_t traits = signature_traits(row);
+    return row.length && !(traits & TRAIT_UNTOUCHED) && (settings_include(name) || observers_need(name, traits));
 }
 
 bool binding_is_wanted(struct span name) {
-    return api_function(name, 0).length && is_intercepted(name);
+    return is_intercepted(api_function(name, 0));
 }
 
 void *binding_wrap(struct span name, void *real) {
     const struct module *module = module_at(real);
     const struct library *library = module ? module->library : NULL;
     struct span row = library ? api_function(name, library->version) : (struct span){0};
-    if (!row.length || signature_family(row) != library->family || !is_intercepted(name))
+    if (!row.length || signature_family(row) != library->family || !is_intercepted(row))
         return real;
 
     uint64_t key = (uint64_t)library->id << 48 ^ (uintptr_t)row.text;

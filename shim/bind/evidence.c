@@ -1,7 +1,7 @@
 #include "shim/bind/evidence.h"
 
+#include "common/api_rows.h"
 #include "common/gpu_library.h"
-#include "shim/base/api.h"
 #include "shim/base/files.h"
 #include "shim/base/guest.h"
 #include "shim/bind/module.h"
@@ -29,9 +29,9 @@ static void add_copies(struct note *note, const struct folders *searched, const 
 
 void evidence_add_missing(struct note *note, const struct folders *searched, const char *missing,
                           const char *needed_by) {
-    note_field(note, "missing=%s", missing);
+    note_text(note, FIELD(evidence, missing), missing);
     if (*needed_by)
-        note_field(note, "needed_by=%s", needed_by);
+        note_text(note, FIELD(evidence, needed_by), needed_by);
     folders_describe(searched, note);
     add_copies(note, searched, missing, (struct span){0}, needed_by);
 }
@@ -114,7 +114,7 @@ static void add_missing(struct note *note, struct folders *searched, const struc
     if (strcmp(missing, request->name) != 0 || strchr(missing, '/'))
         evidence_add_missing(note, searched, missing, needed_by.bytes);
     else
-        note_field(note, "missing=%s", missing);
+        note_text(note, FIELD(evidence, missing), missing);
     text_close(&needed_by);
 }
 
@@ -128,7 +128,7 @@ static void add_providers(struct note *note, struct folders *searched, const cha
         if (loaded)
             text_add(&path, span_of(loaded->path));
         if (loaded || folders_find(searched, name, &path)) {
-            note_field(note, "provider=%s", path.bytes);
+            note_text(note, FIELD(evidence, provider), path.bytes);
             add_copies(note, searched, name, symbol, user);
         }
     }
@@ -142,8 +142,8 @@ void evidence_add_failure(struct note *note, struct thread *thread, const struct
     if (failure.symbol.length) {
         text_truncate(&failure.file, 0);
         text_add(&failure.file, failure.user);
-        note_field(note, "symbol=%.*s", SPAN_ARGUMENTS(failure.symbol));
-        note_field(note, "needed_by=%s", failure.file.bytes);
+        note_format(note, FIELD(evidence, symbol), "%.*s", SPAN_ARGUMENTS(failure.symbol));
+        note_text(note, FIELD(evidence, needed_by), failure.file.bytes);
         add_providers(note, &searched, failure.file.bytes, failure.symbol);
     } else if (failure.is_missing) {
         add_missing(note, &searched, request, failure.file.bytes);

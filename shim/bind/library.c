@@ -42,7 +42,7 @@ static bool add_version_from_data(struct note *note, const struct module *module
         uint32_t version = *(const uint32_t *)(module->dynamic.base + symbol->st_value);
         if (version >> 16 != module->library->version / 100)
             continue;
-        note_field(note, "version=%u.%u.%u", version >> 16, version >> 8 & 0xff, version & 0xff);
+        note_format(note, FIELD(library, version), "%u.%u.%u", version >> 16, version >> 8 & 0xff, version & 0xff);
         return true;
     }
     return false;
@@ -89,7 +89,7 @@ static void add_version(struct note *note, const struct module *module) {
     struct text package = text_in(buffer, sizeof buffer);
     find_package(module->library->path, &package);
     if (package.length)
-        note_field(note, "package=%s", buffer);
+        note_text(note, FIELD(library, package), buffer);
     if (add_version_from_data(note, module))
         return;
     const char *version = strlen(in_file_name) > strlen(in_soname) ? in_file_name
@@ -97,18 +97,18 @@ static void add_version(struct note *note, const struct module *module) {
                                                                    : in_soname;
     /* The 1 of libcuda.so.1 says nothing. */
     if (*version && !(version == in_soname && module->library->family == FAMILY_DRIVER))
-        note_field(note, "version=%s", version);
+        note_text(note, FIELD(library, version), version);
 }
 
 static enum family product_of(const struct library *library) {
-    return library->family == FAMILY_CUBLASLT ? FAMILY_CUBLAS : library->family;
+    return family_descriptions[library->family].product;
 }
 
 static void add_sibling(struct note *note, const struct library *neighbour, const char *name) {
     struct text path = text_open(PATH_CAPACITY);
     text_format(&path, "%.*s/%s", SPAN_ARGUMENTS(path_folder(neighbour->path)), name);
     if (elf_file_state(path.bytes) == ELF_USABLE)
-        note_field(note, "sibling=%s", path.bytes);
+        note_text(note, FIELD(library, sibling), path.bytes);
     text_close(&path);
 }
 
@@ -129,21 +129,21 @@ static void add_mixture(struct note *note, const struct module *module, const ch
     struct folders searched = folders_for_file(requested_by, NULL);
     struct span source = folders_source_of(&searched, module->path);
     if (source.length)
-        note_field(note, "source=%.*s", SPAN_ARGUMENTS(source));
+        note_format(note, FIELD(library, source), "%.*s", SPAN_ARGUMENTS(source));
     folders_close(&searched);
 }
 
 static void note_library(const struct module *module, const char *requested_by) {
     const struct library *library = module->library;
-    struct note note = note_begin("library");
-    note_field(&note, "id=%u", library->id);
-    note_field(&note, "name=%s", library->name);
-    note_field(&note, "path=%s", library->path);
-    note_field(&note, "opened=%s", module->path);
+    struct note note = note_begin(NOTE(library));
+    note_number(&note, FIELD(library, id), library->id);
+    note_text(&note, FIELD(library, name), library->name);
+    note_text(&note, FIELD(library, path), library->path);
+    note_text(&note, FIELD(library, opened), module->path);
     if (*library->build_id)
-        note_field(&note, "build_id=%s", library->build_id);
+        note_text(&note, FIELD(library, build_id), library->build_id);
     if (requested_by)
-        note_field(&note, "requested_by=%s", requested_by);
+        note_text(&note, FIELD(library, requested_by), requested_by);
     add_version(&note, module);
     add_mixture(&note, module, requested_by);
     trace_standing_note(&note);
@@ -176,8 +176,8 @@ void library_loaded(struct module *module, const char *requested_by) {
 void library_unloaded(const struct module *module) {
     if (!module->library || unload_count++ >= MOST_UNLOAD_NOTES)
         return;
-    struct note note = note_begin("unload");
-    note_field(&note, "library=%u", module->library->id);
+    struct note note = note_begin(NOTE(unload));
+    note_number(&note, FIELD(unload, library), module->library->id);
     trace_note(&note);
 }
 

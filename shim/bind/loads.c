@@ -35,11 +35,11 @@ static bool is_worth_noting(const struct request *request, bool failed) {
 static void note_request(struct thread *thread, struct request *request, bool with_evidence) {
     request->noted = true;
     request->id = FETCH_ADD(request_count, 1);
-    struct note note = note_begin("load");
-    note_field(&note, "id=%u", request->id);
-    note_field(&note, "name=%s", request->name);
+    struct note note = note_begin(NOTE(load));
+    note_number(&note, FIELD(load, id), request->id);
+    note_text(&note, FIELD(load, name), request->name);
     if (request->caller)
-        note_field(&note, "requested_by=%s", request->caller->path);
+        note_text(&note, FIELD(load, requested_by), request->caller->path);
     if (with_evidence)
         evidence_add_forecast(&note, thread, request);
     trace_note(&note);
@@ -72,12 +72,12 @@ static void succeed(struct request *request, const struct module *module) {
     request->pending = false;
     if (!request->noted)
         return;
-    struct note note = note_begin("load_result");
-    note_field(&note, "load=%u", request->id);
+    struct note note = note_begin(NOTE(load_result));
+    note_number(&note, FIELD(load_result, load), request->id);
     if (module->library)
-        note_field(&note, "library=%u", module->library->id);
+        note_number(&note, FIELD(load_result, library), module->library->id);
     else
-        note_field(&note, "loaded=%s", module->path);
+        note_text(&note, FIELD(load_result, loaded), module->path);
     trace_note(&note);
 }
 
@@ -87,9 +87,9 @@ static void fail(struct thread *thread, struct request *request, const char *err
         is_worth_noting(request, true))
         note_request(thread, request, false);
     if (request->noted) {
-        struct note note = note_begin("load_result");
-        note_field(&note, "load=%u", request->id);
-        note_field(&note, "error=%s", error);
+        struct note note = note_begin(NOTE(load_result));
+        note_number(&note, FIELD(load_result, load), request->id);
+        note_text(&note, FIELD(load_result, error), error);
         evidence_add_failure(&note, thread, request, error);
         trace_note(&note);
     }
@@ -99,8 +99,8 @@ static void note_duration(uint64_t start_ns) {
     uint64_t duration_ns = start_ns ? clock_monotonic_ns() - start_ns : 0;
     if (duration_ns < SLOW_LOAD_MS * NS_PER_MS || !file_exists() || FETCH_ADD(slow_load_count, 1) >= MOST_SLOW_LOADS)
         return;
-    struct note note = note_begin("slow_load");
-    note_field(&note, "ns=%lu", duration_ns);
+    struct note note = note_begin(NOTE(slow_load));
+    note_number(&note, FIELD(slow_load, ns), duration_ns);
     trace_note(&note);
 }
 
@@ -207,14 +207,14 @@ bool load_explain_program(struct thread *thread, const char *path) {
     bool concerns_gpu = gpu_library_is_known(missing.bytes) || gpu_library_is_known(needed_by.bytes);
     if (lacks_file && concerns_gpu) {
         unsigned id = FETCH_ADD(request_count, 1);
-        struct note note = note_begin("load");
-        note_field(&note, "id=%u", id);
-        note_field(&note, "name=%s", missing.bytes);
-        note_field(&note, "requested_by=%s", needed_by.bytes);
+        struct note note = note_begin(NOTE(load));
+        note_number(&note, FIELD(load, id), id);
+        note_text(&note, FIELD(load, name), missing.bytes);
+        note_text(&note, FIELD(load, requested_by), needed_by.bytes);
         trace_note(&note);
-        note = note_begin("load_result");
-        note_field(&note, "load=%u", id);
-        note_field(&note, "error=%s: cannot open shared object file", missing.bytes);
+        note = note_begin(NOTE(load_result));
+        note_number(&note, FIELD(load_result, load), id);
+        note_format(&note, FIELD(load_result, error), "%s: cannot open shared object file", missing.bytes);
         evidence_add_missing(&note, &searched, missing.bytes, needed_by.bytes);
         trace_note(&note);
     }

@@ -1,6 +1,6 @@
 #include "shim/bind/proc_address.h"
 
-#include "shim/base/api.h"
+#include "common/api_rows.h"
 #include "shim/bind/binding.h"
 
 enum {
@@ -49,7 +49,7 @@ static void swap_result(const struct call *call) {
 }
 
 const struct observer proc_address_observer = {
-    .names = "cuGetProcAddress* cudaGetDriverEntryPoint*",
+    .traits = TRAIT_LOOKS_UP,
     .essential = true,
     .after = swap_result,
 };

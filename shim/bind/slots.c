@@ -1,6 +1,6 @@
 #include "shim/bind/slots.h"
 
-#include "shim/base/api.h"
+#include "common/api_rows.h"
 #include "shim/base/guest.h"
 #include "shim/base/pages.h"
 #include "shim/bind/binding.h"

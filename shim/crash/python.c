@@ -80,7 +80,8 @@ static bool add_dumped_frame(struct note *note, struct span line) {
     const char *function = number ? memmem(number, (size_t)(end - number), " in ", 4) : NULL;
     if (!function)
         return false;
-    text_format(&note->body, "python=%ld\t", span_number(span_of(number + strlen(before_line))));
+    text_format(note_begin_field(note, FIELD(crash, python)), "%ld\t",
+                span_number(span_of(number + strlen(before_line))));
     add_unescaped(&note->body, (struct span){function + 4, (size_t)(end - function - 4)});
     text_add(&note->body, span_of("\t"));
     add_unescaped(&note->body, (struct span){file, (size_t)(number - file)});
@@ -192,7 +193,7 @@ static bool add_walked_stack(struct note *note, const struct module *python, con
             continue;
         const char *code = pointer_at(frame, layout.code);
         int line = layout.line_of(frame);
-        text_format(&note->body, "python=%d\t", line > 0 ? line : 0);
+        text_format(note_begin_field(note, FIELD(crash, python)), "%d\t", line > 0 ? line : 0);
         add_string(&note->body, &layout.string, pointer_at(code, layout.function_name));
         text_add(&note->body, span_of("\t"));
         add_string(&note->body, &layout.string, pointer_at(code, layout.file_name));
@@ -213,7 +214,7 @@ void python_describe_stack(struct note *note) {
     if (!own_state)
         return;
     if (add_stack(note, python, own_state()))
-        note_field(note, "python_thread=crashed");
+        note_text(note, FIELD(crash, python_thread), "crashed");
     else if (add_stack(note, python, main_thread_state(python)))
-        note_field(note, "python_thread=main");
+        note_text(note, FIELD(crash, python_thread), "main");
 }

@@ -65,23 +65,23 @@ static void describe_signal(void) {
         trace_set_ending(ENDING_SIGNAL, fault->number);
     struct note *note = &report.note;
     note_discard(note);
-    *note = note_begin("crash");
-    note_field(note, "signal=%d", fault->number);
-    note_field(note, "code=%d", fault->info.si_code);
+    *note = note_begin(NOTE(crash));
+    note_number(note, FIELD(crash, signal), fault->number);
+    note_number(note, FIELD(crash, code), fault->info.si_code);
     /* A general protection fault comes without an address. */
     if (is_from_kernel(fault) && fault->info.si_code != SI_KERNEL)
-        note_field(note, "address=%lu", (uintptr_t)fault->info.si_addr);
+        note_number(note, FIELD(crash, address), (uintptr_t)fault->info.si_addr);
     if (!is_from_kernel(fault))
-        note_field(note, "sender=%d", fault->info.si_pid);
+        note_number(note, FIELD(crash, sender), fault->info.si_pid);
     if (fault_is_stack_overflow(fault))
-        note_field(note, "stack_overflow=1");
+        note_number(note, FIELD(crash, stack_overflow), 1);
     char name[17] = "";
     if (prctl(PR_GET_NAME, name) == 0)
-        note_field(note, "thread_name=%s", name);
+        note_text(note, FIELD(crash, thread_name), name);
     if (thread_current && thread_current->lane)
-        note_field(note, "lane=%u", thread_current->lane->slot->origin.lane);
+        note_number(note, FIELD(crash, lane), thread_current->lane->slot->origin.lane);
     for (int i = 0; i < ARCH_REGISTER_COUNT; i++)
-        note_field(note, "register=%s %lu", arch_register_names[i], fault->registers[i]);
+        note_format(note, FIELD(crash, register), "%s %lu", arch_register_names[i], fault->registers[i]);
 }
 
 /* A call that an earlier handler jumped out of is still open, but its frame lies below the stack pointer. */
@@ -102,7 +102,7 @@ static void describe_frames(void) {
     backtrace_describe(&report.backtrace, &report.note);
     if (report_process_is_exiting || backtrace_passes_through(&report.backtrace, "exit") ||
         backtrace_passes_through(&report.backtrace, "Py_FinalizeEx"))
-        note_field(&report.note, "exiting=1");
+        note_number(&report.note, FIELD(crash, exiting), 1);
 }
 
 static void describe_python(void) {

@@ -159,15 +159,16 @@ void backtrace_describe(const struct backtrace *backtrace, struct note *note) {
         while (index < listed_count && listed[index] != module)
             index++;
         if (!module || index == (int)COUNT_OF(listed)) {
-            note_field(note, "frame=-1 %lu %d", backtrace->addresses[i], exact);
+            note_format(note, FIELD(backtrace, frame), "-1 %lu %d", backtrace->addresses[i], exact);
             continue;
         }
         if (index == listed_count) {
             listed[listed_count++] = module;
-            note_field(note, "module=%s %s", *module->build_id ? module->build_id : "-",
-                       module->library ? module->library->path : module->path);
+            note_format(note, FIELD(backtrace, module), "%s %s", *module->build_id ? module->build_id : "-",
+                        module->library ? module->library->path : module->path);
         }
-        note_field(note, "frame=%d %lu %d", index, backtrace->addresses[i] - module->dynamic.base, exact);
+        note_format(note, FIELD(backtrace, frame), "%d %lu %d", index, backtrace->addresses[i] - module->dynamic.base,
+                    exact);
     }
 }
 

@@ -2,8 +2,8 @@
 
 #include "shim/base/map.h"
 #include "shim/bind/library.h"
-#include "shim/device/facts.h"
 #include "shim/device/state.h"
+#include "shim/device/versions.h"
 #include "shim/record/trace.h"
 
 enum {
@@ -74,7 +74,7 @@ static void describe_plan(const struct call *call, void *plan) {
     struct backend backend = {library_function(library, "cudnnBackendCreateDescriptor"),
                               library_function(library, "cudnnBackendDestroyDescriptor"),
                               library_function(library, "cudnnBackendGetAttribute")};
-    if (!backend.create || !backend.destroy || !backend.get || facts_library_is_logging(FAMILY_CUDNN))
+    if (!backend.create || !backend.destroy || !backend.get || library_is_logging(FAMILY_CUDNN))
         return;
     uint64_t numbers[3 + 2 * MOST_KNOBS] = {(uintptr_t)plan, 0, number_plus_one(&backend, plan, PLAN_WORKSPACE_SIZE)};
     size_t count = 3;
@@ -120,7 +120,10 @@ enum {
 static struct map noted_algorithms;
 
 static void note_algorithm(const struct call *call, const void *place) {
-    static const char attributes[][12] = {"id", "tile", "split_k", "reduction", "swizzle", "custom", "stages"};
+    const struct number_field *attributes[] = {FIELD(lt_algorithm, id),      FIELD(lt_algorithm, tile),
+                                               FIELD(lt_algorithm, split_k), FIELD(lt_algorithm, reduction),
+                                               FIELD(lt_algorithm, swizzle), FIELD(lt_algorithm, custom),
+                                               FIELD(lt_algorithm, stages)};
     uint64_t algorithm[ALGORITHM_SIZE / 8];
     if (!peek(&call->thread->readable, algorithm, place, sizeof algorithm))
         return;
@@ -130,17 +133,16 @@ static void note_algorithm(const struct call *call, const void *place) {
     map_put(&noted_algorithms, key, 1);
     int (*get)(const void *, int, void *, size_t, size_t *) =
         library_function(call->function->library, "cublasLtMatmulAlgoConfigGetAttribute");
-    if (!get || facts_library_is_logging(FAMILY_CUBLASLT))
+    if (!get || library_is_logging(FAMILY_CUBLASLT))
         return;
-    struct note note = note_begin("lt_algorithm");
-    text_add(&note.body, span_of("bytes="));
-    text_add_hex(&note.body, algorithm, sizeof algorithm);
+    struct note note = note_begin(NOTE(lt_algorithm));
+    text_add_hex(note_begin_field(&note, FIELD(lt_algorithm, bytes)), algorithm, sizeof algorithm);
     note_end_field(&note);
     for (int attribute = 0; attribute < (int)COUNT_OF(attributes); attribute++) {
         int32_t value = 0;
         size_t size = 0;
         if (get(algorithm, attribute, &value, sizeof value, &size) == 0 && size == sizeof value)
-            note_field(&note, "%s=%d", attributes[attribute], value);
+            note_number(&note, attributes[attribute], value);
     }
     trace_note(&note);
 }

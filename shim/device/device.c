@@ -4,6 +4,7 @@
 #include "shim/device/driver.h"
 #include "shim/device/facts.h"
 #include "shim/device/kernels.h"
+#include "shim/device/versions.h"
 
 void device_add_observers(void) {
     observer_add(&initialisation_observer);

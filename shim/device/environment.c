@@ -36,10 +36,10 @@ static int after_change(int result) {
             continue;
         values[i] = value;
         changes++;
-        struct note note = note_begin("environment");
-        note_field(&note, "name=%s", watched[i]);
+        struct note note = note_begin(NOTE(environment));
+        note_text(&note, FIELD(environment, name), watched[i]);
         if (value)
-            note_field(&note, "value=%s", value);
+            note_text(&note, FIELD(environment, value), value);
         trace_note(&note);
     }
     errno = saved_errno;

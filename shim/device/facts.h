@@ -3,10 +3,9 @@
 
 #include "shim/record/observer.h"
 
-extern const struct observer initialisation_observer, version_observer, current_device_observer;
+extern const struct observer initialisation_observer, current_device_observer;
 
 /* A library that logs its calls would show the shim's queries. */
-bool facts_library_is_logging(enum family family);
 
 /* Once, if a driver is loaded. Asking for its version initialises nothing. */
 void facts_note_driver(void);

@@ -22,12 +22,12 @@ static void add_context(struct note *note) {
     int mode = driver_relax_capture(), status = DRIVER(cuMemGetInfo_v2, &free, &total);
     driver_restore_capture(mode);
     if (DRIVER(cuCtxGetDevice, &device) == 0)
-        note_field(note, "device=%d", device);
+        note_number(note, FIELD(failure, device), device);
     if (status != DRIVER_LACKS_FUNCTION)
-        note_field(note, "context=%d", status);
+        note_number(note, FIELD(failure, context), status);
     if (status == 0 && total) {
-        note_field(note, "free=%zu", free);
-        note_field(note, "total=%zu", total);
+        note_number(note, FIELD(failure, free), free);
+        note_number(note, FIELD(failure, total), total);
     }
 }
 
@@ -38,11 +38,11 @@ RARELY_CALLED void device_note_failure(const struct call *call) {
     struct query query = thread_begin_query(call->thread);
     map_put(&counts, key, count + 1);
     facts_note_driver();
-    struct note note = note_begin("failure");
-    note_field(&note, "lane=%u", call->lane->slot->origin.lane);
-    note_field(&note, "serial=%lu", call->frame->serial);
-    note_field(&note, "function=%u", call->function->id);
-    note_field(&note, "status=%lu", call->result);
+    struct note note = note_begin(NOTE(failure));
+    note_number(&note, FIELD(failure, lane), call->lane->slot->origin.lane);
+    note_number(&note, FIELD(failure, serial), call->frame->serial);
+    note_number(&note, FIELD(failure, function), call->function->id);
+    note_number(&note, FIELD(failure, status), call->result);
     add_context(&note);
     if (count < BACKTRACES)
         backtrace_describe_caller(&note);

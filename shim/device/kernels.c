@@ -37,9 +37,9 @@ uint64_t kernel_id_of_name(struct span name) {
         return id;
     lock_take(&naming_lock);
     if (!(id = map_get(&ids_by_name, key))) {
-        struct note note = note_begin("kernel");
-        note_field(&note, "id=%lu", kernel_count);
-        note_field(&note, "name=%.*s", SPAN_ARGUMENTS(name));
+        struct note note = note_begin(NOTE(kernel));
+        note_number(&note, FIELD(kernel, id), kernel_count);
+        note_format(&note, FIELD(kernel, name), "%.*s", SPAN_ARGUMENTS(name));
         trace_note(&note);
         map_put(&ids_by_name, key, id = ++kernel_count);
     }
@@ -117,7 +117,7 @@ static void set_origin(uint64_t handle, const char *name, uint64_t owner) {
 
 static void learn_name(const struct call *call) {
     const struct signature *signature = call->function->signature;
-    if (call_is(call, "__cudaRegisterFunction")) {
+    if (!call->function->returns_status) {
         register_function(call);
     } else if (call->result) {
         return;
@@ -127,7 +127,7 @@ static void learn_name(const struct call *call) {
         uint64_t source = call_argument(call, 1);
         set_origin(call_word_at(call, 0), name_of(source), origin_of(source) ? origin_of(source)->owner : 0);
     } else {
-        uint64_t owner = call_argument(call, 0);
+        uint64_t owner = signature->parameter_count ? call_argument(call, 0) : 0;
         map_put(&unloads, owner, map_get(&unloads, owner) + 1);
         map_clear(&ids_by_handle);
     }
@@ -135,9 +135,8 @@ static void learn_name(const struct call *call) {
 
 /* By their parameters: (handle *, owner, name), (handle *, other handle), and (what goes away). */
 const struct observer kernel_name_observer = {
-    .names = "__cudaRegisterFunction cuModuleGetFunction cuLibraryGetKernel cudaLibraryGetKernel "
-             "cuKernelGetFunction __cudaGetKernel cudaGetKernel cudaGetFuncBySymbol "
-             "cuModuleUnload cuLibraryUnload cudaLibraryUnload cuCtxDestroy* cuDevicePrimaryCtxRe[sl]*",
+    .names = "__cudaRegisterFunction",
+    .traits = TRAIT_NAMES_KERNEL | TRAIT_UNLOADS_CODE | TRAITS_END_OF_CONTEXT,
     .essential = true,
     .after = learn_name,
 };

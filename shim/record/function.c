@@ -1,7 +1,8 @@
 #include "shim/record/function.h"
 
+#include "common/api_rows.h"
+#include "common/gpu_library.h"
 #include "common/varint.h"
-#include "shim/base/api.h"
 #include "shim/base/guest.h"
 #include "shim/base/map.h"
 #include "shim/base/pages.h"
@@ -113,8 +114,8 @@ static void note_type(struct value_type type, unsigned version) {
         span_cut(&member, ',');
         note_type(value_type_parse(member), version);
     }
-    struct note note = note_begin("type");
-    note_field(&note, "row=%.*s", SPAN_ARGUMENTS(text));
+    struct note note = note_begin(NOTE(type));
+    note_format(&note, FIELD(type, row), "%.*s", SPAN_ARGUMENTS(text));
     trace_standing_note(&note);
     map_put(&noted_types, (uintptr_t)text.text, 1);
 }
@@ -122,7 +123,7 @@ static void note_type(struct value_type type, unsigned version) {
 static int64_t not_ready_status(const struct signature *signature, unsigned version) {
     for (struct span members = type_row(signature->result, version).members; members.length;) {
         struct span member = span_cut(&members, ';');
-        if (globs_match("cudaErrorNotReady CUDA_ERROR_NOT_READY ncclInProgress", ' ', span_cut(&member, ',')))
+        if (span_is(span_cut(&member, ','), family_descriptions[signature->family].not_ready))
             return span_number(member);
     }
     return -1;
@@ -134,13 +135,13 @@ static void note_function(const struct function *function, struct span row) {
     note_type(signature->result, version);
     for (int i = 0; i < signature->parameter_count; i++)
         note_type(signature->parameters[i].type, version);
-    struct note note = note_begin("function");
-    note_field(&note, "id=%u", function->id);
-    note_field(&note, "library=%u", function->library->id);
-    note_field(&note, "version=%u", version);
+    struct note note = note_begin(NOTE(function));
+    note_number(&note, FIELD(function, id), function->id);
+    note_number(&note, FIELD(function, library), function->library->id);
+    note_number(&note, FIELD(function, version), version);
     if (function->not_ready >= 0)
-        note_field(&note, "not_ready=%ld", function->not_ready);
-    note_field(&note, "row=%.*s", SPAN_ARGUMENTS(row));
+        note_number(&note, FIELD(function, not_ready), function->not_ready);
+    note_format(&note, FIELD(function, row), "%.*s", SPAN_ARGUMENTS(row));
     trace_standing_note(&note);
 }
 
@@ -184,7 +185,7 @@ struct function *function_create(struct span row, const struct library *library,
         .parameter_count = (uint8_t)signature->parameter_count,
         .only_values = true,
         .returns_status = signature->traits & TRAIT_STATUS,
-        .resets_device = signature_resets_device(signature),
+        .resets_device = signature->traits & TRAIT_RESETS_DEVICE,
         .recorded = recorded && !(signature->traits & TRAIT_REGISTRATION),
         .largest_event = 2 * VARINT_MAX,
         .result_mask = span_is(result.kind, "struct") ? 0 : mask_of(result.size),

@@ -62,9 +62,9 @@ void host_memory_start(struct note *note) {
     text_close(&list);
     kills_at_start = own_cgroup ? number_in(own_cgroup, version->events, "oom_kill ") : -1;
     if (own_cgroup)
-        note_field(note, "cgroup=%s", own_cgroup);
+        note_text(note, FIELD(process, cgroup), own_cgroup);
     if (kills_at_start >= 0)
-        note_field(note, "oom_kills=%ld", kills_at_start);
+        note_number(note, FIELD(process, oom_kills), kills_at_start);
     next_sample_ns = 0;
     host_memory_sample(clock_monotonic_ns());
 }

@@ -13,20 +13,35 @@ enum {
     WORTH_COMPRESSING = 1024
 };
 
-struct note note_begin(const char *kind) {
+struct note note_begin(const struct note_kind *kind) {
     struct note note = {text_open(NOTE_CAPACITY)};
-    note_field(&note, "kind=%s", kind);
+    text_format(&note.body, "kind=%s", kind->name);
+    note_end_field(&note);
     return note;
+}
+
+struct text *note_begin_field(struct note *note, const struct text_field *field) {
+    text_format(&note->body, "%s=", field->key);
+    return &note->body;
 }
 
 void note_end_field(struct note *note) {
     text_add(&note->body, (struct span){"", 1});
 }
 
-void note_field(struct note *note, const char *format, ...) {
+void note_number(struct note *note, const struct number_field *field, int64_t value) {
+    text_format(&note->body, "%s=%ld", field->key, value);
+    note_end_field(note);
+}
+
+void note_text(struct note *note, const struct text_field *field, const char *value) {
+    note_format(note, field, "%s", value);
+}
+
+void note_format(struct note *note, const struct text_field *field, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    text_vformat(&note->body, format, arguments);
+    text_vformat(note_begin_field(note, field), format, arguments);
     va_end(arguments);
     note_end_field(note);
 }

@@ -2,18 +2,22 @@
 #pragma once
 
 #include "common/format.h"
+#include "common/notes.h"
 #include "shim/base/text.h"
 
 struct note {
     struct text body;
 };
 
-struct note note_begin(const char *kind);
+struct note note_begin(const struct note_kind *kind);
 
-/* `format` starts with "key=". */
-void note_field(struct note *note, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void note_number(struct note *note, const struct number_field *field, int64_t value);
+void note_text(struct note *note, const struct text_field *field, const char *value);
+void note_format(struct note *note, const struct text_field *field, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
 
-/* For a field that is built in several steps on `body`. */
+/* For a field that is built in several steps. */
+struct text *note_begin_field(struct note *note, const struct text_field *field);
 void note_end_field(struct note *note);
 
 /* Makes a block of it in `block`, whose `capacity` may be less than the body's size. Returns its size, or 0. */

@@ -8,22 +8,22 @@ void observer_add(const struct observer *observer) {
     observers[observer_count++] = observer;
 }
 
-static unsigned observers_by_name(struct span name) {
+static unsigned observers_wanting(struct span name, uint64_t traits) {
     unsigned found = 0;
     for (unsigned i = 0; i < observer_count; i++)
-        found |= (unsigned)(observers[i]->names && globs_match(observers[i]->names, ' ', name)) << i;
+        found |= (unsigned)((observers[i]->traits & traits) ||
+                            (observers[i]->names && globs_match(observers[i]->names, ' ', name)))
+                 << i;
     return found;
 }
 
 unsigned observers_of(const struct signature *signature, bool recorded) {
-    unsigned found = observers_by_name(signature->name);
-    for (unsigned i = 0; i < observer_count; i++)
-        found |= (unsigned)((observers[i]->traits & signature->traits) != 0) << i;
+    unsigned found = observers_wanting(signature->name, signature->traits);
     return recorded ? found : found & essential;
 }
 
-bool observers_need(struct span name) {
-    return observers_by_name(name) & essential;
+bool observers_need(struct span name, uint64_t traits) {
+    return observers_wanting(name, traits) & essential;
 }
 
 static unsigned active(const struct call *call) {
@@ -44,6 +44,18 @@ void observers_after(const struct call *call) {
         if (observers[__builtin_ctz(left)]->after)
             observers[__builtin_ctz(left)]->after(call);
     thread_end_query(call->thread, query);
+}
+
+uint64_t call_handle(const struct call *call, int parameter) {
+    size_t size = call->function->captures[parameter].element.size;
+    uint64_t value = call_argument(call, parameter);
+    if (call->function->signature->parameters[parameter].access != ACCESS_VALUE) {
+        const void *place = (const void *)value;
+        value = 0;
+        if (size > sizeof value || !peek(&call->thread->readable, &value, place, size))
+            return 0;
+    }
+    return handle_identity(value, size);
 }
 
 uint64_t call_word_at(const struct call *call, int parameter) {

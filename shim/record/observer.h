@@ -14,8 +14,8 @@ struct call {
 /* Both callbacks run as a query: calls that they make are not recorded. */
 struct observer {
     const char *names; /* globs, separated by spaces */
-    unsigned traits;   /* or any function with one of these */
-    bool essential;    /* sees the named functions even if they are filtered out or recording is paused */
+    uint64_t traits;   /* or any function with one of these */
+    bool essential;    /* sees its functions even if they are filtered out or recording is paused */
     void (*before)(const struct call *call);
     void (*after)(const struct call *call);
 };
@@ -24,7 +24,7 @@ void observer_add(const struct observer *observer);
 
 /* One bit for each observer that wants the function. */
 unsigned observers_of(const struct signature *signature, bool recorded);
-bool observers_need(struct span name);
+bool observers_need(struct span name, uint64_t traits);
 
 void observers_before(const struct call *call);
 void observers_after(const struct call *call);
@@ -40,6 +40,9 @@ static inline void *call_pointer(const struct call *call, int parameter) {
 /* The word that a pointer argument leads to, or 0. */
 uint64_t call_word_at(const struct call *call, int parameter);
 
-static inline bool call_is(const struct call *call, const char *prefix) {
-    return span_starts(call->function->signature->name, prefix);
+/* The identity of the handle that an argument is, or leads to. */
+uint64_t call_handle(const struct call *call, int parameter);
+
+static inline bool call_does(const struct call *call, uint64_t traits) {
+    return call->function->signature->traits & traits;
 }

@@ -41,7 +41,7 @@ void process_add_environment(struct note *note) {
         struct span value = {*entry, strnlen(*entry, LONGEST_VARIABLE)}, name = span_cut(&value, '=');
         if (!globs_match(relevant_variables, ' ', name))
             continue;
-        text_format(&note->body, "env=%.*s=", SPAN_ARGUMENTS(name));
+        text_format(note_begin_field(note, FIELD(variables, env)), "%.*s=", SPAN_ARGUMENTS(name));
         secrets_add_variable(&note->body, name, value);
         note_end_field(note);
     }
@@ -52,8 +52,7 @@ static void add_command_line(struct note *note, struct text *scratch) {
     file_read("/proc/self/cmdline", scratch);
     struct command_line line = {0};
     for (struct span rest = {scratch->bytes, scratch->length}; rest.length;) {
-        text_add(&note->body, span_of("arg="));
-        secrets_add_argument(&note->body, span_cut(&rest, '\0'), &line);
+        secrets_add_argument(note_begin_field(note, FIELD(process, arg)), span_cut(&rest, '\0'), &line);
         note_end_field(note);
     }
 }
@@ -64,21 +63,21 @@ static struct span content_of(const char *path, struct text *scratch) {
     return span_of(scratch->bytes);
 }
 
-static void add_link(struct note *note, const char *key, const char *path, struct text *scratch) {
+static void add_link(struct note *note, const struct text_field *field, const char *path, struct text *scratch) {
     text_truncate(scratch, 0);
     if (link_read(path, scratch))
-        note_field(note, "%s=%s", key, scratch->bytes);
+        note_text(note, field, scratch->bytes);
 }
 
 static void add_identity(struct note *note, struct text *scratch) {
     struct span boot = content_of("/proc/sys/kernel/random/boot_id", scratch);
     boot = span_cut(&boot, '\n');
     if (boot.length)
-        note_field(note, "boot_id=%.*s", SPAN_ARGUMENTS(boot));
+        note_format(note, FIELD(process, boot_id), "%.*s", SPAN_ARGUMENTS(boot));
 
-    struct stat namespace;
-    if (path_status("/proc/self/ns/pid", &namespace, 0))
-        note_field(note, "pid_namespace=%lu", (uint64_t) namespace.st_ino);
+    struct stat pids;
+    if (path_status("/proc/self/ns/pid", &pids, 0))
+        note_number(note, FIELD(process, pid_namespace), pids.st_ino);
 
     /* The second field is the program's name in brackets, which may hold anything. */
     const char *after_name = strrchr(content_of("/proc/self/stat", scratch).text, ')');
@@ -87,7 +86,7 @@ static void add_identity(struct note *note, struct text *scratch) {
     struct span fields = span_of(after_name);
     for (int field = 2; field < START_TIME_FIELD; field++)
         span_cut(&fields, ' ');
-    note_field(note, "start_time=%ld", span_number(fields));
+    note_number(note, FIELD(process, start_time), span_number(fields));
 }
 
 static void add_kernel_driver(struct note *note, struct text *scratch) {
@@ -95,7 +94,7 @@ static void add_kernel_driver(struct note *note, struct text *scratch) {
     while (line.length) {
         struct span word = span_cut(&line, ' ');
         if (glob_matches(span_of("[0-9][0-9][0-9]*.[0-9]*"), word)) {
-            note_field(note, "kernel_driver=%.*s", SPAN_ARGUMENTS(word));
+            note_format(note, FIELD(process, kernel_driver), "%.*s", SPAN_ARGUMENTS(word));
             return;
         }
     }
@@ -107,46 +106,46 @@ static bool add_host_gpu(const char *path, void *note) {
     const char *pci = (const char *)memrchr(folder.text, '/', folder.length) + 1;
     if (span_is(span_cut(&model, ':'), "Model")) {
         size_t blanks = strspn(model.text, " \t");
-        note_field(note, "host_gpu=%.*s %.*s", (int)(folder.text + folder.length - pci), pci,
-                   (int)(model.length - blanks), model.text + blanks);
+        note_format(note, FIELD(process, host_gpu), "%.*s %.*s", (int)(folder.text + folder.length - pci), pci,
+                    (int)(model.length - blanks), model.text + blanks);
     }
     text_close(&scratch);
     return true;
 }
 
 void process_write_note(void) {
-    struct note note = note_begin("process");
+    struct note note = note_begin(NOTE(process));
     struct text scratch = text_open(LONGEST_COMMAND_LINE);
     struct utsname system = {0};
     uname(&system);
-    note_field(&note, "ppid=%d", getppid());
-    note_field(&note, "host=%s", system.nodename);
-    note_field(&note, "machine=" ARCH_NAME);
-    note_field(&note, "version=" GPUTRACE_VERSION);
-    note_field(&note, "run=%s", settings.run);
-    note_field(&note, "max_size=%lu", settings.max_size);
+    note_number(&note, FIELD(process, ppid), getppid());
+    note_text(&note, FIELD(process, host), system.nodename);
+    note_text(&note, FIELD(process, machine), ARCH_NAME);
+    note_text(&note, FIELD(process, version), GPUTRACE_VERSION);
+    note_text(&note, FIELD(process, run), settings.run);
+    note_number(&note, FIELD(process, max_size), settings.max_size);
     if (settings.include || settings.exclude)
-        note_field(&note, "filtered=1");
+        note_number(&note, FIELD(process, filtered), 1);
     if (settings.include)
-        note_field(&note, "include=%s", settings.include);
+        note_text(&note, FIELD(process, include), settings.include);
     if (settings.exclude)
-        note_field(&note, "exclude=%s", settings.exclude);
+        note_text(&note, FIELD(process, exclude), settings.exclude);
     if (location_is_locked())
-        note_field(&note, "locked=1");
+        note_number(&note, FIELD(process, locked), 1);
     if (process_facts.forked)
-        note_field(&note, "forked=1");
+        note_number(&note, FIELD(process, forked), 1);
     if (process_facts.parent_initialised)
-        note_field(&note, "parent_initialised=1");
+        note_number(&note, FIELD(process, parent_initialised), 1);
     if (environment_get("HOME"))
-        note_field(&note, "home=%s", environment_get("HOME"));
+        note_text(&note, FIELD(process, home), environment_get("HOME"));
     if (process_facts.program) {
-        note_field(&note, "program=%s", process_facts.program);
-        note_field(&note, "arg=%s", process_facts.program);
+        note_text(&note, FIELD(process, program), process_facts.program);
+        note_text(&note, FIELD(process, arg), process_facts.program);
     } else {
-        add_link(&note, "program", "/proc/self/exe", &scratch);
+        add_link(&note, FIELD(process, program), "/proc/self/exe", &scratch);
         add_command_line(&note, &scratch);
     }
-    add_link(&note, "cwd", "/proc/self/cwd", &scratch);
+    add_link(&note, FIELD(process, cwd), "/proc/self/cwd", &scratch);
     add_identity(&note, &scratch);
     add_kernel_driver(&note, &scratch);
     paths_matching("/proc/driver/nvidia/gpus/*/information", add_host_gpu, &note);

@@ -84,10 +84,10 @@ static uint64_t split_and_find_subject(const struct survivor *call) {
     arguments_add_outputs(signature, outputs, end, walk.arguments);
     const struct argument *argument = &walk.arguments[signature->subject];
     if (signature->parameters[signature->subject].access == ACCESS_VALUE)
-        return argument->value;
-    if (argument->bytes)
+        subject = argument->value;
+    else if (argument->bytes)
         memcpy(&subject, argument->bytes, argument->size < 8 ? argument->size : 8);
-    return subject;
+    return handle_identity(subject, call->function->captures[signature->subject].element.size);
 }
 
 static bool is_latest_of_its_attribute(const struct function *function, uint64_t key, uint32_t epoch) {

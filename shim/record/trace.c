@@ -96,8 +96,8 @@ void trace_standing_note(struct note *note) {
 }
 
 void trace_warning(const char *text) {
-    struct note note = note_begin("warning");
-    note_field(&note, "text=%s", text);
+    struct note note = note_begin(NOTE(warning));
+    note_text(&note, FIELD(warning, text), text);
     trace_note(&note);
     say("%s", text);
 }

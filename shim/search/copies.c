@@ -98,7 +98,7 @@ static bool add_copy(const char *path, void *context) {
     const char *state = is_first_sight(hunt, path) ? state_of(hunt, path) : NULL;
     /* Other versions can be many, and must not crowd out the one that is asked for. */
     if (state && (hunt->count++ < MOST_COPIES || strcmp(state, "other") != 0))
-        note_field(hunt->note, "copy=%s %s", state, path);
+        note_format(hunt->note, FIELD(evidence, copy), "%s %s", state, path);
     return clock_monotonic_ns() < hunt->deadline_ns;
 }
 

@@ -160,6 +160,6 @@ struct span folders_source_of(const struct folders *folders, const char *path) {
 void folders_describe(const struct folders *folders, struct note *note) {
     for (struct span rest = {folders->entries.bytes, folders->entries.length}; rest.length;) {
         struct span entry = span_cut(&rest, '\0');
-        note_field(note, "search=%.*s", SPAN_ARGUMENTS(entry));
+        note_format(note, FIELD(evidence, search), "%.*s", SPAN_ARGUMENTS(entry));
     }
 }

@@ -1,5 +1,6 @@
 #include "shim/timing/cupti.h"
 
+#include "common/api_rows.h"
 #include "shim/base/files.h"
 #include "shim/base/pages.h"
 #include "shim/bind/next.h"
@@ -205,7 +206,7 @@ static int enable(void) {
     for (uint32_t id = 1; id < MOST_CALLBACK_IDS; id++) {
         const char *name = NULL;
         if (cupti.GetCallbackName(DOMAIN_DRIVER_API, id, &name) == 0 && name &&
-            globs_match("cuLaunch* cuMemcpy* cuMemset* cuGraphLaunch*", ' ', span_of(name)))
+            (signature_traits(api_function(span_of(name), 0)) & TRAITS_DEVICE_WORK))
             cupti.EnableCallback(1, subscriber, DOMAIN_DRIVER_API, id);
     }
     cupti.EnableCallback(1, subscriber, DOMAIN_STATE, STATE_FATAL_ERROR);

@@ -214,7 +214,7 @@ static void enqueue(struct thread *thread, struct timed_call *timed) {
 /* The time of a call is a kernel's only if that kernel is all that the call submitted. */
 static void count_work(struct timed_call *timed, const struct call *call) {
     const struct lane *lane = call->lane;
-    unsigned traits = call->function->signature->traits;
+    uint64_t traits = call->function->signature->traits;
     bool is_innermost = lane->slot->serial == call->frame->serial + 1 || !(timed->launches + timed->other_work);
     if (!is_innermost || (traits & TRAIT_COMPUTE) || call->result)
         return;
@@ -226,7 +226,7 @@ static void count_work(struct timed_call *timed, const struct call *call) {
     }
 }
 
-static void classify(struct timed_call *timed, unsigned traits) {
+static void classify(struct timed_call *timed, uint64_t traits) {
     bool is_one_kernel = timed->launches == 1 && !timed->other_work;
     timed->activity.kind = traits & TRAIT_COPY     ? ACTIVITY_COPY
                            : traits & TRAIT_MEMSET ? ACTIVITY_MEMSET

@@ -15,12 +15,11 @@ static void set_stream_of_handle(const struct call *call) {
         return;
     bool creates = call->function->stream_parameter == NO_PARAMETER;
     void *stream = creates ? NULL : call_pointer(call, call->function->stream_parameter);
-    map_put(&streams_of_handles, creates ? call_word_at(call, 0) : call_argument(call, 0),
-            (uintptr_t)(stream ? stream : STREAM_LEGACY));
+    map_put(&streams_of_handles, call_handle(call, 0), (uintptr_t)(stream ? stream : STREAM_LEGACY));
 }
 
 const struct observer handle_stream_observer = {
-    .names = "cudnnCreate cudnnSetStream cublasCreate_v2 cublasSetStream_v2",
+    .traits = TRAIT_BINDS_STREAM,
     .essential = true,
     .after = set_stream_of_handle,
 };
@@ -43,7 +42,7 @@ void *stream_of(const struct call *call) {
     if (function->stream_parameter != NO_PARAMETER)
         stream = call_pointer(call, function->stream_parameter);
     else if (function->signature->traits & TRAIT_COMPUTE)
-        return (void *)map_get(&streams_of_handles, call_argument(call, 0));
+        return (void *)map_get(&streams_of_handles, call_handle(call, 0));
     else if (function->config_parameter != NO_PARAMETER && !read_configured_stream(call, &stream))
         return NULL;
     return stream ? stream : function->signature->traits & TRAIT_PER_THREAD ? STREAM_PER_THREAD : STREAM_LEGACY;
@@ -75,12 +74,8 @@ static struct open_capture capture_of(const struct call *call) {
                                  call->function->signature->family};
 }
 
-static bool begins_capture(const struct call *call) {
-    return call_is(call, "cuStreamBegin") || call_is(call, "cudaStreamBegin");
-}
-
 static void before_capture_call(const struct call *call) {
-    if (!begins_capture(call))
+    if (!call_does(call, TRAIT_BEGINS_CAPTURE))
         return;
     lock_take(&captures_lock);
     if (capture_count < MOST_CAPTURES) {
@@ -92,7 +87,7 @@ static void before_capture_call(const struct call *call) {
 
 /* An end that fails has usually ended the capture all the same, so the driver is asked. */
 static void after_capture_call(const struct call *call) {
-    bool begins = begins_capture(call);
+    bool begins = call_does(call, TRAIT_BEGINS_CAPTURE);
     if (!captures_are_open() || (begins && !call->result) ||
         (!begins && call->result && stream_capture_state(stream_of(call)) == CAPTURE_ACTIVE))
         return;
@@ -108,7 +103,7 @@ static void after_capture_call(const struct call *call) {
 }
 
 const struct observer capture_observer = {
-    .names = "cu*StreamBeginCapture* cu*StreamEndCapture* cu*StreamDestroy*",
+    .traits = TRAIT_BEGINS_CAPTURE | TRAIT_ENDS_CAPTURE,
     .essential = true,
     .before = before_capture_call,
     .after = after_capture_call,

@@ -24,10 +24,10 @@ static const char *rival; /* why CUPTI is another tool's */
 static void use(enum activity_source chosen, const char *reason) {
     static const char names[][8] = {[SOURCE_NONE] = "none", [SOURCE_CUPTI] = "cupti", [SOURCE_EVENT] = "event"};
     STORE(source, chosen);
-    struct note note = note_begin("timing");
-    note_field(&note, "source=%s", names[chosen]);
+    struct note note = note_begin(NOTE(timing));
+    note_text(&note, FIELD(timing, source), names[chosen]);
     if (reason)
-        note_field(&note, "reason=%s", reason);
+        note_text(&note, FIELD(timing, reason), reason);
     trace_note(&note);
 }
 
@@ -170,14 +170,14 @@ static void wait_for_work(const struct call *call) {
     driver_restore_capture(mode);
     if (status <= 0 || EXCHANGE(faulted, true))
         return;
-    struct note note = note_begin("device_fault");
-    note_field(&note, "lane=%u", call->lane->slot->origin.lane);
-    note_field(&note, "serial=%lu", call->frame->serial);
-    note_field(&note, "status=%d", status);
+    struct note note = note_begin(NOTE(device_fault));
+    note_number(&note, FIELD(device_fault, lane), call->lane->slot->origin.lane);
+    note_number(&note, FIELD(device_fault, serial), call->frame->serial);
+    note_number(&note, FIELD(device_fault, status), status);
     if (call->lane->device >= 0)
-        note_field(&note, "device=%d", call->lane->device);
+        note_number(&note, FIELD(device_fault, device), call->lane->device);
     if ((call->function->signature->traits & TRAIT_LAUNCH) && device_state(call->thread)->kernel)
-        note_field(&note, "kernel=%lu", device_state(call->thread)->kernel - 1);
+        note_number(&note, FIELD(device_fault, kernel), device_state(call->thread)->kernel - 1);
     trace_note(&note);
 }
 
@@ -211,18 +211,20 @@ static void before_context_ends(const struct call *call) {
     if (LOAD(source) == SOURCE_CUPTI)
         cupti_flush();
     int device = -1;
-    if (call_is(call, "cuCtx"))
+    const struct signature *signature = call->function->signature;
+    /* A green context is another handle than the context that its events were made in. */
+    if (call_does(call, TRAIT_ENDS_CONTEXT) && span_is(signature->parameters[0].c_type, "CUcontext"))
         events_forget(call->thread, call_pointer(call, 0), -1);
-    else if (call_is(call, "cuDevice"))
+    else if (!call_does(call, TRAIT_ENDS_CONTEXT) && signature->parameter_count)
         events_forget(call->thread, NULL, (int)call_argument(call, 0));
-    else if (DRIVER(cuCtxGetDevice, &device) == 0)
+    else if (!call_does(call, TRAIT_ENDS_CONTEXT) && DRIVER(cuCtxGetDevice, &device) == 0)
         events_forget(call->thread, NULL, device);
     else
         events_forget(call->thread, NULL, EVERY_DEVICE);
 }
 
 static const struct observer context_observer = {
-    .names = "cuCtxDestroy* cuCtxDetach cuDevicePrimaryCtxRe[sl]* cudaDeviceReset cudaThreadExit",
+    .traits = TRAITS_END_OF_CONTEXT,
     .essential = true,
     .before = before_context_ends,
 };
@@ -238,7 +240,7 @@ static void give_way(const struct call *call) {
         do_without_cupti(rival);
 }
 
-static const struct observer rival_observer = {.names = "cupti*", .essential = true, .before = give_way};
+static const struct observer rival_observer = {.traits = TRAIT_TAKES_CUPTI, .essential = true, .before = give_way};
 
 void timing_add_observers(void) {
     if (settings.timing == TIMING_AUTO || settings.timing == TIMING_CUPTI)

@@ -1,6 +1,6 @@
+#include "common/api_rows.h"
 #include "common/gpu_library.h"
 #include "common/varint.h"
-#include "shim/base/api.h"
 #include "shim/base/map.h"
 #include "shim/base/settings.h"
 #include "shim/record/function.h"

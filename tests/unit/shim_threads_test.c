@@ -1,5 +1,5 @@
 /* The recorder under ThreadSanitizer: lanes change hands, and the size cap drops blocks, all at once. */
-#include "shim/base/api.h"
+#include "common/api_rows.h"
 #include "shim/base/settings.h"
 #include "shim/record/file.h"
 #include "shim/record/thread.h"

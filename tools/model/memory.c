@@ -44,7 +44,7 @@ static enum effect effect_of(const struct signature *signature) {
         return EFFECT_UNMAP;
     if (span_is(signature->name, "cuMemRetainAllocationHandle"))
         return EFFECT_RETAIN;
-    return signature_resets_device(signature) ? EFFECT_RESET : EFFECT_NONE;
+    return signature->traits & TRAIT_RESETS_DEVICE ? EFFECT_RESET : EFFECT_NONE;
 }
 
 void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects) {

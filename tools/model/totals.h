@@ -13,7 +13,7 @@ struct failure_total {
 
 struct function_total {
     char *name;
-    unsigned traits;
+    uint64_t traits;
     uint64_t calls, errors;
     uint64_t host_ns;                      /* with the calls nested in it */
     uint64_t outermost_ns;                 /* of the calls that the application itself made */

@@ -20,7 +20,7 @@ struct place work_place(const struct objects *objects, const struct arguments *a
 struct place call_place(const struct objects *objects, const struct call *call);
 
 /* Whether the call is nested in one that has any of these traits. */
-static inline bool call_is_inside(const struct call *call, unsigned traits) {
+static inline bool call_is_inside(const struct call *call, uint64_t traits) {
     while ((call = call->parent))
         if (call_traits(call) & traits)
             return true;

@@ -16,7 +16,7 @@ static void add_time(struct strip *strip, enum doing doing, struct interval when
 }
 
 static enum doing doing_of(const struct call *call) {
-    unsigned traits = call_traits(call);
+    uint64_t traits = call_traits(call);
     if (traits & TRAIT_WAIT)
         return DOING_WAIT;
     if (traits & (TRAIT_COPY | TRAIT_MEMSET | TRAIT_MEMORY))

@@ -44,7 +44,7 @@ static inline bool call_succeeded(const struct call *call) {
     return call->outcome == CALL_RETURNED && !call->failed;
 }
 
-static inline unsigned call_traits(const struct call *call) {
+static inline uint64_t call_traits(const struct call *call) {
     return call->function->traits;
 }
 

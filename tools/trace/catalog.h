@@ -8,7 +8,7 @@
 struct function {
     const char *name;
     unsigned index;  /* dense, for arrays of catalog->functions.count items */
-    unsigned traits; /* as in the signature, but one load nearer */
+    uint64_t traits; /* as in the signature, but one load nearer */
     enum role role;
     const struct signature *signature;
     const struct note *library; /* NULL if unknown */

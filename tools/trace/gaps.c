@@ -46,9 +46,9 @@ static unsigned kinds_of(const struct signature *signature, const char *name) {
                                        [ROLE_SET] = CALLS_SETTINGS,
                                        [ROLE_GET] = CALLS_SETTINGS,
                                        [ROLE_DESTROY] = CALLS_DESTRUCTIONS};
-    unsigned traits = signature->traits, kinds = CALLS_ANY;
+    uint64_t traits = signature->traits, kinds = CALLS_ANY;
     kinds |= traits & TRAIT_MEMORY ? CALLS_MEMORY : by_role[signature->role];
-    kinds |= signature_resets_device(signature) ? CALLS_MEMORY : 0;
+    kinds |= signature->traits & TRAIT_RESETS_DEVICE ? CALLS_MEMORY : 0;
     kinds |= traits & TRAITS_DEVICE_WORK ? CALLS_WORK : 0;
     kinds |= traits & TRAIT_WAIT ? CALLS_WAITS : 0;
     kinds |= traits & TRAIT_BOOKKEEPING ? 0 : CALLS_LASTING;

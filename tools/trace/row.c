@@ -1,5 +1,6 @@
 #include "tools/trace/row.h"
 
+#include "common/api_rows.h"
 #include "tools/base/map.h"
 
 enum {
@@ -12,7 +13,13 @@ static struct map shared_rows;
 
 static bool parse_signature(struct row *row) {
     row->signature = allocate(sizeof *row->signature);
-    return signature_parse(span_of(row->text), row->signature);
+    if (!signature_parse(span_of(row->text), row->signature))
+        return false;
+    /* An older trace knows fewer effects. Those that say where its arguments lie are its own affair. */
+    struct span known = api_function(row->signature->name, 0);
+    if (signature_family(known) == row->signature->family)
+        row->signature->traits |= signature_traits(known) & ~(uint64_t)(TRAIT_MEMORY | TRAIT_STATUS);
+    return true;
 }
 
 static struct member parse_member(enum type_kind kind, struct span text) {

@@ -15,4 +15,4 @@ api_\name\()_end:
 
     .section .note.GNU-stack, "", %progbits
 
-#include "shim/arch/properties.h"
+#include "common/assembly_properties.h"

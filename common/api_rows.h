@@ -5,8 +5,9 @@
 
 /* A quick test that rules out almost every other symbol. */
 static inline bool api_may_have(const char *name) {
-    return (name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'c') ||
-           (name[0] == '_' && name[1] == '_' && name[2] == 'c' && name[3] == 'u');
+    name += name[0] == '_' && name[1] == '_' ? 2 : 0;
+    return (name[0] == 'c' && name[1] == 'u') ||
+           (name[0] == 'n' && (name[1] == 'c' || (name[1] == 'v' && (name[2] == 'r' || name[2] == 'J'))));
 }
 
 struct span api_function(struct span name, unsigned version);

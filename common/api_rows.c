@@ -1,4 +1,4 @@
-#include "shim/base/api.h"
+#include "common/api_rows.h"
 
 extern const char api_functions[], api_functions_end[], api_types[], api_types_end[], api_lookups[], api_lookups_end[];
 
@@ -43,8 +43,16 @@ static struct span find(struct span name, unsigned version, const char *variant,
     return (struct span){0};
 }
 
+/* nvJitLink exports each function once for every minor release, as __nvJitLinkCreate_12_9. */
+static struct span plain_name(struct span name) {
+    if (!span_starts(name, "__nvJitLink"))
+        return name;
+    name = (struct span){name.text + 2, name.length - 2};
+    return span_cut(&name, '_');
+}
+
 struct span api_function(struct span name, unsigned version) {
-    return find(name, version, NULL, api_functions, api_functions_end);
+    return find(plain_name(name), version, NULL, api_functions, api_functions_end);
 }
 
 struct span api_type(struct span name, unsigned version) {
