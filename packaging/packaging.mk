@@ -10,7 +10,7 @@ UPDATE_LOADER_CACHE = if [ -z "$(DESTDIR)" ] && [ "$$(id -u)" = 0 ]; then PATH="
 
 DESCRIBE_OBJECTS := $(patsubst %,$(BUILD)/reader/%.o,$(wildcard packaging/describe/*.c))
 
-.PHONY: install uninstall aarch64 portable dist dist-aarch64
+.PHONY: fields install uninstall aarch64 portable dist dist-aarch64
 
 # Built with the rest, so that `sudo make install` builds nothing.
 all: $(BUILD)/describe
@@ -19,6 +19,9 @@ $(BUILD)/describe: $(DESCRIBE_OBJECTS) $(filter-out %/tools/main.c.o,$(READER_OB
 	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
 
 -include $(DESCRIBE_OBJECTS:.o=.d)
+
+fields: $(BUILD)/describe
+	$< --fields < docs/fields.md > $(BUILD)/fields.md && cp $(BUILD)/fields.md docs/fields.md
 
 # A cross build names one that runs here.
 DESCRIBE ?= $(BUILD)/describe

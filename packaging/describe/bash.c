@@ -16,7 +16,9 @@ static void print_values(const struct command *command) {
         char *separator = string_format("|%s:", command->name);
         print_option_names(option, separator);
         free(separator);
-        printf(") values='%s' ;;\n", option->kind == OPTION_CHOICE ? option->argument : "");
+        char *choices = option_choices(option);
+        printf(") values='%s' ;;\n", choices ? choices : "");
+        free(choices);
     }
 }
 

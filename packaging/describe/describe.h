@@ -13,3 +13,6 @@ void manual_print_command(const struct command *command);
 
 void completion_print_bash(void);
 void completion_print_zsh(void);
+
+/* Copies docs/fields.md, with the tables' columns between its markers. */
+void fields_refresh(FILE *page);

@@ -1,4 +1,4 @@
-/* Writes the manual pages and the completions into a `share` folder whose subfolders exist. */
+/* Writes the manual pages and the completions into a `share` folder whose subfolders exist, or the fields. */
 #include "packaging/describe/describe.h"
 #include "tools/base/message.h"
 
@@ -32,7 +32,12 @@ static void start_file(char *path) {
 
 int main(int count, char **words) {
     if (count != 2)
-        fail("usage: describe SHARE_FOLDER");
+        fail("usage: describe SHARE_FOLDER, or describe --fields < docs/fields.md");
+    if (strcmp(words[1], "--fields") == 0) {
+        fields_refresh(stdin);
+        finish_file();
+        return 0;
+    }
     const char *share = words[1];
     start_file(string_format("%s/man/man1/gputrace.1", share));
     manual_print_overview();

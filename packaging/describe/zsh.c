@@ -14,11 +14,13 @@ static void print_value(const struct option *option) {
     putchar(':');
     print_escaped(option->argument, ":");
     putchar(':');
-    if (option->kind == OPTION_CHOICE) {
+    char *choices = option_choices(option);
+    if (choices) {
         putchar('(');
-        for (const char *at = option->argument; *at; at++)
+        for (const char *at = choices; *at; at++)
             putchar(*at == '|' ? ' ' : *at);
         putchar(')');
+        free(choices);
     } else {
         fputs(strstr(option->argument, "FOLDER") ? "_files -/"
               : strstr(option->argument, "FILE") ? "_files"

@@ -2,11 +2,17 @@
 #include "tools/commands/command.h"
 #include "tools/model/merge.h"
 #include "tools/output/call_view.h"
+#include "tools/output/listing.h"
+#include "tools/output/table_json.h"
 #include "tools/output/units.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <unistd.h>
+
+enum {
+    ALIGNED_ROWS = 200 /* with --columns, so that memory does not grow with the trace */
+};
 
 static struct {
     const char *functions, *excluded, *ids, *pids, *tids;
@@ -14,11 +20,15 @@ static struct {
     bool failed, all;
 } filter = {.since = INT64_MIN, .until = INT64_MAX, .slower_than = -1, .depth = INT64_MAX};
 
-struct listing {
+static const char *columns;
+
+struct lister {
     const struct invocation *invocation;
     bool several_processes;
     struct map verdicts; /* of the name filters, by the name's key */
+    struct merge *merge;
     struct json json;
+    struct listing rows; /* with --columns */
     uint64_t shown, folded;
 };
 
@@ -33,26 +43,26 @@ static bool globs_match(const char *globs, const char *name) {
     return matches;
 }
 
-static bool name_is_wanted(struct listing *listing, const struct function *function) {
+static bool name_is_wanted(struct lister *lister, const struct function *function) {
     static bool answers[] = {false, true};
     if (!filter.functions && !filter.excluded)
         return true;
     uint64_t key = map_key(function->signature->name);
-    bool *verdict = map_get(&listing->verdicts, key);
+    bool *verdict = map_get(&lister->verdicts, key);
     if (!verdict) {
         verdict = &answers[(!filter.functions || globs_match(filter.functions, function->name)) &&
                            !(filter.excluded && globs_match(filter.excluded, function->name))];
-        map_put(&listing->verdicts, key, verdict);
+        map_put(&lister->verdicts, key, verdict);
     }
     return *verdict;
 }
 
-static bool is_wanted(struct listing *listing, const struct call *call) {
+static bool is_wanted(struct lister *lister, const struct call *call) {
     return !call->carried && call->start_ns >= filter.since && call->start_ns <= filter.until &&
            call->depth <= filter.depth && call->end_ns - call->start_ns > filter.slower_than &&
            (!filter.failed || call->failed || call->outcome == CALL_IN_FLIGHT) &&
            (!filter.ids || number_list_has(filter.ids, (int64_t)call->id)) &&
-           (!filter.tids || number_list_has(filter.tids, call->tid)) && name_is_wanted(listing, call->function);
+           (!filter.tids || number_list_has(filter.tids, call->tid)) && name_is_wanted(lister, call->function);
 }
 
 /* A call that was asked for by name, id or duration, or that went wrong, is never mere bookkeeping. */
@@ -61,15 +71,15 @@ static bool is_folded(const struct call *call) {
            !filter.ids && filter.slower_than < 0;
 }
 
-static void print_call(struct listing *listing, const struct model *model, const struct call *call) {
-    const struct terminal *terminal = &listing->invocation->terminal;
-    struct text *line = &listing->json.text;
-    if (!listing->shown)
+static void print_call(struct lister *lister, const struct model *model, const struct call *call) {
+    const struct terminal *terminal = &lister->invocation->terminal;
+    struct text *line = &lister->json.text;
+    if (!lister->shown)
         terminal_line(terminal, STYLE_DIM, "%7s %11s%s %7s  call", "id", "seconds",
-                      listing->several_processes ? "     pid" : "", "thread");
+                      lister->several_processes ? "     pid" : "", "thread");
     line->length = 0;
     text_format(line, "%7" PRIu64 " %11s", call->id, unit_time(call->start_ns).text);
-    if (listing->several_processes)
+    if (lister->several_processes)
         text_format(line, " %7u", model->process->pid);
     text_format(line, " %7u  %*s", call->tid, 2 * call->depth, "");
     size_t indent = line->length + 4;
@@ -81,43 +91,66 @@ static void print_call(struct listing *listing, const struct model *model, const
                   text_span(line), indent);
 }
 
-static void list_call(struct listing *listing, const struct model *model, const struct call *call) {
-    if (listing->invocation->json) {
-        call_write(&listing->json, NULL, model, call);
-        json_print_line(&listing->json, stdout);
+static struct call_setting setting_of(struct lister *lister, const struct model *model, const struct call *call) {
+    return (struct call_setting){
+        .model = model, .place = call_place(&model->objects, call), .range = merge_range_name(lister->merge, call)};
+}
+
+static void print_rows(struct lister *lister) {
+    if (lister->rows.count)
+        listing_print(&lister->rows, &lister->invocation->terminal, NULL);
+    lister->rows.count = 0;
+}
+
+static void add_row(struct lister *lister, const struct model *model, const struct call *call) {
+    struct call_setting setting = setting_of(lister, model, call);
+    if (!lister->rows.count)
+        lister->rows = listing_begin(&call_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+    listing_add(&lister->rows, &setting, call);
+    if (lister->rows.count == ALIGNED_ROWS)
+        print_rows(lister);
+}
+
+static void list_call(struct lister *lister, const struct model *model, const struct call *call) {
+    if (lister->invocation->json) {
+        struct call_setting setting = setting_of(lister, model, call);
+        row_write(&lister->json, NULL, &call_table, &setting, call);
+        json_print_line(&lister->json, stdout);
     } else if (is_folded(call)) {
-        listing->folded++;
+        lister->folded++;
         return;
     } else {
-        print_call(listing, model, call);
+        (columns ? add_row : print_call)(lister, model, call);
     }
-    listing->shown++;
+    lister->shown++;
 }
 
 static int show_calls(const struct invocation *invocation, const struct run *run) {
-    struct listing listing = {.invocation = invocation, .several_processes = run->processes.count > 1};
+    struct lister lister = {.invocation = invocation, .several_processes = run->processes.count > 1};
     struct process_list processes = {0};
+    table_check_keys(&call_table, columns);
     for (size_t i = 0; i < run->processes.count; i++)
         if (!filter.pids || number_list_has(filter.pids, run->processes.items[i]->pid))
             *VECTOR_PUSH(processes) = run->processes.items[i];
     if (lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 && !isatty(STDOUT_FILENO))
         progress_start(0); /* a pager may own the terminal */
-    struct merge *merge = merge_open(&processes);
+    lister.merge = merge_open(&processes);
     const struct model *model;
-    for (const struct trace_event *event; (event = merge_next(merge, &model)) && !ferror(stdout);) {
-        if (event->kind == TRACE_BEGIN && is_wanted(&listing, event->call))
-            list_call(&listing, model, event->call);
-        if (filter.limit && listing.shown == (uint64_t)filter.limit)
+    for (const struct trace_event *event; (event = merge_next(lister.merge, &model)) && !ferror(stdout);) {
+        if (event->kind == TRACE_BEGIN && is_wanted(&lister, event->call))
+            list_call(&lister, model, event->call);
+        if (filter.limit && lister.shown == (uint64_t)filter.limit)
             break;
     }
-    if (listing.folded)
+    print_rows(&lister);
+    if (lister.folded)
         terminal_line(&invocation->terminal, STYLE_DIM, "Folded: %s bookkeeping call%s (--all shows them).",
-                      unit_count((int64_t)listing.folded).text, plural(listing.folded));
-    else if (!listing.shown && !invocation->json)
+                      unit_count((int64_t)lister.folded).text, plural(lister.folded));
+    else if (!lister.shown && !invocation->json)
         terminal_line(&invocation->terminal, STYLE_PLAIN, "No calls to show.");
-    merge_close(merge);
-    map_free(&listing.verdicts, NULL);
-    json_free(&listing.json);
+    merge_close(lister.merge);
+    map_free(&lister.verdicts, NULL);
+    json_free(&lister.json);
     free(processes.items);
     return 0;
 }
@@ -135,6 +168,8 @@ static const struct option options[] = {
     {"depth", 0, OPTION_NUMBER, &filter.depth, "N", "no calls nested deeper; 0 is the application's own"},
     {"limit", 'n', OPTION_NUMBER, &filter.limit, "N", "stop after N calls"},
     {"all", 'a', OPTION_FLAG, &filter.all, NULL, "also bookkeeping such as cudaGetDevice, which JSON always has"},
+    {"columns", 'c', OPTION_TEXT, &columns, "LIST",
+     "show these fields of the JSON as text, such as id,function,stream; or all"},
     {0},
 };
 

@@ -8,6 +8,7 @@ enum option_kind {
     OPTION_FLAG,     /* bool */
     OPTION_TEXT,     /* const char * */
     OPTION_CHOICE,   /* const char *, one of those in `argument`, as in "host|device" */
+    OPTION_ORDER,    /* struct order, whose table is set */
     OPTION_NUMBER,   /* int64_t, not negative */
     OPTION_NUMBERS,  /* const char *, for number_list_has */
     OPTION_DURATION, /* int64_t, in nanoseconds */

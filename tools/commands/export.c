@@ -60,23 +60,17 @@ static void export_perfetto(const struct runs *runs) {
     output_close(perfetto.file);
 }
 
-static void export_tables(const struct runs *runs, struct row_sink sink) {
-    for (size_t i = 0; i < runs->count; i++)
-        tables_export(&sink, runs->items[i], window);
-}
-
 static void export_sqlite(const struct runs *runs) {
     struct database database;
-    export_tables(runs, database_begin(&database, output));
+    struct sheet_sink sink = database_begin(&database, output);
+    tables_export(&sink, runs, NULL, window);
     database_finish(&database);
 }
 
 static void export_csv(const struct runs *runs) {
-    enum table_id chosen = TABLE_CALLS;
     struct csv csv;
-    while (table && !span_is(table_name(chosen), table))
-        chosen++;
-    export_tables(runs, csv_begin(&csv, output_open(output), chosen));
+    struct sheet_sink sink = csv_begin(&csv, output_open(output));
+    tables_export(&sink, runs, table ? table : "calls", window);
     csv_finish(&csv);
     output_close(csv.file);
 }
@@ -112,7 +106,7 @@ static int execute_export(const struct invocation *invocation) {
 static const struct option options[] = {
     {"format", 'f', OPTION_CHOICE, &format, "perfetto|sqlite|csv", "by default, what the file's name says"},
     {"output", 'o', OPTION_TEXT, &output, "FILE", "where to write; CSV goes to standard output without it"},
-    {"table", 't', OPTION_CHOICE, &table, TABLE_NAMES, "which one CSV gets (default calls)"},
+    {"table", 't', OPTION_CHOICE, &table, EXPORTED_NAMES, "which one CSV gets (default calls)"},
     {"since", 0, OPTION_DURATION, &window.start_ns, "TIME", "leave out what ended earlier in the run, such as 90s"},
     {"until", 0, OPTION_DURATION, &window.end_ns, "TIME", "leave out what started later"},
     {0},

@@ -1,7 +1,9 @@
 #include "tools/base/message.h"
 #include "tools/commands/command.h"
 #include "tools/output/kernel_view.h"
+#include "tools/output/order.h"
 #include "tools/output/range_view.h"
+#include "tools/output/table_json.h"
 #include "tools/output/timing_view.h"
 #include "tools/output/units.h"
 
@@ -9,7 +11,8 @@ enum {
     DEFAULT_ROWS = 40
 };
 
-static const char *sort = "time";
+static struct order order = {&kernel_table, "time"};
+static const char *columns;
 static int64_t top = -1, slowest_count = -1;
 static bool full, by_range;
 
@@ -64,9 +67,10 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
     else
         print_headline(terminal, &analysis->kernels);
     if (!slowest->limit)
-        kernels_print(terminal, &analysis->kernels, rows, full ? KERNELS_FULL : KERNELS_TABLE);
+        kernels_print(terminal, &analysis->kernels, (struct excerpt){rows, columns},
+                      full ? KERNELS_FULL : KERNELS_TABLE);
     else if (slowest->launches.count)
-        slowest_print(terminal, slowest, analysis->processes.count > 1);
+        slowest_print(terminal, slowest, columns, analysis->processes.count > 1);
     else if (analysis->kernels.all.count)
         terminal_line(terminal, STYLE_PLAIN, "No launch was timed.");
     if (analysis->kernels.all.count || analysis->timing.choices.count)
@@ -80,16 +84,10 @@ static void warn_of(void *context, const char *sentence) {
 
 static void print_json(const struct analysis *analysis, const struct slowest *slowest) {
     const struct kernels *kernels = &analysis->kernels;
-    struct json json = {0};
-    for (size_t i = 0; i < slowest->launches.count; i++) {
-        timed_launch_write(&json, NULL, &slowest->launches.items[i]);
-        json_print_line(&json, stdout);
-    }
-    for (size_t i = 0; !slowest->limit && i < kernels->all.count && (top <= 0 || i < (size_t)top); i++) {
-        kernel_write(&json, NULL, kernels, kernels->all.items[i]);
-        json_print_line(&json, stdout);
-    }
-    json_free(&json);
+    for (size_t i = 0; i < slowest->launches.count; i++)
+        row_print_json(&launch_table, slowest->launches.items[i].process, &slowest->launches.items[i]);
+    for (size_t i = 0; !slowest->limit && i < kernels->all.count && (top <= 0 || i < (size_t)top); i++)
+        row_print_json(&kernel_table, kernels, kernels->all.items[i]);
     if (kernels->launches && !kernels->timed[ACTIVITY_KERNEL].count)
         timing_sentences(&analysis->timing, warn_of, NULL);
 }
@@ -99,9 +97,13 @@ static int show_kernels(const struct invocation *invocation, const struct run *r
     struct slowest slowest;
     if (slowest_count == 0 || slowest_count > MAX_SLOWEST)
         fail("--slowest takes a number from 1 to %d", MAX_SLOWEST);
+    if (full && columns)
+        fail("--full prints paragraphs, which have no --columns");
+    table_check_keys(slowest_count > 0 ? &launch_table : &kernel_table, columns);
     struct observer observer = slowest_observer(&slowest, slowest_count > 0 ? (size_t)slowest_count : 0);
-    (by_range ? analysis_read_by_range : analysis_read)(&analysis, run, &observer, slowest.limit ? 1 : 0);
-    kernels_sort(&analysis.kernels, sort);
+    analysis_read(&analysis, run, ANALYSE_KERNELS | (by_range ? ANALYSE_BY_RANGE : 0), &observer,
+                  slowest.limit ? 1 : 0);
+    order_sort(order, &analysis.kernels, analysis.kernels.all.items, analysis.kernels.all.count);
     if (invocation->json)
         print_json(&analysis, &slowest);
     else
@@ -115,7 +117,9 @@ static int show_kernels(const struct invocation *invocation, const struct run *r
 }
 
 static const struct option options[] = {
-    {"sort", 's', OPTION_CHOICE, &sort, "time|mean|p99|max|launches|first", "the order (default time)"},
+    {"sort", 's', OPTION_ORDER, &order, "FIELD", "time (the default), mean, p99, max, launches, first or any field"},
+    {"columns", 'c', OPTION_TEXT, &columns, "LIST",
+     "show these fields of the JSON as text, such as name,p99_ns; or all"},
     {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show (default 40, and all in JSON; 0 for all)"},
     {"slowest", 0, OPTION_NUMBER, &slowest_count, "N", "list the N slowest single launches instead"},
     {"full", 0, OPTION_FLAG, &full, NULL, "show whole names, and each kernel's grids and operations"},

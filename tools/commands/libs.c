@@ -1,8 +1,10 @@
 #include "tools/commands/command.h"
 #include "tools/output/library_view.h"
+#include "tools/output/table_json.h"
 #include "tools/output/units.h"
 
 static bool all;
+static const char *columns;
 
 static void print_libraries(const struct terminal *terminal, const struct libraries *libraries) {
     size_t failed = 0, superseded = 0;
@@ -32,27 +34,34 @@ static void print_libraries(const struct terminal *terminal, const struct librar
     }
 }
 
+static void print_columns(const struct terminal *terminal, const struct libraries *libraries) {
+    struct listing listing = listing_begin(&library_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+    for (size_t i = 0; i < libraries->all.count; i++)
+        if (all || !libraries->all.items[i]->superseded)
+            listing_add(&listing, NULL, libraries->all.items[i]);
+    listing_print(&listing, terminal, NULL);
+}
+
 static int show_libs(const struct invocation *invocation, const struct run *run) {
     struct libraries libraries = {0};
-    struct json json = {0};
+    table_check_keys(&library_table, columns);
     for (size_t i = 0; i < run->processes.count; i++) {
         process_load(run->processes.items[i]);
         libraries_add_process(&libraries, run->processes.items[i]);
         process_unload(run->processes.items[i]);
     }
-    for (size_t i = 0; invocation->json && i < libraries.all.count; i++) {
-        library_write(&json, libraries.all.items[i]);
-        json_print_line(&json, stdout);
-    }
+    for (size_t i = 0; invocation->json && i < libraries.all.count; i++)
+        row_print_json(&library_table, NULL, libraries.all.items[i]);
     if (!invocation->json)
-        print_libraries(&invocation->terminal, &libraries);
-    json_free(&json);
+        (columns ? print_columns : print_libraries)(&invocation->terminal, &libraries);
     libraries_free(&libraries);
     return 0;
 }
 
 static const struct option options[] = {
     {"all", 'a', OPTION_FLAG, &all, NULL, "also the failed attempts at libraries that did load"},
+    {"columns", 'c', OPTION_TEXT, &columns, "LIST",
+     "show these fields of the JSON as text, such as name,package; or all"},
     {0},
 };
 

@@ -1,15 +1,17 @@
 #include "tools/commands/command.h"
 #include "tools/output/memory_view.h"
+#include "tools/output/table_json.h"
 #include "tools/output/units.h"
 
 static int64_t top = 5;
+static const char *columns;
+static bool all_columns;
 
 /* Returns how many devices it showed. */
-static size_t show_process(const struct invocation *invocation, const struct process_analysis *result,
-                           const struct ops *ops) {
+static size_t show_process(const struct invocation *invocation, const struct device_owner *owner) {
+    const struct process_analysis *result = owner->result;
     const struct terminal *terminal = &invocation->terminal;
     const struct usage *pinned = &result->devices.pinned;
-    struct json json = {0};
     size_t shown = 0;
     for (size_t i = 0; i < result->devices.all.count; i++) {
         const struct device *device = result->devices.all.items[i];
@@ -17,10 +19,10 @@ static size_t show_process(const struct invocation *invocation, const struct pro
             continue;
         shown++;
         if (invocation->json) {
-            memory_write(&json, NULL, result, device, ops);
-            json_print_line(&json, stdout);
+            row_print_json(&memory_table, owner, device);
         } else {
-            memory_print(terminal, result, device, ops, top ? (size_t)top : SIZE_MAX);
+            memory_print(terminal, owner, device,
+                         (struct excerpt){top ? (size_t)top : SIZE_MAX, all_columns ? "all" : NULL});
             terminal_blank(terminal);
         }
     }
@@ -31,17 +33,32 @@ static size_t show_process(const struct invocation *invocation, const struct pro
                       plural(pinned->allocations), unit_bytes(pinned->live_bytes).text);
         terminal_blank(terminal);
     }
-    json_free(&json);
     return shown;
+}
+
+/* One row for each device. Returns how many there are. */
+static size_t print_columns(const struct terminal *terminal, const struct analysis *analysis) {
+    struct listing listing = listing_begin(&memory_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+    for (size_t i = 0; i < analysis->processes.count; i++) {
+        struct device_owner owner = {&analysis->processes.items[i], &analysis->ops};
+        for (size_t j = 0; j < owner.result->devices.all.count; j++)
+            if (owner.result->devices.all.items[j]->is_used)
+                listing_add(&listing, &owner, owner.result->devices.all.items[j]);
+    }
+    listing_print(&listing, terminal, NULL);
+    return listing.count;
 }
 
 static int show_memory(const struct invocation *invocation, const struct run *run) {
     struct analysis analysis;
     size_t shown = 0;
-    analysis_read(&analysis, run, NULL, 0);
-    ops_sort(&analysis.ops, "workspace");
-    for (size_t i = 0; i < analysis.processes.count; i++)
-        shown += show_process(invocation, &analysis.processes.items[i], &analysis.ops);
+    table_check_keys(&memory_table, columns);
+    analysis_read(&analysis, run, ANALYSE_MEMORY | ANALYSE_WORK | ANALYSE_OPS, NULL, 0);
+    if (columns && !invocation->json)
+        shown = print_columns(&invocation->terminal, &analysis);
+    else
+        for (size_t i = 0; i < analysis.processes.count; i++)
+            shown += show_process(invocation, &(struct device_owner){&analysis.processes.items[i], &analysis.ops});
     if (!invocation->json && shown)
         terminal_line(
             &invocation->terminal, STYLE_DIM,
@@ -55,6 +72,9 @@ static int show_memory(const struct invocation *invocation, const struct run *ru
 
 static const struct option options[] = {
     {"top", 'n', OPTION_NUMBER, &top, "N", "allocations and workspaces to list (default 5)"},
+    {"columns", 'c', OPTION_TEXT, &columns, "LIST",
+     "show these fields of the JSON as text, such as device,peak_bytes; or all"},
+    {"all-columns", 0, OPTION_FLAG, &all_columns, NULL, "every field of allocations, workspaces and copies"},
     {0},
 };
 

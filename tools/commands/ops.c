@@ -2,7 +2,9 @@
 #include "tools/commands/command.h"
 #include "tools/model/analysis.h"
 #include "tools/output/op_view.h"
+#include "tools/output/order.h"
 #include "tools/output/range_view.h"
+#include "tools/output/table_json.h"
 #include "tools/output/timing_view.h"
 #include "tools/output/units.h"
 
@@ -10,27 +12,25 @@ enum {
     DEFAULT_ROWS = 40
 };
 
-static const char *sort = "time";
+static struct order order = {&op_table, "time"};
+static const char *columns;
 static int64_t top = -1;
 static bool searches, by_range;
 
 static void show_searches(const struct invocation *invocation, const struct ops *ops, size_t rows) {
-    struct json json = {0};
     for (size_t i = 0; i < ops->searches.all.count && i < rows; i++) {
         if (invocation->json) {
-            search_write(&json, NULL, ops, ops->searches.all.items[i]);
-            json_print_line(&json, stdout);
+            row_print_json(&search_table, ops, ops->searches.all.items[i]);
             continue;
         }
         if (i)
             terminal_blank(&invocation->terminal);
-        search_print(&invocation->terminal, ops, ops->searches.all.items[i]);
+        search_print(&invocation->terminal, ops, ops->searches.all.items[i], columns);
     }
     if (!invocation->json && !ops->searches.all.count)
         terminal_line(&invocation->terminal, STYLE_PLAIN, "The trace has no algorithm searches.");
-    else if (!invocation->json && ops->searches.all.count > rows)
-        terminal_line(&invocation->terminal, STYLE_DIM, "… and %zu more", ops->searches.all.count - rows);
-    json_free(&json);
+    else if (!invocation->json)
+        print_rest(&invocation->terminal, ops->searches.all.count, rows);
 }
 
 static void print_notes(const struct terminal *terminal, const struct analysis *analysis) {
@@ -66,37 +66,36 @@ static void print_ops(const struct terminal *terminal, const struct analysis *an
     } else {
         terminal_line(terminal, STYLE_PLAIN, "The trace has no cuDNN, cuBLAS or NCCL operations.");
     }
-    ops_print(terminal, ops, rows, false);
+    ops_print(terminal, ops, (struct excerpt){rows, columns}, false);
     print_notes(terminal, analysis);
 }
 
 static int show_ops(const struct invocation *invocation, const struct run *run) {
     struct analysis analysis;
-    struct json json = {0};
     size_t rows = top > 0 ? (size_t)top : top < 0 && !invocation->json ? DEFAULT_ROWS : SIZE_MAX;
-    (by_range ? analysis_read_by_range : analysis_read)(&analysis, run, NULL, 0);
-    ops_sort(&analysis.ops, sort);
+    table_check_keys(searches ? &candidate_table : &op_table, columns);
+    analysis_read(&analysis, run, ANALYSE_OPS | (by_range ? ANALYSE_BY_RANGE : 0), NULL, 0);
+    order_sort(order, &analysis.ops, analysis.ops.all.items, analysis.ops.all.count);
     if (by_range && !searches && !invocation->json)
         range_totals_print(&invocation->terminal, range_totals_of_ops(&analysis.ops), "calls", rows);
     if (searches)
         show_searches(invocation, &analysis.ops, rows);
     else if (!invocation->json)
         print_ops(&invocation->terminal, &analysis, rows);
-    for (size_t i = 0; invocation->json && !searches && i < analysis.ops.all.count && i < rows; i++) {
-        op_write(&json, NULL, &analysis.ops, analysis.ops.all.items[i]);
-        json_print_line(&json, stdout);
-    }
+    for (size_t i = 0; invocation->json && !searches && i < analysis.ops.all.count && i < rows; i++)
+        row_print_json(&op_table, &analysis.ops, analysis.ops.all.items[i]);
     if (analysis.ops.untracked_calls)
         warn("%s more calls are in no row: only the first %zu distinct operations are kept",
              unit_count((int64_t)analysis.ops.untracked_calls).text, analysis.ops.all.count);
-    json_free(&json);
     analysis_free(&analysis);
     return 0;
 }
 
 static const struct option options[] = {
-    {"sort", 's', OPTION_CHOICE, &sort, "time|host|device|calls|workspace|flops|first",
-     "the order (default time: on the device where known)"},
+    {"sort", 's', OPTION_ORDER, &order, "FIELD",
+     "time (the default: on the device where known), host, device, calls, workspace, flops, first or any field"},
+    {"columns", 'c', OPTION_TEXT, &columns, "LIST",
+     "show these fields of the JSON as text, such as op,calls,host_ns; or all"},
     {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show (default 40, and all in JSON; 0 for all)"},
     {"searches", 0, OPTION_FLAG, &searches, NULL, "show the candidates of each algorithm search, and which was used"},
     {"by-range", 0, OPTION_FLAG, &by_range, NULL, "group by the innermost NVTX range"},

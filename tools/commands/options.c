@@ -2,6 +2,7 @@
 
 #include "tools/base/message.h"
 #include "tools/base/shell_words.h"
+#include "tools/output/order.h"
 #include "tools/output/units.h"
 
 #include <ctype.h>
@@ -108,11 +109,18 @@ static bool means_yes(const char *value) {
     return is_choice("1|true|yes|on", value);
 }
 
-static void set_choice(const struct option *option, const char *typed) {
+char *option_choices(const struct option *option) {
+    if (option->kind == OPTION_ORDER)
+        return order_words(((const struct order *)option->target)->table);
+    return option->kind == OPTION_CHOICE ? string_copy(option->argument) : NULL;
+}
+
+static const char *choose(const struct option *option, const char *typed) {
     const char *value = tidy(typed), *meant = means_no(value) ? "off" : means_yes(value) ? "auto" : value;
-    if (!is_choice(option->argument, value) && !is_choice(option->argument, value = meant))
-        fail("--%s needs one of %s, not '%s'", option->name, option->argument, typed);
-    *(const char **)option->target = value;
+    const char *choices = keep(option_choices(option));
+    if (!is_choice(choices, value) && !is_choice(choices, value = meant))
+        fail("--%s needs one of %s, not '%s'", option->name, choices, typed);
+    return value;
 }
 
 static void set_option(const struct option *option, const char *typed) {
@@ -138,7 +146,10 @@ static void set_option(const struct option *option, const char *typed) {
         *(const char **)option->target = value;
         break;
     case OPTION_CHOICE:
-        set_choice(option, typed);
+        *(const char **)option->target = choose(option, typed);
+        break;
+    case OPTION_ORDER:
+        ((struct order *)option->target)->word = choose(option, typed);
         break;
     case OPTION_TEXT:
         *(const char **)option->target =

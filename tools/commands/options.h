@@ -16,6 +16,9 @@ struct option_list {
 /* A command's own options, then those that its flags ask for, which write to the invocation. */
 void options_list(struct option_list *list, const struct command *command, struct invocation *invocation);
 
+/* The values that it takes, as in "host|device", or NULL if it takes any. The caller frees them. */
+char *option_choices(const struct option *option);
+
 /* Exits on bad usage. Returns false if it printed the help instead. The operands end in a NULL. */
 bool options_parse(const struct command *command, struct invocation *invocation, int count, char **words);
 void options_print_help(const struct command *command);

@@ -3,10 +3,11 @@
 #include "tools/output/summary_view.h"
 
 static int64_t top = 10;
+static bool all_columns;
 
 static int show_summary(const struct invocation *invocation, const struct run *run) {
     struct analysis analysis;
-    analysis_read(&analysis, run, NULL, 0);
+    analysis_read(&analysis, run, ANALYSE_ALL & ~ANALYSE_RANGES, NULL, 0);
     idle_gaps_explain(&analysis);
     if (invocation->json) {
         struct json json = {0};
@@ -14,7 +15,8 @@ static int show_summary(const struct invocation *invocation, const struct run *r
         json_print_line(&json, stdout);
         json_free(&json);
     } else {
-        summary_print(&invocation->terminal, &analysis, top ? (size_t)top : SIZE_MAX);
+        summary_print(&invocation->terminal, &analysis,
+                      (struct excerpt){top ? (size_t)top : SIZE_MAX, all_columns ? "all" : NULL});
     }
     analysis_free(&analysis);
     return 0;
@@ -22,6 +24,7 @@ static int show_summary(const struct invocation *invocation, const struct run *r
 
 static const struct option options[] = {
     {"top", 'n', OPTION_NUMBER, &top, "N", "rows in each table (default 10; 0 for all)"},
+    {"all-columns", 0, OPTION_FLAG, &all_columns, NULL, "every field of each table"},
     {0},
 };
 

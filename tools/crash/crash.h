@@ -3,7 +3,7 @@
  *
  *     struct crashes crashes = {0};
  *     struct observer observer = crashes_observer(&crashes);
- *     analysis_read(&analysis, run, &observer, 1);
+ *     analysis_read(&analysis, run, 0, &observer, 1);
  *
  * The results need no loaded process. Texts are NULL when unknown, and are not escaped unless they say so.
  */

@@ -1,6 +1,5 @@
 #include "tools/crash/crash_view.h"
 #include "tools/output/library_view.h"
-#include "tools/output/table.h"
 #include "tools/output/units.h"
 
 #include <inttypes.h>

@@ -76,6 +76,6 @@ struct findings diagnosis_finish(struct diagnosis *diagnosis, const struct analy
 struct findings diagnose_run(struct analysis *analysis, const struct run *run) {
     struct diagnosis *diagnosis = diagnosis_new();
     struct observer observer = diagnosis_observer(diagnosis);
-    analysis_read(analysis, run, &observer, 1);
+    analysis_read(analysis, run, ANALYSE_ALL, &observer, 1);
     return diagnosis_finish(diagnosis, analysis);
 }

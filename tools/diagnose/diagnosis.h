@@ -3,7 +3,7 @@
  *
  *     struct diagnosis *diagnosis = diagnosis_new();
  *     struct observer observers[] = {diagnosis_observer(diagnosis), ...};
- *     analysis_read(&analysis, run, observers, COUNT_OF(observers));
+ *     analysis_read(&analysis, run, ANALYSE_ALL, observers, COUNT_OF(observers));
  *     struct findings findings = diagnosis_finish(diagnosis, &analysis);
  *
  * Findings are valid as long as the run is.

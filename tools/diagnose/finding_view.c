@@ -83,30 +83,3 @@ void findings_print(const struct terminal *terminal, const struct findings *find
             terminal_blank(terminal);
     }
 }
-
-void finding_write(struct json *json, const char *key, const struct finding *finding) {
-    struct text fix = {0};
-    json_open(json, key, '{');
-    json_string(json, "id", finding_id(finding));
-    json_string(json, "severity", severity_name(finding->severity));
-    json_string(json, "title", finding->title);
-    json_open(json, "evidence", '[');
-    for (size_t i = 0; i < finding->evidence.count; i++)
-        json_string(json, NULL, finding->evidence.items[i] + strspn(finding->evidence.items[i], " "));
-    json_close(json, ']');
-    finding_add_fix(&fix, finding);
-    json_span(json, "fix", text_span(&fix));
-    json_open(json, "commands", '[');
-    for (size_t i = 0; i < finding->fix.count; i++)
-        if (finding->fix.items[i].is_command)
-            json_string(json, NULL, finding->fix.items[i].text);
-    json_close(json, ']');
-    json_optional(json, "pid", finding->process ? (int64_t)finding->process->pid : -1);
-    json_optional(json, "rank", finding->process ? finding->process->rank : -1);
-    json_optional(json, "processes", finding->process ? (int64_t)finding->process_count : -1);
-    json_optional(json, "time_ns", finding->time_ns);
-    json_begin_value(json, "call");
-    text_add(&json->text, finding->call.json ? finding->call.json : "null");
-    json_close(json, '}');
-    text_free(&fix);
-}

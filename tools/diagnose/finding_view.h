@@ -3,8 +3,7 @@
 
 #include "tools/diagnose/finding.h"
 #include "tools/model/analysis.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/output/table.h"
 
 /* Prints those of at least a severity in full, and only the titles of the others. A blank line follows. */
 void findings_print(const struct terminal *terminal, const struct findings *findings, const struct run *run,
@@ -19,7 +18,8 @@ void finding_add_processes(struct text *text, const struct finding *finding, con
 /* Not escaped: the steps, one on each line. */
 void finding_add_fix(struct text *text, const struct finding *finding);
 
-/* The object of `gputrace diagnose --json`. */
+/* Rows are struct finding. */
+extern const struct table finding_table;
 void finding_write(struct json *json, const char *key, const struct finding *finding);
 
 /* A whole bug report, with home folders and host names masked. */

@@ -25,34 +25,44 @@ static void add_text(struct text *line, struct span text) {
     text_add_char(line, '"');
 }
 
+/* A whole number keeps its point, so that a program that guesses a column's type guesses right. */
+static void add_real(struct text *line, double real) {
+    struct json digits = {0};
+    json_real(&digits, NULL, real);
+    text_format(line, "%s%s", text_string(&digits.text), strpbrk(text_string(&digits.text), ".e") ? "" : ".0");
+    json_free(&digits);
+}
+
 static void end_line(struct csv *csv) {
     csv->line.bytes[csv->line.length - 1] = '\n';
     output_write(csv->file, csv->line.bytes, csv->line.length);
     csv->line.length = 0;
 }
 
-static void write_row(void *context, const struct export_row *row) {
+static void write_names(void *context, struct sheet *sheet) {
     struct csv *csv = context;
-    for (const struct export_cell *cell = row->cells; cell < row->cells + row->count; cell++) {
-        if (cell->kind == CELL_INTEGER)
+    for (size_t i = 0; i < sheet->cells.count; i++)
+        text_format(&csv->line, "%s,", column_export_name(sheet->cells.items[i].column));
+    end_line(csv);
+}
+
+static void write_row(void *context, const struct sheet *sheet) {
+    struct csv *csv = context;
+    for (const struct sheet_cell *cell = sheet->cells.items; cell < sheet->cells.items + sheet->cells.count; cell++) {
+        if (cell->is_known && cell->type == SHEET_INTEGER)
             text_add_signed(&csv->line, cell->integer);
-        else if (cell->kind == CELL_TEXT)
-            add_text(&csv->line, row_cell_text(row, cell));
+        else if (cell->is_known && cell->type == SHEET_TEXT)
+            add_text(&csv->line, sheet_text(sheet, cell));
+        else if (cell->is_known)
+            add_real(&csv->line, cell->real);
         text_add_char(&csv->line, ',');
     }
     end_line(csv);
 }
 
-struct row_sink csv_begin(struct csv *csv, FILE *file, enum table_id table) {
+struct sheet_sink csv_begin(struct csv *csv, FILE *file) {
     *csv = (struct csv){.file = file};
-    struct span rest = span_of(table_columns(table));
-    do {
-        text_add_span(&csv->line, span_cut(&rest, ' '));
-        text_add_char(&csv->line, ',');
-        span_cut(&rest, ' ');
-    } while (rest.length);
-    end_line(csv);
-    return (struct row_sink){1U << table, write_row, csv};
+    return (struct sheet_sink){write_names, write_row, csv};
 }
 
 void csv_finish(struct csv *csv) {

@@ -1,7 +1,7 @@
 /* One table as CSV (RFC 4180, with line feeds). NULL is an empty cell. */
 #pragma once
 
-#include "tools/export/rows.h"
+#include "tools/output/sheet.h"
 
 #include <stdio.h>
 
@@ -10,6 +10,5 @@ struct csv {
     struct text line;
 };
 
-/* Writes the names of the columns. */
-struct row_sink csv_begin(struct csv *csv, FILE *file, enum table_id table);
+struct sheet_sink csv_begin(struct csv *csv, FILE *file);
 void csv_finish(struct csv *csv);

@@ -1,13 +1,12 @@
 /* All the tables in one SQLite file, which appears when it is whole. A failure ends the program with a line. */
 #pragma once
 
-#include "tools/export/rows.h"
+#include "tools/output/sheet.h"
 
 struct database {
     const char *path;
     struct sqlite3 *connection;
-    struct sqlite3_stmt *inserts[TABLE_COUNT];
 };
 
-struct row_sink database_begin(struct database *database, const char *path);
+struct sheet_sink database_begin(struct database *database, const char *path);
 void database_finish(struct database *database);

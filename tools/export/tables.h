@@ -1,9 +1,20 @@
-/* A run as rows. Those of calls, allocations and ranges are delivered while the trace is read. */
+/* Runs as rows. Those of calls, allocations and ranges are delivered while a trace is read. */
 #pragma once
 
-#include "tools/export/rows.h"
-#include "tools/model/busy.h"
-#include "tools/trace/run.h"
+#include "tools/model/interval.h"
+#include "tools/output/sheet.h"
+#include "tools/trace/find.h"
 
-/* `window` leaves out the calls, allocations and ranges that do not overlap it. */
-void tables_export(const struct row_sink *sink, const struct run *run, struct interval window);
+#define EXPORTED_NAMES \
+    "calls|functions|ops|kernels|memory|allocations|ranges|libraries|ranks|processes|findings|caveats"
+
+extern const struct table caveat_table;
+
+/* The columns that an export puts before a table's own, or NULL if the table is not exported. */
+const struct table *table_origin(const struct table *table);
+
+/*
+ * `only` is one of EXPORTED_NAMES, or NULL for them all. `window` leaves out the calls, allocations and ranges that do
+ * not overlap it.
+ */
+void tables_export(const struct sheet_sink *sink, const struct runs *runs, const char *only, struct interval window);

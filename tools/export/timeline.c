@@ -196,7 +196,7 @@ void timeline_export(struct perfetto *perfetto, const struct run *run, struct in
     struct observer observer = {
         .context = &writer, .begin_process = on_begin, .event = on_event, .end_process = on_end};
     struct analysis analysis;
-    analysis_read(&analysis, run, &observer, 1);
+    analysis_read(&analysis, run, ANALYSE_KERNELS | ANALYSE_MEMORY | ANALYSE_RANGES, &observer, 1);
     analysis_free(&analysis);
     map_free(&writer.kernel_names, free);
     json_free(&writer.scratch);

@@ -12,6 +12,20 @@
 #include "tools/model/totals.h"
 #include "tools/trace/run.h"
 
+/* What a pass works out besides the totals of calls and the source of device times. The rest stays empty. */
+enum analysis_part {
+    ANALYSE_LIBRARIES = 1,
+    ANALYSE_RANGES = 2,
+    ANALYSE_OPS = 4,
+    ANALYSE_KERNELS = 8,
+    ANALYSE_MEMORY = 16,
+    ANALYSE_WORK = 32, /* each device's streams and copies, and whether it was used */
+    ANALYSE_BUSY = 64,
+    ANALYSE_RANKS = 128,
+    ANALYSE_ALL = 255,
+    ANALYSE_BY_RANGE = 256, /* an operation or a kernel counts as another one in each NVTX range */
+};
+
 struct process_analysis {
     struct process *process;
     struct call_counts counts;
@@ -22,6 +36,7 @@ struct process_analysis {
 
 struct analysis {
     const struct run *run;
+    unsigned parts;
     struct totals totals;
     struct call_counts counts;
     uint64_t dropped_calls, lost_calls;
@@ -31,7 +46,6 @@ struct analysis {
     struct timing timing;
     VECTOR(struct process_analysis) processes;
     struct ranks ranks;
-    bool is_by_range;
     struct map range_names;
 };
 
@@ -55,9 +69,7 @@ struct observer {
     void (*end_process)(void *context, const struct pass *pass);
 };
 
-void analysis_read(struct analysis *analysis, const struct run *run, const struct observer *observers, size_t count);
-
-/* The same, but an operation or a kernel counts as another one in each NVTX range. */
-void analysis_read_by_range(struct analysis *analysis, const struct run *run, const struct observer *observers,
-                            size_t count);
+/* `parts` are those that the caller and its observers use. What those depend on is added. */
+void analysis_read(struct analysis *analysis, const struct run *run, unsigned parts, const struct observer *observers,
+                   size_t count);
 void analysis_free(struct analysis *analysis);

@@ -69,21 +69,9 @@ void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64
         add_geometry(kernel, geometry, count);
 }
 
-static int64_t sort_value(const struct kernel *kernel, const char *key) {
-    if (strcmp(key, "mean") == 0)
-        return kernel_mean_ns(kernel);
-    if (strcmp(key, "p99") == 0)
-        return distribution_percentile(&kernel->time, 99);
-    if (strcmp(key, "max") == 0)
-        return distribution_percentile(&kernel->time, 100);
-    if (strcmp(key, "launches") == 0)
-        return (int64_t)kernel->launches;
-    return strcmp(key, "first") == 0 ? -(int64_t)kernel->order : kernel_device_ns(kernel);
-}
-
-static int compare_kernels(const void *left, const void *right, void *key) {
+static int compare_kernels(const void *left, const void *right) {
     const struct kernel *a = *(struct kernel *const *)left, *b = *(struct kernel *const *)right;
-    int64_t first = sort_value(a, key), second = sort_value(b, key);
+    int64_t first = kernel_device_ns(a), second = kernel_device_ns(b);
     int order = first != second ? COMPARE(second, first) : COMPARE(b->launches, a->launches);
     return order ? order : COMPARE(a->order, b->order);
 }
@@ -98,9 +86,8 @@ static int compare_launchers(const void *left, const void *right) {
     return COMPARE(b->launches, a->launches);
 }
 
-void kernels_sort(struct kernels *kernels, const char *key) {
-    if (kernels->all.count)
-        qsort_r(kernels->all.items, kernels->all.count, sizeof(struct kernel *), compare_kernels, (void *)key);
+void kernels_sort(struct kernels *kernels) {
+    VECTOR_SORT(kernels->all, compare_kernels);
     for (size_t i = 0; i < kernels->all.count; i++) {
         VECTOR_SORT(kernels->all.items[i]->geometries, compare_geometries);
         VECTOR_SORT(kernels->all.items[i]->launchers, compare_launchers);

@@ -67,6 +67,6 @@ static inline int64_t kernel_mean_ns(const struct kernel *kernel) {
     return kernel->time.count ? (int64_t)(kernel->time.total / kernel->time.count) : -1;
 }
 
-/* Largest first, by "time", "mean", "p99", "max" or "launches"; or by "first" appearance. */
-void kernels_sort(struct kernels *kernels, const char *key);
+/* Costliest first. */
+void kernels_sort(struct kernels *kernels);
 void kernels_free(struct kernels *kernels);

@@ -1,11 +1,13 @@
 #include "tools/model/merge.h"
 
 #include "tools/base/heap.h"
+#include "tools/model/ranges.h"
 
 /* Opened when its time comes and closed at its end, so that processes which follow each other share the memory. */
 struct source {
     struct process *process;
     struct model *model;
+    struct range_tracker ranges;
     const struct trace_event *event;
 };
 
@@ -32,14 +34,23 @@ struct merge *merge_open(const struct process_list *processes) {
     return merge;
 }
 
+static void source_close(struct source *source) {
+    range_tracker_finish(&source->ranges);
+    model_close(source->model);
+    source->model = NULL;
+}
+
 static void advance(struct merge *merge, struct source *source) {
-    if (!source->model)
+    if (!source->model) {
         source->model = model_open(source->process);
+        range_tracker_init(&source->ranges, source->process, &source->model->dropped, NULL);
+    }
     if ((source->event = model_next(source->model))) {
         merge->heap[0].time = source->event->time_ns;
+        if (source->event->kind >= TRACE_RANGE_PUSH)
+            range_tracker_add_event(&source->ranges, source->event);
     } else {
-        model_close(source->model);
-        source->model = NULL;
+        source_close(source);
         merge->heap[0] = merge->heap[--merge->heap_count];
     }
     heap_sink(merge->heap, merge->heap_count, 0);
@@ -59,10 +70,14 @@ const struct trace_event *merge_next(struct merge *merge, const struct model **m
     return NULL;
 }
 
+const char *merge_range_name(struct merge *merge, const struct call *call) {
+    return range_tracker_name(&merge->sources[merge->heap[0].source].ranges, call);
+}
+
 void merge_close(struct merge *merge) {
     for (size_t i = 0; i < merge->source_count; i++)
         if (merge->sources[i].model)
-            model_close(merge->sources[i].model);
+            source_close(&merge->sources[i]);
     free(merge->sources);
     free(merge->heap);
     free(merge);

@@ -10,4 +10,7 @@ struct merge *merge_open(const struct process_list *processes);
 
 /* NULL at the end. Sets `model` to that of the event's process. */
 const struct trace_event *merge_next(struct merge *merge, const struct model **model);
+
+/* The NVTX range of the call that has just begun, or NULL. */
+const char *merge_range_name(struct merge *merge, const struct call *call);
 void merge_close(struct merge *merge);

@@ -179,28 +179,15 @@ void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *
     span->timed = true;
 }
 
-static double sort_value(const struct op *op, const char *key) {
-    if (strcmp(key, "host") == 0)
-        return (double)op_host_ns(op);
-    if (strcmp(key, "calls") == 0)
-        return (double)op->calls;
-    if (strcmp(key, "workspace") == 0)
-        return (double)op_workspace(op);
-    if (strcmp(key, "flops") == 0)
-        return op->shape.flops * (double)op->calls;
-    return strcmp(key, "first") == 0 ? -(double)op->first_id : (double)op_device_ns(op);
-}
-
-static int compare_ops(const void *left, const void *right, void *key) {
+static int compare_ops(const void *left, const void *right) {
     const struct op *a = *(struct op *const *)left, *b = *(struct op *const *)right;
-    int order = COMPARE(sort_value(b, key), sort_value(a, key));
+    int order = COMPARE(op_device_ns(b), op_device_ns(a));
     order = order ? order : COMPARE(op_host_ns(b), op_host_ns(a));
     return order ? order : COMPARE(a->first_id, b->first_id);
 }
 
-void ops_sort(struct ops *ops, const char *key) {
-    if (ops->all.count)
-        qsort_r(ops->all.items, ops->all.count, sizeof(struct op *), compare_ops, (void *)key);
+void ops_sort(struct ops *ops) {
+    VECTOR_SORT(ops->all, compare_ops);
 }
 
 static void op_free(void *value) {

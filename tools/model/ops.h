@@ -83,7 +83,6 @@ static inline int64_t op_workspace(const struct op *op) {
 const struct op *ops_find_candidate(const struct ops *ops, const struct search *search,
                                     const struct candidate *candidate);
 
-/* Costliest first, by "time" (on the device where known), "host", "device", "calls", "workspace", "flops" or "first".
- */
-void ops_sort(struct ops *ops, const char *key);
+/* Costliest first, on the device where that is known. */
+void ops_sort(struct ops *ops);
 void ops_free(struct ops *ops);

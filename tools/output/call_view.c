@@ -1,7 +1,6 @@
 #include "tools/output/call_view.h"
 
 #include "tools/model/matrix.h"
-#include "tools/model/work.h"
 #include "tools/output/object_view.h"
 #include "tools/output/units.h"
 #include "tools/output/value_view.h"
@@ -110,60 +109,9 @@ void call_write_arguments(struct json *json, const struct model *model, const st
     }
 }
 
-static void result_write(struct json *json, const struct call *call) {
-    struct value result = call_result(call);
-    bool has_status = call->outcome == CALL_RETURNED && call_traits(call) & TRAIT_STATUS;
-    struct span name = has_status ? value_name(result) : span_of("");
-    if (has_status)
-        json_integer(json, "status", (int32_t)call->result);
-    else
-        json_null(json, "status");
-    if (name.length)
-        json_span(json, "status_name", name);
-    else
-        json_null(json, "status_name");
-    if (!has_status && value_is_known(result))
-        value_write(json, "result", result);
-    json_bool(json, "failed", call->failed);
-}
-
-static void place_write(struct json *json, const struct model *model, const struct call *call) {
-    struct place place = call_place(&model->objects, call);
-    json_optional(json, "device", place.device);
-    if (place.has_stream)
-        json_pointer(json, "stream", place.stream);
-    else if (call_traits(call) & TRAITS_DEVICE_WORK)
-        json_null(json, "stream");
-}
-
 const char *call_outcome_name(const struct call *call) {
     static const char *const outcomes[] = {"returned", "in_flight", "unwound", "lost"};
     return outcomes[call->outcome];
-}
-
-void call_write(struct json *json, const char *key, const struct model *model, const struct call *call) {
-    const char *kernel = catalog_kernel(&model->process->catalog, call->kernel);
-    json_open(json, key, '{');
-    json_unsigned(json, "id", call->id);
-    json_unsigned(json, "pid", model->process->pid);
-    json_unsigned(json, "tid", call->tid);
-    json_optional(json, "rank", model->process->rank);
-    json_string(json, "function", call->function->name);
-    json_string(json, "library", note_text(call->function->library, "path"));
-    json_unsigned(json, "depth", call->depth);
-    json_integer(json, "start_ns", call->start_ns);
-    json_optional(json, "duration_ns", call_duration(call));
-    json_string(json, "outcome", call_outcome_name(call));
-    result_write(json, call);
-    place_write(json, model, call);
-    if (kernel)
-        json_string(json, "kernel", kernel);
-    if (call->captured)
-        json_bool(json, "captured", true);
-    json_open(json, "args", '{');
-    call_write_arguments(json, model, call);
-    json_close(json, '}');
-    json_close(json, '}');
 }
 
 void call_add_text(struct text *text, const struct model *model, const struct call *call) {

@@ -2,9 +2,21 @@
 #pragma once
 
 #include "tools/model/model.h"
-#include "tools/output/json.h"
+#include "tools/model/work.h"
+#include "tools/output/table.h"
 
-/* The whole object of `gputrace calls --json`. */
+/* What a call's row needs besides the call. */
+struct call_setting {
+    const struct model *model;
+    struct place place;
+    const char *range; /* or NULL */
+    uint64_t op_id;    /* or 0 */
+};
+
+/* Rows are struct call, and the whole is a struct call_setting. */
+extern const struct table call_table;
+
+/* The row of a call, for a reader that follows neither ranges nor operations. */
 void call_write(struct json *json, const char *key, const struct model *model, const struct call *call);
 
 /* "returned", "in_flight", "unwound" or "lost". */

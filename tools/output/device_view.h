@@ -1,15 +1,22 @@
-/* Devices and the work that they got. */
+/* Devices, the work that they got, and what the host did while they had none. */
 #pragma once
 
 #include "tools/model/analysis.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/output/listing.h"
 
-/* Who it is, as members of an open object. */
-void device_write_identity(struct json *json, const struct process *process, const struct device *device);
+/* The whole of a table whose rows are struct device. */
+struct device_owner {
+    const struct process_analysis *result;
+    const struct ops *ops;
+};
 
-/* A list of every process's devices, with their work, streams and peak memory. */
-void devices_write(struct json *json, const char *key, const struct analysis *analysis);
+extern const struct table device_identity_table; /* a base for such tables */
+extern const struct table device_table, stream_table, idle_gap_table;
 
-/* Prints a heading and a table, if there are any. Where several processes have devices, unused ones are left out. */
-void devices_print(const struct terminal *terminal, const struct analysis *analysis, size_t rows);
+/* Each prints a heading and a table, if it has rows. Where several processes have devices, unused ones are left out. */
+void devices_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt);
+void busy_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt);
+void idle_gaps_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt);
+
+/* Makes a cell the list of a device's gaps. */
+void cell_idle_gaps(struct cell *cell, const struct process *process, const struct device *device);

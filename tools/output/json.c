@@ -47,6 +47,16 @@ void json_key(struct json *json, struct span key) {
     text_add_char(&json->text, json->plain ? '=' : ':');
 }
 
+void json_own_key(struct json *json, const char *key) {
+    separate(json);
+    if (!json->plain)
+        text_add_char(&json->text, '"');
+    text_add(&json->text, key);
+    if (!json->plain)
+        text_add_char(&json->text, '"');
+    text_add_char(&json->text, json->plain ? '=' : ':');
+}
+
 void json_begin_value(struct json *json, const char *key) {
     if (key)
         json_key(json, span_of(key));

@@ -20,6 +20,9 @@ void json_close(struct json *json, char bracket);
 /* For a key that comes from a trace. The value follows with a NULL key. */
 void json_key(struct json *json, struct span key);
 
+/* For a key that needs no escaping. */
+void json_own_key(struct json *json, const char *key);
+
 void json_null(struct json *json, const char *key);
 void json_bool(struct json *json, const char *key, bool value);
 void json_integer(struct json *json, const char *key, int64_t value);

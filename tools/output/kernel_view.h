@@ -2,18 +2,21 @@
 #pragma once
 
 #include "tools/model/slowest.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/output/listing.h"
+
+extern const struct table kernel_table; /* rows are struct kernel, and the whole is their struct kernels */
+extern const struct table launch_table; /* rows are struct timed_launch, and the whole is each one's process */
+extern const struct table launcher_table, configuration_table;
 
 /* Demangled, and shortened to `width` bytes unless that is 0. Not escaped. The caller frees it. */
 char *kernel_display_name(const struct kernel *kernel, size_t width);
 
-/* The objects of `gputrace kernels --json`, without and with --slowest. */
-void kernel_write(struct json *json, const char *key, const struct kernels *kernels, const struct kernel *kernel);
-void timed_launch_write(struct json *json, const char *key, const struct timed_launch *launch);
-
-/* All that was timed, by kind. */
-void timed_work_write(struct json *json, const char *key, const struct kernels *kernels);
+/* What the columns of kernels and of launches have in common. */
+void cell_kernel_name(struct cell *cell, const struct kernel *kernel);
+void cell_extent(struct cell *cell, const uint32_t *extent);
+void cell_show_extent(struct cell *cell, const uint32_t *extent, bool varies);
+void cell_show_launcher(struct cell *cell, struct launcher launcher, size_t others);
+cell_getter get_launcher_op, get_launcher_shape; /* of a struct launcher */
 
 enum kernel_detail {
     KERNELS_BRIEF, /* only the main columns */
@@ -21,7 +24,8 @@ enum kernel_detail {
     KERNELS_FULL, /* a paragraph each, with nothing cut */
 };
 
-/* Prints the first `rows` in their present order. */
-void kernels_print(const struct terminal *terminal, const struct kernels *kernels, size_t rows,
+/* Prints them in their present order. */
+void kernels_print(const struct terminal *terminal, const struct kernels *kernels, struct excerpt excerpt,
                    enum kernel_detail detail);
-void slowest_print(const struct terminal *terminal, const struct slowest *slowest, bool with_process);
+void slowest_print(const struct terminal *terminal, const struct slowest *slowest, const char *columns,
+                   bool with_process);

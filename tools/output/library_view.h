@@ -2,8 +2,10 @@
 #pragma once
 
 #include "tools/model/libraries.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/output/listing.h"
+
+/* Rows are struct library. */
+extern const struct table library_table;
 
 void library_write(struct json *json, const struct library *library);
 

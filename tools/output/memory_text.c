@@ -1,6 +1,5 @@
 #include "tools/output/memory_view.h"
 #include "tools/output/op_view.h"
-#include "tools/output/table.h"
 #include "tools/output/units.h"
 
 enum {
@@ -68,108 +67,53 @@ static void print_headline(const struct terminal *terminal, const struct process
     text_free(&line);
 }
 
-static void print_failures(const struct terminal *terminal, const struct device *device) {
-    static const struct column columns[] = {
-        {"asked for", COLUMN_RIGHT}, {"while holding", COLUMN_RIGHT},           {"function", 0},
-        {"status", COLUMN_CUT_END},  {"after", COLUMN_RIGHT | COLUMN_OPTIONAL}, {"id", COLUMN_RIGHT}};
-    struct table table = TABLE(columns);
-    table.style = STYLE_ERROR;
-    for (size_t i = 0; i < device->failures.count; i++) {
-        const struct failed_request *failure = &device->failures.items[i];
-        table_add(&table, unit_bytes(failure->bytes).text);
-        table_add(&table, unit_bytes(failure->held_bytes).text);
-        table_add(&table, failure->function);
-        table_add(&table, *failure->status_name ? failure->status_name : unit_count(failure->status).text);
-        table_add(&table, unit_duration(failure->time_ns).text);
-        table_format(&table, "%llu", (unsigned long long)failure->call_id);
-    }
-    if (device->failed)
-        terminal_heading(terminal, device->failed > device->failures.count ? "Failed requests: the first and the last"
-                                                                           : "Failed requests");
-    table_print(&table, terminal);
+static void print_failures(const struct terminal *terminal, const struct device *device, const char *columns) {
+    struct listing listing = listing_begin(&failed_request_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+    for (size_t i = 0; i < device->failures.count; i++)
+        listing_add(&listing, NULL, &device->failures.items[i]);
+    listing_print(&listing, terminal,
+                  device->failed > device->failures.count ? "Failed requests: the first and the last"
+                                                          : "Failed requests");
 }
 
-static void print_largest(const struct terminal *terminal, const struct usage *usage, size_t rows) {
-    static const struct column columns[] = {{"size", COLUMN_RIGHT},
-                                            {"function", 0},
-                                            {"after", COLUMN_RIGHT},
-                                            {"held for", COLUMN_RIGHT},
-                                            {"id", COLUMN_RIGHT}};
-    struct table table = TABLE(columns);
-    for (size_t i = 0; i < usage->largest.count && i < rows; i++) {
-        const struct allocation *allocation = &usage->largest.items[i];
-        table_add(&table, unit_bytes(allocation->bytes).text);
-        table_add(&table, allocation->function);
-        table_add(&table, unit_duration(allocation->start_ns).text);
-        table_add(&table,
-                  allocation->is_live ? "never freed" : unit_duration(allocation->end_ns - allocation->start_ns).text);
-        if (allocation->call_id)
-            table_format(&table, "%llu", (unsigned long long)allocation->call_id);
-        else
-            table_add(&table, "dropped");
-    }
-    if (usage->largest.count)
-        terminal_heading(terminal, "Largest allocations");
-    table_print(&table, terminal);
+static void print_largest(const struct terminal *terminal, const struct usage *usage, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&allocation_table, excerpt, NULL);
+    for (size_t i = 0; i < usage->largest.count && i < excerpt.rows; i++)
+        listing_add(&listing, NULL, &usage->largest.items[i]);
+    listing_print(&listing, terminal, "Largest allocations");
 }
 
 static void print_workspaces(const struct terminal *terminal, const struct device *device, const struct ops *ops,
-                             size_t rows) {
-    static const struct column columns[] = {
-        {"required", COLUMN_RIGHT}, {"offered", COLUMN_RIGHT}, {"operation", 0}, {"shape", COLUMN_WRAP}};
-    struct table table = TABLE(columns);
-    size_t count = 0;
+                             struct excerpt excerpt) {
+    struct listing listing = listing_begin(&workspace_table, excerpt, NULL);
+    struct op_list users = workspace_users(ops, device);
     int64_t last_offered = -1;
-    for (size_t i = 0; i < ops->all.count && count < rows; i++) {
-        const struct op *op = ops->all.items[i];
+    for (size_t i = 0; i < users.count && listing.count < excerpt.rows; i++) {
+        const struct op *op = users.items[i];
         /* A handle offers the same buffer to all its operations, which is worth one row. */
-        if (!op_has_workspace_on(op, device) || (op->workspace_required < 0 && op->workspace_offered == last_offered))
-            continue;
+        if (op->workspace_required >= 0 || op->workspace_offered != last_offered)
+            listing_add(&listing, ops, op);
         last_offered = op->workspace_offered;
-        struct text shape = {0};
-        op_shape_add_text(&shape, &op->shape);
-        table_add(&table, unit_bytes(op->workspace_required).text);
-        table_add(&table, unit_bytes(op->workspace_offered).text);
-        table_add(&table, op->shape.kind);
-        table_add(&table, text_string(&shape));
-        text_free(&shape);
-        count++;
     }
-    if (count)
-        terminal_heading(terminal, "Largest workspaces");
-    table_print(&table, terminal);
+    listing_print(&listing, terminal, "Largest workspaces");
+    free(users.items);
 }
 
-static void print_copies(const struct terminal *terminal, const struct device *device) {
-    static const char *const directions[] = {"host to device", "device to host", "device to device", "host to host",
-                                             "unknown"};
-    static const struct column columns[] = {
-        {"direction", 0}, {"calls", COLUMN_RIGHT}, {"bytes", COLUMN_RIGHT}, {"host time", COLUMN_RIGHT}};
-    struct table table = TABLE(columns);
-    for (size_t i = 0; i < DIRECTION_COUNT; i++) {
-        const struct copy_total *total = &device->copies[i];
-        if (!total->calls)
-            continue;
-        table_add(&table, directions[i]);
-        table_add(&table, unit_count((int64_t)total->calls).text);
-        if (total->unsized == total->calls)
-            table_add(&table, "unknown");
-        else
-            table_format(&table, "%s%s", total->unsized ? "≥ " : "", unit_bytes((int64_t)total->bytes).text);
-        table_add(&table, unit_duration((int64_t)total->host_ns).text);
-    }
-    if (table.cells.count)
-        terminal_heading(terminal, "Copies");
-    table_print(&table, terminal);
+static void print_copies(const struct terminal *terminal, const struct device *device, const char *columns) {
+    struct listing listing = listing_begin(&copy_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        if (device->copies[direction].calls)
+            listing_add(&listing, &direction, &device->copies[direction]);
+    listing_print(&listing, terminal, "Copies");
 }
 
-void memory_print(const struct terminal *terminal, const struct process_analysis *result, const struct device *device,
-                  const struct ops *ops, size_t rows) {
-    print_headline(terminal, result, device);
+void memory_print(const struct terminal *terminal, const struct device_owner *owner, const struct device *device,
+                  struct excerpt excerpt) {
+    print_headline(terminal, owner->result, device);
     if (device->usage.peak_bytes)
-        print_plot(terminal, &device->usage, result->process->end_ns);
-    print_failures(terminal, device);
-    print_largest(terminal, &device->usage, rows);
-    print_workspaces(terminal, device, ops, rows);
-    print_copies(terminal, device);
+        print_plot(terminal, &device->usage, owner->result->process->end_ns);
+    print_failures(terminal, device, excerpt.columns);
+    print_largest(terminal, &device->usage, excerpt);
+    print_workspaces(terminal, device, owner->ops, excerpt);
+    print_copies(terminal, device, excerpt.columns);
 }

@@ -1,20 +1,22 @@
-/* The memory of one device in one process. `ops` must be sorted by workspace. */
+/* The memory of one device in one process. */
 #pragma once
 
-#include "tools/model/analysis.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/output/device_view.h"
 
-void memory_write(struct json *json, const char *key, const struct process_analysis *result,
-                  const struct device *device, const struct ops *ops);
+extern const struct table memory_table;         /* rows are struct device, and the whole is a struct device_owner */
+extern const struct table allocation_table;     /* rows are struct allocation */
+extern const struct table failed_request_table; /* rows are struct failed_request */
+extern const struct table workspace_table;      /* rows are struct op */
+extern const struct table copy_table; /* rows are struct copy_total, and the whole is an enum direction or NULL */
 
-/* `rows` limits each table. */
-void memory_print(const struct terminal *terminal, const struct process_analysis *result, const struct device *device,
-                  const struct ops *ops, size_t rows);
+/* The excerpt is of each table, so its columns are "all" or NULL. */
+void memory_print(const struct terminal *terminal, const struct device_owner *owner, const struct device *device,
+                  struct excerpt excerpt);
 
-const char *allocation_kind_name(enum allocation_kind kind);
+struct op_list {
+    const struct op **items;
+    size_t count;
+};
 
-/* Whether an operation is known to have used a workspace on this device. */
-static inline bool op_has_workspace_on(const struct op *op, const struct device *device) {
-    return op_workspace(op) > 0 && device->index >= 0 && device->index < 64 && op->devices >> device->index & 1;
-}
+/* The operations that are known to have used a workspace on a device, the largest first. Release with free(items). */
+struct op_list workspace_users(const struct ops *ops, const struct device *device);

@@ -42,26 +42,6 @@ void process_add_ending(struct text *text, const struct process *process) {
         text_add(text, words[process->state]);
 }
 
-void process_write(struct json *json, const struct process *process) {
-    static const char *const states[] = {NULL, "running", "exited", "signalled", "exec", "vanished"};
-    int code = process->file.header.ending_code;
-    json_unsigned(json, "pid", process->pid);
-    json_optional(json, "ppid", note_number(process->identity, "ppid", -1));
-    json_optional(json, "rank", process->rank);
-    json_string(json, "host", note_text(process->identity, "host"));
-    json_open(json, "command", '[');
-    for (const char *argument = NULL; (argument = note_next(process->identity, "arg", argument));)
-        json_string(json, NULL, argument);
-    json_close(json, ']');
-    json_string(json, "file", process->file.path);
-    json_string(json, "state", states[process->state]);
-    json_optional(json, "exit_status", process->state == PROCESS_EXITED ? code & 0xff : -1);
-    json_string(json, "signal", process->state == PROCESS_SIGNALLED ? unit_signal(code).text : NULL);
-    json_integer(json, "start_ns", process->start_ns);
-    json_integer(json, "end_ns", process->end_ns);
-    json_bool(json, "damaged", damage_exists(&process->file.damage));
-}
-
 void run_print_unknown_endings(const struct terminal *terminal, const struct run *run) {
     size_t gone = 0, unseen = 0;
     for (size_t i = 0; i < run->processes.count; i++) {

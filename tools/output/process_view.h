@@ -9,9 +9,6 @@
 void process_add_command(struct text *text, const struct process *process); /* "python train.py" */
 void process_add_ending(struct text *text, const struct process *process);  /* "exited with status 0" */
 
-/* The members that identify a process and say how it ended. It must have been loaded. */
-void process_write(struct json *json, const struct process *process);
-
 /* For a report that found nothing wrong: says so if the way in which a process ended is not known. */
 void run_print_unknown_endings(const struct terminal *terminal, const struct run *run);
 

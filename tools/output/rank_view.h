@@ -2,8 +2,10 @@
 #pragma once
 
 #include "tools/model/ranks.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/output/listing.h"
+
+/* Rows are struct rank, and the whole is their struct ranks. */
+extern const struct table rank_table;
 
 /* One sentence that names the straggler, not escaped. There must be one. */
 void straggler_add_text(struct text *text, const struct ranks *ranks);
@@ -12,9 +14,4 @@ void straggler_add_text(struct text *text, const struct ranks *ranks);
 void straggler_print(const struct terminal *terminal, const struct ranks *ranks);
 
 /* Prints a heading and a table, if there are several ranks. */
-void ranks_print(const struct terminal *terminal, const struct ranks *ranks, size_t rows);
-
-void rank_write(struct json *json, const struct rank *rank);
-
-/* The members `ranks` and `straggler`. */
-void ranks_write(struct json *json, const struct ranks *ranks);
+void ranks_print(const struct terminal *terminal, const struct ranks *ranks, struct excerpt excerpt);

@@ -1,10 +1,13 @@
 #include "tools/output/device_view.h"
+#include "tools/output/function_view.h"
 #include "tools/output/kernel_view.h"
 #include "tools/output/library_view.h"
 #include "tools/output/op_view.h"
+#include "tools/output/process_table.h"
 #include "tools/output/process_view.h"
 #include "tools/output/rank_view.h"
 #include "tools/output/summary_view.h"
+#include "tools/output/table_json.h"
 #include "tools/output/timing_view.h"
 
 enum {
@@ -19,33 +22,31 @@ static void counts_write(struct json *json, const struct call_counts *counts) {
     json_unsigned(json, "wait_ns", counts->wait_ns);
 }
 
-static void function_write(struct json *json, const struct function_total *total) {
-    json_open(json, NULL, '{');
-    json_string(json, "function", total->name);
-    json_unsigned(json, "calls", total->calls);
-    json_unsigned(json, "errors", total->errors);
-    json_unsigned(json, "host_ns", total->host_ns);
-    json_unsigned(json, "outermost_ns", total->outermost_ns);
-    json_open(json, "failures", '[');
-    for (size_t i = 0; i < total->failures.count; i++) {
-        const struct failure_total *failure = &total->failures.items[i];
-        json_open(json, NULL, '{');
-        json_integer(json, "status", failure->status);
-        json_string(json, "status_name", failure->status_name);
-        json_unsigned(json, "calls", failure->count);
-        json_unsigned(json, "first_id", failure->first_id);
+static void timed_work_write(struct json *json, const char *key, const struct kernels *kernels) {
+    static const char *const kinds[] = {[ACTIVITY_KERNEL] = "kernels",
+                                        [ACTIVITY_COPY] = "copies",
+                                        [ACTIVITY_MEMSET] = "memsets",
+                                        [ACTIVITY_SPAN] = "whole_calls"};
+    json_open(json, key, '{');
+    for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
+        const struct activity_total *total = &kernels->timed[kind];
+        json_open(json, kinds[kind], '{');
+        json_unsigned(json, "count", total->count);
+        json_optional(json, "device_ns", total->count ? (int64_t)(total->device_ns & INT64_MAX) : -1);
+        json_unsigned(json, "unattributed", total->unattributed);
         json_close(json, '}');
     }
-    json_close(json, ']');
     json_close(json, '}');
 }
 
-static void process_analysis_write(struct json *json, const struct process_analysis *result) {
-    json_open(json, NULL, '{');
-    process_write(json, result->process);
-    counts_write(json, &result->counts);
-    json_optional(json, "driver_version", result->driver_version);
-    json_close(json, '}');
+static void devices_write(struct json *json, const char *key, const struct analysis *analysis) {
+    json_open(json, key, '[');
+    for (size_t i = 0; i < analysis->processes.count; i++) {
+        struct device_owner owner = {&analysis->processes.items[i], &analysis->ops};
+        for (size_t j = 0; j < owner.result->devices.all.count; j++)
+            row_write(json, NULL, &device_table, &owner, owner.result->devices.all.items[j]);
+    }
+    json_close(json, ']');
 }
 
 static void caveat_write(void *json, const char *sentence) {
@@ -64,22 +65,26 @@ void summary_write(struct json *json, const char *key, const struct analysis *an
     json_unsigned(json, "lost_calls", analysis->lost_calls);
     json_open(json, "functions", '[');
     for (size_t i = 0; i < analysis->totals.functions.count; i++)
-        function_write(json, analysis->totals.functions.items[i]);
+        row_write(json, NULL, &function_table, &analysis->counts, analysis->totals.functions.items[i]);
     json_close(json, ']');
     json_open(json, "processes", '[');
     for (size_t i = 0; i < analysis->processes.count; i++)
-        process_analysis_write(json, &analysis->processes.items[i]);
+        row_write(json, NULL, &process_table, NULL, &analysis->processes.items[i]);
     json_close(json, ']');
     json_unsigned(json, "clocks", run->clock_count);
-    ranks_write(json, &analysis->ranks);
+    json_open(json, "ranks", '[');
+    for (size_t i = 0; i < analysis->ranks.all.count; i++)
+        row_write(json, NULL, &rank_table, &analysis->ranks, analysis->ranks.all.items[i]);
+    json_close(json, ']');
+    json_optional(json, "straggler", analysis->ranks.straggler ? analysis->ranks.straggler->number : -1);
     devices_write(json, "devices", analysis);
     json_open(json, "top_ops", '[');
     for (size_t i = 0; i < analysis->ops.all.count && i < TOP_OPERATIONS; i++)
-        op_write(json, NULL, &analysis->ops, analysis->ops.all.items[i]);
+        row_write(json, NULL, &op_table, &analysis->ops, analysis->ops.all.items[i]);
     json_close(json, ']');
     json_open(json, "top_kernels", '[');
     for (size_t i = 0; i < analysis->kernels.all.count && i < TOP_OPERATIONS; i++)
-        kernel_write(json, NULL, &analysis->kernels, analysis->kernels.all.items[i]);
+        row_write(json, NULL, &kernel_table, &analysis->kernels, analysis->kernels.all.items[i]);
     json_close(json, ']');
     timed_work_write(json, "timed_work", &analysis->kernels);
     timing_write(json, "timing", &analysis->timing);

@@ -1,22 +1,18 @@
-#include "tools/output/busy_view.h"
 #include "tools/output/device_view.h"
+#include "tools/output/function_view.h"
 #include "tools/output/kernel_view.h"
 #include "tools/output/library_view.h"
 #include "tools/output/op_view.h"
+#include "tools/output/process_table.h"
 #include "tools/output/process_view.h"
 #include "tools/output/rank_view.h"
 #include "tools/output/summary_view.h"
-#include "tools/output/table.h"
 #include "tools/output/units.h"
 #include "tools/trace/fate.h"
 
 enum {
     BRIEF_ROWS = 5
 };
-
-bool process_ended_badly(const struct process *process) {
-    return process_fate(process) >= FATE_FAILED;
-}
 
 const struct process *summary_main_process(const struct analysis *analysis) {
     const struct process_analysis *chosen = &analysis->processes.items[0];
@@ -55,34 +51,14 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     text_free(&line);
 }
 
-static void print_rest(const struct terminal *terminal, size_t count, size_t shown) {
-    if (count > shown)
-        terminal_line(terminal, STYLE_DIM, "… and %zu more", count - shown);
-}
-
-static void print_failed_calls(const struct terminal *terminal, const struct totals *totals, size_t rows) {
-    static const struct column columns[] = {
-        {"function", COLUMN_CUT_END}, {"status", COLUMN_CUT_END}, {"times", COLUMN_RIGHT}, {"first id", COLUMN_RIGHT}};
-    struct table table = TABLE(columns);
-    size_t count = 0;
+static void print_failed_calls(const struct terminal *terminal, const struct totals *totals, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&failure_table, excerpt, NULL);
     for (size_t i = 0; i < totals->functions.count; i++) {
         const struct function_total *total = totals->functions.items[i];
-        for (size_t j = 0; j < total->failures.count; j++) {
-            const struct failure_total *failure = &total->failures.items[j];
-            if (count++ >= rows)
-                continue;
-            table_add(&table, total->name);
-            table.style = STYLE_ERROR;
-            table_format(&table, "%s (%d)", or_unknown(failure->status_name), (int)failure->status);
-            table.style = STYLE_PLAIN;
-            table_add(&table, unit_count((int64_t)failure->count).text);
-            table_format(&table, "%llu", (unsigned long long)failure->first_id);
-        }
+        for (size_t j = 0; j < total->failures.count; j++)
+            listing_add(&listing, total, &total->failures.items[j]);
     }
-    if (count)
-        terminal_heading(terminal, "Failed calls");
-    table_print(&table, terminal);
-    print_rest(terminal, count, rows);
+    listing_print(&listing, terminal, "Failed calls");
 }
 
 static void print_failed_loads(const struct terminal *terminal, const struct libraries *libraries, size_t rows) {
@@ -99,62 +75,20 @@ static void print_failed_loads(const struct terminal *terminal, const struct lib
     print_rest(terminal, count, rows);
 }
 
-static void print_functions(const struct terminal *terminal, const struct analysis *analysis, size_t rows) {
-    static const struct column columns[] = {{"function", COLUMN_CUT_END}, {"calls", COLUMN_RIGHT},
-                                            {"failed", COLUMN_RIGHT},     {"host time", COLUMN_RIGHT},
-                                            {"share", COLUMN_RIGHT},      {"per call", COLUMN_RIGHT | COLUMN_OPTIONAL}};
-    struct table table = TABLE(columns);
-    const struct totals *totals = &analysis->totals;
-    for (size_t i = 0; i < totals->functions.count && i < rows; i++) {
-        const struct function_total *total = totals->functions.items[i];
-        int64_t host_ns = total->host_ns ? (int64_t)total->host_ns : -1; /* no call of it returned */
-        table_add(&table, total->name);
-        table_add(&table, unit_count((int64_t)total->calls).text);
-        table_add(&table, total->errors ? unit_count((int64_t)total->errors).text : "");
-        table_add(&table, unit_duration(host_ns).text);
-        table_add(&table, unit_share(host_ns, (int64_t)analysis->counts.host_ns).text);
-        table_add(&table,
-                  unit_duration(host_ns > 0 && total->calls ? (int64_t)(total->host_ns / total->calls) : -1).text);
-    }
-    if (totals->functions.count)
-        terminal_heading(terminal, "Host time by function, nested calls included");
-    table_print(&table, terminal);
-    print_rest(terminal, totals->functions.count, rows);
+static void print_functions(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&function_table, excerpt, NULL);
+    for (size_t i = 0; i < analysis->totals.functions.count; i++)
+        listing_add(&listing, &analysis->counts, analysis->totals.functions.items[i]);
+    listing_print(&listing, terminal, "Host time by function, nested calls included");
 }
 
-static void print_processes(const struct terminal *terminal, const struct analysis *analysis, size_t rows) {
-    static const struct column columns[] = {{"rank", COLUMN_RIGHT},
-                                            {"pid", COLUMN_RIGHT},
-                                            {"calls", COLUMN_RIGHT},
-                                            {"failed", COLUMN_RIGHT},
-                                            {"host time", COLUMN_RIGHT},
-                                            {"waiting", COLUMN_RIGHT},
-                                            {"ending", 0},
-                                            {"host", COLUMN_OPTIONAL},
-                                            {"command", COLUMN_CUT_END | COLUMN_OPTIONAL}};
-    struct table table = TABLE(columns);
-    for (size_t i = 0; i < analysis->processes.count && i < rows; i++) {
-        const struct process *process = analysis->processes.items[i].process;
-        const struct call_counts *counts = &analysis->processes.items[i].counts;
-        struct text ending = {0}, command = {0};
-        process_add_ending(&ending, process);
-        process_add_command(&command, process);
-        table.style = process_ended_badly(process) ? STYLE_ERROR : STYLE_PLAIN;
-        table_add(&table, process->rank == NO_RANK ? "" : unit_count(process->rank).text);
-        table_format(&table, "%u", process->pid);
-        table_add(&table, unit_count((int64_t)counts->calls).text);
-        table_add(&table, counts->errors ? unit_count((int64_t)counts->errors).text : "");
-        table_add(&table, unit_duration((int64_t)counts->host_ns).text);
-        table_add(&table, unit_duration((int64_t)counts->wait_ns).text);
-        table_add(&table, text_string(&ending));
-        table_add(&table, analysis->run->clock_count > 1 ? process->host : "");
-        table_add(&table, text_string(&command));
-        text_free(&ending);
-        text_free(&command);
-    }
-    terminal_heading(terminal, "Processes");
-    table_print(&table, terminal);
-    print_rest(terminal, analysis->processes.count, rows);
+static void print_processes(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&process_table, excerpt, NULL);
+    if (analysis->run->clock_count < 2)
+        listing_leave_out(&listing, "host");
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        listing_add(&listing, NULL, &analysis->processes.items[i]);
+    listing_print(&listing, terminal, "Processes");
     if (analysis->run->clock_count > 1)
         terminal_line(terminal, STYLE_DIM, "Times on these %zu machines agree only as well as their wall clocks do.",
                       analysis->run->clock_count);
@@ -174,46 +108,47 @@ static void print_libraries(const struct terminal *terminal, const struct analys
         terminal_line(terminal, STYLE_PLAIN, "The driver supports CUDA %s.", unit_cuda_version(driver).text);
 }
 
-static void print_operations(const struct terminal *terminal, const struct ops *ops, size_t rows) {
+static void print_operations(const struct terminal *terminal, const struct ops *ops, struct excerpt excerpt) {
     if (ops->all.count)
         terminal_heading(terminal, "Operations");
-    ops_print(terminal, ops, rows, true);
+    ops_print(terminal, ops, excerpt, true);
 }
 
-static void print_kernels(const struct terminal *terminal, const struct kernels *kernels, size_t rows) {
+static void print_kernels(const struct terminal *terminal, const struct kernels *kernels, struct excerpt excerpt) {
     if (!kernels->timed[ACTIVITY_KERNEL].count)
         return;
     terminal_heading(terminal, "Kernels");
-    kernels_print(terminal, kernels, rows, KERNELS_BRIEF);
+    kernels_print(terminal, kernels, excerpt, KERNELS_BRIEF);
 }
 
 void summary_print_brief(const struct terminal *terminal, const struct analysis *analysis) {
+    const struct excerpt brief = {BRIEF_ROWS, NULL};
     summary_print_headline(terminal, analysis);
-    print_failed_calls(terminal, &analysis->totals, BRIEF_ROWS);
+    print_failed_calls(terminal, &analysis->totals, brief);
     if (!analysis->counts.calls)
-        print_failed_loads(terminal, &analysis->libraries, BRIEF_ROWS);
-    devices_print(terminal, analysis, BRIEF_ROWS);
-    busy_print(terminal, analysis, BRIEF_ROWS);
+        print_failed_loads(terminal, &analysis->libraries, brief.rows);
+    devices_print(terminal, analysis, brief);
+    busy_print(terminal, analysis, brief);
     if (analysis->ops.all.count)
-        print_operations(terminal, &analysis->ops, BRIEF_ROWS);
+        print_operations(terminal, &analysis->ops, brief);
     else if (analysis->kernels.timed[ACTIVITY_KERNEL].count)
-        print_kernels(terminal, &analysis->kernels, BRIEF_ROWS);
+        print_kernels(terminal, &analysis->kernels, brief);
     else
-        print_functions(terminal, analysis, BRIEF_ROWS);
+        print_functions(terminal, analysis, brief);
 }
 
-void summary_print(const struct terminal *terminal, const struct analysis *analysis, size_t rows) {
+void summary_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
     summary_print_headline(terminal, analysis);
-    print_failed_calls(terminal, &analysis->totals, rows);
-    print_failed_loads(terminal, &analysis->libraries, rows);
-    devices_print(terminal, analysis, rows);
-    busy_print(terminal, analysis, rows);
-    idle_gaps_print(terminal, analysis, rows);
-    print_operations(terminal, &analysis->ops, rows);
-    print_kernels(terminal, &analysis->kernels, rows);
-    print_functions(terminal, analysis, rows);
-    ranks_print(terminal, &analysis->ranks, rows);
-    if (analysis->processes.count > 1)
-        print_processes(terminal, analysis, rows);
+    print_failed_calls(terminal, &analysis->totals, excerpt);
+    print_failed_loads(terminal, &analysis->libraries, excerpt.rows);
+    devices_print(terminal, analysis, excerpt);
+    busy_print(terminal, analysis, excerpt);
+    idle_gaps_print(terminal, analysis, excerpt);
+    print_operations(terminal, &analysis->ops, excerpt);
+    print_kernels(terminal, &analysis->kernels, excerpt);
+    print_functions(terminal, analysis, excerpt);
+    ranks_print(terminal, &analysis->ranks, excerpt);
+    if (analysis->processes.count > 1 || excerpt.columns)
+        print_processes(terminal, analysis, excerpt);
     print_libraries(terminal, analysis);
 }

@@ -2,10 +2,7 @@
 #pragma once
 
 #include "tools/model/analysis.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
-
-bool process_ended_badly(const struct process *process);
+#include "tools/output/listing.h"
 
 /* The one whose ending matters most, and among equals the busiest. */
 const struct process *summary_main_process(const struct analysis *analysis);
@@ -16,7 +13,7 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
 /* What `gputrace run` prints: the headline, failures and the costliest few calls. */
 void summary_print_brief(const struct terminal *terminal, const struct analysis *analysis);
 
-/* `rows` limits each table. */
-void summary_print(const struct terminal *terminal, const struct analysis *analysis, size_t rows);
+/* The excerpt is of each table, so its columns are "all" or NULL. */
+void summary_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt);
 
 void summary_write(struct json *json, const char *key, const struct analysis *analysis);

@@ -2,6 +2,10 @@
 
 #include "tools/output/units.h"
 
+void get_source(struct cell *cell, const void *source) {
+    cell_string(cell, source_name(*(const enum activity_source *)source));
+}
+
 static void choice_add_text(struct text *text, const struct timing_choice *choice, bool is_alone) {
     static const char *const from_start[] = {"Device time is unknown", "Device times come from CUPTI",
                                              "Device times come from CUDA events"};

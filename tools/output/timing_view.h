@@ -2,8 +2,10 @@
 #pragma once
 
 #include "tools/model/timing.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/output/table.h"
+
+/* Of an enum activity_source. */
+cell_getter get_source;
 
 /* Calls `take` with each sentence about the source of the times, or about why there are none. Not escaped. */
 void timing_sentences(const struct timing *timing, void (*take)(void *context, const char *sentence), void *context);

@@ -54,11 +54,13 @@ struct word unit_duration(int64_t ns) {
     return ns < 0 ? unknown : scaled((double)ns, 1000, units, COUNT_OF(units));
 }
 
+struct word unit_fraction(double fraction) {
+    double percent = 100 * fraction;
+    return percent > 0 && percent < 0.05 ? word_format("<0.1%%") : word_format("%.*f%%", percent < 9.95, percent);
+}
+
 struct word unit_share(int64_t part, int64_t whole) {
-    if (part < 0 || whole <= 0)
-        return unknown;
-    double percent = 100.0 * (double)part / (double)whole;
-    return part && percent < 0.05 ? word_format("<0.1%%") : word_format("%.*f%%", percent < 9.95, percent);
+    return part < 0 || whole <= 0 ? unknown : unit_fraction((double)part / (double)whole);
 }
 
 struct word unit_time(int64_t ns) {

@@ -14,6 +14,7 @@ struct word unit_bytes(int64_t bytes);               /* 1.20 GiB */
 struct word unit_duration(int64_t ns);               /* 12.3 ms */
 struct word unit_flops(double flops);                /* 1.23 G */
 struct word unit_share(int64_t part, int64_t whole); /* 41% */
+struct word unit_fraction(double fraction);          /* the same for 0.41; it must be known */
 struct word unit_time(int64_t ns);                   /* 12.345678, in seconds; it may be negative */
 struct word unit_signal(int signal);                 /* SIGSEGV */
 struct word unit_cuda_version(int64_t version);      /* 12.4 for 12040 */

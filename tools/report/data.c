@@ -4,13 +4,16 @@
 #include "tools/crash/crash_view.h"
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
+#include "tools/output/function_view.h"
 #include "tools/output/kernel_view.h"
 #include "tools/output/library_view.h"
 #include "tools/output/memory_view.h"
 #include "tools/output/op_view.h"
+#include "tools/output/process_table.h"
 #include "tools/output/process_view.h"
 #include "tools/output/rank_view.h"
 #include "tools/output/summary_view.h"
+#include "tools/output/table_json.h"
 #include "tools/output/units.h"
 #include "tools/report/overview.h"
 
@@ -18,7 +21,6 @@
 enum {
     LIST_BYTES = 400 * 1000,
     LONGEST_SENTENCE = 1000,
-    KERNEL_NAME_WIDTH = 150,
     FRAME_NAME_WIDTH = 140,
     MOST_FRAMES = 64,
     MOST_CRASHES = 3,
@@ -31,10 +33,14 @@ struct list {
     size_t limit, kept_length, count, omitted;
 };
 
-static struct list list_open(struct json *json, const char *key) {
-    json_open(json, key, '{');
+static struct list list_start(struct json *json) {
     json_open(json, "items", '[');
     return (struct list){.json = json, .limit = json->text.length + LIST_BYTES, .kept_length = json->text.length};
+}
+
+static struct list list_open(struct json *json, const char *key) {
+    json_open(json, key, '{');
+    return list_start(json);
 }
 
 static void list_end_item(struct list *list) {
@@ -184,53 +190,39 @@ static void devices_memory_write(struct json *json, const struct analysis *analy
     struct list list = list_open(json, "memory");
     size_t shown = 0;
     for (; shown < used.count && shown < MOST_DEVICES; shown++, list_end_item(&list))
-        memory_write(json, NULL, used.items[shown].result, used.items[shown].device, &(struct ops){0});
+        page_row_write(json, &memory_table, &(struct device_owner){used.items[shown].result, &analysis->ops},
+                       used.items[shown].device);
     list_close(&list, used.count - shown);
     free(used.items);
 }
 
-static void kernel_row_write(struct json *json, const struct kernel *kernel) {
-    char *name = kernel->symbol ? kernel_display_name(kernel, KERNEL_NAME_WIDTH) : NULL;
-    json_open(json, NULL, '{');
-    json_string(json, "name", name);
-    json_unsigned(json, "launches", kernel->launches);
-    json_optional(json, "device_ns", kernel_device_ns(kernel));
-    json_optional(json, "mean_ns", kernel_mean_ns(kernel));
-    json_optional(json, "max_ns", distribution_percentile(&kernel->time, 100));
-    json_close(json, '}');
-    free(name);
-}
-
-static void function_row_write(struct json *json, const struct function_total *total) {
-    json_open(json, NULL, '{');
-    json_string(json, "function", total->name);
-    json_unsigned(json, "calls", total->calls);
-    json_unsigned(json, "errors", total->errors);
-    json_optional(json, "host_ns", total->host_ns ? (int64_t)total->host_ns : -1);
-    json_string(json, "status_name", total->failures.count ? total->failures.items[0].status_name : NULL);
-    json_close(json, '}');
+/* A list under the table's name. */
+static struct list table_open(struct json *json, const struct table *table) {
+    json_open(json, table->name, '{');
+    page_columns_write(json, "columns", table);
+    return list_start(json);
 }
 
 static void tables_write(struct json *json, const struct analysis *analysis) {
-    struct list list = list_open(json, "ops");
+    struct list list = table_open(json, &op_table);
     for (size_t i = 0; i < analysis->ops.all.count; i++, list_end_item(&list))
-        op_write(json, NULL, &analysis->ops, analysis->ops.all.items[i]);
+        page_row_write(json, &op_table, &analysis->ops, analysis->ops.all.items[i]);
     list_close(&list, 0);
-    list = list_open(json, "kernels");
+    list = table_open(json, &kernel_table);
     for (size_t i = 0; i < analysis->kernels.all.count; i++, list_end_item(&list))
-        kernel_row_write(json, analysis->kernels.all.items[i]);
+        page_row_write(json, &kernel_table, &analysis->kernels, analysis->kernels.all.items[i]);
     list_close(&list, 0);
-    list = list_open(json, "functions");
+    list = table_open(json, &function_table);
     for (size_t i = 0; i < analysis->totals.functions.count; i++, list_end_item(&list))
-        function_row_write(json, analysis->totals.functions.items[i]);
+        page_row_write(json, &function_table, &analysis->counts, analysis->totals.functions.items[i]);
     list_close(&list, 0);
-    list = list_open(json, "ranks");
+    list = table_open(json, &rank_table);
     for (size_t i = 0; i < analysis->ranks.all.count; i++, list_end_item(&list))
-        rank_write(json, analysis->ranks.all.items[i]);
+        page_row_write(json, &rank_table, &analysis->ranks, analysis->ranks.all.items[i]);
     list_close(&list, 0);
-    list = list_open(json, "libraries");
+    list = table_open(json, &library_table);
     for (size_t i = 0; i < analysis->libraries.all.count; i++, list_end_item(&list))
-        library_write(json, analysis->libraries.all.items[i]);
+        page_row_write(json, &library_table, NULL, analysis->libraries.all.items[i]);
     list_close(&list, 0);
 }
 
@@ -241,7 +233,7 @@ void report_data_write(struct json *json, const struct run *run) {
     struct diagnosis *diagnosis = diagnosis_new();
     struct observer observers[] = {diagnosis_observer(diagnosis), crashes_observer(&crashes),
                                    overview_observer(&overview)};
-    analysis_read(&analysis, run, observers, COUNT_OF(observers));
+    analysis_read(&analysis, run, ANALYSE_ALL, observers, COUNT_OF(observers));
     struct findings findings = diagnosis_finish(diagnosis, &analysis);
     json_open(json, NULL, '{');
     headline_write(json, &analysis);

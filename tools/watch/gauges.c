@@ -37,7 +37,7 @@ static void read_gauge(struct gauge *gauge, struct process_glance *result) {
     struct analysis analysis;
     /* Without this, numbering its calls would read every earlier process too. */
     result->process->earlier = NULL;
-    analysis_read(&analysis, &(struct run){.processes = {&result->process, 1}}, NULL, 0);
+    analysis_read(&analysis, &(struct run){.processes = {&result->process, 1}}, ANALYSE_MEMORY, NULL, 0);
     const struct devices *devices = &analysis.processes.items[0].devices;
     *gauge = (struct gauge){clock_now_ns(), result->calls, 0, 0, devices->memory_is_partial};
     for (size_t i = 0; i < devices->all.count; i++) {

@@ -30,7 +30,6 @@ function scaled(value, base, units) {
 const count = (value) => (value === null ? "unknown" : value.toLocaleString("en-US"));
 const bytes = (value) => scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 const orUnknown = (value) => value ?? "unknown";
-const blankIfZero = (value) => (value ? count(value) : "");
 const processName = (item) => (item.rank === null ? `pid ${item.pid}` : `rank ${item.rank}`);
 
 function duration(ns) {
@@ -45,49 +44,81 @@ function omitted(list, command) {
 
 // Unknown values come last, whichever way the column is sorted.
 function compareBy(key, direction) {
-  return ({ [key]: a }, { [key]: b }) =>
+  return ({ [key]: a = null }, { [key]: b = null }) =>
     a === null || b === null ? (a === null) - (b === null) : direction * (a < b ? -1 : a > b ? 1 : 0);
 }
 
 const FIRST_ROWS = 12;
 
-// A column is {title, key} with any of: format (for a number), style (classes), bar (to draw its share).
-function sortableTable(items, allColumns) {
-  const columns = allColumns.filter(({ key, optional }) => !optional || items.some((item) => item[key]));
-  const largest = Object.fromEntries(columns.map(({ key }) => [key, Math.max(1, ...items.map((item) => +item[key] || 0))]));
+// By the names that tools/output/table.c gives the units.
+const NUMBER_FORMATS = {
+  id: String,
+  count,
+  bytes,
+  duration,
+  time: (ns) => (ns / 1e9).toFixed(6) + " s",
+  real: (value) => value.toPrecision(3),
+  share: (value) => (100 * value).toFixed(1) + "%",
+};
+const OTHER_FORMATS = { flag: (value) => (value ? "yes" : "no"), JSON: JSON.stringify };
+
+function cellText(value = null, { unit, sparse, nonzero }) {
+  if (value === null) return sparse ? "" : "unknown";
+  return nonzero && !value ? "" : (NUMBER_FORMATS[unit] ?? OTHER_FORMATS[unit] ?? String)(value);
+}
+
+function cell(value, column, largest) {
+  const kind = column.unit in NUMBER_FORMATS ? "number" : column.long || column.unit === "JSON" ? "long" : "whole";
+  const styles = [kind, column.code && "mono", column.alarm && "error", column.bar && "bar"];
+  const node = element(["td", ...styles].filter(Boolean).join("."), cellText(value, column));
+  if (column.bar) node.style.backgroundSize = `${Math.floor((24 * value) / largest) * 4}% 21px`;
+  return node;
+}
+
+// `all` and `shown` are what page_columns_write says of the table.
+function sortableTable(items, { all, shown }) {
+  const hasValues = ({ key, sparse }) => !sparse || items.some((item) => item[key]);
+  const largest = Object.fromEntries(all.map(({ key }) => [key, Math.max(1, ...items.map((item) => +item[key] || 0))]));
   const rows = [...items];
+  const titles = element("tr");
   const body = element("tbody");
   const more = element("button.more", `Show all ${count(rows.length)}`);
+  const wider = element("button.more.wider", "Show all columns");
+  let columns = shown.map((key) => all.find((column) => column.key === key)).filter(hasValues);
   more.hidden = rows.length <= FIRST_ROWS;
 
-  function cell(item, { key, format, style = "", bar, optional }) {
-    const text = format ? format(item[key]) : optional ? item[key] : orUnknown(item[key]);
-    const node = element("td" + (format ? ".number" : "") + (bar ? ".bar" : "") + style, text);
-    if (bar) node.style.backgroundSize = `${Math.floor((24 * item[key]) / largest[key]) * 4}% 21px`;
-    return node;
-  }
-
   function fill() {
-    const shown = more.hidden ? rows : rows.slice(0, FIRST_ROWS);
-    body.replaceChildren(...shown.map((item) => element("tr", columns.map((column) => cell(item, column)))));
+    const row = (item) => element("tr", columns.map((column) => cell(item[column.key], column, largest[column.key])));
+    body.replaceChildren(...(more.hidden ? rows : rows.slice(0, FIRST_ROWS)).map(row));
   }
 
-  const heads = columns.map(({ title, key, format }) => {
-    const head = element(format ? "th.number" : "th", element("button", title));
-    head.addEventListener("click", () => {
-      const order = head.getAttribute("aria-sort");
-      const descending = order ? order === "ascending" : Boolean(format);
-      heads.forEach((other) => other.removeAttribute("aria-sort"));
-      head.setAttribute("aria-sort", descending ? "descending" : "ascending");
+  function head({ title, key, unit, meaning }) {
+    const isNumber = unit in NUMBER_FORMATS;
+    const node = element(isNumber ? "th.number" : "th", element("button", title));
+    node.title = `${key}: ${meaning.replace(/`|\[|\]\(.*?\)/g, "")}`;
+    node.addEventListener("click", () => {
+      const order = node.getAttribute("aria-sort");
+      const descending = order ? order === "ascending" : isNumber;
+      for (const other of titles.children) other.removeAttribute("aria-sort");
+      node.setAttribute("aria-sort", descending ? "descending" : "ascending");
       rows.sort(compareBy(key, descending ? -1 : 1));
       fill();
     });
-    return head;
-  });
+    return node;
+  }
+
   more.addEventListener("click", () => {
     more.hidden = true;
     fill();
   });
+  wider.addEventListener("click", () => {
+    const added = all.filter((column) => !columns.includes(column));
+    wider.hidden = true;
+    columns = [...columns, ...added];
+    titles.append(...added.map(head));
+    fill();
+  });
+  titles.append(...columns.map(head));
   fill();
-  return element("div.card.scroll", element("table", element("thead", element("tr", heads)), body), more);
+  return element("div.card.scroll", element("table", element("thead", titles), body), more, wider);
 }

@@ -76,50 +76,8 @@ function memory(device) {
     device.timeline && memoryChart(scale, device));
 }
 
-const CALLS = { title: "calls", key: "calls", format: count };
-const FAILED = { title: "failed", key: "errors", format: blankIfZero, style: ".error", optional: true };
-const HOST_TIME = { title: "host time", key: "host_ns", format: duration, bar: true };
-const DEVICE_TIME = { title: "device time", key: "device_ns", format: duration, bar: true };
-
-const COLUMNS = {
-  ranks: [
-    { title: "rank", key: "rank", format: String },
-    { title: "host", key: "host" },
-    CALLS,
-    { title: "collectives", key: "collectives", format: count },
-    { title: "host waiting", key: "host_waiting_ns", format: duration, bar: true },
-    { title: "NCCL kernels", key: "collective_device_ns", format: duration, bar: true },
-  ],
-  ops: [
-    { title: "operation", key: "op", style: ".whole" },
-    { title: "shape", key: "shape", style: ".long" },
-    { title: "algorithm", key: "algorithm", style: ".faint" },
-    CALLS, FAILED, DEVICE_TIME, HOST_TIME,
-    { title: "workspace", key: "workspace_bytes", format: bytes },
-  ],
-  kernels: [
-    { title: "kernel", key: "name", style: ".mono.long" },
-    { title: "launches", key: "launches", format: count },
-    DEVICE_TIME,
-    { title: "mean", key: "mean_ns", format: duration },
-    { title: "longest", key: "max_ns", format: duration },
-  ],
-  functions: [
-    { title: "function", key: "function", style: ".mono" },
-    CALLS, FAILED,
-    { title: "first failure", key: "status_name", style: ".error.mono", optional: true },
-    HOST_TIME,
-  ],
-  libraries: [
-    { title: "library", key: "name", style: ".mono.long" },
-    { title: "version", key: "version", style: ".whole" },
-    { title: "path", key: "path", style: ".mono.faint", optional: true },
-    { title: "load error", key: "error", style: ".error", optional: true },
-  ],
-};
-
 function table(name, command, items = data[name].items) {
-  return (items.length > 0 || data[name].omitted > 0) && [sortableTable(items, COLUMNS[name]), omitted(data[name], command)];
+  return (items.length > 0 || data[name].omitted > 0) && [sortableTable(items, data[name].columns), omitted(data[name], command)];
 }
 
 const has = (list) => list.items.length + list.omitted > 0;
