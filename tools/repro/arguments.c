@@ -150,7 +150,7 @@ static const char *handles(struct replay *replay, int index, struct value list) 
     struct text text = {0};
     for (size_t i = 0; i < list.count && !replay->program->refusal; i++)
         text_format(&text, "%s%s", i ? ", " : "",
-                    replay_handle(replay, index, i, (uint64_t)value_integer(value_element(list, i), 0)));
+                    replay->handle_expression(replay, index, i, (uint64_t)value_integer(value_element(list, i), 0)));
     const char *initialiser = program_string(replay->program, "{%s}", list.count ? text_string(&text) : "NULL");
     text_free(&text);
     return initialiser;
@@ -200,7 +200,7 @@ const char *argument_expression(struct replay *replay, int index) {
         return program_string(program, "(%s)%s", program_type(program, parameter->c_type),
                               value_expression(program, value));
     if (parameter->access == ACCESS_VALUE && value.kind == VALUE_HANDLE)
-        return replay_handle(replay, index, 0, raw->value);
+        return replay->handle_expression(replay, index, 0, raw->value);
     if (parameter->access == ACCESS_VALUE && value.kind == VALUE_POINTER)
         return plain_pointer(replay, parameter, raw->value);
     if (parameter->access == ACCESS_VALUE)

@@ -3,7 +3,6 @@
 #include "tools/model/cudnn_numbers.h"
 #include "tools/model/pattern.h"
 #include "tools/model/plan.h"
-#include "tools/repro/replay.h"
 #include "tools/repro/values.h"
 
 #include <inttypes.h>
@@ -11,21 +10,6 @@
 enum {
     MOST_SLOTS = 1 << 16
 };
-
-struct span backend_name(struct program *program, const struct object *object, struct span otherwise) {
-    struct span type = value_name(backend_type(object));
-    if (!name_matches(type, "CUDNN_BACKEND_?*_DESCRIPTOR"))
-        return otherwise;
-    struct value id = object_attribute(object, ATTR_TENSOR_UNIQUE_ID);
-    int64_t number = value_integer(id, 0);
-    /* Frameworks use letters as the ids of a convolution's tensors. */
-    if (value_is_known(id) && number >= 'a' && number <= 'z')
-        return span_of(program_string(program, "tensor_%c", (char)number));
-    if (value_is_known(id))
-        return span_of(program_string(program, "tensor%" PRId64, number));
-    size_t prefix = strlen("CUDNN_BACKEND_");
-    return (struct span){type.text + prefix, type.length - prefix - strlen("_DESCRIPTOR")};
-}
 
 bool backend_is_finished_plan(const struct object *object) {
     return value_integer(backend_type(object), -1) == BACKEND_EXECUTION_PLAN && !object->destruction &&
@@ -68,17 +52,20 @@ static const char *make_knob(struct program *program, const struct function *fun
     return name;
 }
 
-const char *backend_pinned_setting(struct program *program, const struct object *object, const struct record *setting,
-                                   const char *name) {
+const struct object *backend_pinned_graph(const struct object *object, const struct record *setting) {
     if (setting != object_attribute_record(object, ATTR_EXECUTION_PLAN_ENGINE_CONFIG) ||
         value_integer(backend_type(object), -1) != BACKEND_EXECUTION_PLAN)
         return NULL;
     const struct object *traced = object_attribute_child(object, ATTR_EXECUTION_PLAN_ENGINE_CONFIG, 0);
     struct plan plan;
     plan_decode(&plan, object);
-    if (!traced || !traced->filling || !plan.graph || plan.engine < 0)
-        return NULL;
-    const char *graph = replay_object(program, plan.graph, span_of("graph"))->name;
+    return traced && traced->filling && plan.engine >= 0 ? plan.graph : NULL;
+}
+
+const char *backend_pinned_setting(struct program *program, const struct object *object, const struct record *setting,
+                                   const char *name, const char *graph) {
+    struct plan plan;
+    plan_decode(&plan, object);
     const char *engine = create(program, "engine", "ENGINE");
     set(program, engine, "ENGINE_OPERATION_GRAPH", "BACKEND_DESCRIPTOR", program_string(program, "&%s", graph));
     set(program, engine, "ENGINE_GLOBAL_INDEX", "INT64", integer(program, plan.engine));
@@ -108,15 +95,6 @@ static const char *make_slots(struct program *program, const char *type, int64_t
     program->helpers |= HELPER_CHECK;
     program_line(program, "    CHECK(cudnnBackendCreateDescriptor(%s, &%s[i]));", type, name);
     return name;
-}
-
-const char *backend_prepare_filling(struct program *program, const struct object *object) {
-    const struct object *source = object_source(object);
-    if (source)
-        return replay_object(program, source, span_of("source"))->name;
-    program_refuse(program, "the trace lacks the descriptor that %s was asked about",
-                   object->filling->call.function->name);
-    return NULL;
 }
 
 void backend_fill(struct program *program, const struct object *object, const char *name, const char *source) {

@@ -2,8 +2,7 @@
 
 #include "tools/model/attribute.h"
 #include "tools/model/pattern.h"
-#include "tools/repro/backend.h"
-#include "tools/repro/values.h"
+#include "tools/repro/object_name.h"
 
 #include <inttypes.h>
 
@@ -110,9 +109,19 @@ static const char *allocation(struct program *program, enum helper maker, const 
     return program_string(program, "(char *)%s_memory(%s + %u) + %u", kind, bytes, skew, skew);
 }
 
+static const char *lengths_initialiser(struct program *program, struct value lengths) {
+    struct text text = {0};
+    for (size_t i = 0; i < lengths.count; i++) {
+        text_add(&text, i ? ", " : "{");
+        c_add_integer(&text, value_integer(value_element(lengths, i), 0));
+    }
+    text_add(&text, lengths.count ? "}" : "{0}");
+    return *VECTOR_PUSH(program->strings) = text_take(&text);
+}
+
 static void declare(struct program *program, struct buffer *buffer, const char *expression) {
     const struct operand *operand = &buffer->operand;
-    struct span tensor = backend_name(program, operand->descriptor, span_of(""));
+    struct span tensor = object_name(program, operand->descriptor, span_of(""));
     buffer->variable = program_name(program, tensor.length ? span_of(program_string(program, "%.*s_data", SPAN(tensor)))
                                                            : operand->name);
     program_line(program, "void *%s = %s;", buffer->variable, expression);
@@ -128,7 +137,7 @@ static void declare(struct program *program, struct buffer *buffer, const char *
         program_refuse(program, "the trace lacks the lengths that %.*s holds", SPAN(operand->name));
     program->families |= 1U << FAMILY_RUNTIME;
     program_check(program, "cudaMemcpy(%s, ((int32_t[])%s), %" PRId64 ", cudaMemcpyHostToDevice)", buffer->variable,
-                  value_initialiser(program, lengths), operand->bytes);
+                  lengths_initialiser(program, lengths), operand->bytes);
 }
 
 /* Another cuDNN or GPU may need more than the traced one did. */

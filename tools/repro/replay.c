@@ -2,11 +2,13 @@
 
 #include "tools/model/attribute.h"
 #include "tools/model/pattern.h"
-#include "tools/repro/arguments.h"
 #include "tools/repro/backend.h"
 #include "tools/repro/buffers.h"
+#include "tools/repro/object_name.h"
 
 #include <inttypes.h>
+
+static const char *handle_expression(struct replay *replay, int index, size_t element, uint64_t handle);
 
 static bool uses_cxx_types(const struct signature *signature) {
     for (int i = 0; i < signature->parameter_count; i++)
@@ -42,6 +44,7 @@ static const char *use_function(struct program *program, const struct signature 
 
 void replay_prepare(struct replay *replay, const struct call *call) {
     struct program *program = replay->program;
+    replay->handle_expression = handle_expression;
     arguments_decode(&replay->arguments, call);
     replay->function = use_function(program, replay->arguments.signature);
     if (!replay->arguments.are_known)
@@ -111,17 +114,33 @@ static void declare(struct program *program, const struct parameter *made_as, co
         program_refuse(program, "a %s cannot be made again", type);
 }
 
+static const char *prepare_setting(struct program *program, const struct object *object, const struct record *setting,
+                                   const char *name) {
+    const struct object *graph = backend_pinned_graph(object, setting);
+    if (!graph)
+        return prepare_record(program, setting, name);
+    return backend_pinned_setting(program, object, setting, name,
+                                  replay_object(program, graph, span_of("graph"))->name);
+}
+
+static const char *prepare_filling(struct program *program, const struct object *object) {
+    const struct object *source = object_source(object);
+    if (source)
+        return replay_object(program, source, span_of("source"))->name;
+    program_refuse(program, "the trace lacks the descriptor that %s was asked about",
+                   object->filling->call.function->name);
+    return NULL;
+}
+
 /* The calls come out of order here: all that they depend on is written first, so that one object reads as a whole. */
 static void build(struct program *program, const struct object *object, const struct parameter *made_as,
                   const char *name) {
     VECTOR(const char *) calls = {0};
     const char *place = made_as->access == ACCESS_OUT ? program_string(program, "&%s", name) : name;
     *VECTOR_PUSH(calls) = prepare_record(program, object->creation, place);
-    for (size_t i = 0; i < object->settings.count && !program->refusal; i++) {
-        const char *pinned = backend_pinned_setting(program, object, object->settings.items[i], name);
-        *VECTOR_PUSH(calls) = pinned ? pinned : prepare_record(program, object->settings.items[i], name);
-    }
-    const char *source = object->filling ? backend_prepare_filling(program, object) : NULL;
+    for (size_t i = 0; i < object->settings.count && !program->refusal; i++)
+        *VECTOR_PUSH(calls) = prepare_setting(program, object, object->settings.items[i], name);
+    const char *source = object->filling ? prepare_filling(program, object) : NULL;
     program_paragraph(program);
     declare(program, made_as, name);
     for (size_t i = 0; i < calls.count; i++) {
@@ -146,7 +165,7 @@ struct variable *replay_object(struct program *program, const struct object *obj
     if (variable)
         return variable;
     map_put(&program->variables, key, variable = allocate(sizeof *variable));
-    variable->name = program_name(program, backend_name(program, object, name));
+    variable->name = program_name(program, object_name(program, object, name));
     build(program, object, made_as, variable->name);
     if (backend_is_finished_plan(object))
         program->plan = variable->name;
@@ -181,7 +200,7 @@ static const char *unknown_handle(struct replay *replay, struct parameter parame
     return program_string(program, "(%s)0x%" PRIx64, program_type(program, type), handle);
 }
 
-const char *replay_handle(struct replay *replay, int index, size_t element, uint64_t handle) {
+static const char *handle_expression(struct replay *replay, int index, size_t element, uint64_t handle) {
     struct program *program = replay->program;
     const struct parameter *parameter = &replay->arguments.signature->parameters[index];
     const struct object *object =
