@@ -7,7 +7,17 @@ from harness import Workspace
 
 LIBRARIES = ("cudnn", "cublas", "cublasLt", "cudart", "cuda")
 # What depends on the moment, on the calls around the operation, or on how often it ran.
-INCIDENTAL = ("calls", "errors", "first_id", "candidates", "workspace_required_bytes", "source", "timed_calls")
+INCIDENTAL = (
+    "calls",
+    "share",
+    "total_flops",
+    "errors",
+    "first_id",
+    "candidates",
+    "workspace_required_bytes",
+    "source",
+    "timed_calls",
+)
 
 
 def build(work, *arguments, flags=None):

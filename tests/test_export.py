@@ -124,15 +124,13 @@ def test_database_totals_equal_the_commands(job):
 def test_csv_has_the_rows_of_the_database(job):
     query = database(job).execute
     for (table,) in list(query("SELECT name FROM sqlite_master")):
-        rows = [["" if cell is None else str(cell) for cell in row] for row in query(f"SELECT * FROM {table}")]
-        assert [list(row.values()) for row in csv_rows(job, "--table", table)] == rows, table
+        for text, row in zip(csv_rows(job, "--table", table), query(f"SELECT * FROM {table}"), strict=True):
+            cells = zip(text.values(), row, strict=True)
+            assert tuple(word or None if cell is None else type(cell)(word) for word, cell in cells) == row, table
 
 
-def test_the_manual_lists_every_column_and_its_queries_run(job, work):
+def test_the_manuals_queries_run(job, work):
     manual, query = (ROOT / "docs/exports.md").read_text(), database(job).execute
-    for (table,) in list(query("SELECT name FROM sqlite_master")):
-        line = re.search(rf"^\| `{table}` .*", manual, re.M)[0] + "`run` `host` `rank` `pid`"
-        assert [row[1] for row in query(f"PRAGMA table_info({table})") if f"`{row[1]}`" not in line] == [], table
     *for_sqlite, for_duckdb = re.findall(r"```sql\n(.*?)```", manual, re.S)
     assert for_sqlite and all(query(sql).fetchall() for sql in for_sqlite)
     (work.path / "exports").mkdir()

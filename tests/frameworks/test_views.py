@@ -58,6 +58,10 @@ def test_report_of_training(browser, training):
     for expected in launches[::-1], launches:
         browser.evaluate("document.querySelector('#kernels th:nth-child(2) button').click()")
         assert list(map(int, browser.texts("#kernels td:nth-child(2)"))) == expected
+
+    browser.evaluate("document.querySelectorAll('.wider').forEach(button => button.click())")
+    assert len(browser.texts("#kernels th")) == len(training.json("kernels")[0])
+    assert not {"undefined", "NaN", "null"} & set(browser.evaluate("document.body.innerText").split())
     assert browser.complaints() == []
 
 
@@ -73,6 +77,7 @@ def test_report_of_a_crash(browser, work):
 def test_hostile_names_stay_text_in_the_report(browser, work):
     jobs.write_hostile(work)
     open_report(browser, work)
+    browser.evaluate("document.querySelectorAll('.wider').forEach(button => button.click())")
     assert browser.evaluate("[document.images.length, document.scripts.length]") == [0, 2]
     for place in ("h1", "#crash li", "#memory h3", "#kernels td", "#libraries td"):
         assert "</script><img src=x onerror=alert(1)><!--\\x1b[2J" in browser.texts(place)[0], place

@@ -41,7 +41,7 @@ static void create_table(void *context, struct sheet *sheet) {
     sqlite3_stmt *insert;
     text_format(&sql, "CREATE TABLE %s (", sheet->table->name);
     for (size_t i = 0; i < sheet->cells.count; i++)
-        text_format(&sql, "%s%s %s", i ? ", " : "", column_export_name(sheet->cells.items[i].column),
+        text_format(&sql, "%s\"%s\" %s", i ? ", " : "", column_export_name(sheet->cells.items[i].column),
                     types[sheet->cells.items[i].type]);
     text_add(&sql, ")");
     execute(database, text_string(&sql));

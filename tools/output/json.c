@@ -32,9 +32,9 @@ static void add_quoted(struct text *text, struct span value) {
     text_add_char(text, '"');
 }
 
-static void separate(struct json *json) {
+static inline void separate(struct json *json) {
     if (json->after_value)
-        text_add(&json->text, json->plain ? ", " : ",");
+        text_add_span(&json->text, (struct span){", ", json->plain ? 2 : 1});
     json->after_value = false;
 }
 
@@ -48,13 +48,16 @@ void json_key(struct json *json, struct span key) {
 }
 
 void json_own_key(struct json *json, const char *key) {
-    separate(json);
-    if (!json->plain)
-        text_add_char(&json->text, '"');
+    if (json->plain) {
+        json_key(json, span_of(key));
+        return;
+    }
+    if (json->after_value)
+        text_add_char(&json->text, ',');
+    text_add_char(&json->text, '"');
     text_add(&json->text, key);
-    if (!json->plain)
-        text_add_char(&json->text, '"');
-    text_add_char(&json->text, json->plain ? '=' : ':');
+    text_add(&json->text, "\":");
+    json->after_value = false;
 }
 
 void json_begin_value(struct json *json, const char *key) {
