@@ -1,4 +1,4 @@
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,10 +1,10 @@
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
 #include "tools/model/merge.h"
-#include "tools/output/call_view.h"
-#include "tools/output/listing.h"
-#include "tools/output/table_json.h"
-#include "tools/output/units.h"
+#include "tools/render/listing.h"
+#include "tools/render/table_json.h"
+#include "tools/render/units.h"
+#include "tools/views/call_view.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

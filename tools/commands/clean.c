@@ -1,6 +1,6 @@
 #include "tools/base/message.h"
 #include "tools/commands/command.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 #include <dirent.h>
 #include <errno.h>

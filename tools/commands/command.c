@@ -6,7 +6,7 @@
 #include "tools/base/shell_words.h"
 #include "tools/commands/options.h"
 #include "tools/launch/preload.h"
-#include "tools/output/process_view.h"
+#include "tools/views/process_view.h"
 
 #include <errno.h>
 #include <fnmatch.h>

@@ -1,7 +1,7 @@
 /* A subcommand. To add one, define it in a file of this folder, and add a line to commands.def. */
 #pragma once
 
-#include "tools/output/terminal.h"
+#include "tools/render/terminal.h"
 #include "tools/trace/find.h"
 
 enum option_kind {

@@ -2,8 +2,8 @@
 #include "tools/base/shell_words.h"
 #include "tools/commands/command.h"
 #include "tools/crash/crash_view.h"
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
+#include "tools/views/process_view.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "tools/commands/command.h"
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
-#include "tools/output/process_view.h"
+#include "tools/views/process_view.h"
 
 static bool markdown;
 

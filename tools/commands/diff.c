@@ -2,7 +2,7 @@
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
 #include "tools/diff/difference_view.h"
-#include "tools/output/process_view.h"
+#include "tools/views/process_view.h"
 
 static int64_t top = 20;
 

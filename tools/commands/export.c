@@ -1,13 +1,13 @@
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
-#include "tools/export/csv.h"
-#include "tools/export/database.h"
 #include "tools/export/tables.h"
 #include "tools/export/timeline.h"
-#include "tools/output/output_file.h"
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/csv.h"
+#include "tools/render/database.h"
+#include "tools/render/output_file.h"
+#include "tools/render/units.h"
+#include "tools/views/process_view.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "tools/commands/command.h"
-#include "tools/output/library_view.h"
-#include "tools/output/table_json.h"
-#include "tools/output/units.h"
+#include "tools/render/table_json.h"
+#include "tools/render/units.h"
+#include "tools/views/library_view.h"
 
 static bool all;
 static const char *columns;

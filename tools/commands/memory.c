@@ -1,7 +1,7 @@
 #include "tools/commands/command.h"
-#include "tools/output/memory_view.h"
-#include "tools/output/table_json.h"
-#include "tools/output/units.h"
+#include "tools/render/table_json.h"
+#include "tools/render/units.h"
+#include "tools/views/memory_view.h"
 
 static int64_t top = 5;
 static const char *columns;

@@ -1,12 +1,12 @@
 #include "tools/base/message.h"
 #include "tools/commands/command.h"
 #include "tools/model/analysis.h"
-#include "tools/output/op_view.h"
-#include "tools/output/order.h"
-#include "tools/output/range_view.h"
-#include "tools/output/table_json.h"
-#include "tools/output/timing_view.h"
-#include "tools/output/units.h"
+#include "tools/render/order.h"
+#include "tools/render/table_json.h"
+#include "tools/render/units.h"
+#include "tools/views/op_view.h"
+#include "tools/views/range_view.h"
+#include "tools/views/timing_view.h"
 
 enum {
     DEFAULT_ROWS = 40

@@ -2,8 +2,8 @@
 
 #include "tools/base/message.h"
 #include "tools/base/shell_words.h"
-#include "tools/output/order.h"
-#include "tools/output/units.h"
+#include "tools/render/order.h"
+#include "tools/render/units.h"
 
 #include <ctype.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* `pause` and `resume`: each sets the word in a trace's header that its process reads before every call. */
 #include "tools/base/message.h"
 #include "tools/commands/command.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 #include <errno.h>
 

@@ -1,10 +1,10 @@
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
-#include "tools/output/output_file.h"
-#include "tools/output/process_view.h"
+#include "tools/render/output_file.h"
 #include "tools/report/data.h"
 #include "tools/report/page.h"
+#include "tools/views/process_view.h"
 
 static const char *output = "report.html";
 

@@ -8,8 +8,8 @@
 #include "tools/launch/explain.h"
 #include "tools/launch/folder.h"
 #include "tools/launch/preload.h"
-#include "tools/output/process_view.h"
-#include "tools/output/summary_view.h"
+#include "tools/views/process_view.h"
+#include "tools/views/summary_view.h"
 
 #include <time.h>
 #include <unistd.h>

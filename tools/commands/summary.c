@@ -1,6 +1,6 @@
 #include "tools/commands/command.h"
 #include "tools/model/idle.h"
-#include "tools/output/summary_view.h"
+#include "tools/views/summary_view.h"
 
 static int64_t top = 10;
 static bool all_columns;

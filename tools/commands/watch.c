@@ -1,7 +1,7 @@
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
-#include "tools/output/process_view.h"
+#include "tools/views/process_view.h"
 #include "tools/watch/gauges.h"
 #include "tools/watch/glance_view.h"
 #include "tools/watch/screen.h"

@@ -1,6 +1,6 @@
 #include "common/gpu_library.h"
 #include "tools/crash/crash_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 #include "tools/symbols/demangle.h"
 
 #include <inttypes.h>

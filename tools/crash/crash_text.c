@@ -1,6 +1,6 @@
 #include "tools/crash/crash_view.h"
-#include "tools/output/library_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
+#include "tools/views/library_view.h"
 
 #include <inttypes.h>
 

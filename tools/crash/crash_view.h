@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tools/crash/crash.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/render/json.h"
+#include "tools/render/terminal.h"
 
 /* One sentence, or two after lost calls. Not escaped: "python train.py (pid 12) died of SIGSEGV in cudnnCreate." */
 void crash_add_headline(struct text *text, const struct crash *crash);

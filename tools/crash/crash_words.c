@@ -1,8 +1,8 @@
 /* The sentences that say what happened. */
 #include "tools/crash/crash_view.h"
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 #include "tools/trace/fate.h"
+#include "tools/views/process_view.h"
 
 #include <inttypes.h>
 #include <signal.h>

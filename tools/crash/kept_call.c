@@ -1,6 +1,6 @@
 #include "tools/crash/kept_call.h"
 
-#include "tools/output/call_view.h"
+#include "tools/views/call_view.h"
 
 static void keep_arguments(struct kept_call *kept, const struct model *model, const struct call *call) {
     struct arguments arguments;

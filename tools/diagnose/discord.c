@@ -1,6 +1,6 @@
 #include "tools/diagnose/discord.h"
 
-#include "tools/output/process_view.h"
+#include "tools/views/process_view.h"
 
 enum {
     MAX_RANKS_NAMED = 8

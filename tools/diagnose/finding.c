@@ -1,6 +1,6 @@
 #include "tools/diagnose/finding.h"
 
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 enum {
     MAX_LINES = 80,

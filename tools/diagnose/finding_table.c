@@ -1,5 +1,5 @@
 #include "tools/diagnose/finding_view.h"
-#include "tools/output/table_json.h"
+#include "tools/render/table_json.h"
 
 static void get_kind(struct cell *cell, const void *finding) {
     cell_string(cell, finding_id(finding));

@@ -1,7 +1,7 @@
 #include "tools/diagnose/finding_view.h"
 
 #include "common/gpu_library.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 void finding_add_processes(struct text *text, const struct finding *finding, const struct run *run) {
     const struct process *process = finding->process;

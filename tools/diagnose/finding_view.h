@@ -3,7 +3,7 @@
 
 #include "tools/diagnose/finding.h"
 #include "tools/model/analysis.h"
-#include "tools/output/table.h"
+#include "tools/render/table.h"
 
 /* Prints those of at least a severity in full, and only the titles of the others. A blank line follows. */
 void findings_print(const struct terminal *terminal, const struct findings *findings, const struct run *run,

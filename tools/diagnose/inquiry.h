@@ -5,7 +5,7 @@
 #include "tools/diagnose/finding.h"
 #include "tools/diagnose/names.h"
 #include "tools/model/analysis.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 #define MILLISECOND ((int64_t)1000000)
 #define SECOND (1000 * MILLISECOND)

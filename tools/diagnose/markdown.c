@@ -3,7 +3,7 @@
 #include "tools/diagnose/finding_view.h"
 #include "tools/diagnose/masking.h"
 #include "tools/diagnose/versions.h"
-#include "tools/output/process_view.h"
+#include "tools/views/process_view.h"
 
 enum {
     MAX_PROCESSES = 8,

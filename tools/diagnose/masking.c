@@ -1,7 +1,7 @@
 #include "tools/diagnose/masking.h"
 
 #include "tools/diagnose/names.h"
-#include "tools/output/json.h"
+#include "tools/render/json.h"
 
 #include <ctype.h>
 

@@ -17,5 +17,5 @@ struct masks {
 struct masks masks_of(const struct run *run);
 void masks_apply(const struct masks *masks, struct text *result, const char *text);
 
-/* The same for the string values of JSON from output/json.h. Keys stay, whatever the host is called. */
+/* The same for the string values of JSON from render/json.h. Keys stay, whatever the host is called. */
 void masks_apply_to_json(const struct masks *masks, struct text *result, struct span json);

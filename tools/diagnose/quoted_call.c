@@ -1,7 +1,7 @@
 #include "tools/diagnose/quoted_call.h"
 
-#include "tools/output/call_view.h"
-#include "tools/output/terminal.h"
+#include "tools/render/terminal.h"
+#include "tools/views/call_view.h"
 
 enum {
     MAX_COLUMNS = 900

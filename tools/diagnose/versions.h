@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/model/libraries.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 /* All zeros is unknown. */
 struct cuda_range {

@@ -2,8 +2,8 @@
 
 #include "common/gpu_library.h"
 #include "tools/diagnose/names.h"
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
+#include "tools/views/process_view.h"
 
 /* These differ between any two runs. */
 static const char names_of_a_run[] =

@@ -1,6 +1,6 @@
 #include "tools/diff/difference_view.h"
 
-#include "tools/output/units.h"
+#include "tools/render/units.h"
 
 enum {
     SHORT_ENOUGH_FOR_ONE_LINE = 60

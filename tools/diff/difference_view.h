@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tools/diff/difference.h"
-#include "tools/output/json.h"
-#include "tools/output/terminal.h"
+#include "tools/render/json.h"
+#include "tools/render/terminal.h"
 
 /* `limit` is the number of operations to show. */
 void differences_print(const struct terminal *terminal, const struct differences *differences, size_t limit);

@@ -1,6 +1,6 @@
 #include "tools/diff/difference.h"
-#include "tools/output/op_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
+#include "tools/views/op_view.h"
 
 /* Host times are noisier than device times. A change must be large both as a share and in itself. */
 static const struct threshold {

@@ -2,7 +2,7 @@
 
 #include "tools/base/alloc.h"
 #include "tools/export/protobuf.h"
-#include "tools/output/output_file.h"
+#include "tools/render/output_file.h"
 
 /* The field numbers of perfetto_trace.proto, each named after its message. */
 enum {

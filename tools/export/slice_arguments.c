@@ -1,7 +1,7 @@
 #include "tools/export/slice_arguments.h"
 
-#include "tools/output/call_view.h"
-#include "tools/output/op_view.h"
+#include "tools/views/call_view.h"
+#include "tools/views/op_view.h"
 
 /* Adds what the scratch holds, and empties it. */
 static void add_scratch(struct perfetto *perfetto, struct span name, struct json *scratch) {

@@ -3,7 +3,7 @@
 
 #include "tools/export/perfetto.h"
 #include "tools/model/analysis.h"
-#include "tools/output/json.h"
+#include "tools/render/json.h"
 
 void slice_describe_call(struct perfetto *perfetto, struct json *scratch, const struct pass *pass,
                          const struct call *call);

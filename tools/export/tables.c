@@ -2,16 +2,16 @@
 
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
-#include "tools/output/call_view.h"
-#include "tools/output/function_view.h"
-#include "tools/output/kernel_view.h"
-#include "tools/output/library_view.h"
-#include "tools/output/memory_view.h"
-#include "tools/output/op_view.h"
-#include "tools/output/process_table.h"
-#include "tools/output/process_view.h"
-#include "tools/output/range_view.h"
-#include "tools/output/rank_view.h"
+#include "tools/views/call_view.h"
+#include "tools/views/function_view.h"
+#include "tools/views/kernel_view.h"
+#include "tools/views/library_view.h"
+#include "tools/views/memory_view.h"
+#include "tools/views/op_view.h"
+#include "tools/views/process_table.h"
+#include "tools/views/process_view.h"
+#include "tools/views/range_view.h"
+#include "tools/views/rank_view.h"
 
 struct origin {
     const char *run, *host;

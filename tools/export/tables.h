@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/model/interval.h"
-#include "tools/output/sheet.h"
+#include "tools/render/sheet.h"
 #include "tools/trace/find.h"
 
 #define EXPORTED_NAMES \

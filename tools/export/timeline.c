@@ -2,9 +2,9 @@
 
 #include "tools/export/slice_arguments.h"
 #include "tools/export/tracks.h"
-#include "tools/output/kernel_view.h"
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
+#include "tools/views/kernel_view.h"
+#include "tools/views/process_view.h"
 
 enum {
     NAME_WIDTH = 200

@@ -1,7 +1,7 @@
 #include "tools/export/tracks.h"
 
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
+#include "tools/views/process_view.h"
 
 #include <inttypes.h>
 

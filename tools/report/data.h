@@ -1,7 +1,7 @@
 /* Everything that the report shows, as one JSON object of bounded size. */
 #pragma once
 
-#include "tools/output/json.h"
+#include "tools/render/json.h"
 #include "tools/trace/run.h"
 
 /* Reads the run. */

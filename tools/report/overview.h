@@ -3,7 +3,7 @@
 
 #include "tools/model/analysis.h"
 #include "tools/model/schedule.h"
-#include "tools/output/json.h"
+#include "tools/render/json.h"
 
 enum {
     OVERVIEW_STEPS = 720,

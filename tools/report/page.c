@@ -2,7 +2,7 @@
 
 #include "tools/base/alloc.h"
 #include "tools/diagnose/masking.h"
-#include "tools/output/output_file.h"
+#include "tools/render/output_file.h"
 
 #define EMBED(name, file)                                                                                      \
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"tools/report/page/" file "\"\n.byte 0\n.popsection"); \

@@ -5,6 +5,6 @@
 
 #include <stdio.h>
 
-/* `data` is JSON from output/json.h, which has no < that could end its element. The run's homes and hosts are masked.
+/* `data` is JSON from render/json.h, which has no < that could end its element. The run's homes and hosts are masked.
  */
 void page_write(FILE *file, struct span data, const struct run *run);

@@ -2,10 +2,10 @@
 
 #include "tools/model/attribute.h"
 #include "tools/model/pattern.h"
-#include "tools/output/call_view.h"
 #include "tools/repro/backend.h"
 #include "tools/repro/buffers.h"
 #include "tools/repro/values.h"
+#include "tools/views/call_view.h"
 
 #include <inttypes.h>
 

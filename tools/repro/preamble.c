@@ -3,8 +3,8 @@
 #include "common/version.h"
 #include "tools/model/libraries.h"
 #include "tools/model/pattern.h"
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/units.h"
+#include "tools/views/process_view.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
-#include "tools/output/process_table.h"
-#include "tools/output/process_view.h"
-#include "tools/output/table_json.h"
-#include "tools/output/units.h"
+#include "tools/render/table_json.h"
+#include "tools/render/units.h"
+#include "tools/views/process_table.h"
+#include "tools/views/process_view.h"
 #include "tools/watch/glance_view.h"
 
 static bool is_stuck(const struct watching *watching, const struct thread_glance *thread) {

@@ -1,8 +1,8 @@
 #include "tools/watch/glance_view.h"
 
-#include "tools/output/listing.h"
-#include "tools/output/process_view.h"
-#include "tools/output/units.h"
+#include "tools/render/listing.h"
+#include "tools/render/units.h"
+#include "tools/views/process_view.h"
 
 enum {
     FIXED_LINES = 11 /* the headlines, the tables' titles and what lies between them */

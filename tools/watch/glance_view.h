@@ -1,7 +1,7 @@
 /* One frame of `gputrace watch`. A call counts as stuck once it has been in flight for `stuck_ns`. */
 #pragma once
 
-#include "tools/output/table.h"
+#include "tools/render/table.h"
 #include "tools/watch/glance.h"
 
 /* The whole of both tables, whose rows are struct process_glance and struct thread_glance. */

@@ -1,7 +1,7 @@
 /* fallback-engine: cuDNN's last resort runs an operation. Frameworks also ask it as a matter of course. */
 #include "tools/diagnose/rule.h"
 #include "tools/model/cudnn_numbers.h"
-#include "tools/output/op_view.h"
+#include "tools/views/op_view.h"
 
 enum {
     RUNS_THAT_SHOW_USE = 10,

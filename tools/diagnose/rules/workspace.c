@@ -1,7 +1,7 @@
 /* huge-workspace: an algorithm needs far more scratch memory than its tensors take, or more than there is. */
 #include "tools/diagnose/rule.h"
 #include "tools/model/request.h"
-#include "tools/output/op_view.h"
+#include "tools/views/op_view.h"
 
 enum {
     TIMES_THE_TENSORS = 4,

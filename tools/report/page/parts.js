@@ -50,7 +50,7 @@ function compareBy(key, direction) {
 
 const FIRST_ROWS = 12;
 
-// By the names that tools/output/table.c gives the units.
+// By the names that tools/render/table.c gives the units.
 const NUMBER_FORMATS = {
   id: String,
   count,

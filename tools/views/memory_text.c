@@ -1,0 +1,119 @@
+#include "tools/render/units.h"
+#include "tools/views/memory_view.h"
+#include "tools/views/op_view.h"
+
+enum {
+    PLOT_HEIGHT = 4,
+    PLOT_WIDTH = 64,
+    PLOT_MARGIN = 11,
+    EIGHTHS = 8,
+};
+
+static int64_t column_bytes(const struct timeline *timeline, size_t column, size_t width) {
+    size_t first = column * timeline->count / width, end = (column + 1) * timeline->count / width;
+    int64_t bytes = timeline->bytes[first];
+    for (size_t i = first; i < end; i++)
+        bytes = timeline->bytes[i] > bytes ? timeline->bytes[i] : bytes;
+    return bytes;
+}
+
+static void print_plot(const struct terminal *terminal, const struct usage *usage, int64_t end_ns) {
+    static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    size_t width =
+        terminal->width && terminal->width < PLOT_WIDTH + PLOT_MARGIN ? terminal->width - PLOT_MARGIN : PLOT_WIDTH;
+    struct text line = {0};
+    terminal_blank(terminal);
+    for (int row = PLOT_HEIGHT; row-- > 0; line.length = 0) {
+        text_format(&line, "%9s │", row == PLOT_HEIGHT - 1 ? unit_bytes(usage->peak_bytes).text : row ? "" : "0");
+        size_t length = line.length;
+        for (size_t column = 0; column < width; column++) {
+            double share = (double)column_bytes(usage->timeline, column, width) / (double)usage->peak_bytes;
+            int level = (int)(share * PLOT_HEIGHT * EIGHTHS + 0.999) - row * EIGHTHS;
+            text_add(&line, blocks[level < 0 ? 0 : level > EIGHTHS ? EIGHTHS : level]);
+            length = level > 0 ? line.length : length;
+        }
+        terminal_write(terminal, STYLE_PLAIN, (struct span){line.bytes, length});
+        terminal_blank(terminal);
+    }
+    struct word first = unit_duration(usage->timeline->start_ns), last = unit_duration(end_ns);
+    int gap = (int)width - (int)display_width(span_of(first.text)) - (int)display_width(span_of(last.text));
+    terminal_line(terminal, STYLE_DIM, "%*s%s%*s%s", PLOT_MARGIN, "", first.text, gap > 0 ? gap : 1, "", last.text);
+    text_free(&line);
+}
+
+static void print_headline(const struct terminal *terminal, const struct process_analysis *result,
+                           const struct device *device) {
+    const struct usage *usage = &device->usage;
+    struct text line = {0};
+    text_format(&line, "Device %s", unit_count(device->index).text);
+    if (device->name)
+        text_format(&line, " (%s)", device->name);
+    if (result->process->rank != NO_RANK)
+        text_format(&line, ", rank %d", result->process->rank);
+    text_format(&line, ", pid %u: peak %s%s", result->process->pid,
+                result->devices.memory_is_partial ? "at least " : "", unit_bytes(usage->peak_bytes).text);
+    if (device->memory >= 0)
+        text_format(&line, " of %s", unit_bytes(device->memory).text);
+    if (usage->peak_bytes)
+        text_format(&line, ", after %s", unit_duration(usage->peak_ns).text);
+    terminal_line(terminal, STYLE_BOLD, "%s", text_string(&line));
+    terminal_line(terminal, STYLE_PLAIN, "%s allocation%s; %s failed; %s in %s still live at the end.",
+                  unit_count((int64_t)usage->allocations).text, plural(usage->allocations),
+                  device->failed ? unit_count((int64_t)device->failed).text : "none",
+                  unit_bytes(usage->live_bytes).text, unit_count((int64_t)usage->live_allocations).text);
+    if (usage->unsized)
+        terminal_line(terminal, STYLE_PLAIN, "The size of %s of them is unknown, and in no figure.",
+                      unit_count((int64_t)usage->unsized).text);
+    text_free(&line);
+}
+
+static void print_failures(const struct terminal *terminal, const struct device *device, const char *columns) {
+    struct listing listing = listing_begin(&failed_request_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+    for (size_t i = 0; i < device->failures.count; i++)
+        listing_add(&listing, NULL, &device->failures.items[i]);
+    listing_print(&listing, terminal,
+                  device->failed > device->failures.count ? "Failed requests: the first and the last"
+                                                          : "Failed requests");
+}
+
+static void print_largest(const struct terminal *terminal, const struct usage *usage, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&allocation_table, excerpt, NULL);
+    for (size_t i = 0; i < usage->largest.count && i < excerpt.rows; i++)
+        listing_add(&listing, NULL, &usage->largest.items[i]);
+    listing_print(&listing, terminal, "Largest allocations");
+}
+
+static void print_workspaces(const struct terminal *terminal, const struct device *device, const struct ops *ops,
+                             struct excerpt excerpt) {
+    struct listing listing = listing_begin(&workspace_table, excerpt, NULL);
+    struct op_list users = workspace_users(ops, device);
+    int64_t last_offered = -1;
+    for (size_t i = 0; i < users.count && listing.count < excerpt.rows; i++) {
+        const struct op *op = users.items[i];
+        /* A handle offers the same buffer to all its operations, which is worth one row. */
+        if (op->workspace_required >= 0 || op->workspace_offered != last_offered)
+            listing_add(&listing, ops, op);
+        last_offered = op->workspace_offered;
+    }
+    listing_print(&listing, terminal, "Largest workspaces");
+    free(users.items);
+}
+
+static void print_copies(const struct terminal *terminal, const struct device *device, const char *columns) {
+    struct listing listing = listing_begin(&copy_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        if (device->copies[direction].calls)
+            listing_add(&listing, &direction, &device->copies[direction]);
+    listing_print(&listing, terminal, "Copies");
+}
+
+void memory_print(const struct terminal *terminal, const struct device_owner *owner, const struct device *device,
+                  struct excerpt excerpt) {
+    print_headline(terminal, owner->result, device);
+    if (device->usage.peak_bytes)
+        print_plot(terminal, &device->usage, owner->result->process->end_ns);
+    print_failures(terminal, device, excerpt.columns);
+    print_largest(terminal, &device->usage, excerpt);
+    print_workspaces(terminal, device, owner->ops, excerpt);
+    print_copies(terminal, device, excerpt.columns);
+}

@@ -1,0 +1,154 @@
+#include "tools/render/units.h"
+#include "tools/trace/fate.h"
+#include "tools/views/device_view.h"
+#include "tools/views/function_view.h"
+#include "tools/views/kernel_view.h"
+#include "tools/views/library_view.h"
+#include "tools/views/op_view.h"
+#include "tools/views/process_table.h"
+#include "tools/views/process_view.h"
+#include "tools/views/rank_view.h"
+#include "tools/views/summary_view.h"
+
+enum {
+    BRIEF_ROWS = 5
+};
+
+const struct process *summary_main_process(const struct analysis *analysis) {
+    const struct process_analysis *chosen = &analysis->processes.items[0];
+    for (size_t i = 1; i < analysis->processes.count; i++) {
+        const struct process_analysis *other = &analysis->processes.items[i];
+        int order = fates_compare(other->process, chosen->process);
+        if (order > 0 || (order == 0 && other->counts.calls > chosen->counts.calls))
+            chosen = other;
+    }
+    return chosen->process;
+}
+
+void summary_print_headline(const struct terminal *terminal, const struct analysis *analysis) {
+    const struct process *process = summary_main_process(analysis);
+    const struct call_counts *counts = &analysis->counts;
+    struct text line = {0};
+    process_add_command(&line, process);
+    if (process->rank != NO_RANK)
+        text_format(&line, " (rank %d, pid %u) ", process->rank, process->pid);
+    else
+        text_format(&line, " (pid %u) ", process->pid);
+    process_add_ending(&line, process);
+    terminal_line(terminal, process_ended_badly(process) ? STYLE_ERROR : STYLE_BOLD, "%s after %s", text_string(&line),
+                  unit_duration(process->end_ns - process->start_ns).text);
+    line.length = 0;
+    text_format(&line, "%s GPU call%s", unit_count((int64_t)counts->calls).text, plural(counts->calls));
+    if (analysis->processes.count > 1)
+        text_format(&line, " in %s processes", unit_count((int64_t)analysis->processes.count).text);
+    if (counts->calls)
+        text_format(&line, " took %s of host time; %s failed", unit_duration((int64_t)counts->host_ns).text,
+                    counts->errors ? unit_count((int64_t)counts->errors).text : "none");
+    if (counts->in_flight)
+        text_format(&line, "; %s did not return", unit_count((int64_t)counts->in_flight).text);
+    terminal_line(terminal, STYLE_PLAIN, "%s.", text_string(&line));
+    straggler_print(terminal, &analysis->ranks);
+    text_free(&line);
+}
+
+static void print_failed_calls(const struct terminal *terminal, const struct totals *totals, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&failure_table, excerpt, NULL);
+    for (size_t i = 0; i < totals->functions.count; i++) {
+        const struct function_total *total = totals->functions.items[i];
+        for (size_t j = 0; j < total->failures.count; j++)
+            listing_add(&listing, total, &total->failures.items[j]);
+    }
+    listing_print(&listing, terminal, "Failed calls");
+}
+
+static void print_failed_loads(const struct terminal *terminal, const struct libraries *libraries, size_t rows) {
+    size_t count = 0;
+    for (size_t i = 0; i < libraries->all.count; i++) {
+        const struct library *library = libraries->all.items[i];
+        if (!library->failed || library->superseded)
+            continue;
+        if (!count)
+            terminal_heading(terminal, "Failed loads");
+        if (count++ < rows)
+            library_print_failure(terminal, library, false);
+    }
+    print_rest(terminal, count, rows);
+}
+
+static void print_functions(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&function_table, excerpt, NULL);
+    for (size_t i = 0; i < analysis->totals.functions.count; i++)
+        listing_add(&listing, &analysis->counts, analysis->totals.functions.items[i]);
+    listing_print(&listing, terminal, "Host time by function, nested calls included");
+}
+
+static void print_processes(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
+    struct listing listing = listing_begin(&process_table, excerpt, NULL);
+    if (analysis->run->clock_count < 2)
+        listing_leave_out(&listing, "host");
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        listing_add(&listing, NULL, &analysis->processes.items[i]);
+    listing_print(&listing, terminal, "Processes");
+    if (analysis->run->clock_count > 1)
+        terminal_line(terminal, STYLE_DIM, "Times on these %zu machines agree only as well as their wall clocks do.",
+                      analysis->run->clock_count);
+}
+
+static void print_libraries(const struct terminal *terminal, const struct analysis *analysis) {
+    bool any_loaded = false;
+    int64_t driver = -1;
+    for (size_t i = 0; i < analysis->libraries.all.count; i++)
+        any_loaded |= !analysis->libraries.all.items[i]->failed;
+    for (size_t i = 0; driver < 0 && i < analysis->processes.count; i++)
+        driver = analysis->processes.items[i].driver_version;
+    if (any_loaded)
+        terminal_heading(terminal, "Libraries");
+    libraries_print_loaded(terminal, &analysis->libraries, true);
+    if (driver > 0)
+        terminal_line(terminal, STYLE_PLAIN, "The driver supports CUDA %s.", unit_cuda_version(driver).text);
+}
+
+static void print_operations(const struct terminal *terminal, const struct ops *ops, struct excerpt excerpt) {
+    if (ops->all.count)
+        terminal_heading(terminal, "Operations");
+    ops_print(terminal, ops, excerpt, true);
+}
+
+static void print_kernels(const struct terminal *terminal, const struct kernels *kernels, struct excerpt excerpt) {
+    if (!kernels->timed[ACTIVITY_KERNEL].count)
+        return;
+    terminal_heading(terminal, "Kernels");
+    kernels_print(terminal, kernels, excerpt, KERNELS_BRIEF);
+}
+
+void summary_print_brief(const struct terminal *terminal, const struct analysis *analysis) {
+    const struct excerpt brief = {BRIEF_ROWS, NULL};
+    summary_print_headline(terminal, analysis);
+    print_failed_calls(terminal, &analysis->totals, brief);
+    if (!analysis->counts.calls)
+        print_failed_loads(terminal, &analysis->libraries, brief.rows);
+    devices_print(terminal, analysis, brief);
+    busy_print(terminal, analysis, brief);
+    if (analysis->ops.all.count)
+        print_operations(terminal, &analysis->ops, brief);
+    else if (analysis->kernels.timed[ACTIVITY_KERNEL].count)
+        print_kernels(terminal, &analysis->kernels, brief);
+    else
+        print_functions(terminal, analysis, brief);
+}
+
+void summary_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
+    summary_print_headline(terminal, analysis);
+    print_failed_calls(terminal, &analysis->totals, excerpt);
+    print_failed_loads(terminal, &analysis->libraries, excerpt.rows);
+    devices_print(terminal, analysis, excerpt);
+    busy_print(terminal, analysis, excerpt);
+    idle_gaps_print(terminal, analysis, excerpt);
+    print_operations(terminal, &analysis->ops, excerpt);
+    print_kernels(terminal, &analysis->kernels, excerpt);
+    print_functions(terminal, analysis, excerpt);
+    ranks_print(terminal, &analysis->ranks, excerpt);
+    if (analysis->processes.count > 1 || excerpt.columns)
+        print_processes(terminal, analysis, excerpt);
+    print_libraries(terminal, analysis);
+}

@@ -1,0 +1,13 @@
+/* Where device times come from, or why there are none. */
+#pragma once
+
+#include "tools/model/timing.h"
+#include "tools/render/table.h"
+
+/* Of an enum activity_source. */
+cell_getter get_source;
+
+/* Calls `take` with each sentence about the source of the times, or about why there are none. Not escaped. */
+void timing_sentences(const struct timing *timing, void (*take)(void *context, const char *sentence), void *context);
+void timing_print(const struct terminal *terminal, const struct timing *timing);
+void timing_write(struct json *json, const char *key, const struct timing *timing);
