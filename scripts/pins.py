@@ -228,7 +228,7 @@ ROOTS = {
 
 ENVIRONMENTS: dict[str, tuple[str, ...]] = {
     "pip": (),
-    "test": ("pytest==9.2.0", "libclang==18.1.1"),
+    "test": ("pytest==9.2.0", "pytest-xdist==3.8.0", "libclang==18.1.1"),
     "lint": ("ruff==0.17.8", "mypy==2.5.0", "clang-format==18.1.8", "clang-tidy==18.1.8"),
     # What reads the exports.
     "viewers": ("perfetto==0.59.1", "protobuf==7.37.1", "duckdb==2.0.1"),

@@ -4,6 +4,7 @@ include tests/sim/sim.mk tests/gpu/gpu.mk tests/demo/demo.mk tests/sanitized/san
 TEST_PYTHON = $(shell $(FETCH) test)/bin/python
 LINTERS = $(shell $(FETCH) lint)/bin
 PYTEST = GPUTRACE_BUILD=$(abspath $(BUILD)) $(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)
+PYTEST_FLAGS ?= -n auto --maxprocesses 4
 JOBS = -j$(shell nproc)
 
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))

@@ -187,10 +187,10 @@ bool log_append_events(const struct block_header *block) {
 }
 
 bool log_append_note(const struct block_header *block, bool essential) {
+    lock_take(&file_lock);
     uint64_t allowed = share(NOTES_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
     if (!essential)
         allowed = allowed / 2 < MOST_OPTIONAL_NOTE_BYTES ? allowed / 2 : MOST_OPTIONAL_NOTE_BYTES;
-    lock_take(&file_lock);
     bool done =
         notes.end + waiting.size + block_size(block) <= allowed && append(&notes, &trace_header->notes_end, block);
     trace_header->lost_notes += !done;

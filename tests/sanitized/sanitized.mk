@@ -1,7 +1,7 @@
 # The tests again, with the reader and the shim under AddressSanitizer and UndefinedBehaviorSanitizer.
 SANITIZED = $(BUILD)/sanitized
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
-SANITIZED_TESTS = $(filter-out $(patsubst %,tests/test_%.py,gpu_check simulator tables unit),$(wildcard tests/test_*.py))
+SANITIZED_TESTS = $(addprefix tests/,shim reader diagnose crash export) --ignore=tests/shim/test_tables.py
 
 # The shim has a runtime of its own, for x86-64 alone. Elsewhere it is tested as it is.
 ifeq ($(ARCH),x86_64)

@@ -30,7 +30,9 @@ static void add_prototype(struct program *program, const struct signature *signa
 
 static const char *use_function(struct program *program, const struct signature *signature) {
     struct span name = signature->name;
-    if (!c_is_function(name) || signature->family == FAMILY_NONE || signature->family > FAMILY_CUBLASLT)
+    const unsigned reproducible =
+        1U << FAMILY_DRIVER | 1U << FAMILY_RUNTIME | 1U << FAMILY_CUDNN | 1U << FAMILY_CUBLAS | 1U << FAMILY_CUBLASLT;
+    if (!c_is_function(name) || !(reproducible >> signature->family & 1))
         program_refuse(program, "%.*s is not a public function of CUDA, cuDNN or cuBLAS", SPAN(name));
     if (name_matches(name, "*_pt@(sz|ds)")) {
         name.length -= strlen("_ptsz");

@@ -101,6 +101,6 @@ def test_damage_never_stops_a_diagnosis(work):
 def test_every_kind_has_a_section_and_a_test():
     kinds = re.findall(r'^KIND\(\w+, "([\w-]+)"', (ROOT / "tools/diagnose/kinds.def").read_text(), re.M)
     page = (ROOT / "docs/troubleshooting.md").read_text()
-    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("test_diagnose_*.py"))
+    tests = "".join(path.read_text() for path in (ROOT / "tests").glob("*/test_*.py"))
     assert len(kinds) > 30
     assert [kind for kind in kinds if f"### {kind}\n" not in page or f', "{kind}"' not in tests] == []

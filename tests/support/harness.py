@@ -12,7 +12,7 @@ import fetch
 import platforms
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUTRACE_BUILD", ROOT / "build")).resolve()
 SHIM = Path(os.environ.get("GPUTRACE_TEST_SHIM", BUILD / "libgputrace.so")).resolve()
 READER = BUILD / "gputrace"
