@@ -8,7 +8,7 @@ enum {
 static struct module *add_module(struct backtrace *backtrace, struct symbols *symbols, const struct process *process,
                                  const char *field, uint64_t seen_realtime_ns) {
     struct span path = span_of(field), id = span_cut(&path, ' ');
-    const char *folder = note_text(process->identity, "cwd");
+    const char *folder = note_text(process->identity, FIELD(process, cwd));
     bool is_relative = folder && *path.text != '/' && strchr(path.text, '/');
     struct backtrace_module *entry = VECTOR_PUSH(backtrace->modules);
     entry->path = is_relative ? string_format("%s/%s", folder, path.text) : string_copy(path.text);
@@ -49,10 +49,10 @@ void backtrace_read(struct backtrace *backtrace, struct symbols *symbols, const 
     uint64_t seen =
         process->file.header.start_realtime_ns + (uint64_t)(process_time(process, note->ticks) - process->start_ns);
     const char *field = NULL;
-    for (size_t i = 0; i < MOST_MODULES && (field = note_next(note, "module", field)); i++)
+    for (size_t i = 0; i < MOST_MODULES && (field = note_next(note, FIELD(backtrace, module), field)); i++)
         modules[i] = add_module(backtrace, symbols, process, field, seen);
     field = NULL;
-    for (size_t i = 0; i < MOST_ADDRESSES && (field = note_next(note, "frame", field)); i++)
+    for (size_t i = 0; i < MOST_ADDRESSES && (field = note_next(note, FIELD(backtrace, frame), field)); i++)
         add_frames(backtrace, modules, field);
 }
 
@@ -67,15 +67,16 @@ void backtrace_free(struct backtrace *backtrace) {
 
 const struct note *backtrace_note_of_call(const struct process *process, const struct call *call) {
     const struct note *note;
-    for (size_t at = 0; (note = catalog_next(&process->catalog, "failure", &at));)
-        if (note_number(note, "lane", -1) == call->lane && note_number(note, "serial", -1) == (int64_t)call->serial &&
-            note_text(note, "frame"))
+    for (size_t at = 0; (note = catalog_next(&process->catalog, NOTE(failure), &at));)
+        if (note_number(note, FIELD(failure, lane), -1) == call->lane &&
+            note_number(note, FIELD(failure, serial), -1) == (int64_t)call->serial &&
+            note_text(note, FIELD(backtrace, frame)))
             return note;
     if (strcmp(call->function->name, "cuInit") != 0 || call->outcome != CALL_RETURNED)
         return NULL;
     /* Only the first call with each outcome has a note, so one that was written before this call is another's. */
-    for (size_t at = 0; (note = catalog_next(&process->catalog, "initialisation", &at));)
-        if (note->tid == call->tid && note_number(note, "status", -1) == (int64_t)call->result &&
+    for (size_t at = 0; (note = catalog_next(&process->catalog, NOTE(initialisation), &at));)
+        if (note->tid == call->tid && note_number(note, FIELD(initialisation, status), -1) == (int64_t)call->result &&
             process_time(process, note->ticks) >= call->start_ns)
             return note;
     return NULL;

@@ -45,17 +45,17 @@ static void python_write(struct json *json, const struct crash *crash) {
 }
 
 static void fault_write(struct json *json, const struct note *note) {
-    if (note_text(note, "address"))
-        json_pointer(json, "address", (uint64_t)note_number(note, "address", 0));
+    if (note_digits(note, FIELD(crash, address)))
+        json_pointer(json, "address", (uint64_t)note_number(note, FIELD(crash, address), 0));
     else
         json_null(json, "address");
-    json_optional(json, "sender", note_number(note, "sender", -1));
-    json_string(json, "thread_name", note_text(note, "thread_name"));
-    json_bool(json, "stack_overflow", note_number(note, "stack_overflow", 0));
-    json_bool(json, "exiting", note_number(note, "exiting", 0));
-    json_string(json, "no_backtrace", note_text(note, "no_backtrace"));
+    json_optional(json, "sender", note_number(note, FIELD(crash, sender), -1));
+    json_string(json, "thread_name", note_text(note, FIELD(crash, thread_name)));
+    json_bool(json, "stack_overflow", note_number(note, FIELD(crash, stack_overflow), 0));
+    json_bool(json, "exiting", note_number(note, FIELD(crash, exiting), 0));
+    json_string(json, "no_backtrace", note_text(note, FIELD(crash, no_backtrace)));
     json_open(json, "registers", '{');
-    for (const char *field = NULL; (field = note_next(note, "register", field));) {
+    for (const char *field = NULL; (field = note_next(note, FIELD(crash, register), field));) {
         struct span value = span_of(field);
         json_key(json, span_cut(&value, ' '));
         json_pointer(json, NULL, (uint64_t)span_number(value));
@@ -68,11 +68,11 @@ static void machine_write(struct json *json, const struct crash *crash) {
     for (size_t i = 0; i < crash->devices.count; i++) {
         const struct note *device = crash->devices.items[i];
         json_open(json, NULL, '{');
-        json_optional(json, "index", note_number(device, "index", -1));
-        json_string(json, "name", note_text(device, "name"));
-        json_optional(json, "major", note_number(device, "major", -1));
-        json_optional(json, "minor", note_number(device, "minor", -1));
-        json_optional(json, "memory_bytes", note_number(device, "memory", -1));
+        json_optional(json, "index", note_number(device, FIELD(device, index), -1));
+        json_string(json, "name", note_text(device, FIELD(device, name)));
+        json_optional(json, "major", note_number(device, FIELD(device, major), -1));
+        json_optional(json, "minor", note_number(device, FIELD(device, minor), -1));
+        json_optional(json, "memory_bytes", note_number(device, FIELD(device, memory), -1));
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -91,7 +91,7 @@ void crash_write(struct json *json, const char *key, const struct crash *crash) 
     json_unsigned(json, "pid", crash->process->pid);
     json_optional(json, "tid", crash->tid ? (int64_t)crash->tid : -1);
     json_optional(json, "rank", crash->process->rank);
-    json_string(json, "host", note_text(crash->process->identity, "host"));
+    json_string(json, "host", note_text(crash->process->identity, FIELD(process, host)));
     json_string(json, "trace", crash->process->file.path);
     json_integer(json, "time_ns", crash->time_ns);
     json_string(json, "signal", crash->signal ? unit_signal(crash->signal).text : NULL);

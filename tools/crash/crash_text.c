@@ -99,7 +99,7 @@ static void print_calls(const struct terminal *terminal, const char *title, cons
 }
 
 static void print_native_stack(const struct terminal *terminal, const struct crash *crash, bool in_full) {
-    const char *reason = note_text(crash->note, "no_backtrace");
+    const char *reason = note_text(crash->note, FIELD(crash, no_backtrace));
     if (crash->kind == CRASH_KILLED)
         return;
     terminal_heading(terminal, "Backtrace, innermost first");
@@ -133,13 +133,13 @@ static void print_python_stack(const struct terminal *terminal, const struct cra
 
 static void print_registers(const struct terminal *terminal, const struct note *note) {
     struct text line = {0};
-    const char *field = note_text(note, "register");
+    const char *field = note_text(note, FIELD(crash, register));
     if (field)
         terminal_heading(terminal, "Registers");
     for (size_t i = 1; field; i++) {
         struct span value = span_of(field), name = span_cut(&value, ' ');
         text_format(&line, "  %-4.*s 0x%016" PRIx64, (int)name.length, name.text, (uint64_t)span_number(value));
-        field = note_next(note, "register", field);
+        field = note_next(note, FIELD(crash, register), field);
         if (!field || i % REGISTERS_IN_LINE == 0) {
             terminal_line(terminal, STYLE_PLAIN, "%s", text_string(&line));
             line.length = 0;
@@ -153,9 +153,11 @@ static void print_machine(const struct terminal *terminal, const struct crash *c
     for (size_t i = 0; i < crash->devices.count; i++) {
         const struct note *device = crash->devices.items[i];
         terminal_line(terminal, STYLE_PLAIN, "  Device %s: %s, compute capability %s.%s, %s",
-                      or_unknown(note_text(device, "index")), or_unknown(note_text(device, "name")),
-                      or_unknown(note_text(device, "major")), or_unknown(note_text(device, "minor")),
-                      unit_bytes(note_number(device, "memory", -1)).text);
+                      or_unknown(note_digits(device, FIELD(device, index))),
+                      or_unknown(note_text(device, FIELD(device, name))),
+                      or_unknown(note_digits(device, FIELD(device, major))),
+                      or_unknown(note_digits(device, FIELD(device, minor))),
+                      unit_bytes(note_number(device, FIELD(device, memory), -1)).text);
     }
     if (!crash->devices.count)
         terminal_line(terminal, STYLE_PLAIN, "  No device is known: the process did not initialise one.");

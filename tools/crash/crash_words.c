@@ -75,10 +75,10 @@ void crash_add_lost_calls(struct text *text, const struct process *process) {
 }
 
 static void add_bad_access(struct text *text, const struct note *note, int64_t code) {
-    uint64_t address = (uint64_t)note_number(note, "address", 0);
-    if (note_number(note, "stack_overflow", 0))
+    uint64_t address = (uint64_t)note_number(note, FIELD(crash, address), 0);
+    if (note_number(note, FIELD(crash, stack_overflow), 0))
         text_add(text, "The stack overflowed.");
-    else if (!note_text(note, "address"))
+    else if (!note_digits(note, FIELD(crash, address)))
         text_add(text, "The processor refused an access without naming the address, as it does for a garbage pointer.");
     else if (address < NULL_PAGE)
         text_format(text, "A NULL pointer was used, at address 0x%" PRIx64 ".", address);
@@ -89,7 +89,7 @@ static void add_bad_access(struct text *text, const struct note *note, int64_t c
 
 static void add_fault(struct text *text, const struct crash *crash) {
     const struct note *note = crash->note;
-    int64_t code = note_number(note, "code", 0), sender = note_number(note, "sender", -1);
+    int64_t code = note_number(note, FIELD(crash, code), 0), sender = note_number(note, FIELD(crash, sender), -1);
     if (sender == crash->process->pid)
         text_add(text,
                  crash->signal == SIGABRT ? "The process aborted itself." : "The process raised the signal itself.");
@@ -102,7 +102,7 @@ static void add_fault(struct text *text, const struct crash *crash) {
     else if (crash->signal == SIGBUS && code == BUS_ADRERR)
         text_format(text,
                     "Address 0x%" PRIx64 " has nothing behind it, as when a mapped file shrinks or /dev/shm is full.",
-                    (uint64_t)note_number(note, "address", 0));
+                    (uint64_t)note_number(note, FIELD(crash, address), 0));
     else if (crash->signal == SIGFPE)
         text_add(text, code == FPE_INTDIV ? "An integer was divided by zero." : "An arithmetic operation trapped.");
     else if (crash->signal == SIGILL)
@@ -119,6 +119,6 @@ void crash_add_cause(struct text *text, const struct crash *crash) {
                  "There is no backtrace, because the signal was blocked or ignored, or a handler itself faulted.");
     if (crash->kind == CRASH_FAULT)
         add_fault(text, crash);
-    if (note_number(crash->note, "exiting", 0))
+    if (note_number(crash->note, FIELD(crash, exiting), 0))
         text_format(text, "%sThe process was already exiting.", text->length > start ? " " : "");
 }

@@ -6,13 +6,6 @@ enum {
     MOST_PYTHON_FRAMES = 1024
 };
 
-static struct note *copy_note(const struct note *note) {
-    struct note *copy = allocate(sizeof *note + note->size + 1);
-    memcpy(copy, note, sizeof *note + note->size);
-    copy->kind = note_text(copy, "kind") ? note_text(copy, "kind") : "";
-    return copy;
-}
-
 struct crash *crash_new(const struct process *process, enum crash_kind kind) {
     struct crash *crash = allocate(sizeof *crash);
     const struct note *note;
@@ -21,11 +14,11 @@ struct crash *crash_new(const struct process *process, enum crash_kind kind) {
     crash->time_ns = process->end_ns;
     if (kind != CRASH_CALL && process->state == PROCESS_SIGNALLED)
         crash->signal = process->file.header.ending_code;
-    crash->driver_version = note_number(catalog_last(&process->catalog, "driver"), "version", -1);
+    crash->driver_version = note_number(catalog_last(&process->catalog, NOTE(driver)), FIELD(driver, version), -1);
     libraries_add_process(&crash->libraries, process);
     for (size_t at = 0;
-         crash->devices.count < LIMIT_DEVICES && (note = catalog_next(&process->catalog, "device", &at));)
-        *VECTOR_PUSH(crash->devices) = copy_note(note);
+         crash->devices.count < LIMIT_DEVICES && (note = catalog_next(&process->catalog, NOTE(device), &at));)
+        *VECTOR_PUSH(crash->devices) = note_copy(note);
     return crash;
 }
 
@@ -39,15 +32,15 @@ static void add_python_frame(struct crash *crash, const char *field) {
 void crash_add_note(struct crash *crash, struct symbols *symbols, const struct note *note) {
     if (!note)
         return;
-    crash->note = copy_note(note);
-    crash->signal = (int)note_number(note, "signal", crash->signal);
+    crash->note = note_copy(note);
+    crash->signal = (int)note_number(note, FIELD(crash, signal), crash->signal);
     crash->tid = note->tid;
     crash->time_ns = process_time(crash->process, note->ticks);
     backtrace_read(&crash->backtrace, symbols, crash->process, note);
     for (const char *field = NULL;
-         crash->python.count < MOST_PYTHON_FRAMES && (field = note_next(note, "python", field));)
+         crash->python.count < MOST_PYTHON_FRAMES && (field = note_next(note, FIELD(crash, python), field));)
         add_python_frame(crash, field);
-    const char *whose = note_text(note, "python_thread");
+    const char *whose = note_text(note, FIELD(crash, python_thread));
     crash->python_is_of_main_thread = whose && strcmp(whose, "main") == 0;
 }
 

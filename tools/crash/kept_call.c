@@ -23,7 +23,7 @@ static char *status_of(const struct call *call) {
 }
 
 void kept_calls_add(struct kept_calls *calls, const struct model *model, const struct call *call) {
-    const char *library = note_text(call->function->library, "path");
+    const char *library = note_text(call->function->library, FIELD(library, path));
     struct json json = {0};
     struct text line = {0};
     call_write(&json, NULL, model, call);

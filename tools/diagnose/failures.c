@@ -85,8 +85,10 @@ void failures_finish(struct failures *failures, const struct catalog *catalog) {
     struct map notes = {0};
     for (size_t i = 0; i < catalog->notes.count; i++) {
         struct note *note = catalog->notes.items[i];
-        if (note_is(note, "failure"))
-            map_put(&notes, (uint64_t)note_number(note, "serial", -1) << 16 ^ (uint64_t)note_number(note, "lane", 0),
+        if (note_is(note, NOTE(failure)))
+            map_put(&notes,
+                    (uint64_t)note_number(note, FIELD(failure, serial), -1) << 16 ^
+                        (uint64_t)note_number(note, FIELD(failure, lane), 0),
                     note);
     }
     for (size_t i = 0; i < failures->all.count; i++) {

@@ -48,7 +48,8 @@ static void take_answer(struct inquiry *inquiry, const struct call *call) {
 void inquiry_add_call(struct inquiry *inquiry, const struct call *call) {
     failures_add_call(&inquiry->failures, inquiry->pass->model, call);
     if (call->outcome == CALL_IN_FLIGHT && !call->depth &&
-        note_number(inquiry->process->catalog.crash, "lane", -1) == call->lane && !inquiry->fatal_function) {
+        note_number(inquiry->process->catalog.crash, FIELD(crash, lane), -1) == call->lane &&
+        !inquiry->fatal_function) {
         inquiry->fatal_function = call->function;
         quoted_call_set(&inquiry->fatal_call, inquiry->pass->model, call);
         suspects_find(&inquiry->fatal_suspects, &inquiry->pass->model->objects, call);
@@ -79,7 +80,7 @@ bool inquiry_process_failed(const struct inquiry *inquiry) {
 
 const struct note *inquiry_own_crash(const struct inquiry *inquiry) {
     const struct note *crash = inquiry->process->catalog.crash;
-    return note_number(crash, "sender", inquiry->process->pid) == inquiry->process->pid ? crash : NULL;
+    return note_number(crash, FIELD(crash, sender), inquiry->process->pid) == inquiry->process->pid ? crash : NULL;
 }
 
 bool inquiry_has_all(const struct inquiry *inquiry, unsigned kinds) {
@@ -123,7 +124,7 @@ void finding_cite(struct finding *finding, struct failure *failure) {
 
 const char *inquiry_variable(const struct inquiry *inquiry, const char *name) {
     size_t position = 0;
-    const struct note *initialisation = catalog_next(&inquiry->process->catalog, "initialisation", &position);
+    const struct note *initialisation = catalog_next(&inquiry->process->catalog, NOTE(initialisation), &position);
     return note_variable(initialisation ? initialisation : inquiry->process->identity, name);
 }
 

@@ -97,9 +97,10 @@ void load_describe_search(struct finding *finding, const struct library *failed)
 
 static const char *recorded_source(const struct inquiry *inquiry, const struct library *library) {
     const struct note *note;
-    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, "library", &at));)
-        if (note_text(note, "path") && library->path && strcmp(note_text(note, "path"), library->path) == 0)
-            return note_text(note, "source");
+    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, NOTE(library), &at));)
+        if (note_text(note, FIELD(library, path)) && library->path &&
+            strcmp(note_text(note, FIELD(library, path)), library->path) == 0)
+            return note_text(note, FIELD(library, source));
     return NULL;
 }
 

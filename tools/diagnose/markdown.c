@@ -94,8 +94,8 @@ static void print_processes(const struct page *page, const struct analysis *anal
 static void print_machine(const struct page *page, const struct process_analysis *result) {
     const struct note *identity = result->process->identity;
     open_block(page, "## Machine");
-    code_line(page, "processor: %s", or_unknown(note_text(identity, "machine")));
-    code_line(page, "NVIDIA kernel module: %s", or_unknown(note_text(identity, "kernel_driver")));
+    code_line(page, "processor: %s", or_unknown(note_text(identity, FIELD(process, machine))));
+    code_line(page, "NVIDIA kernel module: %s", or_unknown(note_text(identity, FIELD(process, kernel_driver))));
     code_line(page, "driver's CUDA version: %s", unit_cuda_version(result->driver_version).text);
     for (size_t i = 0; i < result->devices.all.count && i < MAX_ROWS; i++) {
         const struct device *device = result->devices.all.items[i];
@@ -105,7 +105,7 @@ static void print_machine(const struct page *page, const struct process_analysis
                       unit_bytes(device->usage.peak_bytes).text);
     }
     open_block(page, "## Environment");
-    for (const char *entry = NULL; (entry = note_next(identity, "env", entry));)
+    for (const char *entry = NULL; (entry = note_next(identity, FIELD(variables, env), entry));)
         if (!span_starts(span_of(entry), "GPUTRACE_RUN="))
             code_line(page, "%s", entry);
 }

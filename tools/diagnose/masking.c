@@ -17,8 +17,8 @@ struct masks masks_of(const struct run *run) {
     struct masks masks = {0};
     for (size_t i = 0; i < run->all.count; i++) {
         const struct note *identity = run->all.items[i]->identity;
-        add(&masks, note_text(identity, "home"), "~");
-        add(&masks, note_text(identity, "host"), "HOST");
+        add(&masks, note_text(identity, FIELD(process, home)), "~");
+        add(&masks, note_text(identity, FIELD(process, host)), "HOST");
         add(&masks, note_variable(identity, "MASTER_ADDR"), "HOST");
     }
     /* The trace itself may lie in the home folder of whoever reads it. */

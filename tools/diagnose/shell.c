@@ -7,7 +7,7 @@ const char *shell_word(struct inquiry *inquiry, const char *text) {
 }
 
 static char *make_absolute(const struct inquiry *inquiry, struct span path) {
-    const char *here = note_text(inquiry->process->identity, "cwd");
+    const char *here = note_text(inquiry->process->identity, FIELD(process, cwd));
     struct text result = {0};
     if (!span_starts(path, "/") && !(here && strcmp(here, "/") == 0))
         text_add(&result, here && here[0] == '/' ? here : ".");

@@ -79,8 +79,8 @@ static void compare_drivers(struct differences *differences, const struct proces
                         good->driver_version > 0 ? unit_cuda_version(good->driver_version).text : NULL,
                         bad->driver_version > 0 ? unit_cuda_version(bad->driver_version).text : NULL);
     differences_compare(differences, TOPIC_DRIVER, "driver", "kernel_module",
-                        note_text(good->process->identity, "kernel_driver"),
-                        note_text(bad->process->identity, "kernel_driver"));
+                        note_text(good->process->identity, FIELD(process, kernel_driver)),
+                        note_text(bad->process->identity, FIELD(process, kernel_driver)));
 }
 
 /* NULL if there is no such device. */

@@ -45,10 +45,11 @@ static void end_process(void *context, const struct pass *pass) {
     if (index && pass->result->counts.calls <= side_main(side)->counts.calls)
         return;
     side->main = index;
-    const struct note *note = catalog_next(&pass->process->catalog, "initialisation", &position);
+    const struct note *note = catalog_next(&pass->process->catalog, NOTE(initialisation), &position);
     note = note ? note : pass->process->identity;
     forget_environment(side);
-    for (const char *entry = NULL; side->environment.count < MAX_VARIABLES && (entry = note_next(note, "env", entry));)
+    for (const char *entry = NULL;
+         side->environment.count < MAX_VARIABLES && (entry = note_next(note, FIELD(variables, env), entry));)
         *VECTOR_PUSH(side->environment) = string_copy(entry);
 }
 

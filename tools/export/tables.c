@@ -86,7 +86,7 @@ static void deliver(struct exporter *exporter, const struct table *table, const 
 }
 
 static void set_process(struct exporter *exporter, const struct process *process) {
-    exporter->origin.host = process ? note_text(process->identity, "host") : NULL;
+    exporter->origin.host = process ? note_text(process->identity, FIELD(process, host)) : NULL;
     exporter->origin.rank = process ? process->rank : -1;
     exporter->origin.pid = process ? (int64_t)process->pid : -1;
 }

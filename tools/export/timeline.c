@@ -159,9 +159,9 @@ static void mark_gaps(struct timeline_writer *writer, const struct process *proc
         free(name);
     }
     const struct note *note;
-    for (size_t at = 0; (note = catalog_next(&process->catalog, "pause", &at));)
+    for (size_t at = 0; (note = catalog_next(&process->catalog, NOTE(pause), &at));)
         mark(writer, writer->tracks.own, process_time(process, note->ticks),
-             span_of(note_number(note, "paused", 0) ? "Recording paused" : "Recording resumed"));
+             span_of(note_number(note, FIELD(pause, paused), 0) ? "Recording paused" : "Recording resumed"));
 }
 
 static void mark_death(struct timeline_writer *writer, const struct pass *pass) {

@@ -30,8 +30,8 @@ static int64_t read_oom_kills(const char *cgroup) {
 }
 
 static void stamp_oom_kills(struct process *process) {
-    int64_t before = note_number(process->identity, "oom_kills", -1);
-    int64_t now = read_oom_kills(note_text(process->identity, "cgroup"));
+    int64_t before = note_number(process->identity, FIELD(process, oom_kills), -1);
+    int64_t now = read_oom_kills(note_text(process->identity, FIELD(process, cgroup)));
     if (before >= 0 && now > before) {
         uint64_t kills = (uint64_t)(now - before);
         PATCH(&process->file, oom_kills, kills);

@@ -84,8 +84,8 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     struct process *process = model->process;
     struct process_analysis *result = VECTOR_PUSH(analysis->processes);
     result->process = process;
-    result->crash_signal = (int)note_number(process->catalog.crash, "signal", 0);
-    result->driver_version = note_number(catalog_last(&process->catalog, "driver"), "version", -1);
+    result->crash_signal = (int)note_number(process->catalog.crash, FIELD(crash, signal), 0);
+    result->driver_version = note_number(catalog_last(&process->catalog, NOTE(driver)), FIELD(driver, version), -1);
     devices_init(&result->devices, &process->catalog);
     if (analysis->parts & ANALYSE_LIBRARIES)
         libraries_add_process(&analysis->libraries, process);

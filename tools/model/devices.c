@@ -22,7 +22,7 @@ struct device *devices_get(struct devices *devices, int index) {
     return device;
 }
 
-static void take_text(char **field, const struct note *note, const char *key) {
+static void take_text(char **field, const struct note *note, const struct text_field *key) {
     free(*field);
     *field = note_text(note, key) ? string_format("%.256s", note_text(note, key)) : NULL;
 }
@@ -30,15 +30,15 @@ static void take_text(char **field, const struct note *note, const char *key) {
 void devices_init(struct devices *devices, const struct catalog *catalog) {
     const struct note *note;
     *devices = (struct devices){0};
-    for (size_t at = 0; (note = catalog_next(catalog, "device", &at));) {
-        struct device *device = devices_get(devices, (int)note_number(note, "index", -1));
-        take_text(&device->name, note, "name");
-        take_text(&device->pci, note, "pci");
-        take_text(&device->uuid, note, "uuid");
-        device->major = note_number(note, "major", -1);
-        device->minor = note_number(note, "minor", -1);
-        device->memory = note_number(note, "memory", -1);
-        device->multiprocessors = note_number(note, "multiprocessors", -1);
+    for (size_t at = 0; (note = catalog_next(catalog, NOTE(device), &at));) {
+        struct device *device = devices_get(devices, (int)note_number(note, FIELD(device, index), -1));
+        take_text(&device->name, note, FIELD(device, name));
+        take_text(&device->pci, note, FIELD(device, pci));
+        take_text(&device->uuid, note, FIELD(device, uuid));
+        device->major = note_number(note, FIELD(device, major), -1);
+        device->minor = note_number(note, FIELD(device, minor), -1);
+        device->memory = note_number(note, FIELD(device, memory), -1);
+        device->multiprocessors = note_number(note, FIELD(device, multiprocessors), -1);
     }
 }
 

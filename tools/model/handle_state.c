@@ -40,7 +40,7 @@ enum handle_state objects_judge(const struct objects *objects, const struct para
         *cause = &object->destruction->call;
         return HANDLE_DESTROYED;
     }
-    bool may_be_inherited = handle && note_number(process->identity, "forked", 0);
+    bool may_be_inherited = handle && note_number(process->identity, FIELD(process, forked), 0);
     bool may_be_forgotten =
         handle && (objects->forgot_destroyed || trace_file_retention(&process->file)->dropped_calls);
     if (may_be_inherited || may_be_forgotten || !is_always_created(type))

@@ -135,18 +135,20 @@ static void add_epilogue(struct op_draft *draft, int64_t epilogue) {
 }
 
 void describe_lt_algorithm(struct op_draft *draft, const struct catalog *catalog, struct value data) {
-    static const char *const settings[] = {"tile", "stages", "split_k", "reduction", "swizzle", "custom"};
+    static const struct number_field *const settings[] = {FIELD(lt_algorithm, tile),    FIELD(lt_algorithm, stages),
+                                                          FIELD(lt_algorithm, split_k), FIELD(lt_algorithm, reduction),
+                                                          FIELD(lt_algorithm, swizzle), FIELD(lt_algorithm, custom)};
     if (!data.bytes)
         return;
     struct span bytes = {(const char *)data.bytes, data.count * data.size};
     const struct note *note = catalog_lt_algorithm(catalog, bytes);
     draft->algorithm[0] = '\0';
-    if (note_text(note, "id")) {
+    if (note_digits(note, FIELD(lt_algorithm, id))) {
         struct text name = {0};
-        text_format(&name, "algo%lld", (long long)note_number(note, "id", 0));
+        text_format(&name, "algo%lld", (long long)note_number(note, FIELD(lt_algorithm, id), 0));
         for (size_t i = 0; i < COUNT_OF(settings); i++)
             if (note_number(note, settings[i], 0))
-                text_format(&name, " %s=%lld", settings[i], (long long)note_number(note, settings[i], 0));
+                text_format(&name, " %s=%lld", settings[i]->key, (long long)note_number(note, settings[i], 0));
         op_draft_set_algorithm(draft, text_span(&name));
         text_free(&name);
     }

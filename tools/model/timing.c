@@ -17,8 +17,8 @@ static enum activity_source source_named(const char *name) {
 }
 
 static void add_choice(struct timing *timing, const struct note *note, bool is_change, int64_t time_ns) {
-    enum activity_source source = source_named(note_text(note, "source"));
-    const char *reason = note_text(note, "reason");
+    enum activity_source source = source_named(note_text(note, FIELD(timing, source)));
+    const char *reason = note_text(note, FIELD(timing, reason));
     for (size_t i = 0; i < timing->choices.count; i++) {
         struct timing_choice *choice = &timing->choices.items[i];
         if (choice->source == source && choice->is_change == is_change &&
@@ -34,7 +34,7 @@ static void add_choice(struct timing *timing, const struct note *note, bool is_c
 
 void timing_add_process(struct timing *timing, const struct process *process) {
     const struct note *note;
-    for (size_t at = 0, count = 0; (note = catalog_next(&process->catalog, "timing", &at)); count++)
+    for (size_t at = 0, count = 0; (note = catalog_next(&process->catalog, NOTE(timing), &at)); count++)
         add_choice(timing, note, count > 0, process_time(process, note->ticks));
     timing->lost += process->file.header.lost_activities;
 }

@@ -32,7 +32,7 @@ static void note_circumstances(struct program *program, const struct call *call)
     const struct process *process = program->objects->process;
     if (process_may_lack_between(process, CALLS_SETTINGS, INT64_MIN, call->start_ns))
         program_note(program, "The trace has gaps, so a descriptor may lack a setting.");
-    if (note_number(backtrace_note_of_call(process, call), "context", 0))
+    if (note_number(backtrace_note_of_call(process, call), FIELD(failure, context), 0))
         program_note(program, "The context had already failed, so the cause is probably earlier work. "
                               "GPUTRACE_SYNC=1 finds it.");
     if (call->failed && call->function->signature->role == ROLE_CREATE && program->had_device_memory)
@@ -49,9 +49,9 @@ static void note_circumstances(struct program *program, const struct call *call)
 /* The runtime and the libraries do this by themselves. */
 static void start_driver(struct program *program, const struct call *call) {
     const struct catalog *catalog = &program->objects->process->catalog;
-    const struct note *started = catalog_last(catalog, "initialisation");
+    const struct note *started = catalog_last(catalog, NOTE(initialisation));
     if (call->function->signature->family != FAMILY_DRIVER || strcmp(call->function->name, "cuInit") == 0 ||
-        note_number(started, "status", -1) != 0)
+        note_number(started, FIELD(initialisation, status), -1) != 0)
         return;
     program_check(program, "cuInit(0)");
     if (call->device >= 0) {

@@ -85,7 +85,7 @@ static void add_story(struct text *source, const struct process *process, const 
     struct span status = value_name(call_result(call));
     process_add_command(&command, process);
     if (call->outcome == CALL_IN_FLIGHT && crash && crash->tid == call->tid)
-        text_format(&fate, "died in it of %s", unit_signal((int)note_number(crash, "signal", 0)).text);
+        text_format(&fate, "died in it of %s", unit_signal((int)note_number(crash, FIELD(crash, signal), 0)).text);
     else if (call->outcome != CALL_RETURNED)
         text_add(&fate, "did not see it return");
     else if (call->failed)
@@ -113,9 +113,9 @@ static bool is_idle_copy(const struct catalog *catalog, const struct library *li
     bool other_was_called = false;
     for (size_t i = 0; i < catalog->functions.count && library->path; i++) {
         const struct note *called = catalog->functions.items[i]->library;
-        if (strcmp(or_unknown(note_text(called, "path")), library->path) == 0)
+        if (strcmp(or_unknown(note_text(called, FIELD(library, path))), library->path) == 0)
             return false;
-        other_was_called |= strcmp(or_unknown(note_text(called, "name")), library->name) == 0;
+        other_was_called |= strcmp(or_unknown(note_text(called, FIELD(library, name))), library->name) == 0;
     }
     return other_was_called;
 }
@@ -123,7 +123,7 @@ static bool is_idle_copy(const struct catalog *catalog, const struct library *li
 static void add_versions(struct text *source, const struct process *process, const struct call *call) {
     struct libraries libraries = {0};
     const struct note *device;
-    int64_t driver = note_number(catalog_last(&process->catalog, "driver"), "version", -1);
+    int64_t driver = note_number(catalog_last(&process->catalog, NOTE(driver)), FIELD(driver, version), -1);
     text_add(source, " *\n * Traced with:\n");
     libraries_add_process(&libraries, process);
     for (size_t i = 0; i < libraries.all.count; i++) {
@@ -135,11 +135,13 @@ static void add_versions(struct text *source, const struct process *process, con
     libraries_free(&libraries);
     if (driver >= 0)
         comment(source, "  ", "a driver for CUDA %s", unit_cuda_version(driver).text);
-    for (size_t at = 0; (device = catalog_next(&process->catalog, "device", &at));)
-        if (call->device < 0 || note_number(device, "index", -1) == call->device)
-            comment(source, "  ", "device %s: %s, compute capability %s.%s", or_unknown(note_text(device, "index")),
-                    or_unknown(note_text(device, "name")), or_unknown(note_text(device, "major")),
-                    or_unknown(note_text(device, "minor")));
+    for (size_t at = 0; (device = catalog_next(&process->catalog, NOTE(device), &at));)
+        if (call->device < 0 || note_number(device, FIELD(device, index), -1) == call->device)
+            comment(source, "  ", "device %s: %s, compute capability %s.%s",
+                    or_unknown(note_digits(device, FIELD(device, index))),
+                    or_unknown(note_text(device, FIELD(device, name))),
+                    or_unknown(note_digits(device, FIELD(device, major))),
+                    or_unknown(note_digits(device, FIELD(device, minor))));
 }
 
 static void add_headers(struct text *source, const struct program *program) {

@@ -26,16 +26,16 @@ static struct function *add_function(struct catalog *catalog, struct row *row) {
 }
 
 static bool read_function(struct catalog *catalog, const struct note *note) {
-    uint64_t id = (uint64_t)note_number(note, "id", -1);
+    uint64_t id = (uint64_t)note_number(note, FIELD(function, id), -1);
     struct row *row = catalog->functions.count < LIMIT_FUNCTIONS && id <= UINT16_MAX
-                          ? row_parse_function(note_text(note, "row"))
+                          ? row_parse_function(note_text(note, FIELD(function, row)))
                           : NULL;
     if (!row)
         return false;
     struct function *function = add_function(catalog, row);
-    function->version = (unsigned)note_number(note, "version", 0);
-    function->not_ready = note_number(note, "not_ready", 0);
-    function->library_id = note_number(note, "library", -1);
+    function->version = (unsigned)note_number(note, FIELD(function, version), 0);
+    function->not_ready = note_number(note, FIELD(function, not_ready), 0);
+    function->library_id = note_number(note, FIELD(function, library), -1);
     while (catalog->by_id.count <= id)
         *VECTOR_PUSH(catalog->by_id) = catalog->functions.items[0];
     catalog->by_id.items[id] = function;
@@ -43,7 +43,7 @@ static bool read_function(struct catalog *catalog, const struct note *note) {
 }
 
 static bool read_type(struct catalog *catalog, const struct note *note) {
-    struct row *row = catalog->types.count < LIMIT_TYPES ? row_parse_type(note_text(note, "row")) : NULL;
+    struct row *row = catalog->types.count < LIMIT_TYPES ? row_parse_type(note_text(note, FIELD(type, row))) : NULL;
     if (!row)
         return false;
     uint64_t key = map_key(span_of(row->name));
@@ -61,19 +61,20 @@ static bool read_type(struct catalog *catalog, const struct note *note) {
 }
 
 static bool add_note(struct catalog *catalog, struct note *note) {
-    if (note_is(note, "function") || note_is(note, "type")) {
-        bool understood = note_is(note, "type") ? read_type(catalog, note) : read_function(catalog, note);
+    if (note_is(note, NOTE(function)) || note_is(note, NOTE(type))) {
+        bool understood = note_is(note, NOTE(type)) ? read_type(catalog, note) : read_function(catalog, note);
         free(note);
         return understood;
     }
     *VECTOR_PUSH(catalog->notes) = note;
-    if (note_is(note, "library"))
-        map_put(&catalog->libraries, (uint64_t)note_number(note, "id", -1), note);
-    else if (note_is(note, "kernel") && note_text(note, "name"))
-        map_put(&catalog->kernels, (uint64_t)note_number(note, "id", -1), (char *)note_text(note, "name"));
-    else if (note_is(note, "lt_algorithm") && note_text(note, "bytes"))
-        map_put(&catalog->lt_algorithms, map_key(span_of(note_text(note, "bytes"))), note);
-    else if (note_is(note, "crash"))
+    if (note_is(note, NOTE(library)))
+        map_put(&catalog->libraries, (uint64_t)note_number(note, FIELD(library, id), -1), note);
+    else if (note_is(note, NOTE(kernel)) && note_text(note, FIELD(kernel, name)))
+        map_put(&catalog->kernels, (uint64_t)note_number(note, FIELD(kernel, id), -1),
+                (char *)note_text(note, FIELD(kernel, name)));
+    else if (note_is(note, NOTE(lt_algorithm)) && note_text(note, FIELD(lt_algorithm, bytes)))
+        map_put(&catalog->lt_algorithms, map_key(span_of(note_text(note, FIELD(lt_algorithm, bytes)))), note);
+    else if (note_is(note, NOTE(crash)))
         catalog->crash = note;
     return true;
 }
@@ -163,7 +164,7 @@ const struct type *catalog_type(const struct catalog *catalog, struct span name,
     return &known->rows[known->count - 1]->type;
 }
 
-const struct note *catalog_next(const struct catalog *catalog, const char *kind, size_t *position) {
+const struct note *catalog_next(const struct catalog *catalog, const struct note_kind *kind, size_t *position) {
     while (*position < catalog->notes.count) {
         const struct note *note = catalog->notes.items[(*position)++];
         if (note_is(note, kind))
@@ -172,7 +173,7 @@ const struct note *catalog_next(const struct catalog *catalog, const char *kind,
     return NULL;
 }
 
-const struct note *catalog_last(const struct catalog *catalog, const char *kind) {
+const struct note *catalog_last(const struct catalog *catalog, const struct note_kind *kind) {
     for (size_t i = catalog->notes.count; i-- > 0;)
         if (note_is(catalog->notes.items[i], kind))
             return catalog->notes.items[i];

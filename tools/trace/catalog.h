@@ -39,7 +39,7 @@ const struct note *catalog_library(const struct catalog *catalog, int64_t id);
 const char *catalog_kernel(const struct catalog *catalog, int64_t id); /* mangled */
 const struct type *catalog_type(const struct catalog *catalog, struct span name, unsigned version);
 const struct note *catalog_lt_algorithm(const struct catalog *catalog, struct span bytes);
-const struct note *catalog_last(const struct catalog *catalog, const char *kind);
+const struct note *catalog_last(const struct catalog *catalog, const struct note_kind *kind);
 
-/* Walks the notes of one kind: for (size_t at = 0; (note = catalog_next(catalog, "load", &at));) */
-const struct note *catalog_next(const struct catalog *catalog, const char *kind, size_t *position);
+/* Walks the notes of one kind: for (size_t at = 0; (note = catalog_next(catalog, NOTE(load), &at));) */
+const struct note *catalog_next(const struct catalog *catalog, const struct note_kind *kind, size_t *position);

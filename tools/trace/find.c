@@ -89,7 +89,7 @@ static char *list_folder(struct process_list *processes, const char *folder, boo
 }
 
 static bool has_run_name(const struct process *process, const char *name) {
-    const char *own = note_text(process->identity, "run");
+    const char *own = note_text(process->identity, FIELD(process, run));
     return own && strcmp(own, name) == 0;
 }
 

@@ -90,20 +90,24 @@ static void add_filtered(struct gaps *gaps, const struct signature *signature, c
 static unsigned loaded_families(const struct catalog *catalog) {
     unsigned families = 0;
     const struct note *library;
-    for (size_t at = 0; (library = catalog_next(catalog, "library", &at));)
-        families |= note_text(library, "path") ? 1U << gpu_library_family(note_text(library, "path")) : ~0U;
+    for (size_t at = 0; (library = catalog_next(catalog, NOTE(library), &at));)
+        families |= note_text(library, FIELD(library, path))
+                        ? 1U << gpu_library_family(note_text(library, FIELD(library, path)))
+                        : ~0U;
     return families;
 }
 
-static const char *filter_setting(const struct process *process, const char *key) {
+static const char *filter_setting(const struct process *process, const struct text_field *key) {
     const char *globs = note_text(process->identity, key);
     return globs ? globs : "";
 }
 
 static void find_filtered(struct gaps *gaps, const struct process *process) {
-    const char *include = filter_setting(process, "include"), *exclude = filter_setting(process, "exclude");
+    const char *include = filter_setting(process, FIELD(process, include)),
+               *exclude = filter_setting(process, FIELD(process, exclude));
     size_t length = strlen(include) + strlen(exclude);
-    gaps->is_filter_unknown = length ? length >= MAX_FILTER : note_number(process->identity, "filtered", 0) != 0;
+    gaps->is_filter_unknown =
+        length ? length >= MAX_FILTER : note_number(process->identity, FIELD(process, filtered), 0) != 0;
     if (!length || gaps->is_filter_unknown)
         return;
     unsigned families = loaded_families(&process->catalog);
@@ -124,10 +128,10 @@ static void find_pauses(struct gaps *gaps, const struct process *process) {
     const struct note *note;
     gaps->paused_from_ns = INT64_MAX;
     gaps->paused_until_ns = INT64_MIN;
-    for (size_t at = 0; (note = catalog_next(&process->catalog, "pause", &at));) {
+    for (size_t at = 0; (note = catalog_next(&process->catalog, NOTE(pause), &at));) {
         int64_t time_ns = process_time(process, note->ticks);
         gaps->paused_from_ns = time_ns < gaps->paused_from_ns ? time_ns : gaps->paused_from_ns;
-        gaps->paused_until_ns = note_number(note, "paused", 1) ? INT64_MAX : time_ns;
+        gaps->paused_until_ns = note_number(note, FIELD(pause, paused), 1) ? INT64_MAX : time_ns;
     }
 }
 

@@ -30,18 +30,18 @@ static bool is_listed(const struct process *process) {
     struct span rest = span_of(name_end);
     for (int field = 2; field < START_TIME_FIELD; field++)
         span_cut(&rest, ' ');
-    return span_number(rest) == note_number(process->identity, "start_time", -1);
+    return span_number(rest) == note_number(process->identity, FIELD(process, start_time), -1);
 }
 
 static bool is_of_this_boot(const struct process *process) {
     char boot[64];
-    const char *traced = note_text(process->identity, "boot_id");
+    const char *traced = note_text(process->identity, FIELD(process, boot_id));
     return traced && read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) && strcmp(boot, traced) == 0;
 }
 
 static bool has_foreign_pid(const struct process *process) {
     struct stat own;
-    int64_t traced = note_number(process->identity, "pid_namespace", 0);
+    int64_t traced = note_number(process->identity, FIELD(process, pid_namespace), 0);
     return traced && (stat("/proc/self/ns/pid", &own) != 0 || own.st_ino != (uint64_t)traced);
 }
 
@@ -50,13 +50,14 @@ enum process_state liveness_ask(const struct process *process) {
     bool is_here = is_of_this_boot(process), is_foreign = has_foreign_pid(process);
     if (is_here && !is_foreign && is_listed(process))
         return PROCESS_RUNNING;
-    enum lock_state lock = note_number(process->identity, "locked", 0) ? trace_file_lock(&process->file) : LOCK_UNKNOWN;
+    enum lock_state lock =
+        note_number(process->identity, FIELD(process, locked), 0) ? trace_file_lock(&process->file) : LOCK_UNKNOWN;
     if (is_here && is_foreign)
         return lock == LOCK_HELD ? PROCESS_RUNNING : lock == LOCK_FREE ? PROCESS_VANISHED : PROCESS_UNKNOWN;
     /* /proc may hide other users or belong to another namespace. The lock alone may be a forked child's. */
     if (is_here && lock == LOCK_HELD)
         return kill((pid_t)process->pid, 0) == 0 || errno == EPERM ? PROCESS_RUNNING : PROCESS_VANISHED;
-    if (is_here && note_text(process->identity, "pid_namespace"))
+    if (is_here && note_digits(process->identity, FIELD(process, pid_namespace)))
         return PROCESS_VANISHED;
     gethostname(host, sizeof host - 1);
     return lock != LOCK_HELD && strcmp(host, process->host) == 0 ? PROCESS_VANISHED : PROCESS_UNKNOWN;

@@ -1,6 +1,7 @@
 /* A note: a list of key=value fields. docs/trace-format.md lists the kinds. Every value is untrusted. */
 #pragma once
 
+#include "common/notes.h"
 #include "tools/trace/stream.h"
 
 struct note {
@@ -11,17 +12,20 @@ struct note {
     char fields[];
 };
 
-/* Copies a loaded block. The result is released with free(). */
+/* These copy. The result is released with free(). */
 struct note *note_from_block(const struct block *block);
+struct note *note_copy(const struct note *note);
 
-bool note_is(const struct note *note, const char *kind);
+/* Kinds and fields are named as NOTE(kind) and FIELD(kind, key), from common/notes.def. */
+bool note_is(const struct note *note, const struct note_kind *kind);
 
 /* These accept a NULL note. The text is NULL if the field is absent. */
-const char *note_text(const struct note *note, const char *key);
-int64_t note_number(const struct note *note, const char *key, int64_t absent);
+const char *note_text(const struct note *note, const struct text_field *field);
+int64_t note_number(const struct note *note, const struct number_field *field, int64_t absent);
+const char *note_digits(const struct note *note, const struct number_field *field); /* a number as it was written */
 
-/* Walks a field that repeats: for (const char *value = NULL; (value = note_next(note, "arg", value));) */
-const char *note_next(const struct note *note, const char *key, const char *previous);
+/* Walks a field that repeats: for (const char *at = NULL; (at = note_next(note, FIELD(process, arg), at));) */
+const char *note_next(const struct note *note, const struct text_field *field, const char *previous);
 
 /* The value of a variable among the note's `env` fields, or NULL. */
 const char *note_variable(const struct note *note, const char *name);

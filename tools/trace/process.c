@@ -20,13 +20,13 @@ static struct note *read_identity(struct trace_file *file) {
     block_free(&block);
     streams_close(&streams);
     file->damage = known; /* process_load judges, with all slots in view */
-    if (note && note_is(note, "process"))
+    if (note && note_is(note, NOTE(process)))
         return note;
     free(note);
     return NULL;
 }
 
-static const char *identity_text(const struct process *process, const char *key) {
+static const char *identity_text(const struct process *process, const struct text_field *key) {
     const char *text = note_text(process->identity, key);
     return text ? text : "unknown";
 }
@@ -39,8 +39,8 @@ struct process *process_open(const char *path, char **problem) {
     }
     process->identity = read_identity(&process->file);
     process->pid = process->file.header.pid;
-    process->host = identity_text(process, "host");
-    process->program = identity_text(process, "program");
+    process->host = identity_text(process, FIELD(process, host));
+    process->program = identity_text(process, FIELD(process, program));
     process->rank = job_rank(process->identity);
     return process;
 }
@@ -76,7 +76,7 @@ static void set_state(struct process *process) {
         process->catalog.crash = NULL;
     } else {
         process->state = PROCESS_SIGNALLED;
-        process->file.header.ending_code = (int32_t)note_number(process->catalog.crash, "signal", 0);
+        process->file.header.ending_code = (int32_t)note_number(process->catalog.crash, FIELD(crash, signal), 0);
     }
 }
 
@@ -128,7 +128,7 @@ void process_load(struct process *process) {
     }
     catalog_read(&process->catalog, &process->streams.notes);
     set_state(process);
-    process->was_paused = process->file.header.paused || catalog_last(&process->catalog, "pause");
+    process->was_paused = process->file.header.paused || catalog_last(&process->catalog, NOTE(pause));
     set_clock(process);
     gaps_find(process);
 }

@@ -290,8 +290,8 @@ struct reader *reader_open_tail(struct process *process, size_t pieces) {
     process_load(process);
     reader->process = process;
     size_t position = 0;
-    reader->has_one_device =
-        catalog_next(&process->catalog, "device", &position) && !catalog_next(&process->catalog, "device", &position);
+    reader->has_one_device = catalog_next(&process->catalog, NOTE(device), &position) &&
+                             !catalog_next(&process->catalog, NOTE(device), &position);
     reader->follower_count = process->lanes.all.count;
     reader->followers = allocate(reader->follower_count * sizeof *reader->followers);
     reader->heap = allocate(reader->follower_count * sizeof *reader->heap);

@@ -27,7 +27,7 @@ static int compare_runs(const void *a, const void *b) {
 static void group_by_name(struct runs *runs, const struct process_list *processes) {
     struct map by_name = {0};
     for (size_t i = 0; i < processes->count; i++) {
-        const char *name = note_text(processes->items[i]->identity, "run");
+        const char *name = note_text(processes->items[i]->identity, FIELD(process, run));
         struct run *run = name ? map_get(&by_name, map_key(span_of(name))) : NULL;
         if (!run) {
             *VECTOR_PUSH(*runs) = run = allocate(sizeof *run);
@@ -90,7 +90,7 @@ static void set_clocks(struct run *run) {
     run->start_realtime_ns = realtime_of(run->all.items[0]);
     for (size_t i = 0; i < run->all.count; i++) {
         struct process *process = run->all.items[i];
-        const char *boot = note_text(process->identity, "boot_id");
+        const char *boot = note_text(process->identity, FIELD(process, boot_id));
         uint64_t key = map_key(span_of(boot ? boot : process->host));
         const struct process *first = map_get(&first_by_boot, key);
         if (first) {
@@ -112,7 +112,7 @@ static void set_clocks(struct run *run) {
 }
 
 static uint64_t pid_key(const struct process *process, int64_t pid) {
-    uint64_t space = (uint64_t)note_number(process->identity, "pid_namespace", 0);
+    uint64_t space = (uint64_t)note_number(process->identity, FIELD(process, pid_namespace), 0);
     return map_key(span_of(process->host)) ^ space << 32 ^ (uint64_t)pid;
 }
 
@@ -124,7 +124,7 @@ static void link_relatives(struct run *run) {
     for (size_t i = 0; i < run->all.count; i++) {
         struct process *process = run->all.items[i];
         const struct process *parent =
-            map_get(&last_by_pid, pid_key(process, note_number(process->identity, "ppid", -1)));
+            map_get(&last_by_pid, pid_key(process, note_number(process->identity, FIELD(process, ppid), -1)));
         const struct process *ancestor = parent;
         while (ancestor && ancestor != process)
             ancestor = ancestor->parent;

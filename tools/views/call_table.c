@@ -28,7 +28,8 @@ static void get_function(struct cell *cell, const void *call) {
 /* An export repeats it millions of times, and has the paths in a table of their own. */
 static void get_library(struct cell *cell, const void *row) {
     const struct call *call = row;
-    cell_string(cell, note_text(call->function->library, cell->form == FORM_JSON ? "path" : "name"));
+    cell_string(cell, note_text(call->function->library,
+                                cell->form == FORM_JSON ? FIELD(library, path) : FIELD(library, name)));
 }
 
 static void get_depth(struct cell *cell, const void *call) {

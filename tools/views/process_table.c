@@ -34,7 +34,7 @@ static void get_pid(struct cell *cell, const void *row) {
 }
 
 static void get_parent(struct cell *cell, const void *row) {
-    cell_number(cell, note_number(process_of(row)->identity, "ppid", -1));
+    cell_number(cell, note_number(process_of(row)->identity, FIELD(process, ppid), -1));
 }
 
 static void get_rank(struct cell *cell, const void *row) {
@@ -42,7 +42,7 @@ static void get_rank(struct cell *cell, const void *row) {
 }
 
 static void get_host(struct cell *cell, const void *row) {
-    cell_string(cell, note_text(process_of(row)->identity, "host"));
+    cell_string(cell, note_text(process_of(row)->identity, FIELD(process, host)));
 }
 
 static void get_command(struct cell *cell, const void *row) {
@@ -53,7 +53,7 @@ static void get_command(struct cell *cell, const void *row) {
     }
     struct json *json = cell_nested(cell);
     json_open(json, NULL, '[');
-    for (const char *argument = NULL; (argument = note_next(process->identity, "arg", argument));)
+    for (const char *argument = NULL; (argument = note_next(process->identity, FIELD(process, arg), argument));)
         json_string(json, NULL, argument);
     json_close(json, ']');
 }

@@ -11,10 +11,10 @@ enum {
 };
 
 void process_add_command(struct text *text, const struct process *process) {
-    const char *argument = note_text(process->identity, "arg");
+    const char *argument = note_text(process->identity, FIELD(process, arg));
     size_t until = text->length + MAX_COMMAND;
     text_format(text, "%.*s", MAX_COMMAND, path_base(argument ? argument : process->program));
-    while (argument && (argument = note_next(process->identity, "arg", argument))) {
+    while (argument && (argument = note_next(process->identity, FIELD(process, arg), argument))) {
         if (text->length + strlen(argument) > until || strchr(argument, '\n')) {
             text_add(text, " …");
             return;
@@ -116,7 +116,7 @@ static void tell_of_process(struct listener *listener, const struct process *pro
     tell_of_losses(listener, process);
     if (process->was_paused)
         tell(listener, "recording was paused, and the calls of that time are missing");
-    if (note_number(process->identity, "filtered", 0))
+    if (note_number(process->identity, FIELD(process, filtered), 0))
         tell(listener, "GPUTRACE_INCLUDE or GPUTRACE_EXCLUDE left functions out");
 }
 

@@ -49,7 +49,7 @@ static void describe(struct inquiry *inquiry, struct finding *finding, const str
 }
 
 static void report(struct inquiry *inquiry, const struct crash *crash, const char *place) {
-    bool at_exit = note_number(crash->note, "exiting", 0), has_cause = inquiry_has_error(inquiry);
+    bool at_exit = note_number(crash->note, FIELD(crash, exiting), 0), has_cause = inquiry_has_error(inquiry);
     struct finding *finding = inquiry_report(inquiry, at_exit ? FINDING_CRASH_AT_EXIT : FINDING_CRASH, SEVERITY_ERROR);
     finding_title(finding, "The program died of %s in %s%s.", unit_signal(crash->signal).text, place,
                   at_exit ? " while it was exiting" : "");

@@ -48,8 +48,8 @@ static void begin(void *context, struct inquiry *inquiry) {
     state->waits = functions_classify(&inquiry->process->catalog, wait_names, COUNT_OF(wait_names));
     state->clean_ns = EVER;
     state->dead_ns = INT64_MAX;
-    for (size_t at = 0; !state->dead_note && (note = catalog_next(&inquiry->process->catalog, "failure", &at));) {
-        if (status_meaning_of_driver(note_number(note, "context", 0))->symptoms & SYMPTOM_STICKY) {
+    for (size_t at = 0; !state->dead_note && (note = catalog_next(&inquiry->process->catalog, NOTE(failure), &at));) {
+        if (status_meaning_of_driver(note_number(note, FIELD(failure, context), 0))->symptoms & SYMPTOM_STICKY) {
             state->dead_note = note;
             state->dead_ns = process_time(inquiry->process, note->ticks);
         }
@@ -166,7 +166,8 @@ static struct failure *first_sign(const struct state *state, const struct inquir
         if (!failure->is_explained &&
             (failure->symptoms & SYMPTOM_STICKY ||
              (state->dead_note &&
-              status_meaning_of_driver(note_number(failure->note, "context", 0))->symptoms & SYMPTOM_STICKY)))
+              status_meaning_of_driver(note_number(failure->note, FIELD(failure, context), 0))->symptoms &
+                  SYMPTOM_STICKY)))
             return failure;
     }
     return NULL;
@@ -188,19 +189,21 @@ static void explain_consequences(const struct state *state, struct inquiry *inqu
 
 /* What GPUTRACE_SYNC saw. The program itself may never have asked. */
 static const struct status_meaning *pinned_meaning(const struct note *pinned) {
-    const struct status_meaning *meaning = status_meaning_of_driver(note_number(pinned, "status", 0));
+    const struct status_meaning *meaning =
+        status_meaning_of_driver(note_number(pinned, FIELD(device_fault, status), 0));
     return meaning->symptoms & SYMPTOM_STICKY ? meaning : NULL;
 }
 
 /* `sign` is NULL if no call of the program's failed. */
 static void report(struct state *state, struct inquiry *inquiry, struct failure *sign) {
-    const struct note *pinned = catalog_last(&inquiry->process->catalog, "device_fault");
-    const struct status_meaning *meaning = !sign                                      ? pinned_meaning(pinned)
-                                           : sign->meaning->symptoms & SYMPTOM_STICKY ? sign->meaning
-                                           : sign->symptoms & SYMPTOM_STICKY
-                                               ? sign->inner_meaning
-                                               : status_meaning_of_driver(note_number(sign->note, "context", 0));
-    const char *kernel = pinned ? kernel_name(inquiry, note_number(pinned, "kernel", -1))
+    const struct note *pinned = catalog_last(&inquiry->process->catalog, NOTE(device_fault));
+    const struct status_meaning *meaning =
+        !sign                                      ? pinned_meaning(pinned)
+        : sign->meaning->symptoms & SYMPTOM_STICKY ? sign->meaning
+        : sign->symptoms & SYMPTOM_STICKY
+            ? sign->inner_meaning
+            : status_meaning_of_driver(note_number(sign->note, FIELD(failure, context), 0));
+    const char *kernel = pinned ? kernel_name(inquiry, note_number(pinned, FIELD(device_fault, kernel), -1))
                          : state->count == 1 && inquiry_has_all(inquiry, CALLS_WORK)
                              ? kernel_name(inquiry, launch_at(state, 0)->kernel)
                              : NULL;
@@ -208,7 +211,8 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
     finding_title(finding, "%s%s %s on %s, which killed the CUDA context (status %d).",
                   kernel ? "The kernel " : "A kernel", kernel ? kernel : "",
                   meaning->explanation ? meaning->explanation : "faulted",
-                  inquiry_device_name(inquiry, sign ? sign->call.device : (int)note_number(pinned, "device", -1)),
+                  inquiry_device_name(inquiry, sign ? sign->call.device
+                                                    : (int)note_number(pinned, FIELD(device_fault, device), -1)),
                   meaning->driver_status);
     if (sign) {
         finding_cite(finding, sign);
@@ -232,7 +236,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     (void)run_state;
     struct failure *sign = first_sign(state, inquiry);
-    if (sign || pinned_meaning(catalog_last(&inquiry->process->catalog, "device_fault")))
+    if (sign || pinned_meaning(catalog_last(&inquiry->process->catalog, NOTE(device_fault))))
         report(state, inquiry, sign);
     free(state->waits);
 }

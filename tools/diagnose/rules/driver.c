@@ -16,7 +16,7 @@ static bool lies_in(const struct library *library, const char *folder) {
 }
 
 static void describe_driver(struct inquiry *inquiry, struct finding *finding, const struct library *driver) {
-    const char *kernel = note_text(inquiry->process->identity, "kernel_driver");
+    const char *kernel = note_text(inquiry->process->identity, FIELD(process, kernel_driver));
     if (driver)
         finding_evidence(finding, "libcuda is %s, loaded %s.", driver->path, library_route(inquiry, driver));
     if (inquiry->driver_cuda > 0)
@@ -94,7 +94,7 @@ static void examine_absence(struct inquiry *inquiry) {
         failures_explain(&inquiry->failures, CONSEQUENCES, EVER);
         return;
     }
-    const char *kernel = note_text(inquiry->process->identity, "kernel_driver");
+    const char *kernel = note_text(inquiry->process->identity, FIELD(process, kernel_driver));
     struct finding *finding = report(inquiry, FINDING_DRIVER_MISSING, failure);
     finding_title(finding, "The NVIDIA driver's library, libcuda.so.1, is not there, so no GPU can be used.");
     if (!failure && failed_for_another_library(inquiry))
@@ -121,11 +121,11 @@ static void examine_absence(struct inquiry *inquiry) {
 
 static bool examine_stub(struct inquiry *inquiry, const struct library *driver) {
     struct failure *failure = failures_find(&inquiry->failures, SYMPTOM_STUB);
-    bool is_certain =
-        failure || lies_in(driver, "/stubs/") ||
-        status_meaning_of_driver(note_number(catalog_last(&inquiry->process->catalog, "driver"), "status", 0))
-                ->symptoms &
-            SYMPTOM_STUB;
+    bool is_certain = failure || lies_in(driver, "/stubs/") ||
+                      status_meaning_of_driver(
+                          note_number(catalog_last(&inquiry->process->catalog, NOTE(driver)), FIELD(driver, status), 0))
+                              ->symptoms &
+                          SYMPTOM_STUB;
     if (!failure && driver && inquiry->driver_cuda <= 0 && (is_certain || inquiry->driver_cuda == 0))
         failure = failures_find(&inquiry->failures, is_certain ? CONSEQUENCES : SYMPTOM_INSUFFICIENT_DRIVER);
     if (!failure && lies_in(driver, "/stubs/"))

@@ -38,7 +38,7 @@ static bool judge(const struct inquiry *inquiry, const struct failure *failure, 
 }
 
 static void report(struct inquiry *inquiry, struct failure *failure, struct finding *finding) {
-    int64_t free_bytes = note_number(failure->note, "free", -1);
+    int64_t free_bytes = note_number(failure->note, FIELD(failure, free), -1);
     finding_title(finding, "%s failed with %s%s.", failure->function->name, failure->status_name,
                   finding->severity == SEVERITY_NOTE ? ", and the program went on" : "");
     finding_cite(finding, failure);

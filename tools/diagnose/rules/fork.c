@@ -4,7 +4,7 @@
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     (void)state, (void)run_state;
     const struct note *identity = inquiry->process->identity;
-    if (!note_number(identity, "parent_initialised", 0))
+    if (!note_number(identity, FIELD(process, parent_initialised), 0))
         return;
     struct failure *failure = failures_find(&inquiry->failures, SYMPTOM_NOT_INITIALISED);
     if (!failure && !(failure = failures_find(&inquiry->failures, SYMPTOM_VAGUE)))
@@ -20,7 +20,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
         inquiry_report(inquiry, FINDING_FORK_AFTER_INIT, only_cleaned_up ? SEVERITY_NOTE : SEVERITY_ERROR);
     finding_title(finding, "A child process cannot use CUDA, because its parent initialised CUDA before the fork.");
     finding_evidence(finding, "Process %u was forked from process %s.", inquiry->process->pid,
-                     or_unknown(note_text(identity, "ppid")));
+                     or_unknown(note_digits(identity, FIELD(process, ppid))));
     finding_cite(finding, failure);
     finding_advice(finding, "Start workers afresh: in Python, multiprocessing.set_start_method(\"spawn\").");
     finding_advice(finding,

@@ -36,7 +36,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
                          unit_bytes((int64_t)header->host_memory_limit).text);
     if (header->oom_kills)
         finding_evidence(finding, "The OOM-kill count of %s rose by %s.",
-                         or_unknown(note_text(process->identity, "cgroup")),
+                         or_unknown(note_text(process->identity, FIELD(process, cgroup))),
                          unit_count((int64_t)header->oom_kills).text);
     finding_advice(finding,
                    "Ask for more memory (docker run --memory, sbatch --mem), or use fewer data-loader workers. "

@@ -118,9 +118,10 @@ static int64_t loading_time(const struct process *process, int64_t from_ns, int6
     int64_t total = 0;
     for (size_t i = process->catalog.notes.count; i-- > 0;) {
         const struct note *note = process->catalog.notes.items[i];
-        if (!note_is(note, "slow_load"))
+        if (!note_is(note, NOTE(slow_load)))
             continue;
-        int64_t end = process_time(process, note->ticks), start = end - time_clamp(note_number(note, "ns", 0));
+        int64_t end = process_time(process, note->ticks),
+                start = end - time_clamp(note_number(note, FIELD(slow_load, ns), 0));
         end = end < until_ns ? end : until_ns;
         start = start > from_ns ? start : from_ns;
         if (start < end) {
@@ -154,7 +155,7 @@ static struct finding *report(const struct state *state, struct inquiry *inquiry
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     const struct process *process = inquiry->process;
-    const struct note *exiting = catalog_last(&process->catalog, "exiting");
+    const struct note *exiting = catalog_last(&process->catalog, NOTE(exiting));
     int64_t end_ns = exiting ? process_time(process, exiting->ticks) : process->end_ns;
     if (state->is_open)
         end_stretch(state, inquiry, end_ns);

@@ -93,7 +93,7 @@ static bool was_overcome(const struct inquiry *inquiry, const struct shortage *s
 
 static bool library_lacked_memory(const struct shortage *shortage) {
     const struct failure *failure = shortage->failure;
-    int64_t free_bytes = note_number(failure->note, "free", -1);
+    int64_t free_bytes = note_number(failure->note, FIELD(failure, free), -1);
     if (failure->symptoms & SYMPTOM_NO_MEMORY)
         return true;
     return free_bytes >= 0 ? free_bytes < almost_nothing : failure->symptoms & SYMPTOM_LIBRARY_NO_MEMORY;
@@ -101,8 +101,8 @@ static bool library_lacked_memory(const struct shortage *shortage) {
 
 static void describe_holders(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage) {
     const struct device *device = inquiry_device(inquiry, shortage->request.device);
-    int64_t free_bytes = note_number(shortage->failure->note, "free", -1);
-    int64_t total = note_number(shortage->failure->note, "total", device ? device->memory : -1);
+    int64_t free_bytes = note_number(shortage->failure->note, FIELD(failure, free), -1);
+    int64_t total = note_number(shortage->failure->note, FIELD(failure, total), device ? device->memory : -1);
     bool is_known = free_bytes >= 0 && free_bytes <= total,
          is_whole = !process_may_lack(inquiry->process, CALLS_MEMORY);
     int64_t others = is_known && is_whole ? total - free_bytes - shortage->held_bytes : -1;
@@ -175,7 +175,7 @@ static void look_for_larger(struct inquiry *inquiry, struct run_state *run, cons
 static void report(struct inquiry *inquiry, struct run_state *run, struct shortage *shortage) {
     struct failure *failure = shortage->failure;
     if (shortage->request.device < 0)
-        shortage->request.device = (int)note_number(failure->note, "device", -1);
+        shortage->request.device = (int)note_number(failure->note, FIELD(failure, device), -1);
     const char *device = inquiry_device_name(inquiry, shortage->request.device);
     struct word request = unit_bytes(shortage->request.bytes);
     struct finding *finding = inquiry_report(inquiry, FINDING_OUT_OF_MEMORY, SEVERITY_ERROR);

@@ -78,8 +78,8 @@ static const char *file_beside(const struct inquiry *inquiry, const struct libra
                                const struct library *wanted) {
     size_t folder = (size_t)(path_base(library->path) - library->path);
     const struct note *note;
-    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, "library", &at));)
-        for (const char *file = NULL; (file = note_next(note, "sibling", file));)
+    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, NOTE(library), &at));)
+        for (const char *file = NULL; (file = note_next(note, FIELD(library, sibling), file));)
             if (strncmp(file, library->path, folder) == 0 && strcmp(file + folder, wanted->name) == 0)
                 return file;
     return NULL;

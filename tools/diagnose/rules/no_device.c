@@ -12,8 +12,8 @@ static bool hides_all(const char *visible) {
 
 static bool was_initialised(const struct inquiry *inquiry) {
     const struct note *note;
-    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, "initialisation", &at));)
-        if (note_number(note, "status", -1) == 0)
+    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, NOTE(initialisation), &at));)
+        if (note_number(note, FIELD(initialisation, status), -1) == 0)
             return true;
     return false;
 }
@@ -27,7 +27,8 @@ static struct failure *find_failure(const struct inquiry *inquiry) {
 
 static void advise(struct inquiry *inquiry, struct finding *finding, const char *visible, bool is_unknown_error) {
     size_t cards = 0;
-    for (const char *card = NULL; (card = note_next(inquiry->process->identity, "host_gpu", card)); cards++)
+    for (const char *card = NULL; (card = note_next(inquiry->process->identity, FIELD(process, host_gpu), card));
+         cards++)
         finding_evidence(finding, "The machine has the card %s.", card);
     if (visible)
         finding_evidence(finding, "CUDA_VISIBLE_DEVICES is \"%s\".", visible);

@@ -7,17 +7,18 @@
 
 static const struct note *result_of(const struct inquiry *inquiry, const struct library *failed) {
     const struct note *note;
-    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, "load_result", &at));)
-        if (note_text(note, "error") && span_starts(span_of(note_text(note, "error")), failed->error))
+    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, NOTE(load_result), &at));)
+        if (note_text(note, FIELD(load_result, error)) &&
+            span_starts(span_of(note_text(note, FIELD(load_result, error))), failed->error))
             return note;
     return NULL;
 }
 
 /* The message names the library in the symbol's version, or at least the symbol starts like it. */
 static const char *choose_provider(const struct note *result, const struct library *failed) {
-    const char *best = note_text(result, "provider"), *detail = strstr(failed->error, ": ");
+    const char *best = note_text(result, FIELD(evidence, provider)), *detail = strstr(failed->error, ": ");
     size_t best_length = 0;
-    for (const char *provider = NULL; detail && (provider = note_next(result, "provider", provider));) {
+    for (const char *provider = NULL; detail && (provider = note_next(result, FIELD(evidence, provider), provider));) {
         struct span stem = gpu_library_stem(provider);
         if (stem.length > best_length && stem.length > strlen("lib") &&
             memmem(detail, strlen(detail), stem.text + strlen("lib"), stem.length - strlen("lib"))) {

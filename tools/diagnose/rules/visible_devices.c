@@ -57,9 +57,9 @@ static int64_t bus_order(const char *address) {
 /* "PCI_ID NAME" of the card that nvidia-smi gives this number, or NULL. */
 static const char *card_numbered(const struct note *identity, int64_t number) {
     size_t seen = 0;
-    for (const char *card = NULL; (card = note_next(identity, "host_gpu", card)) && seen++ < MAX_CARDS;) {
+    for (const char *card = NULL; (card = note_next(identity, FIELD(process, host_gpu), card)) && seen++ < MAX_CARDS;) {
         int64_t before = 0;
-        for (const char *other = NULL; (other = note_next(identity, "host_gpu", other));)
+        for (const char *other = NULL; (other = note_next(identity, FIELD(process, host_gpu), other));)
             before += bus_order(other) < bus_order(card);
         if (before == number)
             return card;
@@ -111,12 +111,12 @@ static const char *value_name_of(struct inquiry *inquiry, const char *value) {
 
 static void examine_change(const struct state *state, struct inquiry *inquiry, struct run_state *run) {
     const struct note *note, *last = NULL;
-    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, "environment", &at));)
-        if (strcmp(or_unknown(note_text(note, "name")), VARIABLE) == 0)
+    for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, NOTE(environment), &at));)
+        if (strcmp(or_unknown(note_text(note, FIELD(environment, name))), VARIABLE) == 0)
             last = note;
-    const char *before = inquiry_variable(inquiry, VARIABLE), *after = note_text(last, "value");
+    const char *before = inquiry_variable(inquiry, VARIABLE), *after = note_text(last, FIELD(environment, value));
     if (!last || (before && after ? strcmp(before, after) == 0 : before == after) ||
-        note_number(inquiry->process->identity, "parent_initialised", 0))
+        note_number(inquiry->process->identity, FIELD(process, parent_initialised), 0))
         return;
     int64_t time_ns = process_time(inquiry->process, last->ticks);
     struct finding *finding = inquiry_report(inquiry, FINDING_VISIBLE_DEVICES_LATE,
@@ -153,8 +153,8 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
             const struct process *child = analysis->run->all.items[j];
             const char *value = note_variable(child->identity, VARIABLE);
             change->finding->is_withdrawn |=
-                note_number(child->identity, "ppid", -1) == change->finding->process->pid &&
-                !note_number(child->identity, "forked", 0) && value && strcmp(value, change->value) == 0;
+                note_number(child->identity, FIELD(process, ppid), -1) == change->finding->process->pid &&
+                !note_number(child->identity, FIELD(process, forked), 0) && value && strcmp(value, change->value) == 0;
         }
         free(change->value);
     }
