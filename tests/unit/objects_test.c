@@ -1,7 +1,7 @@
-#include "tools/model/objects.h"
+#include "tools/state/objects.h"
 
 #include "common/varint.h"
-#include "tools/model/attribute.h"
+#include "tools/state/attribute.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,9 +1,9 @@
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
-#include "tools/model/merge.h"
 #include "tools/render/listing.h"
 #include "tools/render/table_json.h"
 #include "tools/render/units.h"
+#include "tools/state/merge.h"
 #include "tools/views/call_view.h"
 
 #include <fnmatch.h>

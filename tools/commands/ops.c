@@ -1,6 +1,6 @@
+#include "tools/analysis/analysis.h"
 #include "tools/base/message.h"
 #include "tools/commands/command.h"
-#include "tools/model/analysis.h"
 #include "tools/render/order.h"
 #include "tools/render/table_json.h"
 #include "tools/render/units.h"

@@ -1,5 +1,5 @@
+#include "tools/analysis/idle.h"
 #include "tools/commands/command.h"
-#include "tools/model/idle.h"
 #include "tools/views/summary_view.h"
 
 static int64_t top = 10;

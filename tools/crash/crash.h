@@ -9,9 +9,9 @@
  */
 #pragma once
 
-#include "tools/crash/backtrace.h"
+#include "tools/analysis/analysis.h"
 #include "tools/crash/kept_call.h"
-#include "tools/model/analysis.h"
+#include "tools/symbols/backtrace.h"
 
 enum crash_kind {
     CRASH_FAULT,  /* the shim caught a fatal signal */

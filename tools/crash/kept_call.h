@@ -1,8 +1,8 @@
 /* A call as it was at its start, in a form that outlives the process's objects. */
 #pragma once
 
-#include "tools/crash/suspects.h"
-#include "tools/model/model.h"
+#include "tools/libraries/suspects.h"
+#include "tools/state/model.h"
 
 struct kept_argument {
     char *name, *value;

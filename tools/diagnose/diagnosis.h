@@ -10,8 +10,8 @@
  */
 #pragma once
 
+#include "tools/analysis/analysis.h"
 #include "tools/diagnose/finding.h"
-#include "tools/model/analysis.h"
 
 struct diagnosis *diagnosis_new(void);
 struct observer diagnosis_observer(struct diagnosis *diagnosis);

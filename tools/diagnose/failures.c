@@ -38,7 +38,7 @@ static struct failure *find_or_add(struct failures *failures, const struct call 
     failure->function = call->function;
     failure->status = (int32_t)call->result;
     failure->status_name = call_status_name(call);
-    failure->meaning = status_meaning_by_name(failure->status_name);
+    failure->meaning = status_meaning_by_name(call->function->signature->family, failure->status_name);
     failure->symptoms = failure->meaning->symptoms;
     failure->first_ns = call->start_ns;
     failure->is_question = failure->symptoms & SYMPTOM_DECLINED || name_matches(call->function->name, questions);
@@ -54,7 +54,7 @@ static void add_inner(struct failures *failures, const struct model *model, cons
     if (!failure || failure->call.id != outer->id)
         return;
     char *name = call_status_name(call);
-    const struct status_meaning *meaning = status_meaning_by_name(name);
+    const struct status_meaning *meaning = status_meaning_by_name(call->function->signature->family, name);
     unsigned telling = meaning->symptoms & ~(SYMPTOM_DECLINED | SYMPTOM_HARMLESS | SYMPTOM_VAGUE);
     free(name);
     if (!(telling & ~failure->meaning->symptoms))

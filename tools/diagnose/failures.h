@@ -1,9 +1,9 @@
 /* The calls that failed in one process, as the program saw them: one entry for each function and status. */
 #pragma once
 
-#include "tools/crash/suspects.h"
 #include "tools/diagnose/quoted_call.h"
-#include "tools/diagnose/symptoms.h"
+#include "tools/libraries/suspects.h"
+#include "tools/libraries/symptoms.h"
 
 struct failure {
     const struct function *function;

@@ -1,8 +1,8 @@
 /* Findings, for people and as JSON. */
 #pragma once
 
+#include "tools/analysis/analysis.h"
 #include "tools/diagnose/finding.h"
-#include "tools/model/analysis.h"
 #include "tools/render/table.h"
 
 /* Prints those of at least a severity in full, and only the titles of the others. A blank line follows. */

@@ -1,10 +1,10 @@
 /* What every rule wants to know about the process under examination. */
 #pragma once
 
+#include "tools/analysis/analysis.h"
 #include "tools/diagnose/failures.h"
 #include "tools/diagnose/finding.h"
 #include "tools/diagnose/names.h"
-#include "tools/model/analysis.h"
 #include "tools/render/units.h"
 
 #define MILLISECOND ((int64_t)1000000)

@@ -1,19 +1,5 @@
 #include "tools/diagnose/names.h"
 
-#include <fnmatch.h>
-
-/* Extended globs take very long on very long names, and no real one is. */
-enum {
-    MAX_NAME = 128
-};
-
-bool name_matches(const char *name, const char *patterns) {
-    char *pattern = string_format("@(%s)", patterns);
-    bool matches = strlen(name) < MAX_NAME && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
-    free(pattern);
-    return matches;
-}
-
 uint8_t *functions_classify(const struct catalog *catalog, const char *const *patterns, size_t count) {
     uint8_t *classes = allocate(catalog->functions.count);
     for (size_t i = 0; i < catalog->functions.count; i++)

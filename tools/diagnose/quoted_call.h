@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/base/text.h"
-#include "tools/model/model.h"
+#include "tools/state/model.h"
 
 /* All zeros is none. */
 struct quoted_call {

@@ -1,7 +1,7 @@
 /* What goes with what. CUDA versions are 1000 * major + 10 * minor. Anything newer than the tables is unknown. */
 #pragma once
 
-#include "tools/model/libraries.h"
+#include "tools/analysis/libraries.h"
 #include "tools/render/units.h"
 
 /* All zeros is unknown. */

@@ -1,9 +1,9 @@
 /* One of the two runs that are compared, read in one pass. */
 #pragma once
 
+#include "tools/analysis/analysis.h"
 #include "tools/diagnose/failures.h"
 #include "tools/diagnose/finding.h"
-#include "tools/model/analysis.h"
 
 struct first_failure {
     char *function, *status, *call;

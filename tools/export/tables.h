@@ -1,8 +1,8 @@
 /* Runs as rows. Those of calls, allocations and ranges are delivered while a trace is read. */
 #pragma once
 
-#include "tools/model/interval.h"
 #include "tools/render/sheet.h"
+#include "tools/state/interval.h"
 #include "tools/trace/find.h"
 
 #define EXPORTED_NAMES \

@@ -148,8 +148,7 @@ static void on_begin(void *context, const struct pass *pass) {
 
 static void mark_gaps(struct timeline_writer *writer, const struct process *process) {
     const struct retention *retention = trace_file_retention(&process->file);
-    struct interval dropped = {process_time(process, retention->dropped_from_ticks),
-                               process_time(process, retention->dropped_until_ticks)};
+    struct interval dropped = dropped_period(process);
     if (retention->dropped_calls && is_shown(writer, dropped)) {
         char *name = string_format("The size cap dropped %s calls", unit_count((int64_t)retention->dropped_calls).text);
         uint64_t track = perfetto_track(writer->perfetto, writer->tracks.own, "Missing");

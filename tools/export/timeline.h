@@ -1,8 +1,8 @@
 /* A run as a Perfetto timeline. */
 #pragma once
 
+#include "tools/analysis/busy.h"
 #include "tools/export/perfetto.h"
-#include "tools/model/busy.h"
 #include "tools/trace/run.h"
 
 /* Writes whatever overlaps `window`, whole. `offset_ns` is added to each time, to place a later run after another. */

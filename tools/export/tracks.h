@@ -1,8 +1,8 @@
 /* The tracks of one process on the timeline. Each is made when it is first needed. */
 #pragma once
 
+#include "tools/analysis/schedule.h"
 #include "tools/export/perfetto.h"
-#include "tools/model/schedule.h"
 
 /* Slices that may overlap without nesting are spread over several tracks of one name. */
 struct shelf {

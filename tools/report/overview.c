@@ -25,15 +25,13 @@ static enum doing doing_of(const struct call *call) {
 }
 
 static struct strip *strip_new(const struct process *process, int64_t start_ns) {
-    const struct retention *retention = trace_file_retention(&process->file);
     struct strip *strip = allocate(sizeof *strip);
     strip->process = process;
     strip->start_ns = start_ns;
     strip->step_ns = interval_length((struct interval){start_ns, process->end_ns}) / OVERVIEW_STEPS + 1;
     strip->crash_ns = process->catalog.crash ? process_time(process, process->catalog.crash->ticks) : -1;
-    if (retention->dropped_calls)
-        strip->dropped = (struct interval){process_time(process, retention->dropped_from_ticks),
-                                           process_time(process, retention->dropped_until_ticks)};
+    if (trace_file_retention(&process->file)->dropped_calls)
+        strip->dropped = dropped_period(process);
     return strip;
 }
 

@@ -1,8 +1,8 @@
 /* What each process was doing over time, in a fixed number of steps. It observes the pass over a run. */
 #pragma once
 
-#include "tools/model/analysis.h"
-#include "tools/model/schedule.h"
+#include "tools/analysis/analysis.h"
+#include "tools/analysis/schedule.h"
 #include "tools/render/json.h"
 
 enum {

@@ -1,10 +1,10 @@
 #include "tools/repro/arguments.h"
 
-#include "tools/model/attribute.h"
-#include "tools/model/pattern.h"
+#include "tools/base/pattern.h"
 #include "tools/repro/backend.h"
 #include "tools/repro/buffers.h"
 #include "tools/repro/values.h"
+#include "tools/state/attribute.h"
 #include "tools/views/call_view.h"
 
 #include <inttypes.h>
@@ -62,10 +62,10 @@ static const char *output(struct replay *replay, const struct parameter *paramet
     struct program *program = replay->program;
     const struct arguments *arguments = &replay->arguments;
     int64_t count = requested_count(arguments, parameter);
-    if (name_matches(arguments->signature->name, "*AlgoConfigSetAttribute"))
+    if (span_matches(arguments->signature->name, "*AlgoConfigSetAttribute"))
         program_refuse(program, "the trace lacks what %.*s held before the call", SPAN(parameter->name));
     if (parameter->selector >= 0 &&
-        name_matches(value_name(argument_value(arguments, parameter->selector)), "*_DESCRIPTOR"))
+        span_matches(value_name(argument_value(arguments, parameter->selector)), "*_DESCRIPTOR"))
         return backend_answer_slots(program, arguments, count);
     if (!span_is(pointee(parameter), "void"))
         return declare_output(program, parameter, program_type(program, pointee(parameter)), count);
@@ -80,8 +80,8 @@ static const char *plain_pointer(struct replay *replay, const struct parameter *
     bool is_known = memory_find(program->memory, address, NULL);
     bool is_number = !memchr(parameter->c_type.text, '*', parameter->c_type.length);
     const char *expression;
-    if (!is_known && !address_is_wild(address) && name_matches(signature->name, "cu?(da)*Get*") &&
-        signature->family <= FAMILY_RUNTIME && name_matches(parameter->c_type, "?(struct )@(cuda|CU)+([!*]) \\*"))
+    if (!is_known && !address_is_wild(address) && span_matches(signature->name, "cu?(da)*Get*") &&
+        signature->family <= FAMILY_RUNTIME && span_matches(parameter->c_type, "?(struct )@(cuda|CU)+([!*]) \\*"))
         return declare_output(program, parameter, program_type(program, pointee(parameter)), 1);
     if (!is_known && address && signature->role == ROLE_DESTROY && memory_is_complete(program->memory)) {
         program_note(program, "%.*s was no live allocation. It is passed as it was.", SPAN(parameter->name));

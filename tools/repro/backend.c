@@ -1,8 +1,8 @@
 #include "tools/repro/backend.h"
 
-#include "tools/model/cudnn_numbers.h"
-#include "tools/model/pattern.h"
-#include "tools/model/plan.h"
+#include "tools/base/pattern.h"
+#include "tools/libraries/cudnn/cudnn_numbers.h"
+#include "tools/libraries/cudnn/plan.h"
 #include "tools/repro/values.h"
 
 #include <inttypes.h>
@@ -122,7 +122,7 @@ const char *backend_answer_slots(struct program *program, const struct arguments
     };
     struct span attribute = value_name(argument_value(arguments, arguments->signature->key));
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (name_matches(attribute, types[i].attributes))
+        if (span_matches(attribute, types[i].attributes))
             return make_slots(program, program_string(program, "CUDNN_BACKEND_%s_DESCRIPTOR", types[i].type), count);
     program_refuse(program, "the trace does not show which descriptors were passed for the answer");
     return "NULL";

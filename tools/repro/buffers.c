@@ -1,8 +1,8 @@
 #include "tools/repro/buffers.h"
 
-#include "tools/model/attribute.h"
-#include "tools/model/pattern.h"
+#include "tools/base/pattern.h"
 #include "tools/repro/object_name.h"
+#include "tools/state/attribute.h"
 
 #include <inttypes.h>
 
@@ -78,7 +78,7 @@ void buffers_add(struct program *program, const struct arguments *arguments) {
     operands_find(&operands, program->objects, arguments);
     for (size_t i = 0; i < operands.count && !program->refusal; i++) {
         struct operand operand = operands.items[i];
-        if (name_matches(signature->name, "cu?(da)Mem@(cpy|set)?([HD]to[HD]|D8)?(Async)?(_*)"))
+        if (span_matches(signature->name, "cu?(da)Mem@(cpy|set)?([HD]to[HD]|D8)?(Async)?(_*)"))
             operand.bytes = argument_integer(arguments, "count|ByteCount|N", -1);
         if (address_is_wild(operand.address))
             continue;

@@ -1,6 +1,6 @@
 #include "tools/repro/c_text.h"
 
-#include "tools/model/pattern.h"
+#include "tools/base/pattern.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -22,11 +22,11 @@ static bool is_word(struct span name) {
 }
 
 bool c_is_function(struct span name) {
-    return is_word(name) && name_matches(name, "cu@(da|dnn|blas|)[A-Z]*");
+    return is_word(name) && span_matches(name, "cu@(da|dnn|blas|)[A-Z]*");
 }
 
 bool c_is_constant(struct span name) {
-    return is_word(name) && name_matches(name, "@(CU|cuda[A-Z]|@(MAJOR|MINOR)_VERSION|PATCH_LEVEL)*");
+    return is_word(name) && span_matches(name, "@(CU|cuda[A-Z]|@(MAJOR|MINOR)_VERSION|PATCH_LEVEL)*");
 }
 
 bool c_is_type(struct span type) {
@@ -37,7 +37,7 @@ bool c_is_type(struct span type) {
         while (word.length) {
             struct span part = span_cut(&word, '*');
             if (!is_word(part) ||
-                !name_matches(part,
+                !span_matches(part,
                               "@(|const|struct|enum|union|?(un)signed|void|char|short|int|long|float|double|size_t|"
                               "?(u)int+([0-9])_t|dim3|libraryPropertyType?(_t)|cu@(da|dnn|blas|uint|[A-Z])*|CU*)"))
                 return false;

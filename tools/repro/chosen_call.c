@@ -1,9 +1,9 @@
 #include "tools/repro/chosen_call.h"
 
-#include "tools/crash/backtrace.h"
-#include "tools/crash/suspects.h"
-#include "tools/model/pattern.h"
+#include "tools/base/pattern.h"
+#include "tools/libraries/suspects.h"
 #include "tools/repro/replay.h"
+#include "tools/symbols/backtrace.h"
 
 #include <strings.h>
 
@@ -21,10 +21,10 @@ static void refuse_what_is_not_recorded(struct program *program, const struct ca
     if (signature->traits & TRAIT_WAIT)
         program_refuse(program, "it only waits, so its time and its errors are those of earlier work; "
                                 "GPUTRACE_SYNC=1 pins an error on the call that caused it");
-    if (name_matches(signature->name, "cuda@(GetLast|PeekAtLast)Error"))
+    if (span_matches(signature->name, "cuda@(GetLast|PeekAtLast)Error"))
         program_refuse(program, "it only reports the error of an earlier call");
     if (signature->family == FAMILY_CUBLAS && !span_is(first, "cublasHandle_t") &&
-        !name_matches(signature->name, "cublas@(Get|Set)@(Vector|Matrix|Property|Status|Cudart)*"))
+        !span_matches(signature->name, "cublas@(Get|Set)@(Vector|Matrix|Property|Status|Cudart)*"))
         program_refuse(program, "only cuBLAS's functions that take a cublasHandle_t are supported");
 }
 

@@ -1,14 +1,14 @@
 #include "tools/repro/object_name.h"
 
-#include "tools/model/cudnn_numbers.h"
-#include "tools/model/pattern.h"
-#include "tools/model/plan.h"
+#include "tools/base/pattern.h"
+#include "tools/libraries/cudnn/cudnn_numbers.h"
+#include "tools/libraries/cudnn/plan.h"
 
 #include <inttypes.h>
 
 struct span object_name(struct program *program, const struct object *object, struct span otherwise) {
     struct span type = value_name(backend_type(object));
-    if (!name_matches(type, "CUDNN_BACKEND_?*_DESCRIPTOR"))
+    if (!span_matches(type, "CUDNN_BACKEND_?*_DESCRIPTOR"))
         return otherwise;
     struct value id = object_attribute(object, ATTR_TENSOR_UNIQUE_ID);
     int64_t number = value_integer(id, 0);

@@ -1,8 +1,8 @@
 #include "tools/repro/preamble.h"
 
 #include "common/version.h"
-#include "tools/model/libraries.h"
-#include "tools/model/pattern.h"
+#include "tools/analysis/libraries.h"
+#include "tools/base/pattern.h"
 #include "tools/render/units.h"
 #include "tools/views/process_view.h"
 
@@ -129,7 +129,7 @@ static void add_versions(struct text *source, const struct process *process, con
     for (size_t i = 0; i < libraries.all.count; i++) {
         const struct library *library = libraries.all.items[i];
         if (!library->failed && !is_idle_copy(&process->catalog, library) &&
-            name_matches(span_of(library->name), "lib@(cuda|cudart|cudnn|cublas|cublasLt).so*"))
+            name_matches(library->name, "lib@(cuda|cudart|cudnn|cublas|cublasLt).so*"))
             comment(source, "  ", "%s, version %s", library->name, or_unknown(library_version(library)));
     }
     libraries_free(&libraries);

@@ -1,6 +1,6 @@
 #include "tools/repro/program.h"
 
-#include "tools/model/pattern.h"
+#include "tools/base/pattern.h"
 
 enum {
     LONGEST_BODY = 16 << 20,
@@ -39,7 +39,7 @@ const char *program_string(struct program *program, const char *format, ...) {
 const char *program_name(struct program *program, struct span wish) {
     struct text name = {0};
     c_add_identifier(&name, wish);
-    if (name_matches(text_span(&name), "@(status|check|main|i|started|runs|*_memory|now|*_+([0-9])|cu[a-z]*|linux|unix|"
+    if (span_matches(text_span(&name), "@(status|check|main|i|started|runs|*_memory|now|*_+([0-9])|cu[a-z]*|linux|unix|"
                                        "int|char|long|short|float|double|const|default|case|if|else|for|do|void)"))
         text_add_char(&name, '_');
     uint64_t key = map_key(text_span(&name));
@@ -92,9 +92,9 @@ void program_refuse(struct program *program, const char *format, ...) {
 
 const char *program_type(struct program *program, struct span type) {
     /* Only C++ has NVIDIA's 16-bit floats. */
-    if (name_matches(type, "?(const )__@(half|nv_bfloat16)"))
+    if (span_matches(type, "?(const )__@(half|nv_bfloat16)"))
         return "uint16_t";
-    if (name_matches(type, "?(const )__@(half|nv_bfloat16) \\**"))
+    if (span_matches(type, "?(const )__@(half|nv_bfloat16) \\**"))
         return span_starts(type, "const ") ? "const void *" : "void *";
     if (c_is_type(type))
         return program_string(program, "%.*s", SPAN(type));

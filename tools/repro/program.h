@@ -1,8 +1,8 @@
 /* The C program that is being written. */
 #pragma once
 
-#include "tools/model/memory.h"
-#include "tools/model/operands.h"
+#include "tools/analysis/memory.h"
+#include "tools/libraries/operands.h"
 #include "tools/repro/c_text.h"
 
 #define SPAN(span) (int)(span).length, (span).text

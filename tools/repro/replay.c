@@ -1,10 +1,11 @@
 #include "tools/repro/replay.h"
 
-#include "tools/model/attribute.h"
-#include "tools/model/pattern.h"
+#include "tools/base/pattern.h"
+#include "tools/libraries/module.h"
 #include "tools/repro/backend.h"
 #include "tools/repro/buffers.h"
 #include "tools/repro/object_name.h"
+#include "tools/state/attribute.h"
 
 #include <inttypes.h>
 
@@ -12,7 +13,7 @@ static const char *handle_expression(struct replay *replay, int index, size_t el
 
 static bool uses_cxx_types(const struct signature *signature) {
     for (int i = 0; i < signature->parameter_count; i++)
-        if (name_matches(signature->parameters[i].c_type, "?(const )__@(half|nv_bfloat16)*"))
+        if (span_matches(signature->parameters[i].c_type, "?(const )__@(half|nv_bfloat16)*"))
             return true;
     return false;
 }
@@ -34,7 +35,7 @@ static const char *use_function(struct program *program, const struct signature 
         1U << FAMILY_DRIVER | 1U << FAMILY_RUNTIME | 1U << FAMILY_CUDNN | 1U << FAMILY_CUBLAS | 1U << FAMILY_CUBLASLT;
     if (!c_is_function(name) || !(reproducible >> signature->family & 1))
         program_refuse(program, "%.*s is not a public function of CUDA, cuDNN or cuBLAS", SPAN(name));
-    if (name_matches(name, "*_pt@(sz|ds)")) {
+    if (span_matches(name, "*_pt@(sz|ds)")) {
         name.length -= strlen("_ptsz");
         program->has_per_thread_stream = true;
     }
@@ -110,7 +111,7 @@ static void declare(struct program *program, const struct parameter *made_as, co
     const char *type = program_type(program, parameter_base_type(made_as));
     if (made_as->access == ACCESS_OUT)
         program_line(program, "%s %s;", type, name);
-    else if (name_matches(span_of(type), "cublasLt*_t"))
+    else if (name_matches(type, "cublasLt*_t"))
         program_line(program, "%s %s = &(%.*sOpaque_t){{0}};", type, name, (int)strlen(type) - 2, type);
     else
         program_refuse(program, "a %s cannot be made again", type);
@@ -191,10 +192,10 @@ static const char *unknown_handle(struct replay *replay, struct parameter parame
     if (parameter.selector >= 0)
         parameter.c_type = span_of("cudnnBackendDescriptor_t");
     struct span type = parameter_base_type(&parameter);
-    if (name_matches(type, "@(cudaStream_t|CUstream)"))
+    if (span_matches(type, "@(cudaStream_t|CUstream)"))
         return unknown_stream(program, handle);
     if (!address_is_wild(handle) &&
-        objects_judge(program->objects, &parameter, handle, INT64_MAX, &cause) == HANDLE_UNKNOWABLE)
+        handle_judge(program->objects, &parameter, handle, INT64_MAX, &cause) == HANDLE_UNKNOWABLE)
         program_refuse(program, "the trace does not show how %.*s (0x%" PRIx64 ") was made", SPAN(parameter.name),
                        handle);
     program_note(program, "%.*s was never created. It is passed as it was: 0x%" PRIx64 ".%s", SPAN(parameter.name),

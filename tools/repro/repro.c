@@ -1,8 +1,8 @@
 #include "tools/repro/repro.h"
 
-#include "tools/model/model.h"
 #include "tools/repro/chosen_call.h"
 #include "tools/repro/preamble.h"
+#include "tools/state/model.h"
 #include "tools/trace/seek.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "tools/repro/values.h"
 
-#include "tools/model/pattern.h"
+#include "tools/base/pattern.h"
 #include "tools/repro/buffers.h"
 
 #include <inttypes.h>
@@ -19,7 +19,7 @@ static void add_struct(struct text *text, struct program *program, struct value 
     for (size_t i = 0; i < structure.type->members.count && !program->refusal; i++) {
         const struct member *member = &structure.type->members.items[i];
         struct value field = value_member(structure, member);
-        if (!name_matches(member->name, "[a-zA-Z_]*([a-zA-Z0-9_.])"))
+        if (!span_matches(member->name, "[a-zA-Z_]*([a-zA-Z0-9_.])"))
             program_refuse(program, "the trace names a field, %.*s, that is not one of CUDA's", SPAN(member->name));
         text_format(text, "%s.%.*s = %s", i ? ", " : "", SPAN(member->name),
                     field.is_list ? value_initialiser(program, field) : value_expression(program, field));
@@ -89,7 +89,7 @@ static const struct {
 
 const char *lt_attribute_expression(struct program *program, struct span attribute, struct value value) {
     for (size_t i = 0; value.kind == VALUE_SIGNED && i < COUNT_OF(lt_constants); i++) {
-        if (!name_matches(attribute, lt_constants[i].attributes))
+        if (!span_matches(attribute, lt_constants[i].attributes))
             continue;
         for (struct span rest = span_of(lt_constants[i].constants); rest.length;) {
             struct span name = span_cut(&rest, ' ');

@@ -1,6 +1,7 @@
 #include "tools/views/call_view.h"
 
-#include "tools/model/matrix.h"
+#include "tools/libraries/cublas/matrix.h"
+#include "tools/libraries/cudnn/tensor.h"
 #include "tools/render/units.h"
 #include "tools/views/object_view.h"
 #include "tools/views/value_view.h"

@@ -1,9 +1,9 @@
 /* A call with its descriptors expanded. Use these at the call's TRACE_BEGIN, when the objects are as it found them. */
 #pragma once
 
-#include "tools/model/model.h"
-#include "tools/model/work.h"
 #include "tools/render/table.h"
+#include "tools/state/model.h"
+#include "tools/state/work.h"
 
 /* What a call's row needs besides the call. */
 struct call_setting {

@@ -1,7 +1,7 @@
 /* Devices, the work that they got, and what the host did while they had none. */
 #pragma once
 
-#include "tools/model/analysis.h"
+#include "tools/analysis/analysis.h"
 #include "tools/render/listing.h"
 
 /* The whole of a table whose rows are struct device. */

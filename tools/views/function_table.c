@@ -1,4 +1,4 @@
-#include "tools/model/totals.h"
+#include "tools/analysis/totals.h"
 #include "tools/render/table_json.h"
 #include "tools/render/units.h"
 #include "tools/views/function_view.h"

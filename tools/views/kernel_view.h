@@ -1,7 +1,7 @@
 /* Kernels, and single launches of them. */
 #pragma once
 
-#include "tools/model/slowest.h"
+#include "tools/analysis/slowest.h"
 #include "tools/render/listing.h"
 
 extern const struct table kernel_table; /* rows are struct kernel, and the whole is their struct kernels */

@@ -1,7 +1,7 @@
 /* The libraries of a run. */
 #pragma once
 
-#include "tools/model/libraries.h"
+#include "tools/analysis/libraries.h"
 #include "tools/render/listing.h"
 
 /* Rows are struct library. */

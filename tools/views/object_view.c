@@ -1,8 +1,9 @@
 #include "tools/views/object_view.h"
 
-#include "tools/model/cudnn_numbers.h"
-#include "tools/model/matrix.h"
-#include "tools/model/plan.h"
+#include "tools/libraries/cublas/matrix.h"
+#include "tools/libraries/cudnn/cudnn_numbers.h"
+#include "tools/libraries/cudnn/plan.h"
+#include "tools/libraries/cudnn/tensor.h"
 #include "tools/views/value_view.h"
 
 enum {

@@ -1,8 +1,8 @@
 /* A descriptor with what was set on it, as JSON or as plain text. */
 #pragma once
 
-#include "tools/model/object.h"
 #include "tools/render/json.h"
+#include "tools/state/object.h"
 
 /* `object` may be NULL: the handle is then all that is known. */
 void object_write(struct json *json, uint64_t handle, const struct object *object);

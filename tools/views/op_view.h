@@ -1,7 +1,7 @@
 /* Operations, their shapes, and the searches for their algorithms. */
 #pragma once
 
-#include "tools/model/ops.h"
+#include "tools/analysis/ops.h"
 #include "tools/render/listing.h"
 
 /* Rows are struct op and struct search, and the whole is their struct ops. */

@@ -1,6 +1,6 @@
 #include "tools/views/process_table.h"
 
-#include "tools/model/analysis.h"
+#include "tools/analysis/analysis.h"
 #include "tools/render/units.h"
 #include "tools/trace/fate.h"
 #include "tools/views/process_view.h"

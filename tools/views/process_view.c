@@ -3,6 +3,7 @@
 #include "common/gpu_library.h"
 #include "tools/base/message.h"
 #include "tools/render/units.h"
+#include "tools/state/dropped.h"
 #include "tools/trace/fate.h"
 
 enum {
@@ -85,9 +86,8 @@ static void tell_of_losses(struct listener *listener, const struct process *proc
     const struct retention *retention = trace_file_retention(&process->file);
     if (retention->dropped_calls)
         tell(listener, "the size cap dropped %s calls between %s s and %s s; the totals per function include them",
-             unit_count((int64_t)retention->dropped_calls).text,
-             unit_time(process_time(process, retention->dropped_from_ticks)).text,
-             unit_time(process_time(process, retention->dropped_until_ticks)).text);
+             unit_count((int64_t)retention->dropped_calls).text, unit_time(dropped_period(process).start_ns).text,
+             unit_time(dropped_period(process).end_ns).text);
     if (retention->forgotten_records)
         tell(listener, "some descriptors and allocations from the dropped part are unknown");
     if (header->write_errno)

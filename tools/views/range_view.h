@@ -1,7 +1,7 @@
 /* NVTX ranges, and their totals. */
 #pragma once
 
-#include "tools/model/range_totals.h"
+#include "tools/analysis/range_totals.h"
 #include "tools/render/table.h"
 
 /* Rows are struct nvtx_range. */

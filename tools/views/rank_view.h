@@ -1,7 +1,7 @@
 /* The comparison of a job's ranks. */
 #pragma once
 
-#include "tools/model/ranks.h"
+#include "tools/analysis/ranks.h"
 #include "tools/render/listing.h"
 
 /* Rows are struct rank, and the whole is their struct ranks. */

@@ -1,7 +1,7 @@
 /* The overview of a run. */
 #pragma once
 
-#include "tools/model/analysis.h"
+#include "tools/analysis/analysis.h"
 #include "tools/render/listing.h"
 
 /* The one whose ending matters most, and among equals the busiest. */

@@ -1,7 +1,7 @@
 /* Where device times come from, or why there are none. */
 #pragma once
 
-#include "tools/model/timing.h"
+#include "tools/analysis/timing.h"
 #include "tools/render/table.h"
 
 /* Of an enum activity_source. */

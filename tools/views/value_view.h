@@ -1,7 +1,7 @@
 /* Values and shapes, as JSON or as plain text. */
 #pragma once
 
-#include "tools/model/tensor.h"
+#include "tools/libraries/cudnn/tensor.h"
 #include "tools/render/json.h"
 
 void value_write(struct json *json, const char *key, struct value value);

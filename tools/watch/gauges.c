@@ -1,7 +1,7 @@
 #include "tools/watch/gauges.h"
 
+#include "tools/analysis/analysis.h"
 #include "tools/base/clock.h"
-#include "tools/model/analysis.h"
 
 enum {
     TURN_NS = 200 * 1000 * 1000,

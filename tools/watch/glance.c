@@ -1,6 +1,6 @@
 #include "tools/watch/glance.h"
 
-#include "tools/model/work.h"
+#include "tools/state/work.h"
 #include "tools/trace/reader.h"
 
 #include <time.h>

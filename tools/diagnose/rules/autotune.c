@@ -1,7 +1,8 @@
 /* repeated-autotune: one layer is searched again and again. A warm-up searches each of its layers once. */
 #include "tools/diagnose/rule.h"
-#include "tools/model/cudnn_numbers.h"
-#include "tools/model/plan.h"
+#include "tools/libraries/cudnn/cudnn.h"
+#include "tools/libraries/cudnn/cudnn_numbers.h"
+#include "tools/libraries/cudnn/plan.h"
 
 enum {
     ROUNDS_AFTER_WARM_UP = 10,

@@ -1,6 +1,6 @@
 /* fallback-engine: cuDNN's last resort runs an operation. Frameworks also ask it as a matter of course. */
 #include "tools/diagnose/rule.h"
-#include "tools/model/cudnn_numbers.h"
+#include "tools/libraries/cudnn/cudnn_numbers.h"
 #include "tools/views/op_view.h"
 
 enum {

@@ -53,16 +53,13 @@ static void begin(void *state, struct inquiry *inquiry) {
 }
 
 static void end_stretch(struct state *state, const struct inquiry *inquiry, int64_t end_ns) {
-    const struct process *process = inquiry->process;
-    const struct retention *retention = trace_file_retention(&process->file);
+    struct interval dropped = dropped_period(inquiry->process);
     struct stretch *current = &state->current;
     current->end_ns = end_ns;
     if (length_of(current) <= length_of(&state->longest) || state->is_closed)
         return;
-    if (inquiry->dropped_work && end_ns > process_time(process, retention->dropped_from_ticks) &&
-        current->start_ns < process_time(process, retention->dropped_until_ticks))
-        *current = (struct stretch){process_time(process, retention->dropped_until_ticks), end_ns, 0,
-                                    current->work_before, false};
+    if (inquiry->dropped_work && end_ns > dropped.start_ns && current->start_ns < dropped.end_ns)
+        *current = (struct stretch){dropped.end_ns, end_ns, 0, current->work_before, false};
     if (length_of(current) > length_of(&state->longest))
         state->longest = *current;
 }

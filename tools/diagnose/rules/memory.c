@@ -1,7 +1,7 @@
 /* out-of-memory and idle-larger-device. */
+#include "tools/analysis/request.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
-#include "tools/model/request.h"
 
 enum {
     LARGEST_LISTED = 3,

@@ -1,6 +1,6 @@
 /* sync-heavy and pageable-copies. Both are notes: the device may be busy with real work while the host is blocked. */
+#include "tools/analysis/copies.h"
 #include "tools/diagnose/rule.h"
-#include "tools/model/copies.h"
 
 enum {
     TINY_BYTES = 1024,

@@ -1,6 +1,7 @@
 /* huge-workspace: an algorithm needs far more scratch memory than its tensors take, or more than there is. */
+#include "tools/analysis/request.h"
 #include "tools/diagnose/rule.h"
-#include "tools/model/request.h"
+#include "tools/libraries/cudnn/cudnn.h"
 #include "tools/views/op_view.h"
 
 enum {

@@ -1,0 +1,34 @@
+"""The reader's folders keep the order that docs/architecture.md gives them."""
+
+import graphlib
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SOURCES = {path.relative_to(ROOT): path.read_text() for path in sorted(ROOT.glob("tools/*/**/*.[ch]"))}
+INCLUDES = {path: [Path(name) for name in re.findall(r'#include "(tools/.+)"', text)] for path, text in SOURCES.items()}
+
+
+def rows_of_the_tree():
+    table = (ROOT / "docs/architecture.md").read_text().split("| `tools/` |")[1].split("\n\n")[0]
+    return {
+        folder: row
+        for row, line in enumerate(table.splitlines()[2:])
+        for folder in re.findall(r"`(\w+)/`", line.split("|")[1])
+    }
+
+
+def test_a_folder_includes_only_those_above_it():
+    rows = rows_of_the_tree()
+    assert set(rows) == {path.parts[1] for path in SOURCES}
+    upwards = [
+        (path, header)
+        for path, headers in INCLUDES.items()
+        for header in headers
+        if header.parts[1] != path.parts[1] and rows[header.parts[1]] >= rows[path.parts[1]]
+    ]
+    assert upwards == []
+
+
+def test_no_headers_include_each_other():
+    assert len(list(graphlib.TopologicalSorter(INCLUDES).static_order())) >= len(SOURCES) > 100

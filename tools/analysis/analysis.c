@@ -1,0 +1,180 @@
+#include "tools/analysis/analysis.h"
+
+#include "tools/analysis/copies.h"
+
+/* What follows the events of one process. */
+struct trackers {
+    unsigned parts;
+    struct tally tally;
+    struct op_tracker ops;
+    struct kernel_tracker kernels;
+    struct memory memory;
+    struct range_tracker ranges;
+};
+
+static void add_work(struct trackers *trackers, const struct call *call) {
+    if (call->carried || call_is_inside(call, TRAITS_DEVICE_WORK)) {
+        if (trackers->parts & ANALYSE_KERNELS)
+            kernel_tracker_begin_call(&trackers->kernels, call, call->device);
+        return;
+    }
+    struct devices *devices = trackers->memory.devices;
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    struct place place = work_place(trackers->memory.objects, &arguments);
+    if (trackers->parts & ANALYSE_KERNELS)
+        kernel_tracker_begin_call(&trackers->kernels, call, place.device);
+    if (call->failed || call->captured || !(trackers->parts & ANALYSE_WORK))
+        return;
+    devices_add_work(devices, call, place);
+    if (call_traits(call) & TRAIT_COPY)
+        device_add_copy(devices_get(devices, place.device), copy_decode(&trackers->memory, &arguments), call);
+}
+
+static void add_activity(struct trackers *trackers, const struct trace_event *event) {
+    const struct attribution *attribution = &trackers->kernels.latest;
+    if (trackers->parts & ANALYSE_OPS)
+        op_tracker_add_activity(&trackers->ops, &event->activity);
+    if (trackers->parts & ANALYSE_KERNELS)
+        kernel_tracker_add_activity(&trackers->kernels, &event->activity);
+    if (!(trackers->parts & ANALYSE_WORK))
+        return;
+    struct device *device = devices_get(trackers->memory.devices, event->activity.device);
+    device->is_used = true;
+    if (trackers->parts & ANALYSE_BUSY)
+        busy_add(&device->busy, trackers->memory.objects->process, &event->activity,
+                 attribution->call_id ? attribution->call_start_ns : -1, event->time_ns);
+}
+
+static inline bool changes_memory(const struct trackers *trackers, const struct call *call) {
+    return memory_is_affected(&trackers->memory, call) && trackers->parts & ANALYSE_MEMORY;
+}
+
+static inline void track(struct trackers *trackers, const struct trace_event *event) {
+    const struct call *call = event->call;
+    bool has_ops = trackers->parts & ANALYSE_OPS;
+    if (event->kind == TRACE_BEGIN) {
+        tally_add_call(&trackers->tally, call);
+        if (has_ops && (call->parent || trackers->ops.rules[call->function->index].purpose == PURPOSE_EXECUTE))
+            op_tracker_begin_call(&trackers->ops, call);
+        if (call_traits(call) & TRAITS_DEVICE_WORK && trackers->parts & (ANALYSE_KERNELS | ANALYSE_WORK))
+            add_work(trackers, call);
+    } else if (event->kind == TRACE_END) {
+        if (has_ops && trackers->ops.rules[call->function->index].purpose > PURPOSE_EXECUTE)
+            op_tracker_end_call(&trackers->ops, call);
+        if (changes_memory(trackers, call))
+            memory_end_call(&trackers->memory, call);
+    } else if (event->kind == TRACE_ACTIVITY) {
+        add_activity(trackers, event);
+    } else if (trackers->parts & ANALYSE_RANGES) {
+        range_tracker_add_event(&trackers->ranges, event);
+    }
+}
+
+static void add_counts(struct call_counts *sum, const struct call_counts *more) {
+    sum->calls += more->calls;
+    sum->errors += more->errors;
+    sum->host_ns += more->host_ns;
+    sum->wait_ns += more->wait_ns;
+    sum->in_flight += more->in_flight;
+}
+
+static struct process_analysis *begin_process(struct analysis *analysis, struct trackers *trackers,
+                                              struct model *model) {
+    struct process *process = model->process;
+    struct process_analysis *result = VECTOR_PUSH(analysis->processes);
+    result->process = process;
+    result->crash_signal = (int)note_number(process->catalog.crash, FIELD(crash, signal), 0);
+    result->driver_version = note_number(catalog_last(&process->catalog, NOTE(driver)), FIELD(driver, version), -1);
+    devices_init(&result->devices, &process->catalog);
+    if (analysis->parts & ANALYSE_LIBRARIES)
+        libraries_add_process(&analysis->libraries, process);
+    trackers->parts = analysis->parts;
+    tally_init(&trackers->tally, &analysis->totals, process);
+    op_tracker_init(&trackers->ops, &analysis->ops, &model->objects);
+    kernel_tracker_init(&trackers->kernels, &analysis->kernels, &trackers->ops);
+    timing_add_process(&analysis->timing, process);
+    memory_init(&trackers->memory, &result->devices, &model->objects);
+    range_tracker_init(&trackers->ranges, process, &model->dropped,
+                       analysis->parts & ANALYSE_BY_RANGE ? &analysis->range_names : NULL);
+    trackers->ops.ranges = &trackers->ranges;
+    return result;
+}
+
+static void read_process(struct analysis *analysis, struct process *process, const struct observer *observers,
+                         size_t count) {
+    struct model *model = model_open(process);
+    struct trackers trackers;
+    struct process_analysis *result = begin_process(analysis, &trackers, model);
+    struct pass pass = {
+        analysis, process, model, &trackers.ops, &trackers.memory, result, &trackers.kernels.latest, &trackers.ranges};
+    for (size_t i = 0; i < count; i++)
+        if (observers[i].begin_process)
+            observers[i].begin_process(observers[i].context, &pass);
+    for (const struct trace_event *event; (event = model_next(model));) {
+        track(&trackers, event);
+        for (size_t i = 0; i < count; i++)
+            if (observers[i].event)
+                observers[i].event(observers[i].context, &pass, event);
+        if (event->kind == TRACE_BEGIN && changes_memory(&trackers, event->call))
+            memory_begin_call(&trackers.memory, event->call);
+    }
+    memory_finish(&trackers.memory);
+    range_tracker_finish(&trackers.ranges);
+    kernel_tracker_finish(&trackers.kernels);
+    for (size_t i = 0; i < result->devices.all.count; i++)
+        busy_finish(&result->devices.all.items[i]->busy);
+    result->counts = trackers.tally.counts;
+    add_counts(&analysis->counts, &result->counts);
+    if (analysis->parts & ANALYSE_RANKS)
+        ranks_add_process(&analysis->ranks, process, &result->counts, &result->devices, &analysis->totals,
+                          &analysis->ops);
+    analysis->dropped_calls += trace_file_retention(&process->file)->dropped_calls;
+    analysis->lost_calls += process->file.header.lost_calls;
+    for (size_t i = 0; i < count; i++)
+        if (observers[i].end_process)
+            observers[i].end_process(observers[i].context, &pass);
+    op_tracker_free(&trackers.ops);
+    tally_free(&trackers.tally);
+    model_close(model);
+}
+
+static unsigned with_dependencies(unsigned parts) {
+    /* Each part comes before those that it needs. */
+    static const struct {
+        unsigned part, needs;
+    } dependencies[] = {
+        {ANALYSE_BY_RANGE, ANALYSE_RANGES},
+        {ANALYSE_RANKS, ANALYSE_OPS | ANALYSE_WORK},
+        {ANALYSE_BUSY, ANALYSE_KERNELS | ANALYSE_WORK},
+        {ANALYSE_WORK, ANALYSE_MEMORY},
+        {ANALYSE_KERNELS, ANALYSE_OPS},
+    };
+    for (size_t i = 0; i < COUNT_OF(dependencies); i++)
+        parts |= parts & dependencies[i].part ? dependencies[i].needs : 0;
+    return parts;
+}
+
+void analysis_read(struct analysis *analysis, const struct run *run, unsigned parts, const struct observer *observers,
+                   size_t count) {
+    *analysis = (struct analysis){.run = run, .parts = with_dependencies(parts)};
+    for (size_t i = 0; i < run->processes.count; i++)
+        read_process(analysis, run->processes.items[i], observers, count);
+    ranks_finish(&analysis->ranks);
+    totals_finish(&analysis->totals);
+    ops_sort(&analysis->ops);
+    kernels_sort(&analysis->kernels);
+}
+
+void analysis_free(struct analysis *analysis) {
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        devices_free(&analysis->processes.items[i].devices);
+    map_free(&analysis->range_names, free);
+    ranks_free(&analysis->ranks);
+    totals_free(&analysis->totals);
+    libraries_free(&analysis->libraries);
+    kernels_free(&analysis->kernels);
+    timing_free(&analysis->timing);
+    ops_free(&analysis->ops);
+    free(analysis->processes.items);
+}

@@ -1,0 +1,92 @@
+#include "tools/analysis/idle.h"
+
+#include <stdio.h>
+
+enum {
+    MAX_EXPLAINED = 64 /* gaps in one process */
+};
+
+struct function_share {
+    int64_t total_ns, longest_ns;
+    uint64_t longest_id;
+};
+
+struct watched_gap {
+    struct idle_gap *gap;
+    int64_t covered_until_ns;
+    struct function_share *shares; /* by function->index */
+};
+
+/* Calls come in the order of their starts, so what those of several threads cover together is a running sum. */
+static void add_call(struct watched_gap *watched, const struct call *call) {
+    struct interval part = interval_overlap(watched->gap->when, (struct interval){call->start_ns, call->end_ns});
+    int64_t length = interval_length(part);
+    if (!length)
+        return;
+    struct function_share *share = &watched->shares[call->function->index];
+    share->total_ns = time_clamp((__int128)share->total_ns + length);
+    if (length > share->longest_ns)
+        *share = (struct function_share){share->total_ns, length, call->id};
+    watched->gap->host.calls++;
+    watched->gap->host.in_calls_ns +=
+        interval_length(interval_overlap(part, (struct interval){watched->covered_until_ns, INT64_MAX}));
+    if (part.end_ns > watched->covered_until_ns)
+        watched->covered_until_ns = part.end_ns;
+}
+
+static void conclude(struct watched_gap *watched, const struct process *process) {
+    struct host_doing *host = &watched->gap->host;
+    host->is_known =
+        !process_may_lack_between(process, CALLS_LASTING, watched->gap->when.start_ns, watched->gap->when.end_ns);
+    for (size_t i = 0; i < process->catalog.functions.count; i++) {
+        if (watched->shares[i].total_ns <= host->function_ns)
+            continue;
+        host->function_ns = watched->shares[i].total_ns;
+        host->call_id = watched->shares[i].longest_id;
+        snprintf(host->function, sizeof host->function, "%s", process->catalog.functions.items[i]->name);
+    }
+    free(watched->shares);
+}
+
+static void watch(struct process *process, struct watched_gap *watched, size_t count) {
+    struct reader *reader = reader_open(process);
+    struct interval all = watched[0].gap->when;
+    for (size_t i = 0; i < count; i++) {
+        struct interval when = watched[i].gap->when;
+        watched[i].shares = allocate(process->catalog.functions.count * sizeof *watched[i].shares);
+        all.start_ns = when.start_ns < all.start_ns ? when.start_ns : all.start_ns;
+        all.end_ns = when.end_ns > all.end_ns ? when.end_ns : all.end_ns;
+    }
+    for (const struct trace_event *event; (event = reader_next(reader)) && event->time_ns < all.end_ns;) {
+        const struct call *call = event->call;
+        bool counts = event->kind == TRACE_BEGIN && !call->depth && !call->carried && call->end_ns > all.start_ns;
+        for (size_t i = 0; counts && i < count; i++)
+            add_call(&watched[i], call);
+    }
+    for (size_t i = 0; i < count; i++)
+        conclude(&watched[i], process);
+    reader_close(reader);
+}
+
+static void explain_process(struct process_analysis *result) {
+    struct watched_gap watched[MAX_EXPLAINED];
+    size_t count = 0;
+    for (size_t i = 0; i < result->devices.all.count; i++) {
+        struct busy *busy = &result->devices.all.items[i]->busy;
+        for (size_t j = 0; j < busy->gap_count && count < MAX_EXPLAINED; j++) {
+            busy->gaps[j].host = (struct host_doing){0};
+            watched[count++] = (struct watched_gap){&busy->gaps[j], busy->gaps[j].when.start_ns, NULL};
+        }
+    }
+    if (!count)
+        return;
+    /* Loading starts this anew, and a reading that stops early would leave it too small. */
+    int64_t end_ns = result->process->end_ns;
+    watch(result->process, watched, count);
+    result->process->end_ns = end_ns;
+}
+
+void idle_gaps_explain(struct analysis *analysis) {
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        explain_process(&analysis->processes.items[i]);
+}

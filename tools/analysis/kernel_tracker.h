@@ -1,0 +1,35 @@
+/*
+ * Joins the launches of one process with the times that the device reports later. A launch counts when its call is
+ * seen. One with no such call, such as a node of a graph, counts when its time arrives.
+ */
+#pragma once
+
+#include "tools/analysis/kernels.h"
+
+/* What is known about an activity besides its own fields. */
+struct attribution {
+    const struct kernel *kernel; /* NULL for any other kind of work */
+    struct geometry geometry;
+    struct launcher launcher;
+    uint64_t call_id; /* of the call that submitted it, or 0. The rest holds only with one */
+    int64_t call_start_ns;
+    uint32_t tid;
+};
+
+struct kernel_tracker {
+    struct kernels *kernels;
+    const struct op_tracker *ops;
+    struct history submissions;
+    struct map by_id;            /* the catalog's kernels */
+    const char **function_names; /* by function->index */
+    struct attribution latest;   /* of the last activity */
+};
+
+void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, const struct op_tracker *ops);
+
+/* For a call with one of TRAITS_DEVICE_WORK, after op_tracker_begin_call. */
+void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call *call, int device);
+void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity);
+
+/* Counts the launches that never got a name, and frees the tracker. */
+void kernel_tracker_finish(struct kernel_tracker *tracker);

@@ -1,0 +1,111 @@
+#include "tools/analysis/kernels.h"
+
+enum {
+    MAX_KERNELS = 16384,
+    MAX_SYMBOL_BYTES = 64 << 20,
+    MAX_FUNCTION_NAMES = 8192,
+    MAX_GEOMETRIES = 16,
+    MAX_LAUNCHERS = 32,
+};
+
+struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range) {
+    struct span name = span_of(symbol ? symbol : "");
+    uint64_t key = range_group_key(map_key(name), range);
+    struct kernel *kernel = map_get(&kernels->by_symbol, key);
+    if (kernel || kernels->all.count == MAX_KERNELS || kernels->symbol_bytes + name.length > MAX_SYMBOL_BYTES)
+        return kernel;
+    kernel = allocate(sizeof *kernel);
+    kernel->symbol = name.length ? string_copy(name.text) : NULL;
+    kernel->range = range;
+    kernel->order = kernels->all.count;
+    kernels->symbol_bytes += name.length;
+    *VECTOR_PUSH(kernels->all) = kernel;
+    map_put(&kernels->by_symbol, key, kernel);
+    return kernel;
+}
+
+const char *kernels_keep_function(struct kernels *kernels, const struct function *function) {
+    uint64_t key = map_key(function->signature->name);
+    char *name = map_get(&kernels->function_names, key);
+    if (!name && kernels->function_names.count < MAX_FUNCTION_NAMES)
+        map_put(&kernels->function_names, key, name = string_format("%.100s", function->name));
+    return name;
+}
+
+static void add_geometry(struct kernel *kernel, const struct geometry *geometry, uint64_t count) {
+    for (size_t i = 0; i < kernel->geometries.count; i++) {
+        if (memcmp(&kernel->geometries.items[i].geometry, geometry, sizeof *geometry) == 0) {
+            kernel->geometries.items[i].launches += count;
+            return;
+        }
+    }
+    if (kernel->geometries.count < MAX_GEOMETRIES)
+        *VECTOR_PUSH(kernel->geometries) = (struct geometry_total){*geometry, count};
+}
+
+static void add_launcher(struct kernel *kernel, struct launcher launcher, uint64_t count) {
+    for (size_t i = 0; i < kernel->launchers.count; i++) {
+        struct launcher_total *total = &kernel->launchers.items[i];
+        if (total->launcher.function == launcher.function && total->launcher.op == launcher.op) {
+            total->launches += count;
+            return;
+        }
+    }
+    if (kernel->launchers.count < MAX_LAUNCHERS)
+        *VECTOR_PUSH(kernel->launchers) = (struct launcher_total){launcher, count};
+}
+
+void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
+                          const struct geometry *geometry, int device) {
+    kernels->launches += count;
+    if (!kernel) {
+        kernels->untracked_launches += count;
+        return;
+    }
+    kernel->launches += count;
+    kernel->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
+    add_launcher(kernel, launcher, count);
+    if (geometry_is_known(geometry))
+        add_geometry(kernel, geometry, count);
+}
+
+static int compare_kernels(const void *left, const void *right) {
+    const struct kernel *a = *(struct kernel *const *)left, *b = *(struct kernel *const *)right;
+    int64_t first = kernel_device_ns(a), second = kernel_device_ns(b);
+    int order = first != second ? COMPARE(second, first) : COMPARE(b->launches, a->launches);
+    return order ? order : COMPARE(a->order, b->order);
+}
+
+static int compare_geometries(const void *left, const void *right) {
+    const struct geometry_total *a = left, *b = right;
+    return COMPARE(b->launches, a->launches);
+}
+
+static int compare_launchers(const void *left, const void *right) {
+    const struct launcher_total *a = left, *b = right;
+    return COMPARE(b->launches, a->launches);
+}
+
+void kernels_sort(struct kernels *kernels) {
+    VECTOR_SORT(kernels->all, compare_kernels);
+    for (size_t i = 0; i < kernels->all.count; i++) {
+        VECTOR_SORT(kernels->all.items[i]->geometries, compare_geometries);
+        VECTOR_SORT(kernels->all.items[i]->launchers, compare_launchers);
+    }
+}
+
+static void kernel_free(void *value) {
+    struct kernel *kernel = value;
+    distribution_free(&kernel->time);
+    free(kernel->geometries.items);
+    free(kernel->launchers.items);
+    free(kernel->symbol);
+    free(kernel);
+}
+
+void kernels_free(struct kernels *kernels) {
+    map_free(&kernels->by_symbol, kernel_free);
+    map_free(&kernels->function_names, free);
+    free(kernels->all.items);
+    *kernels = (struct kernels){0};
+}

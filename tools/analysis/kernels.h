@@ -1,0 +1,72 @@
+/* The kernels of a run, by name. kernel_tracker.h fills them in. */
+#pragma once
+
+#include "tools/analysis/geometry.h"
+#include "tools/analysis/ops.h"
+
+/* What the program called to launch a kernel. */
+struct launcher {
+    const char *function; /* the outermost call's; NULL if no call is known */
+    const struct op *op;  /* or NULL */
+};
+
+struct launcher_total {
+    struct launcher launcher;
+    uint64_t launches;
+};
+
+struct geometry_total {
+    struct geometry geometry;
+    uint64_t launches;
+};
+
+struct kernel {
+    char *symbol;             /* mangled: see symbols/demangle.h. NULL for all those whose name is unknown */
+    const char *range;        /* NULL unless the run is read by range, and it was launched in one */
+    size_t order;             /* of its first appearance */
+    uint64_t launches;        /* that ran, each counted once */
+    uint64_t captured;        /* launches that went into a graph instead */
+    struct distribution time; /* of the launches that were timed */
+    enum activity_source source;
+    uint64_t devices;                         /* a bit for each of the first 64 */
+    VECTOR(struct geometry_total) geometries; /* the first few; the commonest first, after kernels_sort */
+    VECTOR(struct launcher_total) launchers;  /* the same */
+};
+
+struct activity_total {
+    uint64_t count, device_ns;
+    uint64_t unattributed; /* those with no known call */
+};
+
+struct kernels {
+    VECTOR(struct kernel *) all;
+    struct map by_symbol, function_names;
+    size_t symbol_bytes;
+    uint64_t launches;
+    struct activity_total timed[ACTIVITY_SPAN + 1]; /* by kind. A span's time belongs to no single kernel */
+    uint64_t opaque_graph_launches;                 /* whose kernels were not seen, and are in no row */
+    uint64_t untracked_launches;                    /* of kernels beyond the number that is kept */
+};
+
+/* Adds the kernel if it is new. NULL if there is no room. */
+struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range);
+
+/* A copy that lasts as long as the kernels do, or NULL if there is no room. */
+const char *kernels_keep_function(struct kernels *kernels, const struct function *function);
+
+/* Accepts a NULL kernel. */
+void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
+                          const struct geometry *geometry, int device);
+
+/* Both give -1 unless a launch was timed. */
+static inline int64_t kernel_device_ns(const struct kernel *kernel) {
+    return kernel->time.count ? (int64_t)(kernel->time.total & INT64_MAX) : -1;
+}
+
+static inline int64_t kernel_mean_ns(const struct kernel *kernel) {
+    return kernel->time.count ? (int64_t)(kernel->time.total / kernel->time.count) : -1;
+}
+
+/* Costliest first. */
+void kernels_sort(struct kernels *kernels);
+void kernels_free(struct kernels *kernels);

@@ -1,0 +1,34 @@
+/* Follows the allocations of one process. One that the runtime passes on to the driver counts once. */
+#pragma once
+
+#include "tools/analysis/devices.h"
+
+struct memory {
+    struct devices *devices;
+    const struct objects *objects;
+    uint8_t *effects;   /* by function->index */
+    void *ranges;       /* a tree of what has an address */
+    struct map handles; /* arrays and virtual memory */
+    uint64_t last_serial;
+    size_t count;
+
+    /* If set, gets each allocation when it is freed, and at memory_finish those that are still live. */
+    void (*on_release)(void *context, const struct allocation *allocation);
+    void *context;
+};
+
+void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects);
+void memory_begin_call(struct memory *memory, const struct call *call);
+void memory_end_call(struct memory *memory, const struct call *call);
+void memory_finish(struct memory *memory);
+
+/* The live allocation that holds an address, or NULL. Sets `start`, if given, to where its range begins. */
+const struct allocation *memory_find(const struct memory *memory, uint64_t address, uint64_t *start);
+
+/* Whether an address that memory_find does not know is in no allocation, at the current event. */
+bool memory_is_complete(const struct memory *memory);
+
+/* Whether memory_begin_call or memory_end_call has anything to do. */
+static inline bool memory_is_affected(const struct memory *memory, const struct call *call) {
+    return memory->effects[call->function->index];
+}

@@ -1,0 +1,88 @@
+/* The distinct operations of a run. A call that a library makes for an operation is part of it, not another one. */
+#pragma once
+
+#include "tools/analysis/history.h"
+#include "tools/analysis/searches.h"
+#include "tools/base/distribution.h"
+#include "tools/state/ranges.h"
+#include "tools/trace/event.h"
+
+struct op {
+    struct op_shape shape;
+    uint64_t shape_key; /* the same for another algorithm or function, and in another run */
+    char *function;
+    const char *range; /* NULL unless the run is read by range, and it ran in one */
+    char *algorithm;   /* NULL when unknown */
+    uint64_t algorithm_key;
+    bool is_fallback;                              /* cuDNN's fallback heuristic chose the engine */
+    int64_t workspace_required, workspace_offered; /* the largest; -1 when unknown */
+    uint64_t calls, errors, captured;
+    uint64_t first_id;
+    uint64_t devices;         /* a bit for each of the first 64 */
+    struct distribution host; /* of the calls that returned */
+    uint64_t device_ns;       /* of the calls that were timed on the device; see op_device_ns */
+    uint64_t timed_calls;
+    enum activity_source device_source;
+    struct search *search; /* for its shape, or NULL */
+};
+
+struct ops {
+    VECTOR(struct op *) all;
+    struct map by_identity, by_algorithm;
+    struct searches searches;
+    uint64_t calls, host_ns, device_ns; /* of them all */
+    uint64_t untracked_calls;           /* of operations beyond the number that is kept */
+};
+
+/* Follows one process. */
+struct op_tracker {
+    struct ops *ops;
+    const struct objects *objects;
+    struct op_rule *rules; /* by function->index */
+    struct map by_plan;
+    struct history spans;
+    struct range_tracker *ranges;
+};
+
+void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct objects *objects);
+void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call);
+void op_tracker_end_call(struct op_tracker *tracker, const struct call *call);
+void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity);
+void op_tracker_free(struct op_tracker *tracker);
+
+/* The operation that a recent call is, or is nested in, or NULL. Activities name their call in this way. */
+const struct op *op_tracker_find(const struct op_tracker *tracker, int64_t lane, uint64_t serial);
+
+/* -1 unless a call was timed on the device. */
+static inline int64_t op_device_ns(const struct op *op) {
+    return op->timed_calls ? (int64_t)(op->device_ns & INT64_MAX) : -1;
+}
+
+/* What the timed calls achieved, in 10^12 operations a second. Negative when unknown. */
+static inline double op_tflops(const struct op *op) {
+    return op->device_ns && op->shape.flops >= 0
+               ? op->shape.flops * (double)op->timed_calls / (double)op->device_ns / 1e3
+               : -1;
+}
+
+static inline int64_t op_host_ns(const struct op *op) {
+    return op->host.count ? (int64_t)(op->host.total & INT64_MAX) : -1;
+}
+
+/* Of one call, or -1. */
+static inline int64_t op_flops(const struct op *op) {
+    return op->shape.flops >= 0 && op->shape.flops < 9e18 ? (int64_t)op->shape.flops : -1;
+}
+
+/* What it requires, or where that is unknown what it was offered, or -1. */
+static inline int64_t op_workspace(const struct op *op) {
+    return op->workspace_required >= 0 ? op->workspace_required : op->workspace_offered;
+}
+
+/* The operation that ran a search's candidate, or NULL. */
+const struct op *ops_find_candidate(const struct ops *ops, const struct search *search,
+                                    const struct candidate *candidate);
+
+/* Costliest first, on the device where that is known. */
+void ops_sort(struct ops *ops);
+void ops_free(struct ops *ops);

@@ -1,0 +1,73 @@
+#include "tools/analysis/request.h"
+
+#include "tools/libraries/dims.h"
+#include "tools/state/attribute.h"
+
+#include <stdio.h>
+
+enum {
+    LOCATION_DEVICE = 1
+};
+
+/* No device has more, and sums of such sizes cannot overflow. */
+static const int64_t max_allocation_bytes = (int64_t)1 << 44;
+
+static enum allocation_kind kind_of(const char *function) {
+    static const struct {
+        const char *word;
+        enum allocation_kind kind;
+    } words[] = {{"Host", ALLOCATION_PINNED},
+                 {"Managed", ALLOCATION_MANAGED},
+                 {"Async", ALLOCATION_STREAM_ORDERED},
+                 {"Array", ALLOCATION_ARRAY},
+                 {"MemCreate", ALLOCATION_VIRTUAL}};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strstr(function, words[i].word))
+            return words[i].kind;
+    return ALLOCATION_DEVICE;
+}
+
+/* A pitched allocation takes the pitch that it was given. One that failed asked for at least its width. */
+static int64_t size_of(const struct arguments *arguments) {
+    struct value extent = argument_named(arguments, "extent");
+    if (value_is_known(extent)) {
+        int64_t pitch = value_integer(value_field(argument_named(arguments, "pitchedDevPtr"), "pitch"),
+                                      value_integer(value_field(extent, "width"), -1));
+        return checked_product(checked_product(pitch, value_integer(value_field(extent, "height"), -1)),
+                               value_integer(value_field(extent, "depth"), -1));
+    }
+    if (argument_find(arguments, "pitch|pPitch") >= 0) {
+        int64_t pitch =
+            argument_integer(arguments, "pitch|pPitch", argument_integer(arguments, "width|WidthInBytes", -1));
+        return checked_product(pitch, argument_integer(arguments, "height|Height", -1));
+    }
+    return argument_integer(arguments, "size|bytesize", -1);
+}
+
+static void take_location(struct allocation *allocation, struct value properties) {
+    int64_t type = value_integer(value_field(properties, "location.type"), 0);
+    if (type == LOCATION_DEVICE)
+        allocation->device = (int)value_integer(value_field(properties, "location.id"), -1);
+    else if (type > LOCATION_DEVICE && type <= LOCATION_DEVICE + 3)
+        allocation->kind = ALLOCATION_PINNED;
+}
+
+struct allocation request_decode(const struct objects *objects, const struct arguments *arguments) {
+    const struct call *call = arguments->call;
+    struct value subject = argument_value(arguments, arguments->signature->subject);
+    struct allocation allocation = {
+        .address = (uint64_t)value_integer(value_is_struct(subject) ? value_field(subject, "ptr") : subject, 0),
+        .kind = kind_of(call->function->name),
+        .device = work_place(objects, arguments).device,
+        .call_id = call->id,
+        .start_ns = call->end_ns,
+        .is_live = true,
+    };
+    allocation.bytes = allocation.kind == ALLOCATION_ARRAY ? -1 : size_of(arguments);
+    if (allocation.bytes < 0 || (allocation.bytes > max_allocation_bytes && !call->failed))
+        allocation.bytes = -1;
+    snprintf(allocation.function, sizeof allocation.function, "%s", call->function->name);
+    take_location(&allocation, argument_named(arguments, "prop"));
+    take_location(&allocation, object_argument(objects_argument(objects, arguments, "pool|memPool"), "poolProps"));
+    return allocation;
+}

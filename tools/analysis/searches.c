@@ -1,0 +1,152 @@
+#include "tools/analysis/searches.h"
+
+#include "tools/libraries/cublas/cublas.h"
+#include "tools/libraries/cudnn/cudnn.h"
+#include "tools/libraries/cudnn/cudnn_numbers.h"
+#include "tools/libraries/cudnn/plan.h"
+
+enum {
+    MAX_SEARCHES = 8192,
+    MAX_CANDIDATES = 256, /* of one search */
+    MAX_ALL_CANDIDATES = 1 << 17,
+    MAX_WORKSPACES = 1 << 17,
+};
+
+/* An RNN asks once for all its passes, and a transform for both directions. */
+static uint64_t workspace_key(const struct op_shape *shape, uint64_t algorithm_key) {
+    struct op_shape general = *shape;
+    if (span_starts(span_of(general.kind), "rnn_") || span_starts(span_of(general.kind), "fft_"))
+        general.kind[strcspn(general.kind, "_")] = '\0';
+    return op_shape_key(&general) * 3 + algorithm_key;
+}
+
+static void remember_workspace(struct searches *searches, const struct op_draft *draft) {
+    if (draft->workspace_required < 0)
+        return;
+    if (searches->workspaces.count == MAX_WORKSPACES)
+        map_free(&searches->workspaces, free);
+    int64_t *bytes = allocate(sizeof *bytes);
+    *bytes = draft->workspace_required;
+    free(map_put(&searches->workspaces, workspace_key(&draft->shape, draft->algorithm_key), bytes));
+}
+
+int64_t searches_workspace(const struct searches *searches, const struct op_shape *shape, uint64_t algorithm_key) {
+    const int64_t *bytes =
+        searches->workspaces.count ? map_get(&searches->workspaces, workspace_key(shape, algorithm_key)) : NULL;
+    return bytes ? *bytes : -1;
+}
+
+static struct search *count_search(struct searches *searches, const struct op_shape *shape, const struct call *call) {
+    uint64_t key = op_shape_key(shape);
+    struct search *search = map_get(&searches->by_shape, key);
+    if (!search) {
+        if (searches->all.count == MAX_SEARCHES)
+            return NULL;
+        *VECTOR_PUSH(searches->all) = search = allocate(sizeof *search);
+        search->shape = op_shape_copy(shape);
+        search->shape_key = key;
+        map_put(&searches->by_shape, key, search);
+    }
+    free(search->function);
+    search->function = string_format("%.100s", call->function->name);
+    search->calls += !call->carried;
+    search->host_ns += call->carried ? 0 : (uint64_t)call_duration(call);
+    search->last_start_ns = call->start_ns;
+    return search;
+}
+
+static void add_candidate(struct searches *searches, struct search *search, const struct op_draft *draft,
+                          int64_t time_ns, struct value status) {
+    struct candidate *candidate = NULL;
+    for (size_t i = 0; search && i < search->candidates.count; i++)
+        if (search->candidates.items[i].algorithm_key == draft->algorithm_key)
+            candidate = &search->candidates.items[i];
+    if (!candidate) {
+        if (!search || search->candidates.count == MAX_CANDIDATES || searches->candidate_count == MAX_ALL_CANDIDATES)
+            return;
+        searches->candidate_count++;
+        candidate = VECTOR_PUSH(search->candidates);
+        *candidate = (struct candidate){*draft->algorithm ? string_copy(draft->algorithm) : NULL, draft->algorithm_key,
+                                        -1, -1, NULL};
+    }
+    free(candidate->failure);
+    candidate->failure = NULL;
+    if (value_integer(status, 0)) {
+        char name[OP_WORD_SIZE];
+        enum_short_name(name, sizeof name, status, 2);
+        candidate->failure = string_copy(name);
+        return;
+    }
+    candidate->time_ns = time_ns >= 0 ? time_ns : candidate->time_ns;
+    candidate->workspace = draft->workspace_required;
+}
+
+static void add_results(struct searches *searches, struct op_draft *draft, const struct objects *objects,
+                        const struct arguments *arguments) {
+    struct search *search = count_search(searches, &draft->shape, arguments->call);
+    struct value results = argument_named(arguments, "perfResults|heuristicResultsArray");
+    bool is_measured = span_starts(arguments->signature->name, "cudnnFind"); /* heuristics only guess, or give -1 */
+    if (!value_is_known(results) && *draft->algorithm)
+        add_candidate(searches, search, draft, -1, (struct value){0});
+    for (size_t i = 0; i < results.count; i++) {
+        struct value result = value_element(results, i);
+        struct value status = value_field(result, arguments->signature->family == FAMILY_CUDNN ? "status" : "state");
+        double milliseconds = value_real(value_field(result, "time"));
+        op_draft_set_enum_algorithm(draft, value_field(result, "algo"));
+        describe_lt_algorithm(draft, &objects->process->catalog, value_field(result, "algo.data"));
+        draft->workspace_required =
+            value_integer(value_field(result, "memory"), value_integer(value_field(result, "workspaceSize"), -1));
+        bool has_time = is_measured && milliseconds >= 0 && milliseconds < 1e9;
+        add_candidate(searches, search, draft, has_time ? (int64_t)(milliseconds * 1e6 + 0.5) : -1, status);
+        if (!value_integer(status, 0))
+            remember_workspace(searches, draft);
+    }
+}
+
+static void add_plan(struct searches *searches, struct op_draft *draft, const struct objects *objects,
+                     const struct arguments *arguments) {
+    const struct object *plan = objects_argument(objects, arguments, "descriptor");
+    if (value_integer(backend_type(plan), -1) != BACKEND_EXECUTION_PLAN)
+        return;
+    describe_plan(draft, plan);
+    struct search *search = draft->shape.field_count ? count_search(searches, &draft->shape, arguments->call) : NULL;
+    if (*draft->algorithm)
+        add_candidate(searches, search, draft, -1, call_result(arguments->call));
+}
+
+void searches_add_call(struct searches *searches, const struct op_rule *rule, const struct objects *objects,
+                       const struct call *call) {
+    if (call->outcome != CALL_RETURNED || (call->failed && rule->purpose != PURPOSE_FINALISE))
+        return;
+    struct arguments arguments;
+    struct op_draft draft;
+    arguments_decode(&arguments, call);
+    op_draft_init(&draft, rule->kind);
+    if (rule->purpose == PURPOSE_FINALISE) {
+        add_plan(searches, &draft, objects, &arguments);
+        return;
+    }
+    rule->describe(&draft, objects, &arguments);
+    if (rule->purpose == PURPOSE_SEARCH)
+        add_results(searches, &draft, objects, &arguments);
+    else
+        remember_workspace(searches, &draft);
+}
+
+static void search_free(void *value) {
+    struct search *search = value;
+    for (size_t i = 0; i < search->candidates.count; i++) {
+        free(search->candidates.items[i].algorithm);
+        free(search->candidates.items[i].failure);
+    }
+    free(search->candidates.items);
+    free(search->shape.fields);
+    free(search->function);
+    free(search);
+}
+
+void searches_free(struct searches *searches) {
+    map_free(&searches->by_shape, search_free);
+    map_free(&searches->workspaces, free);
+    free(searches->all.items);
+}

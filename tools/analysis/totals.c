@@ -1,0 +1,92 @@
+#include "tools/analysis/totals.h"
+
+#include "tools/trace/value.h"
+
+enum {
+    MAX_STATUSES = 32
+};
+
+static struct function_total *total_of(struct totals *totals, const struct function *function) {
+    uint64_t key = map_key(function->signature->name);
+    struct function_total *total = map_get(&totals->by_name, key);
+    if (!total) {
+        *VECTOR_PUSH(totals->functions) = total = allocate(sizeof *total);
+        total->name = string_copy(function->name);
+        total->traits = function->signature->traits;
+        map_put(&totals->by_name, key, total);
+    }
+    return total;
+}
+
+static void add_dropped(struct tally *tally, const struct process *process, const struct dropped_total *dropped) {
+    struct function_total *total = tally->by_function[catalog_function(&process->catalog, dropped->function)->index];
+    uint64_t outermost_ns = (uint64_t)process_duration(process, (int64_t)(dropped->outermost_ticks & INT64_MAX));
+    total->calls += dropped->calls;
+    total->errors += dropped->errors;
+    total->host_ns += (uint64_t)process_duration(process, (int64_t)(dropped->ticks & INT64_MAX));
+    total->outermost_ns += outermost_ns;
+    tally->counts.calls += dropped->calls;
+    tally->counts.errors += dropped->errors;
+    tally->counts.host_ns += outermost_ns;
+    tally->counts.wait_ns += total->traits & TRAIT_WAIT ? outermost_ns : 0;
+}
+
+void tally_init(struct tally *tally, struct totals *totals, const struct process *process) {
+    size_t count = process->catalog.functions.count;
+    *tally = (struct tally){.by_function = allocate(count * sizeof(struct function_total *))};
+    for (size_t i = 0; i < count; i++)
+        tally->by_function[i] = total_of(totals, process->catalog.functions.items[i]);
+    for (size_t i = 0; i < process->lanes.dropped.count; i++)
+        add_dropped(tally, process, &process->lanes.dropped.items[i]);
+}
+
+void tally_add_failure(struct tally *tally, const struct call *call) {
+    struct function_total *total = tally->by_function[call->function->index];
+    int64_t status = (int32_t)call->result;
+    total->errors++;
+    tally->counts.errors++;
+    for (size_t i = 0; i < total->failures.count; i++) {
+        if (total->failures.items[i].status == status) {
+            total->failures.items[i].count++;
+            return;
+        }
+    }
+    if (total->failures.count == MAX_STATUSES)
+        return;
+    const struct member *known = function_status(call->function, status);
+    char *name = known ? string_format("%.*s", (int)known->name.length, known->name.text) : NULL;
+    *VECTOR_PUSH(total->failures) = (struct failure_total){status, name, 1, call->id};
+}
+
+void tally_free(struct tally *tally) {
+    free(tally->by_function);
+}
+
+static int compare_totals(const void *left, const void *right) {
+    const struct function_total *a = *(struct function_total *const *)left, *b = *(struct function_total *const *)right;
+    return a->host_ns != b->host_ns ? COMPARE(b->host_ns, a->host_ns) : strcmp(a->name, b->name);
+}
+
+void totals_finish(struct totals *totals) {
+    size_t kept = 0;
+    for (size_t i = 0; i < totals->functions.count; i++)
+        if (totals->functions.items[i]->calls || totals->functions.items[i]->errors)
+            totals->functions.items[kept++] = totals->functions.items[i];
+    totals->functions.count = kept;
+    VECTOR_SORT(totals->functions, compare_totals);
+}
+
+static void total_free(void *value) {
+    struct function_total *total = value;
+    for (size_t i = 0; i < total->failures.count; i++)
+        free(total->failures.items[i].status_name);
+    free(total->failures.items);
+    free(total->name);
+    free(total);
+}
+
+void totals_free(struct totals *totals) {
+    map_free(&totals->by_name, total_free);
+    free(totals->functions.items);
+    *totals = (struct totals){0};
+}

@@ -1,0 +1,36 @@
+#include "tools/libraries/module.h"
+
+const struct library_module *module_of(enum family family) {
+    static const struct library_module unknown;
+    static const struct library_module *const modules[FAMILY_COUNT] = {
+        &unknown,
+#define LIBRARY(constant, ...) &module_##constant,
+#include "common/api/libraries.def"
+#undef LIBRARY
+    };
+    return modules[family];
+}
+
+const struct allowance *allowance_of(const struct function *function) {
+    const struct allowance *allowance = module_of(function->signature->family)->allowances;
+    for (; function->role == ROLE_CREATE && allowance && allowance->makers; allowance++)
+        if (name_matches(function->name, allowance->makers))
+            return allowance;
+    return NULL;
+}
+
+static bool is_always_created(struct span type) {
+    for (enum family family = FAMILY_NONE; family < FAMILY_COUNT; family++)
+        if (module_of(family)->created_types && span_matches(type, module_of(family)->created_types))
+            return true;
+    return false;
+}
+
+enum handle_state handle_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
+                               int64_t at_ns, const struct call **cause) {
+    enum handle_state state = objects_judge(objects, parameter, handle, at_ns, cause);
+    if ((state != HANDLE_FAILED && state != HANDLE_NEVER_CREATED) || is_always_created(parameter_base_type(parameter)))
+        return state;
+    *cause = NULL;
+    return HANDLE_UNKNOWABLE;
+}

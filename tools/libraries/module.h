@@ -1,0 +1,64 @@
+/*
+ * What the reader knows about one library beyond its description in common/api/. Each has a folder here, and only
+ * those folders know functions by name. Every member may be left out. Lists end with zeros, and the first match counts.
+ */
+#pragma once
+
+#include "tools/base/pattern.h"
+#include "tools/libraries/op_rules.h"
+#include "tools/libraries/operands.h"
+#include "tools/libraries/symptoms.h"
+
+struct op_pattern {
+    const char *functions;
+    enum op_purpose purpose;
+    op_describer *describe;
+    const char *kind;
+};
+
+struct optional_parameters {
+    const char *functions, *parameters;
+};
+
+struct allowance {
+    const char *makers;
+    uint64_t alive; /* more handles than this may be a leak */
+    bool holds_memory;
+};
+
+struct library_module {
+    /* Operations. A function that computes and is not listed is named after itself. */
+    const struct op_pattern *operations;
+    op_describer *describe_other;
+
+    /* Operands: what can be told of one that is a parameter, and those that a descriptor points to. */
+    void (*size_operand)(struct operand *operand, const struct objects *objects, const struct arguments *arguments);
+    void (*add_operands)(struct operands *operands, const struct objects *objects, const struct arguments *arguments);
+
+    /* Suspects. */
+    const struct optional_parameters *optional; /* where NULL is documented as "none" */
+    const char *created_types;                  /* of handles that only traced calls make: none is built in */
+    const char *distinct_types;                 /* of handles that never stand in for one another */
+
+    /* Findings. */
+    const struct status_meaning *statuses;
+    const struct allowance *allowances;
+
+    /* The functions that a reproducer may call. */
+    const char *reproducible;
+};
+
+/* A library without a module does not link. */
+#define LIBRARY(constant, ...) extern const struct library_module module_##constant;
+#include "common/api/libraries.def"
+#undef LIBRARY
+
+/* An empty one for a library that this reader does not know. */
+const struct library_module *module_of(enum family family);
+
+/* NULL for a function whose handles are not counted. */
+const struct allowance *allowance_of(const struct function *function);
+
+/* As objects_judge, but silent about a type whose handles can come from elsewhere. */
+enum handle_state handle_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
+                               int64_t at_ns, const struct call **cause);

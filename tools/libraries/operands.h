@@ -1,0 +1,32 @@
+/* The buffers that a library's call works on, with the sizes that its other arguments imply. */
+#pragma once
+
+#include "tools/state/objects.h"
+
+enum operand_kind {
+    OPERAND_DATA,       /* in device memory */
+    OPERAND_SCALAR,     /* on the host, and not recorded */
+    OPERAND_INDICES,    /* its contents steer the memory accesses, and are not recorded */
+    OPERAND_SEQ_LENGTHS /* a device's copy of the lengths in `descriptor` */
+};
+
+struct operand {
+    enum operand_kind kind;
+    int parameter; /* that holds the pointer, or the descriptor that does */
+    struct span name;
+    uint64_t address;                /* never 0 */
+    int64_t bytes, alignment;        /* -1 when unknown; the alignment is the least that the library needs */
+    const struct object *descriptor; /* that gives its shape, or NULL */
+};
+
+/* `items` is released with free(). */
+struct operands {
+    struct operand *items;
+    size_t count;
+};
+
+/* Use it at the call's TRACE_BEGIN. It has every pointer parameter that the shim does not read through. */
+void operands_find(struct operands *operands, const struct objects *objects, const struct arguments *arguments);
+
+/* The value of the parameter that gives a buffer's size by its name, as workSpaceSizeInBytes does, or -1. */
+int64_t operand_stated_bytes(const struct arguments *arguments, int parameter);

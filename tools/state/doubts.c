@@ -1,0 +1,165 @@
+#include "tools/state/doubts.h"
+
+#include "tools/state/objects.h"
+#include "tools/trace/reader.h"
+
+enum {
+    MAX_FATES = 1 << 18
+};
+
+/* What the dropped calls may have done to objects of one type. */
+enum {
+    MAY_CREATE = 1,
+    MAY_SET = 2,
+    IS_WORKED_OUT = 4,
+};
+
+/* What happens to one handle until the end of the period. */
+struct fate {
+    int64_t undone_until_ns; /* the last call that can have pushed an earlier setter out of the carry */
+    int64_t shared_until_ns; /* the last carried setter of a thread other than the creator */
+    uint32_t creator;
+};
+
+struct doubts {
+    struct process *process;
+    const struct dropped *dropped;
+    uint8_t *risks; /* for the type of a function's subject, by function->index */
+    bool dropped_allocations, has_read_ahead;
+    struct map fates; /* by handle */
+};
+
+struct doubts *doubts_new(struct process *process, const struct dropped *dropped) {
+    if (!dropped->gaps.count)
+        return NULL;
+    struct doubts *doubts = allocate(sizeof *doubts);
+    *doubts =
+        (struct doubts){.process = process, .dropped = dropped, .risks = allocate(process->catalog.functions.count)};
+    for (size_t i = 0; i < process->lanes.dropped.count; i++) {
+        const struct function *function = catalog_function(&process->catalog, process->lanes.dropped.items[i].function);
+        doubts->dropped_allocations |= function->traits & TRAIT_MEMORY && function->signature->role == ROLE_CREATE;
+    }
+    return doubts;
+}
+
+void doubts_free(struct doubts *doubts) {
+    if (!doubts)
+        return;
+    map_free(&doubts->fates, free);
+    free(doubts->risks);
+    free(doubts);
+}
+
+static struct span subject_type(const struct signature *signature) {
+    return parameter_base_type(&signature->parameters[signature->subject]);
+}
+
+/* A getter writes to the objects that it is given besides its subject. */
+static bool takes_besides_subject(const struct signature *signature, struct span type) {
+    for (int p = 0; p < signature->parameter_count; p++)
+        if (p != signature->subject && span_equals(parameter_base_type(&signature->parameters[p]), type))
+            return true;
+    return false;
+}
+
+static unsigned risk_from(const struct signature *signature, struct span type) {
+    if (signature->role == ROLE_GET)
+        return takes_besides_subject(signature, type) ? MAY_SET : 0;
+    unsigned risk = signature->role == ROLE_CREATE ? MAY_CREATE : signature->role == ROLE_SET ? MAY_SET : 0;
+    return risk && span_equals(subject_type(signature), type) ? risk : 0;
+}
+
+/* `record` is any call with the object as its subject. */
+static unsigned risks_of(struct doubts *doubts, const struct record *record) {
+    const struct process *process = doubts->process;
+    uint8_t *risks = &doubts->risks[record->call.function->index];
+    if (*risks)
+        return *risks;
+    struct span type = subject_type(record->call.function->signature);
+    for (size_t i = 0; i < process->lanes.dropped.count; i++)
+        *risks |=
+            risk_from(catalog_function(&process->catalog, process->lanes.dropped.items[i].function)->signature, type);
+    return *risks |= IS_WORKED_OUT;
+}
+
+static void add_to_fate(struct doubts *doubts, uint64_t handle, const struct call *call) {
+    struct fate *fate = map_get(&doubts->fates, handle);
+    if (!fate && doubts->fates.count == MAX_FATES)
+        return;
+    if (!fate)
+        map_put(&doubts->fates, handle, fate = allocate(sizeof *fate));
+    enum role role = call->function->signature->role;
+    if (role == ROLE_CREATE)
+        fate->creator = call->tid;
+    else
+        fate->undone_until_ns = call->start_ns;
+    if (role == ROLE_SET && call->tid != fate->creator)
+        fate->shared_until_ns = call->start_ns;
+}
+
+/* A destruction that was kept counts too, since a dropped creation at its address ends what was carried before. */
+static void take_call(struct doubts *doubts, const struct call *call) {
+    enum role role = call->function->role;
+    bool matters = role == ROLE_CREATE || role == ROLE_DESTROY || (role == ROLE_SET && call->carried);
+    if (!matters || call->failed || call_traits(call) & TRAIT_MEMORY)
+        return;
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    struct value handles = argument_value(&arguments, arguments.signature->subject);
+    for (size_t i = 0; i < handles.count; i++)
+        add_to_fate(doubts, (uint64_t)value_integer(value_element(handles, i), 0), call);
+}
+
+static void read_ahead(struct doubts *doubts) {
+    struct reader *reader = reader_open_tail(doubts->process, SIZE_MAX);
+    for (const struct trace_event *event;
+         (event = reader_next(reader)) && event->time_ns <= doubts->dropped->period.end_ns;)
+        if (event->kind == TRACE_BEGIN)
+            take_call(doubts, event->call);
+    reader_close(reader);
+    doubts->has_read_ahead = true;
+}
+
+static bool is_all_by(const struct object *object, uint32_t tid) {
+    for (size_t i = 0; i < object->settings.count; i++)
+        if (object->settings.items[i]->call.tid != tid)
+            return false;
+    return object->creation->call.tid == tid && (!object->filling || object->filling->call.tid == tid);
+}
+
+/* A thread's own object counts as private unless the carry shows another thread setting it. */
+static bool may_lack_a_setter(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
+    if (!(risks_of(doubts, object->creation) & MAY_SET) || object_setting(object, "cudnnBackendFinalize"))
+        return false;
+    if (!doubts->has_read_ahead)
+        read_ahead(doubts);
+    const struct fate *fate = map_get(&doubts->fates, object->handle);
+    return !fate || (is_all_by(object, event->tid) ? fate->shared_until_ns : fate->undone_until_ns) >= event->time_ns;
+}
+
+/* Whether a setter that the carry had to forget can have come after the last known one. A final one cannot change. */
+static bool may_be_outdated(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
+    const struct record *setter = object->settings.count ? object->settings.items[object->settings.count - 1] : NULL;
+    struct interval period = doubts->dropped->period;
+    return setter && !setter->call.carried && setter->call.start_ns < period.end_ns &&
+           event->time_ns > period.start_ns && (risks_of(doubts, setter) & MAY_SET) &&
+           !object_setting(object, "cudnnBackendFinalize");
+}
+
+bool doubts_cover(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
+    if (trace_file_retention(&doubts->process->file)->forgotten_records && may_be_outdated(doubts, object, event))
+        return true;
+    /* What a carried call names was carried with it. */
+    if (!dropped_surrounds(doubts->dropped, event->time_ns) || (event->call && event->call->carried))
+        return false;
+    /* An object that was both made and destroyed in the dropped part leaves nothing in the carry. */
+    if (object->destruction)
+        return risks_of(doubts, object->destruction) & MAY_CREATE;
+    if (!object->creation)
+        return !object->settings.count || risks_of(doubts, object->settings.items[0]) & (MAY_CREATE | MAY_SET);
+    return may_lack_a_setter(doubts, object, event);
+}
+
+bool doubts_cover_allocations(const struct doubts *doubts, const struct trace_event *event) {
+    return doubts->dropped_allocations && event && dropped_surrounds(doubts->dropped, event->time_ns);
+}

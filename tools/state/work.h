@@ -1,0 +1,28 @@
+/* The stream and the device that a call's work goes to. */
+#pragma once
+
+#include "tools/state/objects.h"
+
+enum {
+    STREAM_DEFAULT = 0,
+    STREAM_PER_THREAD = 2
+};
+
+struct place {
+    bool has_stream; /* false when it is unknown */
+    uint64_t stream;
+    int device; /* that of the stream, or else the thread's current one; -1 when unknown */
+};
+
+struct place work_place(const struct objects *objects, const struct arguments *arguments);
+
+/* The same for any call. One that gives a device no work has no stream. */
+struct place call_place(const struct objects *objects, const struct call *call);
+
+/* Whether the call is nested in one that has any of these traits. */
+static inline bool call_is_inside(const struct call *call, uint64_t traits) {
+    while ((call = call->parent))
+        if (call_traits(call) & traits)
+            return true;
+    return false;
+}
