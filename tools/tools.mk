@@ -11,7 +11,6 @@ $(BUILD)/reader/%.o: % | check-packages
 
 # The compiler does not list what .incbin reads.
 $(BUILD)/reader/tools/report/page.c.o: $(wildcard tools/report/page/*)
-$(BUILD)/reader/tools/trace/gaps.c.o: common/api/functions.txt
 $(BUILD)/reader/common/api_text.S.o: $(wildcard common/api/*.txt)
 
 -include $(READER_OBJECTS:.o=.d)

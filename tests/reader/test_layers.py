@@ -32,3 +32,24 @@ def test_a_folder_includes_only_those_above_it():
 
 def test_no_headers_include_each_other():
     assert len(list(graphlib.TopologicalSorter(INCLUDES).static_order())) >= len(SOURCES) > 100
+
+
+def names_a_function(literal):
+    """Not text for people, a call in a reproducer's source, a type, a file or a product."""
+    if re.search(r" |^\w+\(.*\)$|_t\b|\.(h|so)\b|^cuFile$", literal):
+        return False
+    prefixes = "cu|cuda|cudnn|cublas|cublasLt|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvJitLink"
+    start = re.search(rf"(?:^|[|(*])(?:{prefixes})(?!Error|Lt$)(?:[A-Z][a-z]+|[?@]\()", literal)
+    return bool(start) or bool(re.search(r"\*[A-Z][a-z]+[A-Z][a-z]|^(Async|Symbol|Managed)$", literal))
+
+
+def test_only_the_libraries_modules_know_functions_by_name():
+    assert all(map(names_a_function, ["cuInit", "cu?(da)StreamCreate*", "a|ncclSend", "*EnablePeerAccess", "Async"]))
+    code = {path: re.sub(r"/\*.*?\*/", "", text, flags=re.S) for path, text in SOURCES.items()}
+    found = {
+        (str(path), literal)
+        for path, text in code.items()
+        for literal in re.findall(r'"((?:[^"\\\n]|\\.)*)"', text)
+        if not path.match("tools/libraries/*/*") and names_a_function(literal)
+    }
+    assert found <= {("tools/state/doubts.c", "cudnnBackendFinalize")}

@@ -81,22 +81,9 @@ static struct endpoint endpoint_of(const struct arguments *arguments, struct val
         SIDE_UNKNOWN, (uint64_t)field(description, names->pitched, address.count == 1 ? value_integer(address, 0) : 0)};
 }
 
-/* Names such as cuMemcpyHtoD say it themselves. */
-static int64_t kind_from_name(const char *name) {
-    static const struct {
-        const char *word;
-        int kind;
-    } words[] = {{"Hto", KIND_TO_DEVICE},
-                 {"cublasSet", KIND_TO_DEVICE},
-                 {"toH", KIND_FROM_DEVICE},
-                 {"cublasGet", KIND_FROM_DEVICE},
-                 {"Dto", KIND_TO_DEVICE | KIND_FROM_DEVICE},
-                 {"Ato", KIND_TO_DEVICE | KIND_FROM_DEVICE},
-                 {"Peer", KIND_TO_DEVICE | KIND_FROM_DEVICE}};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strstr(name, words[i].word))
-            return words[i].kind;
-    return KIND_DEFAULT;
+static int64_t kind_from_traits(uint64_t traits) {
+    int kind = (traits & TRAIT_TO_DEVICE ? KIND_TO_DEVICE : 0) | (traits & TRAIT_FROM_DEVICE ? KIND_FROM_DEVICE : 0);
+    return kind ? kind : KIND_DEFAULT;
 }
 
 /* An address in no allocation is the host's, provided that the trace has every allocation. */
@@ -111,17 +98,17 @@ static void locate(struct endpoint *endpoint, const struct memory *memory, bool 
 }
 
 struct copy copy_decode(const struct memory *memory, const struct arguments *arguments) {
-    const char *name = arguments->call->function->name;
+    uint64_t traits = arguments->signature->traits;
     struct value description = argument_named(arguments, "p|pCopy");
     struct endpoint from = endpoint_of(arguments, description, &source_names),
                     to = endpoint_of(arguments, description, &target_names);
     int64_t kind = field(description, "kind", argument_integer(arguments, "kind", -1));
-    kind = kind < 0 ? kind_from_name(name) : kind;
+    kind = kind < 0 ? kind_from_traits(traits) : kind;
     if (kind < KIND_DEFAULT) {
         from.side = kind & KIND_FROM_DEVICE ? SIDE_DEVICE : SIDE_HOST;
         to.side = kind & KIND_TO_DEVICE ? SIDE_DEVICE : SIDE_HOST;
-    } else if (strstr(name, "Symbol")) {
-        (strstr(name, "ToSymbol") ? &to : &from)->side = SIDE_DEVICE;
+    } else if (traits & (TRAIT_TO_DEVICE | TRAIT_FROM_DEVICE)) {
+        (traits & TRAIT_TO_DEVICE ? &to : &from)->side = SIDE_DEVICE;
     }
     bool is_complete = memory_is_complete(memory);
     locate(&from, memory, is_complete);
@@ -132,7 +119,7 @@ struct copy copy_decode(const struct memory *memory, const struct arguments *arg
     copy.direction = from.side == SIDE_HOST ? (to.side == SIDE_HOST ? HOST_TO_HOST : HOST_TO_DEVICE)
                                             : (to.side == SIDE_HOST ? DEVICE_TO_HOST : DEVICE_TO_DEVICE);
     uint64_t host_address = from.side == SIDE_HOST ? from.address : to.address;
-    copy.is_pageable = from.side != to.side && is_complete && host_address && strstr(name, "Async") &&
+    copy.is_pageable = from.side != to.side && is_complete && host_address && traits & TRAIT_ASYNCHRONOUS &&
                        !memory_find(memory, host_address, NULL);
     return copy;
 }

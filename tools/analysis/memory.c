@@ -38,11 +38,11 @@ static enum effect effect_of(const struct signature *signature) {
         return signature->role == ROLE_CREATE    ? EFFECT_ALLOCATE
                : signature->role == ROLE_DESTROY ? EFFECT_FREE
                                                  : EFFECT_NONE;
-    if (span_is(signature->name, "cuMemMap"))
+    if (signature->traits & TRAIT_MAPS)
         return EFFECT_MAP;
-    if (span_is(signature->name, "cuMemUnmap"))
+    if (signature->traits & TRAIT_UNMAPS)
         return EFFECT_UNMAP;
-    if (span_is(signature->name, "cuMemRetainAllocationHandle"))
+    if (signature->traits & TRAIT_RETAINS)
         return EFFECT_RETAIN;
     return signature->traits & TRAIT_RESETS_DEVICE ? EFFECT_RESET : EFFECT_NONE;
 }

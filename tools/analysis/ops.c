@@ -2,7 +2,6 @@
 
 #include "tools/analysis/timing.h"
 #include "tools/libraries/cudnn/cudnn.h"
-#include "tools/libraries/cudnn/cudnn_numbers.h"
 #include "tools/state/work.h"
 
 enum {
@@ -56,6 +55,7 @@ static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, con
     op->shape = op_shape_copy(&draft->shape);
     op->shape_key = shape_key;
     op->range = range;
+    op->traits = call_traits(call);
     op->function = string_format("%.100s", call->function->name);
     op->algorithm = *draft->algorithm ? string_copy(draft->algorithm) : NULL;
     op->algorithm_key = draft->algorithm_key;
@@ -68,20 +68,8 @@ static int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-/* A plan never changes once it is final, so its graph is read once. 0 for any other call. */
-static uint64_t plan_identity(const struct op_tracker *tracker, const struct op_rule *rule,
-                              const struct arguments *arguments) {
-    if (rule->describe != describe_execution)
-        return 0;
-    const struct object *plan = objects_argument(tracker->objects, arguments, "executionPlan");
-    const struct object *pack = objects_argument(tracker->objects, arguments, "variantPack");
-    bool is_fixed = object_setting(plan, "cudnnBackendFinalize") &&
-                    !object_attribute_record(pack, ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS);
-    return is_fixed ? plan->serial : 0;
-}
-
 static struct op *identify(struct op_tracker *tracker, const struct op_rule *rule, const struct arguments *arguments) {
-    uint64_t plan = plan_identity(tracker, rule, arguments);
+    uint64_t plan = rule->describe == describe_execution ? execution_identity(tracker->objects, arguments) : 0;
     const char *range = range_tracker_group(tracker->ranges, arguments->call);
     struct op *op = plan ? map_get(&tracker->by_plan, range_group_key(plan, range)) : NULL;
     if (op)

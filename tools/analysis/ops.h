@@ -11,6 +11,7 @@ struct op {
     struct op_shape shape;
     uint64_t shape_key; /* the same for another algorithm or function, and in another run */
     char *function;
+    uint64_t traits;   /* of the function */
     const char *range; /* NULL unless the run is read by range, and it ran in one */
     char *algorithm;   /* NULL when unknown */
     uint64_t algorithm_key;

@@ -11,10 +11,10 @@ static struct communication add_up(const struct totals *totals, const struct ops
         const struct function_total *total = totals->functions.items[i];
         bool is_collective = total->traits & TRAIT_COLLECTIVE;
         sum.collectives += is_collective ? total->calls : 0;
-        sum.host_ns += is_collective || strcmp(total->name, "ncclGroupEnd") == 0 ? total->outermost_ns : 0;
+        sum.host_ns += is_collective || total->traits & TRAIT_ENDS_GROUP ? total->outermost_ns : 0;
     }
     for (size_t i = 0; i < ops->all.count; i++)
-        sum.device_ns += span_starts(span_of(ops->all.items[i]->function), "nccl") ? ops->all.items[i]->device_ns : 0;
+        sum.device_ns += ops->all.items[i]->traits & TRAIT_COLLECTIVE ? ops->all.items[i]->device_ns : 0;
     return sum;
 }
 

@@ -12,21 +12,6 @@ enum {
 /* No device has more, and sums of such sizes cannot overflow. */
 static const int64_t max_allocation_bytes = (int64_t)1 << 44;
 
-static enum allocation_kind kind_of(const char *function) {
-    static const struct {
-        const char *word;
-        enum allocation_kind kind;
-    } words[] = {{"Host", ALLOCATION_PINNED},
-                 {"Managed", ALLOCATION_MANAGED},
-                 {"Async", ALLOCATION_STREAM_ORDERED},
-                 {"Array", ALLOCATION_ARRAY},
-                 {"MemCreate", ALLOCATION_VIRTUAL}};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (strstr(function, words[i].word))
-            return words[i].kind;
-    return ALLOCATION_DEVICE;
-}
-
 /* A pitched allocation takes the pitch that it was given. One that failed asked for at least its width. */
 static int64_t size_of(const struct arguments *arguments) {
     struct value extent = argument_named(arguments, "extent");
@@ -57,7 +42,7 @@ struct allocation request_decode(const struct objects *objects, const struct arg
     struct value subject = argument_value(arguments, arguments->signature->subject);
     struct allocation allocation = {
         .address = (uint64_t)value_integer(value_is_struct(subject) ? value_field(subject, "ptr") : subject, 0),
-        .kind = kind_of(call->function->name),
+        .kind = cuda_allocation_kind(call->function),
         .device = work_place(objects, arguments).device,
         .call_id = call->id,
         .start_ns = call->end_ns,

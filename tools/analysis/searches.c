@@ -85,7 +85,7 @@ static void add_results(struct searches *searches, struct op_draft *draft, const
                         const struct arguments *arguments) {
     struct search *search = count_search(searches, &draft->shape, arguments->call);
     struct value results = argument_named(arguments, "perfResults|heuristicResultsArray");
-    bool is_measured = span_starts(arguments->signature->name, "cudnnFind"); /* heuristics only guess, or give -1 */
+    bool is_measured = arguments->signature->traits & TRAIT_BENCHMARKS; /* heuristics only guess, or give -1 */
     if (!value_is_known(results) && *draft->algorithm)
         add_candidate(searches, search, draft, -1, (struct value){0});
     for (size_t i = 0; i < results.count; i++) {

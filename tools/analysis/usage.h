@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/base/alloc.h"
+#include "tools/libraries/cuda/cuda.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -9,15 +10,6 @@
 enum {
     TIMELINE_POINTS = 128,
     LARGEST_ALLOCATIONS = 10,
-};
-
-enum allocation_kind {
-    ALLOCATION_DEVICE,
-    ALLOCATION_MANAGED,
-    ALLOCATION_STREAM_ORDERED,
-    ALLOCATION_VIRTUAL,
-    ALLOCATION_ARRAY,
-    ALLOCATION_PINNED,
 };
 
 struct allocation {

@@ -1,4 +1,5 @@
 #include "tools/diagnose/collectives.h"
+#include "tools/libraries/nccl/nccl.h"
 
 #include <stdio.h>
 
@@ -31,8 +32,7 @@ static void add_split(struct collectives *collectives, const struct process *pro
 }
 
 static bool is_collective(const struct function *function) {
-    return function->signature->traits & TRAIT_COLLECTIVE && strcmp(function->name, "ncclSend") != 0 &&
-           strcmp(function->name, "ncclRecv") != 0;
+    return function->traits & TRAIT_COLLECTIVE && !(function->traits & TRAIT_POINT_TO_POINT);
 }
 
 /* The size cap keeps only totals. So the collectives before the end of the dropped period have no known number. */
@@ -60,9 +60,7 @@ static void add_collective(struct collectives *collectives, const struct model *
     while (log->history.count <= log->count % COLLECTIVE_HISTORY)
         (void)VECTOR_PUSH(log->history);
     struct collective *collective = &log->history.items[log->count++ % COLLECTIVE_HISTORY];
-    const char *name = arguments->call->function->name;
-    snprintf(collective->function, sizeof collective->function, "%s",
-             strcmp(name, "ncclBcast") == 0 ? "ncclBroadcast" : name);
+    snprintf(collective->function, sizeof collective->function, "%s", nccl_collective_name(arguments->call->function));
     collective->count = argument_integer(arguments, "count|sendcount|recvcount", -1);
     collective->type = (int16_t)argument_integer(arguments, "datatype", -1);
     collective->operation = (int16_t)argument_integer(arguments, "op", -1);

@@ -1,15 +1,9 @@
 #include "tools/diagnose/failures.h"
 
-#include "tools/diagnose/names.h"
-
 enum {
     MAX_FAILURES = 256,
     NOTED_BY_THE_SHIM = 3,
 };
-
-static const char questions[] = "cudnnBackendFinalize|cudnnBackendGetAttribute|cudnnGet*|cudnnFind*|*AlgoCheck|"
-                                "*AlgoGetHeuristic|*AlgoInit|*GetAttribute*|cu?(da)*Get*|cu?(da)Occupancy*|"
-                                "*CanAccessPeer|cu?(da)*Query|cu?(da)Profiler*|cudaPeekAtLastError|*IsCapturing";
 
 void failures_init(struct failures *failures, const struct catalog *catalog) {
     *failures = (struct failures){.last_success_ns = allocate(catalog->functions.count * sizeof(int64_t))};
@@ -41,7 +35,7 @@ static struct failure *find_or_add(struct failures *failures, const struct call 
     failure->meaning = status_meaning_by_name(call->function->signature->family, failure->status_name);
     failure->symptoms = failure->meaning->symptoms;
     failure->first_ns = call->start_ns;
-    failure->is_question = failure->symptoms & SYMPTOM_DECLINED || name_matches(call->function->name, questions);
+    failure->is_question = failure->symptoms & SYMPTOM_DECLINED || call_traits(call) & TRAIT_QUESTION;
     return failure;
 }
 

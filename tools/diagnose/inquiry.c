@@ -2,9 +2,6 @@
 
 #include "common/gpu_library.h"
 
-static const char *const getter_names[] = {"cu?(da)DriverGetVersion", "cudaRuntimeGetVersion", "cudnnGetCudartVersion",
-                                           "cuDeviceGetCount|cudaGetDeviceCount"};
-
 static bool has_dropped_work(const struct process *process) {
     for (size_t i = 0; i < process->lanes.dropped.count; i++) {
         const struct dropped_total *total = &process->lanes.dropped.items[i];
@@ -27,16 +24,16 @@ void inquiry_begin(struct inquiry *inquiry, const struct pass *pass, struct find
         .runtime_cuda = -1,
         .cudnn_cuda = -1,
         .device_count = -1,
-        .getters = functions_classify(&process->catalog, getter_names, COUNT_OF(getter_names)),
     };
     libraries_add_process(&inquiry->libraries, process);
     failures_init(&inquiry->failures, &process->catalog);
 }
 
 static void take_answer(struct inquiry *inquiry, const struct call *call) {
-    int64_t *const answers[] = {&inquiry->driver_cuda, &inquiry->runtime_cuda, &inquiry->cudnn_cuda,
-                                &inquiry->device_count};
-    int64_t *answer = answers[inquiry->getters[call->function->index] - 1];
+    int64_t *answer = call_traits(call) & TRAIT_COUNTS_DEVICES            ? &inquiry->device_count
+                      : call_traits(call) & TRAIT_TELLS_DRIVER            ? &inquiry->driver_cuda
+                      : call->function->signature->family == FAMILY_CUDNN ? &inquiry->cudnn_cuda
+                                                                          : &inquiry->runtime_cuda;
     if (*answer > 0)
         return;
     struct arguments arguments;
@@ -58,7 +55,8 @@ void inquiry_add_call(struct inquiry *inquiry, const struct call *call) {
         if (!inquiry->work++)
             inquiry->first_work_ns = call->start_ns;
         inquiry->last_work_ns = call->start_ns;
-    } else if (inquiry->getters[call->function->index] && call_succeeded(call)) {
+    } else if (call_traits(call) & (TRAIT_COUNTS_DEVICES | TRAIT_TELLS_DRIVER | TRAIT_TELLS_RUNTIME) &&
+               call_succeeded(call)) {
         take_answer(inquiry, call);
     }
 }
@@ -68,7 +66,6 @@ void inquiry_free(struct inquiry *inquiry) {
     failures_free(&inquiry->failures);
     quoted_call_free(&inquiry->fatal_call);
     suspects_free(&inquiry->fatal_suspects);
-    free(inquiry->getters);
     for (size_t i = 0; i < COUNT_OF(inquiry->scratch); i++)
         free(inquiry->scratch[i]);
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "tools/analysis/analysis.h"
+#include "tools/base/pattern.h"
 #include "tools/diagnose/failures.h"
 #include "tools/diagnose/finding.h"
-#include "tools/diagnose/names.h"
 #include "tools/render/units.h"
 
 #define MILLISECOND ((int64_t)1000000)
@@ -29,7 +29,6 @@ struct inquiry {
     bool crash_is_explained;
     int64_t driver_cuda, runtime_cuda, cudnn_cuda; /* as they were reported, or -1 */
     int64_t device_count;                          /* as the program was told, or -1 */
-    uint8_t *getters;
     char *scratch[8];
     size_t next_scratch;
 };

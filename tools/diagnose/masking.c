@@ -1,6 +1,6 @@
 #include "tools/diagnose/masking.h"
 
-#include "tools/diagnose/names.h"
+#include "tools/base/pattern.h"
 #include "tools/render/json.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 #include "tools/diagnose/versions.h"
 
 #include "common/gpu_library.h"
-#include "tools/diagnose/names.h"
+#include "tools/base/pattern.h"
 
 #include <stdio.h>
 

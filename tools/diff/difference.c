@@ -1,7 +1,7 @@
 #include "tools/diff/difference.h"
 
 #include "common/gpu_library.h"
-#include "tools/diagnose/names.h"
+#include "tools/base/pattern.h"
 #include "tools/render/units.h"
 #include "tools/views/process_view.h"
 

@@ -83,8 +83,7 @@ static bool judge(struct suspect *suspect, const struct objects *objects, const 
     if (parameter->access == ACCESS_IN && raw->value && !raw->bytes && !is_empty)
         return accuse(suspect, SUSPECT_UNREADABLE, string_copy("points to memory that the host cannot read"));
     for (size_t i = 0; value.kind == VALUE_HANDLE && parameter->access != ACCESS_OUT && i < value.count; i++)
-        if (!is_made_here &&
-            judge_handle(suspect, objects, arguments->call, (uint64_t)value_integer(value_element(value, i), 0)))
+        if (!is_made_here && judge_handle(suspect, objects, arguments->call, value_handle(value_element(value, i))))
             return true;
     for (size_t i = 0; i < operands->count; i++) {
         const struct operand *operand = &operands->items[i];

@@ -10,7 +10,7 @@ static const struct status_meaning shared[] = {
     {"CU*_STATUS_ALLOC_FAILED", SYMPTOM_LIBRARY_NO_MEMORY | SYMPTOM_VAGUE, 0, NULL},
     {"CU*_STATUS_*ARCH_MISMATCH", SYMPTOM_NO_CODE, 0, NULL},
     {"CU*_STATUS_@(NOT_INITIALIZED|INTERNAL_ERROR*|EXECUTION_FAILED*|MAPPING_ERROR)", SYMPTOM_VAGUE, 0, NULL},
-    {"CU*_STATUS_NOT_SUPPORTED*|cudaErrorNotSupported|CU@(DA_ERROR|FFT)_NOT_SUPPORTED", SYMPTOM_DECLINED, 0,
+    {"CU*_STATUS_NOT_SUPPORTED*|CU@(DA_ERROR|FFT)_NOT_SUPPORTED|cudaErrorNotSupported", SYMPTOM_DECLINED, 0,
      "The library has no implementation for this combination of shapes, types and layouts."},
     {"CU*_INVALID_VALUE", 0, 0, bad_argument_advice},
     {0},

@@ -1,6 +1,7 @@
 #include "tools/repro/arguments.h"
 
 #include "tools/base/pattern.h"
+#include "tools/libraries/cublas/cublas.h"
 #include "tools/repro/backend.h"
 #include "tools/repro/buffers.h"
 #include "tools/repro/values.h"
@@ -62,7 +63,7 @@ static const char *output(struct replay *replay, const struct parameter *paramet
     struct program *program = replay->program;
     const struct arguments *arguments = &replay->arguments;
     int64_t count = requested_count(arguments, parameter);
-    if (span_matches(arguments->signature->name, "*AlgoConfigSetAttribute"))
+    if (cublas_updates_output(arguments->call->function))
         program_refuse(program, "the trace lacks what %.*s held before the call", SPAN(parameter->name));
     if (parameter->selector >= 0 &&
         span_matches(value_name(argument_value(arguments, parameter->selector)), "*_DESCRIPTOR"))
@@ -80,7 +81,7 @@ static const char *plain_pointer(struct replay *replay, const struct parameter *
     bool is_known = memory_find(program->memory, address, NULL);
     bool is_number = !memchr(parameter->c_type.text, '*', parameter->c_type.length);
     const char *expression;
-    if (!is_known && !address_is_wild(address) && span_matches(signature->name, "cu?(da)*Get*") &&
+    if (!is_known && !address_is_wild(address) && signature->traits & TRAIT_QUESTION &&
         signature->family <= FAMILY_RUNTIME && span_matches(parameter->c_type, "?(struct )@(cuda|CU)+([!*]) \\*"))
         return declare_output(program, parameter, program_type(program, pointee(parameter)), 1);
     if (!is_known && address && signature->role == ROLE_DESTROY && memory_is_complete(program->memory)) {

@@ -13,7 +13,7 @@ enum {
 
 bool backend_is_finished_plan(const struct object *object) {
     return value_integer(backend_type(object), -1) == BACKEND_EXECUTION_PLAN && !object->destruction &&
-           object_setting(object, "cudnnBackendFinalize");
+           backend_is_final(object);
 }
 
 static const char *create(struct program *program, const char *wish, const char *type) {

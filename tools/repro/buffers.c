@@ -1,6 +1,5 @@
 #include "tools/repro/buffers.h"
 
-#include "tools/base/pattern.h"
 #include "tools/repro/object_name.h"
 #include "tools/state/attribute.h"
 
@@ -78,7 +77,7 @@ void buffers_add(struct program *program, const struct arguments *arguments) {
     operands_find(&operands, program->objects, arguments);
     for (size_t i = 0; i < operands.count && !program->refusal; i++) {
         struct operand operand = operands.items[i];
-        if (span_matches(signature->name, "cu?(da)Mem@(cpy|set)?([HD]to[HD]|D8)?(Async)?(_*)"))
+        if (cuda_is_linear_transfer(arguments->call->function))
             operand.bytes = argument_integer(arguments, "count|ByteCount|N", -1);
         if (address_is_wild(operand.address))
             continue;

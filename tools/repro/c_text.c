@@ -1,6 +1,7 @@
 #include "tools/repro/c_text.h"
 
 #include "tools/base/pattern.h"
+#include "tools/libraries/module.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -22,7 +23,10 @@ static bool is_word(struct span name) {
 }
 
 bool c_is_function(struct span name) {
-    return is_word(name) && span_matches(name, "cu@(da|dnn|blas|)[A-Z]*");
+    for (enum family family = FAMILY_NONE; family < FAMILY_COUNT; family++)
+        if (module_of(family)->reproducible && span_matches(name, module_of(family)->reproducible))
+            return is_word(name);
+    return false;
 }
 
 bool c_is_constant(struct span name) {

@@ -1,6 +1,6 @@
 #include "tools/repro/chosen_call.h"
 
-#include "tools/base/pattern.h"
+#include "tools/libraries/cublas/cublas.h"
 #include "tools/libraries/suspects.h"
 #include "tools/repro/replay.h"
 #include "tools/symbols/backtrace.h"
@@ -13,7 +13,6 @@ enum {
 
 static void refuse_what_is_not_recorded(struct program *program, const struct call *call) {
     const struct signature *signature = call->function->signature;
-    struct span first = signature->parameter_count ? parameter_base_type(signature->parameters) : span_of("");
     if (signature->family == FAMILY_NCCL)
         program_refuse(program, "an NCCL call needs the job's other ranks");
     if (signature->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH))
@@ -21,10 +20,9 @@ static void refuse_what_is_not_recorded(struct program *program, const struct ca
     if (signature->traits & TRAIT_WAIT)
         program_refuse(program, "it only waits, so its time and its errors are those of earlier work; "
                                 "GPUTRACE_SYNC=1 pins an error on the call that caused it");
-    if (span_matches(signature->name, "cuda@(GetLast|PeekAtLast)Error"))
+    if (signature->traits & TRAIT_ECHOES)
         program_refuse(program, "it only reports the error of an earlier call");
-    if (signature->family == FAMILY_CUBLAS && !span_is(first, "cublasHandle_t") &&
-        !span_matches(signature->name, "cublas@(Get|Set)@(Vector|Matrix|Property|Status|Cudart)*"))
+    if (cublas_has_hidden_handle(call->function))
         program_refuse(program, "only cuBLAS's functions that take a cublasHandle_t are supported");
 }
 
@@ -50,7 +48,7 @@ static void note_circumstances(struct program *program, const struct call *call)
 static void start_driver(struct program *program, const struct call *call) {
     const struct catalog *catalog = &program->objects->process->catalog;
     const struct note *started = catalog_last(catalog, NOTE(initialisation));
-    if (call->function->signature->family != FAMILY_DRIVER || strcmp(call->function->name, "cuInit") == 0 ||
+    if (call->function->signature->family != FAMILY_DRIVER || call_traits(call) & TRAIT_INITIALISES ||
         note_number(started, FIELD(initialisation, status), -1) != 0)
         return;
     program_check(program, "cuInit(0)");
@@ -69,7 +67,7 @@ static void check_lt_algorithm(struct replay *replay, bool has_suspects) {
     const char **given = replay->expressions;
     const char *names[] = {"lightHandle", "computeDesc", "Adesc", "Bdesc", "Cdesc", "Ddesc", "algo"}, *list = "";
     int algorithm = argument_find(&replay->arguments, "algo");
-    if (strcmp(replay->function, "cublasLtMatmul") != 0 || algorithm < 0 || given[algorithm][0] != '&')
+    if (!cublas_is_lt_matmul(replay->arguments.call->function) || algorithm < 0 || given[algorithm][0] != '&')
         return;
     const char *name = program_name(program, span_of("algo"));
     program_line(program, "const cublasLtMatmulAlgo_t *%s = %s;", name, given[algorithm]);
@@ -142,8 +140,8 @@ static void write_timing_loop(const struct replay *replay, const struct call *ca
 void chosen_call_write(struct program *program, const struct call *call, bool timed) {
     const struct signature *signature = call->function->signature;
     bool has_status = signature->traits & TRAIT_STATUS;
-    bool is_repeatable = signature->role != ROLE_CREATE && signature->role != ROLE_DESTROY &&
-                         !span_is(signature->name, "cudnnBackendFinalize");
+    bool is_repeatable =
+        signature->role != ROLE_CREATE && signature->role != ROLE_DESTROY && !(signature->traits & TRAIT_FINALISES);
     struct replay replay = {.program = program};
     struct suspects suspects;
     refuse_what_is_not_recorded(program, call);

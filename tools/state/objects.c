@@ -34,6 +34,7 @@ void objects_init(struct objects *objects, const struct process *process) {
         const struct signature *signature = function->signature;
         objects->makers[i].sets_plainly = signature->role == ROLE_SET && concerns_an_object(signature) &&
                                           signature->subject == 0 && signature->parameters[0].access == ACCESS_VALUE &&
+                                          signature->parameters[0].type.size == sizeof(uint64_t) &&
                                           signature->key < 0 && !objects->makers[i].names_handles;
     }
 }
@@ -51,7 +52,7 @@ void objects_free(struct objects *objects) {
 }
 
 static uint64_t subject_of(const struct arguments *arguments) {
-    return (uint64_t)value_integer(argument_value(arguments, arguments->signature->subject), 0);
+    return value_handle(argument_value(arguments, arguments->signature->subject));
 }
 
 static bool has_room(struct objects *objects) {
@@ -71,7 +72,7 @@ static struct record *record_with_children(const struct objects *objects, const 
             continue;
         struct value value = argument_value(arguments, p);
         for (size_t i = 0; value.kind == VALUE_HANDLE && i < value.count; i++)
-            record_add_child(record, p, i, objects_find(objects, (uint64_t)value_integer(value_element(value, i), 0)));
+            record_add_child(record, p, i, objects_find(objects, value_handle(value_element(value, i))));
     }
     return record;
 }
@@ -110,7 +111,7 @@ static void create(struct objects *objects, const struct call *call) {
     arguments_decode(&arguments, call);
     struct value handles = argument_value(&arguments, arguments.signature->subject);
     for (size_t i = 0; i < handles.count; i++) {
-        uint64_t handle = (uint64_t)value_integer(value_element(handles, i), 0);
+        uint64_t handle = value_handle(value_element(handles, i));
         if (!handle)
             continue;
         struct record *record = record_with_children(objects, &arguments);
@@ -166,7 +167,7 @@ static void set(struct objects *objects, const struct call *call) {
 
 static void fill(struct objects *objects, struct record *getter, struct value answer) {
     for (size_t i = 0; i < answer.count; i++) {
-        struct object *old = map_get(&objects->by_handle, (uint64_t)value_integer(value_element(answer, i), 0));
+        struct object *old = map_get(&objects->by_handle, value_handle(value_element(answer, i)));
         if (!old || old->destruction || !has_room(objects))
             continue;
         struct object *object = writable(objects, old);
@@ -250,6 +251,6 @@ void objects_end_call(struct objects *objects, const struct call *call) {
 
 const struct object *objects_argument(const struct objects *objects, const struct arguments *arguments,
                                       const char *names) {
-    const struct object *object = objects_find(objects, (uint64_t)argument_integer(arguments, names, 0));
+    const struct object *object = objects_find(objects, value_handle(argument_named(arguments, names)));
     return object && !object->destruction ? object : NULL;
 }

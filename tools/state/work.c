@@ -2,6 +2,8 @@
 
 #include "tools/state/attribute.h"
 
+static const char handle_names[] = "handle|plan|generator";
+
 static struct value stream_argument(const struct arguments *arguments, bool *takes_one) {
     struct value configuration = argument_named(arguments, "config");
     int parameter = argument_find(arguments, "stream|hStream");
@@ -16,10 +18,10 @@ struct place work_place(const struct objects *objects, const struct arguments *a
     bool takes_one;
     struct value stream = stream_argument(arguments, &takes_one);
     bool uses_default = !takes_one;
-    if (!takes_one && argument_find(arguments, "handle") >= 0) {
-        const struct object *handle = objects_argument(objects, arguments, "handle");
-        stream = object_argument(handle, "streamId");
-        uses_default = handle && handle->creation &&
+    if (!takes_one && argument_find(arguments, handle_names) >= 0) {
+        const struct object *handle = objects_argument(objects, arguments, handle_names);
+        stream = object_argument(handle, "streamId|stream");
+        uses_default = handle && handle->creation && call_traits(&handle->creation->call) & TRAIT_BINDS_STREAM &&
                        !process_may_lack_between(objects->process, CALLS_STREAM_CHOICES,
                                                  handle->creation->call.start_ns, arguments->call->start_ns);
     }

@@ -72,7 +72,7 @@ const struct note *backtrace_note_of_call(const struct process *process, const s
             note_number(note, FIELD(failure, serial), -1) == (int64_t)call->serial &&
             note_text(note, FIELD(backtrace, frame)))
             return note;
-    if (strcmp(call->function->name, "cuInit") != 0 || call->outcome != CALL_RETURNED)
+    if (!(call_traits(call) & TRAIT_INITIALISES) || call->outcome != CALL_RETURNED)
         return NULL;
     /* Only the first call with each outcome has a note, so one that was written before this call is another's. */
     for (size_t at = 0; (note = catalog_next(&process->catalog, NOTE(initialisation), &at));)

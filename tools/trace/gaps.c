@@ -1,30 +1,14 @@
 #include "tools/trace/gaps.h"
 
+#include "common/api_rows.h"
 #include "common/gpu_library.h"
 #include "tools/trace/process.h"
 
 #include <fnmatch.h>
 
-/* A trace names only the functions that it recorded, so those that a filter left out come from the shim's table. */
-__asm__(".pushsection .rodata\nfunction_table:\n.incbin \"common/api/functions.txt\"\n.byte 0\n.popsection");
-extern const char function_table[] __attribute__((visibility("hidden")));
-
 enum {
     MAX_NAME = 128,
     MAX_FILTER = 16 << 10,
-};
-
-static const struct {
-    const char *names;
-    unsigned kinds;
-} by_name[] = {
-    {"cu?(da)@(Stream|Event)Query*", CALLS_WAITS},
-    {"cuMem@(Map|Unmap|RetainAllocationHandle)", CALLS_MEMORY},
-    {"@(cuCtx@(Create|Destroy)*|cuDevicePrimaryCtx@(Retain|Release|Reset)*|cudaDeviceReset|*EnablePeerAccess)",
-     CALLS_CONTEXTS},
-    {"ncclCommInitAll", CALLS_CONTEXTS | CALLS_COLLECTIVES},
-    {"ncclGroup@(Start|End)", CALLS_COLLECTIVES},
-    {"*SetStream*", CALLS_STREAM_CHOICES},
 };
 
 struct span parameter_base_type(const struct parameter *parameter) {
@@ -41,21 +25,22 @@ static uint64_t type_key(const struct parameter *parameter) {
     return span_starts(type, "CU") || span_starts(type, "cuda") ? 0 : map_key(type);
 }
 
-static unsigned kinds_of(const struct signature *signature, const char *name) {
+static unsigned kinds_of(const struct signature *signature) {
     static const unsigned by_role[] = {[ROLE_CREATE] = CALLS_CREATIONS,
                                        [ROLE_SET] = CALLS_SETTINGS,
                                        [ROLE_GET] = CALLS_SETTINGS,
                                        [ROLE_DESTROY] = CALLS_DESTRUCTIONS};
     uint64_t traits = signature->traits, kinds = CALLS_ANY;
     kinds |= traits & TRAIT_MEMORY ? CALLS_MEMORY : by_role[signature->role];
-    kinds |= signature->traits & TRAIT_RESETS_DEVICE ? CALLS_MEMORY : 0;
+    kinds |= traits & (TRAIT_RESETS_DEVICE | TRAIT_MAPS | TRAIT_UNMAPS | TRAIT_RETAINS) ? CALLS_MEMORY : 0;
     kinds |= traits & TRAITS_DEVICE_WORK ? CALLS_WORK : 0;
-    kinds |= traits & TRAIT_WAIT ? CALLS_WAITS : 0;
+    kinds |= traits & (TRAIT_WAIT | TRAIT_POLL) ? CALLS_WAITS : 0;
     kinds |= traits & TRAIT_BOOKKEEPING ? 0 : CALLS_LASTING;
-    if (signature->family == FAMILY_NCCL && (traits & TRAIT_COLLECTIVE || kinds & CALLS_CREATIONS))
+    kinds |= traits & (TRAIT_MAKES_CONTEXT | TRAITS_END_OF_CONTEXT | TRAIT_PEER) ? CALLS_CONTEXTS : 0;
+    kinds |= traits & TRAIT_BINDS_STREAM && signature->role == ROLE_SET ? CALLS_STREAM_CHOICES : 0;
+    if (traits & (TRAIT_COLLECTIVE | TRAIT_BEGINS_GROUP | TRAIT_ENDS_GROUP) ||
+        (signature->family == FAMILY_NCCL && (traits & TRAIT_PEER || kinds & CALLS_CREATIONS)))
         kinds |= CALLS_COLLECTIVES;
-    for (size_t i = 0; i < COUNT_OF(by_name); i++)
-        kinds |= fnmatch(by_name[i].names, name, FNM_EXTMATCH) == 0 ? by_name[i].kinds : 0;
     return kinds;
 }
 
@@ -74,8 +59,8 @@ static bool globs_match(const char *globs, const char *name) {
     return matches;
 }
 
-static void add_filtered(struct gaps *gaps, const struct signature *signature, const char *name) {
-    unsigned kinds = kinds_of(signature, name);
+static void add_filtered(struct gaps *gaps, const struct signature *signature) {
+    unsigned kinds = kinds_of(signature);
     gaps->filtered |= kinds;
     if (signature->role == ROLE_NONE)
         return;
@@ -111,15 +96,15 @@ static void find_filtered(struct gaps *gaps, const struct process *process) {
     if (!length || gaps->is_filter_unknown)
         return;
     unsigned families = loaded_families(&process->catalog);
-    for (struct span rest = span_of(function_table); rest.length;) {
-        struct span row = span_cut(&rest, '\n');
+    /* A trace names only the functions that it recorded, so those that a filter left out come from the table. */
+    for (struct span row = api_function_from(span_of("")); row.length; row = api_function_after(row)) {
         struct signature signature;
         char name[MAX_NAME] = "";
-        memcpy(name, row.text, strcspn(row.text, ";\n") % MAX_NAME);
+        memcpy(name, row.text, api_field(row, 0).length % MAX_NAME);
         bool is_left_out = (*include && !globs_match(include, name)) || globs_match(exclude, name);
         if (is_left_out && signature_parse(row, &signature) && families & 1U << signature.family &&
             !(signature.traits & TRAIT_REGISTRATION))
-            add_filtered(gaps, &signature, name);
+            add_filtered(gaps, &signature);
     }
 }
 

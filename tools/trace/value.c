@@ -123,6 +123,11 @@ int64_t value_integer(struct value value, int64_t absent) {
     return value.kind == VALUE_SIGNED || value.kind == VALUE_NAMED ? (int64_t)bits >> spare : (int64_t)(bits >> spare);
 }
 
+uint64_t value_handle(struct value value) {
+    uint64_t bits = (uint64_t)value_integer(value, 0);
+    return value.kind == VALUE_HANDLE && value.count ? handle_identity(bits, value.size) : bits;
+}
+
 double value_real(struct value value) {
     union {
         int64_t bits;

@@ -60,5 +60,8 @@ int64_t value_integer(struct value value, int64_t absent);
 double value_real(struct value value);      /* NaN unless it is a float */
 struct span value_name(struct value value); /* of an enum's constant; empty if it has none */
 
+/* What the first element is known by among all handles: see handle_identity. 0 when it is unknown or NULL. */
+uint64_t value_handle(struct value value);
+
 /* Copies up to `capacity` elements, and returns how many there are. */
 size_t value_integers(struct value list, int64_t *integers, size_t capacity);

@@ -126,7 +126,7 @@ static bool shape_write(struct writing *writing, const struct object *object) {
         json_string(json, "layout", tensor_layout(&tensor));
         if (value_is_known(tensor.format))
             value_write(json, claimed(writing, "format"), tensor.format);
-        return !object_setting(object, "cudnnBackend");
+        return !backend_is_set(object);
     }
     if (convolution_decode(&convolution, object)) {
         dims_write(json, "stride", &convolution.stride);
@@ -149,9 +149,8 @@ static bool shape_write(struct writing *writing, const struct object *object) {
 static bool plan_write(struct writing *writing, const struct object *object) {
     struct json *json = writing->json;
     struct plan plan;
-    if (!object_setting(object, "cudnnBackend") ||
-        (!object_attribute_record(object, ATTR_EXECUTION_PLAN_ENGINE_CONFIG) &&
-         !object_attribute_record(object, ATTR_EXECUTION_PLAN_JSON_REPRESENTATION)))
+    if (!backend_is_set(object) || (!object_attribute_record(object, ATTR_EXECUTION_PLAN_ENGINE_CONFIG) &&
+                                    !object_attribute_record(object, ATTR_EXECUTION_PLAN_JSON_REPRESENTATION)))
         return false;
     plan_decode(&plan, object);
     struct text tag = {0};

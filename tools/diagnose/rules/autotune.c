@@ -54,7 +54,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     struct state *state = context;
     const struct op_rule *rule = &inquiry->pass->ops->rules[call->function->index];
     const struct objects *objects = &inquiry->pass->model->objects;
-    bool measures = rule->purpose == PURPOSE_SEARCH && span_starts(call->function->signature->name, "cudnnFind");
+    bool measures = rule->purpose == PURPOSE_SEARCH && call_traits(call) & TRAIT_BENCHMARKS;
     if ((!measures && rule->purpose != PURPOSE_FINALISE) || call->depth || call->outcome != CALL_RETURNED)
         return;
     struct arguments arguments;

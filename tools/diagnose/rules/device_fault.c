@@ -26,17 +26,7 @@ struct state {
     int64_t dead_ns; /* when the shim first found the context dead */
     const struct note *dead_note;
     const struct status_meaning *meaning;
-    uint8_t *waits;
 };
-
-enum {
-    WAIT_DEVICE = 1,
-    WAIT_STREAM,
-    WAIT_DEFAULT_STREAM,
-};
-
-static const char *const wait_names[] = {"cu?(da)@(Device|Thread|Ctx)Synchronize*", "cu?(da)StreamSynchronize*",
-                                         "cuMemcpyDtoH?(_v2)"};
 
 static struct launch *launch_at(struct state *state, size_t index) {
     return &state->launches[(state->first + index) % MAX_SUSPECTS];
@@ -45,7 +35,6 @@ static struct launch *launch_at(struct state *state, size_t index) {
 static void begin(void *context, struct inquiry *inquiry) {
     struct state *state = context;
     const struct note *note;
-    state->waits = functions_classify(&inquiry->process->catalog, wait_names, COUNT_OF(wait_names));
     state->clean_ns = EVER;
     state->dead_ns = INT64_MAX;
     for (size_t at = 0; !state->dead_note && (note = catalog_next(&inquiry->process->catalog, NOTE(failure), &at));) {
@@ -75,7 +64,7 @@ static void add_launch(struct state *state, const struct inquiry *inquiry, const
 
 static void vouch(struct state *state, const struct inquiry *inquiry, const struct call *wait) {
     struct place place = place_of(inquiry, wait);
-    bool whole_device = state->waits[wait->function->index] == WAIT_DEVICE;
+    bool whole_device = call_traits(wait) & TRAIT_DRAINS_DEVICE;
     size_t kept = 0;
     for (size_t i = 0; i < state->count; i++) {
         const struct launch *launch = launch_at(state, i);
@@ -100,7 +89,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
         return;
     if (call->failed) {
         take_failure(state, inquiry, call);
-    } else if (state->waits[call->function->index] && call_succeeded(call)) {
+    } else if (call_traits(call) & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call)) {
         vouch(state, inquiry, call);
     } else if (call_traits(call) & (TRAITS_DEVICE_WORK & ~(TRAIT_COPY | TRAIT_MEMSET)) && !call->captured) {
         struct launch *last = state->count ? launch_at(state, state->count - 1) : NULL;
@@ -238,7 +227,6 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct failure *sign = first_sign(state, inquiry);
     if (sign || pinned_meaning(catalog_last(&inquiry->process->catalog, NOTE(device_fault))))
         report(state, inquiry, sign);
-    free(state->waits);
 }
 
 const struct rule device_fault_rule = {.state_size = sizeof(struct state),

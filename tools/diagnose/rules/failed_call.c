@@ -8,7 +8,7 @@ enum {
 
 /* cudaGetLastError and the like only repeat what another call returned. */
 static bool is_echo(const struct inquiry *inquiry, const struct failure *failure) {
-    if (!name_matches(failure->function->name, "cuda@(Get|PeekAt)LastError"))
+    if (!(failure->function->traits & TRAIT_ECHOES))
         return false;
     for (size_t i = 0; inquiry->failures.all.items[i] != failure; i++)
         if (strcmp(inquiry->failures.all.items[i]->status_name, failure->status_name) == 0)

@@ -1,41 +1,33 @@
 /* handle-leak: handles pile up for as long as the program works. A pool that is filled at the start is no leak. */
 #include "tools/diagnose/rule.h"
+#include "tools/libraries/module.h"
 
 enum {
-    FOR_EACH_THREAD = 4,
-    CLASS_WITH_MEMORY = 1,
+    FOR_EACH_THREAD = 4
 };
-
-/* How many may be alive. The first match counts. Frameworks cache plans by the thousand. */
-static const char *const maker_names[] = {
-    "cudnnCreate|cublas?(Lt|Xt)Create?(_v2)|cuCtxCreate*",
-    "cu?(da)StreamCreate*",
-    "cudnnBackendCreate*|cublasLt*Create",
-    "cudnnCreate*",
-    "cu?(da)EventCreate*",
-};
-static const uint64_t allowed[COUNT_OF(maker_names)] = {32, 500, 50000, 900, 5000};
 
 struct growth {
     uint64_t peak, work_at_peak;
 };
 
 struct state {
-    uint8_t *classes;
+    const struct allowance **allowances;
     struct growth *growths; /* by function->index */
 };
 
 static void begin(void *context, struct inquiry *inquiry) {
     struct state *state = context;
     const struct catalog *catalog = &inquiry->process->catalog;
-    state->classes = functions_classify(catalog, maker_names, COUNT_OF(maker_names));
+    state->allowances = allocate(catalog->functions.count * sizeof(struct allowance *));
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        state->allowances[i] = allowance_of(catalog->functions.items[i]);
     state->growths = allocate(catalog->functions.count * sizeof *state->growths);
 }
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     unsigned index = call->function->index;
-    if (!state->classes[index] || call->depth || call->failed)
+    if (!state->allowances[index] || call->depth || call->failed)
         return;
     uint64_t live = inquiry->pass->model->objects.makers[index].live + 1;
     if (live > state->growths[index].peak)
@@ -45,15 +37,14 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
 static bool leaks(const struct state *state, const struct inquiry *inquiry, size_t index) {
     const struct maker *maker = &inquiry->pass->model->objects.makers[index];
     const struct growth *growth = &state->growths[index];
-    return growth->peak && maker->live > allowed[state->classes[index] - 1] && maker->live >= growth->peak / 2 &&
+    return growth->peak && maker->live > state->allowances[index]->alive && maker->live >= growth->peak / 2 &&
            maker->live > FOR_EACH_THREAD * inquiry->process->lanes.all.count &&
            growth->work_at_peak >= inquiry->work / 2;
 }
 
 static bool may_lack_destructions(const struct process *process, size_t index) {
     const struct signature *maker = process->catalog.functions.items[index]->signature;
-    return maker->role != ROLE_CREATE ||
-           process_may_lack_for(process, CALLS_DESTRUCTIONS, &maker->parameters[maker->subject], INT64_MIN, INT64_MAX);
+    return process_may_lack_for(process, CALLS_DESTRUCTIONS, &maker->parameters[maker->subject], INT64_MIN, INT64_MAX);
 }
 
 static void report(const struct state *state, struct inquiry *inquiry, size_t index) {
@@ -65,7 +56,7 @@ static void report(const struct state *state, struct inquiry *inquiry, size_t in
     finding_evidence(
         finding, "%s were created and %s destroyed, and their number grew for as long as the program worked.",
         unit_count((int64_t)maker->created).text, unit_count((int64_t)(maker->created - maker->live)).text);
-    if (state->classes[index] == CLASS_WITH_MEMORY)
+    if (state->allowances[index]->holds_memory)
         finding_evidence(finding, "Each of these holds device memory.");
     for (size_t i = 0; i < inquiry->failures.all.count; i++) {
         struct failure *failure = inquiry->failures.all.items[i];
@@ -83,7 +74,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     for (size_t i = 0; i < inquiry->process->catalog.functions.count; i++)
         if (leaks(state, inquiry, i) && !may_lack_destructions(inquiry->process, i))
             report(state, inquiry, i);
-    free(state->classes);
+    free(state->allowances);
     free(state->growths);
 }
 

@@ -8,16 +8,6 @@ enum {
 static const int64_t shortest_stretch = 2 * SECOND, wait_that_shows_work = 10 * MILLISECOND,
                      long_activity = 100 * MILLISECOND;
 
-enum {
-    CALL_OPENS = 1,
-    CALL_CLOSES,
-    CALL_POLLS,
-};
-
-static const char *const call_names[] = {
-    "cuDevicePrimaryCtxRetain|cuCtxCreate*|cudaSetDevice|cudnnCreate|cublasCreate*|cudaMalloc|cudaFree",
-    "cudaDeviceReset|cuDevicePrimaryCtx@(Reset|Release)*|cuCtxDestroy*", "cu?(da)@(Stream|Event)Query*"};
-
 struct stretch {
     int64_t start_ns, end_ns;
     int64_t in_calls_ns; /* such as those that load code */
@@ -26,7 +16,6 @@ struct stretch {
 };
 
 struct state {
-    uint8_t *classes;
     bool is_open, is_closed, has_unfinished_work;
     int device; /* plus one */
     int64_t opened_ns, in_calls_ns;
@@ -48,10 +37,6 @@ static int64_t length_of(const struct stretch *stretch) {
     return stretch->end_ns - stretch->start_ns - stretch->in_calls_ns;
 }
 
-static void begin(void *state, struct inquiry *inquiry) {
-    ((struct state *)state)->classes = functions_classify(&inquiry->process->catalog, call_names, COUNT_OF(call_names));
-}
-
 static void end_stretch(struct state *state, const struct inquiry *inquiry, int64_t end_ns) {
     struct interval dropped = dropped_period(inquiry->process);
     struct stretch *current = &state->current;
@@ -66,10 +51,11 @@ static void end_stretch(struct state *state, const struct inquiry *inquiry, int6
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
-    unsigned class = state->classes[call->function->index];
+    bool opens = call_traits(call) & (TRAIT_OPENS_DEVICE | TRAIT_MAKES_CONTEXT);
+    bool closes = call_traits(call) & TRAITS_END_OF_CONTEXT;
     bool is_work = call_is_work(call),
-         is_wait = call_traits(call) & TRAIT_WAIT || (class == CALL_POLLS && call->result);
-    if (!state->is_open && !call->failed && (is_work || class == CALL_OPENS)) {
+         is_wait = call_traits(call) & TRAIT_WAIT || (call_traits(call) & TRAIT_POLL && call->result);
+    if (!state->is_open && !call->failed && (is_work || opens)) {
         state->is_open = true;
         state->opened_ns = state->current.start_ns = call->end_ns;
         state->current.is_certain = true;
@@ -78,13 +64,13 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
         return;
     if (call->device >= 0 && (is_work || !inquiry->work))
         state->device = call->device + 1;
-    if (is_work || is_wait || (class == CALL_CLOSES && !call->depth)) {
+    if (is_work || is_wait || (closes && !call->depth)) {
         /* A wait that blocks shows that the device was still busy with earlier work. */
         if (!(is_wait && state->has_unfinished_work &&
               (call->result || call->end_ns - call->start_ns > wait_that_shows_work)))
             end_stretch(state, inquiry, call->start_ns);
         state->has_unfinished_work = is_work || (state->has_unfinished_work && call->result);
-        state->is_closed = class == CALL_CLOSES;
+        state->is_closed = closes;
         int64_t start_ns = call->end_ns > state->current.start_ns ? call->end_ns : state->current.start_ns;
         state->current = (struct stretch){start_ns, start_ns, 0, inquiry->work, !state->has_unfinished_work};
     } else if (!call->depth && call->end_ns > state->current.start_ns) {
@@ -92,7 +78,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
             call->end_ns - (call->start_ns > state->current.start_ns ? call->start_ns : state->current.start_ns);
         state->current.in_calls_ns = time_clamp((__int128)state->current.in_calls_ns + inside);
         state->in_calls_ns = time_clamp((__int128)state->in_calls_ns + inside);
-        state->is_closed &= class != CALL_OPENS;
+        state->is_closed &= !opens;
     }
 }
 
@@ -165,7 +151,6 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     *VECTOR_PUSH(((struct run_state *)run_state)->verdicts) =
         (struct verdict){is_idle ? report(state, inquiry, idle_ns, rest_ns > idle_ns ? rest_ns : idle_ns) : NULL,
                          *stretch, inquiry->first_work_ns, inquiry->work ? inquiry->last_work_ns : EVER};
-    free(state->classes);
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
@@ -182,7 +167,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
 
 const struct rule idle_rule = {.state_size = sizeof(struct state),
                                .run_state_size = sizeof(struct run_state),
-                               .begin = begin,
+
                                .call = take_call,
                                .activity = take_activity,
                                .conclude = conclude,

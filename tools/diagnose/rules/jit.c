@@ -3,10 +3,7 @@
 
 static const int64_t worth_a_note = 500 * MILLISECOND, slow_without_proof = SECOND, worth_a_warning = 5 * SECOND;
 
-static const char *const loader_names[] = {"cu?(da)@(Module|Library)Load*|cuLink@(AddData|AddFile|Complete)*"};
-
 struct state {
-    uint8_t *loads_code;
     const struct library *compiler; /* the driver loads it when it first needs it */
     int64_t total_ns, longest_ns, counted_until_ns;
     struct quoted_call longest;
@@ -14,7 +11,6 @@ struct state {
 
 static void begin(void *context, struct inquiry *inquiry) {
     struct state *state = context;
-    state->loads_code = functions_classify(&inquiry->process->catalog, loader_names, COUNT_OF(loader_names));
     state->compiler = inquiry_library(inquiry, "libnvidia-ptxjitcompiler");
 }
 
@@ -22,7 +18,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     struct state *state = context;
     bool loaded_compiler = state->compiler && call->start_ns <= state->compiler->time_ns &&
                            state->compiler->time_ns <= call->end_ns && !(call_traits(call) & TRAIT_WAIT);
-    if ((!loaded_compiler && !state->loads_code[call->function->index]) || call->start_ns < state->counted_until_ns)
+    if ((!loaded_compiler && !(call_traits(call) & TRAIT_LOADS_CODE)) || call->start_ns < state->counted_until_ns)
         return;
     state->counted_until_ns = call->end_ns;
     state->total_ns += call->end_ns - call->start_ns;
@@ -54,7 +50,6 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     if (state->compiler ? state->total_ns >= worth_a_note : state->total_ns >= slow_without_proof)
         report(state, inquiry);
     quoted_call_free(&state->longest);
-    free(state->loads_code);
 }
 
 const struct rule jit_rule = {

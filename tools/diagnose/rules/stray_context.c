@@ -5,17 +5,6 @@ enum {
     MAX_DEVICES = 64
 };
 
-enum {
-    CALL_OPENS = 1,
-    CALL_RELEASES,
-    CALL_DESTROYS,
-    CALL_SHARES,
-};
-
-static const char *const call_names[] = {"cuDevicePrimaryCtxRetain|cuCtxCreate*",
-                                         "cuDevicePrimaryCtx@(Release|Reset)*|cudaDeviceReset", "cuCtxDestroy*",
-                                         "*EnablePeerAccess|*MemcpyPeer*|ncclCommInitAll"};
-
 struct context {
     struct quoted_call creation;
     uint64_t handle;
@@ -23,34 +12,30 @@ struct context {
 };
 
 struct state {
-    uint8_t *classes;
     struct context contexts[MAX_DEVICES];
     bool shares_memory;
 };
 
-static void begin(void *state, struct inquiry *inquiry) {
-    ((struct state *)state)->classes = functions_classify(&inquiry->process->catalog, call_names, COUNT_OF(call_names));
-}
-
 static void take_call(void *own, struct inquiry *inquiry, const struct call *call) {
     struct state *state = own;
-    unsigned class = state->classes[call->function->index];
-    if (!class || !call_succeeded(call))
+    uint64_t traits = call_traits(call);
+    if (!(traits & (TRAIT_MAKES_CONTEXT | TRAITS_END_OF_CONTEXT | TRAIT_PEER)) || !call_succeeded(call))
         return;
     struct arguments arguments;
     arguments_decode(&arguments, call);
-    int64_t device = argument_integer(&arguments, "dev", call->device);
+    struct value context_argument = argument_named(&arguments, "pctx|pCtx|phCtx|ctx|hCtx");
+    int64_t device = argument_integer(&arguments, "dev|device", call->device);
     struct context *context = device >= 0 && device < MAX_DEVICES ? &state->contexts[device] : NULL;
-    state->shares_memory |= class == CALL_SHARES;
-    if (class == CALL_OPENS && context && (!context->creation.text || context->closed_ns)) {
+    state->shares_memory |= (traits & TRAIT_PEER) != 0;
+    if (traits & TRAIT_MAKES_CONTEXT && context && (!context->creation.text || context->closed_ns)) {
         quoted_call_set(&context->creation, inquiry->pass->model, call);
-        context->handle = (uint64_t)argument_integer(&arguments, "pctx", 0);
+        context->handle = (uint64_t)value_integer(context_argument, 0);
         context->closed_ns = 0;
-    } else if (class == CALL_RELEASES && context) {
+    } else if (traits & (TRAIT_RELEASES_DEVICE | TRAIT_RESETS_DEVICE) && context) {
         context->closed_ns = call->end_ns;
     }
-    for (size_t i = 0; class == CALL_DESTROYS && i < MAX_DEVICES; i++)
-        if (state->contexts[i].handle == (uint64_t)argument_integer(&arguments, "ctx", -1))
+    for (size_t i = 0; traits & TRAIT_ENDS_CONTEXT && i < MAX_DEVICES; i++)
+        if (state->contexts[i].handle == (uint64_t)value_integer(context_argument, -1))
             state->contexts[i].closed_ns = call->end_ns;
 }
 
@@ -95,8 +80,6 @@ static void conclude(void *own, struct inquiry *inquiry, void *run_state) {
         }
         quoted_call_free(&context->creation);
     }
-    free(state->classes);
 }
 
-const struct rule stray_context_rule = {
-    .state_size = sizeof(struct state), .begin = begin, .call = take_call, .conclude = conclude};
+const struct rule stray_context_rule = {.state_size = sizeof(struct state), .call = take_call, .conclude = conclude};

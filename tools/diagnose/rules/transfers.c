@@ -34,7 +34,8 @@ static void take_copy(struct state *state, const struct inquiry *inquiry, const 
     struct arguments arguments;
     arguments_decode(&arguments, call);
     struct copy copy = copy_decode(inquiry->pass->memory, &arguments);
-    bool is_tiny = copy.bytes >= 0 && copy.bytes <= TINY_BYTES, is_asynchronous = strstr(call->function->name, "Async");
+    bool is_tiny = copy.bytes >= 0 && copy.bytes <= TINY_BYTES,
+         is_asynchronous = call_traits(call) & TRAIT_ASYNCHRONOUS;
     if (is_tiny && copy.direction == DEVICE_TO_HOST) {
         add(&state->reads, inquiry, call, copy.bytes);
         state->reads.count += !is_asynchronous;

@@ -1,5 +1,20 @@
 #include "tools/libraries/cublas/cublas.h"
 
+bool cublas_has_hidden_handle(const struct function *function) {
+    const struct signature *signature = function->signature;
+    return signature->family == FAMILY_CUBLAS &&
+           !(signature->parameter_count && span_is(parameter_base_type(signature->parameters), "cublasHandle_t")) &&
+           !name_matches(function->name, "cublas@(Get|Set)@(Vector|Matrix|Property|Status|Cudart)*");
+}
+
+bool cublas_is_lt_matmul(const struct function *function) {
+    return strcmp(function->name, "cublasLtMatmul") == 0;
+}
+
+bool cublas_updates_output(const struct function *function) {
+    return strcmp(function->name, "cublasLtMatmulAlgoConfigSetAttribute") == 0;
+}
+
 static const struct op_pattern operations[] = {
     {"cublasLtMatmul", PURPOSE_EXECUTE, describe_lt_matmul, "matmul"},
     {"cublasLtMatmulAlgoCheck", PURPOSE_WORKSPACE, describe_lt_matmul, "matmul"},

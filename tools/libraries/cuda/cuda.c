@@ -1,5 +1,26 @@
 /* The CUDA driver and runtime, which share their objects and the numbers of their statuses. */
+#include "tools/libraries/cuda/cuda.h"
+
 #include "tools/libraries/module.h"
+
+enum allocation_kind cuda_allocation_kind(const struct function *allocator) {
+    static const struct {
+        const char *word;
+        enum allocation_kind kind;
+    } words[] = {{"Host", ALLOCATION_PINNED},
+                 {"Managed", ALLOCATION_MANAGED},
+                 {"Async", ALLOCATION_STREAM_ORDERED},
+                 {"Array", ALLOCATION_ARRAY},
+                 {"MemCreate", ALLOCATION_VIRTUAL}};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (strstr(allocator->name, words[i].word))
+            return words[i].kind;
+    return ALLOCATION_DEVICE;
+}
+
+bool cuda_is_linear_transfer(const struct function *function) {
+    return name_matches(function->name, "cu?(da)Mem@(cpy|set)?([HD]to[HD]|D8)?(Async)?(_*)");
+}
 
 static const struct status_meaning statuses[] = {
     {"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY", SYMPTOM_NO_MEMORY, 2, NULL},

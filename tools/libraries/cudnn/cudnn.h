@@ -11,6 +11,9 @@ op_describer describe_convolution, describe_normalisation, describe_pooling, des
 op_describer describe_execution;
 void describe_plan(struct op_draft *draft, const struct object *plan);
 
+/* Equal for executions of one plan that cannot change, so that its graph is read once. Otherwise 0. */
+uint64_t execution_identity(const struct objects *objects, const struct arguments *arguments);
+
 /* operands.c */
 void operand_size_cudnn(struct operand *operand, const struct objects *objects, const struct arguments *arguments);
 void operands_add_variant_pack(struct operands *operands, const struct objects *objects,

@@ -272,3 +272,10 @@ void describe_execution(struct op_draft *draft, const struct objects *objects, c
         draft->shape.flops = -1;
     }
 }
+
+uint64_t execution_identity(const struct objects *objects, const struct arguments *arguments) {
+    const struct object *plan = objects_argument(objects, arguments, "executionPlan");
+    const struct object *pack = objects_argument(objects, arguments, "variantPack");
+    bool is_fixed = backend_is_final(plan) && !object_attribute_record(pack, ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS);
+    return is_fixed ? plan->serial : 0;
+}

@@ -11,6 +11,14 @@ struct value backend_type(const struct object *object) {
     return argument_named(&arguments, "descriptorType");
 }
 
+bool backend_is_set(const struct object *object) {
+    return object_setting(object, "cudnnBackend");
+}
+
+bool backend_is_final(const struct object *object) {
+    return object_setting(object, "cudnnBackendFinalize");
+}
+
 /* A descriptor that a getter filled in stands for an attribute of the getter's subject. */
 static const struct object *original(const struct object *object) {
     const struct object *source = object_source(object);

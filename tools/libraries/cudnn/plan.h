@@ -27,3 +27,7 @@ void plan_add_tag(struct text *text, const struct plan *plan);
 
 /* The cudnnBackendDescriptorType_t that an object was created with; unknown for other objects. */
 struct value backend_type(const struct object *object);
+
+/* Whether it was set through the backend API, and whether that is over. Both accept NULL. */
+bool backend_is_set(const struct object *object);
+bool backend_is_final(const struct object *object);

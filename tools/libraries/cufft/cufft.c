@@ -69,7 +69,7 @@ static const struct optional_parameters optional[] = {{"*Many*", "inembed|onembe
 
 static const struct status_meaning statuses[] = {
     {"CUFFT_ALLOC_FAILED", SYMPTOM_LIBRARY_NO_MEMORY | SYMPTOM_VAGUE, 0, NULL},
-    {"CUFFT_@(INTERNAL_ERROR|EXEC_FAILED|SETUP_FAILED)", SYMPTOM_VAGUE, 0, NULL},
+    {"CUFFT_@(INTERNAL_ERROR|EXEC_FAILED|SETUP_FAILED|INVALID_DEVICE)", SYMPTOM_VAGUE, 0, NULL},
     {"CUFFT_MISSING_DEPENDENCY", SYMPTOM_PART_MISSING, 0,
      "cuFFT could not load a library that it needs: `gputrace libs` lists the attempts."},
     {"CUFFT_@(NVRTC|NVJITLINK)_FAILURE", 0, 0,

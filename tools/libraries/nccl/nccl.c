@@ -1,5 +1,11 @@
 /* NCCL's collectives, sends and receives. */
+#include "tools/libraries/nccl/nccl.h"
+
 #include "tools/libraries/module.h"
+
+const char *nccl_collective_name(const struct function *function) {
+    return strcmp(function->name, "ncclBcast") == 0 ? "ncclBroadcast" : function->name;
+}
 
 static void describe_collective(struct op_draft *draft, const struct objects *objects,
                                 const struct arguments *arguments) {
