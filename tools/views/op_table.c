@@ -117,7 +117,7 @@ static const struct column columns[] = {
     {"workspace_offered_bytes", "offered", UNIT_BYTES, MEMBER(op, workspace_offered), "what the program gave it"},
     {"tensor_bytes", "tensors", UNIT_BYTES, MEMBER(op, shape.tensor_bytes), "of its inputs and outputs"},
     {"flops", "FLOPs/call", UNIT_COUNT, GET(get_flops),
-     "of one call, for convolutions, matrix products and attention. A causal mask halves a square; under the other "
+     "of one call, where a standard count exists. A causal mask halves a square; under the other "
      "masks it depends on data, and is unknown",
      COLUMN_SPARSE | COLUMN_OPTIONAL, .show = show_flops},
     {"total_flops", "FLOPs", UNIT_REAL, GET(get_total_flops), "of all its calls", .sort_words = "flops"},
