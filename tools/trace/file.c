@@ -11,6 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifndef F_OFD_GETLK /* glibc before 2.20 */
+#define F_OFD_GETLK 36
+#endif
+
 static const char *open_path; /* identifies the file by the address of its name */
 static int open_descriptor = -1;
 
