@@ -16,7 +16,7 @@ DESCRIBE_OBJECTS := $(patsubst %,$(BUILD)/reader/%.o,$(wildcard packaging/descri
 all: $(BUILD)/describe
 
 $(BUILD)/describe: $(DESCRIBE_OBJECTS) $(filter-out %/tools/main.c.o,$(READER_OBJECTS))
-	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
+	$(call announce,Linking $@)$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
 
 -include $(DESCRIBE_OBJECTS:.o=.d)
 
@@ -27,13 +27,13 @@ fields: $(BUILD)/describe
 DESCRIBE ?= $(BUILD)/describe
 
 install: $(BUILD)/gputrace $(BUILD)/libgputrace.so $(DESCRIBE)
-	install -D -m 755 $(BUILD)/gputrace "$(ROOT)/bin/gputrace"
-	install -D -m 644 $(BUILD)/libgputrace.so "$(ROOT)/lib/libgputrace.so"
-	umask 022 && mkdir -p $(foreach folder,$(SHARED_FOLDERS),"$(ROOT)/share/$(folder)") && $(DESCRIBE) "$(ROOT)/share"
+	$(call announce,Installing into $(ROOT))install -D -m 755 $(BUILD)/gputrace "$(ROOT)/bin/gputrace"
+	@install -D -m 644 $(BUILD)/libgputrace.so "$(ROOT)/lib/libgputrace.so"
+	@umask 022 && mkdir -p $(foreach folder,$(SHARED_FOLDERS),"$(ROOT)/share/$(folder)") && $(DESCRIBE) "$(ROOT)/share"
 	@$(UPDATE_LOADER_CACHE)
 
 uninstall:
-	rm -f "$(ROOT)/bin/gputrace" "$(ROOT)/lib/libgputrace.so" \
+	$(call announce,Removing from $(ROOT))rm -f "$(ROOT)/bin/gputrace" "$(ROOT)/lib/libgputrace.so" \
 	    "$(ROOT)/share/man/man1/gputrace.1" "$(ROOT)"/share/man/man1/gputrace-*.1 \
 	    "$(ROOT)/share/bash-completion/completions/gputrace" "$(ROOT)/share/zsh/site-functions/_gputrace"
 	@$(UPDATE_LOADER_CACHE)

@@ -11,12 +11,12 @@ LTO = -flto=auto
 SHIM_LIBS = -static-libgcc -Wl,--wrap=abort -l:liblz4.a -Wl,--push-state,--no-as-needed -ldl -lpthread -Wl,--pop-state
 
 $(BUILD)/libgputrace.so: $(SHIM_OBJECTS)
-	$(CC) $(CFLAGS) $(SHIM_FLAGS) $(LDFLAGS) -shared -o $@ $^ $(SHIM_LIBS) \
+	$(call announce,Linking $@)$(CC) $(CFLAGS) $(SHIM_FLAGS) $(LDFLAGS) -shared -o $@ $^ $(SHIM_LIBS) \
 	    -Wl,-z,now,-z,defs,-z,nodelete,-z,noexecstack,--exclude-libs,ALL,--gc-sections,-Bsymbolic
 
 $(BUILD)/shim/%.o: % | check-packages
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SHIM_FLAGS) -c -o $@ $<
+	$(call announce,Compiling $<)$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(SHIM_FLAGS) -c -o $@ $<
 
 $(BUILD)/shim/common/api_text.S.o: $(wildcard common/api/*.txt)
 

@@ -14,14 +14,14 @@ RECORDER_SOURCES := $(wildcard shim/base/* shim/record/*) shim/arch/$(ARCH).c te
 
 $(BUILD)/unit/shim_%: tests/unit/shim_%.c $(RECORDER_SOURCES) $(wildcard common/*.h)
 	@mkdir -p $(@D)
-	$(CC) $(filter-out -MMD -MP,$(BASE_FLAGS)) -O1 -g $(UNIT_FLAGS) -pthread -o $@ $(filter %.c %.S,$^) -llz4 -lcmocka
+	$(call announce,Linking $@)$(CC) $(filter-out -MMD -MP,$(BASE_FLAGS)) -O1 -g $(UNIT_FLAGS) -pthread -o $@ $(filter %.c %.S,$^) -llz4 -lcmocka
 
 $(BUILD)/unit/shim_threads_test: UNIT_FLAGS = -fsanitize=thread -Wno-tsan
 $(BUILD)/unit/shim_base_test: UNIT_FLAGS = -fsanitize=address,undefined -fno-sanitize-recover=all
 
 $(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.c.o,$(READER_OBJECTS))
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(CFLAGS) $(READER_FLAGS) -o $@ $(filter %.c %.o,$^) $(READER_LIBS) -lcmocka
+	$(call announce,Linking $@)$(CC) $(BASE_FLAGS) $(CFLAGS) $(READER_FLAGS) -o $@ $(filter %.c %.o,$^) $(READER_LIBS) -lcmocka
 
 .PHONY: test test-frameworks test-programs lint tables bench
 

@@ -3,11 +3,11 @@ READER_OBJECTS := $(READER_SOURCES:%=$(BUILD)/reader/%.o)
 READER_LIBS = -llz4 -ldw -lelf -liberty -lsqlite3 -lz -lm -ldl
 
 $(BUILD)/gputrace: $(READER_OBJECTS)
-	$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
+	$(call announce,Linking $@)$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)
 
 $(BUILD)/reader/%.o: % | check-packages
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(READER_FLAGS) -c -o $@ $<
+	$(call announce,Compiling $<)$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(READER_FLAGS) -c -o $@ $<
 
 # The compiler does not list what .incbin reads.
 $(BUILD)/reader/tools/report/page.c.o: $(wildcard tools/report/page/*)

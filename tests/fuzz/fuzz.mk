@@ -2,7 +2,7 @@
 FUZZ_SECONDS ?= 1800
 
 $(BUILD)/reader_fuzz: tests/fuzz/reader_fuzz.c $(filter-out %/main.c.o,$(READER_OBJECTS))
-	$(CC) $(BASE_FLAGS) $(CFLAGS) $(SANITIZERS) -fsanitize=fuzzer -Wl,--wrap=exit -o $@ \
+	$(call announce,Linking $@)$(CC) $(BASE_FLAGS) $(CFLAGS) $(SANITIZERS) -fsanitize=fuzzer -Wl,--wrap=exit -o $@ \
 	    $(filter %.c %.o,$^) $(READER_LIBS)
 
 .PHONY: fuzz

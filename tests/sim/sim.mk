@@ -41,8 +41,7 @@ $(SIM)/obj/$(1).generated.o: $(call sim_objects,$(1)) tests/sim/generate.py scri
 	@$$(CC) $$(SIM_FLAGS) -O0 -c -o $$@ $$(@:.o=.c)
 
 $(SIM)/lib$(1).so.$(2): $(call sim_objects,$(1)) $(SIM)/obj/$(1).generated.o $(3) $(SIM)/core/libgpusim.so
-	@echo "Linking $$@"
-	@$$(SIM_LINK) -L$(SIM)/core -lgpusim '-Wl,--enable-new-dtags,-rpath,$$$$ORIGIN:$(abspath $(SIM))/core' \
+	$$(call announce,Linking $$@)$$(SIM_LINK) -L$(SIM)/core -lgpusim '-Wl,--enable-new-dtags,-rpath,$$$$ORIGIN:$(abspath $(SIM))/core' \
 	    -Wl,-Bsymbolic,--version-script,tests/sim/exports.map $(4)
 	@ln -sf $$(@F) $(SIM)/lib$(1).so
 endef
