@@ -37,7 +37,8 @@ def test_backtrace_through_signed_frames(work):
         static void mine(int number) { _exit(5); }
         int main(int argc) { signal(SIGSEGV, mine); return outer(argc) + 1; }"""
     work.compile("app", crashing.WAYS + source, crashing.LIBRARY, RPATH, PROTECTED)
-    assert work.run(traced=False, preload=[GUARDED_SHIM]).returncode == 5
+    # Not the guarded shim: Debian's libgcc has no landing pads, and only -z force-bti makes a linker overlook that.
+    assert work.run().returncode == 5
     (crash,) = work.json("crash")
     assert symbols(crash)[:4] == ["cudaSetDevice", "inner", "outer", "main"]
     assert {"x0", "x30", "sp", "pc"} <= set(crash["registers"])

@@ -59,7 +59,10 @@ HEIRS = {
 }
 
 
-@pytest.mark.parametrize("heir", HEIRS)
+NEW_PROGRAM = pytest.mark.not_emulated("qemu does not pass a blocked SIGSEGV on to a new program")
+
+
+@pytest.mark.parametrize("heir", [pytest.param(h, marks=[NEW_PROGRAM] if CHILD in HEIRS[h] else []) for h in HEIRS])
 def test_the_mask_is_passed_on_as_it_was_asked_for(work, heir):
     source = f"""int main(int n) {{
         if (n > 1) return show(0), 0;
