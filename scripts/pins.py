@@ -247,6 +247,9 @@ ENVIRONMENTS: dict[str, tuple[str, ...]] = {
     "pip": (),
     "test": ("pytest==9.2.0", "pytest-xdist==3.8.0", "libclang==18.1.1"),
     "lint": ("ruff==0.17.8", "mypy==2.5.0", "clang-format==18.1.8", "clang-tidy==18.1.8"),
+    "dist": ("hatchling==1.33.0",),
+    "notebook": ("ipykernel==7.4.0", "ipython==9.18.1", "jupyter-client==8.10.0", "pandas==3.1.1", "numpy==2.4.6"),
+    "onnxruntime": ("onnxruntime-gpu==1.31.1", "numpy==2.4.6"),
     # What reads the exports.
     "viewers": ("perfetto==0.59.1", "protobuf==7.37.1", "duckdb==2.0.1"),
     "torch": ("torch==2.10.0", "numpy==2.4.6", "cuda-bindings==12.9.4"),

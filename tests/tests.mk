@@ -35,7 +35,7 @@ test: test-programs
 
 test-frameworks: test-programs
 	@scripts/packages.sh install browser
-	@$(FETCH) torch frameworks >/dev/null
+	@$(FETCH) torch frameworks onnxruntime notebook >/dev/null
 	@$(PYTEST) tests/frameworks
 
 lint:
