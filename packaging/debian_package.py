@@ -11,6 +11,7 @@ from project import DESCRIPTION, LIBIBERTY_NOTICE, MAINTAINER, SOURCE, SUMMARY, 
 # Releases that renamed a package still provide its old name.
 PACKAGE_OF = {"libdw.so.1": "libdw1", "libelf.so.1": "libelf1", "liblz4.so.1": "liblz4-1"}
 PACKAGE_OF |= {"libsqlite3.so.0": "libsqlite3-0", "libz.so.1": "zlib1g"}
+PACKAGE_OF |= {"libbz2.so.1.0": "libbz2-1.0", "liblzma.so.5": "liblzma5", "libzstd.so.1": "libzstd1"}
 
 COMPILED_IN_NOTICE = """LZ4 and xxHash, by Yann Collet
 Licence: BSD-2-Clause, as in /usr/share/doc/liblz4-1/copyright
@@ -36,7 +37,7 @@ def follow_conventions(share: Path) -> None:
 
 def write_debian_package(stage: Path, output: Path) -> Path:
     programs = [stage / "usr/bin/gputrace", stage / "usr/lib/libgputrace.so"]
-    architecture = "arm64" if elf.is_aarch64(programs[0]) else "amd64"
+    architecture = "arm64" if elf.processor(programs[0]) == "aarch64" else "amd64"
     follow_conventions(stage / "usr/share")
     control = {
         "Package": "gputrace",

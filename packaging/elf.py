@@ -18,8 +18,8 @@ def needed_glibc(file: Path) -> tuple[int, int]:
     return max(((int(major), int(minor)) for major, minor in versions), default=(2, 0))
 
 
-def is_aarch64(file: Path) -> bool:
-    return "AArch64" in read("--file-header", file)
+def processor(file: Path) -> str:
+    return "aarch64" if "AArch64" in read("--file-header", file) else "x86_64"
 
 
 def is_part_of_glibc(library: str) -> bool:

@@ -2,11 +2,26 @@
 
 import argparse
 import os
+import subprocess
 from pathlib import Path
 
+import elf
 from bundle import add_libraries
 from debian_package import write_debian_package
-from portable_packages import write_tarball, write_wheel
+from fetch import fetch
+from project import SOURCE
+from tarball import write_tarball
+
+
+def write_wheel(tree: Path, glibc: tuple[int, int], output: Path) -> None:
+    """Through the back end that pip uses, whose hook takes this tree in place of building one."""
+    kinds = ["manylinux_{}_{}".format(*glibc)]
+    if glibc == (2, 17):
+        kinds.append("manylinux2014")  # The same, as pip 19.3 to 20.2 knows it.
+    platform = ".".join(f"{kind}_{elf.processor(tree / 'bin/gputrace')}" for kind in kinds)
+    environment = os.environ | {"GPUTRACE_WHEEL_TREE": str(tree.resolve()), "GPUTRACE_WHEEL_PLATFORM": platform}
+    command = [str(fetch("dist") / "bin/hatchling"), "build", "-t", "wheel", "-d", str(output.resolve())]
+    subprocess.run(command, cwd=SOURCE, env=environment, check=True)
 
 
 def main() -> None:
@@ -21,9 +36,9 @@ def main() -> None:
         print(write_debian_package(arguments.stage, arguments.output))
         return
     tree = arguments.stage / "usr"
-    add_libraries(tree)
-    print(write_tarball(tree, arguments.output))
-    print(write_wheel(tree, arguments.output))
+    glibc = add_libraries(tree)
+    print(write_tarball(tree, arguments.output), flush=True)
+    write_wheel(tree, glibc, arguments.output)
 
 
 if __name__ == "__main__":

@@ -25,9 +25,10 @@ fields: $(BUILD)/describe
 
 # A cross build names one that runs here.
 DESCRIBE ?= $(BUILD)/describe
+INSTALLED_READER = $(BUILD)/gputrace
 
-install: $(BUILD)/gputrace $(BUILD)/libgputrace.so $(DESCRIBE)
-	$(call announce,Installing into $(ROOT))install -D -m 755 $(BUILD)/gputrace "$(ROOT)/bin/gputrace"
+install: $(INSTALLED_READER) $(BUILD)/libgputrace.so $(DESCRIBE)
+	$(call announce,Installing into $(ROOT))install -D -m 755 $(INSTALLED_READER) "$(ROOT)/bin/gputrace"
 	@install -D -m 644 $(BUILD)/libgputrace.so "$(ROOT)/lib/libgputrace.so"
 	@umask 022 && mkdir -p $(foreach folder,$(SHARED_FOLDERS),"$(ROOT)/share/$(folder)") && $(DESCRIBE) "$(ROOT)/share"
 	@$(UPDATE_LOADER_CACHE)
@@ -38,9 +39,15 @@ uninstall:
 	    "$(ROOT)/share/bash-completion/completions/gputrace" "$(ROOT)/share/zsh/site-functions/_gputrace"
 	@$(UPDATE_LOADER_CACHE)
 
+# The reader of the tarball and the wheel, which looks first among the libraries that they bring.
+$(BUILD)/gputrace-bundled: $(READER_OBJECTS)
+	$(call announce,Linking $@)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS) \
+	    -Wl,--disable-new-dtags,-rpath,'$$ORIGIN/../lib/gputrace'
+
 aarch64:
 	@scripts/packages.sh install build fetch cross
-	+@compiler=$$($(PLATFORMS) aarch64 compiler) && $(SUBMAKE) BUILD=$(BUILD)/aarch64 CC="$$compiler" all
+	+@compiler=$$($(PLATFORMS) aarch64 compiler) && $(SUBMAKE) BUILD=$(BUILD)/aarch64 CC="$$compiler" \
+	    all $(BUILD)/aarch64/gputrace-bundled
 
 # conda-forge has no libiberty, but the machine's own archive needs nothing of a newer glibc.
 portable:
@@ -50,21 +57,20 @@ portable:
 	$(SUBMAKE) BUILD=$(BUILD)/portable CC="$$compiler" \
 	    CPPFLAGS="-isystem $$bundled/include -isystem $(BUILD)/portable/include" \
 	    LDFLAGS="-L$$bundled/lib -Wl,-rpath-link,$$bundled/lib" \
-	    READER_FLAGS="-Wl,--disable-new-dtags,-rpath,'\$$\$$ORIGIN/../lib/gputrace'" \
-	    $(BUILD)/portable/gputrace $(BUILD)/portable/libgputrace.so
+	    $(addprefix $(BUILD)/portable/,gputrace-bundled libgputrace.so)
 
-# $(1) is the build, and $(2) the folder that it is installed into.
-stage = $(SUBMAKE) all && rm -rf $(2) && $(SUBMAKE) BUILD=$(1) DESCRIBE=$(BUILD)/describe DESTDIR=$(2) PREFIX=/usr \
-    -o $(1)/gputrace -o $(1)/libgputrace.so -o $(BUILD)/describe install
-PACKAGE = PYTHONPATH=scripts $(PYTHON) packaging/package.py
+# $(1) is the kind of package, $(2) the build, $(3) its reader, and $(4) the folder that it is installed into.
+package = $(SUBMAKE) all && rm -rf $(4) && \
+    $(SUBMAKE) BUILD=$(2) INSTALLED_READER=$(2)/$(3) DESCRIBE=$(BUILD)/describe DESTDIR=$(4) PREFIX=/usr \
+        -o $(2)/$(3) -o $(2)/libgputrace.so -o $(BUILD)/describe install && \
+    PYTHONPATH=scripts $(PYTHON) packaging/package.py $(1) $(4) $(BUILD)/dist
 
 dist: portable
-	+@$(call stage,$(BUILD),$(BUILD)/stage/debian)
-	@$(PACKAGE) debian $(BUILD)/stage/debian $(BUILD)/dist
-	+@$(call stage,$(BUILD)/portable,$(BUILD)/stage/portable)
-	@$(PACKAGE) portable $(BUILD)/stage/portable $(BUILD)/dist
+	+@$(call package,debian,$(BUILD),gputrace,$(BUILD)/stage/debian)
+	+@$(call package,portable,$(BUILD)/portable,gputrace-bundled,$(BUILD)/stage/portable)
+	@$$($(FETCH) dist)/bin/hatchling build -t sdist -d $(BUILD)/dist
 
 dist-aarch64: aarch64
 	@scripts/packages.sh install dist
-	+@$(call stage,$(BUILD)/aarch64,$(BUILD)/stage/aarch64)
-	@$(PACKAGE) debian $(BUILD)/stage/aarch64 $(BUILD)/dist
+	+@$(call package,debian,$(BUILD)/aarch64,gputrace,$(BUILD)/stage/debian-aarch64)
+	+@$(call package,portable,$(BUILD)/aarch64,gputrace-bundled,$(BUILD)/stage/portable-aarch64)

@@ -67,8 +67,7 @@ done)
 [ -n "$missing" ] || exit 0
 
 if [ "$action" = check ] || ! command -v apt-get >/dev/null; then
-    echo "Missing packages (Debian and Ubuntu names):$missing" >&2
-    echo "Install them with: sudo apt-get install$missing" >&2
+    echo "gputrace needs packages that are missing. On Debian or Ubuntu: sudo apt-get install$missing" >&2
     exit 1
 fi
 

@@ -24,4 +24,5 @@ test-old-glibc: dist
 
 test-packages: dist dist-aarch64
 	@scripts/packages.sh install test dist-test
+	+@$(SUBMAKE) sim
 	@$(PYTEST) tests/packages

@@ -28,9 +28,9 @@ class TraceWarning(UserWarning):
 
 def find_reader() -> str:
     """The one that was installed with this module comes first, whether or not its environment is activated."""
-    site = Path(__file__).parents[1]
-    prefix = site.parents[2] if site.name in ("site-packages", "dist-packages") and len(site.parents) > 2 else site
-    folders = [str(prefix / "bin"), sysconfig.get_path("scripts"), *os.get_exec_path()]
+    folders = [sysconfig.get_path("scripts"), *os.get_exec_path()]
+    if Path(__file__).match("lib*/python*/*-packages/gputrace/*"):
+        folders.insert(0, str(Path(__file__).parents[4] / "bin"))
     reader = shutil.which("gputrace", path=os.pathsep.join(folders))
     if not reader:
         raise Error(f"the gputrace command is neither in {folders[0]} nor on PATH: install gputrace with pip")

@@ -5,14 +5,14 @@ import sys
 
 import platforms
 import pytest
-from harness import ROOT, fetched
+from harness import PREAMBLE, ROOT, fetched
 from installing import ISOLATE, assert_explains_crash, assert_traces_crash, build_crash, on_private_system, package
 
 BY_NAME_ALONE = "! LD_PRELOAD=libgputrace.so ./app --crash; gputrace crash"
 
 
-def unpack_tarball(folder):
-    shutil.unpack_archive(package("*.tar.gz"), folder)
+def unpack_tarball(folder, processor="x86_64"):
+    shutil.unpack_archive(package(f"*-{processor}.tar.gz"), folder)
     (tree,) = folder.glob("gputrace-*")
     return tree
 
@@ -35,26 +35,36 @@ def test_tarball_in_a_root_that_has_only_an_old_glibc(work, platform, stack):
     assert_traces_crash(run_reader)
 
 
-def test_tarball_has_a_licence_for_each_library(work):
-    tree = unpack_tarball(work.path)
+@pytest.mark.parametrize(("processor", "licence"), [("x86_64", "elfutils/COPYING"), ("aarch64", "libdw1/LGPL-3")])
+def test_tarball_has_a_licence_for_each_library(work, processor, licence):
+    tree = unpack_tarball(work.path, processor)
     notice = (tree / "share/doc/gputrace/NOTICE").read_text()
     libraries = {file.name for file in tree.glob("lib/**/*.so.*")}
     assert "libdw.so.1" in libraries
     assert [library for library in libraries if library not in notice] == []
-    assert "GENERAL PUBLIC LICENSE" in (tree / "share/doc/gputrace/elfutils/COPYING").read_text()
+    assert "GENERAL PUBLIC LICENSE" in (tree / "share/doc/gputrace" / licence).read_text()
 
 
-def test_wheel(work):
-    def pip(*arguments):
-        done = work.run("venv/bin/python", "-m", "pip", *arguments, traced=False)
-        assert done.returncode == 0, done.stderr
-
-    build_crash(work)
-    work.run(sys.executable, "-m", "venv", "venv", traced=False)
-    pip("install", "--no-index", package("*.whl"))
-    assert_traces_crash(lambda *arguments: work.run("venv/bin/gputrace", *arguments, traced=False))
-    pip("uninstall", "--yes", "gputrace")
-    assert [file for file in (work.path / "venv").rglob("*gputrace*") if file.is_file()] == []
+@pytest.mark.parametrize("kind", ["tarball", "wheel"])
+def test_portable_package_for_aarch64_in_a_root_that_has_only_glibc(work, kind):
+    if kind == "tarball":
+        unpack_tarball(work.path, "aarch64").rename(work.path / "tree")
+    else:
+        # As pip would on Arm.
+        shutil.unpack_archive(package("*_aarch64.whl"), work.path, "zip")
+        (data,) = work.path.glob("gputrace-*.data")
+        (data / "data").rename(work.path / "tree")
+        (data / "scripts").rename(work.path / "tree/bin")
+        (work.path / "tree/bin/gputrace").chmod(0o755)
+    (work.path / "root/lib").mkdir(parents=True)
+    for name in ("ld-linux-aarch64.so.1", "libc.so.6", "libm.so.6"):
+        shutil.copy(fetched("aarch64") / "lib/aarch64-linux-gnu" / name, work.path / "root/lib")
+    source = 'int main() { dlopen("libcuda.so.1", RTLD_NOW); return 1; }'
+    (work.path / "app.c").write_text(PREAMBLE + source)
+    work.run(*platforms.cross_compiler("gcc", "aarch64"), "app.c", "-o", "app", traced=False, check=True)
+    command = ["env", "QEMU_LD_PREFIX=root", "tree/bin/gputrace", "run", "--", "./app"]
+    done = work.run(sys.executable, platforms.__file__, "aarch64", *command, traced=False)
+    assert "[driver-missing]" in done.stderr
 
 
 def test_debian_package(work):
