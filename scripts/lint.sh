@@ -48,5 +48,5 @@ check shellcheck each "$(files scripts tests packaging -name '*.sh')
 .ci/run" shellcheck
 check "ruff check" "$tools/ruff" check --quiet .
 check "ruff format" "$tools/ruff" format --quiet --check .
-check mypy env MYPYPATH=scripts "$tools/mypy" --no-error-summary scripts packaging python
+check mypy env MYPYPATH=scripts "$tools/mypy" --no-error-summary scripts packaging python tools
 exit $status

@@ -11,6 +11,7 @@ $(BUILD)/reader/%.o: % | check-packages
 
 # The compiler does not list what .incbin reads.
 $(BUILD)/reader/tools/report/page.c.o: $(wildcard tools/report/page/*)
+$(BUILD)/reader/tools/doctor/frameworks.c.o: tools/doctor/probe.py
 $(BUILD)/reader/common/api_text.S.o: $(wildcard common/api/*.txt)
 
 -include $(READER_OBJECTS:.o=.d)
