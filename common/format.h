@@ -10,7 +10,7 @@
 #define TRACE_LIVE_BYTE (1ULL << 62)
 
 enum {
-    TRACE_FORMAT = 1,
+    TRACE_FORMAT = 2,
     SLOT_SIZE = 64 << 10,
     SLOT_MAGIC = 0x746f6c73,
     BLOCK_MAGIC = 0x6b6c62f7,
@@ -18,6 +18,9 @@ enum {
     CRASH_OFFSET = 4096,
     MAX_DEPTH = 32,
     MAX_LANES = 16384,
+    LANE_COUNTERS = 64,
+    MEMORY_POOLS = 33, /* pinned host memory, then each device */
+    SERIES_POINTS = 128,
 };
 
 struct clock_pair {
@@ -41,6 +44,12 @@ struct retention {
     uint64_t dropped_from_ticks;
     uint64_t dropped_until_ticks;
     uint64_t forgotten_records; /* needed by live objects, but too many to carry */
+};
+
+/* Kept as the calls are made, so that no drop or pause touches them. */
+struct memory_figures {
+    uint64_t live_bytes, peak_bytes, peak_ticks;
+    uint64_t allocations, live_allocations;
 };
 
 struct file_header {
@@ -74,8 +83,9 @@ struct file_header {
 
     uint64_t archive_end[2]; /* one for each retention */
 
-    uint32_t ended_by_parent; /* it died of a signal that its parent sent */
-    uint32_t reserved;
+    uint32_t ended_by_parent;  /* it died of a signal that its parent sent */
+    uint32_t untracked_memory; /* an allocation is missing from `memory` */
+    struct memory_figures memory[MEMORY_POOLS];
 };
 
 enum slot_kind {
@@ -116,13 +126,16 @@ struct lane_slot {
     uint64_t serial;
     struct clock_pair latest;
     uint8_t reserved[40];
-    uint8_t bytes[SLOT_SIZE - 128];
+    uint64_t counters[LANE_COUNTERS]; /* of calls that were only counted. In format 1, `bytes` starts here */
+    uint8_t bytes[SLOT_SIZE - 128 - sizeof(uint64_t[LANE_COUNTERS])];
 };
 
 enum block_kind {
     BLOCK_NOTE = 1,
     BLOCK_EVENTS,
     BLOCK_TOTALS,
+    BLOCK_WORK,
+    BLOCK_SERIES,
 };
 
 /* Followed by `stored_size` bytes of body, then by `times_size` bytes of times. */
@@ -166,6 +179,13 @@ enum event_tag {
     EVENT_RANGE_START,
     EVENT_RANGE_END,
     EVENT_MARK,
+    EVENT_HOST,
+    EVENT_IDS,
+    EVENT_ORIGIN,
+    EVENT_PAUSED,
+    EVENT_UPKEEP,
+    EVENT_ALLOCATED,
+    EVENT_CARRIED,
     EVENT_CALL = 64, /* plus the function's id */
 };
 
@@ -173,6 +193,7 @@ enum activity_source {
     SOURCE_NONE,
     SOURCE_CUPTI,
     SOURCE_EVENT,
+    SOURCE_ESTIMATE, /* from the times of other calls like it */
 };
 
 enum activity_kind {
@@ -180,6 +201,60 @@ enum activity_kind {
     ACTIVITY_COPY,
     ACTIVITY_MEMSET,
     ACTIVITY_SPAN, /* all that one call put on its stream */
+};
+
+/* Whether a kernel's launch has been counted from its call. */
+enum launch_seen {
+    LAUNCH_UNSAID, /* in format 1 */
+    LAUNCH_SEEN,
+    LAUNCH_SEEN_UNNAMED,
+    LAUNCH_UNSEEN,
+};
+
+/* The numbers of an EVENT_ACTIVITY. Format 1 ends with `bytes`. */
+struct activity_event {
+    uint64_t source, kind, lane_plus_one, serial, device_plus_one, stream;
+    uint64_t start_ticks, nanoseconds, kernel_plus_one;
+    uint64_t grid[3], block[3], bytes;
+    uint64_t function_plus_one, site, shape, seen; /* of its call, which may be dropped before it is */
+};
+
+/* A site is twice the number of its innermost frame, plus 1 for backward work. 0 is none. */
+enum {
+    SITE_BACKWARD = 1
+};
+
+/* The kinds of row in a BLOCK_WORK. Those of activities come first. */
+enum work_kind {
+    WORK_CALLS = ACTIVITY_SPAN + 1,
+    WORK_FAILURES,
+    WORK_HOST,
+};
+
+/* What the dropped blocks held of one kind of work. On disk it is a row of numbers. */
+struct dropped_work {
+    struct work_key {
+        uint64_t kind, function_plus_one, site, shape, kernel_plus_one, device_plus_one, status;
+    } key;
+    struct work_sums {
+        uint64_t count; /* calls, launches, failures or samples. An unnamed launch that gets a name leaves as a -1 */
+        uint64_t captured, errors, ticks, bytes;
+        uint64_t pieces, timed_calls, device_ns, longest_ns, source;
+    } sums;
+};
+
+enum series_kind {
+    SERIES_LAUNCHES,
+    SERIES_BUSY_NS,
+    SERIES_WAIT_TICKS,
+    SERIES_MEMORY, /* the most that was held */
+    SERIES_KINDS
+};
+
+/* Point n covers 2 ** shift ticks, from n times that after the header's start. On disk it is a row of numbers. */
+struct series {
+    uint64_t kind, pool, shift, count;
+    uint64_t points[SERIES_POINTS];
 };
 
 _Static_assert(sizeof(struct lane_slot) == SLOT_SIZE, "a lane fills its slot");

@@ -1,22 +1,22 @@
 /* The C side of the trampoline: what happens before and after every intercepted call. */
+#include "shim/call.h"
+#include "shim/base/hash.h"
 #include "shim/bind/lazy.h"
 #include "shim/bind/loads.h"
 #include "shim/crash/crash.h"
-#include "shim/crash/stacks.h"
 #include "shim/device/device.h"
-#include "shim/record/arguments.h"
-#include "shim/record/file.h"
+#include "shim/entries.h"
+#include "shim/process/trace.h"
 #include "shim/record/observer.h"
-#include "shim/record/trace.h"
 #include "shim/startup.h"
+#include "shim/store/file.h"
 
 #include <errno.h>
 #include <unwind.h>
 
-/* An outermost call starts a new block early, so that its nested calls and its return seldom lie in another. */
+/* One poll in this many ticks is recorded, which shows that the thread is still waiting. */
 enum {
-    ROOM_FOR_NESTED_CALLS = 2048,
-    SAME_STACK_DISTANCE = 1 << 20
+    POLL_PERIOD = 1 << 22
 };
 
 static inline void set_busy(struct thread *thread, bool busy) {
@@ -51,45 +51,51 @@ static inline uint64_t readable_stack_bytes(struct thread *thread, const struct 
     return in_page;
 }
 
-/* longjmp leaves no notice. A frame that is overwritten, or is not above the new one on its stack, is gone. */
-static bool has_been_left(struct thread *thread, const struct open_call *call, const struct frame *frame) {
-    const void *function;
-    if (!peek(&thread->readable, &function, &call->frame->function, sizeof function) || function != call->function)
-        return true;
-    return UNLIKELY((uintptr_t)frame - (uintptr_t)call->frame < SAME_STACK_DISTANCE) && !alternate_stack_is_in_use();
+/* A counted call's frame leads to the one around it, and has a seal, since longjmp and exceptions leave no notice. */
+static ALWAYS_INLINE void begin_counting(struct thread *thread, struct frame *frame, unsigned counter) {
+    thread->lane->slot->counters[counter - 1]++;
+    frame->recorded = false;
+    frame->observer_state = (uintptr_t)thread->counted;
+    frame->serial = ~(uintptr_t)frame;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    thread->counted = frame;
 }
 
-__attribute__((noinline)) static void close_abandoned_calls(struct thread *thread, const struct frame *frame) {
-    struct lane *lane = thread->lane;
-    while (lane->depth && has_been_left(thread, &lane->open[lane->depth - 1], frame))
-        lane_unwind(lane, lane->depth - 1);
+static bool is_being_counted(struct thread *thread, const struct frame *frame, const void *stack_pointer) {
+    uint64_t seal;
+    return (uintptr_t)frame - (uintptr_t)stack_pointer < SAME_STACK_DISTANCE &&
+           peek(&thread->readable, &seal, &frame->serial, sizeof seal) && seal == ~(uintptr_t)frame;
 }
 
-static ALWAYS_INLINE bool record_call(struct thread *thread, const struct function *function, struct frame *frame) {
-    struct lane *lane = thread->lane;
-    if (lane && lane->depth)
-        close_abandoned_calls(thread, frame);
-    size_t room = function->largest_event + (lane && lane->depth ? 0 : ROOM_FOR_NESTED_CALLS);
-    if (UNLIKELY(!lane || !lane_has_room(lane, room))) {
-        if (!thread_make_room(thread, room))
-            return false;
-        lane = thread->lane;
-    }
-    if (UNLIKELY(lane->depth == MAX_DEPTH))
+/* A counted call is recorded after all if it fails, crashes or leads to a recorded one. */
+RARELY_CALLED static void record_counted(struct thread *thread, struct frame *frame, const void *stack_pointer) {
+    thread->counted = NULL;
+    if (!frame || !thread->lane || !is_being_counted(thread, frame, stack_pointer))
+        return;
+    record_counted(thread, (struct frame *)frame->observer_state, frame);
+    frame->serial = frame->observer_state = 0;
+    if ((frame->recorded = record_call(thread, frame, false)))
+        thread->lane->slot->counters[((const struct function *)frame->function)->counter - 1]--;
+}
+
+void call_record_counted(const void *stack_pointer) {
+    struct thread *thread = thread_current;
+    if (thread && !thread->busy)
+        record_counted(thread, thread->counted, stack_pointer);
+}
+
+static uint64_t poll_key(const struct frame *frame) {
+    return hash_mix((uintptr_t)frame->function, frame->integers[0]);
+}
+
+static inline bool may_count(struct thread *thread, const struct frame *frame) {
+    const struct function *function = frame->function;
+    if (!thread->lane && !thread_make_room(thread, 0))
         return false;
-    uint8_t *arguments = lane_payload(lane), *end = arguments_put(arguments, function, frame, &thread->readable);
-    uint64_t serial = lane->slot->serial;
-    uint64_t ticks = clock_ticks();
-    if (lane_is_due_upkeep(lane, ticks)) {
-        lane_do_upkeep(lane);
-        ticks = lane->upkeep_ticks;
-    }
-    lane_commit(lane, EVENT_CALL + function->id, end, ticks);
-    lane->slot->serial = serial + 1;
-    lane->open[lane->depth] = (struct open_call){frame, function, lane->ticks, serial, arguments, end};
-    frame->serial = serial;
-    frame->depth = lane->depth++;
-    return true;
+    const struct lane *lane = thread->lane;
+    return function->traits & TRAIT_IDLE || thread->counted ||
+           (lane->poll_serial == lane->slot->serial && lane->poll_key == poll_key(frame) &&
+            clock_ticks() - lane->ticks < POLL_PERIOD);
 }
 
 RARELY_CALLED static void note_pause(struct thread *thread, bool paused) {
@@ -113,8 +119,17 @@ static ALWAYS_INLINE void *begin(struct thread *thread, const struct binding *bi
     bool paused = __atomic_load_n(&trace_header->paused, __ATOMIC_RELAXED) != 0;
     if (UNLIKELY(paused != thread->paused))
         note_pause(thread, paused);
-    bool wanted = function->recorded && !paused, recorded = LIKELY(wanted) && record_call(thread, function, frame);
     frame->function = function;
+    if (UNLIKELY(function->counter) && !paused && may_count(thread, frame)) {
+        begin_counting(thread, frame, function->counter);
+        set_busy(thread, false);
+        return binding->real;
+    }
+
+    bool wanted = function->recorded && (LIKELY(!paused) || function->changes_state);
+    if (UNLIKELY(thread->counted) && wanted)
+        record_counted(thread, thread->counted, frame);
+    bool recorded = LIKELY(wanted) && record_call(thread, frame, paused);
     frame->recorded = recorded;
     frame->observer_state = 0;
     if (UNLIKELY(wanted && !recorded))
@@ -186,21 +201,6 @@ static inline struct lane *lane_of(const struct thread *thread, const struct fra
     return lane;
 }
 
-static inline void record_return(struct thread *thread, const struct frame *frame, uint64_t result, uint64_t ticks) {
-    const struct function *function = frame->function;
-    struct lane *lane = thread->lane;
-    bool has_room = LIKELY(lane_has_room(lane, function->largest_event)) || lane_flush(lane);
-    uint8_t *end = lane_payload(lane);
-    if (result || function->outputs)
-        end = varint_put(end, result);
-    if (function->outputs && has_room && function_succeeded(function, result))
-        end = arguments_put_outputs(end, function, frame, &thread->readable);
-    lane_commit(lane, EVENT_RETURN, end, ticks);
-    lane->depth--;
-    if (lane_is_due_upkeep(lane, ticks))
-        lane_do_upkeep(lane);
-}
-
 CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
     uint64_t ticks = clock_ticks();
     if (UNLIKELY(*trace_owner_mark == TRACE_FORKED))
@@ -210,12 +210,25 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
         return;
     set_busy(thread, true);
     const struct function *function = frame->function;
-    struct lane *lane = lane_of(thread, frame);
     uint64_t result = frame->result[0] & function->result_mask;
+    if (UNLIKELY(thread->counted == frame)) {
+        if (function->traits & TRAIT_POLL ? (int64_t)result != function->not_ready : function_failed(function, result))
+            record_counted(thread, frame, frame);
+        else
+            thread->counted = (struct frame *)frame->observer_state;
+    }
+    struct lane *lane = lane_of(thread, frame);
+    if (LIKELY(lane))
+        lane->is_clock_held = true;
     if (function->observers)
         observers_after(&(struct call){thread, function, frame, lane, result});
     if (LIKELY(lane)) {
         record_return(thread, frame, result, ticks);
+        lane->is_clock_held = false;
+        if (UNLIKELY(result) && function->traits & TRAIT_POLL) {
+            lane->poll_key = poll_key(frame);
+            lane->poll_serial = lane->slot->serial;
+        }
         if (UNLIKELY(function_failed(function, result)))
             device_note_failure(&(struct call){thread, function, frame, lane, result});
     }
@@ -223,11 +236,34 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
     release_if_borrowed(thread);
 }
 
+CALLED_FROM_ASSEMBLY struct counted_result call_counted(struct frame *frame, unsigned thunk) {
+    struct thread *thread = thread_current;
+    if (UNLIKELY(!thread || is_busy(thread) || thread->needs_attention || *trace_owner_mark != TRACE_OURS ||
+                 !thread->lane || __atomic_load_n(&trace_header->paused, __ATOMIC_RELAXED)))
+        return (struct counted_result){0, false};
+    const struct binding *binding = &bindings[thunk];
+    const uint64_t *given = frame->integers;
+    frame->function = binding->function;
+    begin_counting(thread, frame, thunk_counters[thunk]);
+    uint64_t (*real)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t) = binding->real;
+    uint64_t result = real(given[0], given[1], given[2], given[3], given[4], given[5]);
+    if (LIKELY(!(uint32_t)result && thread->counted == frame)) {
+        thread->counted = (struct frame *)frame->observer_state;
+    } else {
+        frame->result[0] = result;
+        frame->stack_bytes = 0;
+        call_leave(frame);
+    }
+    return (struct counted_result){result, true};
+}
+
 /* The unwinder's context is of no use without linking to it, but the frame that it passes is the innermost call. */
 CALLED_FROM_ASSEMBLY int call_unwinding(int version, int actions) {
     (void)version;
     struct thread *thread = thread_current;
-    if ((actions & _UA_CLEANUP_PHASE) && thread && !thread->busy && thread->lane && thread->lane->depth) {
+    if ((actions & _UA_CLEANUP_PHASE) && thread && thread->counted)
+        thread->counted = NULL;
+    else if ((actions & _UA_CLEANUP_PHASE) && thread && !thread->busy && thread->lane && thread->lane->depth) {
         set_busy(thread, true);
         lane_unwind(thread->lane, thread->lane->depth - 1);
         set_busy(thread, false);

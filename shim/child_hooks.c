@@ -6,8 +6,8 @@
 #include "shim/base/clock.h"
 #include "shim/base/files.h"
 #include "shim/bind/next.h"
-#include "shim/record/location.h"
 #include "shim/startup.h"
+#include "shim/store/location.h"
 
 #include <errno.h>
 #include <fcntl.h>

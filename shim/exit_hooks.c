@@ -5,10 +5,10 @@
 #include "shim/bind/next.h"
 #include "shim/crash/crash.h"
 #include "shim/crash/masks.h"
-#include "shim/record/file.h"
-#include "shim/record/host_memory.h"
-#include "shim/record/trace.h"
+#include "shim/process/host_memory.h"
+#include "shim/process/trace.h"
 #include "shim/startup.h"
+#include "shim/store/file.h"
 
 #include <errno.h>
 #include <stdlib.h>

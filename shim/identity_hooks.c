@@ -1,9 +1,9 @@
 /* A process that changes its user or its root folder may no longer be able to open its trace. */
 #include "shim/bind/next.h"
-#include "shim/record/file.h"
-#include "shim/record/location.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 #include "shim/startup.h"
+#include "shim/store/file.h"
+#include "shim/store/location.h"
 
 #include <errno.h>
 #include <sys/fsuid.h>

@@ -8,9 +8,9 @@
 #include "shim/bind/next.h"
 #include "shim/bind/scan.h"
 #include "shim/crash/crash.h"
-#include "shim/record/file.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 #include "shim/startup.h"
+#include "shim/store/file.h"
 
 #include <dlfcn.h>
 

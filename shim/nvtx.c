@@ -4,11 +4,11 @@
 #include "shim/base/pages.h"
 #include "shim/bind/module.h"
 #include "shim/bind/next.h"
-#include "shim/record/file.h"
+#include "shim/process/trace.h"
 #include "shim/record/thread.h"
-#include "shim/record/trace.h"
 #include "shim/search/elf_file.h"
 #include "shim/startup.h"
+#include "shim/store/file.h"
 
 #include <errno.h>
 #include <stdlib.h>

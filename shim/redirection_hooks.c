@@ -2,7 +2,7 @@
 #include "shim/base/guest.h"
 #include "shim/base/say.h"
 #include "shim/bind/next.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 
 #include <unistd.h>
 

@@ -6,14 +6,18 @@
 #include "shim/bind/next.h"
 #include "shim/bind/proc_address.h"
 #include "shim/bind/scan.h"
+#include "shim/call.h"
+#include "shim/cap/carry.h"
 #include "shim/child_hooks.h"
 #include "shim/crash/crash.h"
+#include "shim/crash/report.h"
 #include "shim/crash/stacks.h"
 #include "shim/device/device.h"
 #include "shim/exit_hooks.h"
+#include "shim/process/process.h"
+#include "shim/process/trace.h"
 #include "shim/record/arguments.h"
-#include "shim/record/process.h"
-#include "shim/record/trace.h"
+#include "shim/stacks/site.h"
 #include "shim/timing/timing.h"
 
 #include <errno.h>
@@ -27,6 +31,8 @@ void shim_after_fork(void) {
     locks_after_fork();
     trace_after_fork();
     threads_after_fork();
+    carry_after_fork();
+    sites_after_fork();
     crash_after_fork();
     device_after_fork();
     timing_after_fork();
@@ -68,6 +74,8 @@ static void start(void) {
     clock_start();
     settings_read();
     trace_start();
+    log_start(&carry_keeper);
+    report_record_counted_calls = call_record_counted;
     threads_start(end_thread);
     observer_add(&proc_address_observer);
     device_add_observers();

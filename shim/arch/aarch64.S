@@ -63,6 +63,24 @@
     .text
 
 /* Entered from a thunk, whose number is in w17. */
+function dispatch
+    adrp x9, thunk_counters
+    add x9, x9, :lo12:thunk_counters
+    ldrb w9, [x9, w17, uxtw]
+    cbz w9, trampoline
+    open_frame FRAME_SIZE
+    move_integers stp
+    str x17, AT(FRAME_RESULT)
+    sub x0, x29, FRAME_SIZE
+    mov w1, w17
+    bl call_counted
+    cbz x1, 1f
+    close_frame_and ret
+1:  move_integers ldp
+    ldr x17, AT(FRAME_RESULT)
+    close_frame_and b trampoline
+end dispatch
+
 function trampoline
     .cfi_personality 0x1b, call_unwinding
     open_frame (FRAME_SIZE + FORWARDED_STACK_BYTES)
@@ -106,7 +124,7 @@ function arch_thunks
     .rept THUNK_COUNT
     LANDING_PAD
     mov w17, number
-    b trampoline
+    b dispatch
     nop
     .set number, number + 1
     .endr

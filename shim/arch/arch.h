@@ -52,6 +52,18 @@ void *call_enter(struct frame *frame, unsigned thunk);
 void call_leave(struct frame *frame);
 int call_unwinding(int version, int actions);
 
+/* The short way, for a function with a counter. It calls nothing if the thread needs the long one. */
+enum {
+    COUNTED_ARGUMENTS = 6
+};
+
+struct counted_result {
+    uint64_t value, was_called;
+};
+
+/* Only the frame's first COUNTED_ARGUMENTS integers are set. */
+struct counted_result call_counted(struct frame *frame, unsigned thunk);
+
 /* Follows the calling convention through a function's parameters. */
 struct placement {
     unsigned integers, vectors, stack_bytes;

@@ -47,6 +47,24 @@
     .text
 
 /* Entered from a thunk, whose number is in r11. */
+function dispatch
+    lea thunk_counters(%rip), %r10
+    cmpb $0, (%r10, %r11)
+    je trampoline
+    open_frame FRAME_SIZE
+    save_integers
+    mov %r11, AT(FRAME_RESULT)
+    lea AT(0), %rdi
+    mov %r11d, %esi
+    call call_counted
+    test %edx, %edx
+    jz 1f
+    close_frame_and ret
+1:  restore_integers
+    mov AT(FRAME_RESULT), %r11
+    close_frame_and jmp trampoline
+end dispatch
+
 function trampoline
     .cfi_personality 0x1b, call_unwinding
     open_frame FRAME_SIZE + FORWARDED_STACK_BYTES
@@ -97,7 +115,7 @@ function arch_thunks
     .rept THUNK_COUNT
     endbr64
     mov $number, %r11d
-    jmp trampoline
+    jmp dispatch
     .p2align 4
     .set number, number + 1
     .endr

@@ -9,7 +9,8 @@
 #include <unistd.h>
 
 enum {
-    DEFAULT_MAX_SIZE = 1 << 30
+    DEFAULT_MAX_SIZE = 1 << 30,
+    DEFAULT_CUPTI_RECORDS = 1000000
 };
 
 struct settings settings;
@@ -121,6 +122,15 @@ static uint64_t max_size(void) {
     return DEFAULT_MAX_SIZE;
 }
 
+static uint64_t cupti_records(void) {
+    const char *value = variable("GPUTRACE_CUPTI_RECORDS");
+    if (value && !value[strspn(value, "0123456789")])
+        return (uint64_t)span_number(span_of(value));
+    if (value)
+        complain("GPUTRACE_CUPTI_RECORDS", "it takes a number, and is now 1000000");
+    return DEFAULT_CUPTI_RECORDS;
+}
+
 static const char *trace_folder(void) {
     const char *folder = variable("GPUTRACE_DIR"), *home = environment_get("HOME");
     struct text text = text_open(PATH_CAPACITY);
@@ -146,8 +156,10 @@ void settings_read(void) {
     settings.exclude = variable("GPUTRACE_EXCLUDE");
     settings.library_path = kept(as_typed("LD_LIBRARY_PATH"));
     settings.max_size = max_size();
-    settings.timing = (enum timing_mode)choice("GPUTRACE_TIMING", "auto|" YES " cupti events " NO,
-                                               "it takes auto, cupti, events or off, and is now auto");
+    settings.timing = (enum timing_mode)choice("GPUTRACE_TIMING", "auto|" YES " cupti events sampled " NO,
+                                               "it takes auto, cupti, events, sampled or off, and is now auto");
+    settings.records_all = choice("GPUTRACE_RECORD", "work all", "it takes work or all, and is now work");
+    settings.cupti_records = cupti_records();
     settings.sync = flag("GPUTRACE_SYNC");
     settings.quiet = flag("GPUTRACE_QUIET");
     settings.paused = flag("GPUTRACE_PAUSED");

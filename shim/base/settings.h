@@ -8,6 +8,7 @@ enum timing_mode {
     TIMING_AUTO,
     TIMING_CUPTI,
     TIMING_EVENTS,
+    TIMING_SAMPLED,
     TIMING_OFF
 };
 
@@ -18,7 +19,8 @@ extern struct settings {
     const char *library_path; /* LD_LIBRARY_PATH as the loader read it */
     uint64_t max_size;        /* 0 for no cap */
     enum timing_mode timing;
-    bool sync, quiet, paused;
+    uint64_t cupti_records; /* after which `auto` goes on sampled */
+    bool sync, quiet, paused, records_all;
 } settings;
 
 enum {

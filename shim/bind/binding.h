@@ -14,6 +14,9 @@ struct binding {
 
 extern struct binding bindings[THUNK_COUNT];
 
+/* The function's counter, for the thunks that lead to call_counted. */
+extern uint8_t thunk_counters[THUNK_COUNT];
+
 /* Whether calls of a name are of interest at all: it is in the table, and not filtered out. */
 bool binding_is_wanted(struct span name);
 

@@ -4,7 +4,7 @@
 #include "shim/base/files.h"
 #include "shim/base/guest.h"
 #include "shim/base/pages.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 #include "shim/search/elf_file.h"
 #include "shim/search/folders.h"
 

@@ -8,9 +8,9 @@
 #include "shim/bind/evidence.h"
 #include "shim/bind/next.h"
 #include "shim/bind/scan.h"
-#include "shim/record/file.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 #include "shim/search/dependencies.h"
+#include "shim/store/file.h"
 
 #include <dlfcn.h>
 

@@ -17,6 +17,7 @@ enum {
 static struct module modules[MAX_MODULES], *first, *unused;
 static unsigned module_count;
 static bool started;
+unsigned modules_loaded, modules_unloaded;
 
 struct module *modules_first(void) {
     return first;
@@ -169,6 +170,7 @@ static struct module *describe(struct link_map *map) {
     find_segments(module);
     STORE(module->end, read_segments(module));
     STORE(module_count, module_count + !reused);
+    FETCH_ADD(modules_loaded, 1);
     return module;
 }
 
@@ -190,6 +192,7 @@ struct module *modules_update(void (*on_unload)(struct module *module)) {
         }
         on_unload(module);
         STORE(module->end, 0);
+        FETCH_ADD(modules_unloaded, 1);
         *link = module->next;
         module->next = unused;
         unused = module;

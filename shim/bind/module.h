@@ -20,6 +20,9 @@ struct module {
     struct module *next; /* in the loader's order */
 };
 
+/* So far. What is worked out from the table holds while these stay the same. */
+extern unsigned modules_loaded, modules_unloaded;
+
 struct module *modules_first(void);
 
 /* Every entry of the table in turn, unloaded ones too; NULL after the last. */

@@ -35,7 +35,7 @@ static struct span export_by_version(const struct call *call, struct span name) 
 }
 
 static void swap_result(const struct call *call) {
-    void *pointer = call->result ? NULL : (void *)call_word_at(call, POINTER);
+    void *pointer = call->result ? NULL : (void *)call_number_at(call, POINTER);
     const struct module *driver = pointer ? module_at(pointer) : NULL;
     char buffer[LONGEST_NAME];
     long length = peek_string(&call->thread->readable, buffer, call_pointer(call, SYMBOL), sizeof buffer);

@@ -3,7 +3,7 @@
 
 #include "shim/base/pages.h"
 #include "shim/base/peek.h"
-#include "shim/crash/unwind.h"
+#include "shim/stacks/unwind.h"
 
 enum {
     DEEPEST_HANDLER = 64 << 10

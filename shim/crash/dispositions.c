@@ -1,10 +1,9 @@
 #include "shim/crash/dispositions.h"
 
 #include "shim/base/lock.h"
-#include "shim/base/process_id.h"
 #include "shim/bind/next.h"
 #include "shim/crash/masks.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -34,26 +33,11 @@ void disposition_reset(int number) {
     kernel_action(number, &(struct disposition){SIG_DFL, 0, NULL, 0}, NULL);
 }
 
-/* qemu-user, which has no robust futexes, takes a queued fault for one of its own and aborts. */
-static bool is_emulated(void) {
-    int saved_errno = errno;
-    bool lacks_call = syscall(SYS_get_robust_list, 0, &(void *){0}, &(size_t){0}) != 0 && errno == ENOSYS;
-    errno = saved_errno;
-    return lacks_call;
-}
-
-void signal_send_to_self(int number, const siginfo_t *info) {
-    long tid = syscall(SYS_gettid);
-    if (is_emulated() || syscall(SYS_rt_tgsigqueueinfo, process_id(), tid, number, info) != 0)
-        syscall(SYS_tgkill, process_id(), tid, number);
-}
-
-/* Any thread's id stands for its process here, and only with its own may a thread keep the sender's details. */
-void signal_send_again(const siginfo_t *info) {
-    if (info->si_code == SI_TKILL)
-        signal_send_to_self(info->si_signo, info);
-    else if (is_emulated() || syscall(SYS_rt_sigqueueinfo, syscall(SYS_gettid), info->si_signo, info) != 0)
-        syscall(SYS_kill, process_id(), info->si_signo);
+bool dispositions_are_ours(void) {
+    struct disposition segmentation, bus;
+    kernel_action(SIGSEGV, NULL, &segmentation);
+    kernel_action(SIGBUS, NULL, &bus);
+    return LOAD(taken_over) && segmentation.handler == ours.handler && bus.handler == ours.handler;
 }
 
 /* An ignored signal stays so, since exec must inherit that. The kernel applies the program's mask for us. */

@@ -21,8 +21,5 @@ struct disposition *disposition_of(int number);
 /* Really sets the default. */
 void disposition_reset(int number);
 
-/* To the calling thread, with these details where the kernel allows it. */
-void signal_send_to_self(int number, const siginfo_t *info);
-
-/* Makes a signal that has been delivered pending again, for the thread or the process as it was sent. */
-void signal_send_again(const siginfo_t *info);
+/* Whether a fault would reach the shim's handler. */
+bool dispositions_are_ours(void);

@@ -1,17 +1,19 @@
 /* The signal handler: decides whether a signal is a crash, and otherwise delivers it as the kernel would have. */
 #include "shim/base/pages.h"
 #include "shim/base/process_id.h"
+#include "shim/base/sending.h"
 #include "shim/bind/module.h"
 #include "shim/crash/crash.h"
 #include "shim/crash/delivery.h"
 #include "shim/crash/dispositions.h"
-#include "shim/crash/guard.h"
 #include "shim/crash/masks.h"
 #include "shim/crash/report.h"
 #include "shim/crash/stacks.h"
-#include "shim/crash/unwind.h"
+#include "shim/process/trace.h"
 #include "shim/record/thread.h"
-#include "shim/record/trace.h"
+#include "shim/stacks/attempt.h"
+#include "shim/stacks/guard.h"
+#include "shim/stacks/unwind.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -154,6 +156,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     }
     if (number == SIGBUS && info->si_code > 0 && lanes_survive_fault(info->si_addr))
         return;
+    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0)
+        attempt_recover(context);
     if (guard_takes_signal(number, info))
         return;
     bool is_blocked = masks_block(number, context);

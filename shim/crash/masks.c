@@ -1,10 +1,11 @@
 #include "shim/crash/masks.h"
 
+#include "shim/base/sending.h"
 #include "shim/bind/next.h"
 #include "shim/crash/dispositions.h"
 #include "shim/crash/report.h"
+#include "shim/process/trace.h"
 #include "shim/record/thread.h"
-#include "shim/record/trace.h"
 
 #include <errno.h>
 #include <poll.h>

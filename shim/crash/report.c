@@ -3,13 +3,13 @@
 #include "shim/base/files.h"
 #include "shim/base/settings.h"
 #include "shim/bind/module.h"
-#include "shim/crash/guard.h"
-#include "shim/crash/python.h"
-#include "shim/crash/unwind.h"
-#include "shim/record/file.h"
-#include "shim/record/location.h"
+#include "shim/crash/python_stack.h"
+#include "shim/process/trace.h"
 #include "shim/record/thread.h"
-#include "shim/record/trace.h"
+#include "shim/stacks/guard.h"
+#include "shim/stacks/unwind.h"
+#include "shim/store/file.h"
+#include "shim/store/location.h"
 
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -22,6 +22,7 @@ enum {
 };
 
 bool report_process_is_exiting;
+void (*report_record_counted_calls)(const void *stack_pointer);
 
 static struct report {
     pid_t reporter;
@@ -90,6 +91,7 @@ static void close_abandoned_calls(void) {
     uintptr_t stack = report.fault->registers[ARCH_STACK_POINTER];
     while (lane && lane->depth && stack - 1 - (uintptr_t)lane->open[lane->depth - 1].frame < NEAR_STACK_POINTER)
         lane_unwind(lane, lane->depth - 1);
+    report_record_counted_calls((const void *)stack);
 }
 
 static void find_frames(void) {

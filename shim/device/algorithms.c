@@ -4,7 +4,7 @@
 #include "shim/bind/library.h"
 #include "shim/device/state.h"
 #include "shim/device/versions.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 
 enum {
     DESCRIPTOR_ENGINE = 2,
@@ -108,6 +108,7 @@ static void watch_plan(const struct call *call) {
 
 const struct observer plan_observer = {
     .names = "cudnnBackendSetAttribute cudnnBackendFinalize cudnnBackendDestroyDescriptor",
+    .in_pauses = true,
     .after = watch_plan,
 };
 

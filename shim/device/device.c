@@ -3,13 +3,18 @@
 #include "shim/device/algorithms.h"
 #include "shim/device/driver.h"
 #include "shim/device/facts.h"
+#include "shim/device/holdings.h"
 #include "shim/device/kernels.h"
+#include "shim/device/memory.h"
 #include "shim/device/versions.h"
+#include "shim/device/windows.h"
 
 void device_add_observers(void) {
     observer_add(&initialisation_observer);
     observer_add(&version_observer);
     observer_add(&current_device_observer);
+    observer_add(&memory_observer);
+    observer_add(&window_observer);
     observer_add(&kernel_name_observer);
     observer_add(&launch_observer);
     observer_add(&plan_observer);
@@ -23,6 +28,7 @@ void device_libraries_changed(void) {
 void device_after_fork(void) {
     device_forget_failures();
     facts_after_fork();
+    holdings_after_fork();
     kernels_after_fork();
     algorithms_after_fork();
 }

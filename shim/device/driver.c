@@ -1,7 +1,7 @@
 #include "shim/device/driver.h"
 
 #include "shim/bind/module.h"
-#include "shim/record/process.h"
+#include "shim/process/process.h"
 
 struct driver driver;
 static const struct library *chosen;

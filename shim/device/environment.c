@@ -3,7 +3,7 @@
 #include "shim/base/pages.h"
 #include "shim/base/settings.h"
 #include "shim/bind/next.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,11 +2,11 @@
 
 #include "shim/base/map.h"
 #include "shim/base/settings.h"
-#include "shim/crash/unwind.h"
 #include "shim/device/driver.h"
 #include "shim/device/environment.h"
-#include "shim/record/process.h"
-#include "shim/record/trace.h"
+#include "shim/process/process.h"
+#include "shim/process/trace.h"
+#include "shim/stacks/unwind.h"
 
 enum {
     MOST_DEVICES = 256,

@@ -1,9 +1,9 @@
 #include "shim/base/map.h"
-#include "shim/crash/unwind.h"
 #include "shim/device/device.h"
 #include "shim/device/driver.h"
 #include "shim/device/facts.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
+#include "shim/stacks/unwind.h"
 
 /* Frameworks retry allocations, and it is the last failure that counts, so those get more notes. */
 enum {

@@ -5,7 +5,7 @@
 #include "shim/bind/module.h"
 #include "shim/device/driver.h"
 #include "shim/device/state.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 
 enum {
     LONGEST_NAME = 32 << 10,
@@ -122,10 +122,10 @@ static void learn_name(const struct call *call) {
     } else if (call->result) {
         return;
     } else if (signature->parameter_count == 3) {
-        set_origin(call_word_at(call, 0), keep_name(call->thread, call_pointer(call, 2)), call_argument(call, 1));
+        set_origin(call_number_at(call, 0), keep_name(call->thread, call_pointer(call, 2)), call_argument(call, 1));
     } else if (signature->parameter_count == 2) {
         uint64_t source = call_argument(call, 1);
-        set_origin(call_word_at(call, 0), name_of(source), origin_of(source) ? origin_of(source)->owner : 0);
+        set_origin(call_number_at(call, 0), name_of(source), origin_of(source) ? origin_of(source)->owner : 0);
     } else {
         uint64_t owner = signature->parameter_count ? call_argument(call, 0) : 0;
         map_put(&unloads, owner, map_get(&unloads, owner) + 1);
@@ -154,7 +154,7 @@ static uint64_t handle_of(const struct call *call) {
 
 static void name_launch(const struct call *call, uint64_t id) {
     device_state(call->thread)->kernel = id;
-    lane_event(call->lane, EVENT_KERNEL, &(uint64_t){id - 1}, 1, (struct span){0});
+    lane_detail(call->lane, EVENT_KERNEL, id - 1);
 }
 
 static bool is_inside_launch(const struct call *call) {

@@ -1,6 +1,7 @@
 /* What the device code keeps for each thread. */
 #pragma once
 
+#include "shim/device/holdings.h"
 #include "shim/record/thread.h"
 
 /* The last call whose timing or capture stands for the calls nested in it. */
@@ -12,6 +13,15 @@ struct device_state {
     struct covering_call covering;
     uint64_t kernel; /* of the launch in progress */
     uint64_t unfinished_plan;
+    const struct frame *memory_frame; /* of the outermost call about memory that is open */
+    const struct function *memory_function;
+    struct holding released;     /* by the free in progress */
+    bool is_timed_without_cupti; /* the work in progress */
+    bool is_captured;
+    uint32_t graph;                      /* that is being launched */
+    const struct frame *estimated_frame; /* of the call in progress that gets no events, with what it is like */
+    const struct stratum *stratum;
+    void *stream;
     struct timed_call *timed_call; /* the call in progress that has events around it */
 };
 

@@ -4,7 +4,7 @@
 #include "shim/base/map.h"
 #include "shim/base/settings.h"
 #include "shim/bind/library.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 
 enum {
     CUDNN_PARTS_MISMATCH = 1002,

@@ -7,10 +7,10 @@ enum {
 
 bool (*arguments_in_loaded_object)(const void *address);
 
-RARELY_CALLED uint8_t *arguments_put_wider(uint8_t *at, const struct capture *capture, uint64_t value) {
+RARELY_CALLED uint8_t *arguments_put_wider(uint8_t *at, const struct step *step, uint64_t value) {
     uint8_t *end = varint_put(at, value);
     if (end - at < VARINT_MAX)
-        __atomic_store_n((uint8_t *)&capture->width, (uint8_t)(end - at), __ATOMIC_RELAXED);
+        __atomic_store_n((uint8_t *)&step->width, (uint8_t)(end - at), __ATOMIC_RELAXED);
     return end;
 }
 
@@ -68,22 +68,18 @@ static bool is_plainly_on_host(const void *address, const struct frame *frame) {
     return (uintptr_t)address - (uintptr_t)frame < NEAR_ON_STACK || arguments_in_loaded_object(address);
 }
 
-uint8_t *arguments_put_any(uint8_t *at, const struct function *function, const struct frame *frame,
-                           struct peek_cache *cache) {
-    for (int i = 0; i < function->signature->parameter_count; i++) {
-        enum access access = function->signature->parameters[i].access;
-        uint64_t value = function_argument(function, frame, i);
-        const void *from = (const void *)value;
-        if (access == ACCESS_COPY) {
-            struct place place = function->captures[i].place;
-            from = place.scattered ? NULL : place.indirect ? from : (const char *)frame + place.offset;
-        } else {
-            at = arguments_put_value(at, &function->captures[i], value);
-        }
-        if (access == ACCESS_HOST_IN && !is_plainly_on_host(from, frame))
-            from = NULL;
-        if (access != ACCESS_VALUE && access != ACCESS_OUT)
-            at = arguments_put_bytes(at, function, frame, i, from, cache);
+uint8_t *arguments_put_other(uint8_t *at, const struct function *function, const struct frame *frame, int index,
+                             struct peek_cache *cache) {
+    enum access access = function->signature->parameters[index].access;
+    uint64_t value = function_argument(function, frame, index);
+    const void *from = (const void *)value;
+    if (access == ACCESS_COPY) {
+        struct place place = function->captures[index].place;
+        from = place.scattered ? NULL : place.indirect ? from : (const char *)frame + place.offset;
+    } else {
+        at = arguments_put_value(at, &function->steps[index], value);
     }
-    return at;
+    if (access == ACCESS_HOST_IN && !is_plainly_on_host(from, frame))
+        from = NULL;
+    return arguments_put_bytes(at, function, frame, index, from, cache);
 }

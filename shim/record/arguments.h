@@ -8,25 +8,34 @@
 /* Tells whether an address lies in a loaded object, and so is not device memory. */
 extern bool (*arguments_in_loaded_object)(const void *address);
 
-uint8_t *arguments_put_any(uint8_t *at, const struct function *function, const struct frame *frame,
-                           struct peek_cache *cache);
+uint8_t *arguments_put_other(uint8_t *at, const struct function *function, const struct frame *frame, int index,
+                             struct peek_cache *cache);
 uint8_t *arguments_put_bytes(uint8_t *at, const struct function *function, const struct frame *frame, int index,
                              const void *from, struct peek_cache *cache);
-
-uint8_t *arguments_put_wider(uint8_t *at, const struct capture *capture, uint64_t value);
+uint8_t *arguments_put_wider(uint8_t *at, const struct step *step, uint64_t value);
 
 /* Keeping one width for each parameter is quicker than measuring each number, and gives LZ4 even rows. */
-static inline uint8_t *arguments_put_value(uint8_t *at, const struct capture *capture, uint64_t value) {
-    unsigned width = __atomic_load_n(&capture->width, __ATOMIC_RELAXED);
-    return UNLIKELY(value >> 7 * width) ? arguments_put_wider(at, capture, value) : varint_put_in(at, value, width);
+static inline uint8_t *arguments_put_value(uint8_t *at, const struct step *step, uint64_t value) {
+    unsigned width = __atomic_load_n(&step->width, __ATOMIC_RELAXED);
+    return UNLIKELY(value >> 7 * width) ? arguments_put_wider(at, step, value) : varint_put_in(at, value, width);
 }
 
 static inline uint8_t *arguments_put(uint8_t *at, const struct function *function, const struct frame *frame,
                                      struct peek_cache *cache) {
-    if (!function->only_values)
-        return arguments_put_any(at, function, frame, cache);
-    for (int i = 0, count = function->parameter_count; i < count; i++)
-        at = arguments_put_value(at, &function->captures[i], function_argument(function, frame, i));
+    for (int i = 0, count = function->parameter_count; i < count; i++) {
+        const struct step *step = &function->steps[i];
+        if (LIKELY(step->kind == STEP_NUMBER)) {
+            at = arguments_put_value(at, step, function_argument(function, frame, i));
+        } else if (step->kind == STEP_BYTES) {
+            at = varint_put_in(at, step->width + 1U, 1);
+            memcpy(at, (const char *)frame + step->offset, sizeof(uint64_t));
+            if (step->width > sizeof(uint64_t))
+                memcpy(at + sizeof(uint64_t), (const char *)frame + step->offset + sizeof(uint64_t), sizeof(uint64_t));
+            at += step->width;
+        } else {
+            at = arguments_put_other(at, function, frame, i, cache);
+        }
+    }
     return at;
 }
 

@@ -6,10 +6,12 @@
 #include "shim/base/guest.h"
 #include "shim/base/map.h"
 #include "shim/base/pages.h"
-#include "shim/record/trace.h"
+#include "shim/base/settings.h"
+#include "shim/process/trace.h"
 
 static struct function *functions[MAX_FUNCTIONS];
 static unsigned function_count;
+static uint8_t counter_count;
 static struct map noted_types;
 
 const struct function *function_by_id(uint64_t id) {
@@ -92,7 +94,6 @@ static unsigned describe_parameter(const struct parameter *parameter, unsigned v
 
     bool by_value = parameter->access == ACCESS_VALUE || parameter->access == ACCESS_COPY;
     capture->place = arch_place_argument(placement, by_value ? row.size : 8, by_value ? floats : 0);
-    capture->width = 1;
     capture->mask = by_value ? mask_of(row.size) : UINT64_MAX;
     if (parameter->access == ACCESS_VALUE)
         return VARINT_MAX;
@@ -100,6 +101,38 @@ static unsigned describe_parameter(const struct parameter *parameter, unsigned v
         capture->small_output = (uint8_t)row.size;
     bool fixed = parameter->count_kind == COUNT_ONE || parameter->count_kind == COUNT_FIXED;
     return 2 * VARINT_MAX + (fixed ? row.size * (unsigned)parameter->count : LONGEST_READ);
+}
+
+static struct step step_of(const struct parameter *parameter, const struct capture *capture) {
+    struct step step = {capture->place.offset, STEP_OTHER, (unsigned)__builtin_clzll(capture->mask | 1) & 63, 1};
+    if (parameter->access == ACCESS_VALUE || parameter->access == ACCESS_OUT)
+        step.kind = STEP_NUMBER;
+    if (parameter->access == ACCESS_COPY && !capture->place.indirect && !capture->place.scattered &&
+        !capture->field_mask && capture->element.size <= LARGEST_STEP) {
+        step.kind = STEP_BYTES;
+        step.width = (uint8_t)capture->element.size;
+    }
+    return step;
+}
+
+/* Addresses and scaling factors differ between calls of one operation. */
+static void find_shape_parameters(struct function *function) {
+    for (int i = 0; i < function->signature->parameter_count; i++) {
+        const struct parameter *parameter = &function->signature->parameters[i];
+        bool is_scalar = parameter->type.kind == VALUE_BYTE && parameter->count_kind == COUNT_FIXED;
+        if (i == function->signature->subject || i == function->stream_parameter ||
+            parameter->type.kind == VALUE_POINTER || parameter->type.kind == VALUE_FLOAT)
+            continue;
+        if (parameter->access == ACCESS_VALUE)
+            *(parameter->type.kind == VALUE_HANDLE ? &function->shape_handles : &function->shape_numbers) |= 1ULL << i;
+        else if (parameter->access == ACCESS_IN && !is_scalar)
+            function->shape_arrays |= 1ULL << i;
+    }
+}
+
+static uint8_t take_counter(const struct function *function) {
+    bool may_count = function->recorded && !settings.records_all && function->traits & (TRAIT_IDLE | TRAIT_POLL);
+    return may_count && counter_count < LANE_COUNTERS ? ++counter_count : 0;
 }
 
 static void note_type(struct value_type type, unsigned version) {
@@ -139,6 +172,8 @@ static void note_function(const struct function *function, struct span row) {
     note_number(&note, FIELD(function, id), function->id);
     note_number(&note, FIELD(function, library), function->library->id);
     note_number(&note, FIELD(function, version), version);
+    if (function->counter)
+        note_number(&note, FIELD(function, counter), function->counter - 1);
     if (function->not_ready >= 0)
         note_number(&note, FIELD(function, not_ready), function->not_ready);
     note_format(&note, FIELD(function, row), "%.*s", SPAN_ARGUMENTS(row));
@@ -172,18 +207,30 @@ static void find_standard_parameters(struct function *function) {
     }
 }
 
-struct function *function_create(struct span row, const struct library *library, bool recorded) {
+struct function *function_create(struct span row, const struct library *library, bool recorded, bool is_observed) {
     const struct signature *signature = function_count < MAX_FUNCTIONS ? parse_signature(row) : NULL;
-    struct function *function =
-        signature ? arena_allocate(sizeof *function + (size_t)signature->parameter_count * sizeof(struct capture))
-                  : NULL;
-    if (!function)
+    size_t captures_size = signature ? (size_t)signature->parameter_count * sizeof(struct capture) : 0;
+    char *memory =
+        signature ? arena_allocate(captures_size + sizeof(struct function) + _Alignof(struct function)) : NULL;
+    if (!memory)
         return NULL;
+    struct function *function = (struct function *)(((uintptr_t)memory + captures_size + 63) & ~(uintptr_t)63);
+    bool has_object = signature->role != ROLE_NONE;
+
     struct type_row result = type_row(signature->result, library->version);
     *function = (struct function){
         .id = function_count++,
         .parameter_count = (uint8_t)signature->parameter_count,
-        .only_values = true,
+        .captures = (struct capture *)memory,
+        .traits = signature->traits,
+        .role = (uint8_t)signature->role,
+        .subject = (uint8_t)signature->subject,
+        .key = (int8_t)signature->key,
+        .changes_state = has_object || signature->traits & (TRAITS_END_OF_CONTEXT | TRAIT_RETAINS),
+        .shapes_objects = has_object && !(signature->traits & (TRAIT_MEMORY | TRAIT_MAPS | TRAIT_UNMAPS)) &&
+                          !(signature->role == ROLE_SET && signature->traits & TRAIT_BINDS_STREAM) &&
+                          signature->parameters[signature->subject].type.kind == VALUE_HANDLE &&
+                          signature->family > FAMILY_RUNTIME,
         .returns_status = signature->traits & TRAIT_STATUS,
         .resets_device = signature->traits & TRAIT_RESETS_DEVICE,
         .recorded = recorded && !(signature->traits & TRAIT_REGISTRATION),
@@ -198,23 +245,26 @@ struct function *function_create(struct span row, const struct library *library,
     for (int i = 0; i < signature->parameter_count; i++) {
         const struct parameter *parameter = &signature->parameters[i];
         function->largest_event += describe_parameter(parameter, library->version, &placement, &function->captures[i]);
-        function->only_values &= parameter->access == ACCESS_VALUE || parameter->access == ACCESS_OUT;
+        function->steps[i] = step_of(parameter, &function->captures[i]);
         function->outputs |= (uint64_t)(parameter->access == ACCESS_OUT) << i;
     }
+    function->subject_size = has_object ? (uint8_t)function->captures[signature->subject].element.size : 0;
     function->stack_bytes = placement.stack_bytes;
     find_standard_parameters(function);
+    find_shape_parameters(function);
+    function->counter = is_observed ? 0 : take_counter(function);
     STORE(functions[function->id], function);
     if (function->recorded)
         note_function(function, row);
     return function;
 }
 
-bool function_holds_handles(const struct function *function, int parameter, const struct argument *arguments) {
+struct element function_element(const struct function *function, int parameter, const struct argument *arguments) {
     const struct capture *capture = &function->captures[parameter];
     if (!capture->variant)
-        return capture->element.is_handle;
+        return capture->element;
     uint64_t selector = arguments[function->signature->parameters[parameter].selector].value;
-    return selector < VARIANT_CHOICES && capture->variant[selector].is_handle;
+    return selector < VARIANT_CHOICES ? capture->variant[selector] : (struct element){0};
 }
 
 int function_field_offset(const struct function *function, int parameter, const char *field) {

@@ -2,24 +2,47 @@
 
 #include "shim/base/lock.h"
 #include "shim/base/pages.h"
-#include "shim/record/file.h"
-#include "shim/record/host_memory.h"
-#include "shim/record/log.h"
-#include "shim/record/trace.h"
+#include "shim/process/host_memory.h"
+#include "shim/process/trace.h"
+#include "shim/store/file.h"
+#include "shim/store/log.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    MOST_RESUMED_BYTES = 16 << 10
+    MOST_RESUMED_BYTES = 16 << 10,
+    MOST_CALLS_IN_A_BLOCK = SLOT_SIZE / (sizeof(struct event_header) + 1),
 };
 
 static struct lock lanes_lock;
 static struct lane *idle, *all;
 
+static uint64_t ids_taken;
+
+/* Each block has a range of ids. What is left of it goes back if it can, so that one thread's ids have no gaps. */
+static void take_ids(struct lane *lane) {
+    uint64_t end = lane->first_id - 1 + MOST_CALLS_IN_A_BLOCK, used = lane->slot->serial - lane->slot->origin.serial;
+    if (lane->first_id &&
+        __atomic_compare_exchange_n(&ids_taken, &end, end + used, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        lane->first_id += used;
+    else
+        lane->first_id = FETCH_ADD(ids_taken, MOST_CALLS_IN_A_BLOCK) + 1;
+    lane->id_lead = lane->first_id - lane->slot->serial;
+}
+
+static void put_number(struct lane *lane, enum event_tag tag, uint64_t number) {
+    lane_commit(lane, tag, varint_put(lane_payload(lane), number), lane->ticks);
+}
+
+static void put_origin(struct lane *lane, const struct open_call *call) {
+    lane_commit(lane, EVENT_ORIGIN, varint_put(varint_put(lane_payload(lane), call->site), call->shape), lane->ticks);
+}
+
 static void start_block(struct lane *lane) {
     struct lane_slot *slot = lane->slot;
+    take_ids(lane);
     STORE(slot->committed, 0);
     slot->origin.ticks = lane->ticks;
     slot->origin.serial = slot->serial;
@@ -43,6 +66,8 @@ static struct lane *create(void) {
     lane->device = -1;
     lane->tid = (uint32_t)syscall(SYS_gettid);
     start_block(lane);
+    put_number(lane, EVENT_IDS, lane->first_id);
+
     lock_take(&lanes_lock);
     lane->next_of_all = all;
     STORE(all, lane);
@@ -95,22 +120,27 @@ static void restate_open_calls(struct lane *lane) {
         call->arguments = memcpy(at, call->arguments, size);
         call->arguments_end = at += size;
     }
+    put_number(lane, EVENT_IDS, lane->first_id);
+    if (lane->is_paused)
+        put_number(lane, EVENT_PAUSED, true);
     for (unsigned i = 0; i < lane->depth; i++) {
         struct open_call *call = &lane->open[i];
         size_t size = (size_t)(call->arguments_end - call->arguments);
         at = varint_put(varint_put(varint_put(lane_payload(lane), call->function->id), call->ticks), call->serial);
+        at = varint_put(at, call->id);
         call->arguments = memcpy(at, call->arguments, size);
         call->arguments_end = at + size;
         lane_commit(lane, EVENT_RESUMED, at + size, lane->ticks);
+        if (call->has_origin)
+            put_origin(lane, call);
     }
 }
 
 bool lane_flush(struct lane *lane) {
     struct lane_slot *slot = lane->slot;
-    if (lane->next == slot->bytes)
-        return true;
     if (file_has_stopped())
         return false;
+    uint64_t started = clock_ticks();
     int saved_errno = errno;
     lane->block.kind = BLOCK_EVENTS;
     lane->block.origin = slot->origin;
@@ -123,6 +153,8 @@ bool lane_flush(struct lane *lane) {
         STORE(slot->origin.sequence, slot->origin.sequence + 1);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         restate_open_calls(lane);
+        if (lane->depth && !lane->is_clock_held)
+            lane_excuse(lane, started);
     }
     errno = saved_errno;
     return logged;
@@ -154,6 +186,7 @@ void lanes_after_fork(void) {
         pages_unmap(all, sizeof *all);
     }
     idle = NULL;
+    ids_taken = 0;
 }
 
 /* A killed process has no last word, so the clocks are paired again every few milliseconds. */
@@ -176,9 +209,32 @@ bool lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, 
         at = varint_put(at, numbers[i]);
     if (text.length)
         at = mempcpy(at, text.text, text.length);
-    /* The number of a kernel belongs to its launch, and is not worth a reading of the clock. */
-    lane_commit(lane, tag, at, tag == EVENT_KERNEL ? lane->ticks : clock_ticks());
+    lane_commit(lane, tag, at, lane->is_clock_held ? lane->ticks : clock_ticks());
     return true;
+}
+
+void lane_set_origin(struct lane *lane, uint32_t site, uint64_t shape) {
+    struct open_call *call = &lane->open[lane->depth - 1];
+    if (!lane_has_room(lane, (size_t)2 * VARINT_MAX) && !lane_flush(lane))
+        return;
+    call->site = site;
+    call->shape = shape;
+    call->has_origin = true;
+    put_origin(lane, call);
+}
+
+void lane_excuse(struct lane *lane, uint64_t since_ticks) {
+    uint64_t now = clock_ticks();
+    since_ticks = since_ticks > lane->excused_until ? since_ticks : lane->excused_until;
+    if (now <= since_ticks || !lane_has_room(lane, VARINT_MAX))
+        return;
+    lane->excused_until = now;
+    lane_commit(lane, EVENT_UPKEEP, varint_put(lane_payload(lane), now - since_ticks), now);
+}
+
+void lane_set_paused(struct lane *lane, bool paused) {
+    if (lane_event(lane, EVENT_PAUSED, &(uint64_t){paused}, 1, (struct span){0}))
+        lane->is_paused = paused;
 }
 
 void lane_set_device(struct lane *lane, int device) {

@@ -16,15 +16,22 @@ enum {
 struct open_call {
     const struct frame *frame;
     const struct function *function;
-    uint64_t ticks, serial;
+    uint64_t ticks, serial, id;
     const uint8_t *arguments, *arguments_end;
+    uint64_t shape; /* 0 unless it is an operation whose descriptors are known */
+    uint32_t site;
+    bool has_origin; /* an event has given the two above */
 };
 
 struct lane {
     struct lane_slot *slot;
     uint8_t *next, *next_time;
-    bool is_closed; /* an event was lost, so no call may follow in this block */
-    uint64_t ticks, upkeep_ticks;
+    bool is_closed;     /* an event was lost, so no call may follow in this block */
+    bool is_paused;     /* its calls are recorded only for the state that they change */
+    bool is_clock_held; /* a call has returned, so what is written about it takes no time */
+    uint64_t ticks, upkeep_ticks, excused_until;
+    uint64_t first_id, id_lead;     /* of this block's calls: the first, and how far ahead of their serials they are */
+    uint64_t poll_key, poll_serial; /* the last call, if it was a poll that found its work unfinished */
     unsigned depth;
     uint32_t tid;
     int32_t device;
@@ -84,6 +91,19 @@ static inline void lane_commit(struct lane *lane, unsigned tag, uint8_t *payload
 
 /* An event of numbers and then text, outside the usual path. */
 bool lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text);
+/* Says where the innermost call came from. */
+void lane_set_origin(struct lane *lane, uint32_t site, uint64_t shape);
+
+/* The time since then was the shim's, and no part of the open calls'. */
+void lane_excuse(struct lane *lane, uint64_t since_ticks);
+
+/* A fact about the innermost call, which is not worth a reading of the clock. */
+static inline void lane_detail(struct lane *lane, enum event_tag tag, uint64_t number) {
+    if (LIKELY(lane_has_room(lane, VARINT_MAX)) || lane_flush(lane))
+        lane_commit(lane, tag, varint_put(lane_payload(lane), number), lane->ticks);
+}
+
+void lane_set_paused(struct lane *lane, bool paused);
 void lane_set_device(struct lane *lane, int device);
 
 /* Closes the open calls down to a depth, as calls that never returned. */

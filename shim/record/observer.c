@@ -1,10 +1,11 @@
 #include "shim/record/observer.h"
 
 static const struct observer *observers[32];
-static unsigned observer_count, essential;
+static unsigned observer_count, essential, in_pauses;
 
 void observer_add(const struct observer *observer) {
     essential |= (unsigned)observer->essential << observer_count;
+    in_pauses |= (unsigned)(observer->essential || observer->in_pauses) << observer_count;
     observers[observer_count++] = observer;
 }
 
@@ -17,8 +18,8 @@ static unsigned observers_wanting(struct span name, uint64_t traits) {
     return found;
 }
 
-unsigned observers_of(const struct signature *signature, bool recorded) {
-    unsigned found = observers_wanting(signature->name, signature->traits);
+unsigned observers_of(struct span name, uint64_t traits, bool recorded) {
+    unsigned found = observers_wanting(name, traits);
     return recorded ? found : found & essential;
 }
 
@@ -27,7 +28,7 @@ bool observers_need(struct span name, uint64_t traits) {
 }
 
 static unsigned active(const struct call *call) {
-    return call->lane ? call->function->observers : call->function->observers & essential;
+    return call->function->observers & (!call->lane ? essential : call->lane->is_paused ? in_pauses : ~0U);
 }
 
 void observers_before(const struct call *call) {
@@ -46,19 +47,17 @@ void observers_after(const struct call *call) {
     thread_end_query(call->thread, query);
 }
 
-uint64_t call_handle(const struct call *call, int parameter) {
+uint64_t call_number_at(const struct call *call, int parameter) {
     size_t size = call->function->captures[parameter].element.size;
-    uint64_t value = call_argument(call, parameter);
-    if (call->function->signature->parameters[parameter].access != ACCESS_VALUE) {
-        const void *place = (const void *)value;
-        value = 0;
-        if (size > sizeof value || !peek(&call->thread->readable, &value, place, size))
-            return 0;
-    }
-    return handle_identity(value, size);
+    uint64_t value = 0;
+    return peek(&call->thread->readable, &value, call_pointer(call, parameter),
+                size < sizeof value ? size : sizeof value)
+               ? value
+               : 0;
 }
 
-uint64_t call_word_at(const struct call *call, int parameter) {
-    uint64_t word;
-    return peek(&call->thread->readable, &word, call_pointer(call, parameter), sizeof word) ? word : 0;
+uint64_t call_handle(const struct call *call, int parameter) {
+    bool is_value = call->function->signature->parameters[parameter].access == ACCESS_VALUE;
+    return handle_identity(is_value ? call_argument(call, parameter) : call_number_at(call, parameter),
+                           call->function->captures[parameter].element.size);
 }

@@ -16,6 +16,7 @@ struct observer {
     const char *names; /* globs, separated by spaces */
     uint64_t traits;   /* or any function with one of these */
     bool essential;    /* sees its functions even if they are filtered out or recording is paused */
+    bool in_pauses;    /* sees those that a pause still records */
     void (*before)(const struct call *call);
     void (*after)(const struct call *call);
 };
@@ -23,7 +24,7 @@ struct observer {
 void observer_add(const struct observer *observer);
 
 /* One bit for each observer that wants the function. */
-unsigned observers_of(const struct signature *signature, bool recorded);
+unsigned observers_of(struct span name, uint64_t traits, bool recorded);
 bool observers_need(struct span name, uint64_t traits);
 
 void observers_before(const struct call *call);
@@ -37,12 +38,12 @@ static inline void *call_pointer(const struct call *call, int parameter) {
     return (void *)call_argument(call, parameter);
 }
 
-/* The word that a pointer argument leads to, or 0. */
-uint64_t call_word_at(const struct call *call, int parameter);
+/* The number that a pointer argument leads to, or the first word of a struct, or 0. */
+uint64_t call_number_at(const struct call *call, int parameter);
 
 /* The identity of the handle that an argument is, or leads to. */
 uint64_t call_handle(const struct call *call, int parameter);
 
 static inline bool call_does(const struct call *call, uint64_t traits) {
-    return call->function->signature->traits & traits;
+    return call->function->traits & traits;
 }

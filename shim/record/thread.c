@@ -111,5 +111,6 @@ void threads_after_fork(void) {
         thread_current->lane = NULL;
         thread_current->retry_after = 0;
         thread_current->paused = false;
+        thread_current->counted = NULL;
     }
 }

@@ -24,6 +24,7 @@ struct thread {
     bool needs_attention; /* before its next call */
     bool ended;           /* its destructors have run, so the state goes back after each call */
     bool paused;
+    struct frame *counted;    /* the innermost call that is being counted, not recorded */
     unsigned range_depth;     /* of NVTX */
     uint64_t recorded_ranges; /* a bit for each open one, the innermost lowest */
     uint64_t retry_after;     /* calls to lose before asking for room again */

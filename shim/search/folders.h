@@ -1,7 +1,7 @@
 /* Where the loader looks for a library on behalf of one object. */
 #pragma once
 
-#include "shim/record/note.h"
+#include "shim/store/note.h"
 
 #include <link.h>
 

@@ -5,19 +5,17 @@
 
 /* The call that work belongs to. */
 struct origin {
-    uint32_t lane_plus_one; /* 0 if no call is known */
-    uint64_t serial;
-};
-
-/* The fields of an activity event, in its order. */
-struct activity {
-    uint64_t source, kind, lane_plus_one, serial, device_plus_one, stream;
-    uint64_t start_ticks, nanoseconds, kernel_plus_one;
-    uint64_t grid[3], block[3], bytes;
+    uint64_t serial, shape;
+    uint32_t site;
+    uint16_t lane_plus_one, function_plus_one; /* 0 if no call is known */
 };
 
 /* The outermost call of device work that is open in the lane, or else the outermost call. */
 struct origin activity_origin(const struct lane *lane);
 
-void activity_write(struct lane *lane, const struct activity *activity);
+void activity_set_origin(struct activity_event *activity, struct origin origin);
+void activity_write(struct lane *lane, const struct activity_event *activity);
 void activities_lost(uint64_t count);
+
+/* By the rate of the clock so far. */
+double ticks_per_ns(void);

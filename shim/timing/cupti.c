@@ -1,36 +1,31 @@
 #include "shim/timing/cupti.h"
 
 #include "common/api_rows.h"
-#include "shim/base/files.h"
-#include "shim/base/pages.h"
-#include "shim/bind/next.h"
-#include "shim/crash/masks.h"
-#include "shim/device/kernels.h"
-#include "shim/device/state.h"
-#include "shim/record/file.h"
-#include "shim/record/trace.h"
+#include "common/count.h"
+#include "shim/base/settings.h"
+#include "shim/timing/activity.h"
+#include "shim/timing/cupti_buffers.h"
 #include "shim/timing/cupti_layout.h"
-#include "shim/timing/cupti_library.h"
-#include "shim/timing/cupti_records.h"
 #include "shim/timing/waiting.h"
-
-#include <errno.h>
-#include <pthread.h>
-#include <sys/prctl.h>
+#include "shim/timing/worker.h"
 
 enum {
-    /* Small, since a buffer comes back only when all its work has finished. */
-    BUFFER_SIZE = 256 << 10,
     FLUSH_PERIOD_MS = 500,
     MOST_CALLBACK_IDS = 2048,
     MOST_UNANSWERED = 200000,
+    FEWEST_TO_JUDGE = 100,
+    MOST_LINGERING_FLUSHES = 20,
+    POOL_BUFFERS = 16,           /* of 3 MB and 100,000 records each, in every context. Its own limit is 250 */
+    RELEASE_THAT_HANGS = 130000, /* in cuptiActivityDisable, which its first update mends */
 };
 
 enum state {
     OFF,
     RUNNING,
+    LINGERING, /* new work is timed otherwise, but records are still to come */
     FINISHING,
     STOPPING,
+    ABANDONED, /* the program has not waited any longer, and CUPTI is its own now */
     LOST
 };
 
@@ -39,106 +34,41 @@ static const int kinds[] = {KIND_CONCURRENT_KERNEL, KIND_MEMCPY, KIND_MEMSET, KI
 static uint32_t state, worker_is_running;
 static void *subscriber;
 static void (*report_loss)(const char *reason);
-static uint8_t *spare_buffer;
-static uint64_t unanswered;
 
-static bool change_state(uint32_t to) {
-    uint32_t from = RUNNING;
+static bool change_state_from(uint32_t from, uint32_t to) {
     if (!__atomic_compare_exchange_n(&state, &from, to, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
         return false;
     wake_waiters(&state);
     return true;
 }
 
-/* For a record that comes without a name. */
-static uint32_t kernel_being_launched(struct thread *thread) {
-    const struct lane *lane = thread->lane;
-    bool is_launch = lane && lane->depth && (lane->open[lane->depth - 1].function->signature->traits & TRAIT_LAUNCH);
-    return is_launch ? (uint32_t)device_state(thread)->kernel : 0;
+/* Returns whether CUPTI was still the source of new times. */
+static bool change_state(uint32_t to) {
+    if (change_state_from(RUNNING, to))
+        return true;
+    change_state_from(LINGERING, to);
+    return false;
+}
+
+static void report_fatal_error(const char *details) {
+    char buffer[256], message[160];
+    struct text reason = text_in(buffer, sizeof buffer);
+    const char *text = NULL;
+    long length = peek(NULL, (void *)&text, details + STATE_MESSAGE, sizeof text)
+                      ? peek_string(NULL, message, text, sizeof message)
+                      : 0;
+    text_format(&reason, "CUPTI reported a fatal error%s%.*s", length > 0 ? ": " : "", length > 0 ? (int)length : 0,
+                message);
+    report_loss(buffer);
 }
 
 static void on_callback(void *data, int domain, uint32_t id, const void *details) {
     (void)data;
     const uint32_t *words = details;
-    if (domain == DOMAIN_DRIVER_API && words[CALLBACK_SITE / 4] == SITE_ENTER && thread_current)
-        correlation_add(words[CALLBACK_CORRELATION / 4], activity_origin(thread_current->lane),
-                        kernel_being_launched(thread_current));
+    if (domain == DOMAIN_DRIVER_API && words[CALLBACK_SITE / 4] == SITE_ENTER)
+        cupti_note_submission(words[CALLBACK_CORRELATION / 4]);
     else if (domain == DOMAIN_STATE && id == STATE_FATAL_ERROR && change_state(LOST))
-        report_loss("CUPTI reported a fatal error");
-}
-
-static void on_request(uint8_t **buffer, size_t *size, size_t *most_records) {
-    *buffer = EXCHANGE(spare_buffer, NULL);
-    if (!*buffer)
-        *buffer = pages_map(BUFFER_SIZE);
-    *size = *buffer ? BUFFER_SIZE : 0;
-    *most_records = 0;
-}
-
-/* CUPTI keeps its own clock, which differs on WSL: replacing it would leave a later client with ours. */
-struct conversion {
-    uint64_t now_ns, now_ticks;
-    double ticks_per_ns;
-};
-
-static struct conversion conversion_now(void) {
-    struct clock_pair start = trace_header->start, now = clock_read_pair();
-    uint64_t cupti_ns = 0, ticks = 0, narrowest = UINT64_MAX;
-    /* The tightest of a few tries, since an interruption between the two clocks would shift a whole buffer. */
-    for (int i = 0; i < 3; i++) {
-        uint64_t before = clock_ticks(), read = 0;
-        cupti.GetTimestamp(&read);
-        uint64_t width = clock_ticks() - before;
-        if (width < narrowest) {
-            narrowest = width;
-            cupti_ns = read;
-            ticks = before + width / 2;
-        }
-    }
-    return (struct conversion){cupti_ns, ticks,
-                               (double)(now.ticks - start.ticks) / (double)(now.monotonic_ns - start.monotonic_ns)};
-}
-
-/* 0 for a time outside the process's life, which is then on some other clock. */
-static uint64_t ticks_at(const struct conversion *conversion, uint64_t cupti_ns) {
-    double ago = (double)(int64_t)(conversion->now_ns - cupti_ns) * conversion->ticks_per_ns;
-    bool plausible = ago > -conversion->ticks_per_ns * NS_PER_SECOND &&
-                     ago < (double)(conversion->now_ticks - trace_header->start.ticks);
-    return plausible ? conversion->now_ticks - (uint64_t)(int64_t)ago : 0;
-}
-
-static void write_records(uint8_t *buffer, size_t used) {
-    struct conversion conversion = conversion_now();
-    /* Not the thread's own lane: this can run in the middle of one of its calls. */
-    struct lane *lane = lane_take();
-    int status;
-    for (uint8_t *record = NULL; (status = cupti.ActivityGetNextRecord(buffer, used, &record)) == 0;) {
-        struct activity activity;
-        const char *name;
-        enum record_outcome outcome = cupti_record_read(record, &activity, &name);
-        activities_lost(outcome == RECORD_UNTIMED);
-        if (outcome != RECORD_TIMED)
-            continue;
-        activity.start_ticks = ticks_at(&conversion, activity.start_ticks);
-        if (name && *name)
-            activity.kernel_plus_one = kernel_id_of_name(span_of(name));
-        activity_write(lane, &activity);
-    }
-    /* At least one: how many follow a bad record is not known. */
-    activities_lost(status != END_OF_RECORDS);
-    if (lane)
-        lane_give_back(lane);
-}
-
-static void on_completion(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used) {
-    (void)context, (void)stream;
-    int saved_errno = errno;
-    STORE(unanswered, 0);
-    if (used && trace_is_ours())
-        write_records(buffer, used);
-    if (size == BUFFER_SIZE)
-        pages_unmap(EXCHANGE(spare_buffer, buffer), BUFFER_SIZE);
-    errno = saved_errno;
+        report_fatal_error(details);
 }
 
 static void flush(uint32_t flags) {
@@ -146,38 +76,49 @@ static void flush(uint32_t flags) {
     cupti.ActivityFlushAll(flags);
     if (cupti.ActivityGetNumDroppedRecords(NULL, 0, &dropped) == 0)
         activities_lost(dropped);
+    FETCH_ADD(cupti_counts.answered, dropped);
 }
 
+static void unsubscribe(void) {
+    void *own = EXCHANGE(subscriber, NULL);
+    if (own)
+        cupti.Unsubscribe(own);
+}
+
+/* Once it is abandoned, each further step would undo what the program has set up. */
 static void detach(void) {
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+    for (size_t i = 0; i < COUNT_OF(kinds) && LOAD(state) != ABANDONED; i++)
         cupti.ActivityDisable(kinds[i]);
-    flush(FLUSH_FORCED);
-    cupti.Unsubscribe(subscriber);
+    if (LOAD(state) != ABANDONED)
+        flush(FLUSH_FORCED);
+    unsubscribe();
 }
 
-/* A program may end by pthread_exit, and then lives only as long as its own threads. */
-static bool is_last_thread(void) {
-    char buffer[256];
-    struct text status = text_in(buffer, sizeof buffer);
-    file_read("/proc/self/stat", &status);
-    return strstr(buffer, ") Z ") && file_number("/proc/self/status", "Threads:") <= 2;
+static void linger(const char *reason) {
+    if (change_state_from(RUNNING, LINGERING))
+        report_loss(reason);
 }
 
 /* A periodic flush is never forced: a kernel that is still running would come back without its end. */
-static void *work(void *unused) {
-    (void)unused;
-    prctl(PR_SET_NAME, "gputrace");
-    masks_hide();
-    struct thread *thread = thread_get();
-    if (thread)
-        thread_begin_query(thread);
-    for (;;) {
-        wait_while(&state, RUNNING, FLUSH_PERIOD_MS);
-        if (is_last_thread())
+static void work(struct thread *thread) {
+    (void)thread;
+    struct cupti_counts judged = {0};
+    for (uint32_t now, lingering = 0; (now = LOAD(state)) == RUNNING || now == LINGERING;) {
+        wait_while(&state, now, FLUSH_PERIOD_MS);
+        if (workers_are_alone())
             change_state(FINISHING);
-        if (LOAD(state) != RUNNING)
-            break;
+        if (LOAD(state) != now)
+            continue;
         flush(0);
+        uint64_t records = LOAD(cupti_counts.records), untimed = LOAD(cupti_counts.untimed);
+        if (records - judged.records >= FEWEST_TO_JUDGE) {
+            if (2 * (untimed - judged.untimed) > records - judged.records)
+                linger("CUPTI's records came back without times");
+            judged = (struct cupti_counts){.records = records, .untimed = untimed};
+        }
+        if (now == LINGERING &&
+            (LOAD(cupti_counts.answered) >= LOAD(cupti_counts.expected) || ++lingering == MOST_LINGERING_FLUSHES))
+            change_state(STOPPING);
     }
     if (LOAD(state) == FINISHING)
         flush(FLUSH_FORCED);
@@ -185,21 +126,6 @@ static void *work(void *unused) {
         detach();
     STORE(worker_is_running, false);
     wake_waiters(&worker_is_running);
-    return NULL;
-}
-
-/* With signals blocked, so that none that is meant for the program comes here. */
-static int start_worker(void) {
-    pthread_t worker;
-    uint64_t before = signal_mask(SIG_BLOCK, ~LIBC_SIGNALS);
-    worker_is_running = true;
-    int error = NEXT(pthread_create)(&worker, NULL, work, NULL);
-    signal_mask(SIG_SETMASK, before);
-    if (error)
-        worker_is_running = false;
-    else
-        pthread_detach(worker);
-    return error;
 }
 
 static int enable(void) {
@@ -210,33 +136,54 @@ static int enable(void) {
             cupti.EnableCallback(1, subscriber, DOMAIN_DRIVER_API, id);
     }
     cupti.EnableCallback(1, subscriber, DOMAIN_STATE, STATE_FATAL_ERROR);
-    int status = cupti.ActivityRegisterCallbacks(on_request, on_completion);
+    if (settings.timing == TIMING_AUTO)
+        cupti.ActivitySetAttribute(ATTRIBUTE_POOL_LIMIT, &(size_t){sizeof(size_t)}, &(size_t){POOL_BUFFERS});
+    int status = cupti.ActivityRegisterCallbacks(cupti_give_buffer, cupti_take_buffer);
     for (size_t i = 0; i < COUNT_OF(kinds) && status == 0; i++)
         status = cupti.ActivityEnable(kinds[i]);
     return status;
 }
 
-bool cupti_start(struct thread *thread, void (*on_loss)(const char *reason), struct text *reason) {
-    unsigned major = cupti_load(thread, reason);
+static void add_refusal(struct text *reason, int status) {
+    const char *name = NULL;
+    text_format(reason, "CUPTI refused with status %d", status);
+    if (cupti.GetResultString(status, &name) == 0 && name)
+        text_format(reason, " (%s)", name);
+}
+
+static bool is_usable(unsigned major, struct text *reason) {
+    uint32_t version = 0;
     if (major > NEWEST_KNOWN_CUPTI)
         text_format(reason, "the records of CUPTI %u are not known", major);
-    if (!major || major > NEWEST_KNOWN_CUPTI)
+    else if (major && settings.timing == TIMING_AUTO && cupti.GetVersion(&version) == 0 &&
+             version == RELEASE_THAT_HANGS)
+        text_add(reason, span_of("CUPTI 13.0 can hang until its first update"));
+    else
+        return major != 0;
+    return false;
+}
+
+bool cupti_start(struct thread *thread, void (*on_loss)(const char *reason), struct text *reason) {
+    if (!is_usable(cupti_load(thread, reason), reason))
         return false;
     report_loss = on_loss;
     int status = cupti.Subscribe(&subscriber, on_callback, NULL);
-    if (status != 0) {
-        text_format(reason,
-                    status == ERROR_OTHER_SUBSCRIBER ? "another tool has CUPTI" : "CUPTI refused with status %d",
-                    status);
+    if (status == ERROR_OTHER_SUBSCRIBER)
+        text_add(reason, span_of("another tool has CUPTI"));
+    else if (status != 0)
+        add_refusal(reason, status);
+    if (status != 0)
         return false;
-    }
+
     STORE(state, RUNNING);
+    worker_is_running = true;
     if ((status = enable()) != 0)
-        text_format(reason, "CUPTI refused with status %d", status);
-    else if (start_worker() != 0)
+        add_refusal(reason, status);
+    else if (!worker_start(work))
         text_add(reason, span_of("no thread could be started"));
     else
         return true;
+    worker_is_running = false;
     STORE(state, OFF);
     detach();
     return false;
@@ -244,20 +191,25 @@ bool cupti_start(struct thread *thread, void (*on_loss)(const char *reason), str
 
 void cupti_expect_records(void) {
     /* Not worth an atomic addition: a count that is a little low only notices a little later. */
-    uint64_t count = __atomic_load_n(&unanswered, __ATOMIC_RELAXED) + 1;
-    __atomic_store_n(&unanswered, count, __ATOMIC_RELAXED);
-    if (count > MOST_UNANSWERED && cupti_stop())
+    uint64_t unanswered = __atomic_load_n(&cupti_counts.unanswered, __ATOMIC_RELAXED) + 1;
+    __atomic_store_n(&cupti_counts.unanswered, unanswered, __ATOMIC_RELAXED);
+    if (unanswered > MOST_UNANSWERED && cupti_stop())
         report_loss("CUPTI's records stopped coming: a copy that is linked into the program may have taken them");
+    else if (settings.timing == TIMING_AUTO &&
+             __atomic_load_n(&cupti_counts.records, __ATOMIC_RELAXED) + unanswered > settings.cupti_records)
+        linger("CUPTI has timed the start of the run, and is not safe to leave on");
 }
 
 void cupti_flush(void) {
-    if (LOAD(state) == RUNNING)
+    if (LOAD(state) == RUNNING || LOAD(state) == LINGERING)
         flush(0);
 }
 
 bool cupti_stop(void) {
     bool was_running = change_state(STOPPING);
     wait_while(&worker_is_running, true, LONGEST_WAIT_MS);
+    if (LOAD(worker_is_running) && change_state_from(STOPPING, ABANDONED))
+        unsubscribe();
     return was_running;
 }
 

@@ -11,6 +11,7 @@ enum {
     DOMAIN_DRIVER_API = 1,
     DOMAIN_STATE = 6,
     STATE_FATAL_ERROR = 1,
+    ATTRIBUTE_POOL_LIMIT = 2,
     SITE_ENTER = 0,
     END_OF_RECORDS = 12,
     ERROR_OTHER_SUBSCRIBER = 39,
@@ -18,6 +19,7 @@ enum {
     /* Byte offsets. CUPTI fills in only its own newest form of a record, but these have not moved since 11.0. */
     CALLBACK_SITE = 0,
     CALLBACK_CORRELATION = 64,
+    STATE_MESSAGE = 8,
 
     RECORD_START = 16,
     RECORD_END = 24,

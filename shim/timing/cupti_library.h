@@ -13,6 +13,9 @@ typedef void cupti_buffer_completion(void *context, uint32_t stream, uint8_t *bu
     X(Unsubscribe, void *subscriber) \
     X(EnableCallback, uint32_t enable, void *subscriber, int domain, uint32_t id) \
     X(GetCallbackName, int domain, uint32_t id, const char **name) \
+    X(GetVersion, uint32_t *version) \
+    X(GetResultString, int status, const char **name) \
+    X(ActivitySetAttribute, int attribute, size_t *size, void *value) \
     X(GetTimestamp, uint64_t *nanoseconds) \
     X(ActivityRegisterCallbacks, cupti_buffer_request *request, cupti_buffer_completion *completion) \
     X(ActivityEnable, int kind) \

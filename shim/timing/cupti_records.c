@@ -10,8 +10,8 @@ enum {
 
 /* An entry stays after it is used, since all the nodes of a graph share their launch's id. */
 static struct correlation {
-    uint32_t id, lane_plus_one, kernel_plus_one;
-    uint64_t serial;
+    uint32_t id;
+    struct submission submission;
 } correlations[BUCKETS][WAYS];
 
 /* Close ids get close buckets, which the processor fetches ahead. Each run of them starts somewhere else. */
@@ -19,29 +19,26 @@ static struct correlation *bucket_of(uint32_t id) {
     return correlations[(id + (id / RUN_OF_IDS * 2654435769U >> 18)) % BUCKETS];
 }
 
-void correlation_add(uint32_t id, struct origin origin, uint32_t kernel_plus_one) {
+void correlation_add(uint32_t id, struct submission submission) {
     struct correlation *bucket = bucket_of(id), *oldest = bucket;
     for (int way = 1; way < WAYS && LOAD(oldest->id); way++)
         if (!LOAD(bucket[way].id) || id - LOAD(bucket[way].id) > id - LOAD(oldest->id))
             oldest = &bucket[way];
     STORE(oldest->id, 0);
-    STORE(oldest->lane_plus_one, origin.lane_plus_one);
-    STORE(oldest->serial, origin.serial);
-    STORE(oldest->kernel_plus_one, kernel_plus_one);
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    oldest->submission = submission;
     STORE(oldest->id, id);
 }
 
-static bool find_origin(uint32_t id, struct activity *activity) {
+static bool find_submission(uint32_t id, struct submission *found) {
     for (struct correlation *entry = bucket_of(id); id && entry < bucket_of(id) + WAYS; entry++) {
         if (LOAD(entry->id) != id)
             continue;
-        struct origin origin = {LOAD(entry->lane_plus_one), LOAD(entry->serial)};
-        uint32_t kernel_plus_one = LOAD(entry->kernel_plus_one);
+        struct submission submission = entry->submission;
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
         if (LOAD(entry->id) != id)
             break;
-        activity->lane_plus_one = origin.lane_plus_one;
-        activity->serial = origin.serial;
-        activity->kernel_plus_one = activity->kind == ACTIVITY_KERNEL ? kernel_plus_one : 0;
+        *found = submission;
         return true;
     }
     return false;
@@ -59,40 +56,43 @@ static uint64_t long_at(const uint8_t *record, size_t offset) {
     return value;
 }
 
-static void read_kernel(const uint8_t *record, struct activity *activity, const char **name) {
+static void read_kernel(const uint8_t *bytes, struct record *record) {
+    struct activity_event *activity = &record->activity;
     activity->kind = ACTIVITY_KERNEL;
-    activity->device_plus_one = word_at(record, KERNEL_DEVICE) + 1;
-    activity->stream = word_at(record, KERNEL_STREAM);
+    activity->device_plus_one = word_at(bytes, KERNEL_DEVICE) + 1;
+    activity->stream = word_at(bytes, KERNEL_STREAM);
     for (size_t axis = 0; axis < 3; axis++) {
-        activity->grid[axis] = word_at(record, KERNEL_GRID + 4 * axis);
-        activity->block[axis] = word_at(record, KERNEL_BLOCK + 4 * axis);
+        activity->grid[axis] = word_at(bytes, KERNEL_GRID + 4 * axis);
+        activity->block[axis] = word_at(bytes, KERNEL_BLOCK + 4 * axis);
     }
-    *name = (const char *)long_at(record, KERNEL_NAME);
-    find_origin(word_at(record, KERNEL_CORRELATION), activity);
+    record->name = (const char *)long_at(bytes, KERNEL_NAME);
+    find_submission(word_at(bytes, KERNEL_CORRELATION), &record->submission);
 }
 
-static void read_transfer(const uint8_t *record, uint32_t kind, struct activity *activity) {
+static void read_transfer(const uint8_t *bytes, uint32_t kind, struct record *record) {
+    struct activity_event *activity = &record->activity;
     activity->kind = kind == KIND_MEMSET ? ACTIVITY_MEMSET : ACTIVITY_COPY;
-    activity->device_plus_one = word_at(record, COPY_DEVICE) + 1;
-    activity->stream = word_at(record, COPY_STREAM);
-    activity->bytes = long_at(record, COPY_BYTES);
-    if (!find_origin(word_at(record, kind == KIND_PEER_MEMCPY ? PEER_COPY_CORRELATION : COPY_CORRELATION), activity) &&
+    activity->device_plus_one = word_at(bytes, COPY_DEVICE) + 1;
+    activity->stream = word_at(bytes, COPY_STREAM);
+    activity->bytes = long_at(bytes, COPY_BYTES);
+    if (!find_submission(word_at(bytes, kind == KIND_PEER_MEMCPY ? PEER_COPY_CORRELATION : COPY_CORRELATION),
+                         &record->submission) &&
         kind == KIND_MEMCPY)
-        find_origin(word_at(record, COPY_RUNTIME_CORRELATION), activity);
+        find_submission(word_at(bytes, COPY_RUNTIME_CORRELATION), &record->submission);
 }
 
-enum record_outcome cupti_record_read(const uint8_t *record, struct activity *activity, const char **name) {
-    uint32_t kind = word_at(record, 0);
-    *activity = (struct activity){.source = SOURCE_CUPTI};
-    *name = NULL;
+enum record_outcome cupti_record_read(const uint8_t *bytes, struct record *record) {
+    uint32_t kind = word_at(bytes, 0);
+    *record = (struct record){.activity.source = SOURCE_CUPTI};
     if (kind == KIND_CONCURRENT_KERNEL)
-        read_kernel(record, activity, name);
+        read_kernel(bytes, record);
     else if (kind == KIND_MEMCPY || kind == KIND_MEMSET || kind == KIND_PEER_MEMCPY)
-        read_transfer(record, kind, activity);
+        read_transfer(bytes, kind, record);
     else
         return RECORD_OTHER;
-    uint64_t start = long_at(record, RECORD_START), end = long_at(record, RECORD_END);
-    activity->start_ticks = start;
-    activity->nanoseconds = end - start;
+
+    uint64_t start = long_at(bytes, RECORD_START), end = long_at(bytes, RECORD_END);
+    record->activity.start_ticks = start;
+    record->activity.nanoseconds = end - start;
     return start > 0 && start < end ? RECORD_TIMED : RECORD_UNTIMED;
 }

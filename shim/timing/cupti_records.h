@@ -3,8 +3,17 @@
 
 #include "shim/timing/activity.h"
 
+/* What is known of work when it is submitted. */
+struct submission {
+    struct origin origin;
+    uint32_t kernel_plus_one;
+    uint16_t graph;
+    uint8_t seen;    /* an enum launch_seen */
+    bool is_ignored; /* it came in a pause, or is timed by events */
+};
+
 /* From CUPTI's callback on the submitting thread. Only the latest few ten thousand are remembered. */
-void correlation_add(uint32_t id, struct origin origin, uint32_t kernel_plus_one);
+void correlation_add(uint32_t id, struct submission submission);
 
 enum record_outcome {
     RECORD_TIMED,
@@ -12,5 +21,10 @@ enum record_outcome {
     RECORD_OTHER
 };
 
-/* Leaves `start_ticks` in CUPTI's nanoseconds, and the kernel's name, which may be NULL, to the caller. */
-enum record_outcome cupti_record_read(const uint8_t *record, struct activity *activity, const char **name);
+struct record {
+    struct activity_event activity; /* with `start_ticks` in CUPTI's nanoseconds, and without its call and kernel */
+    struct submission submission;
+    const char *name; /* a kernel's, or NULL */
+};
+
+enum record_outcome cupti_record_read(const uint8_t *bytes, struct record *record);

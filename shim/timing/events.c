@@ -10,7 +10,8 @@ enum {
     MOST_CONTEXTS = 64,
     MOST_QUEUES = 256,
     MOST_PAIRS = 8192,
-    COLLECTED_PER_CALL = 2
+    COLLECTED_PER_CALL = 2,
+    ANCHOR_LIFE_MS = 50
 };
 
 struct pool {
@@ -19,6 +20,9 @@ struct pool {
     unsigned generation;
     bool failed;
     struct timed_call *idle;
+    struct timed_call *anchor; /* a finished one, from whose start those of the others are measured */
+    uint64_t anchor_ticks;
+    double ticks_per_ms;
 };
 
 struct timed_call {
@@ -27,7 +31,9 @@ struct timed_call {
     unsigned generation;
     void *stream;
     unsigned launches, other_work;
-    struct activity activity;
+    struct activity_event activity;
+    struct stratum *stratum; /* or NULL */
+    uint64_t submitted_ticks;
     struct timed_call *next;
 };
 
@@ -79,7 +85,7 @@ static struct pool *pool_of(void *context) {
         unused = pool->context ? unused : pool;
     }
     if (unused)
-        *unused = (struct pool){context, -1, unused->generation, false, NULL};
+        *unused = (struct pool){.context = context, .device = -1, .generation = unused->generation};
     return unused;
 }
 
@@ -116,7 +122,7 @@ static void give_up(struct timed_call *timed) {
     lock_release(&captures_lock);
 }
 
-bool events_begin(const struct call *call, void *stream) {
+bool events_begin(const struct call *call, void *stream, struct stratum *stratum) {
     void *current = NULL;
     if (driver.cuCtxGetCurrent(&current) != 0 || !current)
         return false;
@@ -128,8 +134,9 @@ bool events_begin(const struct call *call, void *stream) {
     lock_release(&captures_lock);
 
     int mode = driver_relax_capture();
-    bool began = timed && (timed->stop || make_events(timed, context, current)) &&
-                 driver.cuEventRecord(timed->start, stream) == 0;
+    bool has_events = timed && (timed->stop || make_events(timed, context, current));
+    uint64_t submitted_ticks = clock_ticks();
+    bool began = has_events && driver.cuEventRecord(timed->start, stream) == 0;
     driver_restore_capture(mode);
     if (!began) {
         activities_lost(1);
@@ -139,17 +146,46 @@ bool events_begin(const struct call *call, void *stream) {
             events_collect(call->thread);
         return true;
     }
-    struct origin origin = activity_origin(call->lane);
     timed->stream = stream;
+    timed->stratum = stratum;
+    timed->submitted_ticks = submitted_ticks;
     timed->launches = timed->other_work = 0;
-    timed->activity = (struct activity){.source = SOURCE_EVENT,
-                                        .lane_plus_one = origin.lane_plus_one,
-                                        .serial = origin.serial,
-                                        .device_plus_one = (uint32_t)(timed->pool->device + 1),
-                                        .stream = (uintptr_t)stream};
+    timed->activity = (struct activity_event){
+        .source = SOURCE_EVENT, .device_plus_one = (uint32_t)(timed->pool->device + 1), .stream = (uintptr_t)stream};
+    activity_set_origin(&timed->activity, activity_origin(call->lane));
     call->frame->observer_state = (uintptr_t)timed;
     device_state(call->thread)->timed_call = timed;
     return true;
+}
+
+/*
+ * Events give only the time between two of them. Work starts no sooner than it is submitted, and has ended once it is
+ * seen to have, so the anchor moves until both hold. Work on an idle device then pins it down.
+ */
+static uint64_t start_ticks_of(const struct timed_call *timed, float milliseconds) {
+    struct pool *pool = timed->pool;
+    float since_anchor = 0;
+    if (!pool->anchor || driver.cuEventElapsedTime(&since_anchor, pool->anchor->start, timed->start) != 0)
+        return timed->submitted_ticks;
+    uint64_t found = pool->anchor_ticks + (uint64_t)(int64_t)(since_anchor * pool->ticks_per_ms);
+    uint64_t latest = clock_ticks() - (uint64_t)(milliseconds * pool->ticks_per_ms),
+             start = found < latest ? found : latest;
+    start = start > timed->submitted_ticks ? start : timed->submitted_ticks;
+    pool->anchor_ticks += start - found;
+    return start;
+}
+
+/* A float of milliseconds is exact only near its anchor. Returns the pair that is no longer needed, or NULL. */
+static struct timed_call *renew_anchor(struct timed_call *timed) {
+    struct pool *pool = timed->pool;
+    struct timed_call *old = pool->anchor;
+    if (!timed->activity.start_ticks || (old && (double)(int64_t)(timed->activity.start_ticks - pool->anchor_ticks) <
+                                                    ANCHOR_LIFE_MS * pool->ticks_per_ms))
+        return timed;
+    pool->anchor = timed;
+    pool->anchor_ticks = timed->activity.start_ticks;
+    pool->ticks_per_ms = ticks_per_ns() * NS_PER_MS;
+    return old;
 }
 
 /* Returns whether the head of the queue has been dealt with. */
@@ -163,11 +199,15 @@ static bool collect_head(struct thread *thread, struct queue *queue) {
     timed->pool->failed = status != 0;
     if (status == 0 && driver.cuEventElapsedTime(&milliseconds, timed->start, timed->stop) == 0 && milliseconds > 0) {
         timed->activity.nanoseconds = (uint64_t)((double)milliseconds * 1e6 + 0.5);
+        timed->activity.start_ticks = start_ticks_of(timed, milliseconds);
         activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, &timed->activity);
     } else if (status != 0 || timed->activity.kind != ACTIVITY_SPAN) {
         activities_lost(1);
     }
-    recycle(pop(&queue->head));
+    if (status == 0 && timed->stratum)
+        stratum_add_time(timed->stratum, &timed->activity);
+    if ((timed = renew_anchor(pop(&queue->head))))
+        recycle(timed);
     return true;
 }
 
@@ -234,6 +274,8 @@ static void classify(struct timed_call *timed, uint64_t traits) {
                                                    : ACTIVITY_SPAN;
     if (timed->activity.kind != ACTIVITY_KERNEL)
         timed->activity.kernel_plus_one = 0;
+    else
+        timed->activity.seen = LAUNCH_SEEN;
 }
 
 void events_end(const struct call *call) {
@@ -250,6 +292,8 @@ void events_end(const struct call *call) {
                     (!captures_are_open() || stream_capture_state(timed->stream) == CAPTURE_NONE) &&
                     driver.cuEventRecord(timed->stop, timed->stream) == 0;
     activities_lost(!recorded && !call->result);
+    if (recorded)
+        stratum_occupy(timed->stratum, call, timed->stream);
     lock_take(&captures_lock);
     if (recorded && timed->pool->generation == timed->generation)
         enqueue(call->thread, timed);
@@ -274,6 +318,8 @@ static void abandon_queues(const struct pool *pool) {
 
 static void drop_pool(struct pool *pool) {
     abandon_queues(pool);
+    if (pool->anchor)
+        push(&pool->idle, pool->anchor);
     STORE(pool->generation, pool->generation + 1);
     int mode = driver_relax_capture();
     for (struct timed_call *timed; (timed = pop(&pool->idle)); recycle(timed)) {

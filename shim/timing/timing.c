@@ -3,11 +3,14 @@
 #include "shim/base/settings.h"
 #include "shim/device/driver.h"
 #include "shim/device/state.h"
-#include "shim/record/trace.h"
+#include "shim/process/trace.h"
 #include "shim/timing/cupti.h"
 #include "shim/timing/events.h"
+#include "shim/timing/graphs.h"
+#include "shim/timing/host.h"
 #include "shim/timing/streams.h"
 #include "shim/timing/waiting.h"
+#include "shim/timing/worker.h"
 
 #include <stdlib.h>
 
@@ -22,7 +25,8 @@ static uint32_t progress; /* an enum progress */
 static const char *rival; /* why CUPTI is another tool's */
 
 static void use(enum activity_source chosen, const char *reason) {
-    static const char names[][8] = {[SOURCE_NONE] = "none", [SOURCE_CUPTI] = "cupti", [SOURCE_EVENT] = "event"};
+    static const char names[][8] = {
+        [SOURCE_NONE] = "none", [SOURCE_CUPTI] = "cupti", [SOURCE_EVENT] = "event", [SOURCE_ESTIMATE] = "sampled"};
     STORE(source, chosen);
     struct note note = note_begin(NOTE(timing));
     note_text(&note, FIELD(timing, source), names[chosen]);
@@ -33,7 +37,7 @@ static void use(enum activity_source chosen, const char *reason) {
 
 static void use_events(const char *reason) {
     if (events_are_available())
-        use(SOURCE_EVENT, reason);
+        use(settings.timing == TIMING_EVENTS ? SOURCE_EVENT : SOURCE_ESTIMATE, reason);
     else
         use(SOURCE_NONE, "the driver has no events");
 }
@@ -64,13 +68,13 @@ static bool is_under_profiler(void) {
 
 /* At the first piece of work, since CUDA has then finished initialising. */
 static void start(struct thread *thread) {
-    char buffer[160];
+    char buffer[256];
     struct text reason = text_in(buffer, sizeof buffer);
     if (settings.timing == TIMING_OFF) {
         use(SOURCE_NONE, "GPUTRACE_TIMING is off");
         return;
     }
-    if (settings.timing == TIMING_EVENTS)
+    if (settings.timing == TIMING_EVENTS || settings.timing == TIMING_SAMPLED)
         use_events(NULL);
     else if (is_under_profiler())
         use(SOURCE_NONE, "a profiler such as Nsight is attached");
@@ -84,7 +88,11 @@ static void start(struct thread *thread) {
 }
 
 static bool is_work(const struct function *function) {
-    return function->signature->traits & TRAITS_DEVICE_WORK;
+    return function->traits & TRAITS_DEVICE_WORK;
+}
+
+static bool is_launch(const struct function *function) {
+    return function->traits & TRAIT_LAUNCH;
 }
 
 /* A collective in a group launches nothing until the group ends, so it is the launch that gets events. */
@@ -109,6 +117,7 @@ static bool may_start_in(const struct call *call) {
 /* Other threads wait, or their work would go untimed. Not for ever: one of them may hold the loader's lock. */
 RARELY_CALLED static void start_once(const struct call *call) {
     uint32_t expected = NOT_STARTED;
+    uint64_t since_ticks = clock_ticks();
     if (may_start_in(call) &&
         __atomic_compare_exchange_n(&progress, &expected, STARTING, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
         start(call->thread);
@@ -118,6 +127,8 @@ RARELY_CALLED static void start_once(const struct call *call) {
         return;
     STORE(progress, STARTED);
     wake_waiters(&progress);
+    host_start_sampling();
+    lane_excuse(call->lane, since_ticks);
 }
 
 static bool is_covered(const struct call *call) {
@@ -126,20 +137,41 @@ static bool is_covered(const struct call *call) {
            call->lane->open[covering->depth_plus_one - 1].serial == covering->serial;
 }
 
+static bool begin_timing(const struct call *call, void *stream, bool is_sampled) {
+    struct device_state *state = device_state(call->thread);
+    struct stratum *stratum = is_sampled ? stratum_of(call) : NULL;
+    if (stratum && !stratum_is_due(stratum)) {
+        state->estimated_frame = call->frame;
+        state->stratum = stratum;
+        state->stream = stream;
+        return true;
+    }
+    uint64_t since_ticks = clock_ticks();
+    bool began = stream_capture_state(stream) == CAPTURE_NONE && events_begin(call, stream, stratum);
+    lane_excuse(call->lane, since_ticks);
+    return began;
+}
+
 /* Returns false to leave it to the calls nested in this one: the stream may be unknown, or no context current yet. */
 static bool prepare_timing(const struct call *call) {
     enum activity_source current = LOAD(source);
-    bool wants_events = current == SOURCE_EVENT && takes_events(call->function);
-    bool must_ask = wants_events || captures_are_open();
-    void *stream = must_ask ? stream_of(call) : NULL;
-    enum capture_state capture = stream ? stream_capture_state(stream) : CAPTURE_UNKNOWN;
+    struct device_state *state = device_state(call->thread);
+    bool wants_events = current >= SOURCE_EVENT && takes_events(call->function), may_be_captured = captures_are_open();
+    void *stream = wants_events || may_be_captured ? stream_of(call) : NULL;
+    enum capture_state capture = !may_be_captured ? CAPTURE_NONE
+                                 : stream         ? stream_capture_state(stream)
+                                                  : CAPTURE_UNKNOWN;
+    state->is_timed_without_cupti = current != SOURCE_CUPTI;
+    state->graph = call_does(call, TRAIT_GRAPH_LAUNCH) ? graphs_find(call) : 0;
+    state->estimated_frame = NULL;
+    state->is_captured = capture == CAPTURE_ACTIVE;
     if (capture == CAPTURE_ACTIVE)
         lane_event(call->lane, EVENT_CAPTURED, NULL, 0, (struct span){0});
     else if (wants_events)
-        return capture == CAPTURE_NONE && events_begin(call, stream);
+        return stream && capture == CAPTURE_NONE && begin_timing(call, stream, current == SOURCE_ESTIMATE);
     else if (current == SOURCE_CUPTI)
         cupti_expect_records();
-    return !must_ask || capture != CAPTURE_UNKNOWN;
+    return capture != CAPTURE_UNKNOWN;
 }
 
 static void before_work(const struct call *call) {
@@ -176,31 +208,47 @@ static void wait_for_work(const struct call *call) {
     note_number(&note, FIELD(device_fault, status), status);
     if (call->lane->device >= 0)
         note_number(&note, FIELD(device_fault, device), call->lane->device);
-    if ((call->function->signature->traits & TRAIT_LAUNCH) && device_state(call->thread)->kernel)
+    if ((call->function->traits & TRAIT_LAUNCH) && device_state(call->thread)->kernel)
         note_number(&note, FIELD(device_fault, kernel), device_state(call->thread)->kernel - 1);
     trace_note(&note);
 }
 
 /* Many programs never wait in any other way. */
 static bool is_blocking_copy(const struct function *function) {
-    return (function->signature->traits & TRAIT_COPY) && function->stream_parameter == NO_PARAMETER;
+    return (function->traits & TRAIT_COPY) && function->stream_parameter == NO_PARAMETER;
 }
 
 static void after_work(const struct call *call) {
-    bool has_events = LOAD(source) == SOURCE_EVENT;
-    if (has_events || call->frame->observer_state)
+    struct device_state *state = device_state(call->thread);
+    bool has_events = LOAD(source) >= SOURCE_EVENT;
+    if (state->estimated_frame == call->frame) {
+        state->estimated_frame = NULL;
+        if (!call->result)
+            stratum_estimate(state->stratum, call, state->stream);
+    } else if (state->timed_call || call->frame->observer_state) {
         events_end(call);
-    if (has_events && is_blocking_copy(call->function) && !call->result && !is_inside(call, is_work))
+    }
+    if (UNLIKELY(state->is_captured) && !call->result && !(call_does(call, TRAIT_LAUNCH) && is_inside(call, is_launch)))
+        graphs_add_captured(call);
+    if (has_events && is_blocking_copy(call->function) && !call->result && !is_inside(call, is_work)) {
+        sampler_note_idle(stream_of(call));
         events_collect(call->thread);
+    }
     if (settings.sync && driver_is_usable())
         wait_for_work(call);
 }
 
 static const struct observer work_observer = {.traits = TRAITS_DEVICE_WORK, .before = before_work, .after = after_work};
 
+/* Waiting for an event says nothing of the work behind it. */
 static void after_wait(const struct call *call) {
-    if (LOAD(source) == SOURCE_EVENT && !call->result)
-        events_collect(call->thread);
+    if (LOAD(source) < SOURCE_EVENT || call->result || call->frame->depth)
+        return;
+    if (call->function->stream_parameter != NO_PARAMETER)
+        sampler_note_idle(stream_of(call));
+    else if (!call->function->parameter_count)
+        sampler_note_idle(NULL);
+    events_collect(call->thread);
 }
 
 static const struct observer wait_observer = {.traits = TRAIT_WAIT, .after = after_wait};
@@ -208,8 +256,7 @@ static const struct observer wait_observer = {.traits = TRAIT_WAIT, .after = aft
 static void before_context_ends(const struct call *call) {
     if (!driver_is_usable())
         return;
-    if (LOAD(source) == SOURCE_CUPTI)
-        cupti_flush();
+    cupti_flush();
     int device = -1;
     const struct signature *signature = call->function->signature;
     /* A green context is another handle than the context that its events were made in. */
@@ -248,6 +295,8 @@ void timing_add_observers(void) {
     observer_add(&handle_stream_observer);
     observer_add(&capture_observer);
     observer_add(&work_observer);
+    observer_add(&graph_observer);
+    observer_add(&host_observer);
     if (settings.timing != TIMING_OFF) {
         observer_add(&wait_observer);
         observer_add(&context_observer);
@@ -257,4 +306,5 @@ void timing_add_observers(void) {
 /* A child of a process that had started timing can make no CUDA call, so there is nothing to start again. */
 void timing_after_fork(void) {
     source = SOURCE_NONE;
+    workers_after_fork();
 }

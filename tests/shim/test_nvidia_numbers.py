@@ -37,6 +37,7 @@ CUPTI = {
     "KIND_PEER_MEMCPY": "CUPTI_ACTIVITY_KIND_MEMCPY2",
     "FLUSH_FORCED": "CUPTI_ACTIVITY_FLAG_FLUSH_FORCED",
     "DOMAIN_DRIVER_API": "CUPTI_CB_DOMAIN_DRIVER_API",
+    "ATTRIBUTE_POOL_LIMIT": "CUPTI_ACTIVITY_ATTR_DEVICE_BUFFER_POOL_LIMIT",
     "SITE_ENTER": "CUPTI_API_ENTER",
     "ERROR_OTHER_SUBSCRIBER": "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED",
     "END_OF_RECORDS": "CUPTI_ERROR_MAX_LIMIT_REACHED",
@@ -44,6 +45,7 @@ CUPTI = {
     "CALLBACK_CORRELATION": "offsetof(CUpti_CallbackData, correlationId)",
 }
 AFTER_CUDA_11 = {
+    "STATE_MESSAGE": "offsetof(CUpti_StateData, notification.message)",
     "DOMAIN_STATE": "CUPTI_CB_DOMAIN_STATE",
     "STATE_FATAL_ERROR": "CUPTI_CBID_STATE_FATAL_ERROR",
     "CUDNN_PARTS_MISMATCH": "CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
@@ -111,7 +113,7 @@ _Alignas(8) uint8_t buffer[4096]; size_t used;
     (*(Type *)(buffer + used) = (Type){.kind = CUPTI_ACTIVITY_KIND_##record_kind, __VA_ARGS__}, used += sizeof(Type))
 #define COMMON(id) .start = 1000, .end = 1000 + 10 * id, .deviceId = 2, .streamId = 7, .correlationId = id
 int main(void) {
-    for (int id = 1; id <= 4; id++) correlation_add(id, (struct origin){1, 100 + id}, 0);
+    for (int id = 1; id <= 4; id++) correlation_add(id, (struct submission){{100 + id}});
     ADD(Kernel, CONCURRENT_KERNEL, COMMON(1), .name = "gemm",
         .gridX = 1, .gridY = 2, .gridZ = 3, .blockX = 4, .blockZ = 6);
     ADD(Memcpy, MEMCPY, COMMON(9), .runtimeCorrelationId = 2, .bytes = 64);
@@ -120,8 +122,9 @@ int main(void) {
     ADD(MemcpyPtoP, MEMCPY2, COMMON(4), .bytes = 16);
     ADD(Kernel, CONCURRENT_KERNEL, .start = 1000);
     for (CUpti_Activity *record = 0; cuptiActivityGetNextRecord(buffer, used, &record) == 0;) {
-        struct activity a; const char *name;
-        enum record_outcome outcome = cupti_record_read((uint8_t *)record, &a, &name);
+        struct record read;
+        enum record_outcome outcome = cupti_record_read((uint8_t *)record, &read);
+        struct activity_event a = read.activity; const char *name = read.name; a.serial = read.submission.origin.serial;
         if (outcome != RECORD_TIMED) puts(outcome == RECORD_OTHER ? "other" : "untimed");
         else printf("kind %lu, call %lu, %lu ns on %lu:%lu, %s %lu%lu%lu %lu%lu%lu, %lu bytes\n", a.kind, a.serial,
                     a.nanoseconds, a.device_plus_one - 1, a.stream, name ?: "-", a.grid[0], a.grid[1], a.grid[2],

@@ -1,9 +1,10 @@
 /* The recorder under ThreadSanitizer: lanes change hands, and the size cap drops blocks, all at once. */
 #include "common/api_rows.h"
 #include "shim/base/settings.h"
-#include "shim/record/file.h"
+#include "shim/cap/carry.h"
+#include "shim/process/trace.h"
 #include "shim/record/thread.h"
-#include "shim/record/trace.h"
+#include "shim/store/file.h"
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -49,8 +50,9 @@ static void threads_share_one_capped_file(void **state) {
     clock_start();
     settings_read();
     trace_start();
+    log_start(&carry_keeper);
     threads_start(release_nothing);
-    function = function_create(api_function(span_of("cudaFree"), 1200), &library, true);
+    function = function_create(api_function(span_of("cudaFree"), 1200), &library, true, false);
     for (uintptr_t round = 0; round < ROUNDS; round++) {
         pthread_t threads[THREADS];
         for (uintptr_t i = 0; i < THREADS; i++)

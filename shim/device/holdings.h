@@ -1,0 +1,23 @@
+/* The allocations and mappings that a process holds, by address or handle. It needs a lock around it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct holding {
+    uint64_t key; /* never 0 */
+    uint64_t bytes;
+    uint64_t mapped;     /* for a mapping, the key of the memory behind it */
+    uint32_t references; /* a handle's, and its mappings */
+    uint32_t pool;
+};
+
+/* A pointer holds until the next addition or removal. */
+struct holding *holdings_find(uint64_t key);
+bool holdings_add(struct holding holding);
+void holdings_remove(struct holding *holding);
+
+/* Removes those for which `take` returns true. */
+void holdings_take_all(bool (*take)(const struct holding *holding, void *context), void *context);
+
+void holdings_after_fork(void);

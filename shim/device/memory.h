@@ -1,0 +1,6 @@
+/* Keeps the header's figures of memory as the calls are made. One that the runtime passes on counts once. */
+#pragma once
+
+#include "shim/record/observer.h"
+
+extern const struct observer memory_observer;

@@ -1,0 +1,230 @@
+#include "shim/process/secrets.h"
+
+#include "common/block.h"
+#include "shim/base/files.h"
+#include "shim/process/plain_text.h"
+
+enum {
+    LONGEST_ITEM = 64,
+    MOST_SPACES = 2,
+    LONGEST_NAME = 96,
+    LONGEST_SMALL_NUMBER = 5,
+    LONGEST_COUNT = 16,
+};
+
+static const char mask[] = "***", path_marks[] = "-_.+,~%{}";
+
+static const char secret_words[] = "*token *key *secret passw* *password *passwd pass passphrase passcode dbpass "
+                                   "keypass storepass requirepass *pwd pw psk "
+                                   "credential cred auth authorization bearer cookie otp pat signature sig dsn webhook";
+static const char doubtful_words[] = "*keys secrets credentials creds cookies";
+
+/* Single letters after which a password is as likely as anything, and a PIN that is not PyTorch's. */
+static const char doubtful_options[] = "-[pPkt]", secret_options[] = "pin *[-_.]pin";
+
+/* Anything else after -p may be a password, as MySQL takes it. */
+static const char options_with_p[] = "-p? -p?? -pa[rst]* -port* -pr* -pl* -pool* -pe[er]*";
+
+static const char issuers_prefixes[] =
+    "hf_*[A-Z0-9]* sk-* sk_* gh[opsu]_* github_pat_* glpat-* xox?-* nvapi-* AKIA* ASIA* AIza* eyJ* *==";
+
+static const char verbatim_variables[] =
+    "PATH LD_LIBRARY_PATH LD_PRELOAD PYTHONPATH CONDA_PREFIX VIRTUAL_ENV CUDA_HOME CUDA_PATH CUDNN_PATH "
+    "*_VISIBLE_DEVICES "
+    "SLURM_*_GPUS GPUTRACE_DIR GPUTRACE_RUN GPUTRACE_MAX_SIZE GPUTRACE_??CLUDE GPUTRACE_CUPTI",
+                  job_variables[] = "MASTER_ADDR TORCHELASTIC_RUN_ID PMIX_NAMESPACE OMPI_MCA_*jobid SLURM_*ID",
+                  lists_of_settings[] = "PYTORCH_*CONF *XLA_FLAGS NVIDIA_REQUIRE_* NCCL_ALGO NCCL_PROTO *_ARCH_LIST";
+
+static bool is_letter(char c) {
+    return (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
+}
+
+static bool has(struct span text, char c) {
+    return text.length && memchr(text.text, c, text.length);
+}
+
+static bool starts_camel_word(struct span name, size_t i) {
+    return name.text[i] <= 'Z' && name.text[i - 1] >= 'a';
+}
+
+/* The last word says what the value is, and the others only what it is about. */
+static enum secrecy secrecy_of(struct span name) {
+    enum secrecy secrecy = globs_match(doubtful_options, ' ', name) ? SECRECY_POSSIBLE : SECRECY_NONE;
+    char lower[LONGEST_NAME];
+    for (size_t i = 0; i < name.length;) {
+        struct span word = {lower, 0};
+        for (; i < name.length && is_letter(name.text[i]) && word.length < sizeof lower &&
+               !(word.length && starts_camel_word(name, i));
+             i++)
+            lower[word.length++] = (char)(name.text[i] | 0x20);
+        if (!word.length)
+            i++;
+        else if (globs_match(secret_words, ' ', word))
+            secrecy = SECRECY_CERTAIN;
+        else if (secrecy > SECRECY_COUNT || globs_match(doubtful_words, ' ', word))
+            secrecy = SECRECY_POSSIBLE;
+        else if (glob_matches(span_of("*tokens"), word))
+            secrecy = SECRECY_COUNT;
+    }
+    return globs_match(secret_options, ' ', name) ? SECRECY_CERTAIN : secrecy;
+}
+
+static bool is_harmless_under(enum secrecy secrecy, struct span value) {
+    bool is_number = !glob_matches(span_of("*[!0-9._eKMBTk-]*"), value) &&
+                     value.length <= (secrecy == SECRECY_COUNT ? LONGEST_COUNT : LONGEST_SMALL_NUMBER);
+    return !value.length ||
+           (secrecy != SECRECY_CERTAIN && (is_number || globs_match("[Tt]rue [Ff]alse [Nn]one", ' ', value)));
+}
+
+static bool exists(struct span path) {
+    struct text copy = text_open(PATH_CAPACITY);
+    struct stat status;
+    text_add(&copy, path);
+    bool found = path_status(copy.bytes, &status, 0);
+    text_close(&copy);
+    return found;
+}
+
+/* A colon is for a port or an index. Before a word it may part a user from a password. */
+static bool is_plain_word(struct span value) {
+    for (struct span rest = value; rest.length;)
+        if (span_cut(&rest, ',').length > LONGEST_ITEM)
+            return false;
+    size_t spaces = 0;
+    for (size_t i = 0; i < value.length; i++)
+        spaces += value.text[i] == ' ';
+    if (spaces > MOST_SPACES || ((spaces || has(value, ':')) && secrecy_of(value)))
+        return false;
+    return text_is_plain(value, spaces ? "-_. " : "-_.,+:^<>[]{}%*") && !globs_match(issuers_prefixes, ' ', value) &&
+           !globs_match(
+               "*[!:]:[!0-9:]* *:[0-9][0-9][0-9][0-9][0-9][0-9]* *:[0-9]*[A-Za-z][A-Za-z][A-Za-z][A-Za-z][A-Za-z]*",
+               ' ', value);
+}
+
+/* A folder may be named after a setting, as in lr=0.1. */
+static bool is_plain_part(struct span part) {
+    for (struct span rest = part; rest.length;) {
+        bool is_named = has(rest, '=');
+        struct span piece = span_cut(&rest, '=');
+        if (!text_is_plain(piece, path_marks) || (is_named && (secrecy_of(piece) || !rest.length)))
+            return false;
+    }
+    return true;
+}
+
+static void add_path(struct text *text, struct span path, bool is_local) {
+    size_t kept = 0, existing = 0;
+    for (struct span rest = path; rest.length; kept = (size_t)(rest.text - path.text)) {
+        struct span part = span_cut(&rest, '/'), so_far = {path.text, (size_t)(rest.text - path.text)};
+        if (is_local && existing == kept && exists(so_far))
+            existing = so_far.length;
+        else if (!is_plain_part(part) || globs_match(issuers_prefixes, ' ', part))
+            break;
+    }
+    /* A key in base64 has slashes too, and its first part may look like a word. */
+    if (kept < path.length && !globs_match("/* ./* ../* ~/*", ' ', path))
+        kept = existing;
+    text_format(text, "%.*s%s", (int)kept, path.text, kept < path.length ? mask : "");
+}
+
+static void add_url(struct text *text, struct span url) {
+    struct span scheme = span_cut(&url, '/');
+    span_cut(&url, '/');
+    const char *end = url.text + url.length, *at = memrchr(url.text, '@', url.length);
+    size_t length = 0;
+    while (length < url.length && !strchr("?#;", url.text[length]))
+        length++;
+    bool has_query = length < url.length;
+    struct span place = at ? (struct span){at + 1, 0} : (struct span){url.text, 0};
+    const char *place_end = has_query ? url.text + length : end;
+    while (place.text + place.length < place_end && place.text[place.length] != '/')
+        place.length++;
+    text_format(text, "%.*s//%s", SPAN_ARGUMENTS(scheme), at ? "***@" : "");
+    if (place.text > place_end || !text_is_plain(place, "-_.:[]") ||
+        glob_matches(span_of("*[!:0-9]:*[!0-9]*"), place)) {
+        text_add(text, span_of(mask));
+        return;
+    }
+    text_add(text, place);
+    add_path(text, (struct span){place.text + place.length, (size_t)(place_end - place.text) - place.length}, false);
+    if (has_query)
+        text_format(text, "?%s", mask);
+}
+
+static bool is_url(struct span value) {
+    struct span rest = value, scheme = span_cut(&rest, '/');
+    return span_starts(rest, "/") && glob_matches(span_of("[a-z]*:"), scheme) && text_is_plain(scheme, "+-.:");
+}
+
+static bool is_name(struct span name) {
+    return name.length <= LONGEST_NAME && text_is_plain(name, "-_.+~/@,<>") &&
+           !globs_match(issuers_prefixes, ' ', name);
+}
+
+/* A name may stand before each of `assigners`, as in --env=TOKEN=abc. */
+static void add_value(struct text *text, struct span value, enum secrecy secrecy, const char *assigners) {
+    for (size_t i = 0; !secrecy && !is_url(value) && i < value.length; i++) {
+        if (!strchr(assigners, value.text[i]))
+            continue;
+        if (!is_name((struct span){value.text, i}))
+            break;
+        secrecy = secrecy_of((struct span){value.text, i});
+        text_add(text, (struct span){value.text, i + 1});
+        value = (struct span){value.text + i + 1, value.length - i - 1};
+        i = (size_t)-1;
+    }
+    if (secrecy)
+        text_add(text, is_harmless_under(secrecy, value) ? value : span_of(mask));
+    else if (is_url(value))
+        add_url(text, value);
+    else if (is_plain_word(value))
+        text_add(text, value);
+    else if (has(value, '/') || glob_matches(span_of("*.[a-z]*"), value) || exists(value))
+        add_path(text, value, true);
+    else
+        text_add(text, span_of(mask));
+}
+
+void secrets_add_argument(struct text *text, struct span argument, struct command_line *line) {
+    struct span value = argument, name = span_cut(&value, '=');
+    bool is_option = glob_matches(span_of("--[A-Za-z]*"), name) && is_name(name);
+    if (is_option && name.length == argument.length)
+        text_add(text, argument);
+    else if (glob_matches(span_of("-p*[!a-z_-]*"), name) ||
+             (span_starts(name, "-p") && name.length > 2 && !globs_match(options_with_p, ' ', name)))
+        text_format(text, "-p%s", mask);
+    else
+        add_value(text, argument, is_option ? SECRECY_NONE : line->named, "=");
+    bool may_be_name = name.length == argument.length && (is_option || !exists(name));
+    /* An option may take several keys. */
+    if (!(line->named == SECRECY_CERTAIN && line->in_option && !span_starts(argument, "-") && may_be_name)) {
+        line->named = may_be_name ? secrecy_of(name) : SECRECY_NONE;
+        line->in_option = is_option;
+    }
+}
+
+static void add_settings(struct text *text, struct span list) {
+    for (size_t start = 0, i = 0; i <= list.length; i++) {
+        if (i < list.length && !strchr(",; ", list.text[i]))
+            continue;
+        struct span item = {list.text + start, i - start};
+        if (span_starts(item, "--") && is_name(item))
+            text_add(text, item);
+        else
+            add_value(text, item, SECRECY_NONE, "=:");
+        text_add(text, (struct span){list.text + i, i < list.length});
+        start = i + 1;
+    }
+}
+
+void secrets_add_variable(struct text *text, struct span name, struct span value) {
+    bool has_url = value.length && memmem(value.text, value.length, "://", 3);
+    if (globs_match(verbatim_variables, ' ', name) && !has_url)
+        text_add(text, value);
+    else if (globs_match(job_variables, ' ', name) && !is_plain_word(value))
+        text_format(text, "%s%08x", mask, (unsigned)checksum(value.text, value.length)); /* so that jobs stay apart */
+    else if (globs_match(lists_of_settings, ' ', name) && !has_url)
+        add_settings(text, value);
+    else
+        add_value(text, value, secrecy_of(name), "=");
+}

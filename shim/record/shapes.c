@@ -1,0 +1,180 @@
+#include "shim/record/shapes.h"
+
+#include "common/block.h"
+#include "common/count.h"
+#include "shim/base/hash.h"
+#include "shim/base/pages.h"
+
+enum {
+    NEAR_OBJECTS = 1 << 10,
+    FAR_OBJECTS = 1 << 18,
+    NEAR_TRIES = 4,
+    FAR_TRIES = 16,
+    ATTRIBUTE_BITS = 16,
+    SHAPE_BITS = 56,
+    SMALLEST_ADDRESS_BITS = 40,
+};
+
+/* A program sets an object from one thread at a time, so only taking a place is atomic. */
+struct object {
+    uint64_t handle;
+    uint64_t rest;          /* its creation, and the attributes for which there was no place. 0 if unknown */
+    uint64_t attributes[6]; /* the low bits say which */
+};
+
+/* Most programs have few, and never touch the pages of the larger table. */
+static _Alignas(64) struct object near[NEAR_OBJECTS];
+static struct object *far;
+
+static struct object *claim_in(struct object *table, size_t size, unsigned tries, uint64_t handle, uint64_t wanted) {
+    size_t start = (size_t)(handle * 0x9e3779b97f4a7c15 >> 40);
+    for (size_t i = 0; table && i < tries; i++) {
+        struct object *object = &table[(start + i) & (size - 1)];
+        uint64_t found = LOAD(object->handle);
+        if (found == wanted && (wanted || __atomic_compare_exchange_n(&object->handle, &found, handle, false,
+                                                                      __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)))
+            return object;
+    }
+    return NULL;
+}
+
+static inline struct object *find(uint64_t handle) {
+    struct object *object = handle ? claim_in(near, NEAR_OBJECTS, NEAR_TRIES, handle, handle) : NULL;
+    return object || !handle ? object : claim_in(LOAD(far), FAR_OBJECTS, FAR_TRIES, handle, handle);
+}
+
+static void define(uint64_t handle, uint64_t hash) {
+    struct object *object = find(handle);
+    if (!object && handle)
+        object = claim_in(near, NEAR_OBJECTS, NEAR_TRIES, handle, 0);
+    if (!object && handle && !LOAD(far)) {
+        struct object *table = pages_map(FAR_OBJECTS * sizeof *far), *none = NULL;
+        if (!__atomic_compare_exchange_n(&far, &none, table, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+            pages_unmap(table, FAR_OBJECTS * sizeof *far);
+    }
+    if (!object && handle)
+        object = claim_in(LOAD(far), FAR_OBJECTS, FAR_TRIES, handle, 0);
+    if (!object)
+        return;
+    object->rest = hash;
+    memset(object->attributes, 0, sizeof object->attributes);
+}
+
+/* Unknown stays unknown. */
+static uint64_t add(uint64_t hash, uint64_t more) {
+    return hash ? hash_mix(hash, more) | 1 : 0;
+}
+
+static uint64_t add_object(uint64_t hash, uint64_t handle) {
+    const struct object *object = find(handle);
+    if (!object || !object->rest)
+        return handle ? 0 : add(hash, 0);
+    uint64_t content = object->rest;
+    for (size_t i = 0; i < COUNT_OF(object->attributes); i++)
+        content += object->attributes[i] * (2 * i + 1);
+    return add(hash, content);
+}
+
+static uint64_t add_array(uint64_t hash, const struct argument *argument, bool holds_handles, size_t element_size) {
+    if (!holds_handles && element_size != sizeof(uint64_t) && argument->size != sizeof(uint64_t))
+        return add(hash, checksum(argument->bytes, argument->size));
+    for (size_t at = 0; at + sizeof(uint64_t) <= argument->size; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, argument->bytes + at, sizeof word);
+        /* An attribute may be an address, whatever its type says. Two narrow numbers are not. */
+        bool is_address = element_size != sizeof(uint32_t) && word >> SMALLEST_ADDRESS_BITS;
+        hash = holds_handles ? add_object(hash, word) : add(hash, is_address ? UINT64_MAX : word);
+    }
+    return hash;
+}
+
+__attribute__((noinline)) static uint64_t add_arrays(uint64_t hash, const struct open_call *call) {
+    const struct function *function = call->function;
+    struct argument arguments[MAX_PARAMETERS];
+    if (!arguments_split(function->signature, call->arguments, call->arguments_end, arguments))
+        return 0;
+    for (uint64_t left = function->shape_arrays; left; left &= left - 1) {
+        int i = __builtin_ctzll(left);
+        struct element element = function_element(function, i, arguments);
+        hash = add_array(hash, &arguments[i], element.is_handle, element.size);
+    }
+    return hash;
+}
+
+static inline uint64_t hash_arguments(const struct open_call *call) {
+    const struct function *function = call->function;
+    uint64_t sum = function->id, factor = 0x9e3779b97f4a7c15;
+    /* Independent products, which the processor works out side by side. */
+    for (uint64_t left = function->shape_numbers; left; left &= left - 1, factor = factor * 5 + 2)
+        sum += (function_argument(function, call->frame, __builtin_ctzll(left)) + 1) * (factor ^ factor >> 30 << 1);
+    uint64_t hash = add(1, sum);
+    for (uint64_t left = function->shape_handles; left; left &= left - 1) {
+        int i = __builtin_ctzll(left);
+        uint64_t handle =
+            handle_identity(function_argument(function, call->frame, i), function->captures[i].element.size);
+        hash = add_object(hash, handle);
+    }
+    return function->shape_arrays ? add_arrays(hash, call) : hash;
+}
+
+uint64_t shape_of_call(const struct lane *lane) {
+    return hash_arguments(&lane->open[lane->depth - 1]) >> (64 - SHAPE_BITS);
+}
+
+/* The latest comes first, since it may undo an earlier one of another function. */
+static inline void set(struct object *object, uint64_t attribute, uint64_t hash) {
+    const uint64_t which = (1 << ATTRIBUTE_BITS) - 1;
+    uint64_t moving = hash << ATTRIBUTE_BITS | (attribute % which + 1), wanted = moving & which;
+    if (!hash)
+        object->rest = 0;
+    for (size_t i = 0; i < COUNT_OF(object->attributes); i++) {
+        uint64_t old = object->attributes[i];
+        object->attributes[i] = moving;
+        if (!old || (old & which) == wanted)
+            return;
+        moving = old;
+    }
+    object->rest = add(object->rest, moving);
+}
+
+/* The answer to a question about an object is put into others. */
+static void fill(const struct open_call *call, uint64_t hash, struct peek_cache *cache) {
+    const struct function *function = call->function;
+    struct argument arguments[MAX_PARAMETERS];
+    if (!arguments_split(function->signature, call->arguments, call->arguments_end, arguments))
+        return;
+    for (uint64_t left = function->outputs; left; left &= left - 1) {
+        int i = __builtin_ctzll(left);
+        const struct parameter *parameter = &function->signature->parameters[i];
+        if (parameter->count_kind != COUNT_PARAMETER || !function_element(function, i, arguments).is_handle)
+            continue;
+        uint64_t handle, *handles = (uint64_t *)arguments[i].value;
+        for (uint64_t at = 0;
+             at < arguments[parameter->count].value && peek(cache, &handle, handles + at, sizeof handle); at++)
+            if (find(handle))
+                define(handle, add(hash, at));
+    }
+}
+
+void shapes_follow(const struct lane *lane, struct peek_cache *cache) {
+    const struct open_call *call = &lane->open[lane->depth - 1];
+    const struct function *function = call->function;
+    uint64_t handle = function_argument(function, call->frame, function->subject);
+    if (function->outputs >> function->subject & 1) {
+        const void *place = (const void *)handle;
+        handle = 0;
+        peek(cache, &handle, place, function->subject_size);
+    }
+    handle = handle_identity(handle, function->subject_size);
+    struct object *object = function->role == ROLE_CREATE ? NULL : find(handle);
+    if (function->role == ROLE_SET && object) {
+        uint64_t key = function->key < 0 ? 0 : function_argument(function, call->frame, function->key) + 1;
+        set(object, function->id + key * 257, hash_arguments(call));
+    } else if (function->role == ROLE_CREATE) {
+        define(handle, hash_arguments(call));
+    } else if (function->role == ROLE_GET) {
+        fill(call, add_object(hash_arguments(call), handle), cache);
+    } else if (object) {
+        STORE(object->handle, 0);
+    }
+}

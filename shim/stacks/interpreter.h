@@ -1,0 +1,35 @@
+/* Finds the CPython of this process, and where it keeps what a stack is read from. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Byte offsets, of which 0 can mean that there is no such field. */
+struct python_layout {
+    uint16_t c_frame, current_frame;                                   /* in a thread's state */
+    uint16_t previous, code, position, owner, copy_index;              /* in a frame */
+    uint16_t file, name, first_line, line_table, instructions, copies; /* in a code object */
+    uint16_t type, bytes_size, bytes_content;
+    uint16_t string_state, string_length, ascii_content, other_content;
+    uint16_t kind_shift; /* of the width in a string's state, which "compact" and "ASCII" follow */
+};
+
+struct interpreter {
+    unsigned minor; /* 0 for one that is not known */
+    struct python_layout layout;
+    const void *code_type;
+    int (*is_initialised)(void);
+    const char *(*own_state)(void);
+    const struct module *module;
+};
+
+/* NULL unless a Python is loaded. */
+const struct interpreter *interpreter_find(void);
+
+/* The calling thread's, or NULL. Neither needs the GIL. */
+static inline const char *interpreter_own_state(const struct interpreter *python) {
+    return python->minor && python->is_initialised() ? python->own_state() : 0;
+}
+
+/* Follows lists that other threads may change. */
+const char *interpreter_main_state(const struct interpreter *python);

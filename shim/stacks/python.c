@@ -1,0 +1,174 @@
+#include "shim/stacks/python.h"
+
+#include "common/block.h"
+#include "shim/base/hash.h"
+
+enum {
+    FIRST_OWNER_WITHOUT_CODE = 3,
+    REFERENCE_TAGS = 3,
+    FINGERPRINTED_BYTES = 240,
+    MOST_SKIPPED_FRAMES = 4 * MOST_PYTHON_FRAMES,
+    LONGEST_LINE_TABLE = 1 << 24
+};
+
+static const char *pointer_at(const char *object, size_t offset) {
+    return *(const char *const volatile *)(object + offset);
+}
+
+static int32_t number_at(const char *object, size_t offset) {
+    return *(const volatile int32_t *)(object + offset);
+}
+
+static int64_t offset_of(const struct interpreter *python, const char *frame, const char *code) {
+    const struct python_layout *at = &python->layout;
+    if (!at->instructions)
+        return (int64_t)number_at(frame, at->position) * (python->minor == 10 ? 2 : 1);
+    /* Without a GIL, each thread runs its own copy of the instructions. */
+    int32_t copy = at->copies ? number_at(frame, at->copy_index) : 0;
+    const char *start =
+        copy ? pointer_at(pointer_at(code, at->copies), sizeof(char *) * (1 + (size_t)copy)) : code + at->instructions;
+    return (int64_t)((uintptr_t)pointer_at(frame, at->position) - (uintptr_t)start);
+}
+
+unsigned python_walk(const struct interpreter *python, const char *state, struct python_frame *frames) {
+    const struct python_layout *at = &python->layout;
+    const char *frame = pointer_at(at->c_frame ? pointer_at(state, at->c_frame) : state, at->current_frame);
+    unsigned count = 0;
+    for (unsigned skipped = 0; frame && count < MOST_PYTHON_FRAMES && skipped < MOST_SKIPPED_FRAMES;
+         frame = pointer_at(frame, at->previous)) {
+        const char *code = (const char *)((uintptr_t)pointer_at(frame, at->code) & ~(uintptr_t)REFERENCE_TAGS);
+        if (at->owner && frame[at->owner] >= FIRST_OWNER_WITHOUT_CODE)
+            skipped++;
+        else
+            frames[count++] = (struct python_frame){code, offset_of(python, frame, code)};
+    }
+    return count;
+}
+
+struct bytes {
+    const uint8_t *next, *end;
+};
+
+static struct bytes line_table_of(const struct python_layout *at, const char *code) {
+    const char *table = pointer_at(code, at->line_table);
+    size_t size = (size_t)pointer_at(table, at->bytes_size);
+    const uint8_t *start = (const uint8_t *)table + at->bytes_content;
+    return (struct bytes){start, start + (size < LONGEST_LINE_TABLE ? size : 0)};
+}
+
+/* Pairs of how far the offset and then the line move. */
+static int64_t line_until_3_9(struct bytes table, int64_t line, int64_t offset) {
+    for (; table.next + 1 < table.end && (offset -= table.next[0]) >= 0; table.next += 2)
+        line += (int8_t)table.next[1];
+    return line;
+}
+
+/* Pairs of a range's length and how far its line moves, where -128 means that it has none. */
+static int64_t line_in_3_10(struct bytes table, int64_t line, int64_t offset) {
+    for (; table.next + 1 < table.end && offset >= 0; table.next += 2) {
+        line += (int8_t)table.next[1] == INT8_MIN ? 0 : (int8_t)table.next[1];
+        offset -= table.next[0];
+    }
+    return line;
+}
+
+/* Each entry starts with a byte that has its top bit set, its form, and how many instructions it covers. */
+static int64_t line_since_3_11(struct bytes table, int64_t line, int64_t offset) {
+    enum {
+        FIRST_ONE_LINE_FORM = 10,
+        FIRST_LONG_FORM = 13,
+        NO_LOCATION = 15
+    };
+    while (table.next < table.end) {
+        unsigned form = *table.next >> 3 & 15, length = 2 * ((*table.next & 7) + 1);
+        uint64_t change = 0;
+        unsigned shift = 0;
+        for (bool more = form >= FIRST_LONG_FORM; ++table.next < table.end && !(*table.next & 0x80);) {
+            change |= more && shift < 32 ? (uint64_t)(*table.next & 63) << shift : 0;
+            shift += 6;
+            more &= *table.next >> 6 & 1;
+        }
+        if (form >= FIRST_ONE_LINE_FORM && form < FIRST_LONG_FORM)
+            line += form - FIRST_ONE_LINE_FORM;
+        line += change & 1 ? -(int64_t)(change >> 1) : (int64_t)(change >> 1);
+        if ((offset -= length) < 0)
+            return form == NO_LOCATION ? 0 : line;
+    }
+    return 0;
+}
+
+int python_line(const struct interpreter *python, struct python_frame frame) {
+    const struct python_layout *at = &python->layout;
+    if (pointer_at(frame.code, at->type) != python->code_type)
+        return 0;
+    struct bytes table = line_table_of(at, frame.code);
+    int64_t first = number_at(frame.code, at->first_line);
+    int64_t line = python->minor <= 9    ? line_until_3_9(table, first, frame.offset)
+                   : python->minor == 10 ? line_in_3_10(table, first, frame.offset)
+                                         : line_since_3_11(table, first, frame.offset);
+    return line > 0 && line <= INT32_MAX ? (int)line : 0;
+}
+
+struct string {
+    const uint8_t *characters;
+    size_t length, width;
+};
+
+static struct string string_at(const struct python_layout *at, const char *string) {
+    enum {
+        COMPACT = 1 << 3,
+        ASCII = 1 << 4
+    };
+    uint32_t state = (uint32_t)number_at(string, at->string_state) >> at->kind_shift;
+    size_t width = state & 7, length = (size_t)pointer_at(string, at->string_length);
+    bool is_readable = state & COMPACT && width && width <= 4;
+    return (struct string){(const uint8_t *)string + (state & ASCII ? at->ascii_content : at->other_content),
+                           !is_readable                   ? 0
+                           : length < LONGEST_PYTHON_NAME ? length
+                                                          : LONGEST_PYTHON_NAME,
+                           width};
+}
+
+static void add_character(struct text *text, uint32_t code) {
+    /* Python keeps the bytes of a file name that is not UTF-8 as lone surrogates. */
+    if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff)) {
+        text_format(text, "%c", code < ' ' ? '?' : (char)code);
+        return;
+    }
+    int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+    text_format(text, "%c", (char)((0xff80 >> more & 0xff) | code >> 6 * more));
+    while (more--)
+        text_format(text, "%c", (char)(0x80 | (code >> 6 * more & 0x3f)));
+}
+
+static void add_string(struct text *text, struct string string) {
+    for (size_t i = 0; i < string.length; i++) {
+        uint32_t code = 0;
+        for (size_t byte = 0; byte < string.width; byte++)
+            code |= (uint32_t)((const volatile uint8_t *)string.characters)[i * string.width + byte] << 8 * byte;
+        add_character(text, code);
+    }
+}
+
+void python_add_name(const struct interpreter *python, const char *code, struct text *text) {
+    add_string(text, string_at(&python->layout, pointer_at(code, python->layout.name)));
+}
+
+void python_add_file(const struct interpreter *python, const char *code, struct text *text) {
+    add_string(text, string_at(&python->layout, pointer_at(code, python->layout.file)));
+}
+
+static uint64_t add_end_of(uint64_t hash, struct string string) {
+    size_t size = string.length * string.width, taken = size < FINGERPRINTED_BYTES ? size : FINGERPRINTED_BYTES;
+    return hash_mix(hash, checksum(string.characters + size - taken, taken));
+}
+
+uint64_t python_fingerprint(const struct interpreter *python, const char *code) {
+    const struct python_layout *at = &python->layout;
+    struct bytes table = line_table_of(at, code);
+    size_t size = (size_t)(table.end - table.next);
+    uint64_t hash = hash_mix((uint64_t)number_at(code, at->first_line) << 32 | size,
+                             checksum(table.next, size < FINGERPRINTED_BYTES ? size : FINGERPRINTED_BYTES));
+    return add_end_of(add_end_of(hash, string_at(at, pointer_at(code, at->name))),
+                      string_at(at, pointer_at(code, at->file)));
+}

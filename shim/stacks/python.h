@@ -1,0 +1,27 @@
+/* Reads a Python thread's frames without the GIL. Any of this can fault, so it belongs in an attempt. */
+#pragma once
+
+#include "shim/base/text.h"
+#include "shim/stacks/interpreter.h"
+
+enum {
+    MOST_PYTHON_FRAMES = 128,
+    LONGEST_PYTHON_NAME = 1024
+};
+
+struct python_frame {
+    const char *code;
+    int64_t offset; /* of the instruction in progress, in bytes */
+};
+
+/* The innermost first. Returns how many. */
+unsigned python_walk(const struct interpreter *python, const char *state, struct python_frame *frames);
+
+/* 0 for a frame that Python itself would not show. */
+int python_line(const struct interpreter *python, struct python_frame frame);
+
+void python_add_name(const struct interpreter *python, const char *code, struct text *text);
+void python_add_file(const struct interpreter *python, const char *code, struct text *text);
+
+/* Tells code from other code that has come to lie at its address. */
+uint64_t python_fingerprint(const struct interpreter *python, const char *code);

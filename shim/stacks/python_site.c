@@ -1,0 +1,135 @@
+#include "shim/stacks/python_site.h"
+
+#include "common/python_files.h"
+#include "shim/base/guest.h"
+#include "shim/base/hash.h"
+#include "shim/base/map.h"
+#include "shim/stacks/attempt.h"
+#include "shim/stacks/python.h"
+#include "shim/stacks/tree.h"
+
+#include <errno.h>
+
+enum {
+    DEPTH_BITS = 8,
+    MOST_CHECKED_FRAMES = 7,
+    DESCRIPTION_CAPACITY = 256 << 10,
+    MOST_STACKS = 1 << 17,
+    KNOWN = 1ULL << 63,
+    HAS_USER_FRAME = 1ULL << 32,
+};
+
+/*
+ * A code object's address is reused at once by the next cell or `exec`. So each hash of addresses leads first to the
+ * depths of the frames whose code may have been replaced, and only with their fingerprints to the site.
+ */
+static struct map depths_by_hash, sites_by_key;
+static unsigned stack_count;
+
+struct reading {
+    const struct interpreter *python;
+    const char *state;
+    unsigned count;
+    uint64_t hash, depths, key;
+    struct text description; /* of each frame, outermost first: line, name and file */
+    bool has_user_frame;
+    struct python_frame frames[MOST_PYTHON_FRAMES];
+};
+
+static void make_key(struct reading *reading) {
+    reading->key = reading->hash;
+    for (uint64_t left = reading->depths & ~KNOWN; left; left >>= DEPTH_BITS) {
+        unsigned depth = (uint8_t)left - 1U;
+        if (depth < reading->count)
+            reading->key = hash_mix(reading->key, python_fingerprint(reading->python, reading->frames[depth].code));
+    }
+}
+
+static void walk(void *argument) {
+    struct reading *reading = argument;
+    reading->count = python_walk(reading->python, reading->state, reading->frames);
+    uint64_t hash = 0;
+    for (unsigned i = 0; i < reading->count; i++)
+        hash = (hash << 23 | hash >> 41) +
+               ((uintptr_t)reading->frames[i].code ^ (uint64_t)reading->frames[i].offset << 40) * 0x9e3779b97f4a7c15 +
+               (uint64_t)reading->frames[i].offset;
+    reading->hash = hash_mix(hash, reading->count);
+    reading->depths = map_get(&depths_by_hash, reading->hash);
+    make_key(reading);
+}
+
+static void describe(void *argument) {
+    struct reading *reading = argument;
+    struct text *text = &reading->description;
+    uint64_t depths = 0;
+    for (unsigned depth = reading->count; depth--;) {
+        const char *code = reading->frames[depth].code;
+        int line = python_line(reading->python, reading->frames[depth]);
+        if (!line)
+            continue;
+        text_format(text, "%d\t", line);
+        const char *name = text->bytes + text->length;
+        python_add_name(reading->python, code, text);
+        text_add(text, span_of("\t"));
+        const char *file = text->bytes + text->length;
+        python_add_file(reading->python, code, text);
+        bool is_users = !python_file_is_installed(file);
+        reading->has_user_frame |= is_users;
+        if (is_users || span_starts(span_of(name), "<module>"))
+            depths = (depths << DEPTH_BITS | (depth + 1)) & ((1ULL << MOST_CHECKED_FRAMES * DEPTH_BITS) - 1);
+        text_add(text, span_of("\n"));
+    }
+    if (!reading->depths)
+        reading->depths = depths | KNOWN;
+    make_key(reading);
+}
+
+static bool has_moved(struct reading *reading) {
+    uint64_t hash = reading->hash, depths = reading->depths, key = reading->key;
+    bool moved = !attempt(walk, reading) || reading->hash != hash;
+    reading->depths = depths;
+    reading->key = key;
+    return moved;
+}
+
+RARELY_CALLED static uint64_t add_stack(struct reading *reading, bool may_move) {
+    if (LOAD(stack_count) >= MOST_STACKS)
+        return 0;
+    int saved_errno = errno;
+    uint64_t found = 0;
+    reading->description = text_open(DESCRIPTION_CAPACITY);
+    reading->has_user_frame = false;
+    if (attempt(describe, reading) && !(may_move && has_moved(reading))) {
+        struct branch branch = branch_begin();
+        for (struct span rest = span_of(reading->description.bytes); rest.length;) {
+            struct span frame = span_cut(&rest, '\n'), line = span_cut(&frame, '\t');
+            branch_add(&branch, FIELD(stack, code), frame, (uint64_t)span_number(line));
+        }
+        found = branch_end(&branch) | (reading->has_user_frame ? HAS_USER_FRAME : 0) | KNOWN;
+        map_put(&depths_by_hash, reading->hash, reading->depths);
+        map_put(&sites_by_key, reading->key, found);
+        FETCH_ADD(stack_count, 1);
+    }
+    text_close(&reading->description);
+    errno = saved_errno;
+    return found;
+}
+
+struct python_site python_site_of(const struct interpreter *python, const char *state, bool may_move) {
+    struct reading reading;
+    reading.python = python;
+    reading.state = state;
+    if (!state || !attempt(walk, &reading) || !reading.count)
+        return (struct python_site){0};
+    /* A stack that was torn by a move is not among those that are known. */
+    uint64_t found = reading.depths ? map_get(&sites_by_key, reading.key) : 0;
+    if (UNLIKELY(!found))
+        found = add_stack(&reading, may_move);
+    return (struct python_site){(uint32_t)found, found & HAS_USER_FRAME};
+}
+
+void python_sites_after_fork(void) {
+    map_clear(&depths_by_hash);
+    map_clear(&sites_by_key);
+    stack_count = 0;
+}

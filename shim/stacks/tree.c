@@ -1,0 +1,53 @@
+#include "shim/stacks/tree.h"
+
+#include "common/block.h"
+#include "shim/base/hash.h"
+#include "shim/base/map.h"
+#include "shim/process/trace.h"
+
+enum {
+    MOST_FRAMES = 1 << 17,
+    TOO_MANY = MOST_FRAMES + 1
+};
+
+static struct lock lock;
+static struct map places, frames;
+static uint32_t place_count, frame_count;
+
+struct branch branch_begin(void) {
+    struct note note = note_begin(NOTE(stack));
+    lock_take(&lock);
+    return (struct branch){note, note.body.length, 0};
+}
+
+void branch_add(struct branch *branch, const struct text_field *field, struct span place, uint64_t position) {
+    uint64_t place_key = checksum(place.text, place.length),
+             key = hash_mix(hash_mix(place_key, position), branch->frame);
+    uint32_t frame = (uint32_t)map_get(&frames, key), number = (uint32_t)map_get(&places, place_key);
+    if (frame || frame_count == MOST_FRAMES) {
+        branch->frame = frame ? frame : TOO_MANY;
+        return;
+    }
+    if (!number) {
+        map_put(&places, place_key, number = ++place_count);
+        note_format(&branch->note, field, "%u\t%.*s", number, SPAN_ARGUMENTS(place));
+    }
+    map_put(&frames, key, ++frame_count);
+    note_format(&branch->note, FIELD(stack, frame), "%u %u %u %lu", frame_count, branch->frame, number, position);
+    branch->frame = frame_count;
+}
+
+uint32_t branch_end(struct branch *branch) {
+    if (branch->note.body.length > branch->empty_length)
+        trace_note(&branch->note);
+    else
+        note_discard(&branch->note);
+    lock_release(&lock);
+    return branch->frame == TOO_MANY ? 0 : 2 * branch->frame;
+}
+
+void tree_after_fork(void) {
+    map_clear(&places);
+    map_clear(&frames);
+    place_count = frame_count = 0;
+}

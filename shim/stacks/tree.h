@@ -1,0 +1,21 @@
+/* Numbers stacks, and writes each to the trace once. They share their outer frames, so they make a tree. */
+#pragma once
+
+#include "shim/store/note.h"
+
+/* One stack at a time, from its outermost frame in. Between begin and end it holds a lock. */
+struct branch {
+    struct note note;
+    size_t empty_length;
+    uint32_t frame; /* the innermost so far, or 0 */
+};
+
+struct branch branch_begin(void);
+
+/* `field` says what `place` is, and the position is a line or an address in it. */
+void branch_add(struct branch *branch, const struct text_field *field, struct span place, uint64_t position);
+
+/* Returns the site, which is 0 for an empty stack, or once there are too many. */
+uint32_t branch_end(struct branch *branch);
+
+void tree_after_fork(void);

@@ -1,0 +1,260 @@
+#include "shim/store/file.h"
+
+#include "common/block.h"
+#include "shim/base/clock.h"
+#include "shim/base/files.h"
+#include "shim/base/pages.h"
+#include "shim/base/process_id.h"
+#include "shim/base/settings.h"
+#include "shim/store/location.h"
+#include "shim/store/room.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    FREE_SLOTS = 1024,
+    SLOTS_BETWEEN_MEASURES = 16,
+    FEWEST_SLOTS = SMALLEST_MAX_SIZE / SLOT_SIZE,
+    FEWEST_SLOTS_TO_TURN_OVER = 12,
+};
+
+static struct file_header no_header;
+struct file_header *trace_header = &no_header;
+struct lock file_lock;
+
+static struct {
+    bool stopped;
+    int descriptor;
+    struct room room;
+    uint32_t slot_count;
+    uint32_t measured_at;
+    uint32_t lasting_count; /* of the slots that are never released */
+    uint32_t free_count;
+    uint32_t free_slots[FREE_SLOTS];
+} file;
+
+bool file_exists(void) {
+    return LOAD(trace_header) != &no_header;
+}
+
+bool file_has_stopped(void) {
+    return LOAD(file.stopped);
+}
+
+/* Not strerror, which may allocate. */
+static const char *reason(int error) {
+    switch (error) {
+    case ENOSPC:
+        return "the disk is full, or nearly so";
+    case EDQUOT:
+        return "the disk quota is used up";
+    case EFBIG:
+        return "the file-size limit is reached";
+    case EACCES:
+    case EPERM:
+        return "permission is denied";
+    case EROFS:
+        return "the file system is read-only";
+    case ENOENT:
+    case ESTALE:
+        return "it or its folder is gone";
+    case ENOTDIR:
+        return "a part of the path is not a folder";
+    case EMFILE:
+    case ENFILE:
+        return "no file descriptor is free";
+    case ENODEV:
+        return "the file system cannot map files";
+    case EIO:
+        return "it was cut short, or its storage failed";
+    case ENOMEM:
+        return "memory has run out";
+    default:
+        return "the system refuses";
+    }
+}
+
+/* Whatever happens to a file that exists may pass, unless its mapping has been lost. */
+static bool may_pass(int error) {
+    return error == EMFILE || error == ENFILE || error == ENOSPC || error == EDQUOT || error == ENOMEM ||
+           (file_exists() && error != EIO && error != ENODEV);
+}
+
+/* One warning for each cause. A forked child does not repeat its parent's. */
+static void stop(int error) {
+    static bool warned[EDQUOT + 1];
+    if (!may_pass(error))
+        STORE(file.stopped, true);
+    if (!EXCHANGE(warned[error <= EDQUOT ? error : 0], true))
+        say("cannot write %s: %s (errno %d). The program goes on, but calls are %s.",
+            location_path() ? location_path() : settings.folder, reason(error), error,
+            may_pass(error) ? "lost while this lasts" : "not recorded");
+}
+
+static bool fail(int error) {
+    stop(error);
+    trace_header->write_errno = (uint32_t)error;
+    return false;
+}
+
+/* Writing past the limit would raise SIGXFSZ. */
+static bool within_size_limit(uint64_t end) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || end <= limit.rlim_cur || fail(EFBIG);
+}
+
+bool file_write(uint32_t slot, size_t offset, const void *bytes, size_t size) {
+    uint64_t position = (uint64_t)slot * SLOT_SIZE + offset;
+    if (!within_size_limit(position + size))
+        return false;
+    for (size_t done = 0; done < size;) {
+        long written = syscall(SYS_pwrite64, file.descriptor, (const char *)bytes + done, size - done, position + done);
+        if (written <= 0)
+            return fail(written ? errno : ENOSPC);
+        done += (size_t)written;
+    }
+    return true;
+}
+
+bool file_read_back(uint32_t slot, size_t offset, void *bytes, size_t size) {
+    return syscall(SYS_pread64, file.descriptor, bytes, size, (uint64_t)slot * SLOT_SIZE + offset) == (long)size;
+}
+
+/* A store to a mapped page that the disk has no room for would raise SIGBUS. */
+static bool reserve(uint32_t slot) {
+    static char zeros[SLOT_SIZE];
+    if (!file_write(slot, 0, zeros, SLOT_SIZE))
+        return false;
+    /* Some file systems allocate late unless they are asked. */
+    long refused = syscall(SYS_fallocate, file.descriptor, 0, (uint64_t)slot * SLOT_SIZE, (uint64_t)SLOT_SIZE);
+    return !refused || (errno != ENOSPC && errno != EDQUOT) || fail(errno);
+}
+
+void *file_map_slot(uint32_t slot) {
+    long address = syscall(SYS_mmap, NULL, SLOT_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor,
+                           (uint64_t)slot * SLOT_SIZE);
+    if (address == -1) {
+        fail(errno);
+        return NULL;
+    }
+    return (void *)address;
+}
+
+bool file_abandon_mapping(void *slot, const void *fault_address) {
+    int saved_errno = errno;
+    if ((uintptr_t)fault_address - (uintptr_t)slot >= SLOT_SIZE ||
+        syscall(SYS_mmap, slot, SLOT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+            -1)
+        return false;
+    /* The header may be gone too, and must not be touched here. */
+    stop(EIO);
+    errno = saved_errno;
+    return true;
+}
+
+static void start_header(struct file_header *header, struct clock_pair start) {
+    header->format = TRACE_FORMAT;
+    header->pid = (uint32_t)process_id();
+    header->start = start;
+    header->latest = clock_read_pair();
+    header->start_realtime_ns = clock_realtime_ns() - (clock_monotonic_ns() - start.monotonic_ns);
+    header->paused = settings.paused;
+    header->lost_calls = LOAD(no_header.lost_calls);
+    header->lost_notes = LOAD(no_header.lost_notes);
+    memcpy(header->magic, TRACE_MAGIC, sizeof header->magic);
+    header->checksum = file_header_checksum(header);
+    STORE(trace_header, header);
+}
+
+static void measure_room(void) {
+    file.room = room_measure(file.descriptor, file.slot_count);
+    file.measured_at = file.slot_count;
+}
+
+bool file_create(const char *program) {
+    struct clock_pair start = clock_read_pair();
+    file.descriptor = location_create(program);
+    if (file.descriptor < 0)
+        return fail(errno);
+    file.slot_count = file.lasting_count = 1;
+    measure_room();
+    bool has_room = (!file.room.is_used_up || fail(ENOSPC)) && reserve(0);
+    struct file_header *header = has_room ? file_map_slot(0) : NULL;
+    file_close(file.descriptor);
+    location_settle(header);
+    if (header)
+        start_header(header, start);
+    return file_exists();
+}
+
+bool file_begin_access(void) {
+    if (!file_exists() || file.stopped)
+        return false;
+    file.descriptor = location_open();
+    if (file.descriptor < 0)
+        return fail(errno);
+    bool has_failed = trace_header->write_errno != 0;
+    trace_header->write_errno = 0;
+    if (has_failed || file.slot_count >= file.measured_at + (file.room.is_scarce ? 1 : SLOTS_BETWEEN_MEASURES) ||
+        (file.room.is_scarce && file.slot_count < file_slot_limit()))
+        measure_room();
+    return true;
+}
+
+void file_end_access(void) {
+    trace_header->latest = clock_read_pair();
+    file_close(file.descriptor);
+}
+
+/* When the room shrinks, the start of the run may fill it. The latest calls then still get a little. */
+uint64_t file_slot_limit(void) {
+    uint64_t least = file.lasting_count + file.lasting_count / 2 + FEWEST_SLOTS_TO_TURN_OVER;
+    uint64_t cap = settings.max_size ? settings.max_size / SLOT_SIZE : UINT32_MAX;
+    least = least < FEWEST_SLOTS ? FEWEST_SLOTS : least < cap ? least : cap;
+    least = least < file.slot_count ? file.slot_count : least;
+    return file.room.slots > least ? file.room.slots : least;
+}
+
+uint64_t file_spare_slots(void) {
+    return file_slot_limit() - file.slot_count + file.free_count;
+}
+
+void file_give_back_crash_area(void) {
+    if (file_exists() && !LOAD(trace_header->crash_size) && page_size() < SLOT_SIZE)
+        madvise((char *)trace_header + page_size(), SLOT_SIZE - page_size(), MADV_REMOVE);
+}
+
+uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
+    if (!file_spare_slots() || (!file.free_count && file.room.is_used_up && !fail(ENOSPC)))
+        return 0;
+    uint32_t slot = file.free_count ? file.free_slots[file.free_count - 1] : file.slot_count;
+    struct slot_header header = {SLOT_MAGIC, kind, index};
+    /* A lane is read without a checksum, so it must be blank before it is labelled. */
+    if ((kind == SLOT_LANE && !reserve(slot)) || !file_write(slot, 0, &header, sizeof header))
+        return 0;
+    if (file.free_count)
+        file.free_count--;
+    else
+        file.slot_count++;
+    file.lasting_count += kind != SLOT_RING && kind != SLOT_CARRY;
+    return slot;
+}
+
+void file_release_slot(uint32_t slot) {
+    if (file.free_count < FREE_SLOTS)
+        file.free_slots[file.free_count++] = slot;
+}
+
+void file_after_fork(void) {
+    struct file_header *inherited = EXCHANGE(trace_header, &no_header);
+    if (inherited != &no_header)
+        pages_unmap(inherited, SLOT_SIZE);
+    no_header = (struct file_header){0};
+    location_after_fork();
+    room_after_fork();
+    memset(&file, 0, offsetof(__typeof__(file), free_slots));
+}

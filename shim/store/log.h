@@ -1,0 +1,40 @@
+/* Puts blocks in their streams, and keeps the file within its size cap. These take file_lock themselves. */
+#pragma once
+
+#include "common/format.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    MOST_CARRY_SLOTS = 24
+};
+
+/* Takes what the carry has no room for, and is never rewritten. */
+struct archive {
+    size_t (*room)(void);
+    bool (*append)(const struct block_header *block);
+};
+
+/* Saves what still matters from the blocks that are dropped. It runs under file_lock. */
+struct keeper {
+    bool (*start)(size_t budget, struct archive archive);
+    void (*absorb)(const struct block_header *block, const uint8_t *body, struct retention *retention);
+    /* All that it has saved so far, in at most the budget. */
+    bool (*write)(bool (*append)(const struct block_header *block), struct retention *retention);
+};
+
+void log_start(const struct keeper *keeper);
+
+bool log_append_events(const struct block_header *block);
+
+/* A note that others refer to may use more of the file than one that only informs. */
+bool log_append_note(const struct block_header *block, bool essential);
+
+/* A new mapped lane, or NULL. */
+struct lane_slot *log_add_lane(void);
+
+/* Whether the cap allows no more. */
+bool log_has_all_lanes(void);
+
+void log_after_fork(void);

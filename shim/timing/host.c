@@ -1,0 +1,65 @@
+#include "shim/timing/host.h"
+
+#include "shim/crash/dispositions.h"
+#include "shim/device/driver.h"
+#include "shim/stacks/python_site.h"
+#include "shim/stacks/site.h"
+#include "shim/store/file.h"
+#include "shim/timing/worker.h"
+
+enum {
+    SHORTEST_PERIOD_MS = 4,
+    LONGEST_PERIOD_MS = 250,
+    SAMPLES_OF_A_PAUSE = 16, /* so the period grows with the time that the program has been away */
+    CHECK_OF_THREADS_MS = 500,
+};
+
+static bool is_in_a_call(const struct thread *thread) {
+    const struct lane *lane = thread ? LOAD(thread->lane) : NULL;
+    return lane && __atomic_load_n(&lane->depth, __ATOMIC_RELAXED);
+}
+
+/* A read of memory that has gone must come to the shim's handler. */
+static void sample(struct thread *thread, uint64_t since_ticks) {
+    const struct interpreter *python = interpreter_find();
+    if (trace_header->paused || is_in_a_call(LOAD(latest_caller.thread)) || !python || !python->minor ||
+        !python->is_initialised() || !dispositions_are_ours())
+        return;
+    uint64_t numbers[] = {python_site_of(python, LOAD(latest_caller.state), true).site, clock_ticks() - since_ticks};
+    if (numbers[0] && thread_make_room(thread, sizeof numbers))
+        lane_event(thread->lane, EVENT_HOST, numbers, 2, (struct span){0});
+}
+
+static void watch(struct thread *thread) {
+    uint64_t away_ms = 0, unchecked_ms = 0;
+    for (;;) {
+        uint64_t period_ms = away_ms / SAMPLES_OF_A_PAUSE, calls = LOAD(latest_caller.calls),
+                 since_ticks = clock_ticks();
+        period_ms = period_ms < SHORTEST_PERIOD_MS  ? SHORTEST_PERIOD_MS
+                    : period_ms < LONGEST_PERIOD_MS ? period_ms
+                                                    : LONGEST_PERIOD_MS;
+        clock_sleep(period_ms * NS_PER_MS);
+        away_ms = calls == LOAD(latest_caller.calls) ? away_ms + period_ms : 0;
+        if (away_ms)
+            sample(thread, since_ticks);
+        if (away_ms && (unchecked_ms += period_ms) >= CHECK_OF_THREADS_MS) {
+            unchecked_ms = 0;
+            if (workers_are_alone())
+                return;
+        }
+    }
+}
+
+void host_start_sampling(void) {
+    static bool started;
+    if (!LOAD(started) && driver_is_usable() && LOAD(latest_caller.state) && !EXCHANGE(started, true))
+        worker_start(watch);
+}
+
+static void after(const struct call *call) {
+    if (!call->frame->depth)
+        host_start_sampling();
+}
+
+const struct observer host_observer = {.traits = TRAIT_MEMORY | TRAIT_MAKES_CONTEXT | TRAIT_STARTS_LIBRARY,
+                                       .after = after};
