@@ -224,6 +224,11 @@ enum {
     SITE_BACKWARD = 1
 };
 
+/* An operation's shape is a hash, 0 if it is unknown, or this if a search for an algorithm runs it. */
+enum {
+    SHAPE_OF_A_TRIAL = 1
+};
+
 /* The kinds of row in a BLOCK_WORK. Those of activities come first. */
 enum work_kind {
     WORK_CALLS = ACTIVITY_SPAN + 1,

@@ -146,18 +146,54 @@ CXX_RUNTIME = (
 
 # Every CPython whose stacks the shim reads. A last "t" is a free-threaded build.
 PYTHONS = {
-    "3.6": CondaPackage("python-3.6.15-hb7a2778_0_cpython.tar.bz2", "439a34f8bfb5b7860eea8361fbff192420df66bf8f399edadb0049f3468d68de"),
-    "3.7": CondaPackage("python-3.7.12-hb7a2778_100_cpython.tar.bz2", "ad24e474e326f289cd1c1c75a35ed76ade41d69ff883fa260774abb7033544a6"),
-    "3.8": CondaPackage("python-3.8.20-h4a871b0_2_cpython.conda", "8043dcdb29e1e026d0def1056620d81b24c04f71fd98cc45888c58373b479845"),
-    "3.9": CondaPackage("python-3.9.23-hc30ae73_0_cpython.conda", "dcfc417424b21ffca70dddf7a86ef69270b3e8d2040c748b7356a615470d5298"),
-    "3.10": CondaPackage("python-3.10.22-h267e890_0_cpython.conda", "819fa140a71ab005c448bf164eb182f91610b50f0bffca5b0b94cb6773c5e2f4"),
-    "3.11": CondaPackage("python-3.11.17-h5f976f7_2_cpython.conda", "4429baf50718406938c256b8b65bc4fbbaeb9b1513ba161f618908f302cc03e3"),
-    "3.12": CondaPackage("python-3.12.15-h5f976f7_2_cpython.conda", "f8a38c33f627c68e35d02cc5a11eff25eadb853791ac40bf9cc569315d25bc54"),
-    "3.13": CondaPackage("python-3.13.16-hf47f18c_102_cp313.conda", "38d9b47548304992a6bcdc9bc5472730a77178047ecee142381acf626984c5d2"),
-    "3.13t": CondaPackage("python-3.13.15-hfd86b49_3_cp313t.conda", "c141d794ce350ad10d39739c974c3fa83a233138c08bd46e1e4bc5bbbf2cffc8"),
-    "3.14": CondaPackage("python-3.14.8-hcd007b5_102_cp314.conda", "32a39d6b85fd55d9949ea48d63887bef0dc61dca46d9844d4b409eb993460617"),
-    "3.14t": CondaPackage("python-3.14.7-h1945688_4_cp314t.conda", "d5f5ed9cf47f694766c7ca79fabec5d49395aa04c692fe1f56f708ae10281877"),
-    "3.15": CondaPackage("python-3.15.1-h6e52b48_100_cp315.conda", "4e6119d277912509cfb7d68788533ca6d53e30322ff0fdcf4d8bafd60b0d6f2d"),
+    "3.6": CondaPackage(
+        "python-3.6.15-hb7a2778_0_cpython.tar.bz2",
+        "439a34f8bfb5b7860eea8361fbff192420df66bf8f399edadb0049f3468d68de",
+    ),
+    "3.7": CondaPackage(
+        "python-3.7.12-hb7a2778_100_cpython.tar.bz2",
+        "ad24e474e326f289cd1c1c75a35ed76ade41d69ff883fa260774abb7033544a6",
+    ),
+    "3.8": CondaPackage(
+        "python-3.8.20-h4a871b0_2_cpython.conda",
+        "8043dcdb29e1e026d0def1056620d81b24c04f71fd98cc45888c58373b479845",
+    ),
+    "3.9": CondaPackage(
+        "python-3.9.23-hc30ae73_0_cpython.conda",
+        "dcfc417424b21ffca70dddf7a86ef69270b3e8d2040c748b7356a615470d5298",
+    ),
+    "3.10": CondaPackage(
+        "python-3.10.22-h267e890_0_cpython.conda",
+        "819fa140a71ab005c448bf164eb182f91610b50f0bffca5b0b94cb6773c5e2f4",
+    ),
+    "3.11": CondaPackage(
+        "python-3.11.17-h5f976f7_2_cpython.conda",
+        "4429baf50718406938c256b8b65bc4fbbaeb9b1513ba161f618908f302cc03e3",
+    ),
+    "3.12": CondaPackage(
+        "python-3.12.15-h5f976f7_2_cpython.conda",
+        "f8a38c33f627c68e35d02cc5a11eff25eadb853791ac40bf9cc569315d25bc54",
+    ),
+    "3.13": CondaPackage(
+        "python-3.13.16-hf47f18c_102_cp313.conda",
+        "38d9b47548304992a6bcdc9bc5472730a77178047ecee142381acf626984c5d2",
+    ),
+    "3.13t": CondaPackage(
+        "python-3.13.15-hfd86b49_3_cp313t.conda",
+        "c141d794ce350ad10d39739c974c3fa83a233138c08bd46e1e4bc5bbbf2cffc8",
+    ),
+    "3.14": CondaPackage(
+        "python-3.14.8-hcd007b5_102_cp314.conda",
+        "32a39d6b85fd55d9949ea48d63887bef0dc61dca46d9844d4b409eb993460617",
+    ),
+    "3.14t": CondaPackage(
+        "python-3.14.7-h1945688_4_cp314t.conda",
+        "d5f5ed9cf47f694766c7ca79fabec5d49395aa04c692fe1f56f708ae10281877",
+    ),
+    "3.15": CondaPackage(
+        "python-3.15.1-h6e52b48_100_cp315.conda",
+        "4e6119d277912509cfb7d68788533ca6d53e30322ff0fdcf4d8bafd60b0d6f2d",
+    ),
 }
 
 ROOTS = {

@@ -35,7 +35,7 @@ __attribute__((noinline)) static void close_abandoned_calls(struct thread *threa
 /* Nested calls share the site of the first that has one. Work inside other work, or inside a search, is part of that.
  */
 static inline void find_origin(struct thread *thread, const struct frame *frame, uint32_t *site, bool *is_own,
-                               bool *has_shape) {
+                               uint64_t *shape) {
     const struct lane *lane = thread->lane;
     const struct function *function = frame->function;
     bool has_site = false;
@@ -46,7 +46,7 @@ static inline void find_origin(struct thread *thread, const struct frame *frame,
         *site |= lane->open[i].site;
     }
     *is_own = !has_site || (function->traits & TRAITS_DEVICE_WORK && !(around & TRAITS_DEVICE_WORK));
-    *has_shape = function->traits & (TRAIT_COMPUTE | TRAIT_COLLECTIVE) && !(around & TRAIT_BENCHMARKS);
+    *shape = around & TRAIT_BENCHMARKS ? SHAPE_OF_A_TRIAL : 0;
     if (!has_site)
         *site = site_of_call(thread, lane->depth ? lane->open[0].frame : frame);
 }
@@ -68,9 +68,10 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
         lane_set_paused(lane, paused);
 
     uint32_t site = 0;
-    bool has_origin = false, has_shape = false;
+    uint64_t shape = 0;
+    bool has_origin = false;
     if (function->traits & TRAITS_WITH_SITE)
-        find_origin(thread, frame, &site, &has_origin, &has_shape);
+        find_origin(thread, frame, &site, &has_origin, &shape);
     uint8_t *arguments = lane_payload(lane), *end = arguments_put(arguments, function, frame, &thread->readable);
     uint64_t serial = lane->slot->serial, ticks = clock_ticks();
     if (lane_is_due_upkeep(lane, ticks)) {
@@ -84,7 +85,8 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
     frame->serial = serial;
     frame->depth = lane->depth++;
     if (has_origin)
-        lane_set_origin(lane, site, has_shape ? shape_of_call(lane) : 0);
+        lane_set_origin(lane, site,
+                        !shape && function->traits & (TRAIT_COMPUTE | TRAIT_COLLECTIVE) ? shape_of_call(lane) : shape);
     if (function->shapes_objects && function->role == ROLE_DESTROY)
         shapes_follow(lane, &thread->readable);
     return true;

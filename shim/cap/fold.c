@@ -79,7 +79,7 @@ static bool add_call(const struct open_call *call, uint64_t result, uint64_t end
     total->outermost_ticks += fold.depth ? 0 : ticks;
     if (call->has_origin) {
         struct work_sums *sums = ledger_sums(key_of(WORK_CALLS, call));
-        is_first = call->shape && !sums->count;
+        is_first = call->shape > SHAPE_OF_A_TRIAL && !sums->count && !failed;
         sums->count++;
         sums->errors += failed;
         sums->captured += call->is_captured;
@@ -89,7 +89,8 @@ static bool add_call(const struct open_call *call, uint64_t result, uint64_t end
     if (failed)
         is_first |= ledger_sums((struct work_key){
                                     .kind = WORK_FAILURES, .function_plus_one = function->id + 1, .status = result})
-                        ->count++ < KEPT_FAILURES;
+                            ->count++ < KEPT_FAILURES &&
+                    !fold.depth;
     if (function->traits & TRAIT_LAUNCH && around & TRAIT_LAUNCH && !fold.open[fold.depth - 1].kernel_plus_one)
         fold.open[fold.depth - 1].kernel_plus_one = call->kernel_plus_one;
     if (function->traits & TRAIT_LAUNCH && !(around & TRAIT_LAUNCH) && !failed)
@@ -112,12 +113,11 @@ static void close_call(const struct event *event) {
     if (!is_exhibit && (!changes_state || !function_succeeded(function, result)))
         return;
 
-    uint8_t context[7 * VARINT_MAX + VARINT_MAX], *end = context;
+    uint8_t context[7 * VARINT_MAX], *end = context;
     if (is_exhibit || (call->site && function->traits & TRAIT_MEMORY))
         end = varint_put(varint_put(varint_put(end, call->site), call->shape), call->id);
     if (failed)
-        end = varint_put(varint_put(varint_put(varint_put(end, fold.state.lane + 1), call->serial), fold.depth),
-                         event->ticks - call->ticks);
+        end = varint_put(varint_put(varint_put(end, fold.state.lane + 1), call->serial), event->ticks - call->ticks);
     /* An address can be reused as soon as its destruction has begun, and is known only when its creation ends. */
     fold.keep(&(struct survivor){.ticks = function->role == ROLE_DESTROY || is_exhibit ? call->ticks : event->ticks,
                                  .function = function,

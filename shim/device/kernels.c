@@ -1,5 +1,6 @@
 #include "shim/device/kernels.h"
 
+#include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/base/pages.h"
 #include "shim/bind/module.h"
@@ -10,6 +11,8 @@
 enum {
     LONGEST_NAME = 32 << 10,
     MOST_REGISTRATIONS = 1 << 20,
+    MOST_ORIGINS = 1 << 16,
+    LATEST_ORIGINS = 1024,
     NAMELESS = UINT32_MAX
 };
 
@@ -23,11 +26,17 @@ static unsigned registration_count;
 /* A handle that the program got by name, or for another handle. */
 struct origin {
     const char *name;
+    uint64_t handle;
     uint64_t owner, owner_unloads; /* the module or library, and how often that handle had been unloaded */
 };
 
 static struct map origins, unloads, ids_by_handle, ids_by_name;
 static uint64_t kernel_count;
+
+/* A program that gets a new handle for each launch would fill any table. Past a limit, only the latest are kept. */
+static struct origin latest_origins[LATEST_ORIGINS];
+static unsigned origin_count;
+
 static struct lock naming_lock;
 
 uint64_t kernel_id_of_name(struct span name) {
@@ -90,8 +99,17 @@ static void register_function(const struct call *call) {
     map_put(&ids_by_handle, stub, 0);
 }
 
+static struct origin *latest_place_of(uint64_t handle) {
+    return &latest_origins[hash_mix(0, handle) % LATEST_ORIGINS];
+}
+
+static struct origin *find_origin(uint64_t handle) {
+    struct origin *origin = (struct origin *)map_get(&origins, handle);
+    return origin || !handle || latest_place_of(handle)->handle != handle ? origin : latest_place_of(handle);
+}
+
 static const struct origin *origin_of(uint64_t handle) {
-    const struct origin *origin = (const struct origin *)map_get(&origins, handle);
+    const struct origin *origin = find_origin(handle);
     return origin && origin->owner_unloads == map_get(&unloads, origin->owner) ? origin : NULL;
 }
 
@@ -105,13 +123,17 @@ static const char *name_of(uint64_t handle) {
 }
 
 static void set_origin(uint64_t handle, const char *name, uint64_t owner) {
-    struct origin *origin = (struct origin *)map_get(&origins, handle);
+    struct origin *origin = find_origin(handle);
+    bool lasts = !origin && name && LOAD(origin_count) < MOST_ORIGINS;
+    if (lasts)
+        FETCH_ADD(origin_count, 1);
     if (!origin && name)
-        origin = arena_allocate(sizeof *origin);
+        origin = lasts ? arena_allocate(sizeof *origin) : latest_place_of(handle);
     if (!origin || (origin->name == name && origin == origin_of(handle)))
         return;
-    *origin = (struct origin){name, owner, map_get(&unloads, owner)};
-    map_put(&origins, handle, (uintptr_t)origin);
+    *origin = (struct origin){name, handle, owner, map_get(&unloads, owner)};
+    if (lasts)
+        map_put(&origins, handle, (uintptr_t)origin);
     map_put(&ids_by_handle, handle, 0);
 }
 
@@ -168,6 +190,8 @@ static void before_launch(const struct call *call) {
     /* The runtime gets its handles from the driver by ways that the shim does not see. */
     if (is_inside_launch(call) && state->kernel)
         id = state->kernel;
+    if (!id && origin_of(handle) == latest_place_of(handle) && name_of(handle))
+        id = kernel_id_of_name(span_of(name_of(handle)));
     if (!id && (id = name_of(handle) ? id_of_text(call->thread, name_of(handle)) : 0))
         map_put(&ids_by_handle, handle, id);
     state->kernel = 0;
@@ -178,7 +202,8 @@ static void before_launch(const struct call *call) {
 /* Only a handle that the driver has just accepted is safe to ask about. */
 static void after_launch(const struct call *call) {
     uint64_t handle = handle_of(call), named = device_state(call->thread)->kernel;
-    if (call->result || (named && is_inside_launch(call)) || map_get(&ids_by_handle, handle))
+    if (call->result || (named && is_inside_launch(call)) || map_get(&ids_by_handle, handle) ||
+        (named && origin_of(handle)))
         return;
     /* By the driver call inside. Otherwise every launch would search the registrations again. */
     if (named) {

@@ -56,7 +56,7 @@ struct stratum *stratum_of(const struct call *call) {
     struct origin origin = activity_origin(call->lane);
     uint64_t kernel = call_does(call, TRAIT_LAUNCH) ? device_state(call->thread)->kernel : 0;
     uint64_t key = hash_mix((uint64_t)origin.site << 32 | call->function->id << 16 | (uint16_t)call->lane->device,
-                            origin.shape ? origin.shape : size_of(call));
+                            origin.shape > SHAPE_OF_A_TRIAL ? origin.shape : size_of(call));
     key = hash_mix(key, kernel);
     struct stratum *stratum = (struct stratum *)map_get(&strata, key);
     if (UNLIKELY(!stratum) && LOAD(stratum_count) < MOST_STRATA && (stratum = arena_allocate(sizeof *stratum))) {

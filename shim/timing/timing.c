@@ -137,9 +137,14 @@ static bool is_covered(const struct call *call) {
            call->lane->open[covering->depth_plus_one - 1].serial == covering->serial;
 }
 
+/* Without its descriptors, one operation cannot stand for another. */
+static bool has_known_size(const struct call *call) {
+    return !call_does(call, TRAIT_COMPUTE) || call->lane->open[call->frame->depth].shape > SHAPE_OF_A_TRIAL;
+}
+
 static bool begin_timing(const struct call *call, void *stream, bool is_sampled) {
     struct device_state *state = device_state(call->thread);
-    struct stratum *stratum = is_sampled ? stratum_of(call) : NULL;
+    struct stratum *stratum = is_sampled && has_known_size(call) ? stratum_of(call) : NULL;
     if (stratum && !stratum_is_due(stratum)) {
         state->estimated_frame = call->frame;
         state->stratum = stratum;

@@ -52,4 +52,4 @@ def test_only_the_libraries_modules_know_functions_by_name():
         for literal in re.findall(r'"((?:[^"\\\n]|\\.)*)"', text)
         if not path.match("tools/libraries/*/*") and names_a_function(literal)
     }
-    assert found <= {("tools/state/doubts.c", "cudnnBackendFinalize")}
+    assert found == set()

@@ -1,6 +1,7 @@
 #include "tools/analysis/analysis.h"
 
 #include "tools/analysis/copies.h"
+#include "tools/analysis/dropped_work.h"
 
 /* What follows the events of one process. */
 struct trackers {
@@ -10,10 +11,11 @@ struct trackers {
     struct kernel_tracker kernels;
     struct memory memory;
     struct range_tracker ranges;
+    struct lines *lines;
 };
 
 static void add_work(struct trackers *trackers, const struct call *call) {
-    if (call->carried || call_is_inside(call, TRAITS_DEVICE_WORK)) {
+    if (call->carried || call->is_remnant || call_is_inside(call, TRAITS_DEVICE_WORK)) {
         if (trackers->parts & ANALYSE_KERNELS)
             kernel_tracker_begin_call(&trackers->kernels, call, call->device);
         return;
@@ -55,6 +57,11 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
     bool has_ops = trackers->parts & ANALYSE_OPS;
     if (event->kind == TRACE_BEGIN) {
         tally_add_call(&trackers->tally, call);
+        if (call->is_remnant)
+            tally_add_remnant(&trackers->tally, call);
+        else if (function_waits(call->function) && !call->depth && trackers->parts & ANALYSE_LINES &&
+                 call_duration(call) > 0)
+            lines_cost(trackers->lines, call_stack(call))->wait_ns += (uint64_t)call_duration(call);
         if (has_ops && (call->parent || trackers->ops.rules[call->function->index].purpose == PURPOSE_EXECUTE))
             op_tracker_begin_call(&trackers->ops, call);
         if (call_traits(call) & TRAITS_DEVICE_WORK && trackers->parts & (ANALYSE_KERNELS | ANALYSE_WORK))
@@ -66,6 +73,9 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
             memory_end_call(&trackers->memory, call);
     } else if (event->kind == TRACE_ACTIVITY) {
         add_activity(trackers, event);
+    } else if (event->kind == TRACE_HOST) {
+        lines_cost(trackers->lines, sites_stack(&trackers->memory.objects->process->catalog, event->host.site))
+            ->away_ns += (uint64_t)event->host.duration_ns;
     } else if (trackers->parts & ANALYSE_RANGES) {
         range_tracker_add_event(&trackers->ranges, event);
     }
@@ -94,7 +104,8 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     op_tracker_init(&trackers->ops, &analysis->ops, &model->objects);
     kernel_tracker_init(&trackers->kernels, &analysis->kernels, &trackers->ops);
     timing_add_process(&analysis->timing, process);
-    memory_init(&trackers->memory, &result->devices, &model->objects);
+    memory_init(&trackers->memory, &result->devices, &model->objects, &analysis->lines);
+    trackers->lines = analysis->kernels.lines = &analysis->lines;
     range_tracker_init(&trackers->ranges, process, &model->dropped,
                        analysis->parts & ANALYSE_BY_RANGE ? &analysis->range_names : NULL);
     trackers->ops.ranges = &trackers->ranges;
@@ -120,6 +131,11 @@ static void read_process(struct analysis *analysis, struct process *process, con
             memory_begin_call(&trackers.memory, event->call);
     }
     memory_finish(&trackers.memory);
+    if (analysis->parts & ANALYSE_MEMORY)
+        dropped_add_memory(&result->devices, process);
+    /* The sums know no ranges. */
+    if (analysis->parts & ANALYSE_OPS && !(analysis->parts & ANALYSE_BY_RANGE))
+        dropped_add_work(&trackers.ops, analysis->parts & ANALYSE_KERNELS ? &trackers.kernels : NULL, &analysis->lines);
     range_tracker_finish(&trackers.ranges);
     kernel_tracker_finish(&trackers.kernels);
     for (size_t i = 0; i < result->devices.all.count; i++)
@@ -145,6 +161,7 @@ static unsigned with_dependencies(unsigned parts) {
         unsigned part, needs;
     } dependencies[] = {
         {ANALYSE_BY_RANGE, ANALYSE_RANGES},
+        {ANALYSE_LINES, ANALYSE_KERNELS | ANALYSE_MEMORY},
         {ANALYSE_RANKS, ANALYSE_OPS | ANALYSE_WORK},
         {ANALYSE_BUSY, ANALYSE_KERNELS | ANALYSE_WORK},
         {ANALYSE_WORK, ANALYSE_MEMORY},
@@ -174,6 +191,7 @@ void analysis_free(struct analysis *analysis) {
     totals_free(&analysis->totals);
     libraries_free(&analysis->libraries);
     kernels_free(&analysis->kernels);
+    lines_free(&analysis->lines);
     timing_free(&analysis->timing);
     ops_free(&analysis->ops);
     free(analysis->processes.items);

@@ -22,8 +22,9 @@ enum analysis_part {
     ANALYSE_WORK = 32, /* each device's streams and copies, and whether it was used */
     ANALYSE_BUSY = 64,
     ANALYSE_RANKS = 128,
-    ANALYSE_ALL = 255,
-    ANALYSE_BY_RANGE = 256, /* an operation or a kernel counts as another one in each NVTX range */
+    ANALYSE_LINES = 256,
+    ANALYSE_ALL = 511,
+    ANALYSE_BY_RANGE = 512, /* an operation or a kernel counts as another one in each NVTX range */
 };
 
 struct process_analysis {
@@ -43,6 +44,7 @@ struct analysis {
     struct libraries libraries;
     struct ops ops;
     struct kernels kernels;
+    struct lines lines; /* whole only with ANALYSE_LINES */
     struct timing timing;
     VECTOR(struct process_analysis) processes;
     struct ranks ranks;

@@ -27,6 +27,7 @@ struct failed_request {
     int64_t bytes;      /* -1 when unknown */
     int64_t held_bytes; /* of the same memory, by this process, at that time */
     bool is_pinned;
+    const struct stack *stack; /* or NULL */
     uint64_t call_id;
     int64_t time_ns, status;
     char function[32], status_name[48];

@@ -2,6 +2,7 @@
 
 #include "tools/analysis/timing.h"
 #include "tools/state/work.h"
+#include "tools/trace/limits.h"
 
 enum {
     MAX_RANGED_KERNELS = 1 << 16, /* pairs of a kernel and a range */
@@ -69,7 +70,7 @@ static void forget_submission(void *context, void *item) {
         count_awaited(tracker, submission, kernel_of(tracker, -1, submission), submission->unnamed);
 }
 
-void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, const struct op_tracker *ops) {
+void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, struct op_tracker *ops) {
     *tracker = (struct kernel_tracker){.kernels = kernels, .ops = ops};
     tracker->submissions = (struct history){.item_size = sizeof(struct submission),
                                             .limit = MAX_SUBMISSIONS,
@@ -89,19 +90,24 @@ static struct submission *find_submission(const struct kernel_tracker *tracker, 
     return submission && submission->serial == serial ? submission : NULL;
 }
 
+static const char *name_of(struct kernel_tracker *tracker, const struct function *function) {
+    const char **name = &tracker->function_names[function->index];
+    if (!*name)
+        *name = kernels_keep_function(tracker->kernels, function);
+    return *name;
+}
+
 static struct submission *add_submission(struct kernel_tracker *tracker, const struct call *call, int device) {
     const struct call *root = call;
     while (root->parent)
         root = root->parent;
-    const char **name = &tracker->function_names[root->function->index];
-    if (!*name)
-        *name = kernels_keep_function(tracker->kernels, root->function);
     bool may_be_op = call->parent || call_traits(call) & (TRAIT_COMPUTE | TRAIT_COLLECTIVE);
     struct submission *submission = history_add(&tracker->submissions, call->lane, call->serial);
     submission->call_id = call->id;
     submission->start_ns = call->start_ns;
-    submission->launcher =
-        (struct launcher){*name, may_be_op ? op_tracker_find(tracker->ops, call->lane, call->serial) : NULL};
+    submission->launcher = (struct launcher){name_of(tracker, root->function),
+                                             may_be_op ? op_tracker_find(tracker->ops, call->lane, call->serial) : NULL,
+                                             call_stack(call), call->site};
     submission->range = range_tracker_group(tracker->ops->ranges, call);
     submission->tid = call->tid;
     submission->device = (int16_t)device;
@@ -138,7 +144,7 @@ void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call
         outermost = call_traits(around) & TRAITS_DEVICE_WORK ? around : outermost;
         is_captured |= around->captured;
     }
-    if (call->carried)
+    if (call->carried || call->is_remnant)
         return;
     struct submission *submission = outermost == call ? add_submission(tracker, call, device)
                                                       : find_submission(tracker, call->lane, outermost->serial);
@@ -146,8 +152,19 @@ void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call
         add_launch(tracker, submission, call, is_captured);
 }
 
-/* Whether this is the time of a launch that has been counted. */
-static bool claim_launch(struct known_kernel *known, struct submission *submission) {
+/* Whether this is the time of a launch that has been counted under this name. Format 1 does not say. */
+static bool claim_launch(struct kernel_tracker *tracker, const struct activity *activity, struct known_kernel *known,
+                         struct submission *submission) {
+    if (activity->seen == LAUNCH_SEEN_UNNAMED && has_name(tracker, activity->kernel)) {
+        if (submission && submission->unnamed)
+            submission->unnamed--;
+        else
+            kernels_add_launches(tracker->kernels, kernel_of(tracker, -1, NULL)->kernel, UINT64_MAX,
+                                 tracker->latest.launcher, &(struct geometry){0}, -1);
+        return false;
+    }
+    if (activity->seen != LAUNCH_UNSAID)
+        return activity->seen != LAUNCH_UNSEEN;
     if (submission && submission->unnamed && (submission->launches == 1 || !known->awaited)) {
         submission->unnamed--;
         return false;
@@ -170,26 +187,66 @@ static void add_kernel_time(struct kernel_tracker *tracker, const struct activit
     latest->geometry = geometry_of_activity(activity);
     if (is_only_launch && !geometry_is_known(&latest->geometry))
         latest->geometry = submission->geometry;
-    if (!claim_launch(known, submission))
+    if (!claim_launch(tracker, activity, known, submission))
         kernels_add_launches(tracker->kernels, known->kernel, 1, latest->launcher, &latest->geometry, activity->device);
     if (submission)
         submission->is_opaque_graph = false;
     if (known->kernel) {
         distribution_add(&known->kernel->time, (uint64_t)activity->duration_ns);
+        site_totals_add(&known->kernel->sites, latest->launcher.stack, latest->launcher.site, 0,
+                        (uint64_t)activity->duration_ns);
         known->kernel->source = source_of_sum(known->kernel->source, activity->source);
     }
 }
 
+static struct launcher launcher_without_call(struct kernel_tracker *tracker, const struct function *function,
+                                             uint64_t shape) {
+    bool has_dropped = tracker->ops->objects->process->lanes.dropped_work.count;
+    return (struct launcher){.function = function ? name_of(tracker, function) : NULL,
+                             .op = has_dropped ? op_tracker_find_by_hash(tracker->ops, function, shape) : NULL};
+}
+
+void kernel_tracker_add_dropped(struct kernel_tracker *tracker, const struct dropped_work *work) {
+    const struct work_key *key = &work->key;
+    const struct function *function =
+        key->function_plus_one ? catalog_function(catalog_of(tracker), key->function_plus_one - 1) : NULL;
+    struct launcher launcher = launcher_without_call(tracker, function, key->shape);
+    launcher.site = (uint32_t)key->site;
+    launcher.stack = sites_stack(catalog_of(tracker), launcher.site);
+    tracker->kernels->timed[key->kind].count += work->sums.pieces;
+    tracker->kernels->timed[key->kind].device_ns += work->sums.device_ns;
+    if (key->kind != ACTIVITY_KERNEL)
+        return;
+    struct kernel *kernel = kernel_of(tracker, (int64_t)key->kernel_plus_one - 1, NULL)->kernel;
+    if (work->sums.count)
+        kernels_add_launches(tracker->kernels, kernel, work->sums.count, launcher, &(struct geometry){0},
+                             (int)(key->device_plus_one % LIMIT_DEVICES) - 1);
+    if (!kernel)
+        return;
+    kernel->captured += work->sums.captured;
+    kernel->source = source_of_sum(kernel->source, (enum activity_source)(work->sums.source & 3));
+    distribution_add_sum(&kernel->time, work->sums.pieces, work->sums.device_ns, work->sums.longest_ns);
+    site_totals_add(&kernel->sites, launcher.stack, launcher.site, 0, work->sums.device_ns);
+}
+
 void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity) {
     struct submission *submission = find_submission(tracker, activity->lane, activity->serial);
-    tracker->latest = (struct attribution){0};
     if (submission)
         tracker->latest = (struct attribution){.launcher = submission->launcher,
                                                .call_id = submission->call_id,
                                                .call_start_ns = submission->start_ns,
                                                .tid = submission->tid};
+    else
+        tracker->latest =
+            (struct attribution){.launcher = launcher_without_call(tracker, activity->function, activity->shape)};
+    if (activity->site != tracker->latest.launcher.site) {
+        tracker->latest.launcher.site = activity->site;
+        tracker->latest.launcher.stack = sites_stack(catalog_of(tracker), activity->site);
+    }
+    lines_add_time(tracker->kernels->lines, tracker->latest.launcher.stack, activity->site, 1,
+                   (uint64_t)activity->duration_ns, activity->source);
     tracker->kernels->timed[activity->kind].count++;
-    tracker->kernels->timed[activity->kind].unattributed += !submission;
+    tracker->kernels->timed[activity->kind].unattributed += !submission && !activity->function;
     tracker->kernels->timed[activity->kind].device_ns += (uint64_t)activity->duration_ns;
     if (activity->kind == ACTIVITY_KERNEL)
         add_kernel_time(tracker, activity, submission);

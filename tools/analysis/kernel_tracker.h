@@ -18,18 +18,21 @@ struct attribution {
 
 struct kernel_tracker {
     struct kernels *kernels;
-    const struct op_tracker *ops;
+    struct op_tracker *ops;
     struct history submissions;
     struct map by_id;            /* the catalog's kernels */
     const char **function_names; /* by function->index */
     struct attribution latest;   /* of the last activity */
 };
 
-void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, const struct op_tracker *ops);
+void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, struct op_tracker *ops);
 
 /* For a call with one of TRAITS_DEVICE_WORK, after op_tracker_begin_call. */
 void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call *call, int device);
 void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity);
+
+/* For a row whose kind is that of an activity. */
+void kernel_tracker_add_dropped(struct kernel_tracker *tracker, const struct dropped_work *work);
 
 /* Counts the launches that never got a name, and frees the tracker. */
 void kernel_tracker_finish(struct kernel_tracker *tracker);

@@ -58,6 +58,7 @@ static void add_launcher(struct kernel *kernel, struct launcher launcher, uint64
 void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
                           const struct geometry *geometry, int device) {
     kernels->launches += count;
+    lines_cost(kernels->lines, launcher.stack)->launches += count;
     if (!kernel) {
         kernels->untracked_launches += count;
         return;
@@ -65,6 +66,7 @@ void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64
     kernel->launches += count;
     kernel->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
     add_launcher(kernel, launcher, count);
+    site_totals_add(&kernel->sites, launcher.stack, launcher.site, count, 0);
     if (geometry_is_known(geometry))
         add_geometry(kernel, geometry, count);
 }
@@ -87,8 +89,16 @@ static int compare_launchers(const void *left, const void *right) {
 }
 
 void kernels_sort(struct kernels *kernels) {
+    size_t kept = 0;
+    for (size_t i = 0; i < kernels->all.count; i++) {
+        const struct kernel *kernel = kernels->all.items[i];
+        if ((int64_t)kernel->launches > 0 || kernel->captured || kernel->time.count)
+            kernels->all.items[kept++] = kernels->all.items[i];
+    }
+    kernels->all.count = kept;
     VECTOR_SORT(kernels->all, compare_kernels);
     for (size_t i = 0; i < kernels->all.count; i++) {
+        site_totals_sort(&kernels->all.items[i]->sites);
         VECTOR_SORT(kernels->all.items[i]->geometries, compare_geometries);
         VECTOR_SORT(kernels->all.items[i]->launchers, compare_launchers);
     }
@@ -99,6 +109,7 @@ static void kernel_free(void *value) {
     distribution_free(&kernel->time);
     free(kernel->geometries.items);
     free(kernel->launchers.items);
+    free(kernel->sites.items);
     free(kernel->symbol);
     free(kernel);
 }

@@ -6,8 +6,10 @@
 
 /* What the program called to launch a kernel. */
 struct launcher {
-    const char *function; /* the outermost call's; NULL if no call is known */
-    const struct op *op;  /* or NULL */
+    const char *function;      /* the outermost call's; NULL if no call is known */
+    const struct op *op;       /* or NULL */
+    const struct stack *stack; /* or NULL */
+    uint32_t site;             /* the trace's number for it */
 };
 
 struct launcher_total {
@@ -31,6 +33,7 @@ struct kernel {
     uint64_t devices;                         /* a bit for each of the first 64 */
     VECTOR(struct geometry_total) geometries; /* the first few; the commonest first, after kernels_sort */
     VECTOR(struct launcher_total) launchers;  /* the same */
+    struct site_totals sites;
 };
 
 struct activity_total {
@@ -41,6 +44,7 @@ struct activity_total {
 struct kernels {
     VECTOR(struct kernel *) all;
     struct map by_symbol, function_names;
+    struct lines *lines; /* which get the launches too */
     size_t symbol_bytes;
     uint64_t launches;
     struct activity_total timed[ACTIVITY_SPAN + 1]; /* by kind. A span's time belongs to no single kernel */
@@ -54,7 +58,7 @@ struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const ch
 /* A copy that lasts as long as the kernels do, or NULL if there is no room. */
 const char *kernels_keep_function(struct kernels *kernels, const struct function *function);
 
-/* Accepts a NULL kernel. */
+/* Accepts a NULL kernel. A count that is negative as a signed number takes launches back. */
 void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
                           const struct geometry *geometry, int device);
 

@@ -25,6 +25,7 @@ struct holding {
     struct allocation allocation;
     struct memory *memory;
     uint64_t handle_references, ranges;
+    bool is_carried;
 };
 
 struct range {
@@ -47,9 +48,10 @@ static enum effect effect_of(const struct signature *signature) {
     return signature->traits & TRAIT_RESETS_DEVICE ? EFFECT_RESET : EFFECT_NONE;
 }
 
-void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects) {
+void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects, struct lines *lines) {
     const struct catalog *catalog = &objects->process->catalog;
-    *memory = (struct memory){.devices = devices, .objects = objects, .effects = allocate(catalog->functions.count)};
+    *memory = (struct memory){
+        .devices = devices, .objects = objects, .lines = lines, .effects = allocate(catalog->functions.count)};
     for (size_t i = 0; i < catalog->functions.count; i++)
         memory->effects[i] = (uint8_t)effect_of(catalog->functions.items[i]->signature);
 }
@@ -97,6 +99,8 @@ static void release_if_unused(struct holding *holding, const struct call *cause)
     holding->allocation.end_ns = cause ? cause->start_ns : memory->objects->process->end_ns;
     if (cause)
         usage_remove(usage_of(memory, &holding->allocation), &holding->allocation);
+    if (!cause && holding->allocation.kind != ALLOCATION_PINNED && holding->allocation.bytes > 0)
+        lines_cost(memory->lines, holding->allocation.stack)->live_bytes += (uint64_t)holding->allocation.bytes;
     if (memory->on_release)
         memory->on_release(memory->context, &holding->allocation);
     memory->count--;
@@ -149,6 +153,7 @@ static void add_failure(struct memory *memory, const struct allocation *request,
     *failure = (struct failed_request){.bytes = request->bytes,
                                        .held_bytes = usage_of(memory, request)->live_bytes,
                                        .is_pinned = request->kind == ALLOCATION_PINNED,
+                                       .stack = request->stack,
                                        .call_id = call->id,
                                        .time_ns = call->start_ns,
                                        .status = (int32_t)call->result};
@@ -166,12 +171,12 @@ static void allocate_memory(struct memory *memory, const struct arguments *argum
         return;
     /* Carried calls have no nesting, so the runtime's may repeat the driver's. Otherwise a free was missed. */
     struct range *old = by_handle ? NULL : find_range(memory, allocation.address, compare_starts);
-    if (old && call->carried && !old->holding->allocation.call_id && old->holding->allocation.bytes == allocation.bytes)
+    if (old && call->carried && old->holding->is_carried && old->holding->allocation.bytes == allocation.bytes)
         return;
     remove_range(memory, old, call);
     struct holding *holding = allocate(sizeof *holding);
     allocation.serial = ++memory->last_serial;
-    *holding = (struct holding){allocation, memory, by_handle, 0};
+    *holding = (struct holding){allocation, memory, by_handle, 0, call->carried};
     memory->count++;
     if (by_handle) {
         release_handle(memory, allocation.address, true, call);
@@ -182,6 +187,9 @@ static void allocate_memory(struct memory *memory, const struct arguments *argum
             (struct range){allocation.address, allocation.bytes > 0 ? (uint64_t)allocation.bytes : 0, holding, false},
             call);
     }
+    /* What the size cap dropped has its own sums. */
+    if (allocation.kind != ALLOCATION_PINNED && allocation.bytes > 0 && !call->carried)
+        lines_cost(memory->lines, allocation.stack)->allocated_bytes += (uint64_t)allocation.bytes;
     usage_add(usage_of(memory, &allocation), &allocation, memory->objects->process->start_ns);
 }
 
@@ -271,5 +279,5 @@ void memory_finish(struct memory *memory) {
         usage_finish(&memory->devices->all.items[i]->usage, process->end_ns);
     usage_finish(&memory->devices->pinned, process->end_ns);
     memory->devices->memory_is_partial |=
-        process_may_lack(process, CALLS_MEMORY) || trace_file_retention(&process->file)->dropped_calls;
+        process_may_lack(process, CALLS_MEMORY) || process_lacks_dropped_work(process);
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "tools/analysis/devices.h"
+#include "tools/analysis/lines.h"
 
 struct memory {
     struct devices *devices;
     const struct objects *objects;
+    struct lines *lines;
     uint8_t *effects;   /* by function->index */
     void *ranges;       /* a tree of what has an address */
     struct map handles; /* arrays and virtual memory */
@@ -17,7 +19,7 @@ struct memory {
     void *context;
 };
 
-void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects);
+void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects, struct lines *lines);
 void memory_begin_call(struct memory *memory, const struct call *call);
 void memory_end_call(struct memory *memory, const struct call *call);
 void memory_finish(struct memory *memory);

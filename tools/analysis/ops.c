@@ -7,6 +7,7 @@
 enum {
     MAX_OPS = 16384,
     MAX_CACHED_PLANS = 1 << 16,
+    MAX_HASHES = 1 << 18,
     MAX_SPANS = 1 << 19, /* how many operations back an activity can still find its own */
 };
 
@@ -29,6 +30,7 @@ void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct o
 void op_tracker_free(struct op_tracker *tracker) {
     free(tracker->rules);
     map_free(&tracker->by_plan, NULL);
+    map_free(&tracker->by_hash, NULL);
     history_free(&tracker->spans);
 }
 
@@ -72,13 +74,21 @@ static struct op *identify(struct op_tracker *tracker, const struct op_rule *rul
     uint64_t plan = rule->describe == describe_execution ? execution_identity(tracker->objects, arguments) : 0;
     const char *range = range_tracker_group(tracker->ranges, arguments->call);
     struct op *op = plan ? map_get(&tracker->by_plan, range_group_key(plan, range)) : NULL;
-    if (op)
+    uint64_t hash = range_group_key(arguments->call->shape, range);
+    if (op && (arguments->call->shape <= SHAPE_OF_A_TRIAL || map_get(&tracker->by_hash, hash)))
         return op;
     struct op_draft draft;
     op_draft_init(&draft, rule->kind);
+    uint64_t misses = doubts_misses(tracker->objects->doubts);
     rule->describe(&draft, tracker->objects, arguments);
+    bool is_whole = misses == doubts_misses(tracker->objects->doubts),
+         has_hash = arguments->call->shape > SHAPE_OF_A_TRIAL;
+    if (has_hash && (!is_whole || arguments->call->carried) && (op = map_get(&tracker->by_hash, hash)))
+        return op;
     if (!(op = find_or_add(tracker->ops, &draft, arguments->call, range)))
         return NULL;
+    if (has_hash && is_whole && tracker->by_hash.count < MAX_HASHES)
+        map_put(&tracker->by_hash, hash, op);
     if (draft.workspace_required < 0)
         draft.workspace_required = searches_workspace(&tracker->ops->searches, &draft.shape, draft.algorithm_key);
     op->workspace_required = larger(op->workspace_required, draft.workspace_required);
@@ -126,6 +136,7 @@ static void count_execution(struct op_tracker *tracker, const struct op_rule *ru
     }
     int device = work_place(tracker->objects, &arguments).device;
     op->calls++;
+    site_totals_add(&op->sites, call_stack(call), call->site, 1, 0);
     op->errors += call->failed;
     op->captured += call->captured;
     op->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
@@ -147,8 +158,35 @@ void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call) 
     struct op_span *span = outer ? find_span(tracker, outer->lane, outer->serial) : NULL;
     if (span)
         span->last_serial = call->serial;
-    if (!outer && rule->purpose == PURPOSE_EXECUTE && !call->carried)
+    if (outer || rule->purpose != PURPOSE_EXECUTE || call->is_remnant)
+        return;
+    /* A call whose end was dropped is among the sums of what was. */
+    if (!call->carried && !(call->outcome == CALL_LOST && tracker->objects->process->lanes.dropped_work.count)) {
         count_execution(tracker, rule, call);
+    } else if (call->shape > SHAPE_OF_A_TRIAL) {
+        struct arguments arguments;
+        arguments_decode(&arguments, call);
+        identify(tracker, rule, &arguments);
+    }
+}
+
+struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct function *function, uint64_t hash) {
+    if (!function || hash == SHAPE_OF_A_TRIAL || tracker->rules[function->index].purpose != PURPOSE_EXECUTE)
+        return NULL;
+    struct op *op = map_get(&tracker->by_hash, range_group_key(hash, NULL));
+    if (op)
+        return op;
+    struct op_draft draft;
+    op_draft_init(&draft, tracker->rules[function->index].kind);
+    return find_or_add(tracker->ops, &draft, &(struct call){.function = function}, NULL);
+}
+
+void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint32_t site, uint64_t device_ns,
+                 enum activity_source source) {
+    ops->device_ns += device_ns;
+    op->device_ns += device_ns;
+    op->device_source = source_of_sum(op->device_source, source);
+    site_totals_add(&op->sites, stack, site, 0, device_ns);
 }
 
 void op_tracker_end_call(struct op_tracker *tracker, const struct call *call) {
@@ -158,14 +196,21 @@ void op_tracker_end_call(struct op_tracker *tracker, const struct call *call) {
 }
 
 void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity) {
+    const struct process *process = tracker->objects->process;
     struct op_span *span = find_span(tracker, activity->lane, activity->serial);
-    if (!span)
+    struct op *op = span ? span->op
+                    : process->lanes.dropped_work.count
+                        ? op_tracker_find_by_hash(tracker, activity->function, activity->shape)
+                        : NULL;
+    if (!op)
         return;
-    tracker->ops->device_ns += (uint64_t)activity->duration_ns;
-    span->op->device_ns += (uint64_t)activity->duration_ns;
-    span->op->device_source = source_of_sum(span->op->device_source, activity->source);
-    span->op->timed_calls += !span->timed;
-    span->timed = true;
+    op_add_time(tracker->ops, op, sites_stack(&process->catalog, activity->site), activity->site,
+                (uint64_t)activity->duration_ns, activity->source);
+    op->timed_calls += span ? !span->timed : activity->serial != tracker->last_serial_without_call;
+    if (span)
+        span->timed = true;
+    else
+        tracker->last_serial_without_call = activity->serial;
 }
 
 static int compare_ops(const void *left, const void *right) {
@@ -175,7 +220,15 @@ static int compare_ops(const void *left, const void *right) {
     return order ? order : COMPARE(a->first_id, b->first_id);
 }
 
+/* A call that only shows what a shape is can leave an operation that nothing ran. */
 void ops_sort(struct ops *ops) {
+    size_t kept = 0;
+    for (size_t i = 0; i < ops->all.count; i++) {
+        site_totals_sort(&ops->all.items[i]->sites);
+        if (ops->all.items[i]->calls || ops->all.items[i]->timed_calls)
+            ops->all.items[kept++] = ops->all.items[i];
+    }
+    ops->all.count = kept;
     VECTOR_SORT(ops->all, compare_ops);
 }
 
@@ -183,6 +236,7 @@ static void op_free(void *value) {
     struct op *op = value;
     distribution_free(&op->host);
     free(op->shape.fields);
+    free(op->sites.items);
     free(op->function);
     free(op->algorithm);
     free(op);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/analysis/history.h"
+#include "tools/analysis/lines.h"
 #include "tools/analysis/searches.h"
 #include "tools/base/distribution.h"
 #include "tools/state/ranges.h"
@@ -24,6 +25,7 @@ struct op {
     uint64_t device_ns;       /* of the calls that were timed on the device; see op_device_ns */
     uint64_t timed_calls;
     enum activity_source device_source;
+    struct site_totals sites;
     struct search *search; /* for its shape, or NULL */
 };
 
@@ -41,7 +43,9 @@ struct op_tracker {
     const struct objects *objects;
     struct op_rule *rules; /* by function->index */
     struct map by_plan;
+    struct map by_hash; /* the shim's, for calls that were dropped or whose descriptors were */
     struct history spans;
+    uint64_t last_serial_without_call;
     struct range_tracker *ranges;
 };
 
@@ -53,6 +57,13 @@ void op_tracker_free(struct op_tracker *tracker);
 
 /* The operation that a recent call is, or is nested in, or NULL. Activities name their call in this way. */
 const struct op *op_tracker_find(const struct op_tracker *tracker, int64_t lane, uint64_t serial);
+
+/* For work whose call is gone. NULL if it is no operation's, and one of unknown shape if no call like it was kept. */
+struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct function *function, uint64_t hash);
+
+/* `site` is the trace's number for `stack`. */
+void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint32_t site, uint64_t device_ns,
+                 enum activity_source source);
 
 /* -1 unless a call was timed on the device. */
 static inline int64_t op_device_ns(const struct op *op) {

@@ -44,8 +44,7 @@ void ranks_add_process(struct ranks *ranks, const struct process *process, const
     rank->collectives += now.collectives - before.collectives;
     rank->has_gaps |= process_may_lack(process, CALLS_COLLECTIVES | CALLS_WAITS);
     add_waiting(&rank->waiting_ns[WAITING_ON_HOST], counts->wait_ns + now.host_ns - before.host_ns);
-    /* The size cap keeps the totals of host time, but not those of device time. */
-    bool is_complete = !trace_file_retention(&process->file)->dropped_calls && !process->file.header.lost_activities;
+    bool is_complete = !process_lacks_dropped_work(process) && !process->file.header.lost_activities;
     if (is_complete && now.device_ns != before.device_ns)
         add_waiting(&rank->waiting_ns[WAITING_ON_DEVICE], now.device_ns - before.device_ns);
     for (size_t i = 0; i < devices->all.count; i++) {

@@ -2,6 +2,7 @@
 
 #include "tools/libraries/dims.h"
 #include "tools/state/attribute.h"
+#include "tools/symbols/sites.h"
 
 #include <stdio.h>
 
@@ -44,6 +45,7 @@ struct allocation request_decode(const struct objects *objects, const struct arg
         .address = (uint64_t)value_integer(value_is_struct(subject) ? value_field(subject, "ptr") : subject, 0),
         .kind = cuda_allocation_kind(call->function),
         .device = work_place(objects, arguments).device,
+        .stack = call_stack(call),
         .call_id = call->id,
         .start_ns = call->end_ns,
         .is_live = true,

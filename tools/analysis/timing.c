@@ -6,11 +6,12 @@ enum {
 };
 
 const char *source_name(enum activity_source source) {
-    return source == SOURCE_CUPTI ? "cupti" : source == SOURCE_EVENT ? "event" : "none";
+    static const char *const names[] = {"none", "cupti", "event", "sampled"};
+    return names[source];
 }
 
 static enum activity_source source_named(const char *name) {
-    for (enum activity_source source = SOURCE_CUPTI; name && source <= SOURCE_EVENT; source++)
+    for (enum activity_source source = SOURCE_CUPTI; name && source <= SOURCE_ESTIMATE; source++)
         if (strcmp(name, source_name(source)) == 0)
             return source;
     return SOURCE_NONE;

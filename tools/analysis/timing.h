@@ -20,10 +20,11 @@ struct timing {
 void timing_add_process(struct timing *timing, const struct process *process);
 void timing_free(struct timing *timing);
 
-/* "cupti", "event" or "none". */
+/* "cupti", "event", "sampled" or "none". */
 const char *source_name(enum activity_source source);
 
-/* The source of a sum. Events include more than the work itself, so any part from them makes it theirs. */
+/* The source of a sum. Events include more than the work itself, so any part from them makes it theirs, and likewise
+ * for estimates. */
 static inline enum activity_source source_of_sum(enum activity_source a, enum activity_source b) {
     return a > b ? a : b;
 }

@@ -31,6 +31,24 @@ static void add_dropped(struct tally *tally, const struct process *process, cons
     tally->counts.wait_ns += total->traits & TRAIT_WAIT ? outermost_ns : 0;
 }
 
+static void add_status(struct tally *tally, const struct function *function, int64_t status, uint64_t count,
+                       uint64_t id) {
+    struct function_total *total = tally->by_function[function->index];
+    for (size_t i = 0; i < total->failures.count; i++) {
+        struct failure_total *failure = &total->failures.items[i];
+        if (failure->status == status) {
+            failure->count += count;
+            failure->first_id = failure->first_id ? failure->first_id : id;
+            return;
+        }
+    }
+    if (total->failures.count == MAX_STATUSES)
+        return;
+    const struct member *known = function_status(function, status);
+    char *name = known ? string_format("%.*s", (int)known->name.length, known->name.text) : NULL;
+    *VECTOR_PUSH(total->failures) = (struct failure_total){status, name, count, id};
+}
+
 void tally_init(struct tally *tally, struct totals *totals, const struct process *process) {
     size_t count = process->catalog.functions.count;
     *tally = (struct tally){.by_function = allocate(count * sizeof(struct function_total *))};
@@ -38,24 +56,27 @@ void tally_init(struct tally *tally, struct totals *totals, const struct process
         tally->by_function[i] = total_of(totals, process->catalog.functions.items[i]);
     for (size_t i = 0; i < process->lanes.dropped.count; i++)
         add_dropped(tally, process, &process->lanes.dropped.items[i]);
+    for (size_t i = 0; i < process->lanes.dropped_work.count; i++) {
+        const struct dropped_work *work = &process->lanes.dropped_work.items[i];
+        if (work->key.kind == WORK_FAILURES && work->key.function_plus_one)
+            add_status(tally, catalog_function(&process->catalog, work->key.function_plus_one - 1),
+                       (int32_t)work->key.status, work->sums.count, 0);
+    }
+    for (size_t i = 0; i < count; i++) {
+        int counter = process->catalog.functions.items[i]->counter;
+        tally->by_function[i]->calls += counter < 0 ? 0 : process->lanes.counted[counter];
+        tally->counts.calls += counter < 0 ? 0 : process->lanes.counted[counter];
+    }
 }
 
 void tally_add_failure(struct tally *tally, const struct call *call) {
-    struct function_total *total = tally->by_function[call->function->index];
-    int64_t status = (int32_t)call->result;
-    total->errors++;
+    tally->by_function[call->function->index]->errors++;
     tally->counts.errors++;
-    for (size_t i = 0; i < total->failures.count; i++) {
-        if (total->failures.items[i].status == status) {
-            total->failures.items[i].count++;
-            return;
-        }
-    }
-    if (total->failures.count == MAX_STATUSES)
-        return;
-    const struct member *known = function_status(call->function, status);
-    char *name = known ? string_format("%.*s", (int)known->name.length, known->name.text) : NULL;
-    *VECTOR_PUSH(total->failures) = (struct failure_total){status, name, 1, call->id};
+    add_status(tally, call->function, (int32_t)call->result, 1, call->id);
+}
+
+void tally_add_remnant(struct tally *tally, const struct call *call) {
+    add_status(tally, call->function, (int32_t)call->result, 0, call->id);
 }
 
 void tally_free(struct tally *tally) {

@@ -17,7 +17,7 @@ struct function_total {
     uint64_t calls, errors;
     uint64_t host_ns;                      /* with the calls nested in it */
     uint64_t outermost_ns;                 /* of the calls that the application itself made */
-    VECTOR(struct failure_total) failures; /* by status, without the dropped ones */
+    VECTOR(struct failure_total) failures; /* by status */
 };
 
 struct totals {
@@ -40,10 +40,12 @@ struct tally {
 
 void tally_init(struct tally *tally, struct totals *totals, const struct process *process);
 void tally_add_failure(struct tally *tally, const struct call *call);
+/* A failure that stays from the dropped part gives its kind an id. */
+void tally_add_remnant(struct tally *tally, const struct call *call);
 void tally_free(struct tally *tally);
 
 static inline void tally_add_call(struct tally *tally, const struct call *call) {
-    if (call->carried)
+    if (call->carried || call->is_remnant)
         return;
     struct function_total *total = tally->by_function[call->function->index];
     total->calls += !call->resumed;
@@ -52,7 +54,7 @@ static inline void tally_add_call(struct tally *tally, const struct call *call) 
         tally->counts.in_flight += call->outcome == CALL_IN_FLIGHT;
         return;
     }
-    uint64_t duration = (uint64_t)(call->end_ns - call->start_ns);
+    uint64_t duration = (uint64_t)(call->end_ns - call->start_ns - call->upkeep_ns);
     total->host_ns += duration;
     if (!call->depth) {
         total->outermost_ns += duration;

@@ -33,12 +33,16 @@ static void consider_largest(struct usage *usage, const struct allocation *alloc
     usage->largest.items[at] = *allocation;
 }
 
-void usage_add(struct usage *usage, const struct allocation *allocation, int64_t process_start_ns) {
+void usage_start(struct usage *usage, int64_t process_start_ns) {
     if (!usage->timeline) {
         usage->timeline = allocate(sizeof *usage->timeline);
         usage->timeline->start_ns = process_start_ns;
         usage->timeline->step_ns = FIRST_STEP_NS;
     }
+}
+
+void usage_add(struct usage *usage, const struct allocation *allocation, int64_t process_start_ns) {
+    usage_start(usage, process_start_ns);
     usage->allocations++;
     usage->live_allocations++;
     if (allocation->bytes < 0) {

@@ -12,13 +12,16 @@ enum {
     LARGEST_ALLOCATIONS = 10,
 };
 
+struct stack;
+
 struct allocation {
     uint64_t address; /* or the handle of an array or of virtual memory */
     int64_t bytes;    /* -1 when unknown, as for an array */
     enum allocation_kind kind;
     int device;
-    uint64_t serial;  /* among the allocations of its process */
-    uint64_t call_id; /* 0 if the size cap dropped the call */
+    uint64_t serial;           /* among the allocations of its process */
+    const struct stack *stack; /* or NULL */
+    uint64_t call_id;          /* 0 if the size cap dropped the call */
     int64_t start_ns, end_ns;
     bool is_live;
     char function[32];
@@ -40,6 +43,7 @@ struct usage {
     struct timeline *timeline;
 };
 
+void usage_start(struct usage *usage, int64_t process_start_ns);
 void usage_add(struct usage *usage, const struct allocation *allocation, int64_t process_start_ns);
 void usage_remove(struct usage *usage, const struct allocation *allocation);
 

@@ -36,7 +36,7 @@ static void widen(struct distribution *distribution) {
 }
 
 void distribution_add(struct distribution *distribution, uint64_t value) {
-    if (!distribution->count++ || value < distribution->minimum)
+    if (distribution->count++ == distribution->summed || value < distribution->minimum)
         distribution->minimum = value;
     if (value > distribution->maximum)
         distribution->maximum = value;
@@ -45,13 +45,24 @@ void distribution_add(struct distribution *distribution, uint64_t value) {
     distribution->buckets[bucket_of(value) - distribution->first_bucket]++;
 }
 
+void distribution_add_sum(struct distribution *distribution, uint64_t count, uint64_t total, uint64_t maximum) {
+    distribution->count += count;
+    distribution->summed += count;
+    distribution->total += total;
+    distribution->maximum = maximum > distribution->maximum ? maximum & INT64_MAX : distribution->maximum;
+}
+
 int64_t distribution_percentile(const struct distribution *distribution, unsigned percent) {
     if (!distribution->count)
         return -1;
-    uint64_t rank = (distribution->count * percent + 99) / 100, seen = 0;
+    uint64_t count = distribution->count - distribution->summed, rank = (count * percent + 99) / 100, seen = 0;
+    if (percent == 100 && distribution->maximum)
+        return (int64_t)distribution->maximum;
+    if (!count)
+        return (int64_t)(distribution->total / distribution->count & INT64_MAX);
     if (rank <= 1)
         return (int64_t)distribution->minimum;
-    for (unsigned i = 0; rank < distribution->count && i < distribution->bucket_count; i++) {
+    for (unsigned i = 0; (rank < count || distribution->summed) && i < distribution->bucket_count; i++) {
         if ((seen += distribution->buckets[i]) < rank)
             continue;
         uint64_t value = bucket_middle(distribution->first_bucket + i);

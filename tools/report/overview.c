@@ -1,4 +1,5 @@
 #include "tools/report/overview.h"
+#include "tools/analysis/dropped_work.h"
 
 #include <math.h>
 
@@ -7,10 +8,11 @@ static size_t step_at(const struct strip *strip, int64_t time_ns) {
     return step < OVERVIEW_STEPS ? (size_t)step : OVERVIEW_STEPS - 1;
 }
 
-static void add_time(struct strip *strip, enum doing doing, struct interval when) {
+static void add_share(struct strip *strip, enum doing doing, struct interval when, double share) {
     for (size_t step = step_at(strip, when.start_ns), last = step_at(strip, when.end_ns); step <= last; step++) {
         int64_t start_ns = strip->start_ns + (int64_t)step * strip->step_ns;
         strip->busy_ns[doing][step] +=
+            share *
             (double)interval_length(interval_overlap(when, (struct interval){start_ns, start_ns + strip->step_ns}));
     }
 }
@@ -37,7 +39,7 @@ static struct strip *strip_new(const struct process *process, int64_t start_ns) 
 
 static void add_call(struct strip *strip, const struct call *call) {
     int64_t end_ns = call->outcome == CALL_IN_FLIGHT ? strip->process->end_ns : call->end_ns;
-    add_time(strip, doing_of(call), (struct interval){call->start_ns, end_ns});
+    add_share(strip, doing_of(call), (struct interval){call->start_ns, end_ns}, 1);
     strip->has_failure[step_at(strip, end_ns)] |= call->failed;
     strip->calls++;
 }
@@ -51,7 +53,18 @@ static void on_event(void *context, const struct pass *pass, const struct trace_
         add_call(overview->current, event->call);
     } else if (event->kind == TRACE_ACTIVITY && overview->current &&
                schedule_place(&overview->schedule, &event->activity, pass->attribution, &when)) {
-        add_time(overview->current, DOING_DEVICE, when);
+        add_share(overview->current, DOING_DEVICE, when, 1);
+    }
+}
+
+static void add_dropped(struct strip *strip, const struct series *series) {
+    enum doing doing = series->kind == SERIES_BUSY_NS ? DOING_DEVICE : DOING_WAIT;
+    for (size_t point = 0; point < series->count; point++) {
+        struct interval whole = series_interval(strip->process, series, point),
+                        when = interval_overlap(whole, strip->dropped);
+        when = interval_length(when) ? when : whole;
+        add_share(strip, doing, when,
+                  (double)series_value(strip->process, series, point) / (double)(interval_length(when) + 1));
     }
 }
 
@@ -64,10 +77,13 @@ static int compare_importance(const void *left, const void *right) {
 
 static void on_end(void *context, const struct pass *pass) {
     struct overview *overview = context;
-    (void)pass;
+    const struct lanes *lanes = &pass->process->lanes;
     schedule_free(&overview->schedule);
     if (!overview->current)
         return;
+    for (size_t i = 0; i < lanes->series.count; i++)
+        if (lanes->series.items[i].kind == SERIES_BUSY_NS || lanes->series.items[i].kind == SERIES_WAIT_TICKS)
+            add_dropped(overview->current, &lanes->series.items[i]);
     *VECTOR_PUSH(overview->strips) = overview->current;
     overview->current = NULL;
     VECTOR_SORT(overview->strips, compare_importance);

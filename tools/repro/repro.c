@@ -29,7 +29,8 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
     struct devices devices;
     struct memory memory;
     devices_init(&devices, &process->catalog);
-    memory_init(&memory, &devices, &model->objects);
+    struct lines lines = {0};
+    memory_init(&memory, &devices, &model->objects, &lines);
     struct program program = {.objects = &model->objects, .memory = &memory};
     const struct call *call = find_call(model, &memory, call_id, &program.had_device_memory);
     char *problem = NULL;
@@ -46,6 +47,7 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
     }
     program_free(&program);
     memory_finish(&memory);
+    lines_free(&lines);
     devices_free(&devices);
     model_close(model);
     return problem;

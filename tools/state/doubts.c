@@ -26,6 +26,7 @@ struct doubts {
     const struct dropped *dropped;
     uint8_t *risks; /* for the type of a function's subject, by function->index */
     bool dropped_allocations, has_read_ahead;
+    uint64_t misses;
     struct map fates; /* by handle */
 };
 
@@ -107,7 +108,7 @@ static void take_call(struct doubts *doubts, const struct call *call) {
     arguments_decode(&arguments, call);
     struct value handles = argument_value(&arguments, arguments.signature->subject);
     for (size_t i = 0; i < handles.count; i++)
-        add_to_fate(doubts, (uint64_t)value_integer(value_element(handles, i), 0), call);
+        add_to_fate(doubts, value_handle(value_element(handles, i)), call);
 }
 
 static void read_ahead(struct doubts *doubts) {
@@ -127,9 +128,14 @@ static bool is_all_by(const struct object *object, uint32_t tid) {
     return object->creation->call.tid == tid && (!object->filling || object->filling->call.tid == tid);
 }
 
+static bool is_final(const struct object *object) {
+    return object->settings.count &&
+           call_traits(&object->settings.items[object->settings.count - 1]->call) & TRAIT_FINALISES;
+}
+
 /* A thread's own object counts as private unless the carry shows another thread setting it. */
 static bool may_lack_a_setter(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
-    if (!(risks_of(doubts, object->creation) & MAY_SET) || object_setting(object, "cudnnBackendFinalize"))
+    if (!(risks_of(doubts, object->creation) & MAY_SET) || is_final(object))
         return false;
     if (!doubts->has_read_ahead)
         read_ahead(doubts);
@@ -137,20 +143,21 @@ static bool may_lack_a_setter(struct doubts *doubts, const struct object *object
     return !fate || (is_all_by(object, event->tid) ? fate->shared_until_ns : fate->undone_until_ns) >= event->time_ns;
 }
 
-/* Whether a setter that the carry had to forget can have come after the last known one. A final one cannot change. */
+/* Whether a setter that the carry had to forget can have come after the last known one, or made another object there.
+ */
 static bool may_be_outdated(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
     const struct record *setter = object->settings.count ? object->settings.items[object->settings.count - 1] : NULL;
     struct interval period = doubts->dropped->period;
     return setter && !setter->call.carried && setter->call.start_ns < period.end_ns &&
-           event->time_ns > period.start_ns && (risks_of(doubts, setter) & MAY_SET) &&
-           !object_setting(object, "cudnnBackendFinalize");
+           event->time_ns > period.start_ns && (risks_of(doubts, setter) & MAY_SET);
 }
 
 bool doubts_cover(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
     if (trace_file_retention(&doubts->process->file)->forgotten_records && may_be_outdated(doubts, object, event))
         return true;
     /* What a carried call names was carried with it. */
-    if (!dropped_surrounds(doubts->dropped, event->time_ns) || (event->call && event->call->carried))
+    if (!dropped_surrounds(doubts->dropped, event->time_ns) || (event->call && event->call->lane >= MAX_LANES) ||
+        (event->call && event->call->is_remnant))
         return false;
     /* An object that was both made and destroyed in the dropped part leaves nothing in the carry. */
     if (object->destruction)
@@ -158,6 +165,14 @@ bool doubts_cover(struct doubts *doubts, const struct object *object, const stru
     if (!object->creation)
         return !object->settings.count || risks_of(doubts, object->settings.items[0]) & (MAY_CREATE | MAY_SET);
     return may_lack_a_setter(doubts, object, event);
+}
+
+void doubts_note_miss(struct doubts *doubts) {
+    doubts->misses++;
+}
+
+uint64_t doubts_misses(const struct doubts *doubts) {
+    return doubts ? doubts->misses : 0;
 }
 
 bool doubts_cover_allocations(const struct doubts *doubts, const struct trace_event *event) {

@@ -18,5 +18,9 @@ void doubts_free(struct doubts *doubts);
 /* Whether the object may have been in another state at this event. The first doubt reads the period ahead. */
 bool doubts_cover(struct doubts *doubts, const struct object *object, const struct trace_event *event);
 
+/* Counts the handles that were looked up in vain, so that a caller can tell whether a description is whole. */
+void doubts_note_miss(struct doubts *doubts);
+uint64_t doubts_misses(const struct doubts *doubts);
+
 /* Whether allocations may have been live at this event that were both made and freed in the dropped part. */
 bool doubts_cover_allocations(const struct doubts *doubts, const struct trace_event *event);

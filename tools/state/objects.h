@@ -54,7 +54,11 @@ static inline bool objects_doubt(const struct objects *objects, const struct obj
  */
 static inline const struct object *objects_find(const struct objects *objects, uint64_t handle) {
     const struct object *object = map_get(&objects->by_handle, handle);
-    return object && objects_doubt(objects, object) ? NULL : object;
+    if (object && !objects_doubt(objects, object))
+        return object;
+    if (objects->doubts && handle)
+        doubts_note_miss(objects->doubts);
+    return NULL;
 }
 
 /* The live object in the first element of a parameter, or NULL. `names` is as for argument_find. */

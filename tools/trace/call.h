@@ -19,10 +19,13 @@ struct payload {
 struct call {
     const struct function *function;
     const struct call *parent; /* the call that it is nested in, or NULL */
-    uint64_t id;               /* unique in the run; 0 for a carried call */
+    uint64_t id;               /* unique in the run, but in time order only within a thread; 0 for most carried calls */
     uint64_t serial;           /* with `lane`, how notes and activities name the call */
     int64_t start_ns, end_ns;  /* an unfinished call ends when it was last known to be open */
+    int64_t upkeep_ns;         /* between those two, and the shim's own */
     uint64_t result;
+    uint64_t shape; /* as in format.h */
+    uint32_t site;  /* for symbols/sites.h; a nested call has that of the call around it */
     int64_t kernel; /* for catalog_kernel, or -1 */
     struct payload arguments, outputs, plan;
     uint32_t lane, tid;
@@ -31,13 +34,14 @@ struct call {
     uint8_t outcome; /* an enum outcome */
     bool failed;     /* it returned a status other than success and "not ready" */
     bool captured;   /* it went into a stream capture, and ran nothing */
-    bool carried;    /* from the part that the size cap dropped: it rebuilds state, and counts in no total */
+    bool carried;    /* from a pause or from what the size cap dropped: it rebuilds state, and counts in no total */
+    bool is_remnant; /* one of the first failures in what was dropped, whose totals have it already */
     bool resumed;    /* its start was dropped, and is counted in the dropped totals; long arguments are missing */
 };
 
 /* -1 unless it returned. */
 static inline int64_t call_duration(const struct call *call) {
-    return call->outcome == CALL_RETURNED && !call->carried ? call->end_ns - call->start_ns : -1;
+    return call->outcome == CALL_RETURNED && !call->carried ? call->end_ns - call->start_ns - call->upkeep_ns : -1;
 }
 
 static inline bool call_succeeded(const struct call *call) {

@@ -35,6 +35,8 @@ static bool read_function(struct catalog *catalog, const struct note *note) {
     struct function *function = add_function(catalog, row);
     function->version = (unsigned)note_number(note, FIELD(function, version), 0);
     function->not_ready = note_number(note, FIELD(function, not_ready), 0);
+    int64_t counter = note_number(note, FIELD(function, counter), -1);
+    function->counter = counter >= 0 && counter < LANE_COUNTERS ? (int)counter : -1;
     function->library_id = note_number(note, FIELD(function, library), -1);
     while (catalog->by_id.count <= id)
         *VECTOR_PUSH(catalog->by_id) = catalog->functions.items[0];
@@ -60,6 +62,20 @@ static bool read_type(struct catalog *catalog, const struct note *note) {
     return true;
 }
 
+static void index_fields(struct map *map, const struct note *note, const struct text_field *field) {
+    for (const char *text = NULL; (text = note_next(note, field, text));) {
+        size_t digits = strspn(text, "0123456789");
+        if (text[digits])
+            map_put(map, (uint64_t)span_number(span_of(text)), (char *)text + digits + 1);
+    }
+}
+
+static void index_stack(struct stack_index *index, const struct note *note) {
+    index_fields(&index->frames, note, FIELD(stack, frame));
+    index_fields(&index->codes, note, FIELD(stack, code));
+    index_fields(&index->binaries, note, FIELD(stack, binary));
+}
+
 static bool add_note(struct catalog *catalog, struct note *note) {
     if (note_is(note, NOTE(function)) || note_is(note, NOTE(type))) {
         bool understood = note_is(note, NOTE(type)) ? read_type(catalog, note) : read_function(catalog, note);
@@ -74,6 +90,8 @@ static bool add_note(struct catalog *catalog, struct note *note) {
                 (char *)note_text(note, FIELD(kernel, name)));
     else if (note_is(note, NOTE(lt_algorithm)) && note_text(note, FIELD(lt_algorithm, bytes)))
         map_put(&catalog->lt_algorithms, map_key(span_of(note_text(note, FIELD(lt_algorithm, bytes)))), note);
+    else if (note_is(note, NOTE(stack)))
+        index_stack(catalog->stacks, note);
     else if (note_is(note, NOTE(crash)))
         catalog->crash = note;
     return true;
@@ -93,7 +111,8 @@ void catalog_read(struct catalog *catalog, const struct stream *notes) {
     struct block block = {0};
     size_t bytes = 0;
     *catalog = (struct catalog){0};
-    add_function(catalog, row_parse_function("unknown;-;;void,void;;"));
+    catalog->stacks = allocate(sizeof *catalog->stacks);
+    add_function(catalog, row_parse_function("unknown;-;;void,void;;"))->counter = -1;
     for (struct block_walk walk = block_walk_start(notes); block_walk_next(&walk);) {
         if ((bytes += (size_t)walk.header.body_size + NOTE_OVERHEAD) > LIMIT_NOTE_BYTES) {
             damage->over_limits = true;
@@ -127,6 +146,13 @@ void catalog_free(struct catalog *catalog) {
     free(catalog->functions.items);
     free(catalog->by_id.items);
     map_free(&catalog->libraries, NULL);
+    if (catalog->stacks) {
+        map_free(&catalog->stacks->frames, NULL);
+        map_free(&catalog->stacks->codes, NULL);
+        map_free(&catalog->stacks->binaries, NULL);
+        map_free(&catalog->stacks->resolved, NULL);
+        free(catalog->stacks);
+    }
     map_free(&catalog->kernels, NULL);
     map_free(&catalog->lt_algorithms, NULL);
     map_free(&catalog->types, release_type_rows);

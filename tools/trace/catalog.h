@@ -15,8 +15,14 @@ struct function {
     const struct catalog *catalog;
     unsigned version;  /* of the library's soname: 100 * major + minor */
     int64_t not_ready; /* a status that is no failure, or 0 */
+    int counter;       /* in each lane, or -1 */
     struct row *row;
     int64_t library_id;
+};
+
+struct stack_index {
+    struct map frames, codes, binaries; /* the rest of each field, by its number */
+    struct map resolved;
 };
 
 struct catalog {
@@ -25,6 +31,8 @@ struct catalog {
     VECTOR(struct function *) functions; /* the first stands in for any whose note is lost */
     VECTOR(struct function *) by_id;
     struct map libraries, kernels, types, lt_algorithms;
+    const struct process *process;
+    struct stack_index *stacks; /* symbols/sites.c fills it in as it is asked */
 };
 
 void catalog_read(struct catalog *catalog, const struct stream *notes);

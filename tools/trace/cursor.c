@@ -25,10 +25,12 @@ bool cursor_next_piece(struct cursor *cursor, struct block *storage, struct dama
     return false;
 }
 
-struct resumed_call resumed_call_decode(const struct event *event) {
+struct resumed_call resumed_call_decode(const struct event *event, unsigned format) {
     struct resumed_call resumed = {.arguments = event->payload};
     varint_take(&resumed.arguments, event->end, &resumed.function);
     varint_take(&resumed.arguments, event->end, &resumed.start_ticks);
     varint_take(&resumed.arguments, event->end, &resumed.serial);
+    if (format > 1)
+        varint_take(&resumed.arguments, event->end, &resumed.id);
     return resumed;
 }

@@ -19,11 +19,11 @@ bool cursor_next_piece(struct cursor *cursor, struct block *storage, struct dama
 
 /* A call that is open at the start of a piece. */
 struct resumed_call {
-    uint64_t function, start_ticks, serial;
+    uint64_t function, start_ticks, serial, id;
     const uint8_t *arguments;
 };
 
-struct resumed_call resumed_call_decode(const struct event *event);
+struct resumed_call resumed_call_decode(const struct event *event, unsigned format);
 
 static inline int device_decode(const struct event *event) {
     const uint8_t *at = event->payload;

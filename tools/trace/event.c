@@ -18,7 +18,7 @@ static int64_t take_optional(const uint8_t **at, const uint8_t *end, uint64_t li
 static void decode_activity(struct activity *activity, const struct event *event, const struct process *process) {
     const uint8_t *at = event->payload, *end = event->end;
     uint64_t source = take(&at, end), kind = take(&at, end);
-    activity->source = source <= SOURCE_EVENT ? (enum activity_source)source : SOURCE_NONE;
+    activity->source = source <= SOURCE_ESTIMATE ? (enum activity_source)source : SOURCE_NONE;
     activity->kind = kind <= ACTIVITY_SPAN ? (enum activity_kind)kind : ACTIVITY_SPAN;
     activity->lane = take_optional(&at, end, MAX_LANES);
     activity->serial = take(&at, end);
@@ -34,12 +34,17 @@ static void decode_activity(struct activity *activity, const struct event *event
     for (int i = 0; i < 3; i++)
         activity->block[i] = take(&at, end);
     activity->bytes = take(&at, end);
+    uint64_t function_plus_one = take(&at, end);
+    activity->function = function_plus_one ? catalog_function(&process->catalog, function_plus_one - 1) : NULL;
+    activity->site = (uint32_t)take(&at, end);
+    activity->shape = take(&at, end);
+    activity->seen = (enum launch_seen)(take(&at, end) % (LAUNCH_UNSEEN + 1));
 }
 
 bool trace_event_decode(struct trace_event *decoded, const struct event *event, const struct process *process) {
-    if (event->tag < EVENT_ACTIVITY || event->tag > EVENT_MARK)
+    if (event->tag < EVENT_ACTIVITY || event->tag > EVENT_HOST)
         return false;
-    _Static_assert(TRACE_MARK - TRACE_ACTIVITY == EVENT_MARK - EVENT_ACTIVITY,
+    _Static_assert(TRACE_HOST - TRACE_ACTIVITY == EVENT_HOST - EVENT_ACTIVITY,
                    "the kinds are in the order of the tags");
     decoded->kind = (enum trace_event_kind)(TRACE_ACTIVITY + (event->tag - EVENT_ACTIVITY));
     if (event->tag == EVENT_ACTIVITY) {
@@ -47,6 +52,11 @@ bool trace_event_decode(struct trace_event *decoded, const struct event *event, 
         return true;
     }
     const uint8_t *at = event->payload;
+    if (event->tag == EVENT_HOST) {
+        decoded->host.site = (uint32_t)take(&at, event->end);
+        decoded->host.duration_ns = process_duration(process, (int64_t)(take(&at, event->end) & INT64_MAX));
+        return true;
+    }
     decoded->range_id = event->tag == EVENT_RANGE_START || event->tag == EVENT_RANGE_END ? take(&at, event->end) : 0;
     decoded->text = (struct span){(const char *)at, (size_t)(event->end - at)};
     return true;

@@ -12,6 +12,7 @@ enum trace_event_kind {
     TRACE_RANGE_START,
     TRACE_RANGE_END,
     TRACE_MARK,
+    TRACE_HOST, /* a sample of where a Python program was while it made no call with a site */
 };
 
 /* Work that a device finished. It arrives some time after the call that caused it. */
@@ -27,6 +28,17 @@ struct activity {
     int64_t kernel; /* for catalog_kernel, or -1 */
     uint64_t grid[3], block[3];
     uint64_t bytes;
+
+    /* Of its call, which may have been dropped. Format 1 has none of these. */
+    const struct function *function; /* or NULL */
+    uint32_t site;                   /* for a kernel of a graph, where it was captured */
+    uint64_t shape;
+    enum launch_seen seen;
+};
+
+struct host_sample {
+    uint32_t site;
+    int64_t duration_ns; /* that it stands for, up to the event's time */
 };
 
 struct trace_event {
@@ -35,6 +47,7 @@ struct trace_event {
     uint32_t lane, tid;
     const struct call *call; /* that begins or ends; for the other kinds the innermost open one, or NULL */
     struct activity activity;
+    struct host_sample host;
     struct span text; /* of an NVTX range or mark */
     uint64_t range_id;
 };
@@ -42,5 +55,5 @@ struct trace_event {
 struct event;
 struct process;
 
-/* Decodes an activity or an NVTX event. Fails for any other. */
+/* Decodes an activity, a sample or an NVTX event. Fails for any other. */
 bool trace_event_decode(struct trace_event *decoded, const struct event *event, const struct process *process);

@@ -131,10 +131,14 @@ void gaps_free(struct gaps *gaps) {
     *gaps = (struct gaps){0};
 }
 
-static bool may_lack_anything(const struct process *process, int64_t from_ns, int64_t until_ns) {
+static bool may_lack_anything(const struct process *process, unsigned kinds, int64_t from_ns, int64_t until_ns) {
     const struct file_header *header = &process->file.header;
     const struct gaps *gaps = &process->gaps;
-    return (gaps->paused_from_ns < until_ns && gaps->paused_until_ns > from_ns && process->was_paused) ||
+    const unsigned kept_in_pauses =
+        CALLS_MEMORY | CALLS_STREAM_CHOICES | CALLS_CREATIONS | CALLS_SETTINGS | CALLS_DESTRUCTIONS;
+    bool is_hidden_by_pauses = header->format == 1 || kinds & ~kept_in_pauses;
+    return (is_hidden_by_pauses && gaps->paused_from_ns < until_ns && gaps->paused_until_ns > from_ns &&
+            process->was_paused) ||
            gaps->is_filter_unknown || header->lost_calls || header->lost_notes || header->write_errno ||
            trace_file_retention(&process->file)->forgotten_records || damage_exists(&process->file.damage);
 }
@@ -144,12 +148,12 @@ bool process_may_lack(const struct process *process, unsigned kinds) {
 }
 
 bool process_may_lack_between(const struct process *process, unsigned kinds, int64_t from_ns, int64_t until_ns) {
-    return process->gaps.filtered & kinds || may_lack_anything(process, from_ns, until_ns);
+    return process->gaps.filtered & kinds || may_lack_anything(process, kinds, from_ns, until_ns);
 }
 
 bool process_may_lack_for(const struct process *process, unsigned kinds, const struct parameter *handle,
                           int64_t from_ns, int64_t until_ns) {
     const unsigned *filtered =
         process->gaps.filtered & kinds ? map_get(&process->gaps.filtered_by_type, type_key(handle)) : NULL;
-    return (filtered && *filtered & kinds) || may_lack_anything(process, from_ns, until_ns);
+    return (filtered && *filtered & kinds) || may_lack_anything(process, kinds, from_ns, until_ns);
 }

@@ -23,13 +23,14 @@ static struct lane *lane_numbered(struct lanes *lanes, uint32_t number) {
 
 /* Reads the slot's head before and after its bytes: `committed` then covers only what was already written. */
 static bool copy_buffer(struct trace_file *file, uint64_t offset, struct lane_slot *slot, struct block *buffer) {
-    const size_t head_size = offsetof(struct lane_slot, bytes);
+    const size_t head_size =
+        file->header.format > 1 ? offsetof(struct lane_slot, bytes) : offsetof(struct lane_slot, counters);
     struct block_origin after;
     for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
         if (trace_file_read(file, offset, slot, head_size) < head_size)
             return !(file->damage.truncated = true);
         uint32_t body_size = (uint32_t)slot->committed, times_size = (uint32_t)(slot->committed >> 32);
-        if ((uint64_t)body_size + times_size > sizeof slot->bytes)
+        if ((uint64_t)body_size + times_size > SLOT_SIZE - head_size)
             return !(file->damage.corrupt = true);
         buffer->header =
             (struct block_header){.body_size = body_size, .times_size = times_size, .origin = slot->origin};
@@ -67,6 +68,8 @@ void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file) {
             block_free(&lane->buffer);
         else if (slot->latest.monotonic_ns > lanes->latest.monotonic_ns)
             lanes->latest = slot->latest;
+        for (size_t i = 0; i < LANE_COUNTERS && file->header.format > 1 && lane->buffer.storage; i++)
+            lanes->counted[i] += slot->counters[i];
         bytes += lane->buffer.capacity;
     }
     free(slot);
@@ -81,6 +84,29 @@ static void read_totals(struct lanes *lanes, const struct stream *stream, uint64
     block_free(&block);
 }
 
+static bool read_numbers(const uint8_t **at, const uint8_t *end, void *row, size_t size) {
+    bool is_whole = true;
+    for (size_t i = 0; i < size / sizeof(uint64_t); i++)
+        is_whole &= varint_take(at, end, (uint64_t *)row + i);
+    return is_whole;
+}
+
+static void read_rows(struct lanes *lanes, const struct stream *stream, uint64_t offset) {
+    struct block block = {0};
+    bool is_loaded = block_load(&block, stream, offset);
+    const uint8_t *at = block.body, *end = is_loaded ? at + block.header.body_size : at;
+    struct dropped_work work;
+    struct series series;
+    while (block.header.kind == BLOCK_WORK && lanes->dropped_work.count <= UINT16_MAX &&
+           read_numbers(&at, end, &work, sizeof work))
+        *VECTOR_PUSH(lanes->dropped_work) = work;
+    while (block.header.kind == BLOCK_SERIES && lanes->series.count < (size_t)SERIES_KINDS * MEMORY_POOLS &&
+           read_numbers(&at, end, &series, sizeof series))
+        if (series.count <= SERIES_POINTS && series.shift <= LIMIT_SERIES_SHIFT && series.pool < MEMORY_POOLS)
+            *VECTOR_PUSH(lanes->series) = series;
+    block_free(&block);
+}
+
 static void index_stream(struct lanes *lanes, const struct stream *stream, struct lane *carried) {
     size_t count = 0;
     for (struct block_walk walk = block_walk_start(stream); block_walk_next(&walk);) {
@@ -90,6 +116,8 @@ static void index_stream(struct lanes *lanes, const struct stream *stream, struc
         }
         if (walk.header.kind == BLOCK_TOTALS) {
             read_totals(lanes, stream, walk.offset);
+        } else if (walk.header.kind == BLOCK_WORK || walk.header.kind == BLOCK_SERIES) {
+            read_rows(lanes, stream, walk.offset);
         } else if (walk.header.kind == BLOCK_EVENTS && (carried || walk.header.origin.lane < MAX_LANES)) {
             struct lane *lane = carried ? carried : lane_numbered(lanes, walk.header.origin.lane);
             *VECTOR_PUSH(lane->pieces) = (struct piece){stream, walk.offset};
@@ -133,6 +161,8 @@ void lanes_free(struct lanes *lanes) {
     }
     free(lanes->all.items);
     free(lanes->dropped.items);
+    free(lanes->dropped_work.items);
+    free(lanes->series.items);
     free(lanes->positions);
     *lanes = (struct lanes){0};
 }
@@ -155,6 +185,8 @@ static uint64_t calls_up_to_end(const struct block *block) {
 uint64_t lanes_count_calls(const struct lanes *lanes) {
     struct block scratch = {0};
     uint64_t total = 0;
+    for (size_t i = 0; i < LANE_COUNTERS; i++)
+        total += lanes->counted[i];
     for (size_t i = 0; i < lanes->all.count; i++) {
         const struct lane *lane = &lanes->all.items[i];
         if (lane->carried)

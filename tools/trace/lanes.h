@@ -18,6 +18,9 @@ struct lane {
 struct lanes {
     VECTOR(struct lane) all;
     VECTOR(struct dropped_total) dropped;
+    VECTOR(struct dropped_work) dropped_work;
+    VECTOR(struct series) series; /* of memory, up to the last drop; of the rest, what was dropped */
+    uint64_t counted[LANE_COUNTERS];
     struct clock_pair latest; /* the newest of the lanes' */
     uint32_t *positions;      /* in `all`, plus one, by lane number */
     size_t position_count;
@@ -28,7 +31,7 @@ void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file);
 void lanes_index(struct lanes *lanes, const struct streams *streams);
 void lanes_free(struct lanes *lanes);
 
-/* The calls that were recorded, those that the size cap dropped included. */
+/* The calls that were recorded or counted, those that the size cap dropped included. */
 uint64_t lanes_count_calls(const struct lanes *lanes);
 
 static inline size_t lane_piece_count(const struct lane *lane) {

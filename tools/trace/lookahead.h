@@ -8,7 +8,7 @@ struct open_call {
     uint8_t *storage; /* of the payloads, when the call outlasts its block */
 };
 
-/* `start` is just after the call's event. Sets the outcome, end, result, outputs, device, kernel and plan. */
+/* `start` is just after the call's event. Sets the outcome, end, result, outputs, device, kernel, site and plan. */
 void lookahead_complete(struct open_call *open, const struct cursor *start, struct process *process);
 
 static inline void call_take_return(struct call *call, const struct event *event) {
@@ -24,4 +24,6 @@ static inline void call_take_return(struct call *call, const struct event *event
 
 static inline void call_set_end(struct call *call, int64_t end_ns) {
     call->end_ns = end_ns > call->start_ns ? end_ns : call->start_ns;
+    if (call->upkeep_ns > call->end_ns - call->start_ns)
+        call->upkeep_ns = call->end_ns - call->start_ns;
 }

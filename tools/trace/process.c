@@ -127,6 +127,7 @@ void process_load(struct process *process) {
         process->file.damage = known;
     }
     catalog_read(&process->catalog, &process->streams.notes);
+    process->catalog.process = process;
     set_state(process);
     process->was_paused = process->file.header.paused || catalog_last(&process->catalog, NOTE(pause));
     set_clock(process);
@@ -149,6 +150,12 @@ static uint64_t count_calls(struct process *process) {
 }
 
 uint64_t process_id_base(struct process *process) {
+    if (process->file.header.format > 1) {
+        uint64_t base = 0;
+        for (const struct process *earlier = process->earlier; earlier; earlier = earlier->earlier)
+            base += IDS_PER_PROCESS;
+        return base;
+    }
     VECTOR(struct process *) uncounted = {0};
     struct process *earlier = process->earlier;
     for (; earlier && !earlier->ids_known; earlier = earlier->earlier)

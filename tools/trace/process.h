@@ -34,7 +34,8 @@ struct process {
     struct process *earlier; /* the one before it in its run, whether or not --rank chose that */
     const struct run *run;
     const struct process *parent; /* NULL unless that left a trace in the run */
-    uint64_t ids_end;             /* the id of its last call, once known */
+    uint64_t id_base;             /* while a reader is open */
+    uint64_t ids_end;             /* in format 1, the id of its last call, once known */
     bool ids_known;
 
     /* While loaded. Those from `state` on keep their values afterwards. */
@@ -57,11 +58,19 @@ void process_close(struct process *process);
 void process_load(struct process *process);
 void process_unload(struct process *process);
 
+/* Each process has a range of ids of its own, so that none moves while a job runs. */
+#define IDS_PER_PROCESS 1000000000000ULL
+
 /* The ids of a process's calls follow those of the run's earlier processes. This is the id before its first. */
 uint64_t process_id_base(struct process *process);
 
 /* Asks this machine whether the process is alive, if it recorded no ending. Needs no load. */
 enum process_state process_find_state(const struct process *process);
+
+/* In format 1, only the totals of each function outlive the size cap. */
+static inline bool process_lacks_dropped_work(const struct process *process) {
+    return process->file.header.format == 1 && trace_file_retention(&process->file)->dropped_calls;
+}
 
 /* Keeps absurd times small enough to add and subtract. */
 static inline int64_t time_clamp(__int128 ns) {

@@ -18,6 +18,8 @@ struct follower {
     struct event next;
     bool ended;
     uint64_t serial;
+    uint64_t next_id; /* 0 in format 1, whose calls are numbered as they are read */
+    bool is_paused;
     uint32_t tid;
     int device;
     size_t depth;
@@ -83,6 +85,7 @@ __attribute__((noinline)) static void enter_next_piece(struct reader *reader, st
     follower->tid = cursor->origin.tid;
     follower->device = cursor->origin.device;
     follower->restatement = 0;
+    follower->is_paused = false;
 }
 
 static inline void advance(struct reader *reader, struct follower *follower) {
@@ -151,8 +154,13 @@ __attribute__((always_inline)) static inline struct call *begin_call(struct read
     struct call *call = &open->call;
     call->function = catalog_function(&process->catalog, function);
     call->parent = follower->depth ? &follower->open[follower->depth - 1]->call : NULL;
-    call->carried = follower->cursor.lane->carried;
-    call->id = call->carried ? 0 : ++reader->last_id;
+    call->id = follower->cursor.lane->carried ? 0
+               : follower->next_id            ? process->id_base + follower->next_id++
+                                              : ++reader->last_id;
+    call->carried = follower->cursor.lane->carried || follower->is_paused;
+    call->site = call->parent ? call->parent->site : 0;
+    call->shape = 0;
+    call->upkeep_ns = 0;
     call->serial = serial;
     call->start_ns = start_ns;
     call->result = 0;
@@ -164,7 +172,7 @@ __attribute__((always_inline)) static inline struct call *begin_call(struct read
     call->tid = follower->tid;
     call->device = follower->device;
     call->depth = (uint8_t)follower->depth++;
-    call->failed = call->captured = call->resumed = false;
+    call->failed = call->captured = call->resumed = call->is_remnant = false;
     complete_call(reader, follower, open);
     if (call->device < 0 || call->device >= LIMIT_DEVICES)
         call->device = default_device(reader, call);
@@ -178,9 +186,12 @@ __attribute__((always_inline)) static inline struct call *begin_call(struct read
 static bool resume_call(struct reader *reader, struct follower *follower) {
     if (follower->restatement++ < follower->depth || !follower->cursor.after_gap)
         return false;
-    struct resumed_call resumed = resumed_call_decode(&follower->next);
+    struct resumed_call resumed = resumed_call_decode(&follower->next, reader->process->file.header.format);
+    uint64_t next_id = follower->next_id;
+    follower->next_id = resumed.id % IDS_PER_PROCESS;
     struct call *call = begin_call(reader, follower, resumed.function, resumed.serial,
                                    process_time(reader->process, resumed.start_ticks), resumed.arguments);
+    follower->next_id = next_id;
     return call && (call->resumed = true);
 }
 
@@ -195,7 +206,7 @@ static inline void end_call(struct reader *reader, struct follower *follower) {
 static inline bool take_event(struct reader *reader, struct follower *follower) {
     const struct event *event = &follower->next;
     const uint8_t *at = event->payload;
-    uint64_t tid;
+    uint64_t number;
     if (event->tag >= EVENT_CALL)
         return begin_call(reader, follower, event->tag - EVENT_CALL, follower->serial++, reader->event.time_ns, at);
     switch (event->tag) {
@@ -208,14 +219,22 @@ static inline bool take_event(struct reader *reader, struct follower *follower) 
         end_call(reader, follower);
         return true;
     case EVENT_THREAD:
-        varint_take(&at, event->end, &tid);
-        follower->tid = (uint32_t)tid;
+        varint_take(&at, event->end, &number);
+        follower->tid = (uint32_t)number;
         follower->device = -1;
         follower->closing = follower->depth;
         follower->too_deep = 0;
         return false;
     case EVENT_DEVICE:
         follower->device = device_decode(event);
+        return false;
+    case EVENT_IDS:
+        varint_take(&at, event->end, &number);
+        follower->next_id = number % IDS_PER_PROCESS;
+        return false;
+    case EVENT_PAUSED:
+        varint_take(&at, event->end, &number);
+        follower->is_paused = number;
         return false;
     case EVENT_RESUMED:
         return resume_call(reader, follower);
@@ -288,6 +307,8 @@ const struct trace_event *reader_next(struct reader *reader) {
 struct reader *reader_open_tail(struct process *process, size_t pieces) {
     struct reader *reader = allocate(sizeof *reader);
     process_load(process);
+    if (process->file.header.format > 1)
+        process->id_base = process_id_base(process);
     reader->process = process;
     size_t position = 0;
     reader->has_one_device = catalog_next(&process->catalog, NOTE(device), &position) &&

@@ -11,7 +11,7 @@ struct reader *reader_open(struct process *process);
 
 /*
  * Starts at the last `pieces` blocks of each lane, for a look at a running process whose cost does not grow with the
- * trace. Calls that are open there arrive as resumed. Ids mean nothing.
+ * trace. Calls that are open there arrive as resumed. In format 1, ids mean nothing.
  */
 struct reader *reader_open_tail(struct process *process, size_t pieces);
 

@@ -1,5 +1,6 @@
 #include "tools/render/units.h"
 #include "tools/views/memory_view.h"
+#include "tools/views/site_view.h"
 
 static void get_kind(struct cell *cell, const void *allocation) {
     static const char *const names[] = {"device", "managed", "stream-ordered", "virtual", "array", "pinned"};
@@ -38,6 +39,8 @@ static const struct column columns[] = {
     {"id", "id", UNIT_ID, PART(allocation, call_id, get_id),
      "of the call that made it; unknown if the size cap dropped that", .show = show_call, .exported_as = "call_id"},
     {"function", "function", UNIT_TEXT, PART(allocation, function, get_characters), "that made it"},
+    {"site", "line", UNIT_NESTED, PART(allocation, stack, get_site_of_stack), "[where](#sites) it was made",
+     COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE},
     {"kind", "kind", UNIT_TEXT, GET(get_kind), "`device`, `managed`, `stream-ordered`, `virtual`, `array` or `pinned`"},
     {"device", "device", UNIT_ID, MEMBER(allocation, device), "that it is on"},
     {"address", "address", UNIT_ADDRESS, PART(allocation, address, get_signed),
@@ -52,7 +55,7 @@ const struct table allocation_table = {
     .name = "allocations",
     .meaning = "An allocation, in `largest` of `memory`. Exports have them all.",
     COLUMNS(columns),
-    .in_text = "bytes,function,start_ns,held_ns,id",
+    .in_text = "bytes,site,function,start_ns,held_ns,id",
 };
 
 static void show_status(struct cell *cell, const void *row) {
@@ -75,6 +78,8 @@ static const struct column failure_columns[] = {
      "of the same memory, by this process, at that time"},
     {"pinned", "pinned", UNIT_FLAG, MEMBER(failed_request, is_pinned), "it asked for pinned host memory"},
     {"function", "function", UNIT_TEXT, PART(failed_request, function, get_characters), "that was called"},
+    {"site", "line", UNIT_NESTED, PART(failed_request, stack, get_site_of_stack), "[where](#sites) it was asked for",
+     COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE},
     {"status", "number", UNIT_ID, PART(failed_request, status, get_signed), "the number that it returned"},
     {"status_name", "status", UNIT_TEXT, PART(failed_request, status_name, get_characters), "that number's name",
      COLUMN_CUT_END, .show = show_status},
@@ -87,6 +92,6 @@ const struct table failed_request_table = {
     .name = "failed_requests",
     .meaning = "A request for memory that failed, in `failures` of `memory`.",
     COLUMNS(failure_columns),
-    .in_text = "bytes,held_bytes,function,status_name,start_ns,id",
+    .in_text = "bytes,held_bytes,site,function,status_name,start_ns,id",
     .style = failure_style,
 };

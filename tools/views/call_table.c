@@ -1,5 +1,6 @@
 #include "tools/render/table_json.h"
 #include "tools/views/call_view.h"
+#include "tools/views/site_view.h"
 #include "tools/views/value_view.h"
 
 static const struct call_setting *setting_of(const struct cell *cell) {
@@ -106,6 +107,21 @@ static void get_arguments(struct cell *cell, const void *call) {
     json_close(json, '}');
 }
 
+static void get_site(struct cell *cell, const void *call) {
+    cell_site(cell, call_site(call));
+}
+
+static void get_stack(struct cell *cell, const void *row) {
+    const struct call *call = row;
+    cell_stack(cell, cell->form != FORM_EXPORT || call->failed ? call_stack(call) : NULL);
+}
+
+static void get_backward(struct cell *cell, const void *row) {
+    const struct call *call = row;
+    cell->is_omitted = !(call->site & SITE_BACKWARD);
+    cell_signed(cell, call->site & SITE_BACKWARD);
+}
+
 static const struct column columns[] = {
     {"id", "id", UNIT_ID, MEMBER(call, id),
      "unique in the run, whatever the filters. While a run goes on, the ids of its later processes still move"},
@@ -130,6 +146,11 @@ static const struct column columns[] = {
     {"captured", "captured", UNIT_FLAG, GET(get_captured), "it went into a graph; in JSON, only if so"},
     {"op_id", "operation", UNIT_ID, GET(get_op), "only in exports, where it is `id` in `ops`"},
     {"nvtx_range", "range", UNIT_TEXT, GET(get_range), "only in an NVTX range: the innermost"},
+    {"site", "line", UNIT_NESTED, GET(get_site),
+     "the [line](#sites) of a launch, operation, allocation, copy, wait or failed call, and of the calls inside it",
+     COLUMN_SPARSE},
+    {"stack", "stack", UNIT_NESTED, GET(get_stack), "all its frames. Exports have it only for a failed call"},
+    {"backward", "backward", UNIT_FLAG, GET(get_backward), "it is the backward work of that line; in JSON, only if so"},
     {"args", "arguments", UNIT_NESTED, GET(get_arguments), "by the parameter names of NVIDIA's headers"},
 };
 

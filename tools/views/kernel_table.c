@@ -1,6 +1,7 @@
 #include "tools/render/table_json.h"
 #include "tools/render/units.h"
 #include "tools/views/kernel_view.h"
+#include "tools/views/site_view.h"
 #include "tools/views/timing_view.h"
 
 static const struct column launcher_columns[] = {
@@ -74,7 +75,8 @@ static void get_launchers(struct cell *cell, const void *row) {
 static void show_device_time(struct cell *cell, const void *row) {
     const struct kernel *kernel = row;
     bool is_partial = kernel->time.count && kernel->time.count < kernel->launches;
-    text_format(cell_text(cell), "%s%s", is_partial ? "≥ " : "", unit_duration(kernel_device_ns(kernel)).text);
+    text_format(cell_text(cell), "%s%s%s", is_partial ? "≥ " : "", kernel->source == SOURCE_ESTIMATE ? "~" : "",
+                unit_duration(kernel_device_ns(kernel)).text);
 }
 
 static const uint32_t *extent_of(const struct kernel *kernel, size_t index, bool is_grid) {
@@ -121,11 +123,11 @@ static const struct column columns[] = {
      "that ran, each once however many libraries passed it on. A graph's kernels count only with CUPTI",
      .sort_words = "launches"},
     {"captured", "captured", UNIT_COUNT, MEMBER(kernel, captured), "launches that went into a graph instead"},
-    {"timed_launches", "timed", UNIT_COUNT, MEMBER(kernel, time.count), "launches that have a time"},
+    {"timed_launches", "timed", UNIT_COUNT, MEMBER(kernel, time.count), "launches that have a time or an estimate"},
     {"device_ns", "total", UNIT_DURATION, GET(get_device_time), "the sum of those times", COLUMN_BAR,
      .show = show_device_time, .sort_words = "time"},
-    {"source", "source", UNIT_TEXT, PART(kernel, source, get_source), "of the times: `cupti`, `event` or `none`",
-     COLUMN_OPTIONAL},
+    {"source", "source", UNIT_TEXT, PART(kernel, source, get_source),
+     "of the times: `cupti`, `event`, `none`, or `sampled` if any is an estimate", COLUMN_OPTIONAL},
     {"mean_ns", "mean", UNIT_DURATION, GET(get_mean), "of the timed launches", COLUMN_SPARSE | COLUMN_OPTIONAL,
      .sort_words = "mean"},
     {"p50_ns", "median", UNIT_DURATION, PART(kernel, time, get_median), "their median, within 1.6%",
@@ -142,6 +144,8 @@ static const struct column columns[] = {
      "the first 16 [configurations](#configurations)"},
     {"launched_by", "launched by", UNIT_NESTED, GET(get_launchers), "the first 32 [launchers](#launchers)",
      COLUMN_OPTIONAL | COLUMN_CUT_END, .show = show_launchers},
+    {"sites", "line", UNIT_NESTED, PART(kernel, sites, get_site_totals),
+     "[where it was launched](#site-totals), the costliest first", COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE},
     {"devices", "devices", UNIT_NESTED, PART(kernel, devices, get_bits), "the list of those that it ran on"},
 };
 
@@ -149,7 +153,7 @@ const struct table kernel_table = {
     .name = "kernels",
     .meaning = "A kernel, in `kernels` and in `top_kernels` of `summary`.",
     COLUMNS(columns),
-    .in_text = "range,name,launches,device_ns,share,mean_ns,max_ns,p50_ns,p99_ns,source,grid,block,launched_by",
-    .in_page = "name,launches,device_ns,mean_ns,max_ns",
+    .in_text = "range,name,launches,device_ns,share,sites,mean_ns,max_ns,p50_ns,p99_ns,source,grid,block,launched_by",
+    .in_page = "name,launches,device_ns,mean_ns,max_ns,sites",
     .ties = "launches,appearance",
 };

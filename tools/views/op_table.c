@@ -1,5 +1,6 @@
 #include "tools/render/units.h"
 #include "tools/views/op_view.h"
+#include "tools/views/site_view.h"
 #include "tools/views/timing_view.h"
 
 enum {
@@ -132,9 +133,13 @@ static const struct column columns[] = {
     {"share", "share", UNIT_SHARE, GET(get_share),
      "of all operations' device time, or if there is none, of their host time"},
     {"timed_calls", "timed", UNIT_COUNT, MEMBER(op, timed_calls), "calls that have a device time"},
-    {"source", "source", UNIT_TEXT, PART(op, device_source, get_source), "of those times: `cupti`, `event` or `none`"},
+    {"source", "source", UNIT_TEXT, PART(op, device_source, get_source),
+     "of those times: `cupti`, `event`, `none`, or `sampled` if any is an estimate"},
     {"tflops", "TFLOP/s", UNIT_REAL, GET(get_tflops), "what the timed calls achieved, in 10¹² operations a second",
      COLUMN_SPARSE},
+    {"sites", "line", UNIT_NESTED, PART(op, sites, get_site_totals),
+     "[where it was called](#site-totals), the costliest first",
+     COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE | COLUMN_OPTIONAL},
     {"devices", "devices", UNIT_NESTED, PART(op, devices, get_bits), "the list of those that it ran on"},
     {"candidates", "candidates", UNIT_NESTED, GET(get_candidates),
      "the [algorithms](#candidates) that were considered for this shape"},
@@ -144,8 +149,9 @@ const struct table op_table = {
     .name = "ops",
     .meaning = "A distinct operation, in `ops` and in `top_ops` of `summary`.",
     COLUMNS(columns),
-    .in_text = "range,op,shape,calls,errors,device_ns,host_ns,share,tflops,algorithm,workspace_bytes,host_p50_ns,host_"
-               "p99_ns,flops",
+    .in_text =
+        "range,op,shape,calls,errors,device_ns,host_ns,share,sites,tflops,algorithm,workspace_bytes,host_p50_ns,host_"
+        "p99_ns,flops",
     .in_page = "op,shape,algorithm,calls,errors,device_ns,host_ns,workspace_bytes",
     .ties = "host_ns,first_id",
     .style = style_of,

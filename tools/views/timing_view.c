@@ -6,10 +6,17 @@ void get_source(struct cell *cell, const void *source) {
     cell_string(cell, source_name(*(const enum activity_source *)source));
 }
 
+void cell_show_device_time(struct cell *cell, int64_t ns, enum activity_source source) {
+    if (ns >= 0)
+        text_format(cell_text(cell), "%s%s", source == SOURCE_ESTIMATE ? "~" : "", unit_duration(ns).text);
+}
+
 static void choice_add_text(struct text *text, const struct timing_choice *choice, bool is_alone) {
     static const char *const from_start[] = {"Device time is unknown", "Device times come from CUPTI",
-                                             "Device times come from CUDA events"};
-    static const char *const later[] = {"Device timing stopped", "CUPTI took over", "CUDA events took over"};
+                                             "Device times come from CUDA events",
+                                             "Device times are sampled with CUDA events"};
+    static const char *const later[] = {"Device timing stopped", "CUPTI took over", "CUDA events took over",
+                                        "Sampled timing took over"};
     text_add(text, (choice->is_change ? later : from_start)[choice->source]);
     if (choice->is_change)
         text_format(text, " at %s s", unit_time(choice->time_ns).text);
@@ -22,15 +29,19 @@ static void choice_add_text(struct text *text, const struct timing_choice *choic
 void timing_sentences(const struct timing *timing, void (*take)(void *context, const char *sentence), void *context) {
     struct text text = {0};
     uint64_t processes = 0;
-    bool has_events = false;
+    bool has_events = false, has_estimates = false;
     for (size_t i = 0; i < timing->choices.count; i++)
         processes += timing->choices.items[i].is_change ? 0 : timing->choices.items[i].processes;
     for (size_t i = 0; i < timing->choices.count; i++, text.length = 0) {
         const struct timing_choice *choice = &timing->choices.items[i];
-        has_events |= choice->source == SOURCE_EVENT;
+        has_events |= choice->source >= SOURCE_EVENT;
+        has_estimates |= choice->source == SOURCE_ESTIMATE;
         choice_add_text(&text, choice, choice->processes == processes);
         take(context, text_string(&text));
     }
+    if (has_estimates)
+        take(context,
+             "A sampled time (~) is an estimate from other calls of the same line and shape. Counts are exact.");
     if (has_events)
         take(context, "A time from events is an upper bound: on an idle stream it includes the launch itself.");
     if (!timing->choices.count)

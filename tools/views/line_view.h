@@ -1,0 +1,30 @@
+/* The costs of a run by line or by function. */
+#pragma once
+
+#include "tools/analysis/lines.h"
+#include "tools/render/table.h"
+
+struct line_row {
+    const struct site *site; /* NULL for all that has none. By function, the line that costs most */
+    struct cost cost, largest_part;
+};
+
+/* Which frame of each stack gets its cost. All zeros is the user's line. */
+struct line_choice {
+    bool by_function;
+    bool innermost;
+    const char *into; /* the innermost frame with this in its file's name, where there is one */
+};
+
+struct line_rows {
+    VECTOR(struct line_row *) all; /* the costliest first */
+    struct line_choice choice;
+    struct cost total;
+    bool shows_source; /* never in what is meant for sharing */
+};
+
+/* Its whole is a struct line_rows. */
+extern const struct table line_table;
+
+struct line_rows line_rows_of(const struct lines *lines, struct line_choice choice);
+void line_rows_free(struct line_rows *rows);
