@@ -38,8 +38,13 @@ size_t findings_count(const struct findings *findings, enum severity severity) {
 struct finding *findings_add(struct findings *findings, enum finding_kind kind, enum severity severity,
                              const struct process *process) {
     struct finding *finding = *VECTOR_PUSH(findings->all) = allocate(sizeof *finding);
-    *finding = (struct finding){
-        .kind = kind, .severity = severity, .process = process, .process_count = process != NULL, .time_ns = -1};
+    *finding = (struct finding){.kind = kind,
+                                .severity = severity,
+                                .process = process,
+                                .process_count = process != NULL,
+                                .time_ns = -1,
+                                .step = -1,
+                                .saving_ns = -1};
     return finding;
 }
 
@@ -94,6 +99,8 @@ void finding_command(struct finding *finding, const char *format, ...) {
 }
 
 void finding_quote(struct finding *finding, const struct quoted_call *call) {
+    if (!finding->site)
+        finding->site = call->site;
     if (!call->text)
         return;
     finding_evidence(finding, "Call %s, at %.3f s: %s", unit_count((int64_t)call->id).text,

@@ -31,6 +31,8 @@ struct finding {
     size_t process_count;          /* that have one of this kind, and are not listed on their own */
     int64_t time_ns;               /* -1 when it has no particular time */
     struct quoted_call call;       /* that shows it best, if any */
+    const struct site *site;       /* the line to change, or NULL */
+    int64_t step, saving_ns;       /* where it began, and what the fix would gain; -1 when unknown */
     bool is_withdrawn;             /* by what a later process showed; gone after findings_finish */
 };
 
@@ -54,7 +56,7 @@ void finding_evidence(struct finding *finding, const char *format, ...) FORMAT_A
 void finding_advice(struct finding *finding, const char *format, ...) FORMAT_AT(2);
 void finding_command(struct finding *finding, const char *format, ...) FORMAT_AT(2);
 
-/* Adds the call as evidence. The first one also gives the finding its call and its time. */
+/* Adds the call as evidence. The first one also gives the finding its call, its time and its site. */
 void finding_quote(struct finding *finding, const struct quoted_call *call);
 
 /* Sorts by severity, causes first, and merges what several processes have in common. */

@@ -1,5 +1,6 @@
 #include "tools/diagnose/finding_view.h"
 #include "tools/render/table_json.h"
+#include "tools/views/site_view.h"
 
 static void get_kind(struct cell *cell, const void *finding) {
     cell_string(cell, finding_id(finding));
@@ -65,10 +66,18 @@ static void get_call(struct cell *cell, const void *row) {
     text_add(&json->text, finding->call.json);
 }
 
+static void get_site(struct cell *cell, const void *finding) {
+    cell_site(cell, ((const struct finding *)finding)->site);
+}
+
 static const struct column columns[] = {
     {"id", "id", UNIT_TEXT, GET(get_kind), "its kind, as in [Troubleshooting](troubleshooting.md)"},
     {"severity", "severity", UNIT_TEXT, GET(get_severity), "`error`, `warning` or `note`"},
     {"title", "title", UNIT_TEXT, MEMBER(finding, title), "one sentence"},
+    {"site", "line", UNIT_NESTED, GET(get_site), "the [line](#sites) to change"},
+    {"step", "step", UNIT_ID, MEMBER(finding, step), "where it began"},
+    {"saving_ns", "saving", UNIT_DURATION, MEMBER(finding, saving_ns),
+     "an estimate of the time that the fix would gain"},
     {"evidence", "evidence", UNIT_LINES, GET(get_evidence), "what shows it; in JSON, a list"},
     {"fix", "fix", UNIT_LINES, GET(get_fix), "advice and commands"},
     {"commands", "commands", UNIT_NESTED, GET(get_commands), "the commands alone, quoted for bash"},

@@ -55,6 +55,11 @@ static void print_title(const struct terminal *terminal, const struct finding *f
 static void print_details(const struct terminal *terminal, const struct finding *finding, const struct run *run) {
     const struct terminal unwrapped = terminal_unwrapped(terminal);
     struct text text = {0};
+    char *source = finding->site ? sites_source(finding->site) : NULL;
+    if (finding->site)
+        terminal_line(&unwrapped, STYLE_PLAIN, "  At %s%s%s", finding->site->label, source ? ":  " : "",
+                      source ? source : "");
+    free(source);
     finding_add_processes(&text, finding, run);
     if (text.length)
         terminal_line(terminal, STYLE_PLAIN, "  In %s", text_string(&text));

@@ -3,6 +3,7 @@
 
 #include "tools/base/text.h"
 #include "tools/state/model.h"
+#include "tools/symbols/sites.h"
 
 /* All zeros is none. */
 struct quoted_call {
@@ -10,8 +11,9 @@ struct quoted_call {
     uint32_t lane, tid;
     int device;
     int64_t start_ns;
-    char *text; /* as `gputrace calls` prints it, cut if it is very long */
-    char *json; /* the object of `gputrace calls --json` */
+    char *text;              /* as `gputrace calls` prints it, cut if it is very long */
+    char *json;              /* the object of `gputrace calls --json` */
+    const struct site *site; /* or NULL */
 };
 
 /* Replaces what `quoted` held. */

@@ -124,7 +124,7 @@ static void get_backward(struct cell *cell, const void *row) {
 
 static const struct column columns[] = {
     {"id", "id", UNIT_ID, MEMBER(call, id),
-     "unique in the run, whatever the filters. While a run goes on, the ids of its later processes still move"},
+     "unique in the run, whatever the filters. It never moves, and follows the order of time only within a thread"},
     {"parent_id", "parent", UNIT_ID, GET(get_parent), "the call that it is nested in"},
     {"pid", "pid", UNIT_ID, GET(get_pid), "its process"},
     {"tid", "thread", UNIT_ID, MEMBER(call, tid), "its thread"},
