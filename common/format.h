@@ -205,7 +205,7 @@ enum activity_kind {
 
 /* Whether a kernel's launch has been counted from its call. */
 enum launch_seen {
-    LAUNCH_UNSAID, /* in format 1 */
+    LAUNCH_UNSAID, /* in format 1, and for a record that came too late to be tied to its call */
     LAUNCH_SEEN,
     LAUNCH_SEEN_UNNAMED,
     LAUNCH_UNSEEN,

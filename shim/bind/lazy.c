@@ -1,7 +1,7 @@
 #include "shim/bind/lazy.h"
 
 #include "shim/base/pages.h"
-#include "shim/bind/loads.h"
+#include "shim/bind/load_notes.h"
 #include "shim/bind/lookup.h"
 #include "shim/bind/next.h"
 

@@ -1,49 +1,14 @@
 #include "shim/bind/loads.h"
 
-#include "common/block.h"
 #include "common/gpu_library.h"
 #include "shim/base/clock.h"
 #include "shim/base/files.h"
-#include "shim/base/map.h"
-#include "shim/bind/evidence.h"
+#include "shim/bind/load_notes.h"
 #include "shim/bind/next.h"
 #include "shim/bind/scan.h"
-#include "shim/process/trace.h"
 #include "shim/search/dependencies.h"
-#include "shim/store/file.h"
 
 #include <dlfcn.h>
-
-/* Some programs open the same library for every call. */
-enum {
-    MOST_REPEATS = 4,
-    SLOW_LOAD_MS = 5,
-    MOST_SLOW_LOADS = 2000,
-};
-
-static unsigned request_count, slow_load_count;
-static struct map repeats;
-
-static bool is_worth_noting(const struct request *request, bool failed) {
-    uint64_t key = checksum(request->name, strlen(request->name)) + (uintptr_t)request->caller + failed;
-    uint64_t count = map_get(&repeats, key);
-    if (count < MOST_REPEATS)
-        map_put(&repeats, key, count + 1);
-    return count < MOST_REPEATS;
-}
-
-static void note_request(struct thread *thread, struct request *request, bool with_evidence) {
-    request->noted = true;
-    request->id = FETCH_ADD(request_count, 1);
-    struct note note = note_begin(NOTE(load));
-    note_number(&note, FIELD(load, id), request->id);
-    note_text(&note, FIELD(load, name), request->name);
-    if (request->caller)
-        note_text(&note, FIELD(load, requested_by), request->caller->path);
-    if (with_evidence)
-        evidence_add_forecast(&note, thread, request);
-    trace_note(&note);
-}
 
 /* cuDNN tries .so.9.1.0 and .so.9.1 before .so.9. Only a failure of the last is worth a search of the disk. */
 static bool is_probe(const struct request *request) {
@@ -64,61 +29,25 @@ void load_begin(struct thread *thread, const char *name, int flags, const void *
                                 .caller = module_at(caller),
                                 .start_ns = clock_monotonic_ns()};
     thread->needs_attention = true;
-    if (gpu_library_is_known(name) && is_worth_noting(request, false))
-        note_request(thread, request, !strchr(name, '/') && !module_named(name) && !is_probe(request));
-}
-
-static void succeed(struct request *request, const struct module *module) {
-    request->pending = false;
-    if (!request->noted)
-        return;
-    struct note note = note_begin(NOTE(load_result));
-    note_number(&note, FIELD(load_result, load), request->id);
-    if (module->library)
-        note_number(&note, FIELD(load_result, library), module->library->id);
-    else
-        note_text(&note, FIELD(load_result, loaded), module->path);
-    trace_note(&note);
-}
-
-static void fail(struct thread *thread, struct request *request, const char *error) {
-    request->pending = false;
-    if (!request->noted && !gpu_library_is_known(request->name) && evidence_error_concerns_gpu(error) &&
-        is_worth_noting(request, true))
-        note_request(thread, request, false);
-    if (request->noted) {
-        struct note note = note_begin(NOTE(load_result));
-        note_number(&note, FIELD(load_result, load), request->id);
-        note_text(&note, FIELD(load_result, error), error);
-        evidence_add_failure(&note, thread, request, error);
-        trace_note(&note);
-    }
-}
-
-static void note_duration(uint64_t start_ns) {
-    uint64_t duration_ns = start_ns ? clock_monotonic_ns() - start_ns : 0;
-    if (duration_ns < SLOW_LOAD_MS * NS_PER_MS || !file_exists() || FETCH_ADD(slow_load_count, 1) >= MOST_SLOW_LOADS)
-        return;
-    struct note note = note_begin(NOTE(slow_load));
-    note_number(&note, FIELD(slow_load, ns), duration_ns);
-    trace_note(&note);
+    if (gpu_library_is_known(name) && load_is_worth_noting(request, false))
+        load_note_request(thread, request, !strchr(name, '/') && !module_named(name) && !is_probe(request));
 }
 
 void load_end(struct thread *thread, void *handle, uint64_t start_ns) {
     struct request *request = &loader_state(thread)->request;
     loader_state(thread)->loading_since_ns = 0;
-    note_duration(start_ns);
+    load_note_duration(start_ns);
     if (!request->pending)
         return;
     if (!handle) {
         const char *error = dl_error_collect(thread);
-        fail(thread, request, error ? error : "");
+        load_note_failure(thread, request, error ? error : "");
         return;
     }
     if (!module_of_handle(handle))
         scan(thread, request);
     if (module_of_handle(handle))
-        succeed(request, module_of_handle(handle));
+        load_note_success(request, module_of_handle(handle));
     request->pending = false;
 }
 
@@ -127,7 +56,7 @@ void load_objects_appeared(struct thread *thread) {
     struct module *first_new = scan_while_locked(request->pending ? request : NULL);
     if (first_new && request->pending) {
         loader_state(thread)->loading_since_ns = request->start_ns;
-        succeed(request, first_new);
+        load_note_success(request, first_new);
     }
 }
 
@@ -150,13 +79,13 @@ static struct module *find_by_alias(struct thread *thread, const struct request 
 
 void load_settle(struct thread *thread) {
     struct request *request = &loader_state(thread)->request;
-    note_duration(loader_state(thread)->loading_since_ns);
+    load_note_duration(loader_state(thread)->loading_since_ns);
     loader_state(thread)->loading_since_ns = 0;
     if (!request->pending)
         return;
     const char *error = dl_error_collect(thread);
     if (error) {
-        fail(thread, request, error);
+        load_note_failure(thread, request, error);
         return;
     }
     struct module *module = module_named(request->name);
@@ -165,19 +94,8 @@ void load_settle(struct thread *thread) {
     if (!module)
         module = find_by_alias(thread, request);
     if (module)
-        succeed(request, module);
+        load_note_success(request, module);
     request->pending = false;
-}
-
-void load_note_unbound(struct thread *thread, struct module *user, struct span symbol) {
-    struct text error = text_open(2 * PATH_CAPACITY), path = text_open(PATH_CAPACITY);
-    path_resolve(*user->path ? user->path : "/proc/self/exe", &path);
-    text_format(&error, "%s: undefined symbol: %.*s", path.bytes, SPAN_ARGUMENTS(symbol));
-    struct request request = {.name = path.bytes};
-    note_request(thread, &request, false);
-    fail(thread, &request, error.bytes);
-    text_close(&path);
-    text_close(&error);
 }
 
 /* With every file found, the loader can only have lacked a symbol, and it says which when it is asked again. */
@@ -205,19 +123,8 @@ bool load_explain_program(struct thread *thread, const char *path) {
     struct folders searched = folders_for_file(NULL, NULL);
     bool lacks_file = dependencies_find_missing(path, NULL, &searched, &missing, &needed_by);
     bool concerns_gpu = gpu_library_is_known(missing.bytes) || gpu_library_is_known(needed_by.bytes);
-    if (lacks_file && concerns_gpu) {
-        unsigned id = FETCH_ADD(request_count, 1);
-        struct note note = note_begin(NOTE(load));
-        note_number(&note, FIELD(load, id), id);
-        note_text(&note, FIELD(load, name), missing.bytes);
-        note_text(&note, FIELD(load, requested_by), needed_by.bytes);
-        trace_note(&note);
-        note = note_begin(NOTE(load_result));
-        note_number(&note, FIELD(load_result, load), id);
-        note_format(&note, FIELD(load_result, error), "%s: cannot open shared object file", missing.bytes);
-        evidence_add_missing(&note, &searched, missing.bytes, needed_by.bytes);
-        trace_note(&note);
-    }
+    if (lacks_file && concerns_gpu)
+        load_note_missing(missing.bytes, needed_by.bytes, &searched);
     folders_close(&searched);
     text_close(&needed_by);
     text_close(&missing);

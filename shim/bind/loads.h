@@ -14,8 +14,5 @@ void load_objects_appeared(struct thread *thread);
 /* Settles a request that went to the loader by a jump. */
 void load_settle(struct thread *thread);
 
-/* Writes a failed load for a function that was to be bound at its first call. The loader then ends the process. */
-void load_note_unbound(struct thread *thread, struct module *user, struct span symbol);
-
 /* Writes the failed load that kept a program from starting, if it concerns a GPU library. */
 bool load_explain_program(struct thread *thread, const char *path);

@@ -1,7 +1,7 @@
 /* Decides which dropped calls still matter. It knows handles and which refers to which, never what they mean. */
 #pragma once
 
-#include "shim/cap/survivors.h"
+#include "shim/cap/survivor.h"
 
 /* It stays with its call from one walk to the next. */
 struct verdict {

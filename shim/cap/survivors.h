@@ -1,27 +1,7 @@
 /* Holds the dropped calls that may still matter. */
 #pragma once
 
-#include "shim/record/function.h"
-
-enum survival {
-    SURVIVES_AS_STATE,   /* of an object or an allocation, for as long as that lives */
-    SURVIVES_AS_EXHIBIT, /* the first operation of a shape */
-    SURVIVES_AS_FAILURE, /* one of the first of its function and status */
-};
-
-struct piece {
-    const uint8_t *bytes;
-    size_t size;
-};
-
-struct survivor {
-    uint64_t ticks; /* when it took effect */
-    const struct function *function;
-    uint32_t tid;
-    int32_t device;
-    struct piece arguments, result, plan, context; /* the payloads of its events */
-    enum survival reason;
-};
+#include "shim/cap/survivor.h"
 
 bool survivors_start(size_t budget);
 

@@ -81,7 +81,6 @@ static uint64_t ticks_at(const struct conversion *conversion, uint64_t cupti_ns)
 /* A launch that was seen keeps the name that it was counted under. */
 static void name_kernel(struct record *record) {
     struct activity_event *activity = &record->activity;
-    activity->seen = record->submission.seen ? record->submission.seen : LAUNCH_UNSEEN;
     activity->kernel_plus_one = record->submission.kernel_plus_one;
     if (!activity->kernel_plus_one && record->name)
         activity->kernel_plus_one = kernel_id_of_name(span_of(record->name));

@@ -44,6 +44,13 @@ static bool find_submission(uint32_t id, struct submission *found) {
     return false;
 }
 
+static bool is_forgotten(uint32_t id) {
+    for (struct correlation *entry = bucket_of(id); entry < bucket_of(id) + WAYS; entry++)
+        if (!LOAD(entry->id) || (int32_t)(LOAD(entry->id) - id) < 0)
+            return false;
+    return true;
+}
+
 static uint32_t word_at(const uint8_t *record, size_t offset) {
     uint32_t value;
     memcpy(&value, record + offset, sizeof value);
@@ -66,7 +73,11 @@ static void read_kernel(const uint8_t *bytes, struct record *record) {
         activity->block[axis] = word_at(bytes, KERNEL_BLOCK + 4 * axis);
     }
     record->name = (const char *)long_at(bytes, KERNEL_NAME);
-    find_submission(word_at(bytes, KERNEL_CORRELATION), &record->submission);
+    uint32_t id = word_at(bytes, KERNEL_CORRELATION);
+    if (find_submission(id, &record->submission) ? !record->submission.seen : !is_forgotten(id))
+        activity->seen = LAUNCH_UNSEEN;
+    else
+        activity->seen = record->submission.seen;
 }
 
 static void read_transfer(const uint8_t *bytes, uint32_t kind, struct record *record) {

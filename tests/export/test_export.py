@@ -50,10 +50,12 @@ def call_slices(timeline):
 def test_slices_agree_with_calls(job):
     slices, calls = call_slices(viewers.timeline(job)), job.json("calls")
     assert {call["depth"] for call in calls} >= {0, 1} and len({call["tid"] for call in calls}) == 2
-    assert {id: (s["name"], s["time"], s["duration"], s["depth"], s["track"]["tid"]) for id, s in slices.items()} == {
-        call["id"]: (call["function"], call["start_ns"], call["duration_ns"], call["depth"], call["tid"])
-        for call in calls
+    assert {id: (s["name"], s["time"], s["depth"], s["track"]["tid"]) for id, s in slices.items()} == {
+        call["id"]: (call["function"], call["start_ns"], call["depth"], call["tid"]) for call in calls
     }
+    # A slice also covers what the shim itself did inside the call, such as starting CUPTI.
+    surplus = sorted(slices[call["id"]]["duration"] - call["duration_ns"] for call in calls)
+    assert surplus[0] == surplus[len(calls) * 3 // 4] == 0
     product = next(item for item in slices.values() if item["name"] == "cublasSgemm_v2")
     assert product["args"]["shape"].startswith("m 64, n 64, k 64") and product["args"]["lda"] == "64"
 

@@ -31,16 +31,13 @@ def test_a_handle_that_was_never_created(work, env, is_known):
 
 
 @pytest.mark.parametrize(
-    ("body", "is_known"),
-    [
-        (f"{GARBAGE} {PAUSE} use(0); {RESUME} return 1", True),
-        (f"{PAUSE} use(0); {RESUME} {GARBAGE} return 1", False),
-    ],
+    "body",
+    [f"{GARBAGE} {PAUSE} use(0); {RESUME} return 1", f"{PAUSE} use(0); {RESUME} {GARBAGE} return 1"],
     ids=["pause-after", "pause-before"],
 )
-def test_only_an_earlier_pause_can_hold_a_creation(work, body, is_known):
+def test_a_pause_hides_no_creation(work, body):
     simulate(work, START + body, status=1, inject=REFUSED)
-    assert never_created(work) == is_known
+    assert never_created(work)
 
 
 @pytest.mark.parametrize(("excluded", "is_partial"), [(RECOMMENDED, False), ("cudaFree,cuMemFree*", True)])

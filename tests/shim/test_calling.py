@@ -124,7 +124,7 @@ def test_nesting_across_many_blocks(work):
     calls = work.json("calls")
     assert [call["depth"] for call in calls] == [0, *[1] * 40000, 0, 1]
     assert calls[0]["status_name"] == "cudaErrorInvalidDevice"
-    assert calls[0]["start_ns"] + calls[0]["duration_ns"] >= calls[40000]["start_ns"]
+    assert calls[0]["duration_ns"] >= sum(call["duration_ns"] for call in calls[1:40001])
 
 
 def test_recursion_deeper_than_the_trace_keeps(work):

@@ -33,8 +33,11 @@ def test_start_and_end_are_kept_and_totals_stay_exact(work, cap, limit):
     assert limit * 0.7 < file_size(work) <= limit
     kept = devices(work)
     gap = next(index for index, device in enumerate(kept) if device != index)
-    assert gap > 1000 and kept[gap:] == list(range(kept[gap], 1500000)) and len(kept) - gap > 1000
-    assert work.json("summary")[0]["dropped_calls"] == 1500000 - len(kept)
+    tail = next(index for index, device in enumerate(kept) if 1500000 - device == len(kept) - index)
+    assert gap > 1000 and len(kept) - tail > 1000 and kept[tail:] == list(range(kept[tail], 1500000))
+    first_failures = [device for device in range(gap, gap + 30) if device % 10 == 9]
+    assert kept[gap:tail] == first_failures
+    assert work.json("summary")[0]["dropped_calls"] == 1500000 - len(kept) + len(first_failures)
     assert (total(work)["calls"], total(work)["errors"]) == (1500000, 150000)
     for command in ("summary", "calls", "ops", "memory", "libs"):
         shown = work.gputrace(command)
@@ -196,6 +199,7 @@ def test_shapes_of_a_job_that_drops_blocks_while_it_is_read(work):
         getchar(); noise(100000); }"""
     build_on_simulator(work, HOARD + main)
     env = work.environment(traced=True, env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "16M"})
+    env["GPUTRACE_RECORD"] = "all"
     listing = [READER, "calls", "--json", "--function", "cudaGetLastError,cudnnGetTensorSizeInBytes", work.traces]
     with subprocess.Popen(["./app"], cwd=work.path, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as job:
         job.stdout.readline()

@@ -38,14 +38,17 @@ def test_lost_records_are_counted(work, setting):
     ("settings", "reason"),
     [
         ({"cupti": "busy"}, "another tool has CUPTI"),
-        ({"inject": "cuptiActivityEnable:2:41"}, "CUPTI refused with status 41"),
+        (
+            {"inject": "cuptiActivityEnable:2:41"},
+            "CUPTI refused with status 41 (CUPTI_ERROR_CONFIDENTIAL_COMPUTING_NOT_SUPPORTED)",
+        ),
         ({"env": {"GPUTRACE_CUPTI": "absent.so"}}, "GPUTRACE_CUPTI names no libcupti that loads"),
     ],
 )
 def test_events_stand_in_for_cupti_unless_it_was_demanded(work, settings, reason):
     timed.build(work, TWENTY)
     timed.run(work, "auto", **settings)
-    assert (timed.sources(work), timed.figures(work)) == ([("event", reason)], exactly(quick=10, medium=10))
+    assert (timed.sources(work), timed.figures(work)) == ([("sampled", reason)], exactly(quick=10, medium=10))
     timed.run(work, "cupti", **settings)
     assert (timed.sources(work), timed.figures(work)) == ([("none", reason)], UNTIMED)
     assert f"Device time is unknown: {reason}." in work.gputrace("kernels").stdout
@@ -70,7 +73,7 @@ def test_without_timing_no_time_is_made_up(work, timing, env, reason):
 def test_events_take_over_after_a_fatal_error(work):
     timed.build(work, TWENTY)
     timed.run(work, "auto", cupti_fatal_after=8)
-    assert timed.sources(work) == [("cupti", None), ("event", "CUPTI reported a fatal error")]
+    assert timed.sources(work) == [("cupti", None), ("sampled", "CUPTI reported a fatal error: simulated fatal error")]
     assert timed.figures(work) == {"quick": (10, 6, 24_000), "medium": (10, 6, 1_500_000)}
 
 
@@ -94,9 +97,9 @@ def test_the_programs_own_profiler_gets_cupti(work, earlier):
     main = f'for (int i = 0; i < {earlier}; i++) launch("medium", 0); OK(cuCtxSynchronize()); profile()'
     timed.build(work, main, RIVAL, libraries=["cupti"])
     assert timed.run(work, "auto").stdout == "medium\n"
-    assert timed.sources(work) == [("cupti", None)] * bool(earlier) + [("event", "the program uses CUPTI itself")]
+    assert timed.sources(work) == [("cupti", None)] * bool(earlier) + [("sampled", "the program uses CUPTI itself")]
     assert timed.figures(work) == exactly(medium=earlier + 1)
-    assert timed.kernels(work)["medium"]["source"] == "event"
+    assert timed.kernels(work)["medium"]["source"] == "sampled"
 
 
 def test_events_take_over_when_records_stop_coming(work):

@@ -103,6 +103,7 @@ static void handles_are_judged(void **state) {
     assert_judged(PARENT, HANDLE_DESTROYED, 2);
     make_call(CREATE, 0, 0, 0);
     assert_judged(CHILD, HANDLE_FAILED, 3);
+    process.file.header.format = 1;
     process.was_paused = true;
     process.gaps.paused_until_ns = INT64_MAX;
     assert_judged(PARENT, HANDLE_UNKNOWABLE, 0);

@@ -9,9 +9,11 @@ static const struct site *chosen_frame(const struct stack *stack, const struct l
 }
 
 static uint64_t key_of(const struct site *site, bool by_function) {
-    return site && by_function
-               ? map_key(span_of(site->file)) * 3 + map_key(span_of(site->function ? site->function : ""))
-               : (uintptr_t)site;
+    if (!site || !(by_function || site->line))
+        return (uintptr_t)site;
+    /* One line can hold several functions: a lambda, a comprehension. */
+    return map_key(span_of(site->file)) * 1000003 +
+           (by_function ? map_key(span_of(site->function ? site->function : "")) : (uint64_t)site->line);
 }
 
 static int compare_costs(const struct cost *a, const struct cost *b) {
