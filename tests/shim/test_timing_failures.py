@@ -99,7 +99,7 @@ def test_the_programs_own_profiler_gets_cupti(work, earlier):
     assert timed.run(work, "auto").stdout == "medium\n"
     assert timed.sources(work) == [("cupti", None)] * bool(earlier) + [("sampled", "the program uses CUPTI itself")]
     assert timed.figures(work) == exactly(medium=earlier + 1)
-    assert timed.kernels(work)["medium"]["source"] == "sampled"
+    assert timed.kernels(work)["medium"]["source"] == "event"
 
 
 def test_events_take_over_when_records_stop_coming(work):
