@@ -11,6 +11,7 @@ struct trackers {
     struct kernel_tracker kernels;
     struct memory memory;
     struct range_tracker ranges;
+    struct step_tracker steps;
     struct lines *lines;
 };
 
@@ -114,22 +115,35 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
 
 static void read_process(struct analysis *analysis, struct process *process, const struct observer *observers,
                          size_t count) {
+    process_load(process);
+    struct rhythm rhythm = analysis->parts & ANALYSE_STEPS ? rhythm_find(process) : (struct rhythm){0};
     struct model *model = model_open(process);
     struct trackers trackers;
     struct process_analysis *result = begin_process(analysis, &trackers, model);
-    struct pass pass = {
-        analysis, process, model, &trackers.ops, &trackers.memory, result, &trackers.kernels.latest, &trackers.ranges};
+    step_tracker_init(&trackers.steps, &result->steps, rhythm, process, &result->devices, &trackers.kernels);
+    struct pass pass = {analysis,
+                        process,
+                        model,
+                        &trackers.ops,
+                        &trackers.memory,
+                        result,
+                        &trackers.kernels.latest,
+                        &trackers.ranges,
+                        &trackers.steps.costs};
     for (size_t i = 0; i < count; i++)
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, &pass);
     for (const struct trace_event *event; (event = model_next(model));) {
         track(&trackers, event);
+        if (rhythm.count)
+            step_tracker_add_event(&trackers.steps, event);
         for (size_t i = 0; i < count; i++)
             if (observers[i].event)
                 observers[i].event(observers[i].context, &pass, event);
         if (event->kind == TRACE_BEGIN && changes_memory(&trackers, event->call))
             memory_begin_call(&trackers.memory, event->call);
     }
+    step_tracker_finish(&trackers.steps);
     memory_finish(&trackers.memory);
     if (analysis->parts & ANALYSE_MEMORY)
         dropped_add_memory(&result->devices, process);
@@ -152,7 +166,9 @@ static void read_process(struct analysis *analysis, struct process *process, con
             observers[i].end_process(observers[i].context, &pass);
     op_tracker_free(&trackers.ops);
     tally_free(&trackers.tally);
+    step_tracker_free(&trackers.steps);
     model_close(model);
+    process_unload(process);
 }
 
 static unsigned with_dependencies(unsigned parts) {
@@ -161,6 +177,7 @@ static unsigned with_dependencies(unsigned parts) {
         unsigned part, needs;
     } dependencies[] = {
         {ANALYSE_BY_RANGE, ANALYSE_RANGES},
+        {ANALYSE_STEPS, ANALYSE_KERNELS | ANALYSE_MEMORY},
         {ANALYSE_LINES, ANALYSE_KERNELS | ANALYSE_MEMORY},
         {ANALYSE_RANKS, ANALYSE_OPS | ANALYSE_WORK},
         {ANALYSE_BUSY, ANALYSE_KERNELS | ANALYSE_WORK},
@@ -184,8 +201,10 @@ void analysis_read(struct analysis *analysis, const struct run *run, unsigned pa
 }
 
 void analysis_free(struct analysis *analysis) {
-    for (size_t i = 0; i < analysis->processes.count; i++)
+    for (size_t i = 0; i < analysis->processes.count; i++) {
         devices_free(&analysis->processes.items[i].devices);
+        steps_free(&analysis->processes.items[i].steps);
+    }
     map_free(&analysis->range_names, free);
     ranks_free(&analysis->ranks);
     totals_free(&analysis->totals);

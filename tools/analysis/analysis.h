@@ -6,6 +6,7 @@
 #include "tools/analysis/memory.h"
 #include "tools/analysis/ops.h"
 #include "tools/analysis/ranks.h"
+#include "tools/analysis/step_tracker.h"
 #include "tools/analysis/timing.h"
 #include "tools/analysis/totals.h"
 #include "tools/state/model.h"
@@ -23,14 +24,16 @@ enum analysis_part {
     ANALYSE_BUSY = 64,
     ANALYSE_RANKS = 128,
     ANALYSE_LINES = 256,
-    ANALYSE_ALL = 511,
-    ANALYSE_BY_RANGE = 512, /* an operation or a kernel counts as another one in each NVTX range */
+    ANALYSE_STEPS = 512, /* reads each process twice */
+    ANALYSE_ALL = 1023,
+    ANALYSE_BY_RANGE = 1024, /* an operation or a kernel counts as another one in each NVTX range */
 };
 
 struct process_analysis {
     struct process *process;
     struct call_counts counts;
     struct devices devices;
+    struct steps steps;
     int crash_signal;       /* 0 unless it has a crash note */
     int64_t driver_version; /* 1000 * major + 10 * minor, or -1 */
 };
@@ -61,6 +64,7 @@ struct pass {
     struct process_analysis *result;
     const struct attribution *attribution; /* at a TRACE_ACTIVITY: its kernel, operation and call */
     struct range_tracker *ranges;          /* for range_tracker_name and on_close; finished before end_process */
+    const struct step_costs *step_costs;
 };
 
 /* Any of the functions may be NULL. Carried calls are delivered too: see call->carried. */

@@ -1,13 +1,7 @@
+#include "tools/render/plot.h"
 #include "tools/render/units.h"
 #include "tools/views/memory_view.h"
 #include "tools/views/op_view.h"
-
-enum {
-    PLOT_HEIGHT = 4,
-    PLOT_WIDTH = 64,
-    PLOT_MARGIN = 11,
-    EIGHTHS = 8,
-};
 
 static int64_t column_bytes(const struct timeline *timeline, size_t column, size_t width) {
     size_t first = column * timeline->count / width, end = (column + 1) * timeline->count / width;
@@ -18,27 +12,12 @@ static int64_t column_bytes(const struct timeline *timeline, size_t column, size
 }
 
 static void print_plot(const struct terminal *terminal, const struct usage *usage, int64_t end_ns) {
-    static const char *const blocks[] = {" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    size_t width =
-        terminal->width && terminal->width < PLOT_WIDTH + PLOT_MARGIN ? terminal->width - PLOT_MARGIN : PLOT_WIDTH;
-    struct text line = {0};
-    terminal_blank(terminal);
-    for (int row = PLOT_HEIGHT; row-- > 0; line.length = 0) {
-        text_format(&line, "%9s │", row == PLOT_HEIGHT - 1 ? unit_bytes(usage->peak_bytes).text : row ? "" : "0");
-        size_t length = line.length;
-        for (size_t column = 0; column < width; column++) {
-            double share = (double)column_bytes(usage->timeline, column, width) / (double)usage->peak_bytes;
-            int level = (int)(share * PLOT_HEIGHT * EIGHTHS + 0.999) - row * EIGHTHS;
-            text_add(&line, blocks[level < 0 ? 0 : level > EIGHTHS ? EIGHTHS : level]);
-            length = level > 0 ? line.length : length;
-        }
-        terminal_write(terminal, STYLE_PLAIN, (struct span){line.bytes, length});
-        terminal_blank(terminal);
-    }
-    struct word first = unit_duration(usage->timeline->start_ns), last = unit_duration(end_ns);
-    int gap = (int)width - (int)display_width(span_of(first.text)) - (int)display_width(span_of(last.text));
-    terminal_line(terminal, STYLE_DIM, "%*s%s%*s%s", PLOT_MARGIN, "", first.text, gap > 0 ? gap : 1, "", last.text);
-    text_free(&line);
+    double heights[PLOT_WIDTH];
+    size_t width = plot_width(terminal);
+    for (size_t column = 0; column < width; column++)
+        heights[column] = (double)column_bytes(usage->timeline, column, width) / (double)usage->peak_bytes;
+    plot_print(terminal, heights, width, unit_bytes(usage->peak_bytes).text,
+               unit_duration(usage->timeline->start_ns).text, unit_duration(end_ns).text);
 }
 
 static void print_headline(const struct terminal *terminal, const struct process_analysis *result,

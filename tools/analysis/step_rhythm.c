@@ -1,0 +1,254 @@
+#include "tools/analysis/step_rhythm.h"
+
+#include "tools/state/dropped.h"
+#include "tools/symbols/sites.h"
+#include "tools/trace/reader.h"
+
+enum {
+    MAX_KEYS = 1 << 16,
+    MAX_CANDIDATES = 2048,
+    FEWEST_STEPS = 3,
+    WEIGHT_OF_A_GRAPH = 100,
+};
+
+/* All the work with one key. Gaps are in positions, which a busy machine does not disturb as it does times. */
+struct repeat {
+    uint64_t key, count, order;
+    uint64_t first, last, last_gap;
+    uint64_t steady; /* the sum of the gaps that are like their neighbour */
+    double squared_gaps;
+    bool was_steady;
+    enum likeness likeness;
+    uint32_t site;
+    const struct function *function;
+    uint64_t code; /* see code_of */
+};
+
+struct repeats {
+    VECTOR(struct repeat *) all;
+    struct map by_key;
+    uint64_t calls;
+};
+
+static uint64_t mix(uint64_t key, uint64_t more) {
+    key = (key ^ more) * 0x9e3779b97f4a7c15;
+    return (key ^ key >> 29) | 1;
+}
+
+static const struct site *optimizer_line(struct beat_reader *reader, const struct call *call) {
+    static struct site none;
+    const struct site *line = map_get(&reader->optimizers, call->site);
+    if (!line) {
+        line = &none;
+        for (const struct stack *at = call_stack(call); at; at = at->outer)
+            if (at->outer && at->frame->function && strstr(at->frame->file, "torch/optim/") &&
+                (!strcmp(at->frame->function, "step") || !strcmp(at->frame->function, "wrapper")))
+                line = at->outer->frame;
+        map_put(&reader->optimizers, call->site, (void *)line);
+    }
+    return line == &none ? NULL : line;
+}
+
+struct beat beat_read(struct beat_reader *reader, const struct call *call) {
+    __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
+    uint64_t place = mix(mix(SAME_CALL, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
+    struct beat beat = {{mix(place, (uint64_t)call->kernel << 8)}};
+    if (!(call_traits(call) & (TRAIT_COPY | TRAIT_MEMSET)))
+        reader->position += call_traits(call) & TRAIT_GRAPH_LAUNCH ? WEIGHT_OF_A_GRAPH : 1;
+    if (call->site == lane->site)
+        return beat;
+    const struct site *optimizer = optimizer_line(reader, call);
+    beat.keys[SAME_VISIT] = mix(SAME_VISIT, (uint64_t)call->site << 8);
+    if (optimizer && optimizer != lane->optimizer)
+        beat.keys[SAME_OPTIMIZER] = mix(SAME_OPTIMIZER, (uintptr_t)optimizer << 8);
+    lane->site = call->site;
+    lane->optimizer = optimizer;
+    return beat;
+}
+
+void beat_reader_free(struct beat_reader *reader) {
+    map_free(&reader->optimizers, NULL);
+}
+
+static void add_repeat(struct repeats *repeats, uint64_t key, enum likeness likeness, const struct call *call,
+                       uint64_t position) {
+    struct repeat *repeat = map_get(&repeats->by_key, key);
+    if (!repeat) {
+        if (repeats->all.count >= MAX_KEYS && likeness != SAME_OPTIMIZER)
+            return;
+        map_put(&repeats->by_key, key, *VECTOR_PUSH(repeats->all) = repeat = allocate(sizeof *repeat));
+        *repeat = (struct repeat){
+            .key = key, .order = repeats->calls, .first = position, .last = position, .likeness = likeness};
+    }
+    uint64_t gap = position - repeat->last;
+    bool is_steady = gap && gap < 2 * repeat->last_gap && repeat->last_gap < 2 * gap;
+    repeat->steady += is_steady ? gap + (repeat->was_steady ? 0 : repeat->last_gap) : 0;
+    repeat->was_steady = is_steady;
+    repeat->squared_gaps += (double)gap * (double)gap;
+    repeat->last_gap = gap;
+    repeat->last = position;
+    repeat->count++;
+    repeat->site = call->site;
+    repeat->function = call->function;
+}
+
+/* Gives the last position. */
+static uint64_t read_repeats(struct repeats *repeats, struct process *process) {
+    struct interval dropped = dropped_period(process);
+    struct beat_reader beats = {0};
+    struct reader *reader = reader_open(process);
+    for (const struct trace_event *event; (event = reader_next(reader));) {
+        if (event->kind != TRACE_BEGIN || !call_is_beat(event->call) || interval_holds(dropped, event->call->start_ns))
+            continue;
+        struct beat beat = beat_read(&beats, event->call);
+        repeats->calls++;
+        for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
+            if (beat.keys[likeness])
+                add_repeat(repeats, beat.keys[likeness], likeness, event->call, beats.position);
+    }
+    reader_close(reader);
+    beat_reader_free(&beats);
+    return beats.position;
+}
+
+/* Of several optimizers, the one that steps least often closes the loop. */
+static const struct repeat *find_optimizer(const struct repeats *repeats, uint64_t work) {
+    const struct repeat *best = NULL;
+    for (size_t i = 0; i < repeats->all.count; i++) {
+        const struct repeat *each = repeats->all.items[i];
+        if (each->likeness == SAME_OPTIMIZER && each->count >= FEWEST_STEPS && each->last - each->first >= work / 4 &&
+            (!best || each->count <= best->count))
+            best = each;
+    }
+    return best;
+}
+
+/* The same for one line of a Python model, whoever calls it: the prompt's pass and the tokens' share theirs. */
+static uint64_t code_of(const struct repeat *repeat) {
+    const struct stack *at = sites_stack(repeat->function->catalog, repeat->site);
+    while (at && strstr(at->frame->file, "/torch/"))
+        at = at->outer;
+    return at && at->outer && strstr(at->frame->file, ".py") ? mix((uintptr_t)at->frame, repeat->function->index) : 0;
+}
+
+static int compare_counts(const void *left, const void *right) {
+    const struct repeat *a = *(struct repeat *const *)left, *b = *(struct repeat *const *)right;
+    return a->count != b->count ? COMPARE(a->count, b->count) : COMPARE(a->order, b->order);
+}
+
+/* Moves to the front what computes at a steady rate through most of the work, the rarest first, and counts it. */
+static size_t gather_candidates(struct repeats *repeats, uint64_t work) {
+    struct repeat **all = repeats->all.items;
+    uint64_t steadiest = 0;
+    size_t count = 0;
+    VECTOR_SORT(repeats->all, compare_counts);
+    for (size_t i = 0; i < repeats->all.count; i++) {
+        if (all[i]->function->traits & (TRAIT_COPY | TRAIT_MEMSET))
+            all[i]->steady = 0;
+        steadiest = all[i]->steady > steadiest ? all[i]->steady : steadiest;
+    }
+    for (size_t i = 0; i < repeats->all.count && count < MAX_CANDIDATES; i++) {
+        struct repeat *each = all[i];
+        if (each->steady && each->steady >= work / 4 && each->steady * 5 >= steadiest * 3) {
+            each->code = code_of(each);
+            all[i] = all[count];
+            all[count++] = each;
+        }
+    }
+    return count;
+}
+
+static bool are_as_frequent(const struct repeat *a, const struct repeat *b) {
+    return a->count * 4 <= b->count * 5 && b->count * 4 <= a->count * 5;
+}
+
+static bool has_busier_twin(struct repeat *const *candidates, size_t count, const struct repeat *repeat) {
+    for (size_t i = 0; repeat->code && i < count; i++)
+        if (candidates[i]->code == repeat->code && candidates[i]->site != repeat->site &&
+            candidates[i]->count >= 2 * repeat->count)
+            return true;
+    return false;
+}
+
+/* How many different calls its loop makes. */
+static size_t count_peers(struct repeat *const *candidates, size_t count, const struct repeat *repeat) {
+    size_t peers = 0;
+    for (size_t i = 0; i < count; i++)
+        peers += candidates[i]->likeness == SAME_CALL && are_as_frequent(candidates[i], repeat);
+    return peers;
+}
+
+/* Of the calls that are made once in the same loop, the one that misses fewest turns. */
+static const struct repeat *steadiest_peer(struct repeat *const *candidates, size_t count,
+                                           const struct repeat *repeat) {
+    const struct repeat *best = repeat;
+    for (size_t i = 0; i < count; i++)
+        if (are_as_frequent(candidates[i], repeat) && candidates[i]->steady > best->steady &&
+            (candidates[i]->site & SITE_BACKWARD) == (repeat->site & SITE_BACKWARD))
+            best = candidates[i];
+    return best;
+}
+
+/* Loops nest: layers, steps, logging, epochs. The step is the outermost that has real work of its own. */
+static const struct repeat *find_loop(struct repeats *repeats, uint64_t work) {
+    size_t count = gather_candidates(repeats, work), kept = 0, most_peers = 0;
+    struct repeat **candidates = repeats->all.items;
+    for (size_t i = 0; i < count; i++)
+        if (candidates[i]->site & SITE_BACKWARD)
+            return steadiest_peer(candidates, count, candidates[i]);
+    for (size_t i = 0; i < count; i++) {
+        struct repeat *each = candidates[i];
+        if (!has_busier_twin(candidates + i, count - i, each)) {
+            candidates[i] = candidates[kept];
+            candidates[kept++] = each;
+        }
+    }
+    for (size_t i = 0; i < kept; i++) {
+        size_t peers = count_peers(candidates, kept, candidates[i]);
+        most_peers = peers > most_peers ? peers : most_peers;
+    }
+    for (size_t i = 0; i < kept; i++) {
+        size_t peers = count_peers(candidates, kept, candidates[i]);
+        if (candidates[i]->function->traits & (TRAIT_COMPUTE | TRAIT_GRAPH_LAUNCH) ||
+            (peers >= 2 && peers * 2 >= most_peers))
+            return steadiest_peer(candidates, kept, candidates[i]);
+    }
+    return kept ? candidates[kept - 1] : NULL;
+}
+
+/* The gap that a random piece of work lies in. */
+static double usual_gap(const struct repeat *repeat) {
+    return repeat->last > repeat->first ? repeat->squared_gaps / (double)(repeat->last - repeat->first) : 0;
+}
+
+/* The top of the loop: of all that comes in every step, what came first. */
+static const struct repeat *find_opener(const struct repeats *repeats, const struct repeat *anchor) {
+    const struct repeat *best = anchor;
+    for (size_t i = 0; i < repeats->all.count; i++) {
+        const struct repeat *each = repeats->all.items[i];
+        if (each->order < best->order && each->count >= anchor->count - anchor->count / 16 &&
+            each->last + anchor->last_gap >= anchor->last && usual_gap(each) <= 1.5 * usual_gap(anchor))
+            best = each;
+    }
+    return best;
+}
+
+struct rhythm rhythm_find(struct process *process) {
+    struct repeats repeats = {0};
+    struct rhythm rhythm = {0};
+    uint64_t work = read_repeats(&repeats, process);
+    const struct repeat *anchor = find_optimizer(&repeats, work);
+    if (anchor || (anchor = find_loop(&repeats, work)))
+        rhythm = (struct rhythm){.count = anchor->count,
+                                 .anchor = anchor->key,
+                                 .opener = find_opener(&repeats, anchor)->key,
+                                 .last_position = anchor->last,
+                                 .site = anchor->site,
+                                 .function = anchor->function->index,
+                                 .basis = anchor->likeness == SAME_OPTIMIZER ? "one step of the optimizer"
+                                          : anchor->site & SITE_BACKWARD     ? "one backward pass"
+                                                                             : "one turn of the loop"};
+    map_free(&repeats.by_key, free);
+    free(repeats.all.items);
+    return rhythm;
+}

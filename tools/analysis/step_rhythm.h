@@ -1,0 +1,52 @@
+/* Finds, in a pass of its own, which calls mark the steps of a process. docs/commands.md gives the rules. */
+#pragma once
+
+#include "tools/state/interval.h"
+#include "tools/state/work.h"
+
+/* The ways in which a piece of work can be the same as an earlier one. */
+enum likeness {
+    SAME_CALL,      /* its stack, function and kernel */
+    SAME_VISIT,     /* it is the first of a series from one stack, which outlasts a change of kernels */
+    SAME_OPTIMIZER, /* it is the first that one line's optimizer submits */
+    LIKENESSES,
+};
+
+/* Gives the work of a process its keys, one call after another. All zeros is the start. */
+struct beat_reader {
+    struct {
+        uint32_t site;
+        const struct site *optimizer;
+    } lanes[64];
+    struct map optimizers; /* by site */
+    uint64_t position;     /* how much computing has been submitted */
+};
+
+struct beat {
+    uint64_t keys[LIKENESSES]; /* 0 where it has none */
+};
+
+/* A step begins at the first `opener` after an `anchor`. */
+struct rhythm {
+    uint64_t count; /* of the anchor; 0 if nothing repeats */
+    uint64_t anchor, opener;
+    uint64_t last_position; /* of the anchor */
+    uint32_t site;          /* with `function`, the anchor's last call */
+    unsigned function;      /* its index */
+    const char *basis;      /* what a step is, as in "an optimizer step" */
+};
+
+static inline bool call_is_beat(const struct call *call) {
+    return call_traits(call) & TRAITS_DEVICE_WORK && !call->failed && !call->captured && !call->carried &&
+           !call->is_remnant && !call_is_inside(call, TRAITS_DEVICE_WORK);
+}
+
+static inline bool beat_has(const struct beat *beat, uint64_t key) {
+    return beat->keys[SAME_CALL] == key || beat->keys[SAME_VISIT] == key || beat->keys[SAME_OPTIMIZER] == key;
+}
+
+struct beat beat_read(struct beat_reader *reader, const struct call *call);
+void beat_reader_free(struct beat_reader *reader);
+
+/* The process must be loaded, and have no reader open. */
+struct rhythm rhythm_find(struct process *process);

@@ -1,0 +1,229 @@
+#include "tools/analysis/step_tracker.h"
+
+#include "tools/analysis/dropped_work.h"
+#include "tools/analysis/timing.h"
+#include "tools/state/dropped.h"
+#include "tools/trace/run.h"
+
+enum {
+    ROWS_OF_A_RUN = 1 << 18,
+    FEWEST_ROWS = 256,
+    LONG_GAP_NS = 1000000,
+};
+
+void step_tracker_init(struct step_tracker *tracker, struct steps *steps, struct rhythm rhythm,
+                       const struct process *process, const struct devices *devices,
+                       const struct kernel_tracker *kernels) {
+    size_t share = ROWS_OF_A_RUN / process->run->processes.count;
+    *tracker = (struct step_tracker){.steps = steps,
+                                     .process = process,
+                                     .devices = devices,
+                                     .kernels = kernels,
+                                     .rhythm = rhythm,
+                                     .row_limit = share > FEWEST_ROWS ? share : FEWEST_ROWS,
+                                     .steps_in_a_row = 1,
+                                     .dropped = dropped_period(process)};
+    steps->basis = rhythm.basis;
+    steps->site = stack_site(sites_stack(&process->catalog, rhythm.site));
+}
+
+static struct step *last_row(const struct step_tracker *tracker) {
+    return &tracker->steps->rows.items[tracker->steps->rows.count - 1];
+}
+
+static void add(struct step *row, enum step_figure figure, int64_t amount) {
+    row->figures[figure] = time_clamp((__int128)row->figures[figure] + amount);
+}
+
+/* No row reaches across the missing steps. */
+static void halve_rows(struct step_tracker *tracker) {
+    struct steps *steps = tracker->steps;
+    size_t kept = 0;
+    for (size_t i = 0, size; i < steps->rows.count; i += size) {
+        const struct step *row = &steps->rows.items[i];
+        size = i + 1 < steps->rows.count && row[0].when.end_ns == row[1].when.start_ns ? 2 : 1;
+        steps->rows.items[kept++] = steps_sum(steps, i, i + size);
+    }
+    steps->rows.count = kept;
+    tracker->steps_in_a_row *= 2;
+}
+
+static void begin_step(struct step_tracker *tracker, int64_t start_ns) {
+    if (tracker->is_open) {
+        last_row(tracker)->when.end_ns = start_ns;
+        tracker->last_length_ns = start_ns - tracker->began_ns;
+        tracker->last_work = tracker->work;
+        tracker->last_anchors = tracker->anchors ? tracker->anchors : tracker->last_anchors;
+    }
+    if (tracker->part == IN_MISSING) {
+        tracker->part = AFTER_MISSING;
+        tracker->missing.end_ns = start_ns;
+    }
+    if (!tracker->is_open || last_row(tracker)->count >= tracker->steps_in_a_row) {
+        if (tracker->steps->rows.count >= tracker->row_limit)
+            halve_rows(tracker);
+        VECTOR_PUSH(tracker->steps->rows)->when.start_ns = start_ns;
+    }
+    last_row(tracker)->count++;
+    last_row(tracker)->when.end_ns = INT64_MAX;
+    last_row(tracker)->live_bytes = tracker->held_bytes;
+    step_costs_begin_step(&tracker->costs, start_ns, tracker->rhythm.count);
+    tracker->is_open = true;
+    tracker->is_armed = false;
+    tracker->began_ns = start_ns;
+    tracker->work = tracker->anchors = 0;
+}
+
+static void begin_missing(struct step_tracker *tracker) {
+    tracker->part = IN_MISSING;
+    tracker->missing = (struct interval){tracker->dropped.start_ns, tracker->dropped.end_ns};
+    if (tracker->is_open) {
+        tracker->missing.start_ns = tracker->began_ns;
+        tracker->missing_anchors = tracker->anchors;
+        last_row(tracker)->when.end_ns = tracker->began_ns;
+        tracker->steps->rows.count -= !--last_row(tracker)->count;
+    }
+    tracker->is_open = tracker->is_armed = false;
+}
+
+static void end_loop(struct step_tracker *tracker) {
+    if (tracker->is_open)
+        last_row(tracker)->when.end_ns = tracker->quiet_since_ns;
+    tracker->is_open = false;
+    tracker->is_over = true;
+}
+
+static bool is_in_last_step(const struct step_tracker *tracker) {
+    return tracker->is_open && tracker->beats.position >= tracker->rhythm.last_position &&
+           tracker->part != IN_MISSING && tracker->began_ns >= tracker->dropped.end_ns;
+}
+
+static void add_work(struct step_tracker *tracker, const struct call *call) {
+    const struct rhythm *rhythm = &tracker->rhythm;
+    if (!interval_holds(tracker->dropped, call->start_ns)) {
+        struct beat beat = beat_read(&tracker->beats, call);
+        bool is_anchor = beat_has(&beat, rhythm->anchor), is_first = !tracker->is_open && !tracker->part;
+        if ((beat_has(&beat, rhythm->opener) && (tracker->is_armed || is_first)) || (is_anchor && tracker->is_armed))
+            begin_step(tracker, call->start_ns);
+        else if (is_in_last_step(tracker) && tracker->is_armed && tracker->work >= tracker->last_work)
+            end_loop(tracker);
+        tracker->is_armed |= is_anchor;
+    }
+    if (call->site == rhythm->site && call->function->index == rhythm->function)
+        ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
+    tracker->work++;
+    if (tracker->is_open && tracker->unclaimed_gap_ns)
+        step_costs_add(&tracker->costs, CAUSE_GAP, NULL, call_stack(call), call->start_ns, tracker->unclaimed_gap_ns);
+    tracker->unclaimed_gap_ns = 0;
+}
+
+static void add_call(struct step_tracker *tracker, const struct call *call) {
+    int64_t gap_ns = call->start_ns - tracker->quiet_since_ns;
+    if (!tracker->part && interval_length(tracker->dropped) && call->start_ns >= tracker->dropped.start_ns)
+        begin_missing(tracker);
+    if (is_in_last_step(tracker) && tracker->is_armed && gap_ns > LONG_GAP_NS && gap_ns > tracker->last_length_ns &&
+        tracker->work >= tracker->last_work)
+        end_loop(tracker);
+    if (tracker->is_over)
+        return;
+    if (tracker->is_open && gap_ns >= LONG_GAP_NS) {
+        add(last_row(tracker), STEP_AWAY, gap_ns);
+        tracker->unclaimed_gap_ns += gap_ns;
+    }
+    if (call_is_beat(call))
+        add_work(tracker, call);
+    if (call->end_ns > tracker->quiet_since_ns)
+        tracker->quiet_since_ns = call->end_ns;
+    if (!tracker->is_open || call->captured || call->failed)
+        return;
+    if (call_traits(call) & TRAIT_LAUNCH && !call_is_inside(call, TRAIT_LAUNCH))
+        add(last_row(tracker), STEP_LAUNCHES, 1);
+    if (call->depth || call_duration(call) <= 0)
+        return;
+    if (call_traits(call) & (TRAIT_COLLECTIVE | TRAIT_ENDS_GROUP)) {
+        add(last_row(tracker), STEP_WAIT, call_duration(call));
+    } else if (function_waits(call->function)) {
+        add(last_row(tracker), STEP_WAIT, call_duration(call));
+        add(last_row(tracker), STEP_WAITS, call_traits(call) & TRAIT_WAIT || !(call_traits(call) & TRAIT_ASYNCHRONOUS));
+    }
+}
+
+static void add_activity(struct step_tracker *tracker, const struct trace_event *event) {
+    const struct activity *activity = &event->activity;
+    const struct attribution *attribution = &tracker->kernels->latest;
+    int64_t submitted_ns = attribution->call_id  ? attribution->call_start_ns
+                           : activity->has_start ? activity->start_ns
+                                                 : event->time_ns;
+    struct step *row = steps_row_at(tracker->steps, submitted_ns);
+    if (!row)
+        return;
+    tracker->steps->source = source_of_sum(tracker->steps->source, activity->source);
+    add(row, STEP_DEVICE, activity->duration_ns);
+    if (activity->function && activity->function->traits & (TRAIT_COLLECTIVE | TRAIT_ENDS_GROUP))
+        add(row, STEP_COLLECTIVE, activity->duration_ns);
+    add(row, STEP_LAUNCHES, activity->seen == LAUNCH_UNSEEN);
+    if (activity->has_start && activity->start_ns + activity->duration_ns > row->done_ns)
+        row->done_ns = time_clamp(activity->start_ns + activity->duration_ns);
+    bool is_copy = activity->kind == ACTIVITY_COPY || (activity->function && activity->function->traits & TRAIT_COPY);
+    step_costs_add(&tracker->costs, is_copy ? CAUSE_COPY : CAUSE_DEVICE,
+                   op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial),
+                   sites_stack(&tracker->process->catalog, activity->site), submitted_ns, activity->duration_ns);
+}
+
+static void follow_memory(struct step_tracker *tracker, const struct call *call) {
+    int64_t before = tracker->held_bytes;
+    tracker->held_bytes = 0;
+    for (size_t i = 0; i < tracker->devices->all.count; i++)
+        tracker->held_bytes =
+            time_clamp((__int128)tracker->held_bytes + tracker->devices->all.items[i]->usage.live_bytes);
+    /* What is freed after the last step's work is the program's tidying up. */
+    if (!tracker->is_open || (tracker->held_bytes < before && is_in_last_step(tracker)))
+        return;
+    last_row(tracker)->live_bytes = tracker->held_bytes;
+    if (tracker->held_bytes > before && !call->carried)
+        step_costs_add(&tracker->costs, CAUSE_MEMORY, NULL, call_stack(call), call->start_ns,
+                       tracker->held_bytes - before);
+}
+
+void step_tracker_add_event(struct step_tracker *tracker, const struct trace_event *event) {
+    const struct call *call = event->call;
+    if (event->kind == TRACE_BEGIN && !(call_traits(call) & TRAIT_POLL) && !call->carried && !call->is_remnant)
+        add_call(tracker, call);
+    else if (event->kind == TRACE_END && call_traits(call) & (TRAIT_MEMORY | TRAIT_UNMAPS))
+        follow_memory(tracker, call);
+    else if (event->kind == TRACE_ACTIVITY)
+        add_activity(tracker, event);
+    else if (event->kind == TRACE_HOST && tracker->is_open)
+        step_costs_add(&tracker->costs, CAUSE_SAMPLE, NULL, sites_stack(&tracker->process->catalog, event->host.site),
+                       event->time_ns, event->host.duration_ns);
+}
+
+/* A host that runs ahead has short steps and then one long wait, though the device takes as long for each. */
+static void set_pace(struct steps *steps) {
+    int64_t done_ns = steps->rows.items[0].when.start_ns;
+    for (struct step *row = steps->rows.items; row < steps->rows.items + steps->rows.count; row++) {
+        int64_t end_ns = row->done_ns > row->when.end_ns ? row->done_ns : row->when.end_ns;
+        int64_t host_ns = interval_length(row->when) - row->figures[STEP_WAIT];
+        row->number = steps->count;
+        row->figures[STEP_DURATION] = end_ns > done_ns ? end_ns - done_ns : 0;
+        row->figures[STEP_HOST] = host_ns > 0 ? host_ns : 0;
+        done_ns += row->figures[STEP_DURATION];
+        steps->count += row->count;
+    }
+}
+
+void step_tracker_finish(struct step_tracker *tracker) {
+    struct steps *steps = tracker->steps;
+    end_loop(tracker);
+    if (tracker->part)
+        step_tracker_estimate(tracker);
+    if (!steps->rows.count)
+        return;
+    set_pace(steps);
+    steps->typical = steps_median(steps, steps_warm_up(steps), steps->rows.count);
+}
+
+void step_tracker_free(struct step_tracker *tracker) {
+    beat_reader_free(&tracker->beats);
+    step_costs_free(&tracker->costs);
+}

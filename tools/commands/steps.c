@@ -1,0 +1,66 @@
+#include "tools/commands/command.h"
+#include "tools/render/table_json.h"
+#include "tools/views/step_view.h"
+#include "tools/views/timing_view.h"
+
+enum {
+    DEFAULT_ROWS = 20
+};
+
+static const char *columns;
+static int64_t top = -1;
+
+static void print_text(const struct terminal *terminal, const struct analysis *analysis) {
+    struct excerpt excerpt = {top > 0 ? (size_t)top : top < 0 ? DEFAULT_ROWS : SIZE_MAX, columns};
+    size_t shown = 0;
+    for (size_t i = 0; i < analysis->processes.count; i++) {
+        const struct process_analysis *result = &analysis->processes.items[i];
+        if (!result->steps.count)
+            continue;
+        if (result->process->rank != NO_RANK)
+            terminal_line(terminal, STYLE_DIM, "Rank %d, pid %u", result->process->rank, result->process->pid);
+        else if (analysis->processes.count > 1)
+            terminal_line(terminal, STYLE_DIM, "Process %u", result->process->pid);
+        steps_print(terminal, result, excerpt);
+        terminal_blank(terminal);
+        shown++;
+    }
+    if (shown)
+        timing_print(terminal, &analysis->timing);
+    else
+        terminal_line(terminal, STYLE_PLAIN,
+                      "No steps: nothing in this run's GPU work repeats. `gputrace lines` shows where its time went.");
+}
+
+static int show_steps(const struct invocation *invocation, const struct run *run) {
+    struct analysis analysis;
+    table_check_keys(&step_table, columns);
+    analysis_read(&analysis, run, ANALYSE_STEPS, NULL, 0);
+    for (size_t i = 0; invocation->json && i < analysis.processes.count; i++) {
+        const struct process_analysis *result = &analysis.processes.items[i];
+        for (size_t j = 0; j < result->steps.rows.count && (top <= 0 || j < (size_t)top); j++)
+            row_print_json(&step_table, result, &result->steps.rows.items[j]);
+    }
+    if (!invocation->json)
+        print_text(&invocation->terminal, &analysis);
+    analysis_free(&analysis);
+    return 0;
+}
+
+static const struct option options[] = {
+    {"columns", 'c', OPTION_TEXT, &columns, "LIST",
+     "show these fields of the JSON as text, such as step,wait_ns; or all"},
+    {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show for each process (default 20, and all in JSON; 0 for all)"},
+    {0},
+};
+
+const struct command steps_command = {
+    .name = "steps",
+    .summary = "the steps of a job, and where each one's time went",
+    .operands = "[TRACE...]",
+    .details = "Finds the steps from the work that repeats, with no annotation, and numbers them from 0. Each has its "
+               "time on the device, the host's waiting and working, and the memory that was held.",
+    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .options = options,
+    .show = show_steps,
+};

@@ -1,0 +1,14 @@
+/* The steps of a process, as a table and as a plot. */
+#pragma once
+
+#include "tools/analysis/analysis.h"
+#include "tools/render/listing.h"
+
+/* A row is a struct step, and its whole a struct process_analysis. */
+extern const struct table step_table;
+
+/* "40 steps of 12.3 ms: …", in one sentence that the caller frees. The process must have steps. */
+char *steps_headline(const struct steps *steps);
+
+/* Long runs of like steps are folded into one line each, unless the excerpt has room for all. */
+void steps_print(const struct terminal *terminal, const struct process_analysis *result, struct excerpt excerpt);
