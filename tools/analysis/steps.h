@@ -30,7 +30,7 @@ struct step {
 struct steps {
     VECTOR(struct step) rows;
     uint64_t count;
-    struct step typical;         /* the median of each figure */
+    struct step typical;         /* the median of each figure; `when` is all the time after the warm-up */
     enum activity_source source; /* SOURCE_NONE: STEP_DEVICE is unknown */
     const char *basis;           /* what a step is, as in "one step of the optimizer" */
     const struct site *site;     /* of that, or NULL */

@@ -125,10 +125,21 @@ static void finding_free(struct finding *finding) {
     free(finding);
 }
 
+static bool is_about_speed(const struct finding *finding) {
+    return finding->kind >= FINDING_STRAGGLER;
+}
+
+/* A straggler or a slowdown comes before what explains it, which saves about as much. */
+static int64_t weight_of(const struct finding *finding) {
+    return finding->saving_ns * (finding->kind == FINDING_STRAGGLER ? 3 : finding->kind == FINDING_SLOWDOWN ? 2 : 1);
+}
+
 static int compare_findings(const void *left, const void *right) {
     const struct finding *a = *(struct finding *const *)left, *b = *(struct finding *const *)right;
     if (a->severity != b->severity)
         return COMPARE(b->severity, a->severity);
+    if (is_about_speed(a) && is_about_speed(b) && weight_of(a) != weight_of(b))
+        return COMPARE(weight_of(b), weight_of(a));
     if (a->kind != b->kind)
         return COMPARE(a->kind, b->kind);
     return a->time_ns != b->time_ns ? COMPARE(a->time_ns, b->time_ns) : strcmp(a->title, b->title);
@@ -139,7 +150,8 @@ static struct finding *find_twin(const struct findings *findings, size_t count, 
     size_t of_its_kind = 0;
     for (size_t i = 0; i < count; i++) {
         struct finding *kept = findings->all.items[i];
-        if (kept->kind == finding->kind && (strcmp(kept->title, finding->title) == 0 || ++of_its_kind == MAX_OF_A_KIND))
+        if (kept->kind == finding->kind &&
+            (strcmp(kept->title, finding->title) == 0 || kept->saving_ns >= 0 || ++of_its_kind == MAX_OF_A_KIND))
             return kept;
     }
     return NULL;

@@ -59,6 +59,6 @@ void finding_command(struct finding *finding, const char *format, ...) FORMAT_AT
 /* Adds the call as evidence. The first one also gives the finding its call, its time and its site. */
 void finding_quote(struct finding *finding, const struct quoted_call *call);
 
-/* Sorts by severity, causes first, and merges what several processes have in common. */
+/* Sorts by severity, causes and large savings first, and merges what several processes have in common. */
 void findings_finish(struct findings *findings);
 void findings_free(struct findings *findings);

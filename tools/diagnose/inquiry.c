@@ -95,11 +95,15 @@ struct finding *inquiry_report(struct inquiry *inquiry, enum finding_kind kind, 
     return findings_add(inquiry->findings, kind, severity, inquiry->process);
 }
 
-bool inquiry_has(const struct inquiry *inquiry, enum finding_kind kind) {
+struct finding *inquiry_find(const struct inquiry *inquiry, enum finding_kind kind) {
     for (size_t i = inquiry->first_finding; i < inquiry->findings->all.count; i++)
         if (inquiry->findings->all.items[i]->kind == kind)
-            return true;
-    return false;
+            return inquiry->findings->all.items[i];
+    return NULL;
+}
+
+bool inquiry_has(const struct inquiry *inquiry, enum finding_kind kind) {
+    return inquiry_find(inquiry, kind) != NULL;
 }
 
 bool inquiry_has_error(const struct inquiry *inquiry) {

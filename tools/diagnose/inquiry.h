@@ -65,6 +65,7 @@ enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t
 
 /* Starts a finding about this process. */
 struct finding *inquiry_report(struct inquiry *inquiry, enum finding_kind kind, enum severity severity);
+struct finding *inquiry_find(const struct inquiry *inquiry, enum finding_kind kind); /* or NULL */
 bool inquiry_has(const struct inquiry *inquiry, enum finding_kind kind);
 bool inquiry_has_error(const struct inquiry *inquiry);
 

@@ -131,3 +131,13 @@ const struct op_field *op_shape_field(const struct op_shape *shape, const char *
             return &shape->fields[i];
     return NULL;
 }
+
+const char *op_shape_word(const struct op_shape *shape, const char *name) {
+    const struct op_field *field = op_shape_field(shape, name);
+    return field && field->kind == FIELD_WORD ? field->word : "";
+}
+
+int64_t op_shape_number(const struct op_shape *shape, const char *name) {
+    const struct op_field *field = op_shape_field(shape, name);
+    return field && field->kind == FIELD_NUMBER ? field->number : -1;
+}

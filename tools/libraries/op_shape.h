@@ -76,3 +76,7 @@ struct op_shape op_shape_copy(const struct op_shape *shape);
 
 /* NULL if it has no such field. */
 const struct op_field *op_shape_field(const struct op_shape *shape, const char *name);
+
+/* Empty, or -1, if it has no such field or that is unknown. */
+const char *op_shape_word(const struct op_shape *shape, const char *name);
+int64_t op_shape_number(const struct op_shape *shape, const char *name);

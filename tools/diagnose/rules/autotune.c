@@ -1,5 +1,6 @@
-/* repeated-autotune: one layer is searched again and again. A warm-up searches each of its layers once. */
+/* repeated-autotune: one layer is searched, planned or compiled again and again. A warm-up does each once. */
 #include "tools/diagnose/rule.h"
+#include "tools/diagnose/speed.h"
 #include "tools/libraries/cudnn/cudnn.h"
 #include "tools/libraries/cudnn/cudnn_numbers.h"
 #include "tools/libraries/cudnn/plan.h"
@@ -7,16 +8,37 @@
 enum {
     ROUNDS_AFTER_WARM_UP = 10,
     MAX_LAYERS = 4096,
-    PERCENT_THAT_HURTS = 5,
+    SLOW_HEURISTIC_NS = 100000, /* frameworks ask before every product, and a cached answer is quick */
 };
 
-static const int64_t time_that_hurts = 100 * MILLISECOND;
+enum preparation {
+    CONVOLUTION_SEARCH,
+    GRAPH_PLANNING,
+    HEURISTIC,
+    COMPILATION,
+};
 
-/* Searches with the same kind of operation and the same filter, whatever their input. */
+static const struct {
+    const char *name, *advice; /* where shapes vary */
+} preparations[] = {
+    [CONVOLUTION_SEARCH] = {"cuDNN's algorithm search",
+                            "Pad the inputs to a few fixed shapes, or turn the search off: "
+                            "torch.backends.cudnn.benchmark = False, or TF_CUDNN_USE_AUTOTUNE=0."},
+    [GRAPH_PLANNING] = {"cuDNN's planning of attention or another graph",
+                        "Pad the sequences to a few fixed lengths, or use attention that needs no plan: "
+                        "torch.backends.cuda.enable_cudnn_sdp(False)."},
+    [HEURISTIC] = {"The choice of algorithms by heuristic", "Pad the inputs to a few fixed shapes."},
+    [COMPILATION] = {"Run-time compilation", "Compile once, and pass what varies to the kernel as an argument, not in "
+                                             "its source. Or pad the inputs to a few fixed shapes."},
+};
+
+/* Preparations of the same kind of operation with the same filter, or else from the same stack, whatever the input. */
 struct layer {
-    uint64_t rounds; /* separated by work */
-    uint64_t work_at_last;
+    enum preparation preparation;
+    uint64_t rounds; /* in separate steps, or where nothing repeats, separated by work */
+    uint64_t last_round, work_at_last;
     uint64_t first_shape;
+    int64_t repeated_ns; /* after the first round */
     bool shapes_vary;
     struct quoted_call example;
 };
@@ -24,68 +46,80 @@ struct layer {
 struct state {
     struct map layers;
     uint64_t searches;
-    int64_t search_ns;
 };
 
-static uint64_t layer_key(const struct op_shape *shape) {
+static uint64_t layer_key(const struct op_shape *shape, const struct call *call) {
     const struct op_field *filter = op_shape_field(shape, "w");
-    return filter ? map_key(span_of(shape->kind)) ^
-                        map_key((struct span){(const char *)&filter->dims, sizeof filter->dims})
-                  : op_shape_key(shape);
+    return map_key(span_of(shape->kind)) ^
+           (filter ? map_key((struct span){(const char *)&filter->dims, sizeof filter->dims}) : call->site);
 }
 
 static void add_search(struct state *state, const struct inquiry *inquiry, const struct call *call,
-                       const struct op_shape *shape) {
-    struct layer *layer = map_get(&state->layers, layer_key(shape));
+                       const struct op_shape *shape, enum preparation preparation) {
+    struct layer *layer = map_get(&state->layers, layer_key(shape, call));
+    uint64_t round = inquiry->pass->result->steps.basis ? inquiry->pass->step_costs->steps : inquiry->work;
     state->searches++;
     if (!layer && state->layers.count < MAX_LAYERS) {
-        map_put(&state->layers, layer_key(shape), layer = allocate(sizeof *layer));
+        map_put(&state->layers, layer_key(shape, call), layer = allocate(sizeof *layer));
         layer->first_shape = op_shape_key(shape);
+        layer->preparation = preparation;
     }
-    if (!layer || (layer->rounds && layer->work_at_last == inquiry->work))
+    if (!layer)
         return;
-    layer->shapes_vary |= layer->first_shape != op_shape_key(shape);
-    layer->work_at_last = inquiry->work;
-    if (++layer->rounds == ROUNDS_AFTER_WARM_UP)
-        quoted_call_set(&layer->example, inquiry->pass->model, call);
+    if (!layer->rounds || layer->last_round != round) {
+        layer->shapes_vary |= layer->first_shape != op_shape_key(shape);
+        layer->last_round = round;
+        layer->work_at_last = inquiry->work;
+        if (++layer->rounds == ROUNDS_AFTER_WARM_UP)
+            quoted_call_set(&layer->example, inquiry->pass->model, call);
+    }
+    if (layer->rounds > 1)
+        layer->repeated_ns = time_clamp((__int128)layer->repeated_ns + call_duration(call));
 }
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
-    struct state *state = context;
     const struct op_rule *rule = &inquiry->pass->ops->rules[call->function->index];
     const struct objects *objects = &inquiry->pass->model->objects;
-    bool measures = rule->purpose == PURPOSE_SEARCH && call_traits(call) & TRAIT_BENCHMARKS;
-    if ((!measures && rule->purpose != PURPOSE_FINALISE) || call->depth || call->outcome != CALL_RETURNED)
+    bool measures = rule->purpose == PURPOSE_SEARCH && call_traits(call) & TRAIT_BENCHMARKS,
+         guesses = call_traits(call) & TRAIT_PLANS && call_duration(call) >= SLOW_HEURISTIC_NS,
+         compiles = call_traits(call) & TRAIT_COMPILES, finalises = rule->purpose == PURPOSE_FINALISE;
+    if (!(measures || guesses || compiles || finalises) || call->depth || call->outcome != CALL_RETURNED)
         return;
     struct arguments arguments;
     struct op_draft draft;
     arguments_decode(&arguments, call);
-    const struct object *plan = measures ? NULL : objects_argument(objects, &arguments, "descriptor");
-    if (!measures && value_integer(backend_type(plan), -1) != BACKEND_EXECUTION_PLAN)
+    const struct object *plan = finalises ? objects_argument(objects, &arguments, "descriptor") : NULL;
+    if (finalises && value_integer(backend_type(plan), -1) != BACKEND_EXECUTION_PLAN)
         return;
     op_draft_init(&draft, rule->kind);
-    if (measures)
-        rule->describe(&draft, objects, &arguments);
-    else
+    if (finalises)
         describe_plan(&draft, plan);
-    state->search_ns = time_clamp((__int128)state->search_ns + call_duration(call));
-    add_search(state, inquiry, call, &draft.shape);
+    else if (rule->purpose == PURPOSE_SEARCH)
+        rule->describe(&draft, objects, &arguments);
+    add_search(context, inquiry, call, &draft.shape,
+               compiles                                        ? COMPILATION
+               : guesses                                       ? HEURISTIC
+               : measures || op_shape_field(&draft.shape, "w") ? CONVOLUTION_SEARCH
+                                                               : GRAPH_PLANNING);
 }
 
-static void report(const struct state *state, struct inquiry *inquiry, const struct layer *layer) {
-    int64_t run_ns = inquiry->process->end_ns - inquiry->process->start_ns;
-    bool hurts = state->search_ns >= time_that_hurts && state->search_ns >= run_ns / 100 * PERCENT_THAT_HURTS;
+static void report(const struct state *state, struct inquiry *inquiry, const struct layer *layer, int64_t saving_ns) {
     struct finding *finding =
-        inquiry_report(inquiry, FINDING_REPEATED_AUTOTUNE, hurts ? SEVERITY_WARNING : SEVERITY_NOTE);
-    finding_title(finding, "cuDNN's algorithm search goes on after warm-up, and took %s, %s of the run.",
-                  unit_duration(state->search_ns).text, unit_share(state->search_ns, run_ns).text);
-    finding_evidence(finding, "There were %s searches or plans. One layer was searched in %s separate steps, with %s.",
+        findings_add_saving(inquiry->findings, FINDING_REPEATED_AUTOTUNE, inquiry->process, saving_ns);
+    bool compiles = layer->preparation == COMPILATION;
+    finding_title(finding, "%s goes on after warm-up, and took %s, %s of the run.",
+                  preparations[layer->preparation].name, unit_duration(saving_ns).text,
+                  unit_share(saving_ns, inquiry->process->end_ns - inquiry->process->start_ns).text);
+    finding_evidence(finding,
+                     "There were %s searches, plans or compilations. One layer had them in %s separate steps%s.",
                      unit_count((int64_t)state->searches).text, unit_count((int64_t)layer->rounds).text,
-                     layer->shapes_vary ? "inputs of different shapes" : "the same shape");
+                     compiles             ? ""
+                     : layer->shapes_vary ? ", with inputs of different shapes"
+                                          : ", with the same shape");
     finding_quote(finding, &layer->example);
-    finding_advice(finding, layer->shapes_vary ? "Pad the inputs to a few fixed shapes, or turn the search off: "
-                                                 "torch.backends.cudnn.benchmark = False, or TF_CUDNN_USE_AUTOTUNE=0."
-                                               : "Search once for each shape, and keep the algorithm or the plan.");
+    finding_advice(finding, "%s",
+                   layer->shapes_vary || compiles ? preparations[layer->preparation].advice
+                                                  : "Search once for each shape, and keep the algorithm or the plan.");
 }
 
 static void layer_free(void *layer) {
@@ -96,16 +130,18 @@ static void layer_free(void *layer) {
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     const struct layer *worst = NULL;
+    int64_t saving_ns = 0;
     (void)run_state;
     for (size_t i = 0; i < state->layers.capacity; i++) {
         const struct layer *layer = state->layers.entries[i].value;
-        if (layer && layer->rounds >= ROUNDS_AFTER_WARM_UP && layer->work_at_last >= inquiry->work / 2 &&
-            (!worst || layer->rounds > worst->rounds ||
-             (layer->rounds == worst->rounds && layer->example.id < worst->example.id)))
+        if (!layer || layer->rounds < ROUNDS_AFTER_WARM_UP || layer->work_at_last < inquiry->work / 2)
+            continue;
+        saving_ns = time_clamp((__int128)saving_ns + layer->repeated_ns);
+        if (!worst || layer->repeated_ns > worst->repeated_ns)
             worst = layer;
     }
-    if (worst)
-        report(state, inquiry, worst);
+    if (worst && saving_matters(inquiry->process, saving_ns))
+        report(state, inquiry, worst, saving_ns);
     map_free(&state->layers, layer_free);
 }
 

@@ -1,7 +1,9 @@
 /* out-of-memory and idle-larger-device. */
 #include "tools/analysis/request.h"
+#include "tools/diagnose/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
+#include "tools/diagnose/speed.h"
 
 enum {
     LARGEST_LISTED = 3,
@@ -99,6 +101,53 @@ static bool library_lacked_memory(const struct shortage *shortage) {
     return free_bytes >= 0 ? free_bytes < almost_nothing : failure->symptoms & SYMPTOM_LIBRARY_NO_MEMORY;
 }
 
+/* TensorFlow and JAX take most of the device in one piece, which leaves nothing for another framework. */
+static enum framework find_reserver(const struct inquiry *inquiry, const struct shortage *shortage,
+                                    const struct allocation *largest, int64_t total) {
+    if (!largest || total <= 0 || largest->bytes < total / 2)
+        return FRAMEWORK_NONE;
+    enum framework owner = framework_of_stack(largest->stack);
+    for (enum framework each = FRAMEWORK_TENSORFLOW; !owner && each < FRAMEWORKS; each++)
+        owner =
+            process_uses(inquiry->process, each) && process_uses(inquiry->process, FRAMEWORK_PYTORCH) ? each : owner;
+    return owner == FRAMEWORK_PYTORCH || owner == framework_of_stack(shortage->request.stack) ? FRAMEWORK_NONE : owner;
+}
+
+static void advise(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage,
+                   const struct allocation *largest, int64_t total, int64_t others) {
+    struct finding *growth = inquiry_find(inquiry, FINDING_MEMORY_GROWTH);
+    enum framework reserver = find_reserver(inquiry, shortage, largest, total);
+    if (shortage->request.bytes > total && total > 0) {
+        finding_advice(finding, "The request is larger than the whole device: check the sizes that it comes from.");
+    } else if (growth) {
+        growth->severity = SEVERITY_ERROR;
+        finding_advice(finding, "Stop the growth from step to step. A smaller batch would only put this off.");
+    } else if (others > shortage->held_bytes && others > total / 4) {
+        finding_advice(finding, "Most of the memory belongs to others. Stop them, or choose another GPU:");
+        finding_command(finding, "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv");
+    } else if (reserver) {
+        finding_advice(finding, "%s likely reserved %s in this process%s. Have it take only what it needs:",
+                       framework_name(reserver), unit_bytes(largest->bytes).text,
+                       at_site(stack_site(largest->stack)).text);
+        finding_command(finding, reserver == FRAMEWORK_JAX ? "export XLA_PYTHON_CLIENT_PREALLOCATE=false"
+                                                           : "export TF_FORCE_GPU_ALLOW_GROWTH=true");
+    } else if (!(shortage->failure->function->signature->traits & TRAIT_MEMORY)) {
+        finding_advice(finding,
+                       "The library needs memory of its own, and the program had taken nearly all of it. Lower "
+                       "the batch size, or stop the framework from reserving the whole device:");
+        finding_command(finding, "export TF_FORCE_GPU_ALLOW_GROWTH=true XLA_PYTHON_CLIENT_PREALLOCATE=false");
+    } else if (largest && largest->bytes >= shortage->request.bytes && strcmp(largest->function, "cudaMalloc") == 0 &&
+               process_uses(inquiry->process, FRAMEWORK_PYTORCH)) {
+        finding_advice(finding, "PyTorch holds a block as large as the request, which is either fragmented or still "
+                                "referenced. If it is referenced, free tensors sooner or lower the batch size. Against "
+                                "fragments:");
+        finding_command(finding, "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True");
+    } else {
+        finding_advice(finding, "Lower the batch size or the model's size. To see what filled the device:");
+        finding_command(finding, "gputrace memory %s", trace_operand(inquiry));
+    }
+}
+
 static void describe_holders(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage) {
     const struct device *device = inquiry_device(inquiry, shortage->request.device);
     int64_t free_bytes = note_number(shortage->failure->note, FIELD(failure, free), -1);
@@ -113,31 +162,19 @@ static void describe_holders(struct inquiry *inquiry, struct finding *finding, c
     finding_evidence(finding, "This process held %s%s in %s allocation%s.", is_whole ? "" : "at least ",
                      unit_bytes(shortage->held_bytes).text, unit_count((int64_t)shortage->held_allocations).text,
                      plural(shortage->held_allocations));
+    const struct allocation *largest = NULL;
     for (size_t i = 0, listed = 0; device && i < device->usage.largest.count && listed < LARGEST_LISTED; i++) {
         const struct allocation *large = &device->usage.largest.items[i];
         if (large->start_ns > shortage->failure->last_ns ||
             (!large->is_live && large->end_ns < shortage->failure->last_ns))
             continue;
-        listed++;
+        largest = listed++ ? largest : large;
         finding_evidence(finding, "  %s from %s (call %s)", unit_bytes(large->bytes).text, large->function,
                          large->call_id ? unit_count((int64_t)large->call_id).text : "dropped");
     }
     if (others >= 0)
         finding_evidence(finding, "Other processes, and the contexts themselves, held %s.", unit_bytes(others).text);
-    if (others > shortage->held_bytes && others > total / 4) {
-        finding_advice(finding, "Most of the memory belongs to others. Stop them, or choose another GPU:");
-        finding_command(finding, "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv");
-    } else if (shortage->request.bytes > total && total > 0) {
-        finding_advice(finding, "The request is larger than the whole device: check the sizes that it comes from.");
-    } else if (!(shortage->failure->function->signature->traits & TRAIT_MEMORY)) {
-        finding_advice(finding,
-                       "The library needs memory of its own, and the program had taken nearly all of it. Lower "
-                       "the batch size, or stop the framework from reserving the whole device:");
-        finding_command(finding, "export TF_FORCE_GPU_ALLOW_GROWTH=true XLA_PYTHON_CLIENT_PREALLOCATE=false");
-    } else {
-        finding_advice(finding, "Lower the batch size or the model's size. To see what filled the device:");
-        finding_command(finding, "gputrace memory %s", trace_operand(inquiry));
-    }
+    advise(inquiry, finding, shortage, largest, total, others);
 }
 
 static uint64_t card_of(const struct inquiry *inquiry, const struct device *device) {

@@ -1,117 +1,208 @@
-/* sync-heavy and pageable-copies. Both are notes: the device may be busy with real work while the host is blocked. */
+/* sync-heavy and pageable-copies. Waiting for a busy device costs nothing: only the time that it then idles counts. */
 #include "tools/analysis/copies.h"
+#include "tools/diagnose/framework.h"
 #include "tools/diagnose/rule.h"
+#include "tools/diagnose/speed.h"
 
 enum {
     TINY_BYTES = 1024,
-    MANY_READS = 100,
-    MANY_PAGEABLE = 10,
+    MANY_WAITS = 50,
+    FEWEST_STEPS = 8,
+    PERCENT_OF_THE_WORK = 10,
+    PINNED_GAIN_BYTES_PER_NS = 24, /* a pageable copy moves about 12 GB/s, and a pinned one twice that */
     LANE_SLOTS = 64,
-    MOST_DEVICES_CITED = 4,
+    MAX_HABITS = 4096,
 };
 
-static const int64_t much_pageable = 64 * MIB;
-
+/* The waits, or the pageable copies, of one line. */
 struct habit {
-    uint64_t count;
-    int64_t bytes, blocked_ns;
+    uint64_t count, reads;
+    uint64_t steps, last_step;
+    int64_t bytes, blocked_ns, lost_ns;
     struct quoted_call example;
 };
 
-struct state {
-    struct habit reads, pageable;
-    bool has_read[LANE_SLOTS]; /* the lane's last work was a tiny read that nothing has waited for yet */
+/* From a thread's first wait to its next work. */
+struct stall {
+    struct habit *habit; /* NULL if it has not waited */
+    int64_t blocked_ns, end_ns;
+    bool is_read; /* its last copy was a tiny read */
 };
 
-static void add(struct habit *habit, const struct inquiry *inquiry, const struct call *call, int64_t bytes) {
-    if (!habit->example.text)
-        quoted_call_set(&habit->example, inquiry->pass->model, call);
-    habit->bytes = time_clamp((__int128)habit->bytes + bytes);
-    habit->blocked_ns = time_clamp((__int128)habit->blocked_ns + call_duration(call));
+struct state {
+    struct map waits, copies; /* by site */
+    struct stall stalls[LANE_SLOTS];
+};
+
+static const char *const read_advice[FRAMEWORKS] = {
+    [FRAMEWORK_NONE] = "Keep running values on the device, and wait for it only every so many steps.",
+    [FRAMEWORK_PYTORCH] =
+        "Keep running values on the device, as in total += loss.detach(), and read them every so many "
+        "steps. Each .item(), .cpu(), synchronize() and tensor in an if or a print waits.",
+    [FRAMEWORK_TENSORFLOW] = "Keep running values on the device, and call .numpy() only every so many steps.",
+    [FRAMEWORK_JAX] =
+        "Keep running values on the device, and call float() or block_until_ready() only every so many steps.",
+};
+
+static void add_to(int64_t *sum, int64_t more) {
+    *sum = time_clamp((__int128)*sum + more);
 }
 
-static void take_copy(struct state *state, const struct inquiry *inquiry, const struct call *call) {
+static struct habit *count_habit(struct map *habits, const struct inquiry *inquiry, const struct call *call) {
+    uint64_t key = habits->count < MAX_HABITS ? (uintptr_t)call_site(call) : 0, step = inquiry->pass->step_costs->steps;
+    struct habit *habit = map_get(habits, key);
+    if (!habit) {
+        map_put(habits, key, habit = allocate(sizeof *habit));
+        quoted_call_set(&habit->example, inquiry->pass->model, call);
+    }
+    habit->count++;
+    habit->steps += habit->last_step != step;
+    habit->last_step = step;
+    return habit;
+}
+
+static void add_wait(struct state *state, struct stall *stall, const struct inquiry *inquiry, const struct call *call) {
+    if (!stall->habit) {
+        stall->habit = count_habit(&state->waits, inquiry, call);
+        stall->habit->reads += stall->is_read;
+    }
+    add_to(&stall->habit->blocked_ns, call_duration(call));
+    add_to(&stall->blocked_ns, call_duration(call));
+    stall->end_ns = call->end_ns;
+}
+
+/* Without the wait the host would have been ahead, but by no more than it was blocked. */
+static void end_stall(struct stall *stall, const struct call *call) {
+    int64_t idle_ns = call->end_ns - stall->end_ns;
+    if (stall->habit)
+        add_to(&stall->habit->lost_ns, idle_ns < stall->blocked_ns ? idle_ns : stall->blocked_ns);
+    *stall = (struct stall){0};
+}
+
+static void take_copy(struct state *state, struct stall *stall, const struct inquiry *inquiry,
+                      const struct call *call) {
     struct arguments arguments;
     arguments_decode(&arguments, call);
     struct copy copy = copy_decode(inquiry->pass->memory, &arguments);
-    bool is_tiny = copy.bytes >= 0 && copy.bytes <= TINY_BYTES,
-         is_asynchronous = call_traits(call) & TRAIT_ASYNCHRONOUS;
-    if (is_tiny && copy.direction == DEVICE_TO_HOST) {
-        add(&state->reads, inquiry, call, copy.bytes);
-        state->reads.count += !is_asynchronous;
-        state->has_read[call->lane % LANE_SLOTS] = is_asynchronous;
-    } else if (copy.is_pageable && copy.bytes > TINY_BYTES) {
-        add(&state->pageable, inquiry, call, copy.bytes);
-        state->pageable.count++;
+    stall->is_read = copy.bytes >= 0 && copy.bytes <= TINY_BYTES && copy.direction == DEVICE_TO_HOST;
+    if (!stall->is_read)
+        end_stall(stall, call);
+    else if (copy.is_pageable || !(call_traits(call) & TRAIT_ASYNCHRONOUS))
+        add_wait(state, stall, inquiry, call);
+    if (copy.is_pageable && copy.bytes > TINY_BYTES) {
+        struct habit *habit = count_habit(&state->copies, inquiry, call);
+        add_to(&habit->bytes, copy.bytes);
+        add_to(&habit->blocked_ns, call_duration(call));
     }
 }
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
-    bool *has_read = &state->has_read[call->lane % LANE_SLOTS];
+    struct stall *stall = &state->stalls[call->lane % LANE_SLOTS];
     if (!(call_traits(call) & (TRAITS_DEVICE_WORK | TRAIT_WAIT)) || call->depth || !call_succeeded(call) ||
         call->captured)
         return;
-    if (call_traits(call) & TRAIT_WAIT && *has_read) {
-        add(&state->reads, inquiry, call, 0);
-        state->reads.count++;
-    }
-    *has_read = false;
     if (call_traits(call) & TRAIT_COPY)
-        take_copy(state, inquiry, call);
+        take_copy(state, stall, inquiry, call);
+    else if (call_traits(call) & TRAITS_DEVICE_WORK)
+        end_stall(stall, call);
+    else if (call_traits(call) & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM))
+        add_wait(state, stall, inquiry, call);
 }
 
-static void cite_busy_devices(struct finding *finding, struct inquiry *inquiry) {
-    const struct devices *devices = &inquiry->pass->result->devices;
-    for (size_t i = 0, cited = 0; i < devices->all.count && cited < MOST_DEVICES_CITED; i++) {
-        const struct busy *busy = &devices->all.items[i]->busy;
-        if (!busy->activities)
+/* Adds up the habits that come up in most steps, and gives the costliest, or NULL. */
+static const struct habit *add_up(const struct map *habits, uint64_t steps, struct habit *sum) {
+    const struct habit *top = NULL;
+    for (size_t i = 0; i < habits->capacity; i++) {
+        const struct habit *habit = habits->entries[i].value;
+        if (!habit || habit->steps < steps / 2)
             continue;
-        cited++;
-        finding_evidence(finding,
-                         "The device worked for %s%s of the %s from the first work to the last: %s, timed by %s.",
-                         busy->is_upper_bound ? "at most "
-                         : busy->is_partial   ? "at least "
-                                              : "",
-                         unit_duration(busy->busy_ns).text, unit_duration(busy->span_ns).text,
-                         inquiry_device_name(inquiry, devices->all.items[i]->index),
-                         busy->source == SOURCE_CUPTI ? "CUPTI" : "events");
+        sum->count += habit->count;
+        sum->reads += habit->reads;
+        add_to(&sum->bytes, habit->bytes);
+        add_to(&sum->blocked_ns, habit->blocked_ns);
+        add_to(&sum->lost_ns, habit->lost_ns);
+        if (!top || habit->lost_ns + habit->bytes > top->lost_ns + top->bytes)
+            top = habit;
     }
+    return top;
 }
 
-static void report_reads(const struct state *state, struct inquiry *inquiry) {
-    struct finding *finding = inquiry_report(inquiry, FINDING_SYNC_HEAVY, SEVERITY_NOTE);
-    finding_title(finding, "The program waited for the GPU %s times to read a few bytes, and was blocked for %s.",
-                  unit_count((int64_t)state->reads.count).text, unit_duration(state->reads.blocked_ns).text);
-    finding_quote(finding, &state->reads.example);
-    cite_busy_devices(finding, inquiry);
-    finding_evidence(finding, "Part of the wait is for work that has to be done anyway.");
-    finding_advice(finding,
-                   "Keep running values on the device, and read them every so many steps. In PyTorch, look for "
-                   ".item(), .cpu(), and tensors in if statements or prints.");
+/* What the kept steps lost, up to `most_ns` of each, for all the steps. 0 if that is little. */
+static int64_t saving_of(const struct inquiry *inquiry, const struct steps *steps, int64_t lost_ns, int64_t most_ns) {
+    int64_t each_ns = lost_ns / (int64_t)inquiry->pass->step_costs->steps;
+    each_ns = each_ns < most_ns ? each_ns : most_ns;
+    int64_t saving_ns = over_steps(each_ns, steps->count);
+    return each_ns >= steps->typical.figures[STEP_DURATION] / 100 * PERCENT_OF_THE_WORK &&
+                   saving_matters(inquiry->process, saving_ns)
+               ? saving_ns
+               : 0;
 }
 
-static void report_pageable(const struct habit *copies, struct inquiry *inquiry) {
-    struct finding *finding = inquiry_report(inquiry, FINDING_PAGEABLE_COPIES, SEVERITY_NOTE);
-    finding_title(finding, "%s asynchronous cop%s used host memory that is not pinned, and blocked the host for %s.",
-                  unit_count((int64_t)copies->count).text, copies->count == 1 ? "y" : "ies",
-                  unit_duration(copies->blocked_ns).text);
-    finding_evidence(finding, "They moved %s. The driver has to stage such memory before the call returns.",
-                     unit_bytes(copies->bytes).text);
-    finding_quote(finding, &copies->example);
-    finding_advice(finding,
-                   "Allocate the host buffers with cudaMallocHost. In PyTorch, give the DataLoader pin_memory=True.");
+static int64_t typical_idle(const struct steps *steps) {
+    int64_t idle_ns = steps->typical.figures[STEP_DURATION] - steps->typical.figures[STEP_DEVICE];
+    return idle_ns > 0 ? idle_ns : 0;
+}
+
+static void look_at_waits(const struct state *state, struct inquiry *inquiry, const struct steps *steps) {
+    struct habit all = {0};
+    const struct habit *top = add_up(&state->waits, inquiry->pass->step_costs->steps, &all);
+    int64_t saving_ns = saving_of(inquiry, steps, all.lost_ns, typical_idle(steps));
+    if (!top || all.count < MANY_WAITS || !saving_ns)
+        return;
+    struct finding *finding = findings_add_saving(inquiry->findings, FINDING_SYNC_HEAVY, inquiry->process, saving_ns);
+    finding_title(finding, "The program waited for the GPU %s times%s, and each time left it with nothing to do.",
+                  unit_count((int64_t)all.count).text, all.reads > all.count / 2 ? " to read a few bytes" : "");
+    finding_evidence(finding, "It was blocked for %s. The device then idled for %s, until its next work came.",
+                     unit_duration(all.blocked_ns).text, unit_duration(all.lost_ns).text);
+    finding_quote(finding, &top->example);
+    finding_advice(finding, "%s", read_advice[framework_of_process(inquiry->process)]);
+}
+
+static const char *pinning_advice(const struct inquiry *inquiry) {
+    const struct lines *lines = &inquiry->pass->analysis->lines;
+    if (framework_of_process(inquiry->process) != FRAMEWORK_PYTORCH)
+        return "Allocate the host buffers once, with cudaMallocHost.";
+    for (size_t i = 0; i < lines->all.count; i++)
+        if (stack_is_loading_data(lines->all.items[i]->stack))
+            return "Give the DataLoader pin_memory=True, and copy with .to(device, non_blocking=True).";
+    return "Keep the host's tensor pinned, with tensor.pin_memory(), and copy with .to(device, non_blocking=True).";
+}
+
+static void look_at_copies(const struct state *state, struct inquiry *inquiry, const struct steps *steps) {
+    struct habit all = {0};
+    const struct habit *top = add_up(&state->copies, inquiry->pass->step_costs->steps, &all);
+    int64_t by_blocking = saving_of(inquiry, steps, all.blocked_ns, typical_idle(steps)),
+            by_rate =
+                saving_of(inquiry, steps, all.bytes / PINNED_GAIN_BYTES_PER_NS, steps->typical.figures[STEP_DEVICE]);
+    if (!top || (!by_blocking && !by_rate))
+        return;
+    struct finding *finding = findings_add_saving(inquiry->findings, FINDING_PAGEABLE_COPIES, inquiry->process,
+                                                  by_blocking > by_rate ? by_blocking : by_rate);
+    finding_title(finding, "Each step copies %s through host memory that is not pinned.",
+                  unit_bytes(all.bytes / (int64_t)inquiry->pass->step_costs->steps).text);
+    finding_evidence(
+        finding, "%s asynchronous copies moved %s, and blocked the host for %s while the driver staged them.",
+        unit_count((int64_t)all.count).text, unit_bytes(all.bytes).text, unit_duration(all.blocked_ns).text);
+    finding_quote(finding, &top->example);
+    finding_advice(finding, "%s", pinning_advice(inquiry));
+}
+
+static void habit_free(void *habit) {
+    quoted_call_free(&((struct habit *)habit)->example);
+    free(habit);
 }
 
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
+    const struct steps *steps = inquiry_timed_steps(inquiry, FEWEST_STEPS);
     (void)run_state;
-    if (state->reads.count >= MANY_READS)
-        report_reads(state, inquiry);
-    if (state->pageable.count >= MANY_PAGEABLE || state->pageable.bytes >= much_pageable)
-        report_pageable(&state->pageable, inquiry);
-    quoted_call_free(&state->reads.example);
-    quoted_call_free(&state->pageable.example);
+    if (steps && inquiry->pass->step_costs->steps) {
+        look_at_waits(state, inquiry, steps);
+        look_at_copies(state, inquiry, steps);
+    }
+    map_free(&state->waits, habit_free);
+    map_free(&state->copies, habit_free);
 }
 
 const struct rule transfers_rule = {.state_size = sizeof(struct state), .call = take_call, .conclude = conclude};

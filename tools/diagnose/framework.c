@@ -1,0 +1,72 @@
+#include "tools/diagnose/framework.h"
+
+static const struct {
+    const char *name, *marks[2]; /* in the path of one of its files */
+} frameworks[FRAMEWORKS] = {
+    [FRAMEWORK_NONE] = {"the program", {0}},
+    [FRAMEWORK_PYTORCH] = {"PyTorch", {"/torch/", "libtorch"}},
+    [FRAMEWORK_TENSORFLOW] = {"TensorFlow", {"/tensorflow/", "libtensorflow"}},
+    [FRAMEWORK_JAX] = {"JAX", {"/jaxlib/", "/jax/"}},
+};
+
+const char *framework_name(enum framework framework) {
+    return frameworks[framework].name;
+}
+
+static bool has_any(const char *text, const char *const *marks, size_t count) {
+    for (size_t i = 0; text && i < count; i++)
+        if (strstr(text, marks[i]))
+            return true;
+    return false;
+}
+
+static bool belongs_to(const char *path, enum framework framework) {
+    return has_any(path, frameworks[framework].marks, COUNT_OF(frameworks->marks));
+}
+
+bool process_uses(const struct process *process, enum framework framework) {
+    for (size_t i = 0; i < process->catalog.notes.count; i++) {
+        const struct note *note = process->catalog.notes.items[i];
+        if (note_is(note, NOTE(library))
+                ? belongs_to(note_text(note, FIELD(library, requested_by)), framework)
+                : note_is(note, NOTE(load)) && (belongs_to(note_text(note, FIELD(load, name)), framework) ||
+                                                belongs_to(note_text(note, FIELD(load, requested_by)), framework)))
+            return true;
+    }
+    return false;
+}
+
+enum framework framework_of_process(const struct process *process) {
+    for (enum framework framework = FRAMEWORK_PYTORCH; framework < FRAMEWORKS; framework++)
+        if (process_uses(process, framework))
+            return framework;
+    return FRAMEWORK_NONE;
+}
+
+enum framework framework_of_stack(const struct stack *stack) {
+    for (; stack; stack = stack->outer)
+        for (enum framework framework = FRAMEWORK_PYTORCH; framework < FRAMEWORKS; framework++)
+            if (belongs_to(stack->frame->file, framework))
+                return framework;
+    return FRAMEWORK_NONE;
+}
+
+bool stack_is_loading_data(const struct stack *stack) {
+    static const char *const loaders[] = {"torch/utils/data/", "/torchdata/", "tensorflow/python/data/", "/grain/"};
+    for (; stack; stack = stack->outer)
+        if (has_any(stack->frame->file, loaders, COUNT_OF(loaders)))
+            return true;
+    return false;
+}
+
+bool stack_is_awaiting_request(const struct stack *stack) {
+    static const char *const files[] = {"/selectors.py", "/socket.py",       "/socketserver.py",
+                                        "/zmq/",         "/prompt_toolkit/", "/_pyrepl/"},
+                             *const prompts[] = {"input(", "stdin"};
+    if (!stack || stack_is_loading_data(stack))
+        return false;
+    char *line = sites_source(stack->frame);
+    bool waits = has_any(stack->frame->file, files, COUNT_OF(files)) || has_any(line, prompts, COUNT_OF(prompts));
+    free(line);
+    return waits;
+}

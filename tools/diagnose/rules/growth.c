@@ -1,0 +1,139 @@
+/* memory-growth: the memory that is held rises step after step. A cache that fills up levels off instead. */
+#include "tools/diagnose/framework.h"
+#include "tools/diagnose/rule.h"
+#include "tools/diagnose/speed.h"
+
+enum {
+    FEWEST_STEPS = 16,
+    FEWEST_STEPS_TO_FAILURE = 6,
+    PARTS = 4,
+    LINES_LISTED = 3,
+};
+
+static const int64_t least_growth = 64 * MIB;
+
+static const char *const advice[FRAMEWORKS] = {
+    [FRAMEWORK_NONE] = "Free what that line allocates in each step, or allocate it once and use it again.",
+    [FRAMEWORK_PYTORCH] = "Something keeps each step's tensors. Run evaluation under torch.no_grad(), and keep "
+                          "loss.item() or output.detach().cpu() in sums and lists, not the tensor with its graph.",
+    [FRAMEWORK_TENSORFLOW] = "Something keeps each step's tensors. Keep value.numpy() in lists, and build models and "
+                             "tf.functions outside the loop.",
+    [FRAMEWORK_JAX] = "Something keeps each step's arrays. Keep jax.device_get(value) in lists.",
+};
+
+struct growth {
+    const struct step *first, *last;
+    int64_t bytes, each;
+};
+
+static const struct step *row_of_step(const struct steps *steps, uint64_t number) {
+    const struct step *row = steps->rows.items;
+    while (row->number + row->count <= number)
+        row++;
+    return row;
+}
+
+/* Over the later steps, it must rise in each part, and not ever more slowly. Else no bytes. */
+static struct growth measure(const struct steps *steps, uint64_t from, uint64_t until) {
+    struct growth growth = {row_of_step(steps, from), row_of_step(steps, until), 0, 0};
+    int64_t bytes = growth.last->live_bytes - growth.first->live_bytes;
+    for (uint64_t part = 0; part < PARTS; part++) {
+        int64_t rise = row_of_step(steps, from + (until - from) * (part + 1) / PARTS)->live_bytes -
+                       row_of_step(steps, from + (until - from) * part / PARTS)->live_bytes;
+        if (rise <= 0 || rise < bytes / PARTS / 2)
+            return growth;
+    }
+    growth.bytes = bytes;
+    growth.each =
+        bytes / (int64_t)(growth.last->number + growth.last->count - growth.first->number - growth.first->count);
+    return growth;
+}
+
+/* It may begin at any time, and is measured up to the last whole step. */
+static struct growth find_growth(const struct steps *steps, uint64_t fewest) {
+    uint64_t first = steps->rows.items->number + 1, last = steps->rows.items->number + steps->count - 2;
+    for (uint64_t length = last - first; length + 2 >= fewest && length >= steps->count / 8; length /= 2) {
+        struct growth growth = measure(steps, last - length, last);
+        if (growth.bytes >= least_growth)
+            return growth;
+    }
+    return (struct growth){0};
+}
+
+/* Where shapes change in most steps, a cache of past tokens or the allocator's own is expected to grow. */
+static bool shapes_vary(const struct step_costs *costs) {
+    size_t ops = 0;
+    for (size_t i = 0; i < costs->causes.count; i++)
+        ops += costs->causes.items[i]->op && costs->causes.items[i]->steps * 4 <= costs->steps;
+    return ops >= costs->steps / 2;
+}
+
+static void list_lines(struct finding *finding, const struct step_costs *costs, struct interval when) {
+    const struct site *listed[LINES_LISTED] = {0};
+    for (size_t count = 0; count < LINES_LISTED; count++) {
+        struct site_tally tally = {0};
+        for (size_t i = 0; i < costs->causes.count; i++) {
+            const struct cause *cause = costs->causes.items[i];
+            const struct site *site = cause->kind == CAUSE_MEMORY ? stack_site(cause->stack) : NULL;
+            for (size_t j = 0; j < count; j++)
+                site = site == listed[j] ? NULL : site;
+            site_tally_add(&tally, site, (uint64_t)cause_mean(costs, cause, when));
+        }
+        if (!(listed[count] = site_tally_finish(&tally)))
+            break;
+        finding_evidence(finding, "  %s a step is allocated%s", unit_bytes((int64_t)tally.top_amount).text,
+                         at_site(listed[count]).text);
+    }
+    finding->site = listed[0];
+}
+
+static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
+    const struct steps *steps = &inquiry->pass->result->steps;
+    const struct devices *devices = &inquiry->pass->result->devices;
+    int64_t capacity = 0, failed_ns = -1;
+    (void)state, (void)run_state;
+    for (size_t i = 0; i < devices->all.count; i++) {
+        const struct device *device = devices->all.items[i];
+        capacity =
+            time_clamp((__int128)capacity + (device->usage.peak_bytes && device->memory > 0 ? device->memory : 0));
+        if (device->failures.count && inquiry_process_failed(inquiry))
+            failed_ns = device->failures.items[device->failures.count - 1].time_ns;
+    }
+    uint64_t fewest = failed_ns >= 0 ? FEWEST_STEPS_TO_FAILURE : FEWEST_STEPS;
+    if (steps->count < fewest || process_may_lack(inquiry->process, CALLS_MEMORY))
+        return;
+    struct growth growth = find_growth(steps, fewest);
+    int64_t room = growth.bytes ? capacity - growth.last->live_bytes : 0;
+    bool ran_out = failed_ns >= 0 && growth.bytes >= capacity / 10;
+    if (!growth.each || (!ran_out && growth.bytes < room / (shapes_vary(inquiry->pass->step_costs) ? 3 : 200)))
+        return;
+    struct finding *finding = inquiry_report(inquiry, FINDING_MEMORY_GROWTH, SEVERITY_WARNING);
+    int64_t last = (int64_t)(growth.last->number + growth.last->count - 1);
+    const struct step *start = growth.first;
+    while (start > steps->rows.items && start[-1].live_bytes < start->live_bytes)
+        start--;
+    while (start < growth.last && start[1].live_bytes <= start->live_bytes)
+        start++;
+    finding->step = (int64_t)start->number;
+    finding->time_ns = start->when.start_ns;
+    struct word each = unit_bytes(growth.each);
+    if (ran_out)
+        finding_title(finding, "Memory grew by %s in each step, until it ran out in step %s.", each.text,
+                      unit_count(last + 1).text);
+    else if (room > 0)
+        finding_title(
+            finding, "Memory grows by %s in each step, and would run out at about step %s, %s later.", each.text,
+            unit_count(last + room / growth.each).text,
+            unit_duration(over_steps(steps->typical.figures[STEP_DURATION], (uint64_t)(room / growth.each))).text);
+    else
+        finding_title(finding, "Memory grows by %s in each step.", each.text);
+    finding_evidence(finding, "The process held %s after step %s, and %s after step %s.",
+                     unit_bytes(growth.first->live_bytes).text,
+                     unit_count((int64_t)(growth.first->number + growth.first->count - 1)).text,
+                     unit_bytes(growth.last->live_bytes).text, unit_count(last).text);
+    list_lines(finding, inquiry->pass->step_costs,
+               (struct interval){growth.first->when.start_ns, growth.last->when.end_ns});
+    finding_advice(finding, "%s", advice[framework_of_process(inquiry->process)]);
+}
+
+const struct rule growth_rule = {.conclude = conclude};
