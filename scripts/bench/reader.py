@@ -14,7 +14,7 @@ MIB = 1 << 20
 DATABASE = "export.sqlite"
 
 COMMANDS: dict[str, Command] = {
-    **{name: [name] for name in ("summary", "libs", "ops", "memory", "kernels", "crash", "diagnose", "calls")},
+    **{name: [name] for name in ("summary", "steps", "libs", "ops", "memory", "kernels", "crash", "diagnose", "calls")},
     "watch": ["watch", "--once"],
     "diff": ["diff", "traces", "traces"],
     "report": ["report", "-o", "/dev/null"],

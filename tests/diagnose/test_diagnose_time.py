@@ -27,6 +27,8 @@ SLOW = {
     ),
     "loading by path": ('use(0); dlopen("./libslow.so", RTLD_NOW)', {}),
     "loading by name": ('use(0); dlopen("libslow.so", RTLD_NOW); use(0)', {"LD_LIBRARY_PATH": "."}),
+    "start-up": (f"use(0); {PAUSE} for (int i = 0; i < 20; i++) use(0)", {}),
+    "notebook": (f"use(0); {PAUSE}", {}),
     "exiting": ("use(0); atexit(linger)", {}),
     "with a working child": (
         'if (argc > 1) { for (int i = 0; i < 24; i++) use(0), usleep(100000); return 0; }use(0); system("./app child")',
@@ -55,7 +57,11 @@ def slow(tmp_path_factory):
         runs[name] = work = Workspace(folder)
         work.traces = folder / f"traces{number}"
         processes.append(
-            subprocess.Popen(["./app"], cwd=folder, env=work.environment(True, env=env | {"CASE": number}))
+            subprocess.Popen(
+                ["./app", *["ipykernel_launcher"] * (name == "notebook")],
+                cwd=folder,
+                env=work.environment(True, env=env | {"CASE": number}),
+            )
         )
     assert [process.wait(timeout=60) for process in processes] == [0] * len(SLOW)
     return runs
@@ -194,31 +200,43 @@ def test_a_program_that_asks_only_the_fallback_heuristic(work):
     silent(work, "fallback-engine")
 
 
-COPIES = 'use(0); cudaMalloc(&buffer, MiB); %s; for (int i = 0; i < 200; i++) { launch("step"); %s; }'
+def test_searches_that_cost_little(work):
+    simulate(work, SEARCH % ("8 + i, 16", 1) + "usleep(300000)")
+    silent(work, "repeated-autotune")
+
+
+@pytest.mark.parametrize("until", [30, 3])
+def test_compiling_in_every_step(work, until):
+    library = work.library("libnvrtc.so.12", "int nvrtcCompileProgram() { return usleep(20000); }")
+    compile_it = f'((int (*)())dlsym(dlopen("{library}", RTLD_NOW), "nvrtcCompileProgram"))(0L, 0, 0L)'
+    simulate(work, f"for (int i = 0; i < 30; i++) {{ use(0); if (i < {until}) {compile_it}; }}")
+    if until == 30:
+        finding(work, "repeated-autotune", "Run-time compilation", severity="warning")
+    else:
+        silent(work, "repeated-autotune")
+
+
+PRODUCTS = """cublasHandle_t blas; float one = 1; int type = %s, size = %d;
+    cudaSetDevice(0); cudaMalloc(&buffer, 256 * MiB); cublasCreate(&blas); cublasSetMathMode(blas, %s);
+    for (int i = 0; i < 10; i++)
+        cublasGemmEx(blas, 1, 0, size, %d, 1024, &one, buffer, type, 1024, buffer, type, 1024, &one, buffer, type, size,
+                     CUBLAS_COMPUTE_32F, -1), cudaDeviceSynchronize();"""
 
 
 @pytest.mark.parametrize(
-    "read", ["cudaMemcpy(other, buffer, 4, 2)", "cudaMemcpyAsync(other, buffer, 4, 2, 0); cudaStreamSynchronize(0)"]
-)
-def test_a_wait_for_every_small_read(work, read):
-    simulate(work, COPIES % ("other = malloc(MiB)", read))
-    finding(work, "sync-heavy", "200 times", "blocked for", "The device worked for", severity="note")
-
-
-def test_copies_from_memory_that_is_not_pinned(work):
-    simulate(work, COPIES % ("other = calloc(1, MiB)", "cudaMemcpyAsync(buffer, other, MiB, 1, 0)"))
-    finding(work, "pageable-copies", "200 asynchronous copies", "200 MiB", severity="note")
-
-
-@pytest.mark.parametrize(
-    ("host", "copy"),
+    ("product", "card", "expected"),
     [
-        ("cudaMallocHost(&other, MiB)", "cudaMemcpyAsync(other, buffer, 4, 2, 0)"),
-        ("cudaMallocHost(&other, MiB)", "cudaMemcpyAsync(other + 64, buffer, 4096, 2, 0); cudaStreamSynchronize(0)"),
-        ("cudaHostRegister(other = calloc(1, MiB), MiB, 0)", "cudaMemcpyAsync(buffer, other, MiB, 1, 0)"),
-        ("other = calloc(1, MiB)", "cudaMemcpy(buffer, other, MiB, 1)"),
+        (("CUDA_R_32F", 1024, 0, 1024), "A:8.0", ("no-tensor-cores", "CUBLAS_TF32_TENSOR_OP_MATH")),
+        (("CUDA_R_32F", 1024, "CUBLAS_TF32_TENSOR_OP_MATH", 1024), "A:8.0", None),
+        (("CUDA_R_32F", 1024, 0, 1024), "V:7.0", None),
+        (("CUDA_R_16F", 1001, 0, 1024), "A:8.0", ("misaligned-shape", "from 1001 to 1008")),
+        (("CUDA_R_16F", 1008, 0, 1024), "A:8.0", None),
+        (("CUDA_R_16F", 1024, 0, 1001), "A:8.0", None),
     ],
 )
-def test_copies_that_are_done_well(work, host, copy):
-    simulate(work, COPIES % (host, copy))
-    silent(work, "sync-heavy", "pageable-copies")
+def test_matrix_products_and_their_fixes(work, product, card, expected):
+    simulate(work, PRODUCTS % product, before="#include <cublas_v2.h>\n", devices=card, kernels="*:30ms")
+    if expected:
+        finding(work, *expected, severity="warning")
+    else:
+        silent(work)

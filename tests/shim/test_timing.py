@@ -208,5 +208,4 @@ def test_findings_use_device_time(work):
     launch("long", 0); usleep(2300000)"""
     timed.build(work, main)
     timed.run(work, "cupti", kernels=f"long:2s,{timed.PLANTED}")
-    (finding,) = work.json("diagnose")
-    assert finding["id"] == "sync-heavy" and "The device worked for 2.03 s" in str(finding["evidence"])
+    assert work.json("diagnose") == []

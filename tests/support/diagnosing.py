@@ -54,7 +54,7 @@ static int convolve(int algo) {
 
 def build(work, main, before=""):
     source = f"{HELPERS}{before}\nint main(int argc, char **argv) {{ {main}; return 0; }}"
-    work.compile("app", source, *simulator.flags("cudart", "cudnn", "cuda", "nccl"))
+    work.compile("app", source, *simulator.flags("cudart", "cublas", "cudnn", "cuda", "nccl"))
 
 
 def simulate(work, main, status=0, before="", env=None, **settings):

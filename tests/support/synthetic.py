@@ -105,13 +105,13 @@ class Trace:
         defaults = {"host": "node", "boot_id": "boot", "run": "run", "program": "app", "arg": ["app"]}
         self.note("process", **defaults | identity, env=[f"{name}={value}" for name, value in (env or {}).items()])
 
-    def note(self, kind, **fields):
+    def note(self, kind, at=0, **fields):
         """A list gives a repeated field."""
         body = f"kind={kind}\0".encode()
         for key, values in fields.items():
             for value in values if isinstance(values, list) else [values]:
                 body += f"{key}=".encode() + (value if isinstance(value, bytes) else str(value).encode()) + b"\0"
-        self.streams[NOTES] += block(1, body, origin=(0, self.start, 0, 0, self.pid, -1))
+        self.streams[NOTES] += block(1, body, origin=(0, self.start + at, 0, 0, self.pid, -1))
 
     def describe_types(self, row):
         for name in set(row.replace(";", ",").split(",")) & set(table("types")) - self.types:

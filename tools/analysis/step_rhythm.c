@@ -111,6 +111,17 @@ static uint64_t read_repeats(struct repeats *repeats, struct process *process) {
     return beats.position;
 }
 
+/* The gap that a random piece of work lies in. */
+static double usual_gap(const struct repeat *repeat) {
+    return repeat->last > repeat->first ? repeat->squared_gaps / (double)(repeat->last - repeat->first) : 0;
+}
+
+/* A loop goes on when its kernels or its lines change, so what it does throughout marks it best. */
+static bool outlasts(const struct repeat *a, const struct repeat *b) {
+    return 0.9 * (double)(a->last - a->first) > (double)(b->last - b->first) + 2 * usual_gap(b) &&
+           3 * usual_gap(a) > usual_gap(b);
+}
+
 /* Of several optimizers, the one that steps least often closes the loop. */
 static const struct repeat *find_optimizer(const struct repeats *repeats, uint64_t work) {
     const struct repeat *best = NULL;
@@ -162,6 +173,13 @@ static bool are_as_frequent(const struct repeat *a, const struct repeat *b) {
     return a->count * 4 <= b->count * 5 && b->count * 4 <= a->count * 5;
 }
 
+static bool is_outlasted(struct repeat *const *candidates, size_t count, const struct repeat *repeat) {
+    for (size_t i = 0; i < count; i++)
+        if (outlasts(candidates[i], repeat) && (candidates[i]->site & SITE_BACKWARD) >= (repeat->site & SITE_BACKWARD))
+            return true;
+    return false;
+}
+
 static bool has_busier_twin(struct repeat *const *candidates, size_t count, const struct repeat *repeat) {
     for (size_t i = 0; repeat->code && i < count; i++)
         if (candidates[i]->code == repeat->code && candidates[i]->site != repeat->site &&
@@ -189,16 +207,29 @@ static const struct repeat *steadiest_peer(struct repeat *const *candidates, siz
     return best;
 }
 
+/* PyTorch fills in the gradient of the loss once in each backward(), whatever the model. */
+static bool starts_backward(const struct repeat *repeat) {
+    const struct stack *stack = sites_stack(repeat->function->catalog, repeat->site);
+    return stack && stack->frame->function && !strcmp(stack->frame->function, "_make_grads");
+}
+
+static bool is_backward(const struct repeat *repeat) {
+    return repeat->site & SITE_BACKWARD || starts_backward(repeat);
+}
+
 /* Loops nest: layers, steps, logging, epochs. The step is the outermost that has real work of its own. */
 static const struct repeat *find_loop(struct repeats *repeats, uint64_t work) {
     size_t count = gather_candidates(repeats, work), kept = 0, most_peers = 0;
     struct repeat **candidates = repeats->all.items;
     for (size_t i = 0; i < count; i++)
-        if (candidates[i]->site & SITE_BACKWARD)
+        if (starts_backward(candidates[i]) && !is_outlasted(candidates, count, candidates[i]))
+            return candidates[i];
+    for (size_t i = 0; i < count; i++)
+        if (candidates[i]->site & SITE_BACKWARD && !is_outlasted(candidates, count, candidates[i]))
             return steadiest_peer(candidates, count, candidates[i]);
     for (size_t i = 0; i < count; i++) {
         struct repeat *each = candidates[i];
-        if (!has_busier_twin(candidates + i, count - i, each)) {
+        if (!has_busier_twin(candidates + i, count - i, each) && !is_outlasted(candidates, count, each)) {
             candidates[i] = candidates[kept];
             candidates[kept++] = each;
         }
@@ -216,11 +247,6 @@ static const struct repeat *find_loop(struct repeats *repeats, uint64_t work) {
     return kept ? candidates[kept - 1] : NULL;
 }
 
-/* The gap that a random piece of work lies in. */
-static double usual_gap(const struct repeat *repeat) {
-    return repeat->last > repeat->first ? repeat->squared_gaps / (double)(repeat->last - repeat->first) : 0;
-}
-
 /* The top of the loop: of all that comes in every step, what came first. */
 static const struct repeat *find_opener(const struct repeats *repeats, const struct repeat *anchor) {
     const struct repeat *best = anchor;
@@ -233,12 +259,21 @@ static const struct repeat *find_opener(const struct repeats *repeats, const str
     return best;
 }
 
+static bool may_have_work(const struct catalog *catalog) {
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        if (catalog->functions.items[i]->traits & TRAITS_DEVICE_WORK)
+            return true;
+    return false;
+}
+
 struct rhythm rhythm_find(struct process *process) {
     struct repeats repeats = {0};
     struct rhythm rhythm = {0};
-    uint64_t work = read_repeats(&repeats, process);
-    const struct repeat *anchor = find_optimizer(&repeats, work);
-    if (anchor || (anchor = find_loop(&repeats, work)))
+    uint64_t work = may_have_work(&process->catalog) ? read_repeats(&repeats, process) : 0;
+    const struct repeat *anchor = find_optimizer(&repeats, work), *loop = find_loop(&repeats, work);
+    if (!anchor || (loop && is_backward(loop) && outlasts(loop, anchor)))
+        anchor = loop;
+    if (anchor)
         rhythm = (struct rhythm){.count = anchor->count,
                                  .anchor = anchor->key,
                                  .opener = find_opener(&repeats, anchor)->key,
@@ -246,7 +281,7 @@ struct rhythm rhythm_find(struct process *process) {
                                  .site = anchor->site,
                                  .function = anchor->function->index,
                                  .basis = anchor->likeness == SAME_OPTIMIZER ? "one step of the optimizer"
-                                          : anchor->site & SITE_BACKWARD     ? "one backward pass"
+                                          : is_backward(anchor)              ? "one backward pass"
                                                                              : "one turn of the loop"};
     map_free(&repeats.by_key, free);
     free(repeats.all.items);

@@ -112,7 +112,8 @@ static void add_work(struct step_tracker *tracker, const struct call *call) {
     if (call->site == rhythm->site && call->function->index == rhythm->function)
         ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
     tracker->work++;
-    if (tracker->is_open && tracker->unclaimed_gap_ns)
+    /* A gap before backward work is the hand-over to another thread. */
+    if (tracker->is_open && tracker->unclaimed_gap_ns && !(call->site & SITE_BACKWARD))
         step_costs_add(&tracker->costs, CAUSE_GAP, NULL, call_stack(call), call->start_ns, tracker->unclaimed_gap_ns);
     tracker->unclaimed_gap_ns = 0;
 }

@@ -46,6 +46,8 @@ struct layer {
 struct state {
     struct map layers;
     uint64_t searches;
+    struct layer *unplaced; /* its calls have no site, so it takes that of the next work */
+    int64_t leading_ns;     /* in the graph and the heuristics that the next plan is made from */
 };
 
 static uint64_t layer_key(const struct op_shape *shape, const struct call *call) {
@@ -58,6 +60,8 @@ static void add_search(struct state *state, const struct inquiry *inquiry, const
                        const struct op_shape *shape, enum preparation preparation) {
     struct layer *layer = map_get(&state->layers, layer_key(shape, call));
     uint64_t round = inquiry->pass->result->steps.basis ? inquiry->pass->step_costs->steps : inquiry->work;
+    int64_t leading_ns = state->leading_ns;
+    state->leading_ns = 0;
     state->searches++;
     if (!layer && state->layers.count < MAX_LAYERS) {
         map_put(&state->layers, layer_key(shape, call), layer = allocate(sizeof *layer));
@@ -70,14 +74,23 @@ static void add_search(struct state *state, const struct inquiry *inquiry, const
         layer->shapes_vary |= layer->first_shape != op_shape_key(shape);
         layer->last_round = round;
         layer->work_at_last = inquiry->work;
-        if (++layer->rounds == ROUNDS_AFTER_WARM_UP)
+        if (++layer->rounds == ROUNDS_AFTER_WARM_UP) {
             quoted_call_set(&layer->example, inquiry->pass->model, call);
+            state->unplaced = layer->example.site ? state->unplaced : layer;
+        }
     }
     if (layer->rounds > 1)
-        layer->repeated_ns = time_clamp((__int128)layer->repeated_ns + call_duration(call));
+        layer->repeated_ns = time_clamp((__int128)layer->repeated_ns + leading_ns + call_duration(call));
 }
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
+    struct state *state = context;
+    if (call_is_work(call)) {
+        if (state->unplaced)
+            state->unplaced->example.site = call_site(call);
+        state->unplaced = NULL;
+        state->leading_ns = 0;
+    }
     const struct op_rule *rule = &inquiry->pass->ops->rules[call->function->index];
     const struct objects *objects = &inquiry->pass->model->objects;
     bool measures = rule->purpose == PURPOSE_SEARCH && call_traits(call) & TRAIT_BENCHMARKS,
@@ -89,14 +102,16 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     struct op_draft draft;
     arguments_decode(&arguments, call);
     const struct object *plan = finalises ? objects_argument(objects, &arguments, "descriptor") : NULL;
-    if (finalises && value_integer(backend_type(plan), -1) != BACKEND_EXECUTION_PLAN)
+    if (finalises && value_integer(backend_type(plan), -1) != BACKEND_EXECUTION_PLAN) {
+        state->leading_ns = time_clamp((__int128)state->leading_ns + call_duration(call));
         return;
+    }
     op_draft_init(&draft, rule->kind);
     if (finalises)
         describe_plan(&draft, plan);
     else if (rule->purpose == PURPOSE_SEARCH)
         rule->describe(&draft, objects, &arguments);
-    add_search(context, inquiry, call, &draft.shape,
+    add_search(state, inquiry, call, &draft.shape,
                compiles                                        ? COMPILATION
                : guesses                                       ? HEURISTIC
                : measures || op_shape_field(&draft.shape, "w") ? CONVOLUTION_SEARCH

@@ -116,27 +116,31 @@ static int64_t loading_time(const struct process *process, int64_t from_ns, int6
     return total;
 }
 
-static const struct stack *where_host_was(const struct inquiry *inquiry) {
+/* NULL unless the stack has a good part of the time. */
+static const struct stack *where_host_was(const struct inquiry *inquiry, int64_t idle_ns) {
     const struct lines *lines = &inquiry->pass->analysis->lines;
     const struct stack_cost *top = NULL;
     for (size_t i = 0; i < lines->all.count; i++)
         if (lines->all.items[i]->cost.away_ns > (top ? top->cost.away_ns : 0))
             top = lines->all.items[i];
-    return top ? top->stack : NULL;
+    return top && top->cost.away_ns >= (uint64_t)idle_ns / 10 ? top->stack : NULL;
 }
 
 /* A notebook or a server that has nothing to do. */
-static bool waits_for_its_user(const struct inquiry *inquiry) {
+static bool waits_for_its_user(const struct inquiry *inquiry, int64_t idle_ns) {
     for (const char *word = NULL; (word = note_next(inquiry->process->identity, FIELD(process, arg), word));)
         if (strstr(word, "ipykernel"))
             return true;
-    return stack_is_awaiting_request(where_host_was(inquiry));
+    return stack_is_awaiting_request(where_host_was(inquiry, idle_ns));
 }
 
-/* The steps come after it, however few they are. */
-static bool is_start_up(const struct inquiry *inquiry, const struct stretch *stretch) {
+/* Start-up before the steps, however few they are, or an ending that is short beside them. */
+static bool surrounds_steps(const struct inquiry *inquiry, const struct stretch *stretch) {
     const struct steps *steps = &inquiry->pass->result->steps;
-    return steps->count && stretch->end_ns <= steps->rows.items->when.end_ns;
+    struct interval later = steps->typical.when;
+    return steps->count &&
+           (stretch->end_ns <= steps->rows.items->when.end_ns ||
+            (stretch->start_ns > later.end_ns - long_activity && length_of(stretch) / 3 < interval_length(later)));
 }
 
 static struct finding *report(const struct state *state, struct inquiry *inquiry, int64_t idle_ns, int64_t rest_ns) {
@@ -144,7 +148,7 @@ static struct finding *report(const struct state *state, struct inquiry *inquiry
     struct finding *finding = inquiry_report(inquiry, FINDING_GPU_IDLE, SEVERITY_WARNING);
     finding->time_ns = stretch->start_ns;
     finding->saving_ns = idle_ns;
-    finding->site = stack_site(where_host_was(inquiry));
+    finding->site = stack_site(where_host_was(inquiry, idle_ns));
     finding_title(finding, "The GPU %s no work for %s, from %.1f s on: the time went to the CPU.",
                   stretch->is_certain ? "had" : "likely had", unit_duration(idle_ns).text,
                   (double)stretch->start_ns / 1e9);
@@ -174,7 +178,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     int64_t rest_ns = end_ns - state->opened_ns - state->in_calls_ns - loading_time(process, state->opened_ns, end_ns);
     bool is_idle = idle_ns >= shortest_stretch && idle_ns >= rest_ns / 100 * PERCENT_OF_THE_REST &&
                    !process_may_lack(process, CALLS_WORK | CALLS_WAITS | CALLS_CONTEXTS) &&
-                   !is_start_up(inquiry, stretch) && !waits_for_its_user(inquiry);
+                   !surrounds_steps(inquiry, stretch) && !waits_for_its_user(inquiry, idle_ns);
     *VECTOR_PUSH(((struct run_state *)run_state)->verdicts) =
         (struct verdict){is_idle ? report(state, inquiry, idle_ns, rest_ns > idle_ns ? rest_ns : idle_ns) : NULL,
                          *stretch, inquiry->first_work_ns, inquiry->work ? inquiry->last_work_ns : EVER};

@@ -9,6 +9,7 @@ enum {
     FEWEST_LAUNCHES = 5, /* in a step */
     LAUNCHES_FOR_EACH_WAIT = 4,
     SHORT_KERNEL_NS = 50000,
+    LONGEST_LAUNCH_NS = 500000, /* beyond that, the host is doing something else */
 };
 
 static const int64_t least_launch_saving = 500 * MILLISECOND;
@@ -95,11 +96,14 @@ static bool uploads_in_each_step(const struct inquiry *inquiry, const struct ste
     return false;
 }
 
-static void look_for_starving(struct inquiry *inquiry, const struct steps *steps) {
+/* Gives the time of each step that the host is away for a reason of its own, reported or not. */
+static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *steps) {
     const struct step_costs *costs = inquiry->pass->step_costs;
     struct interval when = steps->typical.when;
     const struct cause *sample = where_host_was(costs, when);
     const struct stack *stack = sample ? sample->stack : NULL;
+    if (stack && strstr(stack->frame->file, "torch/autograd/"))
+        return 0;
     bool is_loader = stack_is_loading_data(stack);
     const struct cause *gap = top_habit(costs, CAUSE_GAP, when, is_loader ? 5 : 2);
     /* A busy machine's interruptions fall anywhere, so only the gaps before one line count. */
@@ -109,7 +113,7 @@ static void look_for_starving(struct inquiry *inquiry, const struct steps *steps
         step_ns += lost_ns - idle_of(&steps->typical);
     if (!gap || lost_ns < step_ns / 100 * PERCENT_STARVED || !saving_matters(inquiry->process, saving_ns) ||
         (stack ? stack_is_awaiting_request(stack) : !uploads_in_each_step(inquiry, steps)))
-        return;
+        return lost_ns;
     struct finding *finding =
         findings_add_saving(inquiry->findings, FINDING_INPUT_STARVED, inquiry->process, saving_ns);
     enum framework framework = framework_of_process(inquiry->process);
@@ -131,6 +135,7 @@ static void look_for_starving(struct inquiry *inquiry, const struct steps *steps
         finding_advice(finding, "Make that line cheaper, run it less often, or move it to another thread or to the "
                                 "GPU. If it prepares the input:");
     finding_advice(finding, "%s", loader_advice[framework]);
+    return lost_ns;
 }
 
 static const struct site *line_that_launches_most(const struct lines *lines) {
@@ -140,14 +145,15 @@ static const struct site *line_that_launches_most(const struct lines *lines) {
     return site_tally_finish(&tally);
 }
 
-static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *steps) {
+static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *steps, int64_t away_ns) {
     const int64_t *typical = steps->typical.figures;
     int64_t launches = typical[STEP_LAUNCHES];
-    int64_t lost_ns = least(idle_of(&steps->typical), typical[STEP_HOST]) - typical[STEP_AWAY];
+    int64_t lost_ns = least(idle_of(&steps->typical), typical[STEP_HOST]) - away_ns;
     int64_t saving_ns = over_steps(lost_ns / 4 * 3, steps->count);
-    if (launches < FEWEST_LAUNCHES || typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT ||
-        typical[STEP_DEVICE] / launches > SHORT_KERNEL_NS || lost_ns < typical[STEP_DURATION] / 2 ||
-        saving_ns < least_launch_saving || !saving_matters(inquiry->process, saving_ns))
+    if (launches < FEWEST_LAUNCHES || lost_ns / launches > LONGEST_LAUNCH_NS ||
+        typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT || typical[STEP_DEVICE] / launches > SHORT_KERNEL_NS ||
+        lost_ns < typical[STEP_DURATION] / 2 || saving_ns < least_launch_saving ||
+        !saving_matters(inquiry->process, saving_ns))
         return;
     struct finding *finding = findings_add_saving(inquiry->findings, FINDING_LAUNCH_BOUND, inquiry->process, saving_ns);
     finding->site = line_that_launches_most(&inquiry->pass->analysis->lines);
@@ -156,7 +162,7 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
     finding_evidence(finding, "A step takes %s and has %s kernels. Each takes the device %s, and the host %s.",
                      unit_duration(typical[STEP_DURATION]).text, unit_count(launches).text,
                      unit_duration(typical[STEP_DEVICE] / launches).text,
-                     unit_duration((typical[STEP_HOST] - typical[STEP_AWAY]) / launches).text);
+                     unit_duration((typical[STEP_HOST] - away_ns) / launches).text);
     if (finding->site)
         finding_evidence(finding, "The most are launched%s.", at_site(finding->site).text);
     finding_advice(finding, "%s", launch_advice[framework_of_process(inquiry->process)]);
@@ -168,8 +174,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     (void)state, (void)run_state;
     if (!steps)
         return;
-    look_for_starving(inquiry, steps);
-    look_for_short_kernels(inquiry, steps);
+    look_for_short_kernels(inquiry, steps, look_for_starving(inquiry, steps));
 }
 
 const struct rule starved_rule = {.conclude = conclude};

@@ -18,8 +18,8 @@ struct line_cost {
 struct own_work {
     const struct process *process;
     uint64_t steps;
-    int64_t step_ns;
-    int64_t ns[WAITING_PLACES];
+    int64_t step_ns, idle_ns, waiting_ns;
+    int64_t ns[WAITING_PLACES], total_ns[WAITING_PLACES];
     struct line_cost lines[WAITING_PLACES][KEPT_LINES]; /* the costliest first */
     struct throttling throttling;
 };
@@ -42,15 +42,21 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     const struct steps *steps = inquiry_steps(inquiry, FEWEST_STEPS);
     const struct step_costs *costs = inquiry->pass->step_costs;
     (void)state;
-    if (!steps || inquiry->process->rank == NO_RANK)
+    const struct rank *rank = map_get(&inquiry->pass->analysis->ranks.by_number, (uint64_t)inquiry->process->rank);
+    if (!steps || !rank || rank->collectives < steps->count / 2)
         return;
     struct step late = steps_median(steps, steps->rows.count - steps->rows.count / 3 - 1, steps->rows.count);
+    struct step all = steps_sum(steps, 0, steps->rows.count);
     struct own_work *own = VECTOR_PUSH(((struct run_state *)run_state)->ranks);
-    *own = (struct own_work){.process = inquiry->process,
-                             .steps = steps->count,
-                             .step_ns = late.figures[STEP_DURATION],
-                             .ns = {late.figures[STEP_AWAY], late.figures[STEP_DEVICE] - late.figures[STEP_COLLECTIVE]},
-                             .throttling = throttling_during(inquiry, late.when)};
+    *own = (struct own_work){
+        .process = inquiry->process,
+        .steps = steps->count,
+        .step_ns = late.figures[STEP_DURATION],
+        .idle_ns = late.figures[STEP_DURATION] - late.figures[STEP_DEVICE],
+        .waiting_ns = late.figures[STEP_DURATION] - late.figures[STEP_DEVICE] + late.figures[STEP_COLLECTIVE],
+        .total_ns = {all.figures[STEP_AWAY], all.figures[STEP_DEVICE] - all.figures[STEP_COLLECTIVE]},
+        .ns = {late.figures[STEP_AWAY], late.figures[STEP_DEVICE] - late.figures[STEP_COLLECTIVE]},
+        .throttling = throttling_during(inquiry, late.when)};
     bool has_samples = step_costs_top(costs, CAUSE_SAMPLE, late.when, NEVER);
     for (size_t i = 0; i < costs->causes.count; i++) {
         const struct cause *cause = costs->causes.items[i];
@@ -111,15 +117,19 @@ static void explain(struct finding *finding, const struct own_work *slow, const 
             : "Share that work among the ranks, do it less often, or move it to another thread.");
 }
 
-static void report(const struct ranks *ranks, struct findings *findings, const struct own_work *slow,
-                   const struct own_work *usual) {
+static void report(struct findings *findings, const struct own_work *slow, const struct own_work *usual) {
     int64_t on_host = slow->ns[WAITING_ON_HOST] - usual->ns[WAITING_ON_HOST],
             on_device = slow->ns[WAITING_ON_DEVICE] - usual->ns[WAITING_ON_DEVICE];
+    /* A host's delay costs nothing while its device is still busy. */
+    on_host = on_host < slow->idle_ns ? on_host : slow->idle_ns;
     enum waiting_place place = on_device > on_host ? WAITING_ON_DEVICE : WAITING_ON_HOST;
     int64_t more_ns = on_device > on_host ? on_device : on_host, saving_ns = over_steps(more_ns, slow->steps),
-            lead_ns = ranks->usual_waiting_ns - ranks->straggler->waiting_ns[ranks->place];
-    saving_ns = saving_ns < lead_ns ? saving_ns : lead_ns;
-    if (more_ns < slow->step_ns / 100 * PERCENT_OF_A_STEP || !saving_matters(slow->process, saving_ns))
+            seen_ns = slow->total_ns[place] - usual->total_ns[place];
+    /* The steps that the size cap dropped have no gaps to add up. */
+    if (seen_ns < saving_ns && !trace_file_retention(&slow->process->file)->dropped_calls)
+        saving_ns = seen_ns;
+    bool others_wait = usual->waiting_ns >= more_ns / 2 && usual->step_ns >= slow->step_ns - more_ns / 2;
+    if (!others_wait || more_ns < slow->step_ns / 100 * PERCENT_OF_A_STEP || !saving_matters(slow->process, saving_ns))
         return;
     /* These would tell the same again. */
     for (size_t i = 0; i < findings->all.count; i++) {
@@ -134,20 +144,17 @@ static void report(const struct ranks *ranks, struct findings *findings, const s
                      unit_duration(slow->ns[place]).text,
                      place == WAITING_ON_HOST ? "outside GPU calls" : "in its own kernels", usual->process->rank,
                      unit_duration(usual->ns[place]).text);
-    finding_evidence(finding, "It waited for %s in all, and the others typically for %s.",
-                     unit_duration(ranks->straggler->waiting_ns[ranks->place]).text,
-                     unit_duration(ranks->usual_waiting_ns).text);
+    finding_evidence(finding, "The device of rank %d has none of its own work for %s of each step.",
+                     usual->process->rank, unit_duration(usual->waiting_ns).text);
     explain(finding, slow, usual, place);
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
+    (void)analysis;
     VECTOR_SORT(run->ranks, compare_own_work);
-    for (size_t i = run->ranks.count; analysis->ranks.straggler && i-- > 1;)
-        if (run->ranks.items[i].process->rank == analysis->ranks.straggler->number) {
-            report(&analysis->ranks, findings, &run->ranks.items[i], &run->ranks.items[(run->ranks.count - 1) / 2]);
-            break;
-        }
+    if (run->ranks.count > 1)
+        report(findings, &run->ranks.items[run->ranks.count - 1], &run->ranks.items[(run->ranks.count - 2) / 2]);
     free(run->ranks.items);
 }
 

@@ -10,6 +10,7 @@ enum {
     FEWEST_STEPS = 8,
     PERCENT_OF_THE_WORK = 10,
     PINNED_GAIN_BYTES_PER_NS = 24, /* a pageable copy moves about 12 GB/s, and a pinned one twice that */
+    ROUND_TRIP_NS = 50000,
     LANE_SLOTS = 64,
     MAX_HABITS = 4096,
 };
@@ -26,7 +27,7 @@ struct habit {
 struct stall {
     struct habit *habit; /* NULL if it has not waited */
     int64_t blocked_ns, end_ns;
-    bool is_read; /* its last copy was a tiny read */
+    uint64_t reads; /* tiny ones */
 };
 
 struct state {
@@ -64,7 +65,13 @@ static struct habit *count_habit(struct map *habits, const struct inquiry *inqui
 static void add_wait(struct state *state, struct stall *stall, const struct inquiry *inquiry, const struct call *call) {
     if (!stall->habit) {
         stall->habit = count_habit(&state->waits, inquiry, call);
-        stall->habit->reads += stall->is_read;
+        stall->habit->reads += stall->reads > 0;
+    } else if (stall->reads > 1) {
+        /* The first read drained the device, so each further one is a round trip for nothing. */
+        int64_t since_ns = call->start_ns - stall->end_ns;
+        stall->habit->count += (call_traits(call) & TRAIT_COPY) != 0;
+        stall->habit->reads += (call_traits(call) & TRAIT_COPY) != 0;
+        add_to(&stall->habit->lost_ns, call_duration(call) + (since_ns < ROUND_TRIP_NS ? since_ns : 0));
     }
     add_to(&stall->habit->blocked_ns, call_duration(call));
     add_to(&stall->blocked_ns, call_duration(call));
@@ -73,7 +80,7 @@ static void add_wait(struct state *state, struct stall *stall, const struct inqu
 
 /* Without the wait the host would have been ahead, but by no more than it was blocked. */
 static void end_stall(struct stall *stall, const struct call *call) {
-    int64_t idle_ns = call->end_ns - stall->end_ns;
+    int64_t idle_ns = (call_traits(call) & TRAIT_COPY ? call->start_ns : call->end_ns) - stall->end_ns;
     if (stall->habit)
         add_to(&stall->habit->lost_ns, idle_ns < stall->blocked_ns ? idle_ns : stall->blocked_ns);
     *stall = (struct stall){0};
@@ -84,8 +91,9 @@ static void take_copy(struct state *state, struct stall *stall, const struct inq
     struct arguments arguments;
     arguments_decode(&arguments, call);
     struct copy copy = copy_decode(inquiry->pass->memory, &arguments);
-    stall->is_read = copy.bytes >= 0 && copy.bytes <= TINY_BYTES && copy.direction == DEVICE_TO_HOST;
-    if (!stall->is_read)
+    bool is_read = copy.bytes >= 0 && copy.bytes <= TINY_BYTES && copy.direction == DEVICE_TO_HOST;
+    stall->reads += is_read;
+    if (!is_read)
         end_stall(stall, call);
     else if (copy.is_pageable || !(call_traits(call) & TRAIT_ASYNCHRONOUS))
         add_wait(state, stall, inquiry, call);

@@ -1,0 +1,82 @@
+"""Steps, from C programs on the simulator."""
+
+import pytest
+import simulator
+from diagnosing import build
+
+KERNELS = """
+static CUfunction kernel(const char *name) {
+    CUmodule module; CUfunction found; cuModuleLoadData(&module, "image"); cuModuleGetFunction(&found, module, name);
+    return found;
+}
+#define RUN(name) ({ static CUfunction f; cuLaunchKernel(f = f ?: kernel(name), 1, 1, 1, 1, 1, 1, 0, 0, 0, 0); })
+#define TIMES(i, count) for (int i = 0; i < (count); i++)
+#define SYNC cudaDeviceSynchronize()
+"""
+LAYERS = 'TIMES(j, %s) { RUN("attend"); RUN("mix"); }'
+STEP = f'RUN("embed"); {LAYERS % 6} RUN("update");'
+
+
+def steps_of(work, main, env=None, **settings):
+    build(work, f"cudaSetDevice(0); {main}", KERNELS)
+    assert work.run(env=simulator.settings(work, **settings) | (env or {})).returncode == 0
+    return work.json("steps")
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        f"TIMES(i, 40) {{ {STEP} }}",
+        f'TIMES(i, 60) RUN("initialise"); TIMES(i, 40) {{ {STEP} }} TIMES(i, 30) RUN("save")',
+        f'TIMES(i, 40) {{ {STEP} if (i % 5 == 4) {{ RUN("log"); SYNC; }} }}',
+        f'TIMES(epoch, 4) {{ TIMES(i, 10) {{ {STEP} }} TIMES(i, 3) {{ {LAYERS % 6} RUN("score"); }} }}',
+        f'TIMES(i, 40) {{ TIMES(part, 4) {{ RUN("embed"); {LAYERS % 3} }} RUN("clip"); RUN("update"); }}',
+        f'TIMES(i, 40) {{ RUN("embed"); {LAYERS % "6 + i * 7 % 5"} RUN("update"); }}',
+        'TIMES(i, 40) RUN("only")',
+        'TIMES(i, 40) { RUN("embed"); if (i < 25) { RUN("cast"); RUN("half"); RUN("back"); } else RUN("full"); }',
+    ],
+    ids=["plain", "set-up", "logging", "validation", "accumulation", "varying", "one kernel", "other kernels"],
+)
+def test_the_loop_is_found(work, main):
+    assert [step["step"] for step in steps_of(work, main)] == list(range(40))
+
+
+def test_each_step_has_its_own_work_time_and_memory(work):
+    main = f'TIMES(i, 12) {{ {STEP} cudaMalloc(&buffer, 2 * MiB); SYNC; if (i == 7) usleep(200000); }} RUN("save")'
+    steps = steps_of(work, main, kernels="*:1ms")
+    assert [(step["launches"], step["device_ns"]) for step in steps] == [(14, 14_000_000)] * 12
+    assert [step["live_bytes"] >> 20 for step in steps] == list(range(2, 26, 2))
+    assert steps[7]["host_ns"] >= 2e8 and steps[7]["duration_ns"] >= 2.14e8
+    assert sum(step["wait_ns"] for step in steps) > 5e7
+    text = work.gputrace("steps").stdout
+    assert "12 steps, typically" in text and "the device works for 14.0 ms" in text and "█" in text
+
+
+def test_the_device_sets_the_pace_of_a_host_that_runs_ahead(work):
+    steps = steps_of(work, f"TIMES(i, 20) {{ {STEP} }} SYNC", kernels="*:2ms")
+    assert [step["duration_ns"] for step in steps[2:-1]] == pytest.approx([28e6] * 17, rel=0.05)
+
+
+def test_without_timing_the_device_time_is_unknown(work):
+    steps = steps_of(work, f"TIMES(i, 5) {{ {STEP} }}", env={"GPUTRACE_TIMING": "off"})
+    assert [step["device_ns"] for step in steps] == [None] * 5
+
+
+def test_where_nothing_repeats(work):
+    uploads = "cudaMalloc(&buffer, MiB); TIMES(i, 50) cudaMemcpy(buffer, argv[0], 1, 1);"
+    assert steps_of(work, f'{uploads} RUN("a"); RUN("b"); RUN("c")') == []
+    assert "nothing in this run's GPU work repeats" in work.gputrace("steps").stdout
+
+
+def test_steps_outlive_the_size_cap(work):
+    steps = steps_of(work, f"TIMES(i, 20000) {{ {STEP} SYNC; }}", env={"GPUTRACE_MAX_SIZE": "2M"}, kernels="*:1us")
+    assert sum(step["steps"] for step in steps) == 20000 and steps[-1]["step"] == 19999
+    estimated = [step for step in steps if step["estimated"]]
+    assert sum(step["steps"] for step in estimated) > 5000 and not steps[-1]["estimated"]
+    assert sorted(step["launches"] for step in estimated)[len(estimated) // 2] in (13, 14)
+    assert "estimated" in work.gputrace("steps").stdout
+
+
+def test_too_many_steps_share_rows(work):
+    steps = steps_of(work, 'TIMES(i, 300000) RUN("only")', env={"GPUTRACE_TIMING": "off"}, kernels="*:1ns")
+    assert len(steps) < 200000 and sum(step["steps"] for step in steps) == 300000
