@@ -36,9 +36,10 @@ struct step *steps_row_at(const struct steps *steps, int64_t time_ns) {
 
 int64_t steps_number_at(const struct steps *steps, int64_t time_ns) {
     const struct step *row = steps_row_at(steps, time_ns);
-    if (!row)
+    int64_t length = row ? interval_length(row->when) : 0;
+    if (!length)
         return -1;
-    return (int64_t)(row->number + (__int128)(time_ns - row->when.start_ns) * row->count / interval_length(row->when));
+    return (int64_t)(row->number + (__int128)(time_ns - row->when.start_ns) * row->count / length);
 }
 
 struct step steps_sum(const struct steps *steps, size_t first, size_t end) {

@@ -6,9 +6,13 @@ enum {
     PERCENT_THAT_MATTERS = 3
 };
 
-bool saving_matters(const struct process *process, int64_t saving_ns) {
-    return saving_ns >= 100 * MILLISECOND &&
-           saving_ns >= (process->end_ns - process->start_ns) / 100 * PERCENT_THAT_MATTERS;
+int64_t inquiry_working_time(const struct inquiry *inquiry) {
+    const struct process *process = inquiry->process;
+    return process->end_ns - (inquiry->work && !inquiry->dropped_work ? inquiry->first_work_ns : process->start_ns);
+}
+
+bool saving_matters(int64_t working_ns, int64_t saving_ns) {
+    return saving_ns >= 100 * MILLISECOND && saving_ns >= working_ns / 100 * PERCENT_THAT_MATTERS;
 }
 
 struct finding *findings_add_saving(struct findings *findings, enum finding_kind kind, const struct process *process,
@@ -67,7 +71,7 @@ static const struct note *find_throttled(const struct process *process, int devi
         const struct note *next = catalog_next(&process->catalog, NOTE(card), &at);
         if (next && note_number(next, FIELD(card, device), -1) != device)
             continue;
-        if (note_text(current, FIELD(card, throttled))) {
+        if (current && note_text(current, FIELD(card, throttled))) {
             struct interval held = {process_time(process, current->ticks),
                                     next ? process_time(process, next->ticks) : INT64_MAX};
             int64_t length = interval_length(interval_overlap(held, when));

@@ -23,7 +23,7 @@ struct run_state {
     char card[80];
     int64_t oldest_major;
     bool is_tf32_forbidden;
-    int64_t workers;
+    int64_t workers, working_ns;
 };
 
 struct suspect_ops {
@@ -59,6 +59,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
             continue;
         const char *override = inquiry_variable(inquiry, "NVIDIA_TF32_OVERRIDE");
         run->process = inquiry->process;
+        run->working_ns = inquiry_working_time(inquiry);
         run->framework = framework_of_process(inquiry->process);
         run->is_tf32_forbidden = override && !strcmp(override, "0");
     }
@@ -106,7 +107,7 @@ static struct finding *report(const struct run_state *run, struct findings *find
     const struct site *site = site_tally_finish(&suspects->sites);
     const struct op *op = suspects->costliest;
     int64_t saving_ns = suspects->device_ns / run->workers / 100 * percent_cut;
-    if (!op || suspects->device_ns < least_ns || !saving_matters(run->process, saving_ns))
+    if (!op || suspects->device_ns < least_ns || !saving_matters(run->working_ns, saving_ns))
         return NULL;
     struct finding *finding = findings_add_saving(findings, kind, run->process, saving_ns);
     finding->site = site;

@@ -4,7 +4,8 @@
 #include "tools/diagnose/speed.h"
 
 enum {
-    FEWEST_STEPS = 8,
+    FEWEST_STEPS = 4,
+    FEWEST_BURSTS = 4,
     PERCENT_STARVED = 15,
     FEWEST_LAUNCHES = 5, /* in a step */
     LAUNCHES_FOR_EACH_WAIT = 4,
@@ -85,7 +86,8 @@ static int64_t starved_time(const struct steps *steps, bool is_in_bursts) {
             starved += row->count;
         }
     }
-    return starved && starved * 5 >= all && total_ns / all > typical_ns ? time_clamp(total_ns / all) : typical_ns;
+    return starved >= FEWEST_BURSTS && starved * 5 >= all && total_ns / all > typical_ns ? time_clamp(total_ns / all)
+                                                                                         : typical_ns;
 }
 
 static bool uploads_in_each_step(const struct inquiry *inquiry, const struct steps *steps) {
@@ -111,7 +113,8 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     int64_t step_ns = steps->typical.figures[STEP_DURATION], saving_ns = over_steps(lost_ns, steps->count);
     if (lost_ns > idle_of(&steps->typical))
         step_ns += lost_ns - idle_of(&steps->typical);
-    if (!gap || lost_ns < step_ns / 100 * PERCENT_STARVED || !saving_matters(inquiry->process, saving_ns) ||
+    if (!gap || lost_ns < step_ns / 100 * PERCENT_STARVED ||
+        !saving_matters(inquiry_working_time(inquiry), saving_ns) ||
         (stack ? stack_is_awaiting_request(stack) : !uploads_in_each_step(inquiry, steps)))
         return lost_ns;
     struct finding *finding =
@@ -153,7 +156,7 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
     if (launches < FEWEST_LAUNCHES || lost_ns / launches > LONGEST_LAUNCH_NS ||
         typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT || typical[STEP_DEVICE] / launches > SHORT_KERNEL_NS ||
         lost_ns < typical[STEP_DURATION] / 2 || saving_ns < least_launch_saving ||
-        !saving_matters(inquiry->process, saving_ns))
+        !saving_matters(inquiry_working_time(inquiry), saving_ns))
         return;
     struct finding *finding = findings_add_saving(inquiry->findings, FINDING_LAUNCH_BOUND, inquiry->process, saving_ns);
     finding->site = line_that_launches_most(&inquiry->pass->analysis->lines);

@@ -18,6 +18,7 @@ struct line_cost {
 struct own_work {
     const struct process *process;
     uint64_t steps;
+    int64_t working_ns;
     int64_t step_ns, idle_ns, waiting_ns;
     int64_t ns[WAITING_PLACES], total_ns[WAITING_PLACES];
     struct line_cost lines[WAITING_PLACES][KEPT_LINES]; /* the costliest first */
@@ -51,6 +52,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     *own = (struct own_work){
         .process = inquiry->process,
         .steps = steps->count,
+        .working_ns = inquiry_working_time(inquiry),
         .step_ns = late.figures[STEP_DURATION],
         .idle_ns = late.figures[STEP_DURATION] - late.figures[STEP_DEVICE],
         .waiting_ns = late.figures[STEP_DURATION] - late.figures[STEP_DEVICE] + late.figures[STEP_COLLECTIVE],
@@ -129,7 +131,8 @@ static void report(struct findings *findings, const struct own_work *slow, const
     if (seen_ns < saving_ns && !trace_file_retention(&slow->process->file)->dropped_calls)
         saving_ns = seen_ns;
     bool others_wait = usual->waiting_ns >= more_ns / 2 && usual->step_ns >= slow->step_ns - more_ns / 2;
-    if (!others_wait || more_ns < slow->step_ns / 100 * PERCENT_OF_A_STEP || !saving_matters(slow->process, saving_ns))
+    if (!others_wait || more_ns < slow->step_ns / 100 * PERCENT_OF_A_STEP ||
+        !saving_matters(slow->working_ns, saving_ns))
         return;
     /* These would tell the same again. */
     for (size_t i = 0; i < findings->all.count; i++) {
