@@ -223,20 +223,26 @@ PRODUCTS = """cublasHandle_t blas; float one = 1; int type = %s, size = %d;
                      CUBLAS_COMPUTE_32F, -1), cudaDeviceSynchronize();"""
 
 
-@pytest.mark.parametrize(
-    ("product", "card", "expected"),
-    [
-        (("CUDA_R_32F", 1024, 0, 1024), "A:8.0", ("no-tensor-cores", "CUBLAS_TF32_TENSOR_OP_MATH")),
-        (("CUDA_R_32F", 1024, "CUBLAS_TF32_TENSOR_OP_MATH", 1024), "A:8.0", None),
-        (("CUDA_R_32F", 1024, 0, 1024), "V:7.0", None),
-        (("CUDA_R_16F", 1001, 0, 1024), "A:8.0", ("misaligned-shape", "from 1001 to 1008")),
-        (("CUDA_R_16F", 1008, 0, 1024), "A:8.0", None),
-        (("CUDA_R_16F", 1024, 0, 1001), "A:8.0", None),
-    ],
-)
-def test_matrix_products_and_their_fixes(work, product, card, expected):
-    simulate(work, PRODUCTS % product, before="#include <cublas_v2.h>\n", devices=card, kernels="*:30ms")
-    if expected:
-        finding(work, *expected, severity="warning")
-    else:
-        silent(work)
+def multiply(work, dtype, size=1024, mode=0, tokens=1024, card="A:8.0"):
+    main = PRODUCTS % (dtype, size, mode, tokens)
+    simulate(work, main, before="#include <cublas_v2.h>\n", devices=card, kernels="*:30ms")
+
+
+def test_fp32_products_and_their_fix(work):
+    multiply(work, "CUDA_R_32F")
+    finding(work, "no-tensor-cores", "CUBLAS_TF32_TENSOR_OP_MATH", severity="warning")
+    multiply(work, "CUDA_R_32F", mode="CUBLAS_TF32_TENSOR_OP_MATH")
+    silent(work)
+
+
+def test_a_misaligned_size_and_its_fix(work):
+    multiply(work, "CUDA_R_16F", size=1001)
+    finding(work, "misaligned-shape", "from 1001 to 1008", severity="warning")
+    multiply(work, "CUDA_R_16F", size=1008)
+    silent(work)
+
+
+@pytest.mark.parametrize("product", [{"dtype": "CUDA_R_32F", "card": "V:7.0"}, {"dtype": "CUDA_R_16F", "tokens": 1001}])
+def test_products_that_could_be_no_faster(work, product):
+    multiply(work, **product)
+    silent(work)
