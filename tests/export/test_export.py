@@ -48,7 +48,7 @@ def call_slices(timeline):
 
 
 def test_slices_agree_with_calls(job):
-    slices, calls = call_slices(viewers.timeline(job)), job.json("calls")
+    slices, calls = call_slices(viewers.timeline(job, "--all")), job.json("calls")
     assert {call["depth"] for call in calls} >= {0, 1} and len({call["tid"] for call in calls}) == 2
     assert {id: (s["name"], s["time"], s["depth"], s["track"]["tid"]) for id, s in slices.items()} == {
         call["id"]: (call["function"], call["start_ns"], call["depth"], call["tid"]) for call in calls
@@ -94,7 +94,7 @@ def test_a_time_range_takes_what_overlaps_it(job):
     wanted = {
         c["id"] for c in job.json("calls") if c["start_ns"] <= until and c["start_ns"] + c["duration_ns"] >= since
     }
-    timeline = viewers.timeline(job, *window)
+    timeline = viewers.timeline(job, "--all", *window)
     assert set(call_slices(timeline)) == {int(row["id"]) for row in csv_rows(job, *window)} == wanted
     assert [item["value"] >> 20 for item in timeline["counters"]] == [9]
 

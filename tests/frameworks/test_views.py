@@ -32,11 +32,11 @@ def open_report(browser, work, **options):
 
 
 def test_pytorchs_ranges_and_calls_are_on_the_timeline(training):
-    slices = viewers.timeline(training)["slices"]
+    slices = viewers.timeline(training, "--all")["slices"]
     ranges = [(item["name"], item["depth"]) for item in slices if item["track"]["name"] == "NVTX"]
     assert ranges == [("step", 0), ("forward", 1), ("backward", 1)] * 3
-    assert {item["args"]["call_id"]: item["duration"] for item in slices if "call_id" in item["args"]} == {
-        call["id"]: call["duration_ns"] for call in training.json("calls")
+    assert {item["args"]["call_id"]: item["time"] for item in slices if "call_id" in item["args"]} == {
+        call["id"]: call["start_ns"] for call in training.json("calls")
     }
     convolutions = {(op["op"], op["range"]) for op in training.json("ops", "--by-range") if "conv" in op["op"]}
     assert convolutions == {("conv_fwd", "forward"), ("conv_bwd_data", "backward"), ("conv_bwd_filter", "backward")}
@@ -49,7 +49,9 @@ def test_report_of_training(browser, training):
         colours.add(browser.evaluate("getComputedStyle(document.body).backgroundColor"))
         assert browser.evaluate("document.documentElement.scrollWidth") == width
     assert len(colours) == 2
-    assert browser.texts("h2") == ["Findings", "Timeline", "Memory", "Operations", "Kernels", "Functions", "Libraries"]
+    assert (
+        " ".join(browser.texts("h2")) == "Findings Steps Timeline Lines Memory Operations Kernels Functions Libraries"
+    )
     assert f"{training.json('summary')[0]['calls']:,}" in browser.texts(".figures b")
     assert "w 32×16×3×3" in browser.texts("#operations tbody tr")[0]
 
@@ -63,6 +65,20 @@ def test_report_of_training(browser, training):
     assert len(browser.texts("#kernels th")) == len(training.json("kernels")[0])
     assert not {"undefined", "NaN", "null"} & set(browser.evaluate("document.body.innerText").split())
     assert browser.complaints() == []
+
+
+def test_the_flame_graph_names_lines_but_shares_no_source_and_no_home(browser, training):
+    top = training.json("lines")[0]
+    training.gputrace("report", "-o", "report.html", env={"HOME": simulator.WORKLOADS})
+    page = (training.path / "report.html").read_text()
+    assert top["text"] and top["text"] not in page and str(simulator.WORKLOADS) not in page
+    open_report(browser, training)
+    own = browser.texts(".flames button")
+    assert any(frame.startswith(top["label"]) for frame in own) and not any("conv.py" in frame for frame in own)
+    browser.evaluate("document.querySelector('#lines .more').click()")
+    assert any("conv.py" in frame for frame in browser.texts(".flames button"))
+    browser.evaluate("document.querySelector('.flames .library').click()")
+    assert browser.texts(".flames button")[0] != own[0]
 
 
 def test_report_of_a_crash(browser, work):

@@ -2,6 +2,8 @@
 
 #include "tools/analysis/copies.h"
 #include "tools/analysis/dropped_work.h"
+#include "tools/analysis/window.h"
+#include "tools/analysis/step_window.h"
 
 /* What follows the events of one process. */
 struct trackers {
@@ -13,6 +15,8 @@ struct trackers {
     struct range_tracker ranges;
     struct step_tracker steps;
     struct lines *lines;
+    struct window_filter filter;
+    bool has_reached_window;
 };
 
 static void add_work(struct trackers *trackers, const struct call *call) {
@@ -82,6 +86,35 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
     }
 }
 
+/* A call before the window counts in no total, but the memory and the algorithms that it left are still there. */
+static void track_earlier(struct trackers *trackers, const struct trace_event *event) {
+    struct call call = *event->call;
+    bool has_ops = trackers->parts & ANALYSE_OPS;
+    if (event->kind == TRACE_BEGIN && call.carried && has_ops)
+        op_tracker_begin_call(&trackers->ops, &call);
+    if (event->kind == TRACE_END && has_ops)
+        op_tracker_end_call(&trackers->ops, &call);
+    call.carried = true;
+    if (changes_memory(trackers, &call))
+        (event->kind == TRACE_BEGIN ? memory_begin_call : memory_end_call)(&trackers->memory, &call);
+}
+
+static void reach_window(struct trackers *trackers) {
+    if (!trackers->has_reached_window)
+        memory_enter_window(&trackers->memory);
+    trackers->has_reached_window = true;
+}
+
+static bool is_in_window(struct trackers *trackers, struct window window, const struct trace_event *event) {
+    if (event->time_ns >= window.since_ns)
+        reach_window(trackers);
+    if (window_admits(&trackers->filter, window, event))
+        return true;
+    if ((event->kind == TRACE_BEGIN || event->kind == TRACE_END) && event->call->start_ns <= window.until_ns)
+        track_earlier(trackers, event);
+    return false;
+}
+
 static void add_counts(struct call_counts *sum, const struct call_counts *more) {
     sum->calls += more->calls;
     sum->errors += more->errors;
@@ -113,12 +146,37 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     return result;
 }
 
+/* The first step loads code and tries algorithms. */
+static int64_t start_up_end(const struct steps *steps) {
+    const struct step *first = steps->rows.items;
+    if (!steps->count || first->number)
+        return INT64_MIN;
+    return first->count == 1 && steps_warm_up(steps) ? first->when.end_ns : first->when.start_ns;
+}
+
+static void note_cards(struct ops *ops, const struct devices *devices) {
+    for (size_t i = 0; i < devices->all.count; i++) {
+        const struct device *device = devices->all.items[i];
+        bool ran_ops = false;
+        for (size_t j = 0; device->index >= 0 && device->index < 64 && !ran_ops && j < ops->all.count; j++)
+            ran_ops = ops->all.items[j]->devices >> device->index & 1;
+        if (!ran_ops)
+            continue;
+        const struct card *card = card_named(device->name);
+        ops->card = ops->has_cards && ops->card != card ? NULL : card;
+        ops->has_cards = true;
+    }
+}
+
 static void read_process(struct analysis *analysis, struct process *process, const struct observer *observers,
                          size_t count) {
     process_load(process);
+    /* The tracker sees only the window, so it cannot number the steps. */
+    bool cuts_steps = analysis->parts & ANALYSE_STEPS && process->window.is_set && !process->window.last_blocks;
+    struct steps cut_steps = cuts_steps ? steps_in_window(analysis->run, process) : (struct steps){0};
     struct rhythm rhythm = analysis->parts & ANALYSE_STEPS ? rhythm_find(process) : (struct rhythm){0};
     struct model *model = model_open(process);
-    struct trackers trackers;
+    struct trackers trackers = {0};
     struct process_analysis *result = begin_process(analysis, &trackers, model);
     step_tracker_init(&trackers.steps, &result->steps, rhythm, process, &result->devices, &trackers.kernels);
     struct pass pass = {analysis,
@@ -134,6 +192,8 @@ static void read_process(struct analysis *analysis, struct process *process, con
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, &pass);
     for (const struct trace_event *event; (event = model_next(model));) {
+        if (process->window.is_set && !is_in_window(&trackers, process->window, event))
+            continue;
         track(&trackers, event);
         if (rhythm.count)
             step_tracker_add_event(&trackers.steps, event);
@@ -144,16 +204,23 @@ static void read_process(struct analysis *analysis, struct process *process, con
             memory_begin_call(&trackers.memory, event->call);
     }
     step_tracker_finish(&trackers.steps);
+    if (cuts_steps) {
+        steps_free(&result->steps);
+        result->steps = cut_steps;
+    }
+    if (process->window.is_set)
+        reach_window(&trackers);
     memory_finish(&trackers.memory);
-    if (analysis->parts & ANALYSE_MEMORY)
+    if (analysis->parts & ANALYSE_MEMORY && !process->window.is_set)
         dropped_add_memory(&result->devices, process);
     /* The sums know no ranges. */
-    if (analysis->parts & ANALYSE_OPS && !(analysis->parts & ANALYSE_BY_RANGE))
+    if (analysis->parts & ANALYSE_OPS && !(analysis->parts & ANALYSE_BY_RANGE) && window_holds_dropped(process))
         dropped_add_work(&trackers.ops, analysis->parts & ANALYSE_KERNELS ? &trackers.kernels : NULL, &analysis->lines);
     range_tracker_finish(&trackers.ranges);
     kernel_tracker_finish(&trackers.kernels);
     for (size_t i = 0; i < result->devices.all.count; i++)
-        busy_finish(&result->devices.all.items[i]->busy);
+        busy_finish(&result->devices.all.items[i]->busy, start_up_end(&result->steps));
+    note_cards(&analysis->ops, &result->devices);
     result->counts = trackers.tally.counts;
     add_counts(&analysis->counts, &result->counts);
     if (analysis->parts & ANALYSE_RANKS)
@@ -167,6 +234,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
     op_tracker_free(&trackers.ops);
     tally_free(&trackers.tally);
     step_tracker_free(&trackers.steps);
+    window_filter_free(&trackers.filter);
     model_close(model);
     process_unload(process);
 }

@@ -20,9 +20,11 @@ static int64_t length_outside_dropped(const struct busy *busy, struct interval i
 static void add_gap(struct busy *busy, struct interval gap) {
     int64_t length = interval_length(gap);
     size_t at = busy->gap_count;
+    if (length < SHORTEST_GAP_NS)
+        return;
     while (at && interval_length(busy->gaps[at - 1].when) < length)
         at--;
-    if (length < SHORTEST_GAP_NS || at == KEPT_GAPS)
+    if (at == KEPT_GAPS)
         return;
     busy->gap_count += busy->gap_count < KEPT_GAPS;
     memmove(&busy->gaps[at + 1], &busy->gaps[at], (busy->gap_count - at - 1) * sizeof *busy->gaps);
@@ -31,12 +33,18 @@ static void add_gap(struct busy *busy, struct interval gap) {
 
 /* Work that ran long on another stream can be reported after the gaps around it were settled. */
 static void fill_gaps(struct busy *busy, struct interval work) {
-    struct idle_gap gaps[KEPT_GAPS];
+    struct interval gaps[KEPT_GAPS];
     size_t count = busy->gap_count;
-    memcpy(gaps, busy->gaps, sizeof gaps);
+    bool fills_any = false;
+    for (size_t i = 0; i < count; i++) {
+        gaps[i] = busy->gaps[i].when;
+        fills_any |= interval_length(interval_overlap(gaps[i], work)) > 0;
+    }
+    if (!fills_any)
+        return;
     busy->gap_count = 0;
     for (size_t i = 0; i < count; i++) {
-        struct interval gap = gaps[i].when;
+        struct interval gap = gaps[i];
         int64_t filled = interval_length(interval_overlap(gap, work));
         add_time(busy, filled);
         add_gap(busy, filled ? (struct interval){gap.start_ns, work.start_ns} : gap);
@@ -103,8 +111,13 @@ void busy_add(struct busy *busy, const struct process *process, const struct act
         settle_oldest(busy, MAX_PENDING / 2);
 }
 
-void busy_finish(struct busy *busy) {
+void busy_finish(struct busy *busy, int64_t start_up_end_ns) {
+    size_t kept = 0;
     settle_oldest(busy, busy->pending.count);
+    for (size_t i = 0; i < busy->gap_count && kept < SHOWN_GAPS; i++)
+        if (busy->gaps[i].when.start_ns >= start_up_end_ns)
+            busy->gaps[kept++] = busy->gaps[i];
+    busy->gap_count = kept;
     free(busy->pending.items);
     busy->pending.items = NULL;
     busy->span_ns = length_outside_dropped(busy, busy->span);

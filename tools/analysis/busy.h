@@ -5,9 +5,11 @@
 #include "tools/state/interval.h"
 #include "tools/trace/event.h"
 #include "tools/trace/process.h"
+#include "tools/symbols/sites.h"
 
 enum {
-    KEPT_GAPS = 5
+    SHOWN_GAPS = 5,
+    KEPT_GAPS = 32, /* while it is unknown which belong to the start-up */
 };
 
 /* What the process did meanwhile. idle.h finds it out. */
@@ -18,6 +20,8 @@ struct host_doing {
     char function[64];   /* the one that took most of that, or empty */
     int64_t function_ns; /* all threads added up */
     uint64_t call_id;    /* its longest call */
+    const struct site *site; /* where Python was for longest between calls, or NULL */
+    int64_t site_ns;
 };
 
 struct idle_gap {
@@ -45,4 +49,6 @@ struct busy {
 /* `submitted_ns` is when its call began, or -1, and `seen_ns` when it was recorded. They stand in for a start time. */
 void busy_add(struct busy *busy, const struct process *process, const struct activity *activity, int64_t submitted_ns,
               int64_t seen_ns);
-void busy_finish(struct busy *busy);
+
+/* A gap that starts before `start_up_end_ns` is none. */
+void busy_finish(struct busy *busy, int64_t start_up_end_ns);

@@ -15,6 +15,7 @@ struct watched_gap {
     struct idle_gap *gap;
     int64_t covered_until_ns;
     struct function_share *shares; /* by function->index */
+    struct map site_times;         /* an int64_t for each site */
 };
 
 /* Calls come in the order of their starts, so what those of several threads cover together is a running sum. */
@@ -34,6 +35,21 @@ static void add_call(struct watched_gap *watched, const struct call *call) {
         watched->covered_until_ns = part.end_ns;
 }
 
+static void add_sample(struct watched_gap *watched, const struct site *site, struct interval when) {
+    struct host_doing *host = &watched->gap->host;
+    int64_t length = interval_length(interval_overlap(watched->gap->when, when));
+    if (!length || !site)
+        return;
+    int64_t *total_ns = map_get(&watched->site_times, (uintptr_t)site);
+    if (!total_ns)
+        map_put(&watched->site_times, (uintptr_t)site, total_ns = allocate(sizeof *total_ns));
+    *total_ns = time_clamp((__int128)*total_ns + length);
+    if (*total_ns > host->site_ns) {
+        host->site = site;
+        host->site_ns = *total_ns;
+    }
+}
+
 static void conclude(struct watched_gap *watched, const struct process *process) {
     struct host_doing *host = &watched->gap->host;
     host->is_known =
@@ -46,6 +62,7 @@ static void conclude(struct watched_gap *watched, const struct process *process)
         snprintf(host->function, sizeof host->function, "%s", process->catalog.functions.items[i]->name);
     }
     free(watched->shares);
+    map_free(&watched->site_times, free);
 }
 
 static void watch(struct process *process, struct watched_gap *watched, size_t count) {
@@ -62,6 +79,9 @@ static void watch(struct process *process, struct watched_gap *watched, size_t c
         bool counts = event->kind == TRACE_BEGIN && !call->depth && !call->carried && call->end_ns > all.start_ns;
         for (size_t i = 0; counts && i < count; i++)
             add_call(&watched[i], call);
+        for (size_t i = 0; event->kind == TRACE_HOST && i < count; i++)
+            add_sample(&watched[i], stack_site(sites_stack(&process->catalog, event->host.site)),
+                       (struct interval){event->time_ns - event->host.duration_ns, event->time_ns});
     }
     for (size_t i = 0; i < count; i++)
         conclude(&watched[i], process);
@@ -75,7 +95,7 @@ static void explain_process(struct process_analysis *result) {
         struct busy *busy = &result->devices.all.items[i]->busy;
         for (size_t j = 0; j < busy->gap_count && count < MAX_EXPLAINED; j++) {
             busy->gaps[j].host = (struct host_doing){0};
-            watched[count++] = (struct watched_gap){&busy->gaps[j], busy->gaps[j].when.start_ns, NULL};
+            watched[count++] = (struct watched_gap){.gap = &busy->gaps[j], .covered_until_ns = busy->gaps[j].when.start_ns};
         }
     }
     if (!count)

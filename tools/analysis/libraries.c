@@ -186,3 +186,13 @@ void libraries_free(struct libraries *libraries) {
     free(libraries->all.items);
     *libraries = (struct libraries){0};
 }
+
+void libraries_keep_in(struct libraries *libraries, struct window window) {
+    size_t kept = 0;
+    for (size_t i = 0; i < libraries->all.count; i++) {
+        struct library *library = libraries->all.items[i];
+        if (window_overlaps(window, library->time_ns, library->failed ? library->time_ns : INT64_MAX))
+            libraries->all.items[kept++] = library;
+    }
+    libraries->all.count = kept;
+}

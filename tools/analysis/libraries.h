@@ -33,3 +33,6 @@ void libraries_free(struct libraries *libraries);
 
 /* The more exact of what its files and the library itself say, or NULL. */
 const char *library_version(const struct library *library);
+
+/* Keeps what was loaded by the end of the window, and the loads that failed in it. */
+void libraries_keep_in(struct libraries *libraries, struct window window);

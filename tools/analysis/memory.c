@@ -1,6 +1,7 @@
 #include "tools/analysis/memory.h"
 
 #include "tools/analysis/request.h"
+#include "tools/analysis/window.h"
 
 #include <search.h>
 #include <stdio.h>
@@ -99,7 +100,8 @@ static void release_if_unused(struct holding *holding, const struct call *cause)
     holding->allocation.end_ns = cause ? cause->start_ns : memory->objects->process->end_ns;
     if (cause)
         usage_remove(usage_of(memory, &holding->allocation), &holding->allocation);
-    if (!cause && holding->allocation.kind != ALLOCATION_PINNED && holding->allocation.bytes > 0)
+    if (!cause && holding->allocation.kind != ALLOCATION_PINNED && holding->allocation.bytes > 0 &&
+        window_has(memory->objects->process->window, holding->allocation.start_ns))
         lines_cost(memory->lines, holding->allocation.stack)->live_bytes += (uint64_t)holding->allocation.bytes;
     if (memory->on_release)
         memory->on_release(memory->context, &holding->allocation);
@@ -190,7 +192,7 @@ static void allocate_memory(struct memory *memory, const struct arguments *argum
     /* What the size cap dropped has its own sums. */
     if (allocation.kind != ALLOCATION_PINNED && allocation.bytes > 0 && !call->carried)
         lines_cost(memory->lines, allocation.stack)->allocated_bytes += (uint64_t)allocation.bytes;
-    usage_add(usage_of(memory, &allocation), &allocation, memory->objects->process->start_ns);
+    usage_add(usage_of(memory, &allocation), &allocation, window_interval(memory->objects->process).start_ns);
 }
 
 /* One call may cover several mappings that lie side by side. */
@@ -263,6 +265,13 @@ void memory_end_call(struct memory *memory, const struct call *call) {
                   call);
 }
 
+void memory_enter_window(struct memory *memory) {
+    int64_t since_ns = window_interval(memory->objects->process).start_ns;
+    for (size_t i = 0; i < memory->devices->all.count; i++)
+        usage_restart(&memory->devices->all.items[i]->usage, since_ns);
+    usage_restart(&memory->devices->pinned, since_ns);
+}
+
 static void release_at_end(void *value) {
     struct holding *holding = value;
     holding->handle_references = 0;
@@ -271,13 +280,15 @@ static void release_at_end(void *value) {
 
 void memory_finish(struct memory *memory) {
     const struct process *process = memory->objects->process;
+    struct interval dropped = dropped_period(process);
     while (memory->ranges)
         remove_range(memory, *(struct range **)memory->ranges, NULL);
     map_free(&memory->handles, release_at_end);
     free(memory->effects);
     for (size_t i = 0; i < memory->devices->all.count; i++)
-        usage_finish(&memory->devices->all.items[i]->usage, process->end_ns);
-    usage_finish(&memory->devices->pinned, process->end_ns);
+        usage_finish(&memory->devices->all.items[i]->usage, window_interval(process).end_ns);
+    usage_finish(&memory->devices->pinned, window_interval(process).end_ns);
     memory->devices->memory_is_partial |=
-        process_may_lack(process, CALLS_MEMORY) || process_lacks_dropped_work(process);
+        process_may_lack(process, CALLS_MEMORY) || process_lacks_dropped_work(process) ||
+        process->window.last_blocks || (process->window.is_set && trace_file_retention(&process->file)->dropped_calls && window_overlaps(process->window, dropped.start_ns, dropped.end_ns));
 }

@@ -22,6 +22,8 @@ struct memory {
 void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects, struct lines *lines);
 void memory_begin_call(struct memory *memory, const struct call *call);
 void memory_end_call(struct memory *memory, const struct call *call);
+/* From here on the figures are those of the process's window. */
+void memory_enter_window(struct memory *memory);
 void memory_finish(struct memory *memory);
 
 /* The live allocation that holds an address, or NULL. Sets `start`, if given, to where its range begins. */

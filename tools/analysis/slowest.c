@@ -22,7 +22,7 @@ static void take_event(void *context, const struct pass *pass, const struct trac
         event->activity.duration_ns <= slowest->threshold_ns)
         return;
     *VECTOR_PUSH(slowest->launches) =
-        (struct timed_launch){pass->process, event->activity, *pass->attribution, slowest->seen++};
+        (struct timed_launch){pass->process, event->activity, *pass->attribution, slowest->seen++, NULL};
     if (slowest->launches.count == 2 * slowest->limit)
         keep_slowest(slowest, pass);
 }
@@ -30,4 +30,11 @@ static void take_event(void *context, const struct pass *pass, const struct trac
 struct observer slowest_observer(struct slowest *slowest, size_t limit) {
     *slowest = (struct slowest){.limit = limit < MAX_SLOWEST ? limit : MAX_SLOWEST, .threshold_ns = -1};
     return (struct observer){.context = slowest, .event = take_event, .end_process = keep_slowest};
+}
+
+void slowest_find_steps(struct slowest *slowest, const struct analysis *analysis) {
+    for (size_t i = 0; i < slowest->launches.count; i++)
+        for (size_t j = 0; j < analysis->processes.count; j++)
+            if (analysis->processes.items[j].process == slowest->launches.items[i].process)
+                slowest->launches.items[i].steps = &analysis->processes.items[j].steps;
 }

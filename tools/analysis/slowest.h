@@ -12,6 +12,7 @@ struct timed_launch {
     struct activity activity;
     struct attribution attribution;
     uint64_t order;
+    const struct steps *steps; /* of its process, or NULL */
 };
 
 /* It points into the analysis. Release `launches.items` with free(). */
@@ -24,3 +25,6 @@ struct slowest {
 
 /* After the pass, `launches` has the slowest first. */
 struct observer slowest_observer(struct slowest *slowest, size_t limit);
+
+/* After a pass with ANALYSE_STEPS. */
+void slowest_find_steps(struct slowest *slowest, const struct analysis *analysis);

@@ -28,3 +28,16 @@ const char *source_name(enum activity_source source);
 static inline enum activity_source source_of_sum(enum activity_source a, enum activity_source b) {
     return a > b ? a : b;
 }
+
+/* What text puts before a device time. */
+static inline const char *source_mark(enum activity_source source) {
+    return source == SOURCE_ESTIMATE ? "~" : "";
+}
+
+/* The same for a total of the run. */
+static inline const char *timing_mark(const struct timing *timing) {
+    for (size_t i = 0; i < timing->choices.count; i++)
+        if (timing->choices.items[i].source == SOURCE_ESTIMATE)
+            return "~";
+    return "";
+}

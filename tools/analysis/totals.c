@@ -1,6 +1,7 @@
 #include "tools/analysis/totals.h"
 
 #include "tools/trace/value.h"
+#include "tools/analysis/window.h"
 
 enum {
     MAX_STATUSES = 32
@@ -54,6 +55,8 @@ void tally_init(struct tally *tally, struct totals *totals, const struct process
     *tally = (struct tally){.by_function = allocate(count * sizeof(struct function_total *))};
     for (size_t i = 0; i < count; i++)
         tally->by_function[i] = total_of(totals, process->catalog.functions.items[i]);
+    if (!window_holds_dropped(process))
+        return;
     for (size_t i = 0; i < process->lanes.dropped.count; i++)
         add_dropped(tally, process, &process->lanes.dropped.items[i]);
     for (size_t i = 0; i < process->lanes.dropped_work.count; i++) {
@@ -62,7 +65,8 @@ void tally_init(struct tally *tally, struct totals *totals, const struct process
             add_status(tally, catalog_function(&process->catalog, work->key.function_plus_one - 1),
                        (int32_t)work->key.status, work->sums.count, 0);
     }
-    for (size_t i = 0; i < count; i++) {
+    /* The idle queries that were only counted have no time. */
+    for (size_t i = 0; !process->window.is_set && i < count; i++) {
         int counter = process->catalog.functions.items[i]->counter;
         tally->by_function[i]->calls += counter < 0 ? 0 : process->lanes.counted[counter];
         tally->counts.calls += counter < 0 ? 0 : process->lanes.counted[counter];

@@ -69,6 +69,20 @@ void usage_remove(struct usage *usage, const struct allocation *allocation) {
             usage->largest.items[i] = *allocation;
 }
 
+void usage_restart(struct usage *usage, int64_t time_ns) {
+    size_t kept = 0;
+    if (!usage->timeline)
+        return;
+    *usage->timeline = (struct timeline){.start_ns = time_ns, .step_ns = FIRST_STEP_NS};
+    usage->peak_bytes = usage->live_bytes;
+    usage->peak_ns = time_ns;
+    usage->allocations = usage->live_allocations;
+    for (size_t i = 0; i < usage->largest.count; i++)
+        if (!usage->largest.items[i].end_ns)
+            usage->largest.items[kept++] = usage->largest.items[i];
+    usage->largest.count = kept;
+}
+
 void usage_finish(struct usage *usage, int64_t end_ns) {
     if (usage->timeline)
         advance(usage, end_ns);

@@ -47,6 +47,9 @@ void usage_start(struct usage *usage, int64_t process_start_ns);
 void usage_add(struct usage *usage, const struct allocation *allocation, int64_t process_start_ns);
 void usage_remove(struct usage *usage, const struct allocation *allocation);
 
+/* Forgets the past, but not what is still held. */
+void usage_restart(struct usage *usage, int64_t time_ns);
+
 /* Carries the timeline on to the end of the process. */
 void usage_finish(struct usage *usage, int64_t end_ns);
 void usage_free(struct usage *usage);

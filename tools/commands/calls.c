@@ -5,6 +5,7 @@
 #include "tools/render/units.h"
 #include "tools/state/merge.h"
 #include "tools/views/call_view.h"
+#include "tools/symbols/sites.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -16,9 +17,9 @@ enum {
 
 static struct {
     const char *functions, *excluded, *ids, *pids, *tids;
-    int64_t since, until, slower_than, depth, limit;
+    int64_t slower_than, depth, limit;
     bool failed, all;
-} filter = {.since = INT64_MIN, .until = INT64_MAX, .slower_than = -1, .depth = INT64_MAX};
+} filter = {.slower_than = -1, .depth = INT64_MAX};
 
 static const char *columns;
 
@@ -57,8 +58,8 @@ static bool name_is_wanted(struct lister *lister, const struct function *functio
     return *verdict;
 }
 
-static bool is_wanted(struct lister *lister, const struct call *call) {
-    return !call->carried && call->start_ns >= filter.since && call->start_ns <= filter.until &&
+static bool is_wanted(struct lister *lister, const struct process *process, const struct call *call) {
+    return !call->carried && window_has(process->window, call->start_ns) &&
            call->depth <= filter.depth && call->end_ns - call->start_ns > filter.slower_than &&
            (!filter.failed || call->failed || call->outcome == CALL_IN_FLIGHT) &&
            (!filter.ids || number_list_has(filter.ids, (int64_t)call->id)) &&
@@ -84,6 +85,11 @@ static void print_call(struct lister *lister, const struct model *model, const s
     text_format(line, " %7u  %*s", call->tid, 2 * call->depth, "");
     size_t indent = line->length + 4;
     call_add_text(line, model, call);
+    if (!call->depth && call_site(call)) {
+        text_add(line, "  at ");
+        text_add_escaped(line, span_of(call_site(call)->label));
+        text_add(line, call->site & SITE_BACKWARD ? " (backward)" : "");
+    }
     terminal_wrap(terminal,
                   call->failed                     ? STYLE_ERROR
                   : call->outcome == CALL_RETURNED ? STYLE_PLAIN
@@ -137,7 +143,7 @@ static int show_calls(const struct invocation *invocation, const struct run *run
     lister.merge = merge_open(&processes);
     const struct model *model;
     for (const struct trace_event *event; (event = merge_next(lister.merge, &model)) && !ferror(stdout);) {
-        if (event->kind == TRACE_BEGIN && is_wanted(&lister, event->call))
+        if (event->kind == TRACE_BEGIN && is_wanted(&lister, model->process, event->call))
             list_call(&lister, model, event->call);
         if (filter.limit && lister.shown == (uint64_t)filter.limit)
             break;
@@ -162,8 +168,6 @@ static const struct option options[] = {
     {"id", 0, OPTION_NUMBERS, &filter.ids, "LIST", "only these ids, such as 120-130"},
     {"pid", 0, OPTION_NUMBERS, &filter.pids, "LIST", "only these processes"},
     {"tid", 0, OPTION_NUMBERS, &filter.tids, "LIST", "only these threads"},
-    {"since", 0, OPTION_DURATION, &filter.since, "TIME", "only calls that start this long after the run, or later"},
-    {"until", 0, OPTION_DURATION, &filter.until, "TIME", "only calls that start no later than this"},
     {"slower-than", 0, OPTION_DURATION, &filter.slower_than, "TIME", "only calls that take longer, such as 5ms"},
     {"depth", 0, OPTION_NUMBER, &filter.depth, "N", "no calls nested deeper; 0 is the application's own"},
     {"limit", 'n', OPTION_NUMBER, &filter.limit, "N", "stop after N calls"},
@@ -181,7 +185,7 @@ const struct command calls_command = {
         "Lists the calls of all threads and processes by start time. A descriptor is shown with what had been set "
         "on it when the call began, and an output parameter with the value that the call wrote.\n"
         "Calls that a library makes for itself are indented. Filters do not change a call's id.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_calls,
 };

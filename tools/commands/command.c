@@ -94,6 +94,7 @@ static int show_runs(const struct command *command, const struct invocation *inv
                 terminal_blank(&invocation->terminal);
             terminal_line(&invocation->terminal, STYLE_BOLD, "=== Run %zu of %zu ===", i + 1, runs.count);
         }
+        stretch_apply(&invocation->stretch, runs.items[i]);
         progress_start(run_file_bytes(runs.items[i]));
         int own = command->show(invocation, runs.items[i]);
         progress_start(0);
@@ -122,7 +123,7 @@ static int dispatch(int count, char **words) {
         return 0;
     }
     const struct command *command = find_command(words + 1);
-    struct invocation invocation = {.terminal = terminal_open(stdout)};
+    struct invocation invocation = {.stretch = WHOLE_RUN, .terminal = terminal_open(stdout)};
     if (!options_parse(command, &invocation, count - 2, words + 2))
         return 0;
     return command->show ? show_runs(command, &invocation) : command->execute(&invocation);

@@ -1,6 +1,7 @@
 /* A subcommand. To add one, define it in a file of this folder, and add a line to commands.def. */
 #pragma once
 
+#include "tools/commands/stretch.h"
 #include "tools/render/terminal.h"
 #include "tools/trace/find.h"
 
@@ -25,6 +26,7 @@ struct option {
 
 struct invocation {
     struct selection selection; /* the operands, with --all-runs and --rank */
+    struct stretch stretch;
     bool json;
     struct terminal terminal; /* standard output */
 };
@@ -33,6 +35,7 @@ enum command_flag {
     COMMAND_JSON = 1,    /* takes --json */
     COMMAND_SELECTS = 2, /* takes --all-runs and --rank */
     COMMAND_WRAPS = 4,   /* its operands are another command, so the first of them ends the options */
+    COMMAND_WINDOWS = 8, /* takes --since, --until and --steps */
 };
 
 /* Has either `show` or `execute`. Both return the exit status. */

@@ -25,7 +25,7 @@ static void print_no_crash(const struct terminal *terminal, const struct run *ru
     } else {
         text_format(&text, "this run has %zu processes", run->processes.count);
     }
-    terminal_line(terminal, STYLE_PLAIN, "No crash is recorded: %s.", text_string(&text));
+    terminal_line(terminal, STYLE_PLAIN, "No crash is recorded%s: %s.", run->processes.items[0]->window.is_set ? " in this window" : "", text_string(&text));
     run_print_unknown_endings(terminal, run);
     text_free(&text);
 }
@@ -108,7 +108,7 @@ const struct command crash_command = {
                "the native and Python stacks, the calls before it and in other threads, and the versions.\n"
                "Symbols come from the files on this machine, and only from those with the traced build id. For a "
                "process that was killed from outside it shows the calls in flight.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_crash,
 };

@@ -57,7 +57,7 @@ const struct command diagnose_command = {
         "Lists findings, causes first. Each says what happened, shows the evidence from the trace, and gives a fix.\n"
         "An error made the run fail or kept it off the GPU, a warning is a real risk or waste, and a note is "
         "advice. The exit status is 1 if there is an error.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_diagnosis,
 };

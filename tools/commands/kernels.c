@@ -16,7 +16,7 @@ static const char *columns;
 static int64_t top = -1, slowest_count = -1;
 static bool full, by_range;
 
-static void print_headline(const struct terminal *terminal, const struct kernels *kernels) {
+static void print_headline(const struct terminal *terminal, const struct kernels *kernels, const char *mark) {
     const struct activity_total *timed = &kernels->timed[ACTIVITY_KERNEL];
     struct text line = {0};
     text_format(&line, "%s launch%s of %s kernel%s", unit_count((int64_t)kernels->launches).text,
@@ -25,7 +25,7 @@ static void print_headline(const struct terminal *terminal, const struct kernels
     if (timed->count && timed->count < kernels->launches)
         text_format(&line, "; the %s with a time", unit_count((int64_t)timed->count).text);
     if (timed->count)
-        text_format(&line, " took %s on the device", unit_duration((int64_t)timed->device_ns).text);
+        text_format(&line, " took %s%s on the device", mark, unit_duration((int64_t)timed->device_ns).text);
     terminal_line(terminal, STYLE_BOLD, "%s", text_string(&line));
     terminal_blank(terminal);
     text_free(&line);
@@ -61,11 +61,12 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
                        const struct slowest *slowest) {
     size_t rows = top > 0 ? (size_t)top : top < 0 ? DEFAULT_ROWS : SIZE_MAX;
     if (by_range)
-        range_totals_print(terminal, range_totals_of_kernels(&analysis->kernels), "launches", rows);
+        range_totals_print(terminal, range_totals_of_kernels(&analysis->kernels), "launches",
+                           timing_mark(&analysis->timing), rows);
     if (!analysis->kernels.all.count)
         terminal_line(terminal, STYLE_PLAIN, "The trace has no kernel launches.");
     else
-        print_headline(terminal, &analysis->kernels);
+        print_headline(terminal, &analysis->kernels, timing_mark(&analysis->timing));
     if (!slowest->limit)
         kernels_print(terminal, &analysis->kernels, (struct excerpt){rows, columns},
                       full ? KERNELS_FULL : KERNELS_TABLE);
@@ -101,8 +102,10 @@ static int show_kernels(const struct invocation *invocation, const struct run *r
         fail("--full prints paragraphs, which have no --columns");
     table_check_keys(slowest_count > 0 ? &launch_table : &kernel_table, columns);
     struct observer observer = slowest_observer(&slowest, slowest_count > 0 ? (size_t)slowest_count : 0);
-    analysis_read(&analysis, run, ANALYSE_KERNELS | (by_range ? ANALYSE_BY_RANGE : 0), &observer,
+    analysis_read(&analysis, run,
+                  ANALYSE_KERNELS | (slowest.limit ? ANALYSE_STEPS : 0) | (by_range ? ANALYSE_BY_RANGE : 0), &observer,
                   slowest.limit ? 1 : 0);
+    slowest_find_steps(&slowest, &analysis);
     order_sort(order, &analysis.kernels, analysis.kernels.all.items, analysis.kernels.all.count);
     if (invocation->json)
         print_json(&analysis, &slowest);
@@ -133,7 +136,7 @@ const struct command kernels_command = {
     .operands = "[TRACE...]",
     .details = "Lists each kernel with its launches, its time on the device, its grid and block, and what launched it. "
                "Times come from CUPTI, or else from CUDA events. Without either, launches are still counted.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_kernels,
 };

@@ -50,6 +50,7 @@ static int show_libs(const struct invocation *invocation, const struct run *run)
         libraries_add_process(&libraries, run->processes.items[i]);
         process_unload(run->processes.items[i]);
     }
+    libraries_keep_in(&libraries, run->processes.items[0]->window);
     for (size_t i = 0; invocation->json && i < libraries.all.count; i++)
         row_print_json(&library_table, NULL, libraries.all.items[i]);
     if (!invocation->json)
@@ -72,7 +73,7 @@ const struct command libs_command = {
     .details =
         "Lists each failed load with the loader's message, the folders that it searched and the copies that lie "
         "nearby, and then each GPU library that was loaded, with its version, its real path and who asked for it.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_libs,
 };

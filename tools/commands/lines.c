@@ -76,7 +76,7 @@ const struct command lines_command = {
     .operands = "[TRACE...]",
     .details = "Lists the lines of your own code, the costliest first. Backward work belongs to the forward line that "
                "caused it, and a graph's kernels to the lines that were captured.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_lines,
 };

@@ -86,7 +86,7 @@ const struct command memory_command = {
         "Shows, for each device that a process used, how much memory it held over time, its largest and its failed "
         "requests, the workspaces of its operations and the bytes that it copied.\n"
         "Runtime, driver, stream-ordered and virtual-memory allocations all count, and each counts once.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_memory,
 };

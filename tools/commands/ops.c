@@ -1,4 +1,5 @@
 #include "tools/analysis/analysis.h"
+#include "tools/analysis/op_folding.h"
 #include "tools/base/message.h"
 #include "tools/commands/command.h"
 #include "tools/render/order.h"
@@ -15,7 +16,7 @@ enum {
 static struct order order = {&op_table, "time"};
 static const char *columns;
 static int64_t top = -1;
-static bool searches, by_range;
+static bool searches, by_range, each_shape;
 
 static void show_searches(const struct invocation *invocation, const struct ops *ops, size_t rows) {
     for (size_t i = 0; i < ops->searches.all.count && i < rows; i++) {
@@ -57,17 +58,23 @@ static void print_notes(const struct terminal *terminal, const struct analysis *
 static void print_ops(const struct terminal *terminal, const struct analysis *analysis, size_t rows) {
     const struct ops *ops = &analysis->ops;
     if (ops->all.count) {
-        terminal_line(terminal, STYLE_BOLD, "%s distinct operation%s in %s call%s took %s %s",
+        terminal_line(terminal, STYLE_BOLD, "%s distinct operation%s in %s call%s took %s%s %s",
                       unit_count((int64_t)ops->all.count).text, plural(ops->all.count),
                       unit_count((int64_t)ops->calls).text, plural(ops->calls),
+                      ops->device_ns ? timing_mark(&analysis->timing) : "",
                       unit_duration((int64_t)(ops->device_ns ? ops->device_ns : ops->host_ns)).text,
                       ops->device_ns ? "on the device" : "of host time");
         terminal_blank(terminal);
     } else {
         terminal_line(terminal, STYLE_PLAIN, "The trace has no cuDNN, cuBLAS or NCCL operations.");
     }
-    ops_print(terminal, ops, (struct excerpt){rows, columns}, false);
+    struct ops folded = ops_fold(ops);
+    order_sort(order, &folded, folded.all.items, folded.all.count);
+    ops_print(terminal, each_shape ? ops : &folded, (struct excerpt){rows, columns}, false);
     print_notes(terminal, analysis);
+    if (!each_shape && folded.all.count < ops->all.count)
+        terminal_line(terminal, STYLE_DIM, "A layer whose shapes vary has one row (--each-shape shows them all).");
+    folded_ops_free(&folded);
 }
 
 static int show_ops(const struct invocation *invocation, const struct run *run) {
@@ -77,7 +84,8 @@ static int show_ops(const struct invocation *invocation, const struct run *run) 
     analysis_read(&analysis, run, ANALYSE_OPS | (by_range ? ANALYSE_BY_RANGE : 0), NULL, 0);
     order_sort(order, &analysis.ops, analysis.ops.all.items, analysis.ops.all.count);
     if (by_range && !searches && !invocation->json)
-        range_totals_print(&invocation->terminal, range_totals_of_ops(&analysis.ops), "calls", rows);
+        range_totals_print(&invocation->terminal, range_totals_of_ops(&analysis.ops), "calls",
+                           timing_mark(&analysis.timing), rows);
     if (searches)
         show_searches(invocation, &analysis.ops, rows);
     else if (!invocation->json)
@@ -98,6 +106,7 @@ static const struct option options[] = {
      "show these fields of the JSON as text, such as op,calls,host_ns; or all"},
     {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show (default 40, and all in JSON; 0 for all)"},
     {"searches", 0, OPTION_FLAG, &searches, NULL, "show the candidates of each algorithm search, and which was used"},
+    {"each-shape", 0, OPTION_FLAG, &each_shape, NULL, "a row for each shape of a layer, as JSON always has"},
     {"by-range", 0, OPTION_FLAG, &by_range, NULL, "group by the innermost NVTX range"},
     {0},
 };
@@ -110,7 +119,7 @@ const struct command ops_command = {
         "Groups the calls to cuDNN, cuBLAS, cuBLASLt and NCCL by shape, data type, layout and algorithm. "
         "A convolution's x, w and y are those of the forward pass. A matmul's m, n and k are cuBLAS's own, which is "
         "column-major.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_ops,
 };

@@ -14,6 +14,7 @@ static int execute_report(const struct invocation *invocation) {
     command_find_runs(&runs, &invocation->selection);
     if (runs.count > 1)
         fail("a report is about one run, and these traces are of %zu: name a folder, or the files of one", runs.count);
+    stretch_apply(&invocation->stretch, runs.items[0]);
     FILE *file = output_open(output);
     progress_start(run_file_bytes(runs.items[0]));
     report_data_write(&data, runs.items[0]);
@@ -40,7 +41,7 @@ const struct command report_command = {
     .details = "Writes one HTML file with the findings, the crash, a timeline, memory, operations, kernels and "
                "libraries. It needs no network, and stays under 5 MB.\n"
                "Home folders appear as ~ and host names as HOST. The command and other paths stay.",
-    .flags = COMMAND_SELECTS,
+    .flags = COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .execute = execute_report,
 };

@@ -27,6 +27,8 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
     }
     if (shown)
         timing_print(terminal, &analysis->timing);
+    else if (analysis->run->processes.items[0]->window.is_set)
+        terminal_line(terminal, STYLE_PLAIN, "No step starts in this part of the run.");
     else
         terminal_line(terminal, STYLE_PLAIN,
                       "No steps: nothing in this run's GPU work repeats. `gputrace lines` shows where its time went.");
@@ -60,7 +62,7 @@ const struct command steps_command = {
     .operands = "[TRACE...]",
     .details = "Finds the steps from the work that repeats, with no annotation, and numbers them from 0. Each has its "
                "time on the device, the host's waiting and working, and the memory that was held.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_steps,
 };

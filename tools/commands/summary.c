@@ -36,7 +36,7 @@ const struct command summary_command = {
                "libraries.\n"
                "Host time is the time spent inside a call. Launches return before their kernels run, so a slow kernel "
                "shows as a long wait in a later call.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_summary,
 };

@@ -1,8 +1,6 @@
 #include "tools/base/message.h"
-#include "tools/base/progress.h"
 #include "tools/commands/command.h"
 #include "tools/views/process_view.h"
-#include "tools/watch/gauges.h"
 #include "tools/watch/glance_view.h"
 #include "tools/watch/screen.h"
 
@@ -19,7 +17,6 @@ struct watch {
     struct map paths; /* of the traces that were chosen at the start */
     struct runs runs;
     struct glance glance;
-    struct gauges gauges;
 };
 
 static uint64_t path_key(const struct process *process) {
@@ -38,7 +35,7 @@ static void take_glance(struct watch *watch) {
         if (is_watched(watch, watch->runs.items[i]))
             glance_add_run(&watch->glance, watch->runs.items[i]);
     glance_finish(&watch->glance);
-    gauges_show(&watch->gauges, &watch->glance);
+    glance_add_steps(&watch->glance);
 }
 
 static void start(struct watch *watch, const struct selection *selection) {
@@ -79,23 +76,12 @@ static void draw(const struct watch *watch) {
 static void follow(struct watch *watch, const struct selection *selection) {
     screen_open();
     while (watch->glance.live_count) {
-        draw(watch); /* first without the memory, which can take long */
-        gauges_read(&watch->gauges, &watch->glance, false);
         draw(watch);
         if (!screen_wait(interval_ns > SHORTEST_INTERVAL_NS ? interval_ns : SHORTEST_INTERVAL_NS))
             break;
         refresh(watch, *selection);
     }
     screen_close();
-}
-
-static void read_all_memory(struct watch *watch) {
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < watch->glance.processes.count; i++)
-        bytes += watch->glance.processes.items[i].process->file.size;
-    progress_start(bytes);
-    gauges_read(&watch->gauges, &watch->glance, true);
-    progress_start(0);
 }
 
 static int execute_watch(const struct invocation *invocation) {
@@ -106,8 +92,6 @@ static int execute_watch(const struct invocation *invocation) {
     start(&watch, &invocation->selection);
     if (redraws && watch.glance.live_count)
         follow(&watch, &invocation->selection);
-    if (!redraws || !watch.glance.live_count)
-        read_all_memory(&watch);
     for (size_t i = 0; invocation->json && i < watch.glance.processes.count; i++) {
         glance_write(&json, &watch.glance, &watch.glance.processes.items[i], stuck_ns);
         json_print_line(&json, stdout);
@@ -120,7 +104,6 @@ static int execute_watch(const struct invocation *invocation) {
             run_warn_of_caveats(watch.runs.items[i]);
     json_free(&json);
     glance_free(&watch.glance);
-    gauges_free(&watch.gauges);
     runs_free(&watch.runs);
     map_free(&watch.paths, NULL);
     return 0;

@@ -38,9 +38,9 @@ static bool has_died(const struct process *process) {
 }
 
 static void begin_process(struct crashes *crashes, struct process *process) {
-    if (!has_died(process))
-        return;
     const struct note *note = process->catalog.crash;
+    if (!has_died(process) || !window_has(process->window, note ? process_time(process, note->ticks) : process->end_ns))
+        return;
     struct crash *crash = crashes->current = crash_new(process, note ? CRASH_FAULT : CRASH_KILLED);
     crash_add_note(crash, &crashes->symbols, note);
     crashes->recent_since_ns = find_recent_start(crash, process, recent_limit(crashes));

@@ -29,6 +29,8 @@ static void print_opening(const struct terminal *terminal, const struct crash *c
                       call->suspects.items[i].reason);
     if (script)
         terminal_line(terminal, STYLE_PLAIN, "Your code: %s:%d, in %s.", script->file, script->line, script->function);
+    else if (call && call->stack)
+        terminal_line(terminal, STYLE_PLAIN, "Called at %s.", call->stack->site->label);
 }
 
 static void print_arguments(const struct terminal *terminal, const struct kept_call *call) {
@@ -131,6 +133,19 @@ static void print_python_stack(const struct terminal *terminal, const struct cra
     }
 }
 
+static void print_call_stack(const struct terminal *terminal, const struct crash *crash) {
+    const struct stack *stack = crash->kind != CRASH_FAULT && crash_call(crash) ? crash_call(crash)->stack : NULL;
+    if (stack)
+        terminal_heading(terminal, "Stack of the call, innermost first");
+    for (const struct stack *at = stack; at; at = at->outer) {
+        struct text line = {0};
+        text_format(&line, at->frame->line ? "%s:%d" : "%s", at->frame->file, at->frame->line);
+        terminal_line(terminal, at->frame == stack->site ? STYLE_BOLD : STYLE_PLAIN, "  %s in %s", text_string(&line),
+                      or_unknown(at->frame->function));
+        text_free(&line);
+    }
+}
+
 static void print_registers(const struct terminal *terminal, const struct note *note) {
     struct text line = {0};
     const char *field = note_text(note, FIELD(crash, register));
@@ -171,6 +186,7 @@ void crash_print(const struct terminal *terminal, const struct crash *crash, boo
     bool is_killed = crash->kind == CRASH_KILLED;
     print_opening(terminal, crash);
     print_in_flight(terminal, crash);
+    print_call_stack(terminal, crash);
     print_native_stack(terminal, crash, in_full);
     print_python_stack(terminal, crash);
     print_calls(terminal, is_killed ? "Calls in flight" : "Calls in flight in other threads", &crash->others, true,

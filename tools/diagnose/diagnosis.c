@@ -61,6 +61,15 @@ struct observer diagnosis_observer(struct diagnosis *diagnosis) {
     return (struct observer){diagnosis, begin_process, take_event, end_process};
 }
 
+/* Rules see only the calls of a window, but they read the notes and the ending of the whole process. */
+static bool is_outside_window(const struct finding *finding, const struct run *run) {
+    struct window window = (finding->process ? finding->process : run->processes.items[0])->window;
+    if (finding->kind == FINDING_GPU_UNUSED)
+        return window.is_set;
+    return finding->time_ns >= 0 && !window.last_blocks &&
+           !window_overlaps(window, finding->time_ns, finding->call.text ? INT64_MAX : finding->time_ns);
+}
+
 struct findings diagnosis_finish(struct diagnosis *diagnosis, const struct analysis *analysis) {
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (rules[i]->conclude_run)
@@ -69,6 +78,8 @@ struct findings diagnosis_finish(struct diagnosis *diagnosis, const struct analy
     }
     struct findings findings = diagnosis->findings;
     free(diagnosis);
+    for (size_t i = 0; i < findings.all.count; i++)
+        findings.all.items[i]->is_withdrawn |= is_outside_window(findings.all.items[i], analysis->run);
     findings_finish(&findings);
     return findings;
 }

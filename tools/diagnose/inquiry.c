@@ -81,7 +81,7 @@ const struct note *inquiry_own_crash(const struct inquiry *inquiry) {
 }
 
 bool inquiry_has_all(const struct inquiry *inquiry, unsigned kinds) {
-    return !process_may_lack(inquiry->process, kinds) && !trace_file_retention(&inquiry->process->file)->dropped_calls;
+    return !inquiry->process->window.is_set && !process_may_lack(inquiry->process, kinds) && !trace_file_retention(&inquiry->process->file)->dropped_calls;
 }
 
 enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns) {

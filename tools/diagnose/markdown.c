@@ -56,6 +56,8 @@ static void print_finding(const struct page *page, const struct finding *finding
     struct text processes = {0};
     fprintf(page->file, "\n### %s: `%s`\n", severity_name(finding->severity), finding_id(finding));
     paragraph(page, "**Cause:** ", "%s", finding->title);
+    if (finding->site)
+        paragraph(page, "**At:** ", "%s", finding->site->label);
     open_block(page, "**Evidence:**");
     finding_add_processes(&processes, finding, run);
     if (processes.length)

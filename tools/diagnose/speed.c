@@ -1,5 +1,7 @@
 #include "tools/diagnose/speed.h"
 
+#include "tools/analysis/window.h"
+
 #include <stdio.h>
 
 enum {
@@ -7,8 +9,8 @@ enum {
 };
 
 int64_t inquiry_working_time(const struct inquiry *inquiry) {
-    const struct process *process = inquiry->process;
-    return process->end_ns - (inquiry->work && !inquiry->dropped_work ? inquiry->first_work_ns : process->start_ns);
+    struct interval read = window_interval(inquiry->process);
+    return read.end_ns - (inquiry->work && !inquiry->dropped_work ? inquiry->first_work_ns : read.start_ns);
 }
 
 bool saving_matters(int64_t working_ns, int64_t saving_ns) {

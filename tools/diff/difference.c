@@ -188,6 +188,7 @@ static void compare_environments(struct differences *differences, const struct s
 void differences_find(struct differences *differences, const struct side *good, const struct side *bad) {
     const struct side *const sides[2] = {good, bad};
     *differences = (struct differences){0};
+    differences_add_steps(differences, good, bad);
     compare_outcomes(differences, sides);
     compare_failures(differences, sides);
     compare_drivers(differences, side_main(good), side_main(bad));

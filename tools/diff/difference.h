@@ -4,6 +4,8 @@
 #include "tools/diff/side.h"
 
 enum topic {
+    TOPIC_STEP,
+    TOPIC_CAUSE,
     TOPIC_OUTCOME,
     TOPIC_FAILURE,
     TOPIC_DRIVER,
@@ -26,10 +28,12 @@ struct difference {
     char *texts[2]; /* of the good run and the bad; NULL where it has no such thing */
     enum measure measure;
     int64_t numbers[2]; /* in place of the texts, where there is a measure; -1 when unknown */
+    bool is_estimate;
 };
 
 struct differences {
     VECTOR(struct difference) all; /* by topic */
+    int64_t step_ns[2]; /* the medians; 0 unless both have steps */
 };
 
 void differences_find(struct differences *differences, const struct side *good, const struct side *bad);
@@ -41,3 +45,6 @@ bool differences_compare(struct differences *differences, enum topic topic, cons
 
 /* op_changes.c: each operation's algorithm, workspace and time, those that lost the most time first. */
 void differences_add_ops(struct differences *differences, const struct ops *good, const struct ops *bad);
+
+/* step_changes.c: if the step time changed, that and the few changes that explain it. */
+void differences_add_steps(struct differences *differences, const struct side *good, const struct side *bad);

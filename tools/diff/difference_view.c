@@ -9,6 +9,8 @@ enum {
 static const struct {
     const char *id, *heading, *absent;
 } topics[] = {
+    [TOPIC_STEP] = {"step", "The median step", "unknown"},
+    [TOPIC_CAUSE] = {"cause", "What explains it, by operation and by line, with times for one step", "none"},
     [TOPIC_OUTCOME] = {"outcome", "Outcome", "none"},
     [TOPIC_FAILURE] = {"failure", "The first call that fails in only one run", "no such failure"},
     [TOPIC_DRIVER] = {"driver", "Driver", "unknown"},
@@ -22,7 +24,7 @@ static char *value_text(const struct difference *difference, size_t side) {
     const char *text = difference->texts[side];
     if (difference->measure == MEASURE_NONE)
         return string_copy(!text ? topics[difference->topic].absent : *text ? text : "(empty)");
-    return string_copy(
+    return string_format("%s%s", difference->is_estimate ? "~" : "",
         (difference->measure == MEASURE_BYTES ? unit_bytes : unit_duration)(difference->numbers[side]).text);
 }
 
@@ -41,12 +43,24 @@ static void print_difference(const struct terminal *terminal, const struct diffe
     free(label);
 }
 
+static void print_step_time(const struct terminal *terminal, const struct differences *differences) {
+    int64_t good_ns = differences->step_ns[0], bad_ns = differences->step_ns[1];
+    if (differences->all.count && differences->all.items->topic == TOPIC_STEP)
+        terminal_line(terminal, STYLE_BOLD, "A step went from %s to %s: %.2f times as long.", unit_duration(good_ns).text,
+                      unit_duration(bad_ns).text, (double)bad_ns / (double)good_ns);
+    else
+        terminal_line(terminal, STYLE_BOLD, "A step takes about as long: %s, then %s.", unit_duration(good_ns).text,
+                      unit_duration(bad_ns).text);
+}
+
 void differences_print(const struct terminal *terminal, const struct differences *differences, size_t limit) {
     size_t ops = 0, count = differences->all.count;
-    if (count)
+    if (differences->step_ns[0])
+        print_step_time(terminal, differences);
+    if (count && !differences->step_ns[0])
         terminal_line(terminal, STYLE_BOLD, "%zu difference%s, each from the good run to the bad.", count,
                       plural(count));
-    else
+    else if (!count)
         terminal_line(terminal, STYLE_GOOD,
                       "The two runs do not differ in outcome, machine, libraries, environment or operations.");
     for (size_t i = 0; i < count; i++) {
@@ -58,7 +72,7 @@ void differences_print(const struct terminal *terminal, const struct differences
             continue;
         if (is_new_topic)
             terminal_heading(terminal, topics[difference->topic].heading);
-        if (is_new_name && difference->topic != TOPIC_DRIVER)
+        if (is_new_name && difference->topic != TOPIC_DRIVER && difference->topic != TOPIC_STEP)
             terminal_line(terminal, STYLE_PLAIN, "  %s", difference->name);
         print_difference(terminal, difference);
     }
@@ -78,5 +92,7 @@ void difference_write(struct json *json, const struct difference *difference) {
         else
             json_optional(json, keys[side], difference->numbers[side]);
     }
+    if (difference->is_estimate)
+        json_bool(json, "estimate", true);
     json_close(json, '}');
 }

@@ -1,6 +1,7 @@
 #include "tools/diff/difference.h"
 #include "tools/render/units.h"
 #include "tools/views/op_view.h"
+#include "tools/analysis/timing.h"
 
 /* Host times are noisier than device times. A change must be large both as a share and in itself. */
 static const struct threshold {
@@ -52,8 +53,11 @@ static void compare_both(struct differences *differences, const char *name, cons
     differences_compare(differences, TOPIC_OP, name, "algorithm", good->algorithm, bad->algorithm);
     if (workspaces[0] != workspaces[1])
         add_numbers(differences, name, "workspace", MEASURE_BYTES, workspaces);
-    if (shorter >= 0 && change >= threshold->ns && change / threshold->percent >= shorter / 100)
+    if (shorter >= 0 && change >= threshold->ns && change / threshold->percent >= shorter / 100) {
         add_numbers(differences, name, threshold->field, MEASURE_NANOSECONDS, times);
+        differences->all.items[differences->all.count - 1].is_estimate =
+            threshold == &on_device && source_of_sum(good->device_source, bad->device_source) == SOURCE_ESTIMATE;
+    }
 }
 
 static void compare_pair(struct differences *differences, const struct pair *pair) {

@@ -20,11 +20,19 @@ static void describe_op(struct perfetto *perfetto, struct json *scratch, const s
         perfetto_text(perfetto, span_of("algorithm"), span_of(op->algorithm));
 }
 
+static void describe_site(struct perfetto *perfetto, const struct stack *stack, uint32_t number) {
+    if (stack)
+        perfetto_text(perfetto, span_of("site"), span_of(stack->site->label));
+    if (stack && number & SITE_BACKWARD)
+        perfetto_text(perfetto, span_of("pass"), span_of("backward"));
+}
+
 void slice_describe_call(struct perfetto *perfetto, struct json *scratch, const struct pass *pass,
                          const struct call *call) {
     struct arguments arguments;
     arguments_decode(&arguments, call);
     perfetto_number(perfetto, "call_id", (int64_t)call->id);
+    describe_site(perfetto, call_stack(call), call->site);
     if (call->outcome != CALL_RETURNED)
         perfetto_text(perfetto, span_of("outcome"), span_of(call_outcome_name(call)));
     if (call_traits(call) & (TRAIT_COMPUTE | TRAIT_COLLECTIVE))
@@ -44,6 +52,9 @@ void slice_describe_activity(struct perfetto *perfetto, struct json *scratch, co
                              const struct attribution *attribution) {
     if (attribution->call_id)
         perfetto_number(perfetto, "launched_by", (int64_t)attribution->call_id);
+    describe_site(perfetto, attribution->launcher.stack, attribution->launcher.site);
+    if (activity->source == SOURCE_ESTIMATE)
+        perfetto_text(perfetto, span_of("duration"), span_of("an estimate"));
     describe_op(perfetto, scratch, attribution->launcher.op);
     if (geometry_is_known(&attribution->geometry)) {
         describe_size(perfetto, scratch, "grid", attribution->geometry.grid);

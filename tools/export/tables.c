@@ -12,6 +12,8 @@
 #include "tools/views/process_view.h"
 #include "tools/views/range_view.h"
 #include "tools/views/rank_view.h"
+#include "tools/views/line_view.h"
+#include "tools/views/step_view.h"
 
 struct origin {
     const char *run, *host;
@@ -44,6 +46,9 @@ static const struct {
     {&function_table, &of_run, 0},
     {&op_table, &of_run, ANALYSE_OPS},
     {&kernel_table, &of_run, ANALYSE_KERNELS},
+    {&launch_table, &of_process, ANALYSE_KERNELS},
+    {&step_table, &of_process, ANALYSE_STEPS},
+    {&line_table, &of_run, ANALYSE_LINES},
     {&memory_table, &of_process, ANALYSE_WORK | ANALYSE_OPS},
     {&allocation_table, &of_process, ANALYSE_MEMORY},
     {&range_table, &of_process, ANALYSE_RANGES},
@@ -66,7 +71,8 @@ struct exporter {
     struct sheet sheets[COUNT_OF(exported)]; /* of the tables that are wanted */
     size_t sheet_count;
     unsigned analyses;
-    struct interval window;
+    struct window window; /* of the current process */
+    struct analysis earlier; /* the steps, which a launch needs before its process is over */
     struct origin origin;
 };
 
@@ -92,7 +98,7 @@ static void set_process(struct exporter *exporter, const struct process *process
 }
 
 static bool is_in_window(const struct exporter *exporter, int64_t start_ns, int64_t end_ns) {
-    return start_ns <= exporter->window.end_ns && end_ns >= exporter->window.start_ns;
+    return window_overlaps(exporter->window, start_ns, end_ns);
 }
 
 static void export_call(void *exporter, const struct pass *pass, const struct trace_event *event) {
@@ -107,6 +113,13 @@ static void export_call(void *exporter, const struct pass *pass, const struct tr
     deliver(exporter, &call_table, &setting, call);
 }
 
+static void export_launch(void *context, const struct pass *pass, const struct trace_event *event) {
+    struct exporter *exporter = context;
+    if (event->kind == TRACE_ACTIVITY && pass->attribution->kernel)
+        deliver(exporter, &launch_table, pass->process,
+                &(struct timed_launch){.process = pass->process, .activity = event->activity, .attribution = *pass->attribution, .steps = &exporter->earlier.processes.items[pass->analysis->processes.count - 1].steps});
+}
+
 static void export_allocation(void *exporter, const struct allocation *allocation) {
     if (is_in_window(exporter, allocation->start_ns, allocation->end_ns))
         deliver(exporter, &allocation_table, NULL, allocation);
@@ -117,8 +130,11 @@ static void export_range(void *exporter, const struct nvtx_range *range) {
         deliver(exporter, &range_table, NULL, range);
 }
 
-static void begin_process(void *exporter, const struct pass *pass) {
+static void begin_process(void *context, const struct pass *pass) {
+    struct exporter *exporter = context;
     set_process(exporter, pass->process);
+    pass->process->window.takes_overlaps = true;
+    exporter->window = pass->process->window;
     pass->memory->on_release = export_allocation;
     pass->ranges->on_close = export_range;
     pass->memory->context = pass->ranges->context = exporter;
@@ -128,6 +144,8 @@ static void export_process(struct exporter *exporter, const struct device_owner 
     const struct devices *devices = &owner->result->devices;
     set_process(exporter, owner->result->process);
     deliver(exporter, &process_table, NULL, owner->result);
+    for (size_t i = 0; i < owner->result->steps.rows.count; i++)
+        deliver(exporter, &step_table, owner->result, &owner->result->steps.rows.items[i]);
     for (size_t i = 0; i < devices->all.count; i++)
         if (devices->all.items[i]->is_used)
             deliver(exporter, &memory_table, owner, devices->all.items[i]);
@@ -150,6 +168,10 @@ static void export_totals(struct exporter *exporter, const struct analysis *anal
         deliver(exporter, &library_table, NULL, analysis->libraries.all.items[i]);
     for (size_t i = 0; i < analysis->ranks.all.count; i++)
         deliver(exporter, &rank_table, &analysis->ranks, analysis->ranks.all.items[i]);
+    struct line_rows lines = line_rows_of(&analysis->lines, (struct line_choice){0});
+    for (size_t i = 0; i < lines.all.count; i++)
+        deliver(exporter, &line_table, &lines, lines.all.items[i]);
+    line_rows_free(&lines);
     run_caveats(analysis->run, export_caveat, exporter);
 }
 
@@ -159,10 +181,14 @@ static void export_run(struct exporter *exporter, const struct run *run) {
         {.context = exporter,
          .begin_process = begin_process,
          .event = sheet_of(exporter, &call_table) ? export_call : NULL},
+        {.context = exporter, .event = sheet_of(exporter, &launch_table) ? export_launch : NULL},
         diagnosis ? diagnosis_observer(diagnosis) : (struct observer){0},
     };
     struct analysis analysis;
     exporter->origin.run = run->name;
+    exporter->earlier = (struct analysis){0};
+    if (sheet_of(exporter, &launch_table))
+        analysis_read(&exporter->earlier, run, ANALYSE_STEPS, NULL, 0);
     analysis_read(&analysis, run, exporter->analyses, observers, COUNT_OF(observers));
     struct findings findings = diagnosis ? diagnosis_finish(diagnosis, &analysis) : (struct findings){0};
     export_totals(exporter, &analysis);
@@ -172,10 +198,11 @@ static void export_run(struct exporter *exporter, const struct run *run) {
     }
     findings_free(&findings);
     analysis_free(&analysis);
+    analysis_free(&exporter->earlier);
 }
 
-void tables_export(const struct sheet_sink *sink, const struct runs *runs, const char *only, struct interval window) {
-    struct exporter exporter = {.sink = sink, .window = window};
+void tables_export(const struct sheet_sink *sink, const struct runs *runs, const char *only) {
+    struct exporter exporter = {.sink = sink};
     for (size_t i = 0; i < COUNT_OF(exported); i++) {
         if (only && strcmp(only, exported[i].table->name) != 0)
             continue;

@@ -7,17 +7,19 @@
 #include "tools/views/process_view.h"
 
 enum {
-    NAME_WIDTH = 200
+    NAME_WIDTH = 200,
+    LONG_CALL_NS = 1000000,
 };
 
 struct timeline_writer {
     struct perfetto *perfetto;
-    struct interval window;
+    bool has_bookkeeping;
     int64_t offset_ns;
     struct map kernel_names; /* by struct kernel */
     struct json scratch;
 
     /* Of the current process. */
+    struct window window;
     struct tracks tracks;
     struct schedule schedule;
     uint64_t flow_base;
@@ -25,7 +27,7 @@ struct timeline_writer {
 };
 
 static bool is_shown(const struct timeline_writer *writer, struct interval when) {
-    return when.start_ns <= writer->window.end_ns && when.end_ns >= writer->window.start_ns;
+    return window_overlaps(writer->window, when.start_ns, when.end_ns);
 }
 
 static void begin_slice(struct timeline_writer *writer, uint64_t track, int64_t start_ns, const char *name) {
@@ -122,11 +124,16 @@ static void count_memory(struct timeline_writer *writer, const struct devices *d
     writer->shows_memory = true;
 }
 
+/* One that went wrong or took long is worth seeing, whatever its function. */
+static bool is_mere_bookkeeping(const struct call *call) {
+    return call_traits(call) & TRAIT_BOOKKEEPING && call_succeeded(call) && call_duration(call) < LONG_CALL_NS;
+}
+
 static void on_event(void *context, const struct pass *pass, const struct trace_event *event) {
     struct timeline_writer *writer = context;
     const struct call *call = event->call;
     bool is_call = event->kind == TRACE_BEGIN || event->kind == TRACE_END;
-    if (is_call && !call->carried && is_shown(writer, call_interval(pass->process, call)))
+    if (is_call && !call->carried && (writer->has_bookkeeping || !is_mere_bookkeeping(call)) && is_shown(writer, call_interval(pass->process, call)))
         (event->kind == TRACE_BEGIN ? begin_call : end_call)(writer, pass, call);
     else if (event->kind == TRACE_ACTIVITY)
         add_activity(writer, pass, &event->activity);
@@ -140,6 +147,9 @@ static void on_event(void *context, const struct pass *pass, const struct trace_
 
 static void on_begin(void *context, const struct pass *pass) {
     struct timeline_writer *writer = context;
+    /* Work that was launched before the window may run in it, so the pass must see everything. */
+    writer->window = pass->process->window;
+    pass->process->window = (struct window){0};
     tracks_init(&writer->tracks, writer->perfetto, pass->process);
     writer->shows_memory = false;
     pass->ranges->on_close = add_range;
@@ -177,25 +187,42 @@ static void mark_death(struct timeline_writer *writer, const struct pass *pass) 
     text_free(&name);
 }
 
+static void add_steps(struct timeline_writer *writer, const struct steps *steps) {
+    uint64_t track = steps->count ? perfetto_track(writer->perfetto, writer->tracks.own, "Steps") : 0;
+    for (size_t i = 0; i < steps->rows.count; i++) {
+        const struct step *row = &steps->rows.items[i];
+        if (!is_shown(writer, (struct interval){row->when.start_ns, row->when.end_ns - 1}))
+            continue;
+        char *name = string_format(row->count > 1 ? "Steps %llu-%llu" : "Step %llu", (unsigned long long)row->number,
+                                   (unsigned long long)(row->number + row->count - 1));
+        begin_slice(writer, track, row->when.start_ns, name);
+        perfetto_close(writer->perfetto);
+        end_slice(writer, track, row->when.end_ns);
+        free(name);
+    }
+}
+
 static void on_end(void *context, const struct pass *pass) {
     struct timeline_writer *writer = context;
+    add_steps(writer, &pass->result->steps);
     mark_gaps(writer, pass->process);
     mark_death(writer, pass);
+    pass->process->window = writer->window;
     tracks_free(&writer->tracks);
     schedule_free(&writer->schedule);
 }
 
-void timeline_export(struct perfetto *perfetto, const struct run *run, struct interval window, int64_t offset_ns) {
+void timeline_export(struct perfetto *perfetto, const struct run *run, bool has_bookkeeping, int64_t offset_ns) {
     /* Call ids are unique only within a run. */
     struct timeline_writer writer = {.perfetto = perfetto,
-                                     .window = window,
+                                     .has_bookkeeping = has_bookkeeping,
                                      .offset_ns = offset_ns,
                                      .scratch = {.plain = true},
                                      .flow_base = perfetto->last_track << 40};
     struct observer observer = {
         .context = &writer, .begin_process = on_begin, .event = on_event, .end_process = on_end};
     struct analysis analysis;
-    analysis_read(&analysis, run, ANALYSE_KERNELS | ANALYSE_MEMORY | ANALYSE_RANGES, &observer, 1);
+    analysis_read(&analysis, run, ANALYSE_STEPS | ANALYSE_RANGES, &observer, 1);
     analysis_free(&analysis);
     map_free(&writer.kernel_names, free);
     json_free(&writer.scratch);

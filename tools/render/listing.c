@@ -60,7 +60,8 @@ static void cell_add_text(struct text *text, const struct listing *listing, cons
         column_read(column, &cell, row);
     if (!cell.is_known)
         text_add(text, cell.is_omitted ? "-" : !cell.is_chosen && column->flags & COLUMN_SPARSE ? "" : "unknown");
-    else if (column->show || column->unit == UNIT_TEXT || column->unit == UNIT_LINES)
+    else if (column->show || column->unit == UNIT_TEXT || column->unit == UNIT_LINES ||
+             (column->unit == UNIT_NESTED && !nested.text.length))
         text_add_span(text, cell.text);
     else if (column->unit >= UNIT_NESTED)
         text_add_span(text, text_span(&nested.text));

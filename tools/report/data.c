@@ -16,15 +16,21 @@
 #include "tools/views/process_view.h"
 #include "tools/views/rank_view.h"
 #include "tools/views/summary_view.h"
+#include "tools/report/flames.h"
+#include "tools/views/line_view.h"
+#include "tools/analysis/window.h"
+#include "tools/analysis/step_window.h"
+#include "tools/views/step_view.h"
 
-/* Eleven lists of at most this size keep the page under 5 MB, whatever the trace holds. */
+/* A dozen lists of at most this size, and the flame graph, keep the page under 5 MB, whatever the trace holds. */
 enum {
-    LIST_BYTES = 400 * 1000,
+    LIST_BYTES = 330 * 1000,
     LONGEST_SENTENCE = 1000,
     FRAME_NAME_WIDTH = 140,
     MOST_FRAMES = 64,
     MOST_CRASHES = 3,
     MOST_DEVICES = 16,
+    MOST_STEP_BARS = 500,
 };
 
 /* {"items": [...], "omitted": N}. An item that does not fit is taken back. */
@@ -85,6 +91,9 @@ static void headline_write(struct json *json, const struct analysis *analysis) {
     sentence_write(json, "straggler", &text);
     json_unsigned(json, "start_realtime_ms", analysis->run->start_realtime_ns / 1000000);
     json_integer(json, "duration_ns", run_duration(analysis->run));
+    json_optional(json, "since_ns", process->window.is_set ? window_interval(process).start_ns : -1);
+    json_optional(json, "until_ns", process->window.is_set ? window_interval(process).end_ns : -1);
+    json_string(json, "estimate_mark", timing_mark(&analysis->timing));
     json_unsigned(json, "clocks", analysis->run->clock_count);
     json_unsigned(json, "calls", analysis->counts.calls);
     json_unsigned(json, "errors", analysis->counts.errors);
@@ -167,6 +176,35 @@ static void overview_write(struct json *json, const struct overview *overview) {
     list_close(&list, overview->omitted);
 }
 
+/* Each bar has the means of one or more steps. */
+static void steps_write(struct json *json, const struct analysis *analysis) {
+    const struct process_analysis *result = analysis_stepping_process(analysis);
+    if (!result) {
+        json_null(json, "steps");
+        return;
+    }
+    const struct steps *steps = &result->steps;
+    size_t stride = (steps->rows.count + MOST_STEP_BARS - 1) / MOST_STEP_BARS;
+    char *headline = steps_headline(steps);
+    json_open(json, "steps", '{');
+    json_string(json, "headline", headline);
+    json_integer(json, "typical_ns", steps->typical.figures[STEP_DURATION]);
+    json_open(json, "bars", '[');
+    for (size_t i = 0; i < steps->rows.count; i += stride) {
+        struct step sum = steps_sum(steps, i, i + stride < steps->rows.count ? i + stride : steps->rows.count);
+        json_open(json, NULL, '{');
+        json_unsigned(json, "step", sum.number);
+        json_unsigned(json, "count", sum.count);
+        json_integer(json, "duration_ns", step_mean(&sum, STEP_DURATION));
+        json_integer(json, "device_ns", step_mean(&sum, STEP_DEVICE));
+        json_bool(json, "is_estimate", sum.is_estimate);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+    free(headline);
+}
+
 struct used_device {
     const struct process_analysis *result;
     const struct device *device;
@@ -212,6 +250,12 @@ static void tables_write(struct json *json, const struct analysis *analysis) {
     for (size_t i = 0; i < analysis->kernels.all.count; i++, list_end_item(&list))
         page_row_write(json, &kernel_table, &analysis->kernels, analysis->kernels.all.items[i]);
     list_close(&list, 0);
+    struct line_rows lines = line_rows_of(&analysis->lines, (struct line_choice){0});
+    list = table_open(json, &line_table);
+    for (size_t i = 0; i < lines.all.count; i++, list_end_item(&list))
+        page_row_write(json, &line_table, &lines, lines.all.items[i]);
+    list_close(&list, 0);
+    line_rows_free(&lines);
     list = table_open(json, &function_table);
     for (size_t i = 0; i < analysis->totals.functions.count; i++, list_end_item(&list))
         page_row_write(json, &function_table, &analysis->counts, analysis->totals.functions.items[i]);
@@ -241,6 +285,8 @@ void report_data_write(struct json *json, const struct run *run) {
     crashes_write(json, &crashes);
     overview_write(json, &overview);
     devices_memory_write(json, &analysis);
+    steps_write(json, &analysis);
+    flames_write(json, "flames", &analysis.lines);
     tables_write(json, &analysis);
     json_close(json, '}');
     findings_free(&findings);

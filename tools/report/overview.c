@@ -1,5 +1,6 @@
 #include "tools/report/overview.h"
 #include "tools/analysis/dropped_work.h"
+#include "tools/analysis/window.h"
 
 #include <math.h>
 
@@ -17,8 +18,7 @@ static void add_share(struct strip *strip, enum doing doing, struct interval whe
     }
 }
 
-static enum doing doing_of(const struct call *call) {
-    uint64_t traits = call_traits(call);
+static enum doing doing_of(uint64_t traits) {
     if (traits & TRAIT_WAIT)
         return DOING_WAIT;
     if (traits & (TRAIT_COPY | TRAIT_MEMSET | TRAIT_MEMORY))
@@ -30,8 +30,9 @@ static struct strip *strip_new(const struct process *process, int64_t start_ns) 
     struct strip *strip = allocate(sizeof *strip);
     strip->process = process;
     strip->start_ns = start_ns;
-    strip->step_ns = interval_length((struct interval){start_ns, process->end_ns}) / OVERVIEW_STEPS + 1;
+    strip->step_ns = interval_length((struct interval){start_ns, window_interval(process).end_ns}) / OVERVIEW_STEPS + 1;
     strip->crash_ns = process->catalog.crash ? process_time(process, process->catalog.crash->ticks) : -1;
+    strip->crash_ns = window_has(process->window, strip->crash_ns) ? strip->crash_ns : -1;
     if (trace_file_retention(&process->file)->dropped_calls)
         strip->dropped = dropped_period(process);
     return strip;
@@ -39,7 +40,7 @@ static struct strip *strip_new(const struct process *process, int64_t start_ns) 
 
 static void add_call(struct strip *strip, const struct call *call) {
     int64_t end_ns = call->outcome == CALL_IN_FLIGHT ? strip->process->end_ns : call->end_ns;
-    add_share(strip, doing_of(call), (struct interval){call->start_ns, end_ns}, 1);
+    add_share(strip, doing_of(call_traits(call)), (struct interval){call->start_ns, end_ns}, 1);
     strip->has_failure[step_at(strip, end_ns)] |= call->failed;
     strip->calls++;
 }
@@ -57,14 +58,30 @@ static void on_event(void *context, const struct pass *pass, const struct trace_
     }
 }
 
-static void add_dropped(struct strip *strip, const struct series *series) {
-    enum doing doing = series->kind == SERIES_BUSY_NS ? DOING_DEVICE : DOING_WAIT;
+/* Of the time spent queueing work only the sum is left, which is spread as the launches were. */
+static double dropped_ns_per_launch(const struct process *process) {
+    double ns = 0, launches = 0;
+    for (size_t i = 0; i < process->lanes.dropped.count; i++) {
+        const struct dropped_total *total = &process->lanes.dropped.items[i];
+        if (doing_of(catalog_function(&process->catalog, total->function)->traits) == DOING_WORK)
+            ns += (double)process_duration(process, (int64_t)(total->outermost_ticks & INT64_MAX));
+    }
+    for (size_t i = 0; i < process->lanes.series.count; i++) {
+        const struct series *series = &process->lanes.series.items[i];
+        for (size_t point = 0; series->kind == SERIES_LAUNCHES && point < series->count; point++)
+            launches += (double)series_value(process, series, point);
+    }
+    return launches > 0 ? ns / launches : 0;
+}
+
+static void add_dropped(struct strip *strip, const struct series *series, enum doing doing, double ns_per_unit) {
+    struct interval shown = {strip->start_ns, window_interval(strip->process).end_ns};
     for (size_t point = 0; point < series->count; point++) {
         struct interval whole = series_interval(strip->process, series, point),
                         when = interval_overlap(whole, strip->dropped);
         when = interval_length(when) ? when : whole;
-        add_share(strip, doing, when,
-                  (double)series_value(strip->process, series, point) / (double)(interval_length(when) + 1));
+        add_share(strip, doing, interval_overlap(when, shown),
+                  ns_per_unit * (double)series_value(strip->process, series, point) / (double)(interval_length(when) + 1));
     }
 }
 
@@ -81,9 +98,14 @@ static void on_end(void *context, const struct pass *pass) {
     schedule_free(&overview->schedule);
     if (!overview->current)
         return;
-    for (size_t i = 0; i < lanes->series.count; i++)
-        if (lanes->series.items[i].kind == SERIES_BUSY_NS || lanes->series.items[i].kind == SERIES_WAIT_TICKS)
-            add_dropped(overview->current, &lanes->series.items[i]);
+    double ns_per_launch = dropped_ns_per_launch(pass->process);
+    for (size_t i = 0; i < lanes->series.count; i++) {
+        const struct series *series = &lanes->series.items[i];
+        if (series->kind == SERIES_LAUNCHES)
+            add_dropped(overview->current, series, DOING_WORK, ns_per_launch);
+        else if (series->kind == SERIES_BUSY_NS || series->kind == SERIES_WAIT_TICKS)
+            add_dropped(overview->current, series, series->kind == SERIES_BUSY_NS ? DOING_DEVICE : DOING_WAIT, 1);
+    }
     *VECTOR_PUSH(overview->strips) = overview->current;
     overview->current = NULL;
     VECTOR_SORT(overview->strips, compare_importance);

@@ -12,6 +12,7 @@ EMBED(page_html, "report.html");
 EMBED(page_style, "report.css");
 EMBED(page_parts, "parts.js");
 EMBED(page_charts, "charts.js");
+EMBED(page_flames, "flames.js");
 EMBED(page_script, "report.js");
 
 static void write_parts(FILE *file, struct span data) {
@@ -23,7 +24,8 @@ static void write_parts(FILE *file, struct span data) {
                    {"/* data */", data},
                    {"/* parts.js */", span_of(page_parts)},
                    {"/* charts.js */", span_of(page_charts)},
-                   {"/* report.js */", span_of(page_script)}};
+                   {"/* flames.js */", span_of(page_flames)},
+{"/* report.js */", span_of(page_script)}};
     const char *rest = page_html, *mark;
     for (size_t i = 0; i < COUNT_OF(inserts) && (mark = strstr(rest, inserts[i].mark)); i++) {
         output_write(file, rest, (size_t)(mark - rest));

@@ -1,12 +1,15 @@
 #include "tools/base/text.h"
 #include "tools/symbols/demangle.h"
+#include "tools/base/alloc.h"
+#include "tools/base/pattern.h"
 
 #include <ctype.h>
 
 #define ELLIPSIS "…"
 
 enum {
-    DEEPEST_KEPT = 6
+    DEEPEST_KEPT = 6,
+    SHORTEST_BASE = 4,
 };
 
 /* The length of "operator<<", "operator new" and the like, whose signs and spaces are not structure. Otherwise 0. */
@@ -67,6 +70,44 @@ static void keep_end(struct text *text, size_t width) {
     *text = cut;
 }
 
+static size_t word_length(const char *at) {
+    size_t length = 0;
+    while (isalnum((uint8_t)at[length]) || at[length] == '_')
+        length++;
+    return length;
+}
+
+/* Whether a word of the arguments tells one instance of a template from another. */
+static bool names_the_work(struct span word) {
+    char *copy = string_format("%.*s", (int)word.length, word.text);
+    bool result = name_matches(copy, "*[Ff]unctor?*|?*[Ff]unctor|*_kernel*|*_cuda*|*Ops|*Op|*_op");
+    /* These only wrap what matters. */
+    if (name_matches(copy, "gpu_kernel*|gpu_*_kernel|[AB]UnaryFunctor|BinaryFunctor|ReduceOp|?*[Ll]ist*Functor"))
+        result = false;
+    free(copy);
+    return result;
+}
+
+/* "vectorized_elementwise_kernel<FillFunctor>", if the arguments name what it computes and that fits. */
+static void name_by_functor(struct text *result, struct span core, size_t width) {
+    const char *end = core.text + core.length, *open = memchr(core.text, '<', core.length), *base = open;
+    struct span functor = {0};
+    for (const char *at = open; at && at < end && !functor.length; at += word_length(at) ? word_length(at) : 1)
+        if (word_length(at) && names_the_work((struct span){at, word_length(at)}))
+            functor = (struct span){at, word_length(at)};
+    if (!functor.length || memmem(result->bytes, result->length, functor.text, functor.length))
+        return;
+    while (base > core.text && base[-1] != ':')
+        base--;
+    size_t rest = functor.length + strlen("<>"), kept = (size_t)(open - base);
+    if (rest + strlen(ELLIPSIS) + SHORTEST_BASE > width)
+        return;
+    bool is_cut = kept + rest > width;
+    result->length = 0;
+    text_format(result, "%.*s%s<%.*s>", (int)(is_cut ? width - rest - strlen(ELLIPSIS) : kept), base,
+                is_cut ? ELLIPSIS : "", (int)functor.length, functor.text);
+}
+
 char *name_shorten(const char *name, size_t width) {
     struct text plain = {0}, result = {0};
     text_add(&result, name);
@@ -80,6 +121,7 @@ char *name_shorten(const char *name, size_t width) {
         fold(&result, core, SIZE_MAX);
     for (size_t limit = DEEPEST_KEPT; limit && result.length > width; limit--)
         fold(&result, core, limit);
+    name_by_functor(&result, core, width);
     if (result.length > width)
         keep_end(&result, width);
     text_free(&plain);

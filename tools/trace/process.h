@@ -23,6 +23,22 @@ enum process_state {
     PROCESS_VANISHED,  /* it recorded no ending, and is gone: by a signal, or by a raw exit_group */
 };
 
+/* The part of a process that is wanted. All zeros is the whole. See analysis/window.h. */
+struct window {
+    bool is_set;
+    int64_t since_ns, until_ns; /* both included */
+    bool takes_overlaps;        /* a call that lasts into it counts too */
+    size_t last_blocks;         /* if not 0, no reader sees more of a lane */
+};
+
+static inline bool window_overlaps(struct window window, int64_t start_ns, int64_t end_ns) {
+    return !window.is_set || (start_ns <= window.until_ns && end_ns >= window.since_ns);
+}
+
+static inline bool window_has(struct window window, int64_t time_ns) {
+    return window_overlaps(window, time_ns, time_ns);
+}
+
 struct process {
     struct trace_file file;
     struct note *identity; /* the `process` note; NULL if it is damaged */
@@ -37,6 +53,7 @@ struct process {
     uint64_t id_base;             /* while a reader is open */
     uint64_t ids_end;             /* in format 1, the id of its last call, once known */
     bool ids_known;
+    struct window window;
 
     /* While loaded. Those from `state` on keep their values afterwards. */
     unsigned loads;

@@ -309,6 +309,8 @@ struct reader *reader_open_tail(struct process *process, size_t pieces) {
     process_load(process);
     if (process->file.header.format > 1)
         process->id_base = process_id_base(process);
+    if (process->window.last_blocks && process->window.last_blocks < pieces)
+        pieces = process->window.last_blocks;
     reader->process = process;
     size_t position = 0;
     reader->has_one_device = catalog_next(&process->catalog, NOTE(device), &position) &&

@@ -2,6 +2,7 @@
 #include "tools/render/units.h"
 #include "tools/views/device_view.h"
 #include "tools/views/process_table.h"
+#include "tools/views/site_view.h"
 
 struct placed_gap {
     const struct process *process;
@@ -49,6 +50,10 @@ static void get_call(struct cell *cell, const void *row) {
         cell_number(cell, (int64_t)gap_of(row)->host.call_id);
 }
 
+static void get_site(struct cell *cell, const void *row) {
+    cell_site(cell, gap_of(row)->host.site);
+}
+
 static void show_pid(struct cell *cell, const void *row) {
     cell_show_pid(cell, ((const struct placed_gap *)row)->process);
 }
@@ -65,6 +70,8 @@ static void show_doing(struct cell *cell, const void *row) {
         text_format(text, "in %s (call %llu)", host->function, (unsigned long long)host->call_id);
     else if (host->in_calls_ns > length / 2)
         text_format(text, "in %s GPU calls, most in %s", unit_count((int64_t)host->calls).text, host->function);
+    else if (host->site && host->site_ns > length / 4)
+        text_format(text, "at %s (%s)", host->site->label, unit_share(host->site_ns, length).text);
     else if (host->is_known)
         text_format(text, "outside GPU calls (%s)", unit_share(length - host->in_calls_ns, length).text);
     else
@@ -83,6 +90,7 @@ static const struct column columns[] = {
      .show = show_doing},
     {"function_ns", "in function", UNIT_DURATION, GET(get_function_time), "its time, all threads added up"},
     {"call_id", "call id", UNIT_ID, GET(get_call), "its longest call"},
+    {"site", "line", UNIT_NESTED, GET(get_site), "the [line](#sites) where Python was for longest between calls, by sampling"},
 };
 
 const struct table idle_gap_table = {

@@ -75,7 +75,7 @@ static void get_launchers(struct cell *cell, const void *row) {
 static void show_device_time(struct cell *cell, const void *row) {
     const struct kernel *kernel = row;
     bool is_partial = kernel->time.count && kernel->time.count < kernel->launches;
-    text_format(cell_text(cell), "%s%s%s", is_partial ? "≥ " : "", kernel->source == SOURCE_ESTIMATE ? "~" : "",
+    text_format(cell_text(cell), "%s%s%s", is_partial ? "≥ " : "", source_mark(kernel->source),
                 unit_duration(kernel_device_ns(kernel)).text);
 }
 

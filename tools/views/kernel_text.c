@@ -1,3 +1,4 @@
+#include "tools/analysis/timing.h"
 #include "tools/render/units.h"
 #include "tools/symbols/demangle.h"
 #include "tools/views/kernel_view.h"
@@ -152,8 +153,9 @@ static void print_paragraph(const struct terminal *terminal, const struct kernel
         text_format(&line, ", %s captured", unit_count((int64_t)kernel->captured).text);
     terminal_line(terminal, STYLE_PLAIN, "  %s", text_string(&line));
     if (kernel->time.count)
-        terminal_line(terminal, STYLE_PLAIN, "  total %s, mean %s, median %s, p99 %s, max %s (%s)",
-                      unit_duration(kernel_device_ns(kernel)).text, unit_duration(kernel_mean_ns(kernel)).text,
+        terminal_line(terminal, STYLE_PLAIN, "  total %s%s, mean %s, median %s, p99 %s, max %s (%s)",
+                      source_mark(kernel->source), unit_duration(kernel_device_ns(kernel)).text,
+                      unit_duration(kernel_mean_ns(kernel)).text,
                       unit_duration(distribution_percentile(&kernel->time, 50)).text,
                       unit_duration(distribution_percentile(&kernel->time, 99)).text,
                       unit_duration(distribution_percentile(&kernel->time, 100)).text, source_name(kernel->source));

@@ -1,6 +1,7 @@
 #include "tools/views/kernel_view.h"
 #include "tools/views/process_table.h"
 #include "tools/views/timing_view.h"
+#include "tools/views/site_view.h"
 
 static void get_name(struct cell *cell, const void *attribution) {
     cell_kernel_name(cell, ((const struct attribution *)attribution)->kernel);
@@ -37,6 +38,12 @@ static void get_call_start(struct cell *cell, const void *member) {
         cell_number(cell, attribution->call_start_ns);
 }
 
+static void get_step(struct cell *cell, const void *row) {
+    const struct timed_launch *launch = row;
+    if (launch->steps && launch->attribution.call_id)
+        cell_number(cell, steps_number_at(launch->steps, launch->attribution.call_start_ns));
+}
+
 static void show_grid(struct cell *cell, const void *launch) {
     const struct geometry *geometry = &((const struct timed_launch *)launch)->attribution.geometry;
     if (geometry_is_known(geometry))
@@ -47,6 +54,11 @@ static void show_block(struct cell *cell, const void *launch) {
     const struct geometry *geometry = &((const struct timed_launch *)launch)->attribution.geometry;
     if (geometry_is_known(geometry))
         cell_show_extent(cell, geometry->block, false);
+}
+
+static void show_time(struct cell *cell, const void *launch) {
+    const struct activity *activity = &((const struct timed_launch *)launch)->activity;
+    cell_show_device_time(cell, activity->duration_ns, activity->source);
 }
 
 static void show_pid(struct cell *cell, const void *launch) {
@@ -64,10 +76,10 @@ static void show_launcher(struct cell *cell, const void *launch) {
 static const struct column columns[] = {
     {"name", "kernel", UNIT_TEXT, PART(timed_launch, attribution, get_name), "as in `kernels`"},
     {"symbol", "symbol", UNIT_TEXT, PART(timed_launch, attribution, get_symbol), "as in `kernels`"},
-    {"device_ns", "time", UNIT_DURATION, MEMBER(timed_launch, activity.duration_ns), "on the device"},
-    {"source", "source", UNIT_TEXT, PART(timed_launch, activity.source, get_source), "of that time: `cupti` or `event`",
+    {"device_ns", "time", UNIT_DURATION, MEMBER(timed_launch, activity.duration_ns), "on the device", .show = show_time},
+    {"source", "source", UNIT_TEXT, PART(timed_launch, activity.source, get_source), "of that time: `cupti`, `event`, or `sampled` for an estimate",
      COLUMN_OPTIONAL},
-    {"start_ns", "start", UNIT_TIME, PART(timed_launch, activity, get_start), "on the device; known only with CUPTI",
+    {"start_ns", "start", UNIT_TIME, PART(timed_launch, activity, get_start), "on the device",
      COLUMN_SPARSE},
     {"grid", "grid", UNIT_NESTED, PART(timed_launch, attribution.geometry, get_grid), "blocks in x, y and z",
      COLUMN_RIGHT | COLUMN_OPTIONAL, .show = show_grid},
@@ -82,13 +94,15 @@ static const struct column columns[] = {
     {"call_start_ns", "call start", UNIT_TIME, PART(timed_launch, attribution, get_call_start), "when that call began"},
     {"function", "launched by", UNIT_TEXT, MEMBER(timed_launch, attribution.launcher.function), "of the outermost call",
      COLUMN_OPTIONAL | COLUMN_CUT_END, .show = show_launcher},
+    {"step", "step", UNIT_ID, GET(get_step), "in which it was launched", COLUMN_SPARSE},
+    {"site", "line", UNIT_NESTED, PART(timed_launch, attribution.launcher.stack, get_site_of_stack), "the [line](#sites) that launched it", COLUMN_SPARSE | COLUMN_CUT_START},
     {"op", "operation", UNIT_TEXT, PART(timed_launch, attribution.launcher, get_launcher_op), "as in `ops`"},
     {"shape", "shape", UNIT_TEXT, PART(timed_launch, attribution.launcher, get_launcher_shape), "as in `ops`"},
 };
 
 const struct table launch_table = {
     .name = "launches",
-    .meaning = "One launch of a kernel, in `kernels --slowest`.",
+    .meaning = "One launch of a kernel, in `kernels --slowest` and the exports.",
     COLUMNS(columns),
-    .in_text = "name,device_ns,start_ns,call_id,rank,pid,device,source,grid,block,function",
+    .in_text = "name,device_ns,start_ns,step,site,call_id,rank,pid,device,source,grid,block,function",
 };

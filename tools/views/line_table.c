@@ -54,6 +54,20 @@ struct line_rows line_rows_of(const struct lines *lines, struct line_choice choi
     return rows;
 }
 
+uint64_t line_time_ns(const struct line_row *row) {
+    uint64_t on_host = row->cost.wait_ns + row->cost.away_ns;
+    return row->cost.device_ns > on_host ? row->cost.device_ns : on_host;
+}
+
+static int compare_times(const void *left, const void *right) {
+    int order = COMPARE(line_time_ns(*(struct line_row *const *)right), line_time_ns(*(struct line_row *const *)left));
+    return order ? order : compare_rows(left, right);
+}
+
+void line_rows_sort_by_time(struct line_rows *rows) {
+    VECTOR_SORT(rows->all, compare_times);
+}
+
 void line_rows_free(struct line_rows *rows) {
     for (size_t i = 0; i < rows->all.count; i++)
         free(rows->all.items[i]);

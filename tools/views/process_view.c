@@ -5,6 +5,7 @@
 #include "tools/render/units.h"
 #include "tools/state/dropped.h"
 #include "tools/trace/fate.h"
+#include "tools/analysis/window.h"
 
 enum {
     MAX_COMMAND = 200,
@@ -84,10 +85,13 @@ __attribute__((format(printf, 2, 3))) static void tell(struct listener *listener
 static void tell_of_losses(struct listener *listener, const struct process *process) {
     const struct file_header *header = &process->file.header;
     const struct retention *retention = trace_file_retention(&process->file);
-    if (retention->dropped_calls)
-        tell(listener, "the size cap dropped %s calls between %s s and %s s; the totals per function include them",
+    if (retention->dropped_calls && (window_holds_dropped(process) || window_cuts_dropped(process)))
+        tell(listener, "the size cap dropped %s calls between %s s and %s s; %s",
              unit_count((int64_t)retention->dropped_calls).text, unit_time(dropped_period(process).start_ns).text,
-             unit_time(dropped_period(process).end_ns).text);
+             unit_time(dropped_period(process).end_ns).text,
+             window_cuts_dropped(process) ? "their sums cannot be split, so this window lacks them"
+             : header->format == 1        ? "the totals per function include them"
+                                          : "the totals include them");
     if (retention->forgotten_records)
         tell(listener, "some descriptors and allocations from the dropped part are unknown");
     if (header->write_errno)

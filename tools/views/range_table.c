@@ -23,7 +23,8 @@ static const struct column range_columns[] = {
 
 const struct table range_table = {.name = "ranges", .meaning = "An NVTX range.", COLUMNS(range_columns)};
 
-void range_totals_print(const struct terminal *terminal, struct range_totals totals, const char *counted, size_t rows) {
+void range_totals_print(const struct terminal *terminal, struct range_totals totals, const char *counted,
+                        const char *mark, size_t rows) {
     const struct text_column columns[] = {
         {"NVTX range", COLUMN_CUT_END}, {counted, COLUMN_RIGHT}, {"device", COLUMN_RIGHT}};
     struct text_table table = TEXT_TABLE(columns);
@@ -32,7 +33,8 @@ void range_totals_print(const struct terminal *terminal, struct range_totals tot
         table.style = totals.items[i].range ? STYLE_PLAIN : STYLE_DIM;
         text_table_add(&table, totals.items[i].range ? totals.items[i].range : "(in no range)");
         text_table_add(&table, unit_count((int64_t)totals.items[i].count).text);
-        text_table_add(&table, unit_duration(totals.items[i].device_ns).text);
+        text_table_format(&table, "%s%s", totals.items[i].device_ns >= 0 ? mark : "",
+                          unit_duration(totals.items[i].device_ns).text);
     }
     text_table_print(&table, terminal);
     if (!has_ranges)

@@ -8,7 +8,8 @@ char *steps_headline(const struct steps *steps) {
     text_format(&line, "%s step%s, typically %s: ", unit_count((int64_t)steps->count).text, plural(steps->count),
                 unit_duration(typical[STEP_DURATION]).text);
     if (steps->source)
-        text_format(&line, "the device works for %s, and ", unit_duration(typical[STEP_DEVICE]).text);
+        text_format(&line, "the device works for %s%s, and ", source_mark(steps->source),
+                    unit_duration(typical[STEP_DEVICE]).text);
     text_format(&line, "the host works for %s and waits for %s.", unit_duration(typical[STEP_HOST]).text,
                 unit_duration(typical[STEP_WAIT]).text);
     return text_take(&line);

@@ -9,6 +9,8 @@
 #include "tools/views/rank_view.h"
 #include "tools/views/summary_view.h"
 #include "tools/views/timing_view.h"
+#include "tools/analysis/step_window.h"
+#include "tools/views/line_view.h"
 
 enum {
     TOP_OPERATIONS = 10
@@ -49,6 +51,19 @@ static void devices_write(struct json *json, const char *key, const struct analy
     json_close(json, ']');
 }
 
+static void answer_write(struct json *json, const struct analysis *analysis) {
+    const struct process_analysis *stepping = analysis_stepping_process(analysis);
+    struct line_rows rows = line_rows_of(&analysis->lines, (struct line_choice){0});
+    json_unsigned(json, "steps", stepping ? stepping->steps.count : 0);
+    json_optional(json, "step_ns", stepping ? stepping->steps.typical.figures[STEP_DURATION] : -1);
+    line_rows_sort_by_time(&rows);
+    json_open(json, "top_lines", '[');
+    for (size_t i = 0; i < rows.all.count && i < TOP_OPERATIONS; i++)
+        row_write(json, NULL, &line_table, &rows, rows.all.items[i]);
+    json_close(json, ']');
+    line_rows_free(&rows);
+}
+
 static void caveat_write(void *json, const char *sentence) {
     json_string(json, NULL, sentence);
 }
@@ -63,6 +78,7 @@ void summary_write(struct json *json, const char *key, const struct analysis *an
     counts_write(json, &analysis->counts);
     json_unsigned(json, "dropped_calls", analysis->dropped_calls);
     json_unsigned(json, "lost_calls", analysis->lost_calls);
+    answer_write(json, analysis);
     json_open(json, "functions", '[');
     for (size_t i = 0; i < analysis->totals.functions.count; i++)
         row_write(json, NULL, &function_table, &analysis->counts, analysis->totals.functions.items[i]);

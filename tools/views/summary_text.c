@@ -9,6 +9,11 @@
 #include "tools/views/process_view.h"
 #include "tools/views/rank_view.h"
 #include "tools/views/summary_view.h"
+#include "tools/analysis/op_folding.h"
+#include "tools/analysis/step_window.h"
+#include "tools/analysis/window.h"
+#include "tools/views/line_view.h"
+#include "tools/views/step_view.h"
 
 enum {
     BRIEF_ROWS = 5
@@ -38,6 +43,9 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     terminal_line(terminal, process_ended_badly(process) ? STYLE_ERROR : STYLE_BOLD, "%s after %s", text_string(&line),
                   unit_duration(process->end_ns - process->start_ns).text);
     line.length = 0;
+    if (process->window.is_set)
+        text_format(&line, "From %s s to %s s, ", unit_time(window_interval(process).start_ns).text,
+                    unit_time(window_interval(process).end_ns).text);
     text_format(&line, "%s GPU call%s", unit_count((int64_t)counts->calls).text, plural(counts->calls));
     if (analysis->processes.count > 1)
         text_format(&line, " in %s processes", unit_count((int64_t)analysis->processes.count).text);
@@ -111,7 +119,9 @@ static void print_libraries(const struct terminal *terminal, const struct analys
 static void print_operations(const struct terminal *terminal, const struct ops *ops, struct excerpt excerpt) {
     if (ops->all.count)
         terminal_heading(terminal, "Operations");
-    ops_print(terminal, ops, excerpt, true);
+    struct ops folded = ops_fold(ops);
+    ops_print(terminal, &folded, excerpt, true);
+    folded_ops_free(&folded);
 }
 
 static void print_kernels(const struct terminal *terminal, const struct kernels *kernels, struct excerpt excerpt) {
@@ -121,9 +131,35 @@ static void print_kernels(const struct terminal *terminal, const struct kernels 
     kernels_print(terminal, kernels, excerpt, KERNELS_BRIEF);
 }
 
+/* Time that a library spent by itself, as in an import, has no line to change. */
+static bool is_worth_naming(const struct line_row *row) {
+    return row->site && (row->site->is_installed ? row->cost.device_ns : line_time_ns(row));
+}
+
+/* The step time, where it goes, and the lines that cost most. */
+static void print_answer(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
+    const struct process_analysis *stepping = analysis_stepping_process(analysis);
+    struct line_rows rows = line_rows_of(&analysis->lines, (struct line_choice){0});
+    struct listing listing = listing_begin(&line_table, excerpt, "label,device_ns,share,wait_ns,host_ns,text");
+    if (stepping) {
+        char *headline = steps_headline(&stepping->steps);
+        terminal_blank(terminal);
+        terminal_line(terminal, STYLE_BOLD, "%s", headline);
+        free(headline);
+    }
+    rows.shows_source = true;
+    line_rows_sort_by_time(&rows);
+    for (size_t i = 0; i < rows.all.count && listing.count < BRIEF_ROWS; i++)
+        if (is_worth_naming(rows.all.items[i]))
+            listing_add(&listing, &rows, rows.all.items[i]);
+    listing_print(&listing, terminal, "Top lines");
+    line_rows_free(&rows);
+}
+
 void summary_print_brief(const struct terminal *terminal, const struct analysis *analysis) {
     const struct excerpt brief = {BRIEF_ROWS, NULL};
     summary_print_headline(terminal, analysis);
+    print_answer(terminal, analysis, brief);
     print_failed_calls(terminal, &analysis->totals, brief);
     if (!analysis->counts.calls)
         print_failed_loads(terminal, &analysis->libraries, brief.rows);
@@ -139,6 +175,7 @@ void summary_print_brief(const struct terminal *terminal, const struct analysis 
 
 void summary_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
     summary_print_headline(terminal, analysis);
+    print_answer(terminal, analysis, excerpt);
     print_failed_calls(terminal, &analysis->totals, excerpt);
     print_failed_loads(terminal, &analysis->libraries, excerpt.rows);
     devices_print(terminal, analysis, excerpt);

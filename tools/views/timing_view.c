@@ -8,7 +8,7 @@ void get_source(struct cell *cell, const void *source) {
 
 void cell_show_device_time(struct cell *cell, int64_t ns, enum activity_source source) {
     if (ns >= 0)
-        text_format(cell_text(cell), "%s%s", source == SOURCE_ESTIMATE ? "~" : "", unit_duration(ns).text);
+        text_format(cell_text(cell), "%s%s", source_mark(source), unit_duration(ns).text);
 }
 
 static void choice_add_text(struct text *text, const struct timing_choice *choice, bool is_alone) {

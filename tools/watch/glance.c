@@ -2,11 +2,15 @@
 
 #include "tools/state/work.h"
 #include "tools/trace/reader.h"
+#include "tools/analysis/step_window.h"
+#include "tools/analysis/window.h"
 
 #include <time.h>
 
 enum {
     TAIL_BLOCKS = 16,
+    STEP_BLOCKS = 48,
+    MOST_WITH_STEPS = 16,
     MOST_THREADS = 1 << 16,
 };
 
@@ -20,6 +24,7 @@ struct tail {
     const struct function *outermost, *innermost;
     bool in_flight;
     int64_t since_ns;
+    const struct site *site;
 };
 
 static int64_t now_in(const struct run *run, const struct process *process) {
@@ -51,6 +56,7 @@ static void see_call(struct map *tails, const struct call *call, int64_t window_
     tail->outermost = call->function;
     tail->innermost = NULL;
     tail->in_flight = call->outcome == CALL_IN_FLIGHT;
+    tail->site = tail->in_flight ? call_site(call) : NULL;
     tail->since_ns = tail->in_flight ? call->start_ns : call->end_ns;
 }
 
@@ -58,6 +64,7 @@ static void add_thread(struct glance *glance, const struct process *process, con
     *VECTOR_PUSH(glance->threads) = (struct thread_glance){
         .process = process,
         .tid = tail->tid,
+        .site = tail->site,
         .in_flight = tail->in_flight,
         .function = string_format("%.100s", tail->outermost->name),
         .innermost = tail->innermost ? string_format("%.100s", tail->innermost->name) : NULL,
@@ -90,12 +97,30 @@ static void read_tails(struct glance *glance, struct process_glance *result, int
     int64_t window_start_ns = now_ns - rate_window_ns > process->start_ns ? now_ns - rate_window_ns : process->start_ns;
     struct map tails = {0};
     struct reader *reader = reader_open_tail(process, TAIL_BLOCKS);
-    for (const struct trace_event *event; (event = reader_next(reader));)
-        if (event->kind == TRACE_BEGIN && !event->call->carried)
-            see_call(&tails, event->call, window_start_ns);
+    for (const struct trace_event *event; (event = reader_next(reader));) {
+        if (event->kind == TRACE_HOST)
+            result->site = stack_site(sites_stack(&process->catalog, event->host.site));
+        if (event->kind != TRACE_BEGIN || event->call->carried)
+            continue;
+        see_call(&tails, event->call, window_start_ns);
+        result->site = event->call->site || result->is_paused ? NULL : result->site;
+    }
     reader_close(reader);
     add_tails(glance, result, &tails, now_ns);
     map_free(&tails, free);
+}
+
+static void read_memory(struct process_glance *result) {
+    const struct file_header *header = &result->process->file.header;
+    if (header->format == 1)
+        return;
+    result->live_bytes = result->peak_bytes = 0;
+    result->memory_is_partial = header->untracked_memory || result->process->gaps.filtered & CALLS_MEMORY;
+    /* The first pool is pinned host memory. */
+    for (size_t pool = 1; pool < MEMORY_POOLS; pool++) {
+        result->live_bytes = time_clamp((__int128)result->live_bytes + header->memory[pool].live_bytes);
+        result->peak_bytes = time_clamp((__int128)result->peak_bytes + header->memory[pool].peak_bytes);
+    }
 }
 
 void glance_add_run(struct glance *glance, const struct run *run) {
@@ -111,7 +136,9 @@ void glance_add_run(struct glance *glance, const struct run *run) {
             .calls = lanes_count_calls(&process->lanes),
             .live_bytes = -1,
             .peak_bytes = -1,
+            .step_ns = -1,
         };
+        read_memory(result);
         if (result->is_live)
             read_tails(glance, result, now_ns);
         glance->live_count += result->is_live;
@@ -140,6 +167,23 @@ static int compare_threads(const void *left, const void *right) {
 void glance_finish(struct glance *glance) {
     VECTOR_SORT(glance->processes, compare_processes);
     VECTOR_SORT(glance->threads, compare_threads);
+}
+
+void glance_add_steps(struct glance *glance) {
+    for (size_t i = 0; i < glance->processes.count && i < MOST_WITH_STEPS; i++) {
+        struct process_glance *result = &glance->processes.items[i];
+        struct run alone = *result->process->run;
+        struct analysis analysis;
+        /* In format 1, numbering its calls would read every earlier process. */
+        if (result->process->file.header.format == 1)
+            continue;
+        alone.processes = (struct process_list){&result->process, 1};
+        window_take_end(result->process, STEP_BLOCKS);
+        analysis_read(&analysis, &alone, ANALYSE_STEPS, NULL, 0);
+        result->step_ns = steps_recent_ns(&analysis.processes.items[0].steps);
+        result->process->window = (struct window){0};
+        analysis_free(&analysis);
+    }
 }
 
 void glance_free(struct glance *glance) {

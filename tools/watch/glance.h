@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/trace/run.h"
+#include "tools/symbols/sites.h"
 
 struct thread_glance {
     const struct process *process;
@@ -10,6 +11,7 @@ struct thread_glance {
     char *function;  /* the application's own call */
     char *innermost; /* what that is in, or NULL */
     int64_t age_ns;  /* since the start of the call in flight, or else since the end of the last */
+    const struct site *site; /* of the call in flight, or NULL */
 };
 
 struct process_glance {
@@ -18,8 +20,10 @@ struct process_glance {
     bool is_paused;
     uint64_t calls;
     double call_rate, launch_rate;  /* per second, lately */
-    int64_t live_bytes, peak_bytes; /* on all its devices; -1 until they have been read */
+    int64_t live_bytes, peak_bytes; /* on all its devices; -1 in format 1 */
     bool memory_is_partial;
+    int64_t step_ns; /* lately; -1 when unknown */
+    const struct site *site; /* where Python is, if it has made no call since it was last seen; or NULL */
 };
 
 /* All zeros is an empty one. It points into the runs that were added. */
@@ -34,4 +38,7 @@ void glance_add_run(struct glance *glance, const struct run *run);
 
 /* Puts live processes first, by rank, and the oldest calls in flight first. */
 void glance_finish(struct glance *glance);
+
+/* Takes longer than the rest, so it does only the first few processes. */
+void glance_add_steps(struct glance *glance);
 void glance_free(struct glance *glance);

@@ -2,6 +2,7 @@
 #include "tools/render/units.h"
 #include "tools/views/process_table.h"
 #include "tools/views/process_view.h"
+#include "tools/views/site_view.h"
 #include "tools/watch/glance_view.h"
 
 static bool is_stuck(const struct watching *watching, const struct thread_glance *thread) {
@@ -14,6 +15,10 @@ static void get_pid(struct cell *cell, const void *thread) {
 
 static void get_rank(struct cell *cell, const void *thread) {
     cell_number(cell, ((const struct thread_glance *)thread)->process->rank);
+}
+
+static void get_site(struct cell *cell, const void *member) {
+    cell_site(cell, *(const struct site *const *)member);
 }
 
 static void get_stuck(struct cell *cell, const void *thread) {
@@ -45,6 +50,8 @@ static const struct column thread_columns[] = {
     {"function", "call", UNIT_TEXT, MEMBER(thread_glance, function),
      "of the application's call in flight, or else of its last", COLUMN_CUT_END, .show = show_call},
     {"innermost", "innermost", UNIT_TEXT, MEMBER(thread_glance, innermost), "the nested call that it is in"},
+    {"site", "at", UNIT_NESTED, PART(thread_glance, site, get_site), "the [line](#sites) of the call in flight",
+     COLUMN_SPARSE | COLUMN_CUT_START},
     {"age_ns", "for", UNIT_DURATION, PART(thread_glance, age_ns, get_signed),
      "since the start of the call in flight, or else since the end of the last"},
 };
@@ -53,7 +60,7 @@ const struct table thread_table = {
     .name = "threads",
     .meaning = "A thread of a running process, in `threads` of `watch`.",
     COLUMNS(thread_columns),
-    .in_text = "rank,pid,tid,in_flight,age_ns,function",
+    .in_text = "rank,pid,tid,in_flight,age_ns,function,site",
     .style = thread_style,
 };
 
@@ -121,10 +128,14 @@ static const struct column columns[] = {
      .show = get_call_rate},
     {"launches_per_second", "launches/s", UNIT_REAL, GET(get_launch_rate), "over the last two seconds", COLUMN_SPARSE,
      .show = get_launch_rate},
+    {"step_ns", "step", UNIT_DURATION, MEMBER(process_glance, step_ns),
+     "the median of its last 20 steps; only for the first 16 processes", COLUMN_SPARSE},
     {"live_bytes", "GPU memory", UNIT_BYTES, MEMBER(process_glance, live_bytes), "on all its devices",
      .show = show_live},
     {"peak_bytes", "peak", UNIT_BYTES, MEMBER(process_glance, peak_bytes), "the sum of its devices' peaks",
      COLUMN_OPTIONAL, .show = show_peak},
+    {"site", "at", UNIT_NESTED, PART(process_glance, site, get_site),
+     "the [line](#sites) where Python is while it makes no GPU call", COLUMN_SPARSE | COLUMN_CUT_START},
     {"threads", "threads", UNIT_NESTED, GET(get_threads), "a list of [threads](#threads)"},
 };
 
@@ -133,7 +144,8 @@ const struct table watch_table = {
     .meaning = "A process as it is now, in `watch`.",
     COLUMNS(columns),
     .base = &process_identity_table,
-    .in_text = "rank,pid,calls,calls_per_second,launches_per_second,live_bytes,peak_bytes,dropped_calls,condition",
+    .in_text = "rank,pid,step_ns,calls,calls_per_second,launches_per_second,live_bytes,peak_bytes,dropped_calls,"
+               "condition,site",
     .style = process_style,
 };
 

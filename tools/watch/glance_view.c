@@ -26,6 +26,8 @@ static void print_hang(const struct terminal *terminal, const struct thread_glan
     else
         text_format(&line, "thread %u", oldest->tid);
     text_format(&line, " has been in %s for %s", oldest->function, unit_duration(oldest->age_ns).text);
+    if (oldest->site)
+        text_format(&line, ", at %s", oldest->site->label);
     if (stuck > 1)
         text_format(&line, ", and %zu more thread%s stuck", stuck - 1, stuck == 2 ? " is" : "s are");
     if (oldest->process->state == PROCESS_UNKNOWN)
@@ -52,6 +54,9 @@ static void print_verdict(const struct terminal *terminal, const struct glance *
         terminal_line(terminal, STYLE_WARNING, "Recording is paused, so calls do not show. Try `gputrace resume`.");
     else if (!glance->threads.count)
         terminal_line(terminal, STYLE_PLAIN, "No GPU call has been made yet.");
+    else if (silence_ns >= stuck_ns && glance->processes.items->site)
+        terminal_line(terminal, STYLE_WARNING, "IDLE: no GPU call for %s. The job is at %s.",
+                      unit_duration(silence_ns).text, glance->processes.items->site->label);
     else if (silence_ns >= stuck_ns)
         terminal_line(terminal, STYLE_WARNING, "IDLE: no GPU call for %s. The job is busy or waiting elsewhere.",
                       unit_duration(silence_ns).text);

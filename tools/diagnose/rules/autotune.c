@@ -1,4 +1,5 @@
 /* repeated-autotune: one layer is searched, planned or compiled again and again. A warm-up does each once. */
+#include "tools/analysis/window.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 #include "tools/libraries/cudnn/cudnn.h"
@@ -124,7 +125,7 @@ static void report(const struct state *state, struct inquiry *inquiry, const str
     bool compiles = layer->preparation == COMPILATION;
     finding_title(finding, "%s goes on after warm-up, and took %s, %s of the run.",
                   preparations[layer->preparation].name, unit_duration(saving_ns).text,
-                  unit_share(saving_ns, inquiry->process->end_ns - inquiry->process->start_ns).text);
+                  unit_share(saving_ns, interval_length(window_interval(inquiry->process))).text);
     finding_evidence(finding,
                      "There were %s searches, plans or compilations. One layer had them in %s separate steps%s.",
                      unit_count((int64_t)state->searches).text, unit_count((int64_t)layer->rounds).text,

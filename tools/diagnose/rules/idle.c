@@ -1,6 +1,7 @@
 /* gpu-idle: a device was opened, and then had nothing to do for nearly all of the run. */
 #include "tools/diagnose/framework.h"
 #include "tools/diagnose/rule.h"
+#include "tools/analysis/window.h"
 
 enum {
     PERCENT_OF_THE_REST = 90
@@ -170,6 +171,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     const struct process *process = inquiry->process;
     const struct note *exiting = catalog_last(&process->catalog, NOTE(exiting));
     int64_t end_ns = exiting ? process_time(process, exiting->ticks) : process->end_ns;
+    end_ns = window_has(process->window, end_ns) ? end_ns : window_interval(process).end_ns;
     if (state->is_open)
         end_stretch(state, inquiry, end_ns);
     struct stretch *stretch = &state->longest;

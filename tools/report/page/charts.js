@@ -14,8 +14,9 @@ function plot(label, shapes, style = "") {
 
 // The time that every chart shows: from the first call to the end of the run.
 function timeScale(data) {
-  const start = Math.min(data.duration_ns, ...data.timeline.items.map((strip) => strip.start_ns));
-  const span = Math.max(1, data.duration_ns - start);
+  const end = data.until_ns ?? data.duration_ns;
+  const start = Math.min(end, ...data.timeline.items.map((strip) => strip.start_ns));
+  const span = Math.max(1, end - start);
   return { start, span, x: (ns) => +((1000 * (ns - start)) / span).toFixed(2) };
 }
 
@@ -58,7 +59,7 @@ function stripRows(scale, strip, name) {
     return area(scale, strip, totals.map(heightOf), kind);
   });
   const gap = strip.dropped_end_ns > strip.dropped_start_ns;
-  const dropped = () => (gap ? [band(scale, strip.dropped_start_ns, strip.dropped_end_ns, "faint", "dropped by the size cap", 0.3)] : []);
+  const dropped = () => (gap ? [band(scale, strip.dropped_start_ns, strip.dropped_end_ns, "faint", "dropped by the size cap: only sums are left", 0.15)] : []);
   const marks = strip.failures.map((step) => {
     const time = strip.start_ns + step * strip.step_ns;
     return band(scale, time, time, "error", `a call failed at ${duration(time)}`, 1, 35);
@@ -85,7 +86,7 @@ function timelineChart(scale, unsorted) {
   const labels = { ...HOST_KINDS };
   if (strips.some((strip) => strip.device.some(Boolean))) labels.device = "device busy";
   if (strips.some((strip) => strip.failures.length || strip.crash_ns !== null)) labels.error = "failure or crash";
-  if (strips.some((strip) => strip.dropped_end_ns > strip.dropped_start_ns)) labels.faint = "dropped by the size cap";
+  if (strips.some((strip) => strip.dropped_end_ns > strip.dropped_start_ns)) labels.faint = "only sums are left by the size cap";
   const rows = strips.map((strip) => stripRows(scale, strip, strips.length > 1 && processName(strip)));
   return element("div.card", legend(labels), element("div.chart", rows, timeAxis(scale)));
 }
@@ -98,4 +99,29 @@ function memoryChart(scale, device) {
     element("div.scale.faint", element("span", bytes(device.peak_bytes)), element("span", "0")),
     plot("Memory held", [area(scale, device.timeline, heights, "copy", 0.7), ...failures], "tall"),
     timeAxis(scale));
+}
+
+// A few long steps, such as the first, are cut off so that they do not flatten the rest.
+function stepChart({ headline, bars }, mark) {
+  const first = bars[0].step;
+  const total = bars.reduce((sum, bar) => sum + bar.count, 0);
+  const sorted = bars.map((bar) => bar.duration_ns).sort((a, b) => a - b);
+  const top = Math.max(1, Math.min(sorted.at(-1), 2 * sorted[Math.floor(0.9 * (sorted.length - 1))]));
+  const shapes = bars.map(({ step, count: steps, duration_ns: length, device_ns: busy, is_estimate: isEstimate }) => {
+    const box = (ns, colour) => {
+      const height = Math.min(100, (100 * ns) / top);
+      return shape("rect", { x: (1000 * (step - first)) / total, width: (1000 * steps) / total - (bars.length < 200), y: 100 - height, height, fill: `var(--${colour})` });
+    };
+    const name = steps > 1 ? `steps ${step}-${step + steps - 1}, each` : `step ${step}:`;
+    const label = `${name} ${isEstimate ? "~" : ""}${duration(length)}` + (busy ? `, device ${isEstimate ? "~" : mark}${duration(busy)}` : "");
+    return shape("g", { opacity: isEstimate ? 0.6 : 1 }, shape("title", {}, label), box(length, "other"), box(Math.min(busy, length), "device"));
+  });
+  return element("div.card",
+    element("h3", headline),
+    element("p", legend({ device: "device work", other: "the rest of the step" })),
+    element("div.chart",
+      element("div.scale.faint", element("span", duration(top)), element("span", "0")),
+      plot("The time of each step", shapes, "tall"),
+      element("span"),
+      element("div.ends.faint", element("span", `step ${count(first)}`), element("span", `step ${count(first + total - 1)}`))));
 }

@@ -60,17 +60,19 @@ const NUMBER_FORMATS = {
   real: (value) => value.toPrecision(3),
   share: (value) => (100 * value).toFixed(1) + "%",
 };
-const OTHER_FORMATS = { flag: (value) => (value ? "yes" : "no"), JSON: JSON.stringify };
+const OTHER_FORMATS = { flag: (value) => (value ? "yes" : "no"), JSON: (value) => (typeof value === "string" ? value : JSON.stringify(value)) };
 
 function cellText(value = null, { unit, sparse, nonzero }) {
   if (value === null) return sparse ? "" : "unknown";
   return nonzero && !value ? "" : (NUMBER_FORMATS[unit] ?? OTHER_FORMATS[unit] ?? String)(value);
 }
 
-function cell(value, column, largest) {
+function cell(item, column, largest) {
+  const value = item[column.key];
+  const isEstimate = item.source === "sampled" && value && column.unit === "duration" && !/^(host|wait)_/.test(column.key);
   const kind = column.unit in NUMBER_FORMATS ? "number" : column.long || column.unit === "JSON" ? "long" : "whole";
   const styles = [kind, column.code && "mono", column.alarm && "error", column.bar && "bar"];
-  const node = element(["td", ...styles].filter(Boolean).join("."), cellText(value, column));
+  const node = element(["td", ...styles].filter(Boolean).join("."), isEstimate && "~", cellText(value, column));
   if (column.bar) node.style.backgroundSize = `${Math.floor((24 * value) / largest) * 4}% 21px`;
   return node;
 }
@@ -88,7 +90,7 @@ function sortableTable(items, { all, shown }) {
   more.hidden = rows.length <= FIRST_ROWS;
 
   function fill() {
-    const row = (item) => element("tr", columns.map((column) => cell(item[column.key], column, largest[column.key])));
+    const row = (item) => element("tr", columns.map((column) => cell(item, column, largest[column.key])));
     body.replaceChildren(...(more.hidden ? rows : rows.slice(0, FIRST_ROWS)).map(row));
   }
 

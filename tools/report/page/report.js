@@ -11,13 +11,15 @@ function header() {
   const [fullest] = [...data.memory.items].sort(compareBy("peak_bytes", -1));
   const started = new Date(data.start_realtime_ms).toISOString().slice(0, 19).replace("T", " ");
   const clocks = `Times on these ${data.clocks} machines agree only as well as their wall clocks do.`;
-  const warnings = [data.straggler, ...data.caveats.items, data.clocks > 1 && clocks].filter(Boolean);
+  const part = data.since_ns !== null && `This report covers the run from ${duration(data.since_ns)} to ${duration(data.until_ns)}.`;
+  const warnings = [part, data.straggler, ...data.caveats.items, data.clocks > 1 && clocks].filter(Boolean);
   return element("header",
     element("div.faint", `gputrace report · ${started} UTC`, data.job && ` · ${data.job}`),
     element("h1", data.command),
     element(data.ended_badly ? "div.error" : "div.faint", `It ${data.ending}.`),
     element("div.figures",
       figure("run time", duration(data.duration_ns)),
+      data.steps && figure("step time", duration(data.steps.typical_ns)),
       figure("GPU calls", count(data.calls)),
       figure("failed calls", count(data.errors), data.errors ? ".error" : ""),
       figure("host time in calls", duration(data.host_ns)),
@@ -28,11 +30,12 @@ function header() {
 
 const evidenceKind = (line) => (/^#\d+ /.test(line) ? "li.mono.frame" : /^Call [\d,]+ at /.test(line) ? "li.mono" : "li");
 
-function finding({ severity, title, evidence, fix, commands, id, rank, processes }) {
+function finding({ severity, title, evidence, fix, commands, id, rank, processes, site }) {
   const step = (line) => element(commands.includes(line.trim()) ? "pre" : "p", line.trim());
   const where = rank === null ? "" : ` · rank ${rank}` + (processes > 1 ? ` and ${count(processes - 1)} more` : "");
   return element("div.card",
     element("h3", element(`span.badge.${severity}`, severity), title),
+    site && element("p.mono", `At ${site.file}`, site.line && `:${site.line}`),
     element("ul", evidence.map((line) => element(evidenceKind(line), line))),
     element("h4", `How to fix it · ${id}${where}`),
     fix.split("\n").filter(Boolean).map(step));
@@ -84,7 +87,9 @@ const has = (list) => list.items.length + list.omitted > 0;
 const sections = Object.entries({
   Findings: findings(),
   Crash: has(data.crashes) && [data.crashes.items.map(crash), omitted(data.crashes, "crash --full")],
+  Steps: data.steps && stepChart(data.steps, data.estimate_mark),
   Timeline: has(data.timeline) && [timelineChart(scale, data.timeline.items), omitted(data.timeline, "export")],
+  Lines: data.lines.items.some((line) => line.label) && [data.flames.length > 0 && flameGraph(data.flames, data.estimate_mark), table("lines", "lines --top 0")],
   Memory: has(data.memory) && [data.memory.items.map(memory), omitted(data.memory, "memory")],
   Ranks: data.ranks.items.length > 1 && table("ranks", "summary --top 0"),
   Operations: table("ops", "ops --top 0"),
