@@ -11,10 +11,17 @@ LTRACE_CALLS = 5_000
 MIB = 1 << 20
 
 
+def printed(usage: Usage, figure: str) -> int:
+    return int(usage.output.split()[("peak_kib", "own_cpu_ns", "stall_us").index(figure)])
+
+
 def time_per_call(bench: Bench) -> None:
     def case(run: Callable[[Command], Usage], calls: int = CALLS, threads: int = 1) -> Callable[[], float]:
+        def own_cpu_ns(count: int) -> int:
+            return printed(run([bench.loop, count, threads]), "own_cpu_ns")
+
         # Less a run without calls, so that no tool is charged for starting.
-        return lambda: 1e9 * (run([bench.loop, calls, threads]).cpu - run([bench.loop, 0, threads]).cpu) / calls
+        return lambda: (own_cpu_ns(calls) - own_cpu_ns(0)) / calls
 
     ltrace = ["ltrace", "-o", "/dev/null", "-e", f"{FUNCTION}@MAIN"]
     samples = alternate(
@@ -35,11 +42,20 @@ def time_per_call(bench: Bench) -> None:
     )
     twice = median_difference(samples, "traced twice", "plain twice")
     noise = 2 * statistics.stdev(samples["plain"])
-    bench.report("CPU time added per call: uftrace, ltrace", f"{uftrace:.0f} ns, {slowest:,.0f} ns")
-    bench.report("  gputrace", f"{ours:.1f} ns, 1/{uftrace / ours:.1f} of uftrace", "1/5", ours <= uftrace / 5)
+    bench.report("Own CPU time added per call: uftrace, ltrace", f"{uftrace:.0f} ns, {slowest:,.0f} ns")
+    bench.report("  gputrace", f"{ours:.1f} ns, 1/{uftrace / ours:.1f} of uftrace", "1/6", ours <= uftrace / 6)
     bench.report("  from two threads", f"{twice:.1f} ns, {twice / ours - 1:+.0%}", "within 15%", twice <= 1.15 * ours)
     bench.report("  while the size cap is dropping", f"{capped:.1f} ns, 1/{uftrace / capped:.1f} of uftrace")
     bench.report("  excluded", f"{excluded:+.1f} ns", f"within the noise of {noise:.1f} ns", excluded <= noise)
+
+
+def stalls(bench: Bench) -> None:
+    command: Command = [bench.loop, CALLS, 1, "stalls"]
+    for measure, cap in ("Stall at the 99.99th percentile", "0"), ("  while the size cap is dropping", "8M"):
+        runs = (bench.traced(command, {"GPUTRACE_MAX_SIZE": cap}) for _ in range(5))
+        stall = statistics.median(printed(run, "stall_us") for run in runs)
+        bench.report(measure, f"{stall} µs", "200 µs", stall < 200)
+    bench.report("  untraced, as a check of the method", f"{printed(bench.run(command), 'stall_us')} µs")
 
 
 def bytes_per_call(bench: Bench) -> None:
@@ -53,7 +69,7 @@ def memory(bench: Bench) -> None:
     for threads, calls in ((1, CALLS // 8), (1, 4 * CALLS), (16, CALLS)):
         command: Command = [bench.loop, calls, threads]
         traced = bench.traced(command, {"GPUTRACE_MAX_SIZE": "64M"})
-        added = (int(traced.output) - int(bench.run(command).output)) / 1024
+        added = (printed(traced, "peak_kib") - printed(bench.run(command), "peak_kib")) / 1024
         measure = f"Memory added, {calls:,} calls on {threads} thread{'s' * (threads > 1)}"
         bench.report(measure, f"{added:.1f} MiB", f"{8 + threads} MiB", added < 8 + threads)
 
@@ -69,6 +85,7 @@ def process_without_gpu(bench: Bench) -> None:
 
 def measure(bench: Bench) -> None:
     time_per_call(bench)
+    stalls(bench)
     bytes_per_call(bench)
     memory(bench)
     process_without_gpu(bench)

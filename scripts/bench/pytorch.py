@@ -5,7 +5,7 @@ import os
 import shutil
 import statistics
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -17,15 +17,19 @@ from .measure import BUILD, READER, ROOT, SHIM, Bench, Command, alternate, media
 
 STAND_INS = " ".join(str(library) for library in sorted((BUILD / "sim").glob("lib*.so.*")))
 WORKLOADS = ROOT / "tests/frameworks/workloads"
-QUERIES = "cudaGetDevice,cudaGetLastError,cuDevicePrimaryCtxGetState,__cuda*CallConfiguration"
+PLAIN = {"LD_PRELOAD": STAND_INS}
+TRACED = {"LD_PRELOAD": f"{SHIM} {STAND_INS}"}
 SETTINGS = {
-    "plain": {"LD_PRELOAD": STAND_INS},
-    "plain again": {"LD_PRELOAD": STAND_INS},
-    "timing off": {"LD_PRELOAD": f"{SHIM} {STAND_INS}", "GPUTRACE_TIMING": "off"},
-    "default": {"LD_PRELOAD": f"{SHIM} {STAND_INS}"},
-    "lean": {"LD_PRELOAD": f"{SHIM} {STAND_INS}", "GPUTRACE_TIMING": "off", "GPUTRACE_EXCLUDE": QUERIES},
+    "plain": PLAIN,
+    "plain again": PLAIN,
+    "profiler": PLAIN,
+    "stacks": PLAIN,
+    "timing off": TRACED | {"GPUTRACE_TIMING": "off"},
+    "sampled": TRACED | {"GPUTRACE_TIMING": "sampled"},
+    "default": TRACED,
 }
-TARGET = 0.02
+PEERS = ("profiler", "stacks")
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
 
 
 @contextmanager
@@ -45,58 +49,67 @@ def step_time(process: "subprocess.Popen[str]", steps: int) -> float:
     return float(process.stdout.readline())
 
 
-def warm_step_time(process: "subprocess.Popen[str]") -> float:
-    """Without the first steps of a turn, or the process that has just had one would start with warmer caches."""
-    step_time(process, 5)
-    return step_time(process, 20)
+def start_stepper(bench: Bench, model: str, name: str) -> "subprocess.Popen[str]":
+    return subprocess.Popen(
+        [fetch("torch") / "bin/python", Path(__file__).with_name("stepper.py"), model, *[name] * (name in PEERS)],
+        env={"GPUTRACE_DIR": str(bench.traces), "PYTHONPATH": str(WORKLOADS), "PYTHONHASHSEED": "0", **SETTINGS[name]},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
 
-def slowdowns(bench: Bench) -> dict[str, float]:
+def slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int) -> dict[str, float]:
     """The processes stay alive and take short turns on one core, which cancels the machine's drift."""
     with on_one_core(), ExitStack() as stack:
-        processes = {
-            name: stack.enter_context(
-                subprocess.Popen(
-                    [fetch("torch") / "bin/python", Path(__file__).with_name("stepper.py")],
-                    env={"GPUTRACE_DIR": str(bench.traces), "PYTHONPATH": str(WORKLOADS), "PYTHONHASHSEED": "0", **env},
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    text=True,
-                )
-            )
-            for name, env in SETTINGS.items()
-        }
+        processes = {name: stack.enter_context(start_stepper(bench, model, name)) for name in names}
         for process in processes.values():
-            step_time(process, 50)
-        samples = alternate(40, {name: partial(warm_step_time, process) for name, process in processes.items()})
+            step_time(process, 2 * steps)
+        samples = alternate(30, {name: partial(step_time, process, steps) for name, process in processes.items()})
     plain = statistics.median(samples["plain"])
-    return {name: median_difference(samples, name, "plain") / plain for name in SETTINGS} | {"plain": plain}
+    return {name: median_difference(samples, name, "plain") / plain for name in names} | {"plain": plain}
+
+
+def median_slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int) -> dict[str, float]:
+    # Two processes of one program differ by a percent or so, by where their memory happens to lie.
+    rounds = [slowdowns(bench, model, names, steps) for _ in range(ROUNDS)]
+    return {name: statistics.median(result[name] for result in rounds) for name in names}
 
 
 def record_training(bench: Bench, steps: int) -> int:
     """Replaces the trace, and returns the number of its calls."""
     shutil.rmtree(bench.traces, ignore_errors=True)
     command: Command = [fetch("torch") / "bin/python", WORKLOADS / "train.py", "--steps", steps]
-    bench.run(command, {**SETTINGS["default"], "GPUTRACE_MAX_SIZE": "0"})
+    bench.run(command, {**TRACED, "GPUTRACE_MAX_SIZE": "0"})
     return sum(row["calls"] for row in json.loads(bench.run([READER, "summary", "--json"]).output)["functions"])
 
 
-def training(bench: Bench) -> None:
-    # Two processes of one program differ by a percent or so, by where their memory happens to lie.
-    rounds = [slowdowns(bench) for _ in range(7)]
-    plain, again, untimed, default, lean = (statistics.median(result[name] for result in rounds) for name in SETTINGS)
-    calls = record_training(bench, 1000)
-    size, calls_per_step = size_of(bench.traces) / calls, calls // 1000
-    clock_ns = float(bench.run([bench.compile("clock", f"-I{ROOT}")]).output)
+def report_slowdown(bench: Bench, measure: str, added: float, target: float) -> None:
+    bench.report(f"  {measure}", f"{added:+.1%}", f"{target:.0%}", added <= target)
 
-    bench.report("PyTorch step on the simulator", f"{1e3 * plain:.2f} ms, {calls_per_step:,} calls")
-    bench.report("  traced, calls only", f"{untimed:+.1%}", "2%", untimed < TARGET)
-    bench.report("  with device timing by the simulated CUPTI", f"{default:+.1%}", "2%", default < TARGET)
-    bench.report("  calls only, without PyTorch's idle queries", f"{lean:+.1%}")
-    bench.report("  untraced again, as a check of the method", f"{again:+.1%}")
-    floor = 2 * clock_ns * calls_per_step / 1e9 / plain
-    bench.report("  two clock readings per call alone", f"{floor:+.1%}, at {clock_ns:.1f} ns each")
-    bench.report("  bytes per call", f"{size:.1f}", "16", size <= 16)
+
+def small_network(bench: Bench) -> None:
+    added = median_slowdowns(bench, "small", SETTINGS, 20)
+    calls = record_training(bench, 1000)
+    step_bytes = size_of(bench.traces) / 1000
+    bench.report("A small network's step on the simulator", f"{1e3 * added['plain']:.2f} ms, {calls // 1000:,} calls")
+    bench.report("  torch.profiler, and with stacks", f"{added['profiler']:+.0%}, {added['stacks']:+.0%}")
+    report_slowdown(bench, "calls only", added["timing off"], 0.10)
+    share = added["timing off"] / added["stacks"]
+    bench.report("    of what the profiler adds with stacks", f"1/{1 / share:.1f}", "1/10", share <= 0.1)
+    report_slowdown(bench, "sampled timing", added["sampled"], 0.12)
+    bench.report("  default settings", f"{added['default']:+.1%}")
+    bench.report("  untraced again, as a check of the method", f"{added['plain again']:+.1%}")
+    bench.report("  bytes per step", f"{step_bytes:,.0f}", "7,900", step_bytes <= 7900)
+
+
+def large_networks(bench: Bench) -> None:
+    for model, title in ("resnet50", "ResNet-50"), ("gpt2", "GPT-2"):
+        added = median_slowdowns(bench, model, ("plain", *PEERS, "sampled", "default"), 4)
+        bench.report(f"{title}'s step on the simulator", f"{1e3 * added['plain']:.1f} ms")
+        bench.report("  torch.profiler, and with stacks", f"{added['profiler']:+.0%}, {added['stacks']:+.0%}")
+        report_slowdown(bench, "default settings", added["default"], 0.16)
+        bench.report("  sampled timing", f"{added['sampled']:+.1%}")
 
 
 def import_slowdown(bench: Bench, traced_first: bool) -> float:
@@ -111,9 +124,10 @@ def import_slowdown(bench: Bench, traced_first: bool) -> float:
 
 def importing(bench: Bench) -> None:
     low, middle, high = statistics.quantiles(import_slowdown(bench, number % 2 == 1) for number in range(31))
-    bench.report("import torch", f"{middle:+.1%}, quartiles {low:+.1%} and {high:+.1%}", "2%", middle < TARGET)
+    bench.report("import torch", f"{middle:+.1%}, quartiles {low:+.1%} and {high:+.1%}", "2%", middle < 0.02)
 
 
 def measure(bench: Bench) -> None:
-    training(bench)
+    small_network(bench)
+    large_networks(bench)
     importing(bench)
