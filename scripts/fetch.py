@@ -3,7 +3,7 @@
 
 A *stack* is one generation of NVIDIA's libraries, with `include/` and `lib/` folders of links into
 the packages' own layout. An *environment* is a Python virtual environment. A *root* holds the headers
-and libraries of another platform. `pins.py` lists them all.
+and libraries of another platform, or a build of CPython. `pins.py` lists them all.
 """
 
 import fcntl
@@ -17,7 +17,7 @@ import urllib.request
 import zipfile
 from pathlib import Path
 
-from pins import CONDA_CHANNEL, ENVIRONMENTS, ROOTS, STACKS, CondaPackage, Root, Stack
+from pins import CONDA_CHANNEL, ENVIRONMENTS, GROUPS, ROOTS, STACKS, CondaPackage, Root, Stack
 
 
 def cache_folder() -> Path:
@@ -137,10 +137,10 @@ def fetch(name: str) -> Path:
 
 
 def main(names: list[str]) -> None:
-    known = [*STACKS, *ROOTS, *ENVIRONMENTS]
+    known = [*STACKS, *ROOTS, *ENVIRONMENTS, *GROUPS]
     if not names or not set(names) <= set(known):
         sys.exit(f"usage: fetch.py NAME...\nnames: {' '.join(known)}")
-    for name in names:
+    for name in [member for each in names for member in GROUPS.get(each, (each,))]:
         try:
             print(fetch(name))
         except (OSError, subprocess.CalledProcessError) as error:

@@ -279,6 +279,8 @@ ROOTS = {
     ),
 }
 
+GROUPS = {"pythons": tuple(f"python{version}" for version in PYTHONS)}
+
 ENVIRONMENTS: dict[str, tuple[str, ...]] = {
     "pip": (),
     "test": ("pytest==9.2.0", "pytest-xdist==3.8.0", "libclang==18.1.1"),

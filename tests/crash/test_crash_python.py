@@ -1,13 +1,10 @@
-"""The Python stack of a crash, on every CPython that this machine has."""
+"""The Python stack of a crash, on every CPython."""
 
-import functools
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import crashing
 import pytest
+import pythons
 
 SCRIPT = """import ctypes, faulthandler, sys, threading
 runtime = ctypes.CDLL("./lib/libcudart.so.12")
@@ -29,29 +26,17 @@ else:
 NAME = "模型 one.py"
 
 
-@functools.cache
-def interpreter(version):
-    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    candidates = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]
-    for path in filter(None, candidates):
-        if subprocess.run([path, "-c", "import ctypes"], capture_output=True).returncode == 0:
-            return path
-    return None
-
-
 def crash_in(work, version, mode):
-    if not interpreter(version):
-        pytest.skip(f"CPython {version} is neither on PATH nor under pyenv")
     crashing.library(work)
     (work.path / NAME).write_text(SCRIPT, encoding="utf-8")
-    done = work.run(interpreter(version), NAME, mode, env={"LC_ALL": "C.UTF-8"})
+    done = work.run(pythons.path(version), NAME, mode, env={"LC_ALL": "C.UTF-8"})
     assert done.returncode == -11
     (crash,) = work.json("crash")
     stack = [(frame["line"], frame["function"]) for frame in crash["python"] if Path(frame["file"]).name == NAME]
     return done, crash, stack
 
 
-@pytest.mark.parametrize("version", [f"3.{minor}" for minor in range(6, 14)])
+@pytest.mark.parametrize("version", pythons.ALL)
 def test_the_stack_of_each_version(work, version):
     inner = [(5, "étape"), (7, "<genexpr>"), (7, "train")]
     done, crash, stack = crash_in(work, version, "faulthandler")
@@ -74,6 +59,7 @@ def test_a_program_without_python_has_no_python_stack(work):
 @pytest.mark.parametrize("damage", ["*(volatile int *)0 = 0", "for (;;);"], ids=["faults", "hangs"])
 def test_a_damaged_interpreter_costs_only_the_python_stack(work, damage):
     source = f"""
+        int PyCode_Type, PyOS_FSPath; /* as in 3.6 */
         int Py_IsInitialized(void) {{ return 1; }}
         void *PyGILState_GetThisThreadState(void) {{ {damage}; }}
         int main() {{ cudaSetDevice(BUS); }}"""
