@@ -40,6 +40,7 @@ void shim_after_fork(void) {
 }
 
 static void end_thread(struct thread *thread) {
+    sites_end_thread(thread);
     load_settle(thread);
     loader_state_release(thread);
     alternate_stack_release(thread);

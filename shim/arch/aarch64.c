@@ -60,6 +60,10 @@ bool arch_recover_copy(ucontext_t *context) {
     return true;
 }
 
+void arch_resume_in(ucontext_t *context, void (*function)(void)) {
+    context->uc_mcontext.pc = (uintptr_t)function;
+}
+
 /* A bare ret would return to itself, so the epilogue has to load the link register first. */
 const void *arch_find_epilogue(const void *code, size_t size) {
     const uint32_t *at = (const uint32_t *)(((uintptr_t)code + 3) & ~(uintptr_t)3);

@@ -85,6 +85,9 @@ bool arch_counter_is_invariant(void);
 bool arch_copy(void *to, const void *from, size_t size);
 bool arch_recover_copy(ucontext_t *context);
 
+/* The interrupted code goes on in a function that never returns. */
+void arch_resume_in(ucontext_t *context, void (*function)(void));
+
 /*
  * Calls `function` with a return address inside another object, which is how the loader tells who is asking.
  * The way back is an epilogue in that object's code, found by arch_find_epilogue.

@@ -49,6 +49,12 @@ bool arch_recover_copy(ucontext_t *context) {
     return true;
 }
 
+void arch_resume_in(ucontext_t *context, void (*function)(void)) {
+    greg_t *registers = context->uc_mcontext.gregs;
+    registers[REG_RSP] = (registers[REG_RSP] & -16) - 8; /* as after a call */
+    registers[REG_RIP] = (greg_t)function;
+}
+
 const void *arch_find_epilogue(const void *code, size_t size) {
     return memchr(code, RETURN_INSTRUCTION, size);
 }

@@ -33,11 +33,14 @@ void disposition_reset(int number) {
     kernel_action(number, &(struct disposition){SIG_DFL, 0, NULL, 0}, NULL);
 }
 
-bool dispositions_are_ours(void) {
+void dispositions_while_ours(void (*step)(void *), void *argument) {
     struct disposition segmentation, bus;
+    lock_take(&lock);
     kernel_action(SIGSEGV, NULL, &segmentation);
     kernel_action(SIGBUS, NULL, &bus);
-    return LOAD(taken_over) && segmentation.handler == ours.handler && bus.handler == ours.handler;
+    if (LOAD(taken_over) && segmentation.handler == ours.handler && bus.handler == ours.handler)
+        step(argument);
+    lock_release(&lock);
 }
 
 /* An ignored signal stays so, since exec must inherit that. The kernel applies the program's mask for us. */

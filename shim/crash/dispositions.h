@@ -21,5 +21,5 @@ struct disposition *disposition_of(int number);
 /* Really sets the default. */
 void disposition_reset(int number);
 
-/* Whether a fault would reach the shim's handler. */
-bool dispositions_are_ours(void);
+/* Runs `step` only if a fault would reach the shim's handler, and keeps it so meanwhile. */
+void dispositions_while_ours(void (*step)(void *), void *argument);

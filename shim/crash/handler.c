@@ -156,8 +156,8 @@ static void on_signal(int number, siginfo_t *info, void *context) {
     }
     if (number == SIGBUS && info->si_code > 0 && lanes_survive_fault(info->si_addr))
         return;
-    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0)
-        attempt_recover(context);
+    if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && attempt_recover(context))
+        return;
     if (guard_takes_signal(number, info))
         return;
     bool is_blocked = masks_block(number, context);

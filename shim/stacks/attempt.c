@@ -1,10 +1,9 @@
 #include "shim/stacks/attempt.h"
 
 #include "shim/arch/arch.h"
-#include "shim/base/lock.h"
 #include "shim/bind/module.h"
 
-static __thread void **way_out;
+static __thread void **way_out, **taken_way_out;
 
 __attribute__((noinline)) bool attempt(void (*step)(void *), void *argument) {
     void *here[5], **volatile outer = way_out;
@@ -20,15 +19,22 @@ __attribute__((noinline)) bool attempt(void (*step)(void *), void *argument) {
     return true;
 }
 
-/* A fault elsewhere is that of a signal handler which has interrupted the attempt. */
-void attempt_recover(const ucontext_t *context) {
-    uint64_t registers[ARCH_REGISTER_COUNT], mask;
+static void give_up(void) {
+    __builtin_longjmp(taken_way_out, 1);
+}
+
+/* Only a return from the handler gives the thread back its floating-point mode and its protection keys. */
+bool attempt_recover(ucontext_t *context) {
+    uint64_t registers[ARCH_REGISTER_COUNT];
     if (!way_out)
-        return;
+        return false;
     arch_read_registers(context, registers);
+    /* A fault elsewhere is that of a signal handler which has interrupted the attempt. */
     if (module_at((const void *)registers[ARCH_PROGRAM_COUNTER]) != module_at((const void *)attempt))
-        return;
-    memcpy(&mask, &context->uc_sigmask, sizeof mask);
-    signal_mask(SIG_SETMASK, mask);
-    __builtin_longjmp(way_out, 1);
+        return false;
+    /* If the stack has overflowed, the next fault is a crash. */
+    taken_way_out = way_out;
+    way_out = NULL;
+    arch_resume_in(context, give_up);
+    return true;
 }

@@ -4,8 +4,11 @@
 #include <signal.h>
 #include <stdbool.h>
 
+/* For code that follows pointers in memory which may have been reused, and so can hold anything. */
+#define READS_ANYTHING __attribute__((no_sanitize("undefined", "kernel-address")))
+
 /* Fails if the step faults. */
 bool attempt(void (*step)(void *), void *argument);
 
-/* For the handler of a fault. It does not return if the fault is an attempt's. */
-void attempt_recover(const ucontext_t *context);
+/* For the handler of a fault, which must return at once if the fault was an attempt's. */
+bool attempt_recover(ucontext_t *context);

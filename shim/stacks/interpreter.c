@@ -4,7 +4,13 @@
 #include "shim/base/guest.h"
 #include "shim/base/lock.h"
 #include "shim/base/pages.h"
+#include "shim/base/process_id.h"
 #include "shim/bind/module.h"
+#include "shim/stacks/guard.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     OLDEST_MINOR = 6,
@@ -15,9 +21,9 @@ enum {
     MOST_THREADS = 100000
 };
 
-#define OBJECTS(ascii, other)                                                                                          \
-    .type = 8, .bytes_size = 16, .bytes_content = 32, .string_state = 32, .string_length = 16, .ascii_content = ascii, \
-    .other_content = other, .kind_shift = 2
+#define OBJECTS(ascii, other)                                                                  \
+    .type = 8, .bytes_size = 16, .bytes_content = 32, .string_state = 32, .string_length = 16, \
+    .ascii_content = (ascii), .other_content = (other), .kind_shift = 2
 #define FRAME_OBJECTS .current_frame = 24, .previous = 24, .code = 32, OBJECTS(48, 72)
 
 /* From each release's headers. A test holds them against the interpreters themselves. */
@@ -112,7 +118,7 @@ static const struct interpreter *describe(const struct module *module) {
 }
 
 /* A program that is linked to a second copy has one that never starts. The first in the loader's order runs. */
-RARELY_CALLED static const struct interpreter *search(const struct interpreter *known) {
+static const struct interpreter *search(const struct interpreter *known) {
     for (unsigned i = 0; module_by_index(i); i++) {
         const struct module *module = module_by_index(i);
         void *is_initialised = LOAD(module->end) ? symbol_in(module, "Py_IsInitialized") : NULL;
@@ -124,16 +130,32 @@ RARELY_CALLED static const struct interpreter *search(const struct interpreter *
     return NULL;
 }
 
+static const struct interpreter *found;
+static unsigned found_at;
+
+static void update(void *changes) {
+    STORE(found, search(LOAD(found)));
+    STORE(found_at, *(unsigned *)changes);
+}
+
+/* Another thread may unload a library that is being searched. The next call then tries again. */
+RARELY_CALLED static const struct interpreter *find_again(unsigned changes) {
+    int saved_errno = errno;
+    guard_run(update, &changes, 0);
+    errno = saved_errno;
+    return LOAD(found_at) == changes ? LOAD(found) : NULL;
+}
+
 const struct interpreter *interpreter_find(void) {
-    static const struct interpreter *found;
-    static unsigned found_at;
     const struct interpreter *python = LOAD(found);
-    unsigned changes = python && python->module->at_startup ? 0 : LOAD(modules_loaded) + LOAD(modules_unloaded);
-    if (UNLIKELY(changes && changes != LOAD(found_at))) {
-        STORE(found, python = search(python));
-        STORE(found_at, changes);
-    }
-    return python;
+    if (python && python->module->at_startup)
+        return python;
+    unsigned changes = LOAD(modules_loaded) + LOAD(modules_unloaded);
+    return LIKELY(changes == LOAD(found_at)) ? LOAD(found) : find_again(changes);
+}
+
+RARELY_CALLED bool interpreter_is_ending_here(void) {
+    return syscall(SYS_gettid) == process_id();
 }
 
 /* The oldest thread of the oldest interpreter: both lists start with the newest. */

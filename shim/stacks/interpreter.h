@@ -26,9 +26,13 @@ struct interpreter {
 /* NULL unless a Python is loaded. */
 const struct interpreter *interpreter_find(void);
 
-/* The calling thread's, or NULL. Neither needs the GIL. */
+/* Python ends on the main thread. */
+bool interpreter_is_ending_here(void);
+
+/* The calling thread's, or NULL. It needs no GIL. The thread that ends the interpreter frees the others' states. */
 static inline const char *interpreter_own_state(const struct interpreter *python) {
-    return python->minor && python->is_initialised() ? python->own_state() : 0;
+    const char *state = python->minor ? python->own_state() : 0;
+    return state && (python->is_initialised() || interpreter_is_ending_here()) ? state : 0;
 }
 
 /* Follows lists that other threads may change. */

@@ -55,6 +55,8 @@ static uint32_t write_stack(const uintptr_t *addresses, unsigned count) {
 }
 
 RARELY_CALLED static uint32_t unwind(struct thread *thread, const struct frame *frame) {
+    if (!tree_has_room(false))
+        return 0;
     int saved_errno = errno;
     struct backtrace *backtrace = FETCH_ADD(unwind_count, 1) < MOST_UNWINDS ? pages_map(sizeof *backtrace) : NULL;
     uintptr_t caller = (uintptr_t)arch_return_address(frame);
@@ -68,7 +70,10 @@ RARELY_CALLED static uint32_t unwind(struct thread *thread, const struct frame *
             first++;
     }
     for (; backtrace && count < DEPTH && first + count < backtrace->count; count++) {
-        if (!(distances[count] = distance_to_return(thread, frame, backtrace, first + count)))
+        uint64_t known = map_get(&next_steps, key);
+        distances[count] = distance_to_return(thread, frame, backtrace, first + count);
+        /* A frame that changes its size, as with alloca, ends the stack. */
+        if (!distances[count] || (known && known != distances[count]))
             break;
         keys[count] = key;
         key = hash_mix(key, backtrace->addresses[first + count]);

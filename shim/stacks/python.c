@@ -2,6 +2,7 @@
 
 #include "common/block.h"
 #include "shim/base/hash.h"
+#include "shim/stacks/attempt.h"
 
 enum {
     FIRST_OWNER_WITHOUT_CODE = 3,
@@ -11,11 +12,11 @@ enum {
     LONGEST_LINE_TABLE = 1 << 24
 };
 
-static const char *pointer_at(const char *object, size_t offset) {
+READS_ANYTHING static const char *pointer_at(const char *object, size_t offset) {
     return *(const char *const volatile *)(object + offset);
 }
 
-static int32_t number_at(const char *object, size_t offset) {
+READS_ANYTHING static int32_t number_at(const char *object, size_t offset) {
     return *(const volatile int32_t *)(object + offset);
 }
 
@@ -25,9 +26,9 @@ static int64_t offset_of(const struct interpreter *python, const char *frame, co
         return (int64_t)number_at(frame, at->position) * (python->minor == 10 ? 2 : 1);
     /* Without a GIL, each thread runs its own copy of the instructions. */
     int32_t copy = at->copies ? number_at(frame, at->copy_index) : 0;
-    const char *start =
-        copy ? pointer_at(pointer_at(code, at->copies), sizeof(char *) * (1 + (size_t)copy)) : code + at->instructions;
-    return (int64_t)((uintptr_t)pointer_at(frame, at->position) - (uintptr_t)start);
+    uintptr_t start = copy ? (uintptr_t)pointer_at(pointer_at(code, at->copies), sizeof(char *) * (1 + (size_t)copy))
+                           : (uintptr_t)code + at->instructions;
+    return (int64_t)((uintptr_t)pointer_at(frame, at->position) - start);
 }
 
 unsigned python_walk(const struct interpreter *python, const char *state, struct python_frame *frames) {

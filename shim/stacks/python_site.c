@@ -32,7 +32,7 @@ struct reading {
     unsigned count;
     uint64_t hash, depths, key;
     struct text description; /* of each frame, outermost first: line, name and file */
-    bool has_user_frame;
+    bool may_move, has_user_frame;
     struct python_frame frames[MOST_PYTHON_FRAMES];
 };
 
@@ -53,7 +53,8 @@ static void walk(void *argument) {
         hash = (hash << 23 | hash >> 41) +
                ((uintptr_t)reading->frames[i].code ^ (uint64_t)reading->frames[i].offset << 40) * 0x9e3779b97f4a7c15 +
                (uint64_t)reading->frames[i].offset;
-    reading->hash = hash_mix(hash, reading->count);
+    /* What is read from a running thread can be torn in ways that go unseen, so a call never finds it. */
+    reading->hash = hash_mix(hash, 2 * reading->count + reading->may_move);
     reading->depths = map_get(&depths_by_hash, reading->hash);
     make_key(reading);
 }
@@ -61,7 +62,7 @@ static void walk(void *argument) {
 static void describe(void *argument) {
     struct reading *reading = argument;
     struct text *text = &reading->description;
-    uint64_t depths = 0;
+    uint64_t depths = 0, module_depth = 0;
     for (unsigned depth = reading->count; depth--;) {
         const char *code = reading->frames[depth].code;
         int line = python_line(reading->python, reading->frames[depth]);
@@ -75,12 +76,16 @@ static void describe(void *argument) {
         python_add_file(reading->python, code, text);
         bool is_users = !python_file_is_installed(file);
         reading->has_user_frame |= is_users;
-        if (is_users || span_starts(span_of(name), "<module>"))
-            depths = (depths << DEPTH_BITS | (depth + 1)) & ((1ULL << MOST_CHECKED_FRAMES * DEPTH_BITS) - 1);
+        bool is_module = span_starts(span_of(name), "<module>");
+        uint64_t checked = is_module ? module_depth : is_users || python_file_is_generated(file) ? depth + 1 : 0;
+        if (checked)
+            depths = (depths << DEPTH_BITS | checked) & ((1ULL << (MOST_CHECKED_FRAMES - 1) * DEPTH_BITS) - 1);
+        module_depth = is_module ? depth + 1 : module_depth;
         text_add(text, span_of("\n"));
     }
+    /* A cell is checked however deep its calls go. */
     if (!reading->depths)
-        reading->depths = depths | KNOWN;
+        reading->depths = (module_depth ? depths << DEPTH_BITS | module_depth : depths) | KNOWN;
     make_key(reading);
 }
 
@@ -92,8 +97,9 @@ static bool has_moved(struct reading *reading) {
     return moved;
 }
 
-RARELY_CALLED static uint64_t add_stack(struct reading *reading, bool may_move) {
-    if (LOAD(stack_count) >= MOST_STACKS)
+RARELY_CALLED static uint64_t add_stack(struct reading *reading) {
+    bool may_move = reading->may_move;
+    if (LOAD(stack_count) >= (may_move ? MOST_STACKS / 2 : MOST_STACKS) || !tree_has_room(may_move))
         return 0;
     int saved_errno = errno;
     uint64_t found = 0;
@@ -119,12 +125,13 @@ struct python_site python_site_of(const struct interpreter *python, const char *
     struct reading reading;
     reading.python = python;
     reading.state = state;
+    reading.may_move = may_move;
     if (!state || !attempt(walk, &reading) || !reading.count)
         return (struct python_site){0};
     /* A stack that was torn by a move is not among those that are known. */
     uint64_t found = reading.depths ? map_get(&sites_by_key, reading.key) : 0;
     if (UNLIKELY(!found))
-        found = add_stack(&reading, may_move);
+        found = add_stack(&reading);
     return (struct python_site){(uint32_t)found, found & HAS_USER_FRAME};
 }
 

@@ -4,10 +4,14 @@
 #include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/process/trace.h"
+#include "shim/base/guest.h"
+#include "shim/store/log.h"
 
 enum {
     MOST_FRAMES = 1 << 17,
-    TOO_MANY = MOST_FRAMES + 1
+    TOO_MANY = MOST_FRAMES + 1,
+    PERCENT_FOR_SAMPLES = 50,
+    PERCENT_FOR_CALLS = 85
 };
 
 static struct lock lock;
@@ -44,6 +48,11 @@ uint32_t branch_end(struct branch *branch) {
         note_discard(&branch->note);
     lock_release(&lock);
     return branch->frame == TOO_MANY ? 0 : 2 * branch->frame;
+}
+
+bool tree_has_room(bool for_sample) {
+    return for_sample ? LOAD(frame_count) < MOST_FRAMES / 2 && log_notes_percent() < PERCENT_FOR_SAMPLES
+                      : LOAD(frame_count) < MOST_FRAMES && log_notes_percent() < PERCENT_FOR_CALLS;
 }
 
 void tree_after_fork(void) {

@@ -18,4 +18,7 @@ void branch_add(struct branch *branch, const struct text_field *field, struct sp
 /* Returns the site, which is 0 for an empty stack, or once there are too many. */
 uint32_t branch_end(struct branch *branch);
 
+/* Samples find new stacks all the time. They leave room for the calls' stacks, and those for the names of kernels. */
+bool tree_has_room(bool for_sample);
+
 void tree_after_fork(void);

@@ -189,13 +189,19 @@ bool log_append_events(const struct block_header *block) {
     return done;
 }
 
+static uint64_t room_for_notes(bool essential) {
+    uint64_t allowed = share(NOTES_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
+    return essential ? allowed : smaller(allowed / 2, MOST_OPTIONAL_NOTE_BYTES);
+}
+
+unsigned log_notes_percent(void) {
+    return (unsigned)(100 * LOAD(notes.end) / room_for_notes(false));
+}
+
 bool log_append_note(const struct block_header *block, bool essential) {
     lock_take(&file_lock);
-    uint64_t allowed = share(NOTES_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
-    if (!essential)
-        allowed = allowed / 2 < MOST_OPTIONAL_NOTE_BYTES ? allowed / 2 : MOST_OPTIONAL_NOTE_BYTES;
-    bool done =
-        notes.end + waiting.size + block_size(block) <= allowed && append(&notes, &trace_header->notes_end, block);
+    bool done = notes.end + waiting.size + block_size(block) <= room_for_notes(essential) &&
+                append(&notes, &trace_header->notes_end, block);
     trace_header->lost_notes += !done;
     lock_release(&file_lock);
     return done;

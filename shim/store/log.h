@@ -31,6 +31,9 @@ bool log_append_events(const struct block_header *block);
 /* A note that others refer to may use more of the file than one that only informs. */
 bool log_append_note(const struct block_header *block, bool essential);
 
+/* How much of the room for notes that are not essential has been used. */
+unsigned log_notes_percent(void);
+
 /* A new mapped lane, or NULL. */
 struct lane_slot *log_add_lane(void);
 

@@ -2,7 +2,6 @@
 
 #include "shim/crash/dispositions.h"
 #include "shim/device/driver.h"
-#include "shim/stacks/python_site.h"
 #include "shim/stacks/site.h"
 #include "shim/store/file.h"
 #include "shim/timing/worker.h"
@@ -19,13 +18,15 @@ static bool is_in_a_call(const struct thread *thread) {
     return lane && __atomic_load_n(&lane->depth, __ATOMIC_RELAXED);
 }
 
-/* A read of memory that has gone must come to the shim's handler. */
+static void find_site(void *site) {
+    *(uint64_t *)site = site_of_latest_caller();
+}
+
 static void sample(struct thread *thread, uint64_t since_ticks) {
-    const struct interpreter *python = interpreter_find();
-    if (trace_header->paused || is_in_a_call(LOAD(latest_caller.thread)) || !python || !python->minor ||
-        !python->is_initialised() || !dispositions_are_ours())
+    if (trace_header->paused || is_in_a_call(LOAD(latest_caller.thread)))
         return;
-    uint64_t numbers[] = {python_site_of(python, LOAD(latest_caller.state), true).site, clock_ticks() - since_ticks};
+    uint64_t numbers[] = {0, clock_ticks() - since_ticks};
+    dispositions_while_ours(find_site, &numbers[0]);
     if (numbers[0] && thread_make_room(thread, sizeof numbers))
         lane_event(thread->lane, EVENT_HOST, numbers, 2, (struct span){0});
 }

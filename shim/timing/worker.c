@@ -1,11 +1,14 @@
 #include "shim/timing/worker.h"
 
-#include "shim/base/files.h"
 #include "shim/bind/next.h"
 #include "shim/crash/masks.h"
 
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static unsigned running;
 
@@ -34,11 +37,16 @@ bool worker_start(void (*work)(struct thread *thread)) {
     return !error;
 }
 
+/* Opens nothing, or the program's next descriptor could get another number. A first thread that has ended is counted. */
 bool workers_are_alone(void) {
-    char buffer[256];
-    struct text status = text_in(buffer, sizeof buffer);
-    file_read("/proc/self/stat", &status);
-    return strstr(buffer, ") Z ") && file_number("/proc/self/status", "Threads:") <= 1 + LOAD(running);
+    enum {
+        LINKS_OF_AN_EMPTY_FOLDER = 2
+    };
+    struct stat threads;
+    char first;
+    return syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &threads, 0) == 0 &&
+           threads.st_nlink <= LINKS_OF_AN_EMPTY_FOLDER + 1 + LOAD(running) &&
+           syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &first, 1) < 0;
 }
 
 void workers_after_fork(void) {
