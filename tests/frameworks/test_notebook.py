@@ -1,6 +1,7 @@
 """The traced kernel, in real Jupyter."""
 
 import html
+import re
 import sys
 
 from harness import ROOT
@@ -20,6 +21,7 @@ def test_a_kernel_reads_and_shows_its_own_run(work):
     assert "[['matmul', 32, 2]]" in cells[2]["text"]
     assert "matmul" in html.unescape(cells[3]["result"]["text/html"])
     assert [op["calls"] for op in work.json("ops")] == [2], "the trace outlives the kernel"
+    assert any(re.fullmatch(r"cell #\d+:2", row["label"] or "") for row in work.json("lines"))
 
 
 def test_the_magic_says_how_to_get_a_traced_kernel(work):
