@@ -170,8 +170,10 @@ RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *bin
         crash_protect_thread(thread);
         load_settle(thread);
     }
-    if (binding && !LOAD(binding->function))
+    if (binding && !LOAD(binding->function)) {
         binding_prepare(binding);
+        device_before_first_call(binding->function);
+    }
     thread_end_query(thread, query);
 
     frame->stack_bytes = FRAME_JUMP;

@@ -43,6 +43,7 @@ static void end_thread(struct thread *thread) {
     sites_end_thread(thread);
     load_settle(thread);
     loader_state_release(thread);
+    device_thread_ends(thread);
     alternate_stack_release(thread);
 }
 

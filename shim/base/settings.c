@@ -161,6 +161,7 @@ void settings_read(void) {
     settings.records_all = choice("GPUTRACE_RECORD", "work all", "it takes work or all, and is now work");
     settings.cupti_records = cupti_records();
     settings.sync = flag("GPUTRACE_SYNC");
+    settings.nvml = !choice("GPUTRACE_NVML", YES " " NO, "it takes 0 or 1, and is now 1");
     settings.quiet = flag("GPUTRACE_QUIET");
     settings.paused = flag("GPUTRACE_PAUSED");
 }

@@ -20,7 +20,7 @@ extern struct settings {
     uint64_t max_size;        /* 0 for no cap */
     enum timing_mode timing;
     uint64_t cupti_records; /* after which `auto` goes on sampled */
-    bool sync, quiet, paused, records_all;
+    bool nvml, sync, quiet, paused, records_all;
 } settings;
 
 enum {

@@ -1,11 +1,16 @@
 #include "shim/device/device.h"
 
 #include "shim/device/algorithms.h"
+#include "shim/device/cards.h"
+#include "shim/device/compiler_log.h"
+#include "shim/device/cudnn_message.h"
 #include "shim/device/driver.h"
 #include "shim/device/facts.h"
 #include "shim/device/holdings.h"
 #include "shim/device/kernels.h"
+#include "shim/device/lt_log.h"
 #include "shim/device/memory.h"
+#include "shim/device/state.h"
 #include "shim/device/versions.h"
 #include "shim/device/windows.h"
 
@@ -19,13 +24,27 @@ void device_add_observers(void) {
     observer_add(&launch_observer);
     observer_add(&plan_observer);
     observer_add(&lt_algorithm_observer);
+    observer_add(&cudnn_message_observer);
+    observer_add(&lt_logger_observer);
+    observer_add(&linker_observer);
 }
 
 void device_libraries_changed(void) {
     driver_find_functions();
 }
 
+void device_before_first_call(const struct function *function) {
+    if (function && function->library->family == FAMILY_CUBLASLT)
+        lt_log_listen(function->library);
+}
+
+void device_thread_ends(struct thread *thread) {
+    text_close(&device_state(thread)->reason);
+    text_close(&device_state(thread)->cudnn_message);
+}
+
 void device_after_fork(void) {
+    cards_after_fork();
     device_forget_failures();
     facts_after_fork();
     holdings_after_fork();

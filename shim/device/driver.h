@@ -18,6 +18,7 @@ enum {
     X(cuDeviceGetName, char *name, int size, int device) \
     X(cuDeviceGetPCIBusId, char *id, int size, int device) \
     X(cuDeviceGetUuid, void *uuid, int device) \
+    X(cuDeviceGetUuid_v2, void *uuid, int device) \
     X(cuDeviceGetAttribute, int *value, int attribute, int device) \
     X(cuDeviceTotalMem_v2, size_t *bytes, int device) \
     X(cuCtxGetCurrent, void **context) \
@@ -34,6 +35,10 @@ enum {
     X(cuEventRecord, void *event, void *stream) \
     X(cuEventQuery, void *event) \
     X(cuEventElapsedTime, float *milliseconds, void *start, void *end) \
+    X(cuLogsCurrent, unsigned *position, unsigned flags) \
+    X(cuLogsDumpToMemory, unsigned *position, char *buffer, size_t *size, unsigned flags) \
+    X(cuFuncGetAttribute, int *value, int attribute, void *function) \
+    X(cuKernelGetAttribute, int *value, int attribute, void *kernel, int device) \
     X(cuFuncGetName, const char **name, void *function) \
     X(cuKernelGetName, const char **name, void *kernel)
 

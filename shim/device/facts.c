@@ -4,15 +4,22 @@
 #include "shim/base/settings.h"
 #include "shim/device/driver.h"
 #include "shim/device/environment.h"
+#include "shim/device/reasons.h"
 #include "shim/process/process.h"
 #include "shim/process/trace.h"
 #include "shim/stacks/unwind.h"
 
 enum {
     MOST_DEVICES = 256,
+    ATTRIBUTE_THREADS = 1,
+    ATTRIBUTE_BLOCK_X = 2,
+    ATTRIBUTE_GRID_X = 5,
+    ATTRIBUTE_SHARED = 8,
+    ATTRIBUTE_REGISTERS = 12,
     ATTRIBUTE_MULTIPROCESSORS = 16,
     ATTRIBUTE_MAJOR = 75,
     ATTRIBUTE_MINOR = 76,
+    ATTRIBUTE_SHARED_OPT_IN = 97,
 };
 
 static struct map outcomes;
@@ -22,6 +29,19 @@ static void add_attribute(struct note *note, const struct number_field *field, i
     int value = -1;
     if (DRIVER(cuDeviceGetAttribute, &value, attribute, device) == 0 && value >= 0)
         note_number(note, field, value);
+}
+
+static void add_limits(struct note *note, int device) {
+    add_attribute(note, FIELD(device, max_threads), ATTRIBUTE_THREADS, device);
+    add_attribute(note, FIELD(device, max_block_x), ATTRIBUTE_BLOCK_X, device);
+    add_attribute(note, FIELD(device, max_block_y), ATTRIBUTE_BLOCK_X + 1, device);
+    add_attribute(note, FIELD(device, max_block_z), ATTRIBUTE_BLOCK_X + 2, device);
+    add_attribute(note, FIELD(device, max_grid_x), ATTRIBUTE_GRID_X, device);
+    add_attribute(note, FIELD(device, max_grid_y), ATTRIBUTE_GRID_X + 1, device);
+    add_attribute(note, FIELD(device, max_grid_z), ATTRIBUTE_GRID_X + 2, device);
+    add_attribute(note, FIELD(device, max_shared), ATTRIBUTE_SHARED, device);
+    add_attribute(note, FIELD(device, max_shared_opt_in), ATTRIBUTE_SHARED_OPT_IN, device);
+    add_attribute(note, FIELD(device, max_registers), ATTRIBUTE_REGISTERS, device);
 }
 
 static void note_device(int index) {
@@ -42,7 +62,9 @@ static void note_device(int index) {
     add_attribute(&note, FIELD(device, major), ATTRIBUTE_MAJOR, device);
     add_attribute(&note, FIELD(device, minor), ATTRIBUTE_MINOR, device);
     add_attribute(&note, FIELD(device, multiprocessors), ATTRIBUTE_MULTIPROCESSORS, device);
-    if (DRIVER(cuDeviceGetUuid, text, device) == 0) {
+    add_limits(&note, device);
+    /* The first form gives every MIG slice the id of its card. */
+    if (DRIVER(cuDeviceGetUuid_v2, text, device) == 0 || DRIVER(cuDeviceGetUuid, text, device) == 0) {
         text_add_hex(note_begin_field(&note, FIELD(device, uuid)), text, 16);
         note_end_field(&note);
     }
@@ -89,6 +111,7 @@ static void after_initialisation(const struct call *call) {
     if (DRIVER(cuDeviceGetCount, &count) == 0)
         for (int index = 0; index < count && index < MOST_DEVICES; index++)
             note_device(index);
+    reasons_skip_driver_log();
 }
 
 const struct observer initialisation_observer = {

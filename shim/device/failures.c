@@ -1,7 +1,11 @@
 #include "shim/base/map.h"
+#include "shim/device/architectures.h"
 #include "shim/device/device.h"
 #include "shim/device/driver.h"
 #include "shim/device/facts.h"
+#include "shim/device/fault.h"
+#include "shim/device/reasons.h"
+#include "shim/device/state.h"
 #include "shim/process/trace.h"
 #include "shim/stacks/unwind.h"
 
@@ -11,13 +15,29 @@ enum {
     ALLOCATION_NOTES = 1000
 };
 
+/* The runtime has had the driver's numbers since 10.1. */
+enum {
+    INVALID_VALUE = 1,
+    INVALID_DEVICE_FUNCTION = 98,
+    NO_BINARY_FOR_GPU = 209,
+    OUT_OF_RESOURCES = 701,
+};
+
+enum {
+    KERNEL_MAX_THREADS = 0,
+    KERNEL_STATIC_SHARED = 1,
+    KERNEL_REGISTERS = 4,
+    KERNEL_MAX_DYNAMIC_SHARED = 8,
+};
+
 static struct map counts;
 
-static void add_context(struct note *note) {
+/* Returns the status of a query in it. */
+static int add_context(struct note *note) {
     void *context = NULL;
     int device;
     if (!driver_is_usable() || DRIVER(cuCtxGetCurrent, &context) != 0 || !context)
-        return;
+        return 0;
     size_t free = 0, total = 0;
     int mode = driver_relax_capture(), status = DRIVER(cuMemGetInfo_v2, &free, &total);
     driver_restore_capture(mode);
@@ -29,24 +49,58 @@ static void add_context(struct note *note) {
         note_number(note, FIELD(failure, free), free);
         note_number(note, FIELD(failure, total), total);
     }
+    return status;
 }
 
-RARELY_CALLED void device_note_failure(const struct call *call) {
-    uint64_t key = call->result << 16 | call->function->id, count = map_get(&counts, key);
-    if (count >= (call->function->signature->traits & TRAIT_MEMORY ? ALLOCATION_NOTES : BACKTRACES))
+static void add_kernel_attribute(struct note *note, const struct number_field *field, int attribute, void *kernel) {
+    int value = -1, device;
+    if (DRIVER(cuFuncGetAttribute, &value, attribute, kernel) != 0 && DRIVER(cuCtxGetDevice, &device) == 0)
+        DRIVER(cuKernelGetAttribute, &value, attribute, kernel, device);
+    if (value >= 0)
+        note_number(note, field, value);
+}
+
+/* Only a handle that is known by name is safe to ask about. */
+static void add_kernel_limits(const struct call *call, struct note *note) {
+    if (!call_does(call, TRAIT_LAUNCH) || !device_state(call->thread)->kernel || !driver_is_usable())
         return;
-    struct query query = thread_begin_query(call->thread);
-    map_put(&counts, key, count + 1);
+    void *kernel = call_pointer(call, call->function->kernel_parameter);
+    add_kernel_attribute(note, FIELD(failure, max_threads), KERNEL_MAX_THREADS, kernel);
+    add_kernel_attribute(note, FIELD(failure, registers), KERNEL_REGISTERS, kernel);
+    add_kernel_attribute(note, FIELD(failure, static_shared), KERNEL_STATIC_SHARED, kernel);
+    add_kernel_attribute(note, FIELD(failure, max_dynamic_shared), KERNEL_MAX_DYNAMIC_SHARED, kernel);
+}
+
+static void describe(const struct call *call, bool with_backtrace) {
+    enum family family = call->function->library->family;
+    int status = family == FAMILY_DRIVER || family == FAMILY_RUNTIME ? (int)call->result : 0;
     facts_note_driver();
     struct note note = note_begin(NOTE(failure));
     note_number(&note, FIELD(failure, lane), call->lane->slot->origin.lane);
     note_number(&note, FIELD(failure, serial), call->frame->serial);
     note_number(&note, FIELD(failure, function), call->function->id);
     note_number(&note, FIELD(failure, status), call->result);
-    add_context(&note);
-    if (count < BACKTRACES)
+    int context_status = add_context(&note);
+    if (family == FAMILY_DRIVER && (status == INVALID_VALUE || status == OUT_OF_RESOURCES))
+        add_kernel_limits(call, &note);
+    if (status == NO_BINARY_FOR_GPU || status == INVALID_DEVICE_FUNCTION)
+        architectures_describe(call, &note);
+    if (with_backtrace)
         backtrace_describe_caller(&note);
     trace_note(&note);
+    fault_collect(context_status > 0 ? context_status : status);
+}
+
+RARELY_CALLED void device_note_failure(const struct call *call) {
+    uint64_t key = call->result << 16 | call->function->id, count = map_get(&counts, key);
+    struct query query = thread_begin_query(call->thread);
+    if (count < ALLOCATION_NOTES)
+        map_put(&counts, key, count + 1);
+    reasons_note(call, count);
+    if (count < (call_does(call, TRAIT_MEMORY) ? ALLOCATION_NOTES : BACKTRACES))
+        describe(call, count < BACKTRACES);
+    if (call->function->library->family == FAMILY_DRIVER || driver_is_usable())
+        reasons_skip_driver_log();
     thread_end_query(call->thread, query);
 }
 

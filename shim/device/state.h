@@ -23,6 +23,9 @@ struct device_state {
     const struct stratum *stratum;
     void *stream;
     struct timed_call *timed_call; /* the call in progress that has events around it */
+    struct text reason;            /* the last that a library gave */
+    uint64_t reason_serial;        /* of the outermost call then, plus 1 */
+    struct text cudnn_message;     /* taken from cuDNN, and not yet read by the program */
 };
 
 _Static_assert(sizeof(struct device_state) <= THREAD_SLOT_SIZE, "it fits its slot");

@@ -205,6 +205,11 @@ void cupti_flush(void) {
         flush(0);
 }
 
+void cupti_flush_unfinished(void) {
+    if (LOAD(state) == RUNNING || LOAD(state) == LINGERING)
+        flush(FLUSH_FORCED);
+}
+
 bool cupti_stop(void) {
     bool was_running = change_state(STOPPING);
     wait_while(&worker_is_running, true, LONGEST_WAIT_MS);

@@ -11,6 +11,9 @@ void cupti_expect_records(void);
 
 void cupti_flush(void);
 
+/* Also the records of work that has not ended, which then never gets its time. */
+void cupti_flush_unfinished(void);
+
 /* Leaves CUPTI to another client. Returns whether it was running. */
 bool cupti_stop(void);
 

@@ -1,6 +1,7 @@
 #include "shim/timing/cupti_buffers.h"
 
 #include "shim/base/pages.h"
+#include "shim/device/fault.h"
 #include "shim/device/kernels.h"
 #include "shim/device/state.h"
 #include "shim/process/trace.h"
@@ -102,13 +103,16 @@ static void write_records(uint8_t *buffer, size_t used) {
         records++;
         untimed += outcome == RECORD_UNTIMED;
         answered += record.submission.seen != LAUNCH_UNSAID;
-        if (outcome == RECORD_UNTIMED)
+        if (outcome == RECORD_UNTIMED && !(record.is_running && fault_is_being_collected()))
             continue;
         record.activity.start_ticks = ticks_at(&conversion, record.activity.start_ticks);
         activity_set_origin(&record.activity, record.submission.origin);
         if (record.activity.kind == ACTIVITY_KERNEL)
             name_kernel(&record);
-        activity_write(lane, &record.activity);
+        if (outcome == RECORD_UNTIMED)
+            fault_note_unfinished(&record.activity);
+        else
+            activity_write(lane, &record.activity);
         if (lane)
             lane->is_clock_held = true;
     }

@@ -105,5 +105,6 @@ enum record_outcome cupti_record_read(const uint8_t *bytes, struct record *recor
     uint64_t start = long_at(bytes, RECORD_START), end = long_at(bytes, RECORD_END);
     record->activity.start_ticks = start;
     record->activity.nanoseconds = end - start;
+    record->is_running = start && !end;
     return start > 0 && start < end ? RECORD_TIMED : RECORD_UNTIMED;
 }

@@ -25,6 +25,7 @@ struct record {
     struct activity_event activity; /* with `start_ticks` in CUPTI's nanoseconds, and without its call and kernel */
     struct submission submission;
     const char *name; /* a kernel's, or NULL */
+    bool is_running;  /* it has a start, and no end */
 };
 
 enum record_outcome cupti_record_read(const uint8_t *bytes, struct record *record);

@@ -1,7 +1,9 @@
 #include "shim/timing/timing.h"
 
 #include "shim/base/settings.h"
+#include "shim/device/cards.h"
 #include "shim/device/driver.h"
+#include "shim/device/fault.h"
 #include "shim/device/state.h"
 #include "shim/process/trace.h"
 #include "shim/timing/cupti.h"
@@ -128,6 +130,7 @@ RARELY_CALLED static void start_once(const struct call *call) {
     STORE(progress, STARTED);
     wake_waiters(&progress);
     host_start_sampling();
+    cards_start_watching();
     lane_excuse(call->lane, since_ticks);
 }
 
@@ -216,6 +219,7 @@ static void wait_for_work(const struct call *call) {
     if ((call->function->traits & TRAIT_LAUNCH) && device_state(call->thread)->kernel)
         note_number(&note, FIELD(device_fault, kernel), device_state(call->thread)->kernel - 1);
     trace_note(&note);
+    fault_collect(status);
 }
 
 /* Many programs never wait in any other way. */

@@ -19,7 +19,12 @@ sim_objects = $(patsubst tests/sim/%.c,$(SIM)/obj/%.o,$(wildcard tests/sim/$(1)/
     $(patsubst tests/sim/%.c,$(SIM)/obj/%.ptsz.o,$(wildcard tests/sim/$(1)/per_thread/*.c))
 
 .PHONY: sim
-sim: $(addprefix $(SIM)/,$(SIM_SONAMES))
+sim: $(addprefix $(SIM)/,$(SIM_SONAMES)) $(SIM)/nvml/libnvidia-ml.so.1
+
+# In a folder of its own: a framework that finds an NVML asks it much more than this one answers.
+$(SIM)/nvml/libnvidia-ml.so.1: $(SIM)/obj/nvml/nvml.o
+	@mkdir -p $(@D)
+	@$(SIM_LINK)
 
 $(SIM)/obj/%.o: tests/sim/%.c $(SIM_HEADERS) tests/sim/sim.mk
 	@mkdir -p $(@D)

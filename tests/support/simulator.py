@@ -9,6 +9,7 @@ WORKLOADS = ROOT / "tests/frameworks/workloads"
 SONAMES = {"cuda": 1, "cudart": 12, "cublas": 12, "cublasLt": 12, "cudnn": 9, "cupti": 12, "nccl": 2}
 # A framework finds its own libraries by RUNPATH or full path. Preloaded stand-ins with the same sonames come first.
 PRELOAD = [FOLDER / f"lib{name}.so.{major}" for name, major in SONAMES.items()]
+WITH_NVML = {"LD_LIBRARY_PATH": FOLDER / "nvml"}
 
 
 def flags(*libraries):

@@ -76,22 +76,12 @@ void failures_add_failed_call(struct failures *failures, const struct model *mod
 }
 
 void failures_finish(struct failures *failures, const struct catalog *catalog) {
-    struct map notes = {0};
-    for (size_t i = 0; i < catalog->notes.count; i++) {
-        struct note *note = catalog->notes.items[i];
-        if (note_is(note, NOTE(failure)))
-            map_put(&notes,
-                    (uint64_t)note_number(note, FIELD(failure, serial), -1) << 16 ^
-                        (uint64_t)note_number(note, FIELD(failure, lane), 0),
-                    note);
-    }
     for (size_t i = 0; i < failures->all.count; i++) {
         struct failure *failure = failures->all.items[i];
         failure->succeeded_later = failures->last_success_ns[failure->function->index] > failure->last_ns;
-        failure->note = map_get(&notes, failure->call.serial << 16 ^ failure->call.lane);
+        failure->note = catalog_failure(catalog, failure->call.lane, failure->call.serial);
         failure->is_explained = failure->meaning->symptoms & SYMPTOM_HARMLESS;
     }
-    map_free(&notes, NULL);
 }
 
 struct failure *failures_find(const struct failures *failures, unsigned symptoms) {

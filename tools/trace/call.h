@@ -52,6 +52,11 @@ static inline uint64_t call_traits(const struct call *call) {
     return call->function->traits;
 }
 
+/* Why it failed, in the library's own words, or NULL. */
+static inline const char *call_reason(const struct call *call) {
+    return call->failed ? catalog_reason(call->function->catalog, call->lane, call->serial) : NULL;
+}
+
 /* The bytes that call_move_payloads needs. */
 size_t call_payload_size(const struct call *call);
 

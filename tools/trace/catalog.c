@@ -76,6 +76,10 @@ static void index_stack(struct stack_index *index, const struct note *note) {
     index_fields(&index->binaries, note, FIELD(stack, binary));
 }
 
+static uint64_t call_key(uint64_t lane, uint64_t serial) {
+    return serial << 16 ^ lane;
+}
+
 static bool add_note(struct catalog *catalog, struct note *note) {
     if (note_is(note, NOTE(function)) || note_is(note, NOTE(type))) {
         bool understood = note_is(note, NOTE(type)) ? read_type(catalog, note) : read_function(catalog, note);
@@ -90,6 +94,14 @@ static bool add_note(struct catalog *catalog, struct note *note) {
                 (char *)note_text(note, FIELD(kernel, name)));
     else if (note_is(note, NOTE(lt_algorithm)) && note_text(note, FIELD(lt_algorithm, bytes)))
         map_put(&catalog->lt_algorithms, map_key(span_of(note_text(note, FIELD(lt_algorithm, bytes)))), note);
+    else if (note_is(note, NOTE(reason)) && note_text(note, FIELD(reason, text)))
+        map_put(&catalog->reasons,
+                call_key(note_number(note, FIELD(reason, lane), 0), note_number(note, FIELD(reason, serial), -1)),
+                (char *)note_text(note, FIELD(reason, text)));
+    else if (note_is(note, NOTE(failure)))
+        map_put(&catalog->failures,
+                call_key(note_number(note, FIELD(failure, lane), 0), note_number(note, FIELD(failure, serial), -1)),
+                note);
     else if (note_is(note, NOTE(stack)))
         index_stack(catalog->stacks, note);
     else if (note_is(note, NOTE(crash)))
@@ -154,6 +166,8 @@ void catalog_free(struct catalog *catalog) {
         free(catalog->stacks);
     }
     map_free(&catalog->kernels, NULL);
+    map_free(&catalog->reasons, NULL);
+    map_free(&catalog->failures, NULL);
     map_free(&catalog->lt_algorithms, NULL);
     map_free(&catalog->types, release_type_rows);
     *catalog = (struct catalog){0};
@@ -165,6 +179,14 @@ const struct note *catalog_library(const struct catalog *catalog, int64_t id) {
 
 const char *catalog_kernel(const struct catalog *catalog, int64_t id) {
     return id < 0 ? NULL : map_get(&catalog->kernels, (uint64_t)id);
+}
+
+const char *catalog_reason(const struct catalog *catalog, uint32_t lane, uint64_t serial) {
+    return map_get(&catalog->reasons, call_key(lane, serial));
+}
+
+const struct note *catalog_failure(const struct catalog *catalog, uint32_t lane, uint64_t serial) {
+    return map_get(&catalog->failures, call_key(lane, serial));
 }
 
 const struct note *catalog_lt_algorithm(const struct catalog *catalog, struct span bytes) {

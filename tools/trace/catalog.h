@@ -30,7 +30,7 @@ struct catalog {
     const struct note *crash;            /* NULL unless the process crashed */
     VECTOR(struct function *) functions; /* the first stands in for any whose note is lost */
     VECTOR(struct function *) by_id;
-    struct map libraries, kernels, types, lt_algorithms;
+    struct map libraries, kernels, types, lt_algorithms, reasons, failures;
     const struct process *process;
     struct stack_index *stacks; /* symbols/sites.c fills it in as it is asked */
 };
@@ -47,6 +47,8 @@ const struct note *catalog_library(const struct catalog *catalog, int64_t id);
 const char *catalog_kernel(const struct catalog *catalog, int64_t id); /* mangled */
 const struct type *catalog_type(const struct catalog *catalog, struct span name, unsigned version);
 const struct note *catalog_lt_algorithm(const struct catalog *catalog, struct span bytes);
+const char *catalog_reason(const struct catalog *catalog, uint32_t lane, uint64_t serial); /* of a failed call */
+const struct note *catalog_failure(const struct catalog *catalog, uint32_t lane, uint64_t serial);
 const struct note *catalog_last(const struct catalog *catalog, const struct note_kind *kind);
 
 /* Walks the notes of one kind: for (size_t at = 0; (note = catalog_next(catalog, NOTE(load), &at));) */

@@ -66,6 +66,12 @@ static void get_result(struct cell *cell, const void *call) {
         value_write(cell_nested(cell), NULL, call_result(call));
 }
 
+static void get_reason(struct cell *cell, const void *row) {
+    const struct call *call = row;
+    cell_string(cell, call_reason(call));
+    cell->is_omitted = !call->failed;
+}
+
 static void get_device(struct cell *cell, const void *unused) {
     (void)unused;
     cell_number(cell, setting_of(cell)->place.device);
@@ -140,6 +146,7 @@ static const struct column columns[] = {
     {"status_name", "status name", UNIT_TEXT, GET(get_status_name), "that number's name"},
     {"result", "result", UNIT_NESTED, GET(get_result), "only of a function that returns no status"},
     {"failed", "failed", UNIT_FLAG, MEMBER(call, failed), "its status is neither success nor \"not ready\""},
+    {"reason", "reason", UNIT_TEXT, GET(get_reason), "only of a failed call: the library's own words for why"},
     {"device", "device", UNIT_ID, GET(get_device), "that of its stream, or else the thread's current one"},
     {"stream", "stream", UNIT_ADDRESS, GET(get_stream), "only of a call that gives a device work"},
     {"kernel", "kernel", UNIT_TEXT, GET(get_kernel), "only of a launch, as `symbol` in `kernels`"},

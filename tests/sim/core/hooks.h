@@ -33,6 +33,7 @@ struct sim_work {
     size_t bytes;
     int source_device, target_device; /* -1 for the host. */
     uint64_t duration, start;
+    uint64_t fault_time; /* When its context dies, or 0. */
     struct sim_context context;
     uint32_t stream_id, graph_id, graph_node, correlation_id;
 };

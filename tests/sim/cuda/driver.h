@@ -45,7 +45,7 @@ struct CUctx_st {
     struct CUstream_st legacy_stream;
     uint64_t blocking_tail, tail; /* When the blocking streams, and all streams, fall idle. */
     CUresult pending_fault, fault;
-    uint64_t work_until_fault;
+    uint64_t work_until_fault, fault_time;
 };
 
 struct CUfunc_st {

@@ -121,3 +121,15 @@ CUresult cuKernelGetName(const char **name, CUkernel kernel) {
     DRIVER_CALL();
     return get_name(name, (CUfunction)kernel);
 }
+
+CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
+    DRIVER_CALL();
+    if (!function)
+        return CUDA_ERROR_INVALID_HANDLE;
+    const int registers = (int)sim_setting("GPUSIM_REGISTERS", 32);
+    *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS                        ? registers
+             : attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK         ? MIN(1024, 65536 / registers / 32 * 32)
+             : attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? 48 << 10
+                                                                            : 0;
+    return CUDA_SUCCESS;
+}

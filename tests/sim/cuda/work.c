@@ -1,6 +1,8 @@
 /* Placing work on the device's clock, waiting for it, and the faults of GPUSIM_FAULT. */
 #include "cuda/driver.h"
 
+#include <unistd.h>
+
 static bool peers_arrived(void) {
     bool (*const ask)(void) = sim_hooks.peers_arrived;
     return !ask || ask();
@@ -20,8 +22,21 @@ CUresult work_wait(CUcontext context, uint64_t end) {
     return context_observe_fault(context);
 }
 
+/* The kernel's driver tells NVML, which shares no memory with this library. A file stands in for that. */
+static void raise_xid(CUcontext context) {
+    char path[4096];
+    const char *folder = getenv("GPUSIM_REPORT_DIR");
+    const long long xid = sim_setting("GPUSIM_XID", 0);
+    snprintf(path, sizeof path, "%s/%d.xid", folder ? folder : ".", getpid());
+    FILE *file = xid ? fopen(path, "w") : NULL;
+    if (file) {
+        fprintf(file, "%d %lld\n", devices[context->shared.device].pci_bus, xid);
+        fclose(file);
+    }
+}
+
 /* GPUSIM_FAULT is GLOB[:NTH[:STATUS[:DELAY]]], and the glob has matched. */
-static void count_towards_fault(CUcontext context) {
+static void count_towards_fault(CUcontext context, const struct sim_work *work) {
     static uint64_t matches;
     const char *setting = getenv("GPUSIM_FAULT");
     struct sim_item item;
@@ -29,6 +44,8 @@ static void count_towards_fault(CUcontext context) {
         return;
     context->pending_fault = *item.fields[2] ? (CUresult)sim_quantity(item.fields[2]) : CUDA_ERROR_ILLEGAL_ADDRESS;
     context->work_until_fault = *item.fields[3] ? sim_quantity(item.fields[3]) : UINT64_MAX;
+    context->fault_time = work->start;
+    raise_xid(context);
 }
 
 static void run(CUstream stream, struct sim_work *work) {
@@ -44,7 +61,7 @@ static void run(CUstream stream, struct sim_work *work) {
     work->function->totals[context->shared.device].launches++;
     work->function->totals[context->shared.device].duration += work->duration;
     if (work->function->may_fault)
-        count_towards_fault(context);
+        count_towards_fault(context, work);
 }
 
 static CUresult move_bytes(const struct sim_work *work) {
@@ -68,6 +85,7 @@ static CUresult enqueue(CUstream stream, struct sim_work *work, size_t count) {
         }
         TRY(move_bytes(&work[i]));
         run(stream, &work[i]);
+        work[i].fault_time = context->pending_fault ? context->fault_time : 0;
     }
     return CUDA_SUCCESS;
 }

@@ -75,7 +75,8 @@ static struct buffer *take(enum selection selection) {
     struct buffer *taken = NULL;
     for (struct buffer **link = &buffers; *link;) {
         struct buffer *buffer = *link;
-        if (selection == EVERYTHING || (buffer->end <= now && (buffer->full || selection == FINISHED))) {
+        const bool is_lost = quirks.mute_after_fault && buffer->end == NEVER;
+        if (!is_lost && (selection == EVERYTHING || (buffer->end <= now && (buffer->full || selection == FINISHED)))) {
             *link = buffer->next;
             buffer->next = taken;
             taken = buffer;

@@ -6,11 +6,13 @@
 
 #include <cupti.h>
 
+#define NEVER ((uint64_t)INT64_MAX)
+
 extern pthread_mutex_t cupti_lock;
 
 /* What the GPUSIM_CUPTI variables ask for. */
 extern struct quirks {
-    bool busy, late, reordered, nameless, raw_clock;
+    bool busy, late, mute_after_fault, reordered, nameless, raw_clock;
     uint64_t zero_every, drop_every, fatal_after;
 } quirks;
 

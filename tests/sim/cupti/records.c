@@ -48,7 +48,7 @@ static uint8_t copy_kind(const struct sim_work *work) {
 
 #define ADD(Type, record_kind, ...)                                                        \
     activity_add(&(Type){.kind = CUPTI_ACTIVITY_KIND_##record_kind,                        \
-                         .start = client_time(work->start),                                \
+                         .start = has_started ? client_time(work->start) : 0,              \
                          .end = client_time(end),                                          \
                          .deviceId = work->context.device,                                 \
                          .contextId = work->context.id,                                    \
@@ -60,7 +60,10 @@ static uint8_t copy_kind(const struct sim_work *work) {
                  end)
 
 void records_add_work(const struct sim_work *work) {
-    const uint64_t end = work->start + work->duration;
+    /* What is running when its context dies never ends, and what comes later never starts. */
+    const bool is_cut_off = work->fault_time && work->start + work->duration >= work->fault_time;
+    const bool has_started = !is_cut_off || work->start <= work->fault_time;
+    const uint64_t end = is_cut_off ? NEVER : work->start + work->duration;
     if (work->kind == SIM_KERNEL)
         ADD(CUpti_ActivityKernel9, CONCURRENT_KERNEL, .name = quirks.nameless ? NULL : work->name,
             .registersPerThread = 32, .gridX = work->grid[0], .gridY = work->grid[1], .gridZ = work->grid[2],

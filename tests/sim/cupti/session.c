@@ -21,6 +21,7 @@ struct quirks quirks;
 __attribute__((constructor)) static void read_quirks(void) {
     quirks = (struct quirks){
         .busy = sim_has_item("GPUSIM_CUPTI", "busy"),
+        .mute_after_fault = sim_has_item("GPUSIM_CUPTI", "mute-after-fault"),
         .late = sim_has_item("GPUSIM_CUPTI", "late"),
         .reordered = sim_has_item("GPUSIM_CUPTI", "reordered"),
         .nameless = sim_has_item("GPUSIM_CUPTI", "nameless"),
