@@ -39,6 +39,7 @@ class Library:
     objects: dict[str, list[str]] = field(default_factory=dict)
     subjects: dict[str, str] = field(default_factory=dict)
     variant: dict[str, Any] = field(default_factory=dict)
+    limits: list[dict[str, str]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         unknown = (set(self.effects) - set(EFFECTS)) | (set(self.objects) - set(ROLES))

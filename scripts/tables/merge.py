@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from fetch import fetch
 
-from . import functions, headers
+from . import functions, headers, limits
 from .descriptions import LIBRARIES
 from .types import Definition, TypeTable
 
@@ -127,4 +127,5 @@ def tables() -> dict[str, str]:
     for text in lines.values():
         text.sort(key=lambda row: row.partition(";")[0])
     lines["libraries.def"] = [LIBRARIES_HEADING, *(library.definition() for library in LIBRARIES)]
+    lines["limits.def"] = list(limits.rows(rows))
     return {file: "\n".join(text) + "\n" for file, text in lines.items()}

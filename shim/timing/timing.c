@@ -13,6 +13,7 @@
 #include "shim/timing/streams.h"
 #include "shim/timing/waiting.h"
 #include "shim/timing/worker.h"
+#include "shim/process/heartbeat.h"
 
 #include <stdlib.h>
 
@@ -131,6 +132,7 @@ RARELY_CALLED static void start_once(const struct call *call) {
     wake_waiters(&progress);
     host_start_sampling();
     cards_start_watching();
+    heartbeat_start();
     lane_excuse(call->lane, since_ticks);
 }
 

@@ -184,6 +184,13 @@ def test_a_query_of_the_heuristics(work):
     assert (done.returncode, own.calls("cudnnBackendGetAttribute")[0]["args"]["elementCount"]) == (0, 2)
 
 
+def test_a_batch_of_pointers_gets_a_matrix_for_each(work):
+    call = "cublasSgemmBatched(handle, 0, 0, 3, 5, 7, &one, take(0), 3, take(4096), 7, &one, take(8192), 3, 2);"
+    trace(work, BLAS + "float one = 1;" + call)
+    assert len(reproducing.round_trip(work)) == 1
+    assert sorted(allocations(rerun(work, "cublasSgemmBatched")[0])) == [16, 16, 16, 60, 60, 84, 84, 140, 140]
+
+
 def test_matmuls(work):
     trace(work, BLAS + MATMULS)
     assert len(reproducing.round_trip(work)) == 6
@@ -240,18 +247,12 @@ def test_the_crashing_call_is_the_default_even_after_the_size_cap(work):
         ("ncclGroupStart();", "ncclGroupStart", "other ranks"),
         (GRAPH, "cudnnBackendExecute", "holds indices, lengths or pointers"),
         (
-            BLAS
-            + "cublasSgemmBatched(handle, 0, 0, 1, 1, 1, take(0), take(8), 1, take(16), 1, take(0), take(24), 1, 1);",
-            "cublasSgemmBatched",
-            "Aarray holds indices, lengths or pointers",
-        ),
-        (
             "SET(backend(CUDNN_BACKEND_TENSOR_DESCRIPTOR), TENSOR_DIMENSIONS, INT64, 9000, calloc(9000, 8));",
             "cudnnBackendSetAttribute",
             "keeps only the start of arrayOfElements",
         ),
     ],
-    ids=["launch", "wait", "nccl", "lengths", "pointer array", "long array"],
+    ids=["launch", "wait", "nccl", "lengths", "long array"],
 )
 def test_refusals_give_their_reason(work, body, function, reason):
     trace(work, body, with_lengths=1)

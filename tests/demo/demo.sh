@@ -47,6 +47,8 @@ step "2. Let it pass cuDNN a handle that it never created"
 expect $segfault env LD_PRELOAD="$(dirname "$(command -v gputrace)")/libgputrace.so" ./convolution --crash
 
 step "3. Ask what happened"
+expect 1 gputrace diagnose
+echo
 expect 0 gputrace crash
 
 step "4. Turn the crash into a stand-alone program"

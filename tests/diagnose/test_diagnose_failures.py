@@ -126,7 +126,7 @@ def test_handles_that_are_destroyed_or_pooled(work, main):
 
 def test_a_fault_lists_the_launches_since_the_last_clean_wait(work):
     main = 'use(0); launch("innocent"); launch("_Z6gatherPf"); cudaDeviceSynchronize(); return !!cudnnCreate(&handle)'
-    simulate(work, main, 1, fault="*gather*:1:710")
+    simulate(work, main, 1, fault="*gather*:1:710", cupti="mute-after-fault")
     found = finding(work, "device-fault", "assertion", "innocent", "gather(float*)", "A consequence: cudnnCreate")
     assert not any(line.startswith("step") for line in found["evidence"])
 

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import assumptions
 import contracts
 import measurements
 from lab import Failed, Lab
@@ -22,6 +23,12 @@ CHECKS = [
     contracts.giving_way,
     contracts.endings,
     contracts.event_floor,
+    assumptions.event_starts,
+    assumptions.sampled_totals,
+    assumptions.hand_over,
+    assumptions.graph_kernels,
+    assumptions.fault_evidence,
+    assumptions.refusals,
     measurements.accuracy,
     measurements.sameness,
     measurements.slowdown,

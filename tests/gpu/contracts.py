@@ -89,7 +89,7 @@ def giving_way(lab):
     require(plain and set(run.result()) == set(plain), "it reports other kernels than it does untraced")
     sources = [each["source"] for each in run.summary()["timing"]["sources"]]
     yield f"{len(plain)} kernels; the shim's sources: {', '.join(sources)}"
-    require(sources[-1] == "event", "events did not take over")
+    require(sources[-1] == "sampled", "events did not take over")
 
 
 def endings(lab):

@@ -80,10 +80,12 @@ class Lab:
             self.runs[name] = Run(done.returncode, done.stdout, done.stderr, traces, self.build / "gputrace")
         return self.runs[name]
 
-    def probe(self, experiment, timing, runtime="shared", sync=False):
+    def probe(self, experiment, timing, runtime="shared", sync=False, env=None):
         name = f"{experiment}-{runtime}{'-sync' if sync else ''}"
         command = [self.probes / f"probe-{runtime}", experiment]
-        return self.run(name, command, timing, {"GPUTRACE_SYNC": str(int(sync))} | self.cupti_for_probes())
+        return self.run(
+            name, command, timing, {"GPUTRACE_SYNC": str(int(sync))} | self.cupti_for_probes() | (env or {})
+        )
 
     def cupti_for_probes(self):
         """A static runtime has no folder to look beside, and a toolkit may lack CUPTI, so they borrow PyTorch's."""

@@ -144,18 +144,56 @@ static void fault() {
     std::printf("status %d\n", (int)cudaDeviceSynchronize());
 }
 
+static void streams() {
+    cudaStream_t both[2];
+    for (auto &stream : both)
+        CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    for (int i = 0; i < 20 * launch_count; i++) {
+        probe_spin<<<1, 1, 0, both[i % 2]>>>(400000);
+        CHECK(cudaStreamSynchronize(both[i % 2]));
+    }
+}
+
+static void graph() {
+    cudaStream_t stream;
+    cudaGraph_t captured;
+    cudaGraphExec_t instance;
+    CHECK(cudaStreamCreate(&stream));
+    probe_empty<<<1, 1, 0, stream>>>();
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    probe_spin<<<1, 1, 0, stream>>>(1);
+    CHECK(cudaStreamEndCapture(stream, &captured));
+    CHECK(cudaGraphInstantiateWithFlags(&instance, captured, 0));
+    for (int i = 0; i < launch_count; i++)
+        CHECK(cudaGraphLaunch(instance, stream));
+    CHECK(cudaDeviceSynchronize());
+}
+
+static void too_deep() {
+    probe_empty<<<dim3(1, 1, 70000), 1>>>();
+    std::printf("status %d\n", (int)cudaGetLastError());
+}
+
+/* NVML needs a moment to load before it can see a fault. */
+static void late_fault() {
+    spin(1);
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    fault();
+}
+
 int main(int count, char **words) {
     const struct {
         const char *name;
         void (*run)();
     } experiments[] = {{"launches", launches},  {"lookups", lookups}, {"handles", handles}, {"capture", capture},
-                       {"exit", leave_running}, {"reset", reset},     {"fault", fault}};
+                       {"exit", leave_running}, {"reset", reset},     {"fault", fault},
+{"streams", streams}, {"graph", graph}, {"deep", too_deep}, {"late-fault", late_fault}};
     for (auto &experiment : experiments)
         if (count == 2 && std::strcmp(words[1], experiment.name) == 0) {
             CHECK(cudaFree(nullptr));
             experiment.run();
             return 0;
         }
-    std::fprintf(stderr, "usage: probe launches|lookups|handles|capture|exit|reset|fault\n");
+    std::fprintf(stderr, "usage: probe launches|lookups|handles|capture|exit|reset|fault|streams|graph|deep|late-fault\n");
     return 2;
 }

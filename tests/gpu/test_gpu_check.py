@@ -38,7 +38,7 @@ def test_without_a_gpu_it_says_so_and_fails(work):
 
 def test_the_simulator_never_counts_as_a_gpu(work, probes):
     report = check(work, probes, "handle_kinds", "captures", "endings", "event_floor", fault="*probe_fault*")
-    assert "Not passed, since this is the simulator and no GPU: 4 of 14" in report, report
+    assert "Not passed, since this is the simulator and no GPU: 4 of 20" in report, report
     assert "passed: " not in report and "events: 2000 ns" in report
     assert simulator.violations(work) == []
 
@@ -47,3 +47,8 @@ def test_a_check_that_does_not_hold_is_reported(work, probes):
     report = check(work, probes, "endings", "event_floor", cupti_drop_every=2)
     assert "## FAILED: What exit" in report and "finished work has no time" in report
     assert "## simulated: The time of an empty kernel" in report
+
+
+def test_the_assumptions_of_sampled_timing_can_be_checked(work, probes):
+    report = check(work, probes, "sampled_totals", "graph_kernels", "event_starts")
+    assert "could not be checked" not in report and "simulated: A graph's kernels" in report, report

@@ -4,6 +4,7 @@
 #include "tools/crash/crash_view.h"
 #include "tools/render/units.h"
 #include "tools/views/process_view.h"
+#include "tools/repro/repro.h"
 
 #include <inttypes.h>
 
@@ -34,7 +35,7 @@ static void print_no_crash(const struct terminal *terminal, const struct run *ru
 static void print_next_step(const struct invocation *invocation, const struct crash *crash) {
     const struct kept_call *call = crash_call(crash);
     struct text traces = {0};
-    if (!call || invocation->selection.all_runs)
+    if (!call || invocation->selection.all_runs || !repro_is_possible(crash->process->run, call->id))
         return;
     for (size_t i = 0; i < invocation->selection.path_count; i++) {
         char *word = shell_quote_path(invocation->selection.paths[i]);

@@ -123,4 +123,5 @@ void collectives_free(struct collectives *collectives) {
     }
     free(collectives->logs.items);
     map_free(&collectives->by_handle, NULL);
+    map_free(&collectives->whereabouts, NULL);
 }

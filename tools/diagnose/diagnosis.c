@@ -39,6 +39,9 @@ static void take_event(void *context, const struct pass *pass, const struct trac
         for (size_t i = 0; i < COUNT_OF(rules); i++)
             if (rules[i]->call)
                 rules[i]->call(diagnosis->states[i], &diagnosis->inquiry, event->call);
+    } else if (event->kind == TRACE_HOST) {
+        diagnosis->inquiry.host_site = event->host.site;
+        diagnosis->inquiry.host_ns = event->time_ns;
     } else if (event->kind == TRACE_ACTIVITY) {
         for (size_t i = 0; i < COUNT_OF(rules); i++)
             if (rules[i]->activity)
@@ -48,7 +51,8 @@ static void take_event(void *context, const struct pass *pass, const struct trac
 
 static void end_process(void *context, const struct pass *pass) {
     struct diagnosis *diagnosis = context;
-    failures_finish(&diagnosis->inquiry.failures, &pass->process->catalog);
+    (void)pass;
+    failures_finish(&diagnosis->inquiry.failures);
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (rules[i]->conclude)
             rules[i]->conclude(diagnosis->states[i], &diagnosis->inquiry, diagnosis->run_states[i]);

@@ -10,6 +10,7 @@ enum {
 struct group {
     struct member_log **members;
     size_t count;
+    const struct map *whereabouts;
 };
 
 static const struct collective *collective_at(const struct member_log *log, uint64_t number) {
@@ -83,6 +84,15 @@ static bool explain_difference(struct group group, uint64_t number, struct findi
     return true;
 }
 
+/* The line to look at is the late rank's, not that of the ranks that wait. */
+static void add_whereabouts(struct group group, const struct process *process, struct finding *finding) {
+    const struct site *site = map_get(group.whereabouts, (uintptr_t)process);
+    if (!site)
+        return;
+    finding_title(finding, "%s It %s at %s.", finding->title, process->state == PROCESS_RUNNING ? "is" : "was last", site->label);
+    finding->site = site;
+}
+
 static enum discord explain_delay(struct group group, uint64_t fewest, struct finding *finding) {
     const struct member_log *usual = majority_at(group, fewest), *late = NULL;
     size_t behind = 0;
@@ -104,6 +114,7 @@ static enum discord explain_delay(struct group group, uint64_t fewest, struct fi
     char *more = behind > 1 ? string_format(" and %zu more", behind - 1) : string_copy("");
     finding_title(finding, "The job waits for rank %lld%s, which never called %s, collective %s of the other ranks.",
                   (long long)shown_rank(late), more, words, unit_count((int64_t)fewest + 1).text);
+    add_whereabouts(group, late->process, finding);
     free(words);
     free(more);
     return late->process->state == PROCESS_EXITED ? DISCORD_CERTAIN : DISCORD_BEHIND;
@@ -118,6 +129,13 @@ static enum discord explain_absence(struct group group, struct finding *finding)
     finding_title(finding, "The job likely waits for rank %lld, which never joined the communicator.", (long long)rank);
     finding_evidence(finding, "Only %zu of its %lld ranks did, unless the others' traces are in another folder.",
                      group.count, (long long)group.members[0]->size);
+    const struct process_list *all = &group.members[0]->process->run->all;
+    for (size_t i = 0; i < all->count; i++) {
+        if (all->items[i]->rank == rank && map_get(group.whereabouts, (uintptr_t)all->items[i])) {
+            add_whereabouts(group, all->items[i], finding);
+            break;
+        }
+    }
     return DISCORD_BEHIND;
 }
 
@@ -152,7 +170,7 @@ enum discord discord_explain(const struct collectives *collectives, const struct
     for (size_t first = 0, end; !discord && first < collectives->logs.count; first = end) {
         for (end = first; end < collectives->logs.count && logs[end]->group == logs[first]->group;)
             end++;
-        discord = explain_group((struct group){logs + first, end - first}, has_all_members, finding);
+        discord = explain_group((struct group){logs + first, end - first, &collectives->whereabouts}, has_all_members, finding);
     }
     if (discord)
         finding_advice(finding, "Every rank must make the same collectives in the same order. Look in that rank for a "

@@ -39,14 +39,18 @@ static struct failure *find_or_add(struct failures *failures, const struct call 
     return failure;
 }
 
+static const struct note *note_of(const struct call *call) {
+    return catalog_failure(call->function->catalog, call->lane, call->serial);
+}
+
 /* A failure inside a call that succeeded is the library's own business. */
 static void add_inner(struct failures *failures, const struct model *model, const struct call *call) {
-    const struct call *outer = call;
-    while (outer->parent)
-        outer = outer->parent;
+    const struct call *outer = call_outermost(call);
     struct failure *failure = failures_of_call(failures, outer);
     if (!failure || failure->call.id != outer->id)
         return;
+    if (note_text(note_of(call), FIELD(failure, architectures)))
+        failure->code_note = note_of(call);
     char *name = call_status_name(call);
     const struct status_meaning *meaning = status_meaning_by_name(call->function->signature->family, name);
     unsigned telling = meaning->symptoms & ~(SYMPTOM_DECLINED | SYMPTOM_HARMLESS | SYMPTOM_VAGUE);
@@ -67,7 +71,12 @@ void failures_add_failed_call(struct failures *failures, const struct model *mod
     if (!failure)
         return;
     failure->last_ns = call->start_ns;
-    if (++failure->count <= NOTED_BY_THE_SHIM || call_traits(call) & TRAIT_MEMORY) {
+    /* Libraries decline many tries before the one that ends the program, but a dead context only repeats itself. */
+    if (++failure->count <= NOTED_BY_THE_SHIM || call_traits(call) & TRAIT_MEMORY ||
+        (call_reason(call) && !(failure->symptoms & SYMPTOM_STICKY))) {
+        failure->note = note_of(call) || call_traits(call) & TRAIT_MEMORY ? note_of(call) : failure->note;
+        if (note_text(failure->note, FIELD(failure, architectures)))
+            failure->code_note = failure->note;
         quoted_call_set(&failure->call, model, call);
         quoted_call_free(&failure->inner);
         suspects_free(&failure->suspects);
@@ -75,11 +84,10 @@ void failures_add_failed_call(struct failures *failures, const struct model *mod
     }
 }
 
-void failures_finish(struct failures *failures, const struct catalog *catalog) {
+void failures_finish(struct failures *failures) {
     for (size_t i = 0; i < failures->all.count; i++) {
         struct failure *failure = failures->all.items[i];
         failure->succeeded_later = failures->last_success_ns[failure->function->index] > failure->last_ns;
-        failure->note = catalog_failure(catalog, failure->call.lane, failure->call.serial);
         failure->is_explained = failure->meaning->symptoms & SYMPTOM_HARMLESS;
     }
 }

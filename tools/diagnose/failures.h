@@ -13,11 +13,12 @@ struct failure {
     unsigned symptoms; /* its own, and those of the calls that failed inside it */
     uint64_t count;
     int64_t first_ns, last_ns;
-    struct quoted_call call;  /* the last of the first few; for an allocation, the very last */
+    struct quoted_call call;  /* the last of the first few; for an allocation, or with a reason, a later one */
     struct quoted_call inner; /* the last call that failed inside that one */
     const struct status_meaning *inner_meaning;
     struct suspects suspects; /* among the arguments of `call` */
     const struct note *note;  /* what the shim saw of the device then, or NULL */
+    const struct note *code_note; /* one of it or of a call inside it that has architectures, or NULL */
     bool is_question;         /* healthy programs try this call to see whether it works */
     bool succeeded_later;     /* the same function did */
     bool is_explained;        /* by a finding */
@@ -31,7 +32,7 @@ struct failures {
 
 void failures_init(struct failures *failures, const struct catalog *catalog);
 void failures_add_failed_call(struct failures *failures, const struct model *model, const struct call *call);
-void failures_finish(struct failures *failures, const struct catalog *catalog);
+void failures_finish(struct failures *failures);
 void failures_free(struct failures *failures);
 
 static inline void failures_add_call(struct failures *failures, const struct model *model, const struct call *call) {

@@ -4,6 +4,7 @@
 
 enum {
     MAX_LINES = 80,
+    MAX_LINES_OF_A_REASON = 8,
     MAX_OF_A_KIND = 3,
 };
 
@@ -31,7 +32,7 @@ const char *severity_name(enum severity severity) {
 size_t findings_count(const struct findings *findings, enum severity severity) {
     size_t count = 0;
     for (size_t i = 0; i < findings->all.count; i++)
-        count += findings->all.items[i]->severity == severity;
+        count += findings->all.items[i]->severity == severity && !findings->all.items[i]->is_withdrawn;
     return count;
 }
 
@@ -105,10 +106,16 @@ void finding_quote(struct finding *finding, const struct quoted_call *call) {
         return;
     finding_evidence(finding, "Call %s, at %.3f s: %s", unit_count((int64_t)call->id).text,
                      (double)call->start_ns / 1e9, call->text);
+    struct span reason = span_of(call->reason ? call->reason : "");
+    for (int count = 0; reason.length && count < MAX_LINES_OF_A_REASON; count++) {
+        struct span line = span_cut(&reason, '\n');
+        finding_evidence(finding, "  the library says: %.*s", (int)line.length, line.text);
+    }
     if (finding->call.text)
         return;
     finding->time_ns = call->start_ns;
     finding->call = *call;
+    finding->call.reason = NULL;
     finding->call.text = string_copy(call->text);
     finding->call.json = string_copy(call->json);
 }

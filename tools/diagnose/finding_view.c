@@ -81,8 +81,11 @@ void findings_print(const struct terminal *terminal, const struct findings *find
                     enum severity least) {
     for (size_t i = 0; i < findings->all.count; i++) {
         const struct finding *finding = findings->all.items[i];
+        /* As an error it is only the outcome of the one above it. */
+        bool has_details = finding->severity >= least &&
+                           !(finding->kind == FINDING_GPU_UNUSED && finding->severity == SEVERITY_ERROR);
         print_title(terminal, finding);
-        if (finding->severity >= least)
+        if (has_details)
             print_details(terminal, finding, run);
         if (finding->severity >= least || i + 1 == findings->all.count)
             terminal_blank(terminal);

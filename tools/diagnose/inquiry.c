@@ -1,6 +1,11 @@
 #include "tools/diagnose/inquiry.h"
 
 #include "common/gpu_library.h"
+#include "tools/symbols/demangle.h"
+
+enum {
+    KERNEL_NAME_WIDTH = 120
+};
 
 static bool has_dropped_work(const struct process *process) {
     for (size_t i = 0; i < process->lanes.dropped.count; i++) {
@@ -43,6 +48,7 @@ static void take_answer(struct inquiry *inquiry, const struct call *call) {
 }
 
 void inquiry_add_call(struct inquiry *inquiry, const struct call *call) {
+    inquiry->last_call_ns = call->start_ns;
     failures_add_call(&inquiry->failures, inquiry->pass->model, call);
     if (call->outcome == CALL_IN_FLIGHT && !call->depth &&
         note_number(inquiry->process->catalog.crash, FIELD(crash, lane), -1) == call->lane &&
@@ -91,6 +97,36 @@ enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t
     return went_on ? SEVERITY_NOTE : inquiry_did_work(inquiry) ? SEVERITY_WARNING : SEVERITY_ERROR;
 }
 
+/* cudaGetLastError and the like only repeat what another call returned. */
+static bool is_echo(const struct inquiry *inquiry, const struct failure *failure) {
+    if (!(failure->function->traits & TRAIT_ECHOES))
+        return false;
+    for (size_t i = 0; inquiry->failures.all.items[i] != failure; i++)
+        if (strcmp(inquiry->failures.all.items[i]->status_name, failure->status_name) == 0)
+            return true;
+    return false;
+}
+
+bool inquiry_judge_failure(const struct inquiry *inquiry, const struct failure *failure, enum severity *severity) {
+    bool went_on = failure->succeeded_later || inquiry_worked_after(inquiry, failure->last_ns);
+    if (failure->is_explained || is_echo(inquiry, failure) || (failure->is_question && went_on))
+        return false;
+    const struct signature *signature = failure->function->signature;
+    bool lost_work = signature->traits & TRAITS_DEVICE_WORK && !failure->succeeded_later;
+    /* A failed creation comes before the errors of the calls that then got no handle. */
+    bool may_be_cause =
+        !inquiry_has_error(inquiry) || (signature->role == ROLE_CREATE && inquiry_has(inquiry, FINDING_INVALID_HANDLE));
+    if (inquiry_process_failed(inquiry) && !went_on)
+        *severity = may_be_cause ? SEVERITY_ERROR : SEVERITY_WARNING;
+    else if (inquiry_process_failed(inquiry))
+        *severity = lost_work ? SEVERITY_WARNING : SEVERITY_NOTE;
+    else if (failure->is_question || signature->role == ROLE_DESTROY || (went_on && !lost_work))
+        *severity = SEVERITY_NOTE;
+    else
+        *severity = inquiry_did_work(inquiry) ? SEVERITY_WARNING : SEVERITY_ERROR;
+    return true;
+}
+
 struct finding *inquiry_report(struct inquiry *inquiry, enum finding_kind kind, enum severity severity) {
     return findings_add(inquiry->findings, kind, severity, inquiry->process);
 }
@@ -108,7 +144,7 @@ bool inquiry_has(const struct inquiry *inquiry, enum finding_kind kind) {
 
 bool inquiry_has_error(const struct inquiry *inquiry) {
     for (size_t i = inquiry->first_finding; i < inquiry->findings->all.count; i++)
-        if (inquiry->findings->all.items[i]->severity == SEVERITY_ERROR)
+        if (inquiry->findings->all.items[i]->severity == SEVERITY_ERROR && !inquiry->findings->all.items[i]->is_withdrawn)
             return true;
     return false;
 }
@@ -163,4 +199,18 @@ const char *inquiry_device_name(struct inquiry *inquiry, int index) {
     if (device && device->name)
         return inquiry_hold(inquiry, string_format("device %d (%s)", device->index, device->name));
     return index >= 0 ? inquiry_hold(inquiry, string_format("device %d", index)) : "the device";
+}
+
+const char *inquiry_kernel_name(struct inquiry *inquiry, int64_t kernel) {
+    const char *mangled = catalog_kernel(&inquiry->process->catalog, kernel);
+    char *full = mangled ? name_demangle(mangled) : NULL;
+    const char *name = full ? inquiry_hold(inquiry, name_shorten(full, KERNEL_NAME_WIDTH)) : NULL;
+    free(full);
+    return name;
+}
+
+const struct site *inquiry_last_host_site(const struct inquiry *inquiry) {
+    return inquiry->host_site && inquiry->host_ns >= inquiry->last_work_ns
+               ? stack_site(sites_stack(&inquiry->process->catalog, inquiry->host_site))
+               : NULL;
 }

@@ -21,7 +21,9 @@ struct inquiry {
     struct libraries libraries; /* of this process alone */
     struct failures failures;
     uint64_t work; /* calls so far that put work on a device, in the part that the trace has */
-    int64_t first_work_ns, last_work_ns;
+    int64_t first_work_ns, last_work_ns, last_call_ns;
+    uint32_t host_site; /* of the latest sample of Python, and its time */
+    int64_t host_ns;
     bool dropped_work;             /* the size cap dropped some */
     struct quoted_call fatal_call; /* the application's call that the process crashed in, if any */
     const struct function *fatal_function;
@@ -63,6 +65,9 @@ bool inquiry_has_all(const struct inquiry *inquiry, unsigned kinds);
 /* An error if the process got no further or never worked, a note if it went on to a good end, else a warning. */
 enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns);
 
+/* Fails for one that is explained, repeats another, or is a refusal that a healthy program takes in its stride. */
+bool inquiry_judge_failure(const struct inquiry *inquiry, const struct failure *failure, enum severity *severity);
+
 /* Starts a finding about this process. */
 struct finding *inquiry_report(struct inquiry *inquiry, enum finding_kind kind, enum severity severity);
 struct finding *inquiry_find(const struct inquiry *inquiry, enum finding_kind kind); /* or NULL */
@@ -86,3 +91,9 @@ const char *inquiry_hold(struct inquiry *inquiry, char *text);
 
 /* "device 1 (Quadro K620)", held. */
 const char *inquiry_device_name(struct inquiry *inquiry, int index);
+
+/* Short, and held. NULL if the trace lacks it. */
+const char *inquiry_kernel_name(struct inquiry *inquiry, int64_t kernel);
+
+/* Where Python was last seen, if it has given the GPU no work since. Otherwise NULL. */
+const struct site *inquiry_last_host_site(const struct inquiry *inquiry);

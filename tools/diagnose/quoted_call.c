@@ -20,7 +20,7 @@ void quoted_call_set(struct quoted_call *quoted, const struct model *model, cons
     quoted_call_free(quoted);
     *quoted = (struct quoted_call){call->id,         call->serial,          call->lane,
                                    call->tid,        call->device,          call->start_ns,
-                                   text_take(&text), text_take(&json.text), call_site(call)};
+                                   text_take(&text), text_take(&json.text), call_site(call), call_reason(call)};
 }
 
 void quoted_call_free(struct quoted_call *quoted) {

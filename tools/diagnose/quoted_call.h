@@ -14,6 +14,7 @@ struct quoted_call {
     char *text;              /* as `gputrace calls` prints it, cut if it is very long */
     char *json;              /* the object of `gputrace calls --json` */
     const struct site *site; /* or NULL */
+    const char *reason;      /* the library's, or NULL. Only while its process is loaded */
 };
 
 /* Replaces what `quoted` held. */

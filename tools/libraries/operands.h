@@ -7,6 +7,7 @@ enum operand_kind {
     OPERAND_DATA,       /* in device memory */
     OPERAND_SCALAR,     /* on the host, and not recorded */
     OPERAND_INDICES,    /* its contents steer the memory accesses, and are not recorded */
+    OPERAND_POINTERS,   /* a list of pointers, each to `each_bytes` of data */
     OPERAND_SEQ_LENGTHS /* a device's copy of the lengths in `descriptor` */
 };
 
@@ -17,6 +18,7 @@ struct operand {
     uint64_t address;                /* never 0 */
     int64_t bytes, alignment;        /* -1 when unknown; the alignment is the least that the library needs */
     const struct object *descriptor; /* that gives its shape, or NULL */
+    int64_t each_bytes;
 };
 
 /* `items` is released with free(). */

@@ -20,6 +20,9 @@ enum symptom {
     SYMPTOM_VAGUE = 1 << 13,    /* a library's word for any trouble below it */
     SYMPTOM_DECLINED = 1 << 14, /* a no to a question that healthy programs ask */
     SYMPTOM_HARMLESS = 1 << 15,
+    SYMPTOM_BREAKS_CAPTURE = 1 << 16,
+    SYMPTOM_CAPTURE_WAS_BROKEN = 1 << 17,
+    SYMPTOM_MISUSE_OF_RANKS = 1 << 18,
 };
 
 struct status_meaning {

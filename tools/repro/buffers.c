@@ -118,6 +118,17 @@ static const char *lengths_initialiser(struct program *program, struct value len
     return *VECTOR_PUSH(program->strings) = text_take(&text);
 }
 
+static void fill_with_pointers(struct program *program, const struct buffer *buffer) {
+    const char *count = program_string(program, "%" PRId64, buffer->operand.bytes / (int64_t)sizeof(void *));
+    const char *each =
+        allocation(program, HELPER_DEVICE_MEMORY, program_string(program, "%" PRId64, buffer->operand.each_bytes), 0);
+    program_note(program, "The pointers in %s are not captured. Here each has an aligned matrix of its own.",
+                 buffer->variable);
+    program_line(program, "for (long i = 0; i < %s; i++)", count);
+    program_line(program, "    CHECK(cudaMemcpy((void **)%s + i, &(void *){%s}, sizeof(void *), cudaMemcpyDefault));",
+                 buffer->variable, each);
+}
+
 static void declare(struct program *program, struct buffer *buffer, const char *expression) {
     const struct operand *operand = &buffer->operand;
     struct span tensor = object_name(program, operand->descriptor, span_of(""));
@@ -127,6 +138,8 @@ static void declare(struct program *program, struct buffer *buffer, const char *
     if (operand->kind == OPERAND_INDICES)
         program_refuse(program, "%.*s holds indices, lengths or pointers, and buffers' contents are not captured",
                        SPAN(operand->name));
+    if (operand->kind == OPERAND_POINTERS)
+        fill_with_pointers(program, buffer);
     if (operand->kind == OPERAND_SCALAR && !span_is(operand->name, "result"))
         program_note(program, "The value of the scalar %s is not captured, and is 0 here.", buffer->variable);
     if (operand->kind != OPERAND_SEQ_LENGTHS)

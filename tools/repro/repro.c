@@ -52,3 +52,12 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
     model_close(model);
     return problem;
 }
+
+bool repro_is_possible(const struct run *run, uint64_t call_id) {
+    struct text source = {0};
+    char *problem = repro_write(&source, run, call_id, false);
+    bool is_possible = !problem;
+    text_free(&source);
+    free(problem);
+    return is_possible;
+}

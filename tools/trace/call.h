@@ -52,6 +52,12 @@ static inline uint64_t call_traits(const struct call *call) {
     return call->function->traits;
 }
 
+static inline const struct call *call_outermost(const struct call *call) {
+    while (call->parent)
+        call = call->parent;
+    return call;
+}
+
 /* Why it failed, in the library's own words, or NULL. */
 static inline const char *call_reason(const struct call *call) {
     return call->failed ? catalog_reason(call->function->catalog, call->lane, call->serial) : NULL;

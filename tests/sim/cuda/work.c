@@ -1,6 +1,7 @@
 /* Placing work on the device's clock, waiting for it, and the faults of GPUSIM_FAULT. */
 #include "cuda/driver.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 static bool peers_arrived(void) {
@@ -28,6 +29,8 @@ static void raise_xid(CUcontext context) {
     const char *folder = getenv("GPUSIM_REPORT_DIR");
     const long long xid = sim_setting("GPUSIM_XID", 0);
     snprintf(path, sizeof path, "%s/%d.xid", folder ? folder : ".", getpid());
+    if (xid && folder)
+        mkdir(folder, 0777);
     FILE *file = xid ? fopen(path, "w") : NULL;
     if (file) {
         fprintf(file, "%d %lld\n", devices[context->shared.device].pci_bus, xid);

@@ -121,6 +121,29 @@ static void describe_status(struct inquiry *inquiry, struct finding *finding, co
     finding_command(finding, "export TORCH_CUDA_ARCH_LIST=%d.%d CUDAARCHS=%d%d", major, minor, major, minor);
 }
 
+/* "torch" for ".../site-packages/torch/lib/libtorch_cuda.so". Empty outside Python's packages. */
+static struct span package_of_path(const char *path) {
+    const char *folder = strstr(path, "-packages/");
+    struct span rest = span_of(folder ? folder + strlen("-packages/") : ""), name = span_cut(&rest, '/');
+    return span_cut(&name, '.');
+}
+
+static void describe_code(struct inquiry *inquiry, struct finding *finding, const struct failure *failure, bool in_title) {
+    const char *architectures = note_text(failure->code_note, FIELD(failure, architectures));
+    const char *file = note_text(failure->code_note, FIELD(failure, code_file));
+    if (!architectures)
+        return;
+    file = !file ? "The module" : *file ? file : inquiry->process->program;
+    struct span package = package_of_path(file);
+    finding_evidence(finding, "%s has code for: %s.", file, architectures);
+    if (package.length)
+        finding_evidence(finding, "It came with the Python package %.*s.", (int)package.length, package.text);
+    if (in_title)
+        finding_title(finding, "%s%s%.*s%s has no code for %s, only for %s.", path_base(file),
+                      package.length ? ", of the package " : "", (int)package.length, package.text,
+                      package.length ? "," : "", inquiry_device_name(inquiry, failure->call.device), architectures);
+}
+
 /* Libraries try several images or engines, so only a refusal that the program did not get past counts. */
 static struct failure *find_fatal(const struct inquiry *inquiry, unsigned symptoms) {
     for (size_t i = 0; i < inquiry->failures.all.count; i++) {
@@ -151,6 +174,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     else
         describe_status(inquiry, finding, failure);
     if (failure) {
+        describe_code(inquiry, finding, failure, !mismatch.verdict);
         finding_cite(finding, failure);
         failures_explain(&inquiry->failures, SYMPTOM_NO_CODE | SYMPTOM_VAGUE, failure->first_ns);
     }

@@ -4,6 +4,7 @@
 #include "tools/crash/facts.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
+#include "tools/repro/repro.h"
 
 enum {
     FRAMES_LISTED = 6,
@@ -54,6 +55,7 @@ static void report(struct inquiry *inquiry, const struct crash *crash, const cha
     finding_title(finding, "The program died of %s in %s%s.", unit_signal(crash->signal).text, place,
                   at_exit ? " while it was exiting" : "");
     finding->time_ns = crash->time_ns;
+    finding->site = sites_of_crash(&inquiry->process->catalog);
     describe(inquiry, finding, crash);
     if (at_exit)
         finding_advice(finding,
@@ -64,7 +66,7 @@ static void report(struct inquiry *inquiry, const struct crash *crash, const cha
     else
         finding_advice(finding, "For the whole stack and the calls before it:");
     finding_command(finding, "gputrace crash %s", trace_operand(inquiry));
-    if (at_exit || !inquiry->fatal_function)
+    if (at_exit || !inquiry->fatal_function || !repro_is_possible(inquiry->process->run, inquiry->fatal_call.id))
         return;
     finding_advice(finding, "For a small program that makes the same call:");
     finding_command(finding, "gputrace repro %s > repro.c", trace_operand(inquiry));

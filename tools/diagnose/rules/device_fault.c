@@ -1,40 +1,27 @@
 /* device-fault: a kernel has killed its context, and every later error follows from that. */
+#include "tools/diagnose/culprits.h"
+#include "tools/diagnose/fault_meanings.h"
 #include "tools/diagnose/rule.h"
-#include "tools/symbols/demangle.h"
 
 enum {
-    MAX_SUSPECTS = 64,
-    MAX_LISTED = 12,
-    NAME_WIDTH = 120,
+    MAX_LISTED = 6,
 };
 
-struct launch {
-    const struct function *function;
-    uint64_t id, serial;
-    uint32_t lane;
-    int64_t kernel, start_ns;
-    struct place place;
-    bool has_finished;
-};
-
-/* The work that no successful wait has vouched for yet. It stops changing at the first sign of the fault. */
+/* It stops changing at the first sign of the fault. */
 struct state {
-    struct launch launches[MAX_SUSPECTS]; /* a ring */
-    size_t first, count;
-    uint64_t forgotten;
+    struct pending pending;
     int64_t clean_ns;
     int64_t dead_ns; /* when the shim first found the context dead */
     const struct note *dead_note;
-    const struct status_meaning *meaning;
+    const struct note *pinned; /* what GPUTRACE_SYNC saw, or NULL */
+    struct quoted_call pinned_call;
+    bool has_stopped;
 };
-
-static struct launch *launch_at(struct state *state, size_t index) {
-    return &state->launches[(state->first + index) % MAX_SUSPECTS];
-}
 
 static void begin(void *context, struct inquiry *inquiry) {
     struct state *state = context;
     const struct note *note;
+    state->pinned = catalog_last(&inquiry->process->catalog, NOTE(device_fault));
     state->clean_ns = EVER;
     state->dead_ns = INT64_MAX;
     for (size_t at = 0; !state->dead_note && (note = catalog_next(&inquiry->process->catalog, NOTE(failure), &at));) {
@@ -45,108 +32,72 @@ static void begin(void *context, struct inquiry *inquiry) {
     }
 }
 
-static struct place place_of(const struct inquiry *inquiry, const struct call *call) {
-    struct arguments arguments;
-    arguments_decode(&arguments, call);
-    return work_place(&inquiry->pass->model->objects, &arguments);
-}
-
-static void add_launch(struct state *state, const struct inquiry *inquiry, const struct call *call) {
-    if (state->count == MAX_SUSPECTS) {
-        state->first++;
-        state->count--;
-        state->forgotten++;
-    }
-    *launch_at(state, state->count++) =
-        (struct launch){call->function,          call->id, call->serial, call->lane, call->kernel, call->start_ns,
-                        place_of(inquiry, call), false};
-}
-
-static void vouch(struct state *state, const struct inquiry *inquiry, const struct call *wait) {
-    struct place place = place_of(inquiry, wait);
-    bool whole_device = call_traits(wait) & TRAIT_DRAINS_DEVICE;
-    size_t kept = 0;
-    for (size_t i = 0; i < state->count; i++) {
-        const struct launch *launch = launch_at(state, i);
-        bool same_device = launch->place.device == place.device || launch->place.device < 0 || place.device < 0;
-        if (!same_device || !(whole_device || (launch->place.has_stream && launch->place.stream == place.stream)))
-            *launch_at(state, kept++) = *launch;
-    }
-    state->count = kept;
-    state->forgotten = kept ? state->forgotten : 0;
-    state->clean_ns = wait->start_ns;
-}
-
-static void take_failure(struct state *state, const struct inquiry *inquiry, const struct call *call) {
-    const struct failure *failure = failures_of_call(&inquiry->failures, call);
-    if (failure && failure->meaning->symptoms & SYMPTOM_STICKY)
-        state->meaning = failure->meaning;
+static bool is_pinned(const struct state *state, const struct call *call) {
+    return state->pinned && note_number(state->pinned, FIELD(device_fault, serial), -1) == (int64_t)call->serial &&
+           note_number(state->pinned, FIELD(device_fault, lane), -1) == call->lane;
 }
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
-    if (state->meaning || call->start_ns > state->dead_ns)
+    const struct model *model = inquiry->pass->model;
+    if (state->has_stopped || call->start_ns > state->dead_ns)
         return;
-    if (call->failed) {
-        take_failure(state, inquiry, call);
-    } else if (call_traits(call) & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call)) {
-        vouch(state, inquiry, call);
-    } else if (call_traits(call) & (TRAITS_DEVICE_WORK & ~(TRAIT_COPY | TRAIT_MEMSET)) && !call->captured) {
-        struct launch *last = state->count ? launch_at(state, state->count - 1) : NULL;
-        if (!call_is_inside(call, TRAITS_DEVICE_WORK))
-            add_launch(state, inquiry, call);
-        else if (last && last->lane == call->lane && last->kernel < 0)
-            last->kernel = call->kernel;
+    if (is_pinned(state, call)) {
+        pending_narrow(&state->pending, &model->objects, call);
+        quoted_call_set(&state->pinned_call, model, call_outermost(call));
+        state->has_stopped = true;
+    } else if (call->failed) {
+        const struct failure *failure = failures_of_call(&inquiry->failures, call);
+        state->has_stopped = failure && failure->meaning->symptoms & SYMPTOM_STICKY;
+    } else {
+        pending_add_call(&state->pending, &model->objects, call);
+        if (call_traits(call) & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call))
+            state->clean_ns = call->start_ns;
     }
 }
 
 static void take_activity(void *context, struct inquiry *inquiry, const struct activity *activity) {
     struct state *state = context;
     (void)inquiry;
-    for (size_t i = 0; i < state->count; i++) {
-        struct launch *launch = launch_at(state, i);
-        launch->has_finished |= launch->serial == activity->serial && launch->lane == activity->lane;
-    }
+    if (!state->pinned_call.text)
+        pending_add_activity(&state->pending, activity);
 }
 
-static const char *kernel_name(struct inquiry *inquiry, int64_t kernel) {
-    const char *mangled = catalog_kernel(&inquiry->process->catalog, kernel);
-    char *full = mangled ? name_demangle(mangled) : NULL;
-    const char *name = full ? inquiry_hold(inquiry, name_shorten(full, NAME_WIDTH)) : NULL;
-    free(full);
-    return name;
+static const struct site *site_of(const struct inquiry *inquiry, const struct culprit *culprit) {
+    return stack_site(sites_stack(&inquiry->process->catalog, culprit->launches.site));
 }
 
-/* One line for each kernel, in the order of their first launches. */
-static void list_launches(struct state *state, struct inquiry *inquiry, struct finding *finding) {
-    size_t listed = 0;
-    bool some_unfinished = false;
-    for (size_t i = 0; i < state->count; i++)
-        some_unfinished |= !launch_at(state, i)->has_finished;
-    if (state->count)
-        finding_evidence(
-            finding, "Launched since the last clean synchronisation, oldest first%s:",
-            state->forgotten
-                ? inquiry_hold(inquiry, string_format(" (after %s more)", unit_count((int64_t)state->forgotten).text))
-                : "");
-    for (size_t i = 0; i < state->count; i++) {
-        const struct launch *launch = launch_at(state, i);
-        size_t times = 0, finished = 0, earlier = 0;
-        for (size_t j = 0; j < state->count; j++) {
-            const struct launch *other = launch_at(state, j);
-            bool same = other->function == launch->function && other->kernel == launch->kernel;
-            times += same;
-            finished += same && other->has_finished;
-            earlier += same && j < i;
-        }
-        if (earlier || (++listed > MAX_LISTED && i + MAX_LISTED < state->count))
-            continue;
-        const char *kernel = kernel_name(inquiry, launch->kernel);
-        finding_evidence(finding, "  %s%s%s (call %s%s%s)", kernel ? kernel : "", kernel ? " by " : "",
-                         launch->function->name, unit_count((int64_t)launch->id).text,
-                         times > 1 ? inquiry_hold(inquiry, string_format(", %zu times", times)) : "",
-                         some_unfinished && finished == times ? "; the device reported its end" : "");
-    }
+static void list_culprit(struct inquiry *inquiry, struct finding *finding, const struct culprit *culprit) {
+    const struct launches *launches = &culprit->launches;
+    const char *kernel = inquiry_kernel_name(inquiry, launches->kernel);
+    struct text line = {0};
+    text_add(&line, kernel ? kernel : "work");
+    if (launches->function)
+        text_format(&line, " by %s (call %s%s%s)", launches->function->name, unit_count((int64_t)launches->first_id).text,
+                    launches->is_captured ? ", in a graph" : "",
+                    launches->count > 1
+                        ? inquiry_hold(inquiry, string_format(", %s times", unit_count((int64_t)launches->count).text))
+                        : "");
+    if (site_of(inquiry, culprit))
+        text_format(&line, " at %s", site_of(inquiry, culprit)->label);
+    text_add(&line, culprit->was_running        ? "; it had started and not ended"
+                    : culprit_has_ended(culprit) ? "; the device reported its end"
+                    : culprit->asserts           ? "; it checks its input with an assertion"
+                    : culprit->is_new            ? "; it had not run before"
+                                                 : "");
+    finding_evidence(finding, "  %s", text_string(&line));
+    text_free(&line);
+}
+
+static void list_culprits(struct inquiry *inquiry, struct finding *finding, const struct culprits *culprits) {
+    size_t listed = culprits->confidence == CONFIDENCE_CERTAIN ? 1 : MAX_LISTED;
+    if (culprits->count)
+        finding_evidence(finding, listed == 1 ? "The kernel:"
+                                              : "Launched since the last clean synchronisation, the likeliest first:");
+    for (size_t i = 0; i < culprits->count && i < listed; i++)
+        list_culprit(inquiry, finding, &culprits->items[i]);
+    if (listed > 1 && culprits->count > listed)
+        finding_evidence(finding, "  and %s more", unit_count((int64_t)(culprits->count - listed)).text);
 }
 
 static struct failure *first_sign(const struct state *state, const struct inquiry *inquiry) {
@@ -176,57 +127,90 @@ static void explain_consequences(const struct state *state, struct inquiry *inqu
     }
 }
 
-/* What GPUTRACE_SYNC saw. The program itself may never have asked. */
+/* The program itself may never have asked. */
 static const struct status_meaning *pinned_meaning(const struct note *pinned) {
     const struct status_meaning *meaning =
         status_meaning_of_driver(note_number(pinned, FIELD(device_fault, status), 0));
     return meaning->symptoms & SYMPTOM_STICKY ? meaning : NULL;
 }
 
+static const struct status_meaning *meaning_of(const struct state *state, const struct failure *sign) {
+    if (!sign)
+        return pinned_meaning(state->pinned);
+    if (sign->meaning->symptoms & SYMPTOM_STICKY)
+        return sign->meaning;
+    return sign->symptoms & SYMPTOM_STICKY ? sign->inner_meaning
+                                           : status_meaning_of_driver(note_number(sign->note, FIELD(failure, context), 0));
+}
+
+static void advise(const struct state *state, const struct inquiry *inquiry, struct finding *finding,
+                   const struct culprits *culprits, int status) {
+    const char *kernel =
+        culprits->confidence ? catalog_kernel(&inquiry->process->catalog, culprits->items[0].launches.kernel) : NULL;
+    if (status == STATUS_ASSERT && assertion_meaning(kernel))
+        finding_advice(finding, "%s", assertion_meaning(kernel));
+    else if (status == STATUS_ASSERT)
+        finding_advice(finding, "The kernel printed its condition on standard error. The usual cause is an index or a "
+                                "label that is out of range.");
+    else
+        finding_advice(finding, "Check the kernel's indices against the sizes of its buffers, and that those are still "
+                                "allocated. NVIDIA's compute-sanitizer finds the line.");
+    if (culprits->confidence != CONFIDENCE_CERTAIN && !state->pinned) {
+        finding_advice(finding, "To pin the fault on one kernel, trace the program again with `gputrace run --sync`, or:");
+        finding_command(finding, "export GPUTRACE_SYNC=1");
+    }
+    if (status == STATUS_ASSERT && culprits->confidence == CONFIDENCE_CERTAIN)
+        return;
+    finding_advice(finding, "For the instruction and the thread, let the driver dump core in a rerun, and open that in cuda-gdb:");
+    finding_command(finding, "export CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1 "
+                             "CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory CUDA_COREDUMP_FILE=gpu-core.%%h.%%p");
+}
+
 /* `sign` is NULL if no call of the program's failed. */
 static void report(struct state *state, struct inquiry *inquiry, struct failure *sign) {
-    const struct note *pinned = catalog_last(&inquiry->process->catalog, NOTE(device_fault));
-    const struct status_meaning *meaning =
-        !sign                                      ? pinned_meaning(pinned)
-        : sign->meaning->symptoms & SYMPTOM_STICKY ? sign->meaning
-        : sign->symptoms & SYMPTOM_STICKY
-            ? sign->inner_meaning
-            : status_meaning_of_driver(note_number(sign->note, FIELD(failure, context), 0));
-    const char *kernel = pinned ? kernel_name(inquiry, note_number(pinned, FIELD(device_fault, kernel), -1))
-                         : state->count == 1 && inquiry_has_all(inquiry, CALLS_WORK)
-                             ? kernel_name(inquiry, launch_at(state, 0)->kernel)
-                             : NULL;
+    const struct status_meaning *meaning = meaning_of(state, sign);
+    int device = (int)note_number(state->pinned, FIELD(device_fault, device), sign ? sign->call.device : -1);
+    struct culprits culprits = culprits_rank(&state->pending, inquiry, device, meaning->driver_status);
     struct finding *finding = inquiry_report(inquiry, FINDING_DEVICE_FAULT, SEVERITY_ERROR);
-    finding_title(finding, "%s%s %s on %s, which killed the CUDA context (status %d).",
-                  kernel ? "The kernel " : "A kernel", kernel ? kernel : "",
-                  meaning->explanation ? meaning->explanation : "faulted",
-                  inquiry_device_name(inquiry, sign ? sign->call.device
-                                                    : (int)note_number(pinned, FIELD(device_fault, device), -1)),
-                  meaning->driver_status);
+    finding_quote(finding, &state->pinned_call);
+    if (state->pinned)
+        finding_evidence(finding, "GPUTRACE_SYNC waited after each piece of work, and found the fault at %s s.",
+                         unit_time(process_time(inquiry->process, state->pinned->ticks)).text);
+    list_culprits(inquiry, finding, &culprits);
     if (sign) {
         finding_cite(finding, sign);
         finding_evidence(finding, "That call only reports the fault: kernels run some time after their launch.");
         explain_consequences(state, inquiry, finding, sign);
     }
-    if (pinned)
-        finding_evidence(finding, "GPUTRACE_SYNC waited after each piece of work, and found the fault at %s s.",
-                         unit_time(process_time(inquiry->process, pinned->ticks)).text);
-    list_launches(state, inquiry, finding);
-    if (!kernel && !pinned) {
-        finding_advice(finding, "To pin the fault on one kernel, trace the program again with:");
-        finding_command(finding, "export GPUTRACE_SYNC=1");
+    finding->site = culprits.confidence ? site_of(inquiry, culprits.items) : state->pinned_call.site;
+    const char *kernel = culprits.confidence ? inquiry_kernel_name(inquiry, culprits.items[0].launches.kernel) : NULL;
+    bool is_certain = culprits.confidence == CONFIDENCE_CERTAIN;
+    if (finding_add_xids(inquiry, finding, device)) {
+        finding_title(finding, "A hardware error of %s likely killed the CUDA context (status %d).",
+                      inquiry_device_name(inquiry, device), meaning->driver_status);
+        finding->site = NULL;
+    } else {
+        finding_title(finding, "%s%s%s %s on %s, which killed the CUDA context (status %d).",
+                      !kernel      ? "A kernel"
+                      : is_certain ? "The kernel "
+                                   : "A kernel, likely ",
+                      kernel ? kernel : "", kernel && !is_certain ? "," : "",
+                      meaning->explanation ? meaning->explanation : "faulted", inquiry_device_name(inquiry, device),
+                      meaning->driver_status);
+        advise(state, inquiry, finding, &culprits, meaning->driver_status);
     }
-    finding_advice(finding, "Check the kernel's inputs: the usual cause is an index or a label that is out of range. "
-                            "NVIDIA's compute-sanitizer finds the line.");
     inquiry->crash_is_explained = true;
+    free(culprits.items);
 }
 
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     (void)run_state;
     struct failure *sign = first_sign(state, inquiry);
-    if (sign || pinned_meaning(catalog_last(&inquiry->process->catalog, NOTE(device_fault))))
+    if (sign || pinned_meaning(state->pinned))
         report(state, inquiry, sign);
+    pending_free(&state->pending);
+    quoted_call_free(&state->pinned_call);
 }
 
 const struct rule device_fault_rule = {.state_size = sizeof(struct state),

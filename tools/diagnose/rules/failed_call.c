@@ -1,51 +1,36 @@
 /* call-failed: the failures that no other rule explained. */
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
+#include "tools/diagnose/fault_meanings.h"
 
 enum {
-    MAX_OTHERS = 5
+    MAX_OTHERS = 5,
+    LONGEST_GIST = 160,
 };
 
-/* cudaGetLastError and the like only repeat what another call returned. */
-static bool is_echo(const struct inquiry *inquiry, const struct failure *failure) {
-    if (!(failure->function->traits & TRAIT_ECHOES))
-        return false;
-    for (size_t i = 0; inquiry->failures.all.items[i] != failure; i++)
-        if (strcmp(inquiry->failures.all.items[i]->status_name, failure->status_name) == 0)
-            return true;
-    return false;
-}
-
-/* Fails for a refusal that a healthy program takes in its stride. */
-static bool judge(const struct inquiry *inquiry, const struct failure *failure, enum severity *severity) {
-    bool went_on = failure->succeeded_later || inquiry_worked_after(inquiry, failure->last_ns);
-    if (failure->is_explained || is_echo(inquiry, failure) || (failure->is_question && went_on))
-        return false;
-    const struct signature *signature = failure->function->signature;
-    bool lost_work = signature->traits & TRAITS_DEVICE_WORK && !failure->succeeded_later;
-    /* A failed creation comes before the errors of the calls that then got no handle. */
-    bool may_be_cause =
-        !inquiry_has_error(inquiry) || (signature->role == ROLE_CREATE && inquiry_has(inquiry, FINDING_INVALID_HANDLE));
-    if (inquiry_process_failed(inquiry) && !went_on)
-        *severity = may_be_cause ? SEVERITY_ERROR : SEVERITY_WARNING;
-    else if (inquiry_process_failed(inquiry))
-        *severity = lost_work ? SEVERITY_WARNING : SEVERITY_NOTE;
-    else if (failure->is_question || signature->role == ROLE_DESTROY || (went_on && !lost_work))
-        *severity = SEVERITY_NOTE;
-    else
-        *severity = inquiry_did_work(inquiry) ? SEVERITY_WARNING : SEVERITY_ERROR;
-    return true;
+/* The first line, without the driver's stamps or a full stop. Empty if it is too long for a title. */
+static struct span gist_of(struct span reason) {
+    struct span line = span_cut(&reason, '\n');
+    while (span_starts(line, "[") && memchr(line.text, ']', line.length))
+        span_cut(&line, ']');
+    if (span_starts(line, " "))
+        span_cut(&line, ' ');
+    line.length -= line.length && line.text[line.length - 1] == '.';
+    return (struct span){line.text, line.length <= LONGEST_GIST ? line.length : 0};
 }
 
 static void report(struct inquiry *inquiry, struct failure *failure, struct finding *finding) {
     int64_t free_bytes = note_number(failure->note, FIELD(failure, free), -1);
-    finding_title(finding, "%s failed with %s%s.", failure->function->name, failure->status_name,
-                  finding->severity == SEVERITY_NOTE ? ", and the program went on" : "");
+    struct span reason = span_of(failure->call.reason ? failure->call.reason : ""), gist = gist_of(reason);
+    finding_title(finding, "%s failed with %s%s%s%.*s.", failure->function->name, failure->status_name,
+                  finding->severity == SEVERITY_NOTE ? ", and the program went on" : "", gist.length ? ": " : "",
+                  (int)gist.length, gist.text);
     finding_cite(finding, failure);
     for (size_t i = 0; i < failure->suspects.count; i++)
         finding_evidence(finding, "Its %s %s.", failure->suspects.items[i].name, failure->suspects.items[i].reason);
     if (free_bytes >= 0 && failure->symptoms & SYMPTOM_VAGUE)
         finding_evidence(finding, "The context was alive, and the device had %s free.", unit_bytes(free_bytes).text);
+    finding_add_xids(inquiry, finding, failure->call.device);
     if (failure->meaning->explanation)
         finding_advice(finding, "%s", failure->meaning->explanation);
     finding_advice(finding, "To see who made the call:");
@@ -60,7 +45,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     VECTOR(struct failure *) open = {0};
     for (size_t i = 0; i < inquiry->failures.all.count; i++) {
         struct failure *failure = inquiry->failures.all.items[i];
-        if (!judge(inquiry, failure, &severity))
+        if (!inquiry_judge_failure(inquiry, failure, &severity))
             continue;
         *VECTOR_PUSH(open) = failure;
         if (!worst || severity > worst_severity ||

@@ -1,14 +1,12 @@
 /* hang: a call was entered and not left. There is one finding for the run, since ranks wait for each other. */
 #include "tools/diagnose/discord.h"
 #include "tools/diagnose/rule.h"
-#include "tools/symbols/demangle.h"
 
 enum {
     TIMES_THE_USUAL = 10,
     WAITS_THAT_MAKE_A_HABIT = 10,
     MAX_WAITERS_LISTED = 6,
     RECENT_WORK = 3,
-    NAME_WIDTH = 120,
 };
 
 static const int64_t long_wait = 2 * SECOND, long_wait_while_running = 10 * SECOND;
@@ -62,9 +60,9 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     }
 }
 
-/* A process that was killed from outside does not know when, unless its parent or `gputrace run` was there to record it. */
+/* A process that was killed from outside knows only roughly when, unless its parent or `gputrace run` recorded it. */
 static bool age_is_unknown(const struct state *state, const struct process *process) {
-    return process->state != PROCESS_RUNNING && !process->file.header.ending_monotonic_ns && state->age_ns < long_wait;
+    return process->state != PROCESS_RUNNING && process->file.header.ending == ENDING_UNKNOWN && state->age_ns < long_wait;
 }
 
 static bool judge(const struct state *state, const struct inquiry *inquiry, enum severity *severity) {
@@ -95,10 +93,9 @@ static void describe_awaited(const struct state *state, struct inquiry *inquiry,
     if (state->recent[0].function)
         finding_evidence(finding, "It waits for the work that came before it, the latest first:");
     for (const struct work *work = state->recent; work < state->recent + RECENT_WORK && work->function; work++) {
-        const char *mangled = catalog_kernel(&inquiry->process->catalog, work->kernel);
-        const char *kernel = mangled ? inquiry_hold(inquiry, name_demangle(mangled)) : NULL;
+        const char *kernel = inquiry_kernel_name(inquiry, work->kernel);
         finding_evidence(finding, "  %s%s%s (call %s)",
-                         kernel ? inquiry_hold(inquiry, name_shorten(kernel, NAME_WIDTH)) : "", kernel ? " by " : "",
+                         kernel ? kernel : "", kernel ? " by " : "",
                          work->function->name, unit_count((int64_t)work->id).text);
     }
 }
@@ -128,6 +125,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     enum severity severity;
     collectives_finish(&state->collectives, inquiry->process);
     collectives_move(&run->collectives, &state->collectives);
+    if (!state->function && inquiry_last_host_site(inquiry))
+        map_put(&run->collectives.whereabouts, (uintptr_t)inquiry->process, (void *)inquiry_last_host_site(inquiry));
     if (judge(state, inquiry, &severity)) {
         if (!run->waiters++) {
             run->finding = inquiry_report(inquiry, FINDING_HANG, severity);

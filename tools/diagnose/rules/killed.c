@@ -69,6 +69,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     finding_title(finding, "The process %s %s, and no GPU call in the trace explains it.",
                   inquiry_own_crash(inquiry) ? "died of" : "was killed by", unit_signal(signal).text);
     finding->time_ns = process->end_ns;
+    finding->site = sites_of_crash(&process->catalog);
     describe(inquiry, finding);
     advise(inquiry, finding, signal);
 }

@@ -208,22 +208,61 @@ static bool speaks_for_its_library(const struct inquiry *inquiry, size_t index) 
     return true;
 }
 
-static bool is_optional(const struct library *failed) {
-    const struct package *package = package_of(failed->name);
-    return package && package->is_optional;
+static bool went_on_after(const struct inquiry *inquiry, const struct library *failed) {
+    for (size_t i = 0; i < inquiry->libraries.all.count; i++)
+        if (!inquiry->libraries.all.items[i]->failed && inquiry->libraries.all.items[i]->time_ns > failed->time_ns)
+            return true;
+    return inquiry->last_call_ns > failed->time_ns;
 }
 
-/* A library that programs do without is to blame only where the run failed and nothing else explains it. */
+/* CuPy tries the modules that need cuTENSOR or NCCL, and goes on. PyTorch cannot be imported without its NCCL. */
+static bool is_optional(const struct inquiry *inquiry, const struct library *failed) {
+    const struct package *asked = package_of(failed->name), *lacking = package_of(load_wanted(failed));
+    if (asked)
+        return asked->is_optional;
+    return lacking && lacking->is_optional && (strstr(failed->name, "cupy") || went_on_after(inquiry, failed));
+}
+
+/* Frameworks look for these as they are imported, whether or not the program needs them. */
+static bool is_routinely_probed(const struct library *failed) {
+    const char *asker = failed->requested_by ? failed->requested_by : "";
+    return span_matches(gpu_library_stem(load_wanted(failed)), "libnvidia-ml|libcutensor*|libnvinfer*") ||
+           strstr(failed->name, "cupy") || strstr(asker, "cupy");
+}
+
+/* A library that programs do without is to blame only where the run failed right then, and nothing else explains it. */
 static bool judge(const struct inquiry *inquiry, const struct library *failed, bool had_error,
                   enum severity *severity) {
     *severity = load_severity(inquiry, failed);
     if (span_is(gpu_library_stem(load_wanted(failed)), "libcuda"))
         return !inquiry_has(inquiry, FINDING_DRIVER_MISSING);
-    if (!is_optional(failed) || (gpu_library_family(failed->name) == FAMILY_CUDNN && inquiry_process_failed(inquiry)))
+    if (!is_optional(inquiry, failed) ||
+        (gpu_library_family(failed->name) == FAMILY_CUDNN && inquiry_process_failed(inquiry)))
         return true;
-    if (!inquiry_process_failed(inquiry) && inquiry->pass->result->counts.calls)
+    if ((!inquiry_process_failed(inquiry) && inquiry->pass->result->counts.calls) || went_on_after(inquiry, failed) ||
+        (is_routinely_probed(failed) && strstr(path_base(inquiry->process->program), "python")))
         *severity = SEVERITY_NOTE;
     return !had_error && (*severity == SEVERITY_ERROR || obstacle_of(failed) || !inquiry_did_work(inquiry));
+}
+
+/* These frameworks install all that they need with one extra. */
+static void advise_framework(struct finding *finding, const struct library *failed) {
+    static const char *const extras[][2] = {{"/tensorflow/", "tensorflow[and-cuda]"}, {"/jax_plugins/xla_cuda12/", "jax[cuda12]"},
+                                            {"/jax_plugins/xla_cuda13/", "jax[cuda13]"}};
+    for (size_t i = 0; failed->requested_by && i < COUNT_OF(extras); i++) {
+        if (strstr(failed->requested_by, extras[i][0])) {
+            finding_advice(finding, "Install the framework together with its CUDA libraries:");
+            finding_command(finding, "pip install '%s'", extras[i][1]);
+        }
+    }
+}
+
+/* Otherwise the user learns of it only after installing each library in turn. */
+static void warn_of_missing_driver(const struct inquiry *inquiry, struct finding *finding) {
+    if (!note_text(inquiry->process->identity, FIELD(process, kernel_driver)) && !inquiry_library(inquiry, "libcuda") &&
+        !inquiry_has(inquiry, FINDING_DRIVER_MISSING))
+        finding_evidence(finding, "The kernel shows no NVIDIA driver either, so that is likely the next thing to be "
+                                  "missed. `gputrace doctor` checks it.");
 }
 
 static void report_kind(struct inquiry *inquiry, enum finding_kind kind, bool optional, bool had_error) {
@@ -233,13 +272,15 @@ static void report_kind(struct inquiry *inquiry, enum finding_kind kind, bool op
     for (size_t i = 0; i < inquiry->libraries.all.count && count < MAX_LIBRARIES; i++) {
         const struct library *failed = inquiry->libraries.all.items[i];
         enum severity severity;
-        if (!failed->failed || kind_of(failed) != kind || is_optional(failed) != optional ||
+        if (!failed->failed || kind_of(failed) != kind || is_optional(inquiry, failed) != optional ||
             !is_unmet(inquiry, failed) || !judge(inquiry, failed, had_error, &severity) ||
             !speaks_for_its_library(inquiry, i))
             continue;
         if (!count++) {
             finding = inquiry_report(inquiry, kind, severity);
             first = failed;
+            if (!optional && kind != FINDING_LIBRARY_NOT_ON_PATH)
+                advise_framework(finding, failed);
         }
         finding->severity = severity > finding->severity ? severity : finding->severity;
         load_describe_request(finding, failed);
@@ -250,6 +291,8 @@ static void report_kind(struct inquiry *inquiry, enum finding_kind kind, bool op
     if (!finding)
         return;
     load_describe_search(finding, first);
+    if (finding->severity == SEVERITY_ERROR)
+        warn_of_missing_driver(inquiry, finding);
     if (count > 1)
         finding_title(finding, "%s (likewise for %zu more)", finding->title, count - 1);
     finding_title(finding, "%s.", finding->title);

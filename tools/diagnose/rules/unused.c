@@ -2,7 +2,7 @@
 #include "tools/diagnose/rule.h"
 
 struct run_state {
-    bool did_work, tried, is_uncertain, is_running;
+    bool did_work, tried, is_uncertain, is_running, was_paused, failed;
     struct map ended_well; /* the processes that neither failed nor are ranks */
 };
 
@@ -13,6 +13,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     run->did_work |= inquiry_did_work(inquiry);
     run->tried |= inquiry->pass->result->counts.calls > 0;
     run->is_uncertain |= process_may_lack(process, CALLS_WORK);
+    run->was_paused |= process->was_paused;
+    run->failed |= inquiry_process_failed(inquiry) || process->state == PROCESS_SIGNALLED;
     run->is_running |= process->state == PROCESS_RUNNING;
     if (!inquiry_process_failed(inquiry) && !inquiry_did_work(inquiry) && process->rank == NO_RANK)
         map_put(&run->ended_well, (uintptr_t)process, run);
@@ -34,15 +36,15 @@ static void report(const struct run_state *run, struct findings *findings) {
     const struct finding *cause = NULL;
     for (size_t i = 0; i < findings->all.count; i++) {
         const struct finding *finding = findings->all.items[i];
-        if (finding->severity == SEVERITY_ERROR && finding_can_block_gpu(finding) &&
+        if (finding->severity == SEVERITY_ERROR && !finding->is_withdrawn && finding_can_block_gpu(finding) &&
             (!cause || finding->kind < cause->kind))
             cause = finding;
     }
-    if (!cause && (run->is_running || run->is_uncertain || findings_count(findings, SEVERITY_ERROR)))
+    if (run->was_paused || (!cause && (run->is_running || run->is_uncertain || findings_count(findings, SEVERITY_ERROR))))
         return;
     struct finding *finding = findings_add(findings, FINDING_GPU_UNUSED, cause ? SEVERITY_ERROR : SEVERITY_NOTE, NULL);
-    finding_title(finding, "No work %s a GPU: whatever the program computed, it did on the CPU.",
-                  run->is_running ? "has yet reached" : "reached");
+    finding_title(finding, "No work %s a GPU%s.", run->is_running ? "has yet reached" : "reached",
+                  run->failed ? "" : ": whatever the program computed, it did on the CPU");
     if (cause) {
         finding_evidence(finding, "The cause is %s: %s", finding_id(cause), cause->title);
         finding_advice(finding, "Apply the fix for %s.", finding_id(cause));

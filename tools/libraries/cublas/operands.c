@@ -23,11 +23,14 @@ static int64_t element_bytes(const struct arguments *arguments, const struct par
         int bytes;
     } sizes[] = {{"float", 4},     {"double", 8},           {"__half", 2}, {"__nv_bfloat16", 2},
                  {"cuComplex", 8}, {"cuDoubleComplex", 16}, {"int", 4},    {"int64_t", 8}};
+    struct span type_words = parameter_base_type(parameter), base = span_cut(&type_words, ' ');
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        if (span_is(parameter_base_type(parameter), sizes[i].type))
+        if (span_is(base, sizes[i].type))
             return sizes[i].bytes;
     char names[64];
-    int length = parameter->name.length < 16 ? (int)parameter->name.length : 0;
+    int length = span_matches(parameter->name, "?array") ? 1
+                 : parameter->name.length < 16           ? (int)parameter->name.length
+                                                         : 0;
     snprintf(names, sizeof names, "%.*stype|%.*sType", length, parameter->name.text, length, parameter->name.text);
     const struct data_type *type = data_type_of_cuda(argument_integer(arguments, names, -1));
     return type ? (int64_t)(type->bits + 7) / 8 : -1;
@@ -58,7 +61,16 @@ void operand_size_cublas(struct operand *operand, const struct objects *objects,
     (void)objects;
     const struct parameter *parameter = &arguments->signature->parameters[operand->parameter];
     int64_t element = operand->alignment = element_bytes(arguments, parameter);
-    if (span_matches(parameter->c_type, "@(*\\**\\*|const int \\*)")) {
+    int64_t batch = argument_integer(arguments, "batchCount", -1);
+    if (span_matches(operand->name, "[ABC]array") &&
+        span_matches(arguments->signature->name, "*[gG]emm?(3m)Batched*") && batch >= 0) {
+        char letter = operand->name.text[0];
+        operand->each_bytes = checked_product(
+            checked_product(companion(arguments, "ld", letter, -1), extent(arguments, letter)), element);
+        operand->kind = operand->each_bytes >= 0 ? OPERAND_POINTERS : OPERAND_INDICES;
+        operand->bytes = checked_product(batch, sizeof(void *));
+        operand->alignment = sizeof(void *);
+    } else if (span_matches(parameter->c_type, "@(*\\**\\*|const int \\*)")) {
         operand->kind = OPERAND_INDICES;
         operand->alignment = -1;
     } else if (span_is(operand->name, "result")) {

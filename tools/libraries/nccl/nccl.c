@@ -33,8 +33,9 @@ static const struct status_meaning statuses[] = {
     {"ncclUnhandledCudaError", SYMPTOM_VAGUE, 0, NULL},
     {"ncclInProgress", SYMPTOM_HARMLESS, 0, NULL},
     {"ncclInvalidArgument", 0, 0, bad_argument_advice},
-    {"ncclSystemError|ncclRemoteError|ncclInternalError|ncclInvalidUsage", 0, 0,
-     "NCCL gives its reason when run with NCCL_DEBUG=INFO."},
+    {"ncclInvalidUsage", SYMPTOM_MISUSE_OF_RANKS, 0, "NCCL says more when run with NCCL_DEBUG=INFO."},
+    {"ncclSystemError|ncclRemoteError|ncclInternalError", 0, 0,
+     "NCCL says more when run with NCCL_DEBUG=INFO."},
     {0},
 };
 

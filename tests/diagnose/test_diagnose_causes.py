@@ -1,0 +1,70 @@
+"""The cause of a failed call or a fault, from the first run."""
+
+import pytest
+import simulator
+from diagnosing import finding, simulate
+from harness import real_stack
+
+STEP = 'launch("a"); launch("b"); launch("c"); launch("d"); launch("nll_loss_kernel"); launch("e");'
+EAGER = f"cudaFree(0); for (int i = 0; i < 2; i++) {{ {STEP} if (cudaDeviceSynchronize()) return 1; }}"
+GRAPH = f"""cudaStream_t s; cudaGraph_t g; cudaGraphExec_t e; cudaStreamCreate(&s); launch("warm");
+    cudaStreamBeginCapture(s, 0); {STEP.replace("launch(", "launch_on(").replace('")', '", s)')}
+    cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&e, g, 0);
+    for (int i = 0; i < 2; i++) {{ cudaGraphLaunch(e, s); if (cudaDeviceSynchronize()) return 1; }}"""
+
+
+@pytest.mark.parametrize("main", [EAGER, GRAPH], ids=["eager", "graph"])
+@pytest.mark.parametrize(("cupti", "lead"), [("", "The kernel "), ("mute-after-fault", "A kernel, likely ")])
+def test_the_asserting_kernel_is_named(work, main, cupti, lead):
+    simulate(work, main, status=1, fault="nll*:2:710", cupti=cupti)
+    assert finding(work, "device-fault", "label")["title"].startswith(lead + "nll_loss_kernel")
+
+
+def test_without_evidence_no_kernel_is_certain(work):
+    simulate(work, EAGER, status=1, fault="c:2", cupti="mute-after-fault")
+    assert finding(work, "device-fault", "c by cuLaunchKernel", "COREDUMP")["title"].startswith("A kernel accessed")
+
+
+@pytest.mark.parametrize(("xid", "words"), [(31, "the program, not the card"), (79, "A hardware error")])
+def test_the_xid_tells_the_card_from_the_program(work, xid, words):
+    main = 'use(0); usleep(300000); launch("bad"); return !!cudaDeviceSynchronize()'
+    simulate(work, main, status=1, fault="bad", xid=xid, env=simulator.WITH_NVML)
+    finding(work, "device-fault", f"Xid {xid}", words)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "words"),
+    [("1, 70000, 1, 1, 1, 1, 0", "70,000"), ("1, 1, 1, 64, 32, 1, 0", "2,048"), ("1, 1, 1, 1, 1, 1, 65536", "49,152")],
+)
+def test_limits_of_a_launch(work, sizes, words):
+    main = f"""CUmodule m; CUfunction f; cudaFree(0); cuModuleLoadData(&m, ""); cuModuleGetFunction(&f, m, "k");
+        return cuLaunchKernel(f, {sizes}, 0, 0, 0)"""
+    simulate(work, main, status=1, inject="cuLaunchKernel:1:1")
+    finding(work, "limit-exceeded", words)
+
+
+def test_real_cudnns_limit_on_elements(work):
+    source = """#include <cudnn.h>
+        int main() { cudnnTensorDescriptor_t t; cudnnCreateTensorDescriptor(&t);
+            return !!cudnnSetTensor4dDescriptor(t, 0, 0, 2, 1024, 1024, 1024); }"""
+    work.compile("app", source, *real_stack("cuda13", "cudnn"))
+    work.run_both_ways(status=1)
+    finding(work, "limit-exceeded", "2,147,483,648")
+
+
+def test_a_wait_breaks_a_capture(work):
+    main = """cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
+        cudaStreamSynchronize(s); return !!cudaStreamEndCapture(s, &g)"""
+    simulate(work, main, status=1)
+    finding(work, "capture-broken", "cudaStreamSynchronize broke", "A consequence: cudaStreamEndCapture")
+
+
+def test_a_module_without_code_names_its_architectures(work):
+    main = 'CUmodule m; cudaFree(0); return !!cuModuleLoadData(&m, ".version 8.0\\n.target sm_90a\\n")'
+    simulate(work, main, status=1, inject="cuModuleLoadData:1:209")
+    finding(work, "arch-unsupported", "compute_90a")
+
+
+def test_a_failure_of_the_programs_own(work):
+    simulate(work, "use(0); return 3", status=3)
+    finding(work, "program-failed", "status 3")

@@ -1,0 +1,75 @@
+"""What sampled timing and the reasons for failures take for granted. The checks are written as in contracts.py."""
+
+import ctypes
+from collections.abc import Iterator
+
+from contracts import LAUNCHES
+from lab import Lab, Run, require
+
+
+def start_lag(run: Run) -> int:
+    """The median time from a launch's call to its kernel's start. The probe's streams are idle at each launch."""
+    calls = {call["id"]: call["start_ns"] for call in run.succeeded().read("calls", "-f", "cu*Launch*")}
+    rows = run.read("kernels", "--slowest", "200")
+    lags = sorted(
+        row["start_ns"] - calls[row["call_id"]] for row in rows if row["start_ns"] and row["call_id"] in calls
+    )
+    require(lags, "no kernel has a start time")
+    return int(lags[len(lags) // 2])
+
+
+def event_starts(lab: Lab) -> Iterator[str]:
+    """Events of different pairs and streams give start times within 50 microseconds of CUPTI's"""
+    cupti, events = (start_lag(lab.probe("streams", timing)) for timing in ("cupti", "events"))
+    yield f"from call to start: {cupti} ns by CUPTI, {events} ns by events"
+    require(abs(cupti - events) < 50_000, "the start times differ")
+
+
+def sampled_totals(lab: Lab) -> Iterator[str]:
+    """Sampled totals are within 5% of CUPTI's, for kernels above 1% of the time"""
+    exact, sampled = (
+        {row["name"]: row["total_ns"] or 0 for row in lab.probe("streams", timing).succeeded().read("kernels")}
+        for timing in ("cupti", "sampled")
+    )
+    require(sum(exact.values()), "CUPTI timed nothing")
+    for name, total in exact.items():
+        yield f"{name}: {total} ns by CUPTI, {sampled[name]} ns sampled"
+        require(100 * total < sum(exact.values()) or abs(sampled[name] - total) <= 0.05 * total, "they differ")
+
+
+def hand_over(lab: Lab) -> Iterator[str]:
+    """CUPTI runs under its pool limit, and hands over without losing a launch or the program's profiler"""
+    few = {"GPUTRACE_CUPTI_RECORDS": "50"}
+    run = lab.probe("streams", "auto", env=few).succeeded()
+    timing, row = run.summary()["timing"], run.kernel("probe_spin")
+    sources = [each["source"] for each in timing["sources"]]
+    yield f"{', '.join(sources)}: {row['timed_launches']} of {row['launches']} launches timed"
+    require(sources == ["cupti", "sampled"], "CUPTI did not start with the limit set, or did not hand over")
+    require(not timing["lost"] and row["timed_launches"] == row["launches"], "launches were lost")
+    profiled = lab.torch("profiled", "auto", env={"GPUTRACE_CUPTI_RECORDS": "1"}, repeat="-handed-over").result()
+    require(set(profiled) == set(lab.torch("profiled", None).result()), "torch.profiler reports other kernels")
+
+
+def graph_kernels(lab: Lab) -> Iterator[str]:
+    """A graph's kernels come back under their launch's correlation id"""
+    kernels = lab.probe("graph", "cupti").succeeded().summary()["timed_work"]["kernels"]
+    yield f"{kernels['count']} kernels, {kernels['unattributed']} without a call"
+    require(kernels["count"] > LAUNCHES and not kernels["unattributed"], "some are not tied to their launch")
+
+
+def fault_evidence(lab: Lab) -> Iterator[str]:
+    """A forced flush shows the faulting kernel, and the private NVML gives its Xid"""
+    finding = lab.probe("late-fault", "cupti").succeeded().read("diagnose")[0]
+    yield finding["title"]
+    require("had started and not ended" in str(finding) and "probe_fault" in finding["title"], "CUPTI did not name it")
+    require("Xid" in str(finding), "NVML gave no Xid")
+
+
+def refusals(lab: Lab) -> Iterator[str]:
+    """A refused launch has its limit, and from CUDA 12.9 the driver's reason"""
+    run = lab.probe("deep", "off").succeeded()
+    require(run.output == lab.probe("deep", None).output, "the program saw something else untraced")
+    require("limit-exceeded" in [finding["id"] for finding in run.read("diagnose")], "the limit was not found")
+    reasons = [call["reason"] for call in run.read("calls") if call.get("reason")]
+    yield f"the driver says: {reasons[0] if reasons else 'nothing'}"
+    require(reasons or not hasattr(ctypes.CDLL("libcuda.so.1"), "cuLogsDumpToMemory"), "the driver's log had no reason")

@@ -1,0 +1,32 @@
+/* Ranks the kernels that may have killed a context. */
+#pragma once
+
+#include "tools/diagnose/pending.h"
+
+struct culprit {
+    struct launches launches;
+    int score;
+    bool was_running; /* by device timing, when the context died */
+    bool asserts;     /* it is known to, and the status is an assertion's */
+    bool is_new;      /* it had never run to a clean synchronisation, while others had */
+};
+
+enum confidence {
+    CONFIDENCE_NONE,
+    CONFIDENCE_LIKELY,
+    CONFIDENCE_CERTAIN
+};
+
+/* `items` is released with free(). */
+struct culprits {
+    struct culprit *items; /* the likeliest first */
+    size_t count;
+    enum confidence confidence; /* in the first */
+};
+
+/* `device` may be -1. `status` is the driver's. */
+struct culprits culprits_rank(struct pending *pending, const struct inquiry *inquiry, int device, int status);
+
+static inline bool culprit_has_ended(const struct culprit *culprit) {
+    return culprit->launches.unreported <= 0 && !culprit->was_running;
+}

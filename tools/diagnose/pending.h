@@ -1,0 +1,46 @@
+/* The device work that no successful wait has vouched for yet, by kernel and line. */
+#pragma once
+
+#include "tools/diagnose/inquiry.h"
+
+enum {
+    PENDING_RECENT = 4096
+};
+
+/* All launches of one kernel from one line into one stream. */
+struct launches {
+    const struct function *function;
+    int64_t kernel;
+    uint32_t site;
+    struct place place;
+    uint64_t graph;   /* the number of the capture that they went into, or that they launch; else 0 */
+    bool is_captured;
+    bool is_listed;   /* in `pending` */
+    bool ran_before;  /* one of them has been vouched for */
+    uint64_t count;   /* since then */
+    uint64_t first_id, last_serial;
+    int64_t first_ns;
+    uint32_t last_lane;
+    int64_t kernels, unreported; /* inside the last one, and those whose end device timing has not told */
+};
+
+struct pending {
+    VECTOR(struct launches *) listed, captured;
+    struct map by_key;
+    struct launches *recent[PENDING_RECENT]; /* by a call's lane and serial */
+    struct map graphs;                       /* the number of a capture, by its graph and by each instance */
+    uint64_t captures;
+    bool is_partial; /* there were too many kinds to keep */
+    bool has_vouched;
+};
+
+void pending_add_call(struct pending *pending, const struct objects *objects, const struct call *call);
+void pending_add_activity(struct pending *pending, const struct activity *activity);
+
+/* Leaves only this call's work. */
+void pending_narrow(struct pending *pending, const struct objects *objects, const struct call *call);
+
+/* Lists the captured kernels in place of the launches of their graphs. */
+void pending_open_graphs(struct pending *pending);
+
+void pending_free(struct pending *pending);

@@ -1,0 +1,82 @@
+/* program-failed: the first process to fail did so with no GPU call to blame. Later ranks' errors follow from it. */
+#include "common/gpu_library.h"
+#include "tools/diagnose/rule.h"
+#include "tools/trace/fate.h"
+
+struct run_state {
+    const struct process *first;
+    const struct site *site;
+    uint64_t calls;
+};
+
+/* A script may try a command, and go on when it fails. */
+static bool was_followed(const struct process *process) {
+    for (size_t i = 0; process->rank == NO_RANK && i < process->run->all.count; i++)
+        if (process->run->all.items[i]->start_ns > process->end_ns)
+            return true;
+    return false;
+}
+
+static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
+    struct run_state *run = run_state;
+    const struct process *process = inquiry->process;
+    (void)state;
+    if (process_fate(process) >= FATE_FAILED && !was_followed(process) &&
+        (!run->first || process->end_ns < run->first->end_ns))
+        *run = (struct run_state){process, inquiry_last_host_site(inquiry), inquiry->pass->result->counts.calls};
+}
+
+static bool follows(const struct finding *finding, const struct process *first) {
+    return finding->process && finding->process != first && finding->process->rank != NO_RANK &&
+           first->rank != NO_RANK && finding->time_ns > first->end_ns;
+}
+
+/* A hang is of the ranks that are left waiting. */
+static bool is_blamed(const struct findings *findings, const struct process *first) {
+    for (size_t i = 0; i < findings->all.count; i++) {
+        const struct finding *finding = findings->all.items[i];
+        if (finding->severity == SEVERITY_ERROR && !finding->is_withdrawn && !follows(finding, first) &&
+            (finding->kind != FINDING_HANG || finding->process == first))
+            return true;
+    }
+    return false;
+}
+
+static void report(const struct run_state *run, struct findings *findings) {
+    const struct process *process = run->first;
+    struct finding *finding = findings_add(findings, FINDING_PROGRAM_FAILED, SEVERITY_ERROR, process);
+    int status = process->file.header.ending_code;
+    if (process->rank != NO_RANK)
+        finding_title(finding, "The first to fail was rank %d, with exit status %d, and no GPU call is to blame.",
+                      process->rank, status);
+    else
+        finding_title(finding, "The program exited with status %d, and no GPU call is to blame.", status);
+    finding->time_ns = process->end_ns;
+    finding_evidence(finding, "%s (pid %u on %s) had run for %s, and made %s GPU call%s.", path_base(process->program),
+                     process->pid, process->host, unit_duration(process->end_ns - process->start_ns).text,
+                     unit_count((int64_t)run->calls).text, plural(run->calls));
+    if (run->site)
+        finding_evidence(finding, "After its last GPU work, Python was last seen at %s.", run->site->label);
+    finding_advice(finding, process->rank != NO_RANK
+                                ? "Read that rank's own error output. What the other ranks print comes after it."
+                                : "Read the program's own error output: the cause lies outside the GPU libraries.");
+}
+
+static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
+    const struct run_state *run = run_state;
+    (void)analysis;
+    if (!run->first)
+        return;
+    if (run->first->state == PROCESS_EXITED && !is_blamed(findings, run->first))
+        report(run, findings);
+    for (size_t i = 0; i < findings->all.count; i++) {
+        struct finding *finding = findings->all.items[i];
+        if (finding->severity != SEVERITY_ERROR || finding->kind == FINDING_HANG || !follows(finding, run->first))
+            continue;
+        finding->severity = SEVERITY_WARNING;
+        finding_evidence(finding, "Rank %d had failed before this.", run->first->rank);
+    }
+}
+
+const struct rule program_rule = {
+    .run_state_size = sizeof(struct run_state), .conclude = conclude, .conclude_run = conclude_run};
