@@ -127,7 +127,6 @@ static void watch(struct thread *thread) {
     (void)thread;
     if (nvml_open())
         follow_orders(attach());
-    nvml_leave();
     STORE(order, STOP);
     STORE(is_watching, false);
     wake_waiters(&order);

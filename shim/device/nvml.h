@@ -1,7 +1,4 @@
-/*
- * A private copy of NVML, in a namespace of its own. The program's dlopen does not find it, and the program's nvmlInit
- * and nvmlShutdown count apart from ours. All of this is for one thread of the shim's, from its load to its end.
- */
+/* NVML, for one thread of the shim's. It counts its users, so the program may start and stop it as it likes. */
 #pragma once
 
 #include <stdbool.h>
@@ -44,6 +41,3 @@ extern struct nvml { FOR_EACH_NVML_FUNCTION(NVML_POINTER) } nvml;
 
 /* Loads and initialises it. */
 bool nvml_open(void);
-
-/* Before the thread ends, whether or not it opened. */
-void nvml_leave(void);

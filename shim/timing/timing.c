@@ -9,11 +9,11 @@
 #include "shim/timing/cupti.h"
 #include "shim/timing/events.h"
 #include "shim/timing/graphs.h"
+#include "shim/timing/heartbeat.h"
 #include "shim/timing/host.h"
 #include "shim/timing/streams.h"
 #include "shim/timing/waiting.h"
 #include "shim/timing/worker.h"
-#include "shim/process/heartbeat.h"
 
 #include <stdlib.h>
 

@@ -58,7 +58,7 @@ def graph_kernels(lab: Lab) -> Iterator[str]:
 
 
 def fault_evidence(lab: Lab) -> Iterator[str]:
-    """A forced flush shows the faulting kernel, and the private NVML gives its Xid"""
+    """A forced flush shows the faulting kernel, and NVML gives its Xid"""
     finding = lab.probe("late-fault", "cupti").succeeded().read("diagnose")[0]
     yield finding["title"]
     require("had started and not ended" in str(finding) and "probe_fault" in finding["title"], "CUPTI did not name it")

@@ -112,17 +112,15 @@ def test_nccls_last_error(work):
 NVML_USER = """#include <cuda_runtime_api.h>
     int main() { void *buffer; cudaMalloc(&buffer, 64); dlopen("/no/such.so", RTLD_NOW); cudaMemset(buffer, 0, 64);
         usleep(300000); puts(dlerror());
-        printf("%d ", !!dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NOLOAD));
         void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
         int (*init)(void) = dlsym(nvml, "nvmlInit_v2"), (*shutdown)(void) = dlsym(nvml, "nvmlShutdown");
-        printf("%d ", shutdown()); printf("%d ", init()); printf("%d ", shutdown()); printf("%d ", shutdown());
-        dlclose(nvml); printf("%d", !!dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_NOLOAD)); usleep(1400000); return 0; }"""
+        printf("%d ", init()); printf("%d", shutdown()); dlclose(nvml); usleep(1400000); return 0; }"""
 
 
-def test_cards_are_watched_through_a_copy_of_nvml_that_the_program_cannot_see(work):
+def test_cards_are_watched_beside_the_programs_own_use_of_nvml(work):
     work.compile("app", NVML_USER, *simulator.flags("cudart"))
     env = simulator.settings(work, devices="A,B", throttle="24:700:700:2") | simulator.WITH_NVML
-    assert work.run_both_ways(env=env).stdout.endswith("0 1 0 0 1 0")
+    assert work.run_both_ways(env=env).stdout.endswith("0 0")
     cards = [(note["device"], note["clock_mhz"], note.get("throttled")) for note in notes(work, "card")]
     assert cards == [("0", "1410", None), ("1", "1410", None), ("1", "700", "power,heat")]
     assert [row["name"] for row in work.json("libs")].count("libnvidia-ml.so.1") == 1

@@ -136,7 +136,7 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
                        "The library needs memory of its own, and the program had taken nearly all of it. Lower "
                        "the batch size, or stop the framework from reserving the whole device:");
         finding_command(finding, "export TF_FORCE_GPU_ALLOW_GROWTH=true XLA_PYTHON_CLIENT_PREALLOCATE=false");
-    } else if (largest && largest->bytes >= shortage->request.bytes && strcmp(largest->function, "cudaMalloc") == 0 &&
+    } else if (largest && largest->bytes >= shortage->request.bytes && largest->kind == ALLOCATION_DEVICE &&
                process_uses(inquiry->process, FRAMEWORK_PYTORCH)) {
         finding_advice(finding, "PyTorch holds a block as large as the request, which is either fragmented or still "
                                 "referenced. If it is referenced, free tensors sooner or lower the batch size. Against "

@@ -1,4 +1,4 @@
-#include "shim/process/heartbeat.h"
+#include "shim/timing/heartbeat.h"
 
 #include "shim/base/clock.h"
 #include "shim/store/file.h"
