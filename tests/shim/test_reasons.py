@@ -9,7 +9,8 @@ from harness import fetched, real_stack, without_a_driver
 CUDNN = """#include <cudnn.h>
 static void fail(void) { cudnnBackendDescriptor_t d; cudnnBackendCreateDescriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR, &d);
     cudnnBackendFinalize(d); }
-static void *ask(void *size) { char why[999] = "untouched"; cudnnGetLastErrorString(why, (size_t)size); puts(why); return 0; }
+static void *ask(void *size) { char why[999] = "untouched";
+    cudnnGetLastErrorString(why, (size_t)size); puts(why); return 0; }
 static void log_it(cudnnSeverity_t severity, void *data, const cudnnDebug_t *debug, const char *text) { puts(text); }
 """
 
