@@ -50,7 +50,8 @@ struct CUctx_st {
 
 struct CUfunc_st {
     char *name;
-    uint64_t duration;
+    uint64_t duration, spread_percent;
+    unsigned seed;
     bool may_fault;
     struct {
         uint64_t launches, duration;

@@ -34,6 +34,8 @@ static CUfunction find_kernel(const char *name) {
     kernel->may_fault = find_match("GPUSIM_FAULT", name, &item) != NULL;
     const char *duration = find_match("GPUSIM_KERNELS", name, &item);
     kernel->duration = duration ? sim_quantity(duration) : DEFAULT_DURATION;
+    kernel->spread_percent = duration && *item.fields[2] ? sim_quantity(item.fields[2]) : 0;
+    kernel->seed = (unsigned)sim_setting("GPUSIM_SEED", 1) + (unsigned)kernel->duration;
     kernel->next = all_kernels;
     all_kernels = kernel;
     tsearch(kernel, &kernels_by_name, by_name);

@@ -51,7 +51,14 @@ static void count_towards_fault(CUcontext context, const struct sim_work *work) 
     raise_xid(context);
 }
 
+static uint64_t draw_duration(CUfunction kernel) {
+    const uint64_t spread = kernel->duration * kernel->spread_percent / 100;
+    return spread ? kernel->duration - spread + (uint64_t)rand_r(&kernel->seed) % (2 * spread + 1) : kernel->duration;
+}
+
 static void run(CUstream stream, struct sim_work *work) {
+    if (work->kind == SIM_KERNEL)
+        work->duration = draw_duration(work->function);
     CUcontext context = stream->owner.context;
     const uint64_t now = sim_now(), ready = stream_ready_time(stream);
     work->start = MAX(now, ready);
