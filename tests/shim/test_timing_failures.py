@@ -77,25 +77,10 @@ def test_events_take_over_after_a_fatal_error(work):
     assert timed.figures(work) == {"quick": (10, 6, 24_000), "medium": (10, 6, 1_500_000)}
 
 
-RIVAL = r"""
-void request(uint8_t **buffer, size_t *size, size_t *limit) { *buffer = malloc(*size = 1 << 20); *limit = 0; }
-void complete(CUcontext context, uint32_t id, uint8_t *buffer, size_t size, size_t used) {
-    for (CUpti_Activity *record = 0; cuptiActivityGetNextRecord(buffer, used, &record) == 0;)
-        puts(((CUpti_ActivityKernel9 *)record)->name);
-}
-void ignore(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *details) {}
-void profile(void) {
-    CUpti_SubscriberHandle subscriber;
-    OK(cuptiActivityRegisterCallbacks(request, complete)); OK(cuptiSubscribe(&subscriber, ignore, 0));
-    OK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
-    launch("medium", 0); OK(cuCtxSynchronize()); OK(cuptiActivityFlushAll(0));
-}"""
-
-
 @pytest.mark.parametrize("earlier", [0, 2])
 def test_the_programs_own_profiler_gets_cupti(work, earlier):
     main = f'for (int i = 0; i < {earlier}; i++) launch("medium", 0); OK(cuCtxSynchronize()); profile()'
-    timed.build(work, main, RIVAL, libraries=["cupti"])
+    timed.build(work, main, timed.RIVAL, libraries=["cupti"])
     assert timed.run(work, "auto").stdout == "medium\n"
     assert timed.sources(work) == [("cupti", None)] * bool(earlier) + [("sampled", "the program uses CUPTI itself")]
     assert timed.figures(work) == exactly(medium=earlier + 1)

@@ -34,6 +34,21 @@ const void *registered(const char *name) {
 }
 """
 
+# A program with a profiler of its own, which prints the name of each kernel.
+RIVAL = r"""
+void request(uint8_t **buffer, size_t *size, size_t *limit) { *buffer = malloc(*size = 1 << 20); *limit = 0; }
+void complete(CUcontext context, uint32_t id, uint8_t *buffer, size_t size, size_t used) {
+    for (CUpti_Activity *record = 0; cuptiActivityGetNextRecord(buffer, used, &record) == 0;)
+        puts(((CUpti_ActivityKernel9 *)record)->name);
+}
+void ignore(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *details) {}
+void profile(void) {
+    CUpti_SubscriberHandle subscriber;
+    OK(cuptiActivityRegisterCallbacks(request, complete)); OK(cuptiSubscribe(&subscriber, ignore, 0));
+    OK(cuptiActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL));
+    launch("medium", 0); OK(cuCtxSynchronize()); OK(cuptiActivityFlushAll(0));
+}"""
+
 
 def build(work, main, before="", libraries=(), opens_device=True):
     opening = "OK(cudaFree(0));" if opens_device else ""
