@@ -186,6 +186,7 @@ enum event_tag {
     EVENT_UPKEEP,
     EVENT_ALLOCATED,
     EVENT_CARRIED,
+    EVENT_FREED,
     EVENT_CALL = 64, /* plus the function's id */
 };
 
@@ -245,7 +246,7 @@ struct dropped_work {
         uint64_t count; /* calls, launches, failures or samples. An unnamed launch that gets a name leaves as a -1 */
         uint64_t captured, errors, ticks, bytes;
         uint64_t pieces, timed_calls, device_ns, longest_ns, source;
-    } sums;
+    } sums; /* for failures, `pieces` are the outermost ones, and `ticks` is when the first of those began */
 };
 
 enum series_kind {

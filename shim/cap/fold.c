@@ -12,7 +12,7 @@ enum {
 struct open_call {
     const struct function *function;
     uint64_t ticks, excused_ticks, id, serial;
-    uint64_t site, shape, kernel_plus_one, bytes;
+    uint64_t site, shape, kernel_plus_one, bytes, maker;
     struct piece arguments, plan;
     bool has_origin, is_captured, is_paused;
 };
@@ -42,6 +42,15 @@ static uint64_t traits_around(void) {
     return traits;
 }
 
+/* What the runtime or NCCL asks of the driver for an allocation or a free is part of that call. */
+static bool is_passed_on(const struct function *function) {
+    for (const struct open_call *around = fold.open; around < fold.open + fold.depth; around++)
+        if (around->function && around->function->traits & function->traits & TRAIT_MEMORY &&
+            around->function->role == function->role)
+            return true;
+    return false;
+}
+
 static struct work_key key_of(uint64_t kind, const struct open_call *call) {
     return (struct work_key){
         kind, call->function->id + 1, call->site, call->shape, 0, (uint32_t)(fold.state.device + 1), 0};
@@ -68,6 +77,18 @@ static void add_launch(const struct open_call *call, uint64_t ticks) {
     series_add(SERIES_LAUNCHES, pool_of(key.device_plus_one), ticks, ticks, !is_captured);
 }
 
+/* Returns whether it is among the first of its kind. A quiet thread's block may come long after later ones. */
+static bool add_failure(const struct open_call *call, uint64_t status) {
+    struct work_sums *sums = ledger_sums(
+        (struct work_key){.kind = WORK_FAILURES, .function_plus_one = call->function->id + 1, .status = status});
+    sums->count++;
+    if (fold.depth)
+        return false;
+    bool is_earliest = !sums->pieces || call->ticks < sums->ticks;
+    sums->ticks = is_earliest ? call->ticks : sums->ticks;
+    return sums->pieces++ < KEPT_FAILURES || is_earliest;
+}
+
 /* Returns whether the call is the first of its kind, which stays to show what that is. */
 static bool add_call(const struct open_call *call, uint64_t result, uint64_t end_ticks) {
     const struct function *function = call->function;
@@ -77,7 +98,7 @@ static bool add_call(const struct open_call *call, uint64_t result, uint64_t end
     total->errors += failed;
     total->ticks += ticks;
     total->outermost_ticks += fold.depth ? 0 : ticks;
-    if (call->has_origin) {
+    if (call->has_origin && !is_passed_on(function)) {
         struct work_sums *sums = ledger_sums(key_of(WORK_CALLS, call));
         is_first = call->shape > SHAPE_OF_A_TRIAL && !sums->count && !failed;
         sums->count++;
@@ -87,10 +108,7 @@ static bool add_call(const struct open_call *call, uint64_t result, uint64_t end
         sums->bytes += call->bytes;
     }
     if (failed)
-        is_first |= ledger_sums((struct work_key){
-                                    .kind = WORK_FAILURES, .function_plus_one = function->id + 1, .status = result})
-                            ->count++ < KEPT_FAILURES &&
-                    !fold.depth;
+        is_first = add_failure(call, result);
     if (function->traits & TRAIT_LAUNCH && around & TRAIT_LAUNCH && !fold.open[fold.depth - 1].kernel_plus_one)
         fold.open[fold.depth - 1].kernel_plus_one = call->kernel_plus_one;
     if (function->traits & TRAIT_LAUNCH && !(around & TRAIT_LAUNCH) && !failed)
@@ -110,8 +128,9 @@ static void close_call(const struct event *event) {
     bool is_exhibit = !call->is_paused && add_call(call, result, event->ticks),
          failed = function_failed(function, result);
     bool changes_state = function->role != ROLE_NONE || function->resets_device;
-    if (!is_exhibit && (!changes_state || !function_succeeded(function, result)))
+    if (!is_exhibit && (!changes_state || !function_succeeded(function, result) || is_passed_on(function)))
         return;
+    bool makes_memory = function->role == ROLE_CREATE && function->traits & (TRAIT_MEMORY | TRAIT_MAPS);
 
     uint8_t context[7 * VARINT_MAX], *end = context;
     if (is_exhibit || (call->site && function->traits & TRAIT_MEMORY))
@@ -127,6 +146,7 @@ static void close_call(const struct event *event) {
                                  .result = {event->payload, (size_t)(event->end - event->payload)},
                                  .plan = call->plan,
                                  .context = {context, (size_t)(end - context)},
+                                 .maker = makes_memory ? call->id : call->maker,
                                  .reason = failed       ? SURVIVES_AS_FAILURE
                                            : is_exhibit ? SURVIVES_AS_EXHIBIT
                                                         : SURVIVES_AS_STATE},
@@ -196,6 +216,8 @@ static void add_detail(struct open_call *call, const struct event *event) {
         while (call > fold.open && !call->has_origin)
             call--;
         call->bytes += take(&at, event);
+    } else if (event->tag == EVENT_FREED) {
+        call->maker = take(&at, event);
     } else if (event->tag == EVENT_UPKEEP) {
         for (uint64_t ticks = take(&at, event); call >= fold.open; call--)
             call->excused_ticks += ticks;

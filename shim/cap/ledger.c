@@ -52,10 +52,17 @@ static struct work_sums *sums_within(struct work_key key, size_t limit) {
     return *place ? &ledger->rows[*place - 1].sums : NULL;
 }
 
+/* Decided once for a shape's calls and its device time, whichever comes first, so that the two agree. */
+static bool has_room_for_shape(struct work_key key) {
+    key.kind = WORK_CALLS;
+    key.kernel_plus_one = 0;
+    return key.shape <= SHAPE_OF_A_TRIAL || sums_within(key, ledger->limit * 5 / 16);
+}
+
 struct work_sums *ledger_sums(struct work_key key) {
-    struct work_sums *sums = sums_within(key, ledger->limit * 5 / 8);
+    struct work_sums *sums = has_room_for_shape(key) ? sums_within(key, ledger->limit * 6 / 8) : NULL;
     key.shape = 0;
-    sums = sums ? sums : sums_within(key, ledger->limit * 6 / 8);
+    sums = sums ? sums : sums_within(key, ledger->limit * 7 / 8);
     key.site = 0;
     sums = sums ? sums : sums_within(key, ledger->limit);
     return sums ? sums : sums_within((struct work_key){.kind = key.kind}, SIZE_MAX);

@@ -19,6 +19,7 @@ static struct {
     struct sighting *sightings;
     size_t sighting_capacity;
     struct sighting overflow;
+    bool has_loose_ends; /* some later call ended memory without saying which */
     struct argument arguments[MAX_PARAMETERS];
 } walk;
 
@@ -40,9 +41,10 @@ static struct sighting *sighting_of(uint64_t key) {
     return &walk.overflow;
 }
 
-/* The runtime and the driver each report the same allocation, so a handle is one family's. */
+/* The runtime and the driver each report the same stream, so a handle is one family's. Memory is reported once. */
 static uint64_t handle_key(const struct function *function, uint64_t handle) {
-    return mix(handle, function->signature->family);
+    enum family family = function->signature->family;
+    return mix(handle, family == FAMILY_RUNTIME && function->traits & TRAIT_MEMORY ? FAMILY_DRIVER : family);
 }
 
 /* Visits the handles among the arguments other than the subject, until a visit returns true. */
@@ -112,6 +114,35 @@ static void judge_destruction(struct verdict *verdict, struct sighting *handle) 
     verdict->kept = true;
 }
 
+static struct sighting *sighting_of_maker(const struct survivor *call) {
+    return sighting_of(mix(call->maker, UINT64_MAX));
+}
+
+/*
+ * Threads reuse one another's addresses and their calls are dropped out of order, so a free goes only together with
+ * its own allocation. Each waits for the other.
+ */
+static void judge_free(const struct survivor *call, struct verdict *verdict, struct sighting *address) {
+    struct sighting *maker = sighting_of_maker(call);
+    if (maker->destroy)
+        maker->destroy->kept = false;
+    maker->destroy = verdict;
+    verdict->is_superseded = address->unwanted;
+    *address = (struct sighting){address->key, NULL, address->epoch + 1, true, false};
+    verdict->kept = true;
+}
+
+static void judge_creation(const struct survivor *call, struct verdict *verdict, struct sighting *handle) {
+    struct verdict *own = call->maker ? sighting_of_maker(call)->destroy : NULL, *destroy = own ? own : handle->destroy;
+    verdict->kept = !handle->unwanted || (call->maker && !destroy && !walk.has_loose_ends);
+    verdict->is_superseded = handle->unwanted;
+    if (destroy) {
+        destroy->kept = verdict->kept;
+        destroy->is_superseded = false;
+    }
+    *handle = (struct sighting){handle->key, NULL, handle->epoch + 1, true, false};
+}
+
 /* The last reset of a device ends all that earlier ones did. */
 static bool is_latest_reset(const struct survivor *call) {
     const uint8_t *at = call->arguments.bytes;
@@ -130,6 +161,7 @@ void relevance_judge(const struct survivor *call, struct verdict *verdict) {
         return;
     }
     if (call->function->resets_device) {
+        walk.has_loose_ends = true;
         verdict->kept = is_latest_reset(call);
         return;
     }
@@ -137,13 +169,14 @@ void relevance_judge(const struct survivor *call, struct verdict *verdict) {
     struct sighting *handle = sighting_of(key);
     switch (subject ? call->function->signature->role : ROLE_NONE) {
     case ROLE_DESTROY:
-        judge_destruction(verdict, handle);
+        walk.has_loose_ends |= !call->maker && call->function->traits & (TRAIT_MEMORY | TRAIT_UNMAPS);
+        if (call->maker)
+            judge_free(call, verdict, handle);
+        else
+            judge_destruction(verdict, handle);
         return;
     case ROLE_CREATE:
-        verdict->kept = !handle->unwanted;
-        if (handle->destroy)
-            handle->destroy->kept = verdict->kept;
-        *handle = (struct sighting){handle->key, NULL, handle->epoch + 1, true, false};
+        judge_creation(call, verdict, handle);
         break;
     case ROLE_GET:
         if (any_reference(call->function, is_wanted)) {
@@ -163,6 +196,7 @@ void relevance_judge(const struct survivor *call, struct verdict *verdict) {
 }
 
 void relevance_begin(size_t call_count) {
+    walk.has_loose_ends = false;
     for (walk.sighting_capacity = 1024; walk.sighting_capacity < 2 * call_count;)
         walk.sighting_capacity *= 2;
     if (walk.sighting_capacity > MOST_SIGHTINGS)

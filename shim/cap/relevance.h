@@ -7,6 +7,7 @@
 struct verdict {
     bool kept;
     bool follows_unseen_creation; /* a destruction that comes after another of its handle, with no creation between */
+    bool is_superseded; /* its address has been used again, and it only waits for its allocation or its free */
 };
 
 /* A walk judges calls from the newest to the oldest. Until it ends, it may change the verdicts that it has given. */

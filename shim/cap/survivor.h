@@ -21,4 +21,5 @@ struct survivor {
     int32_t device;
     struct piece arguments, result, plan, context; /* the payloads of its events */
     enum survival reason;
+    uint64_t maker; /* the id of the call that made the memory or mapping that it makes or ends; else 0 */
 };

@@ -8,14 +8,14 @@
 
 /* A stored call: this, then its four payloads. It takes more room than its events, so it can stand for them. */
 struct stored {
-    uint64_t ticks;
+    uint64_t ticks, maker;
     uint32_t tid;
     int16_t device;
     uint16_t function;
     uint16_t sizes[4];
     uint8_t reason;
     struct verdict verdict;
-    uint8_t padding[18];
+    uint8_t padding[9];
     uint8_t payloads[];
 };
 
@@ -66,7 +66,8 @@ static struct survivor unpack(const struct stored *call) {
                              {result, call->sizes[1]},
                              {result + call->sizes[1], call->sizes[2]},
                              {result + call->sizes[1] + call->sizes[2], call->sizes[3]},
-                             call->reason};
+                             call->reason,
+                             call->maker};
 }
 
 bool survivors_add(const struct survivor *call) {
@@ -76,6 +77,7 @@ bool survivors_add(const struct survivor *call) {
         return false;
     struct stored *stored = (struct stored *)(store.bytes + store.used);
     *stored = (struct stored){.ticks = call->ticks,
+                              .maker = call->maker,
                               .tid = call->tid,
                               .device = (int16_t)call->device,
                               .function = (uint16_t)call->function->id,
@@ -157,12 +159,15 @@ void survivors_each(survivor_visitor *visit, void *context) {
 }
 
 enum worth {
+    WORTH_LEAST,
     WORTH_LITTLE,
     WORTH_MEMORY,
     WORTH_MOST
 };
 
 static enum worth worth_of(const struct stored *call) {
+    if (call->verdict.is_superseded)
+        return WORTH_LEAST;
     bool is_memory =
         function_by_id(call->function)->traits & (TRAIT_MEMORY | TRAIT_MAPS | TRAIT_UNMAPS | TRAIT_RESETS_DEVICE);
     return call->reason == SURVIVES_AS_FAILURE ? WORTH_MOST : is_memory ? WORTH_MEMORY : WORTH_LITTLE;
@@ -172,7 +177,7 @@ void survivors_remove_oldest(size_t size, survivor_visitor *visit, void *context
     size_t of_little_worth = 0;
     sort_by_time();
     for (uint32_t position = 0; position < store.count; position++)
-        of_little_worth += worth_of(stored_at(position)) == WORTH_LITTLE ? size_of(stored_at(position)) : 0;
+        of_little_worth += worth_of(stored_at(position)) <= WORTH_LITTLE ? size_of(stored_at(position)) : 0;
     enum worth kept = of_little_worth < size ? WORTH_MOST : WORTH_MEMORY;
     for (uint32_t position = 0; position < store.count && size_of(stored_at(position)) <= size; position++) {
         if (worth_of(stored_at(position)) >= kept)
@@ -191,7 +196,7 @@ uint64_t survivors_forget_beyond(size_t size) {
     uint32_t forgotten = 0;
     size_t left = store.used;
     sort_by_time();
-    for (enum worth worth = WORTH_LITTLE; left > size; worth++)
+    for (enum worth worth = WORTH_LEAST; left > size; worth++)
         for (uint32_t position = 0; position < store.count && left > size; position++)
             if (worth_of(stored_at(position)) == worth) {
                 stored_at(position)->verdict.kept = false;

@@ -10,6 +10,7 @@ struct holding {
     uint64_t mapped;     /* for a mapping, the key of the memory behind it */
     uint32_t references; /* a handle's, and its mappings */
     uint32_t pool;
+    uint64_t maker; /* the id of the call that made it, or 0 if that was not recorded */
 };
 
 /* A pointer holds until the next addition or removal. */

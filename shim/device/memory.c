@@ -118,6 +118,17 @@ static uint64_t key_of_subject(const struct call *call) {
     return value && call->function->captures[subject].element.is_handle ? value | handle_mark : value;
 }
 
+static uint64_t id_of(const struct call *call) {
+    return call->lane ? call->lane->open[call->frame->depth].id : 0;
+}
+
+/* An unmapping that covers several mappings has no one maker. */
+static uint64_t find_maker(const struct call *call) {
+    bool unmaps = call_does(call, TRAIT_UNMAPS);
+    const struct holding *holding = holdings_find(key_of_subject(call));
+    return holding && (!unmaps || holding->bytes == number_named(call, "size")) ? holding->maker : 0;
+}
+
 /* Memory is free for others as soon as its release has begun. */
 static void before(const struct call *call) {
     struct device_state *state = device_state(call->thread);
@@ -129,13 +140,14 @@ static void before(const struct call *call) {
         state->memory_frame = call->frame;
         state->memory_function = call->function;
     }
-    call->frame->observer_state = true;
+    call->frame->observer_state = 1; /* plus the maker of what it frees */
     state->released = (struct holding){0};
-    if (!call_does(call, TRAIT_MEMORY) || call->function->role != ROLE_DESTROY)
+    if (!call_does(call, TRAIT_MEMORY | TRAIT_UNMAPS) || call->function->role != ROLE_DESTROY)
         return;
     lock_take(&lock);
+    call->frame->observer_state += find_maker(call);
     const struct holding *holding = holdings_find(key_of_subject(call));
-    if (holding && !holding->mapped) {
+    if (holding && !holding->mapped && call_does(call, TRAIT_MEMORY)) {
         state->released = *holding;
         release(holding->key);
     }
@@ -175,11 +187,11 @@ static void follow_virtual_memory(const struct call *call) {
     else if (memory)
         memory->references++;
     if (memory && call_does(call, TRAIT_MAPS) && address)
-        hold((struct holding){address, size, key, 1, PINNED_POOL});
+        hold((struct holding){address, size, key, 1, PINNED_POOL, id_of(call)});
 }
 
 static void allocate(const struct call *call) {
-    struct holding holding = {key_of_subject(call), size_of(call), 0, 1, pool_of(call)};
+    struct holding holding = {key_of_subject(call), size_of(call), 0, 1, pool_of(call), id_of(call)};
     if (!holding.key)
         return;
     lock_take(&lock);
@@ -202,6 +214,8 @@ static void after(const struct call *call) {
             allocate(call);
         return;
     }
+    if (call->lane && call->frame->observer_state > 1)
+        lane_detail(call->lane, EVENT_FREED, call->frame->observer_state - 1);
     bool resets = call_does(call, TRAIT_RESETS_DEVICE);
     uint32_t pool =
         !resets ? 0 : 1 + (uint32_t)(call->function->parameter_count ? (int)call_argument(call, 0) : device_of(call));

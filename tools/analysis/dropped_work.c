@@ -1,6 +1,7 @@
 #include "tools/analysis/dropped_work.h"
 
 #include "tools/state/dropped.h"
+#include "tools/trace/limits.h"
 
 static uint64_t nanoseconds(const struct process *process, uint64_t ticks) {
     return (uint64_t)process_duration(process, (int64_t)(ticks & INT64_MAX));
@@ -79,6 +80,27 @@ static struct usage *usage_of_pool(struct devices *devices, uint64_t pool) {
     return pool ? &devices_get(devices, (int)pool - 1)->usage : &devices->pinned;
 }
 
+/* The sums do not say where a copy went or how much it moved. */
+static void add_requests(struct devices *devices, const struct process *process, const struct dropped_work *work) {
+    const struct work_sums *sums = &work->sums;
+    const struct function *function = work->key.kind == WORK_CALLS && work->key.function_plus_one
+                                          ? catalog_function(&process->catalog, work->key.function_plus_one - 1)
+                                          : NULL;
+    bool allocates = function && function->traits & TRAIT_MEMORY && function->signature->role == ROLE_CREATE;
+    if (!allocates && !(function && function->traits & TRAIT_COPY))
+        return;
+    struct device *device = devices_get(devices, (int)(work->key.device_plus_one % LIMIT_DEVICES) - 1);
+    device->is_used = true;
+    if (allocates) {
+        device->failed += sums->errors;
+        return;
+    }
+    struct copy_total *total = &device->copies[DIRECTION_UNKNOWN];
+    total->calls += sums->count - sums->errors - sums->captured;
+    total->unsized += sums->count - sums->errors - sums->captured;
+    total->host_ns += nanoseconds(process, sums->ticks);
+}
+
 void dropped_add_memory(struct devices *devices, const struct process *process) {
     const struct file_header *header = &process->file.header;
     if (header->format == 1 || !trace_file_retention(&process->file)->ring_start)
@@ -99,6 +121,8 @@ void dropped_add_memory(struct devices *devices, const struct process *process) 
         usage->allocations = figures->allocations;
         usage->live_allocations = figures->live_allocations;
     }
+    for (size_t i = 0; i < process->lanes.dropped_work.count; i++)
+        add_requests(devices, process, &process->lanes.dropped_work.items[i]);
     for (size_t i = 0; i < process->lanes.series.count; i++)
         if (process->lanes.series.items[i].kind == SERIES_MEMORY)
             raise_timeline(usage_of_pool(devices, process->lanes.series.items[i].pool)->timeline, process,

@@ -148,7 +148,7 @@ static bool subject_is_handle(const struct signature *signature) {
 static void add_failure(struct memory *memory, const struct allocation *request, const struct call *call) {
     struct device *device = devices_get(memory->devices, request->device);
     struct span status = value_name(call_result(call));
-    device->failed++;
+    device->failed += !call->is_remnant;
     if (device->failures.count < MAX_FAILURES)
         (void)VECTOR_PUSH(device->failures);
     struct failed_request *failure = &device->failures.items[device->failures.count - 1];

@@ -111,6 +111,8 @@ static int show_kernels(const struct invocation *invocation, const struct run *r
         print_json(&analysis, &slowest);
     else
         print_text(&invocation->terminal, &analysis, &slowest);
+    if (by_range && analysis.dropped_calls)
+        warn("--by-range leaves out the launches that the size cap dropped: their ranges are unknown");
     if (analysis.kernels.untracked_launches)
         warn("%s more launches are in no row: only the first %zu kernels are kept",
              unit_count((int64_t)analysis.kernels.untracked_launches).text, analysis.kernels.all.count);

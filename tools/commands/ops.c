@@ -92,6 +92,8 @@ static int show_ops(const struct invocation *invocation, const struct run *run) 
         print_ops(&invocation->terminal, &analysis, rows);
     for (size_t i = 0; invocation->json && !searches && i < analysis.ops.all.count && i < rows; i++)
         row_print_json(&op_table, &analysis.ops, analysis.ops.all.items[i]);
+    if (by_range && analysis.dropped_calls)
+        warn("--by-range leaves out the operations that the size cap dropped: their ranges are unknown");
     if (analysis.ops.untracked_calls)
         warn("%s more calls are in no row: only the first %zu distinct operations are kept",
              unit_count((int64_t)analysis.ops.untracked_calls).text, analysis.ops.all.count);

@@ -18,7 +18,7 @@ static const struct column failure_columns[] = {
     {"status", "number", UNIT_ID, PART(failure_total, status, get_signed), "the number that it returned"},
     {"status_name", "status", UNIT_TEXT, MEMBER(failure_total, status_name), "that number's name",
      COLUMN_CUT_END | COLUMN_ALARM, .show = show_status},
-    {"calls", "times", UNIT_COUNT, MEMBER(failure_total, count), "without those that the size cap dropped"},
+    {"calls", "times", UNIT_COUNT, MEMBER(failure_total, count), "with those that the size cap dropped"},
     {"first_id", "first id", UNIT_ID, MEMBER(failure_total, first_id), "of the first such call"},
 };
 
