@@ -1,7 +1,8 @@
 """Traces that a release wrote keep opening with the same content. Never rewrite a sample: add one.
 
-`crash` is real cuDNN 9, and the others ran on the simulated stack. Beside each trace lies what the reader said of it,
-in the fields that are fixed; a later reader may add to that.
+`format1-crash` is real cuDNN 9, and the others ran on the simulated stack. Beside each trace lies what the reader said
+of it, in the fields that are fixed; a later reader may add to that. A sample is recorded under /opt/demo on a host
+named demo (`unshare -rum` can make both), so that it says nothing of its machine.
 """
 
 import json
@@ -12,12 +13,13 @@ from harness import ROOT
 
 SAMPLES = sorted((ROOT / "tests/samples").glob("*.gtrace.xz"))
 FIELDS = {
-    "calls": "id pid tid function library depth start_ns duration_ns status status_name args",
+    "calls": "id pid tid function library depth start_ns duration_ns status status_name args site",
     "summary": "functions dropped_calls",
     "libs": "name path version requested_by error",
     "ops": "op function calls algorithm workspace_bytes host_ns device_ns x w y stride padding groups m n k batch",
     "memory": "device peak_bytes live_bytes allocations failed",
     "kernels": "name launches device_ns source",
+    "lines": "file line function device_ns backward_ns launches wait_ns allocated_bytes live_bytes",
     "crash": "pid signal call python",
 }
 
