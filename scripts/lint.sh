@@ -31,7 +31,7 @@ tidy() {
 noise=$(mktemp)
 trap 'rm -f "$noise"' EXIT
 sources=$(files common shim tools tests scripts packaging -name '*.c')
-on_nvidia='^(tests/(sim|demo|gpu)|scripts)/'
+on_nvidia='^(tests/(sim|demo|gpu)|scripts)/|/random_job.c'
 cuda12=$(python3 scripts/fetch.py cuda12)
 cuda13=$(python3 scripts/fetch.py cuda13)
 

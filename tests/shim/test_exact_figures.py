@@ -1,6 +1,7 @@
 """Whatever the size cap drops or a pause leaves out, the figures agree with the simulator's and the program's own."""
 
 import csv
+import json
 import re
 import subprocess
 from collections import Counter, defaultdict
@@ -57,15 +58,28 @@ def check_memory(work, own):
 
 
 def size_of(op):
-    return op["m"] if op["op"] == "matmul" else op["x"][0]
+    return op["m"] if op["op"] == "matmul" else op.get("x", [None])[0]
 
 
 def check_work(work, own):
     kernels = {row["symbol"]: (row["launches"], row["device_ns"]) for row in work.json("kernels")}
     assert kernels == timed.simulated_figures(work)
-    ops = {(op["op"], size_of(op)): (op["calls"], op["device_ns"]) for op in work.json("ops")}
-    durations = {"conv_fwd": CONVOLUTION_NS, "matmul": PRODUCT_NS}
-    assert ops == {(op, size): (calls, calls * ns) for op, ns in durations.items() for size, calls in own[op] if calls}
+    ops = work.json("ops")
+    for kind, duration_ns in {"conv_fwd": CONVOLUTION_NS, "matmul": PRODUCT_NS}.items():
+        rows, truth = [op for op in ops if op["op"] == kind], dict(own[kind])
+        calls = sum(truth.values())
+        assert (sum(op["calls"] for op in rows), sum(op["device_ns"] or 0 for op in rows)) == (
+            calls,
+            calls * duration_ns,
+        )
+        known = {size_of(op): (op["calls"], op["device_ns"] or 0) for op in rows}
+        assert len(known) == len(rows)
+        # Threads share descriptors here, so a few calls at the edge of one thread's gap may have no shape.
+        unknown, _ = known.pop(None, (0, 0))
+        assert unknown < calls / 100
+        for size, count in truth.items():
+            found, device_ns = known.get(size, (0, 0))
+            assert count - unknown <= found <= count and abs(device_ns - count * duration_ns) <= unknown * duration_ns
     assert sum(total["calls"] for row in work.json("memory") for total in row["copies"].values()) == own["copies"][0][1]
 
 
@@ -147,6 +161,24 @@ def test_the_memory_timeline_has_no_hole(work):
     levels = "".join("x" if level else " " for level in work.json("memory")[0]["timeline"]["bytes"]).strip()
     # A step can be empty if the process was not running.
     assert levels.count("x") > 0.8 * len(levels) > 10
+
+
+@pytest.mark.parametrize("timing", ["cupti", "sampled"])
+def test_the_reports_chart_has_the_work_and_the_waiting_that_were_dropped(work, timing):
+    main = r"""
+    for (int i = 0; i < 200; i++) {
+        for (int j = 0; j < 6000; j++) OK(cudaSetDevice(0));
+        launch("slow", 0); OK(cuCtxSynchronize());
+    }"""
+    timed.build(work, main)
+    timed.run(work, timing, env=CAPPED)
+    assert len(work.calls("cuCtxSynchronize")) < 100
+    work.gputrace("report", "-o", "report.html")
+    page = (work.path / "report.html").read_text()
+    strip = json.loads(re.search(r'"step_ns":\d+,"crash_ns".*?"failures":\[.*?\]', page).expand(r"{\g<0>}"))
+    drawn_ns = {doing: sum(strip[doing]) * strip["step_ns"] / 1000 for doing in ("device", "wait")}
+    assert drawn_ns["device"] == pytest.approx(200 * timed.DURATIONS["slow"], rel=0.15)
+    assert drawn_ns["wait"] == pytest.approx(timed.summary(work)["wait_ns"], rel=0.15)
 
 
 def test_more_shapes_than_a_small_cap_can_name_still_add_up(work):

@@ -83,7 +83,10 @@ static struct op *identify(struct op_tracker *tracker, const struct op_rule *rul
     rule->describe(&draft, tracker->objects, arguments);
     bool is_whole = misses == doubts_misses(tracker->objects->doubts),
          has_hash = arguments->call->shape > SHAPE_OF_A_TRIAL;
-    if (has_hash && (!is_whole || arguments->call->carried) && (op = map_get(&tracker->by_hash, hash)))
+    /* Among dropped calls, another thread may have set a descriptor unseen. */
+    bool is_doubtful =
+        !is_whole || arguments->call->carried || doubts_surround(tracker->objects->doubts, arguments->call->start_ns);
+    if (has_hash && is_doubtful && (op = map_get(&tracker->by_hash, hash)))
         return op;
     if (!(op = find_or_add(tracker->ops, &draft, arguments->call, range)))
         return NULL;

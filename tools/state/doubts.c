@@ -167,6 +167,10 @@ bool doubts_cover(struct doubts *doubts, const struct object *object, const stru
     return may_lack_a_setter(doubts, object, event);
 }
 
+bool doubts_surround(const struct doubts *doubts, int64_t time_ns) {
+    return doubts && dropped_surrounds(doubts->dropped, time_ns);
+}
+
 void doubts_note_miss(struct doubts *doubts) {
     doubts->misses++;
 }

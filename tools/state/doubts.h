@@ -24,3 +24,6 @@ uint64_t doubts_misses(const struct doubts *doubts);
 
 /* Whether allocations may have been live at this event that were both made and freed in the dropped part. */
 bool doubts_cover_allocations(const struct doubts *doubts, const struct trace_event *event);
+
+/* Whether calls were being dropped at that time. Accepts NULL. */
+bool doubts_surround(const struct doubts *doubts, int64_t time_ns);
