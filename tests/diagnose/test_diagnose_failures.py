@@ -235,3 +235,10 @@ def test_refusals_and_not_ready_are_no_failures(work):
               launch("slow"); if (!cudaStreamQuery(0)) return 2; convolve(0); cudaDeviceSynchronize()"""
     simulate(work, main, inject="*WorkspaceSize:1:3000", kernels="slow:200ms")
     silent(work, "call-failed")
+
+
+@pytest.mark.parametrize(("devices", "kind"), [("0, 0", "duplicate-gpu"), ("0, 1", "call-failed")])
+def test_two_ranks_on_one_device(work, devices, kind):
+    main = f"ncclComm_t comms[2]; return !!ncclCommInitAll(comms, 2, (int[]){{{devices}}})"
+    simulate(work, main, 1, before="#include <nccl.h>\n", inject="ncclCommInitAll:1:5", devices="A,B")
+    assert alarms(work) == [kind]

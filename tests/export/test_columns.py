@@ -50,7 +50,11 @@ def test_the_manual_is_current():
 def test_text_and_json_have_every_field(job, command, table):
     assert list(fields(table)) in [line.split() for line in job.gputrace(command, "-c", "all").stdout.split("\n")]
     keys = {key for row in job.json(command) for key in row}
-    assert keys >= {key for key, line in fields(table).items() if "| only " not in line} - {"details", "captured"}
+    assert keys >= {key for key, line in fields(table).items() if "| only " not in line} - {
+        "details",
+        "captured",
+        "backward",
+    }
     assert table == "ops" or keys <= set(fields(table))
 
 
@@ -75,7 +79,9 @@ def test_the_report_has_every_field(job):
     data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
     for table in "ops", "kernels", "functions", "ranks", "libraries":
         assert {column["key"] for column in data[table]["columns"]["all"]} == set(fields(table)) - {"details"}
-    assert data["ops"]["items"] == job.json("ops")
+    # The page has a line's label, and JSON the whole site.
+    assert [row | {"sites": None} for row in data["ops"]["items"]] == [row | {"sites": None} for row in job.json("ops")]
+    assert all(re.search(r"app\.c:\d+|app\+0x", row["sites"]) for row in data["ops"]["items"])
 
 
 def test_columns_are_chosen_and_sorted_by_their_keys(job):

@@ -9,11 +9,8 @@ from lab import Lab, Run, require
 
 def start_lag(run: Run) -> int:
     """The median time from a launch's call to its kernel's start. The probe's streams are idle at each launch."""
-    calls = {call["id"]: call["start_ns"] for call in run.succeeded().read("calls", "-f", "cu*Launch*")}
-    rows = run.read("kernels", "--slowest", "200")
-    lags = sorted(
-        row["start_ns"] - calls[row["call_id"]] for row in rows if row["start_ns"] and row["call_id"] in calls
-    )
+    rows = run.succeeded().read("kernels", "--slowest", "200")
+    lags = sorted(row["start_ns"] - row["call_start_ns"] for row in rows if row["start_ns"] and row["call_start_ns"])
     require(lags, "no kernel has a start time")
     return int(lags[len(lags) // 2])
 
@@ -28,7 +25,7 @@ def event_starts(lab: Lab) -> Iterator[str]:
 def sampled_totals(lab: Lab) -> Iterator[str]:
     """Sampled totals are within 5% of CUPTI's, for kernels above 1% of the time"""
     exact, sampled = (
-        {row["name"]: row["total_ns"] or 0 for row in lab.probe("streams", timing).succeeded().read("kernels")}
+        {row["name"]: row["device_ns"] or 0 for row in lab.probe("streams", timing).succeeded().read("kernels")}
         for timing in ("cupti", "sampled")
     )
     require(sum(exact.values()), "CUPTI timed nothing")

@@ -6,7 +6,7 @@ import struct
 import subprocess
 
 import pytest
-from diagnosing import finding, silent
+from diagnosing import finding
 from harness import READER, SHIM
 
 RUNTIME = """int cudaSetDevice(int n) { if (n == 9) *(volatile int *)0 = 1; return 0; }
@@ -78,7 +78,7 @@ def test_ranks_that_the_launcher_ended_after_a_failure(work):
     work.gputrace("run", "./app", "fails", env=job | {"RANK": 1}, status=(3,))
     work.gputrace("run", "./app", env=job | {"RANK": 0}, status=(-signal.SIGTERM,))
     assert "rank 1" in headline(work) and "status 3" in headline(work)
-    silent(work, "killed")
+    assert [each["id"] for each in work.json("diagnose") if each["severity"] != "note"] == ["program-failed"]
 
 
 def test_a_crash_note_without_an_ending_is_a_crash(work):

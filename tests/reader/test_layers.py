@@ -53,7 +53,9 @@ def test_only_the_libraries_modules_know_functions_by_name():
         for path, text in code.items()
         for literal in re.findall(r'"((?:[^"\\\n]|\\.)*)"', text)
         if not path.match("tools/libraries/*/*") and names_a_function(literal)
-    } - {("tools/doctor/driver.c", "cuDriverGetVersion")}  # which it calls, not reads from a trace
+    }
+    found -= {("tools/doctor/driver.c", "cuDriverGetVersion")}  # which it calls, not reads from a trace
+    found -= {("tools/diagnose/fault_meanings.c", "*EmbeddingBag*")}  # a kernel of PyTorch's
     assert found == set()
 
 

@@ -126,7 +126,7 @@ def test_kernels_and_times_belong_to_their_calls(work, timing):
 
 def test_a_failed_plan_is_a_finding(work):
     simulate(work, "cufftHandle plan; OK(cufftPlan1d(&plan, 0, CUFFT_C2C, 1))", status=1)
-    diagnosing.finding(work, "call-failed", "cufftPlan1d", "CUFFT_INVALID_SIZE", "not positive")
+    diagnosing.finding(work, "limit-exceeded", "cufftPlan1d", "CUFFT_INVALID_SIZE", "must be at least 1")
 
 
 def test_plan_0_can_be_used_after_its_destruction(work):
@@ -164,7 +164,7 @@ class TestReal:
             return !!curandGenerateNormalDouble(generator, drawn, 5, 0, 1)"""
         assert run_real(work, major, "curand", "curand.h", main).returncode == 1
         check(work, "curandGenerateUniformDouble", op="random_uniform", count=6, dtype="fp64", mode="host")
-        diagnosing.finding(work, "call-failed", "LENGTH_NOT_MULTIPLE", "in pairs")
+        diagnosing.finding(work, "limit-exceeded", "LENGTH_NOT_MULTIPLE", "a multiple of 2")
 
     def test_source_that_does_not_compile(self, work, major):
         main = """nvrtcProgram program; nvrtcCreateProgram(&program, "not code", "k.cu", 0, 0, 0);

@@ -7,7 +7,8 @@ enum {
     MOST_KERNELS = 1 << 16,
     ATTRIBUTE_DYNAMIC_SHARED = 8,
     /* With one of these, the arguments were never looked at. */
-    OTHER_CAUSES = SYMPTOM_STICKY | SYMPTOM_NO_CODE | SYMPTOM_NO_DEVICE | SYMPTOM_NOT_INITIALISED | SYMPTOM_BREAKS_CAPTURE,
+    OTHER_CAUSES =
+        SYMPTOM_STICKY | SYMPTOM_NO_CODE | SYMPTOM_NO_DEVICE | SYMPTOM_NOT_INITIALISED | SYMPTOM_BREAKS_CAPTURE,
 };
 
 struct offence {
@@ -20,12 +21,6 @@ struct state {
     struct map offences;       /* the latest of each failure */
     struct map allowed_shared; /* bytes plus 1, by the kernel's handle */
 };
-
-static bool sets_kernel_attribute(const struct function *function) {
-    return function->traits == TRAIT_STATUS && function->signature->family <= FAMILY_RUNTIME &&
-           function->role == ROLE_NONE && strstr(function->name, "SetAttribute") &&
-           name_matches(function->name, "cu?(da)@(Func|Kernel)SetAttribute*");
-}
 
 static uint64_t kernel_handle(const struct arguments *arguments) {
     return (uint64_t)argument_integer(arguments, "f|func|hfunc|kernel", 0);
@@ -53,7 +48,7 @@ static int64_t allowed_shared(const struct state *state, const struct call *call
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     if (!call->failed) {
-        if (sets_kernel_attribute(call->function))
+        if (call_traits(call) & TRAIT_TUNES_KERNEL)
             take_attribute(state, call);
         return;
     }
@@ -102,7 +97,8 @@ static const struct suspect *misaligned_argument(const struct failure *failure) 
 static void report_misaligned(struct finding *finding, struct failure *failure, const struct suspect *suspect) {
     finding_title(finding, "%s failed: its %s %s.", failure->function->name, suspect->name, suspect->reason);
     finding_cite(finding, failure);
-    finding_advice(finding, "Round the offset up, or copy the data to a buffer of its own. In PyTorch, clone() the view.");
+    finding_advice(finding,
+                   "Round the offset up, or copy the data to a buffer of its own. In PyTorch, clone() the view.");
 }
 
 static void offence_free(void *offence) {
