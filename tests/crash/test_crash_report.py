@@ -8,6 +8,7 @@ import crashing
 import pytest
 import simulator
 from crashing import die, symbols
+from diagnosing import simulate
 from harness import READER
 
 CRASH = "int main() { return 1 + cudaSetDevice(SEGV); }"
@@ -189,6 +190,11 @@ def test_the_crash_comes_before_the_processes_that_were_killed_for_it(work):
 def test_a_clean_run_says_so(work):
     crashing.survive(work, "int main() { return cudaSetDevice(FINE); }")
     assert work.gputrace("crash").stdout == "No crash is recorded: app exited with status 0.\n"
+
+
+def test_a_run_that_failed_without_a_crash_is_sent_to_diagnose(work):
+    simulate(work, 'launch("step"); return 3', status=3)
+    assert "run `gputrace diagnose`" in work.gputrace("crash").stdout
 
 
 def test_the_first_failures_have_backtraces(work):

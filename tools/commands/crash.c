@@ -3,8 +3,8 @@
 #include "tools/commands/command.h"
 #include "tools/crash/crash_view.h"
 #include "tools/render/units.h"
-#include "tools/views/process_view.h"
 #include "tools/repro/repro.h"
+#include "tools/views/process_view.h"
 
 #include <inttypes.h>
 
@@ -17,6 +17,15 @@ enum {
 static int64_t chosen_call = -1, recent_calls;
 static bool in_full;
 
+static bool has_failing_status(const struct run *run) {
+    for (size_t i = 0; i < run->processes.count; i++) {
+        const struct process *process = run->processes.items[i];
+        if (process->state == PROCESS_EXITED && process->file.header.ending_code)
+            return true;
+    }
+    return false;
+}
+
 static void print_no_crash(const struct terminal *terminal, const struct run *run) {
     struct text text = {0};
     if (run->processes.count == 1) {
@@ -26,8 +35,11 @@ static void print_no_crash(const struct terminal *terminal, const struct run *ru
     } else {
         text_format(&text, "this run has %zu processes", run->processes.count);
     }
-    terminal_line(terminal, STYLE_PLAIN, "No crash is recorded%s: %s.", run->processes.items[0]->window.is_set ? " in this window" : "", text_string(&text));
+    terminal_line(terminal, STYLE_PLAIN, "No crash is recorded%s: %s.",
+                  run->processes.items[0]->window.is_set ? " in this window" : "", text_string(&text));
     run_print_unknown_endings(terminal, run);
+    if (has_failing_status(run))
+        terminal_line(terminal, STYLE_PLAIN, "For a failed call or a device fault, run `gputrace diagnose`.");
     text_free(&text);
 }
 

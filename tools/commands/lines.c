@@ -15,14 +15,23 @@ static struct line_choice choice;
 static const char *columns;
 static int64_t top = -1;
 
+/* A moment that Python spent in a package by itself, as in an import, would only crowd the user's lines. */
+static bool is_negligible(const struct line_row *row, const struct cost *total) {
+    const struct cost *cost = &row->cost;
+    bool used_gpu = cost->launches || cost->pieces || cost->wait_ns || cost->allocated_bytes || cost->live_bytes;
+    return row->site && row->site->is_installed && !used_gpu && cost->away_ns < total->away_ns / 20;
+}
+
 static void print_text(const struct terminal *terminal, const struct analysis *analysis, const struct line_rows *rows) {
     struct excerpt excerpt = {top > 0 ? (size_t)top : top < 0 ? DEFAULT_ROWS : SIZE_MAX, columns};
     const char *by_function =
-        "function,label,device_ns,share,launches,wait_ns,live_bytes,host_ns,backward_ns,allocated_bytes";
+        "function,label,device_ns,share,launches,wait_ns,host_ns,live_bytes,backward_ns,allocated_bytes";
     struct listing listing = listing_begin(&line_table, excerpt, choice.by_function ? by_function : NULL);
+    listing.sorted_by = order_column(order);
     bool has_site = false;
     for (size_t i = 0; i < rows->all.count; i++) {
-        listing_add(&listing, rows, rows->all.items[i]);
+        if (!top || !is_negligible(rows->all.items[i], &rows->total))
+            listing_add(&listing, rows, rows->all.items[i]);
         has_site |= rows->all.items[i]->site != NULL;
     }
     listing_print(&listing, terminal, NULL);

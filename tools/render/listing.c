@@ -93,8 +93,11 @@ static struct text_column text_column_of(const struct column *column, bool is_ch
 
 void listing_print(struct listing *listing, const struct terminal *terminal, const char *heading) {
     struct text_column *columns = allocate(listing->columns.count * sizeof *columns);
-    for (size_t i = 0; i < listing->columns.count; i++)
+    for (size_t i = 0; i < listing->columns.count; i++) {
         columns[i] = text_column_of(listing->columns.items[i], listing->excerpt.columns);
+        if (listing->columns.items[i] == listing->sorted_by)
+            columns[i].flags &= ~(unsigned)COLUMN_OPTIONAL;
+    }
     listing->text.columns = columns;
     listing->text.column_count = listing->columns.count;
     if (heading && listing->count)

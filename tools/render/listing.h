@@ -12,8 +12,9 @@ struct excerpt {
 struct listing {
     const struct table *table;
     struct excerpt excerpt;
-    const void *layout; /* for the columns' `show` */
-    size_t count;       /* of the rows that were added, shown or not */
+    const void *layout;             /* for the columns' `show` */
+    size_t count;                   /* of the rows that were added, shown or not */
+    const struct column *sorted_by; /* stays however narrow the terminal is; may be NULL */
     struct column_list columns;
     struct text_table text;
 };

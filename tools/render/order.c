@@ -45,6 +45,13 @@ static struct column_list sorting_columns(struct order order) {
     return columns;
 }
 
+const struct column *order_column(struct order order) {
+    struct column_list columns = sorting_columns(order);
+    const struct column *first = columns.items[0];
+    free(columns.items);
+    return first;
+}
+
 static struct sort_value read_value(const struct column *column, const void *whole, const void *row) {
     struct cell cell = {.form = FORM_JSON, .whole = whole};
     column_read(column, &cell, row);

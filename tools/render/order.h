@@ -11,5 +11,8 @@ struct order {
 /* "time|host|calls": the columns' words for --sort, then their keys. The caller frees it. */
 char *order_words(const struct table *table);
 
+/* The column that decides the order. */
+const struct column *order_column(struct order order);
+
 /* `rows` is an array of pointers. */
 void order_sort(struct order order, const void *whole, void *rows, size_t count);

@@ -1,0 +1,15 @@
+"""What the text of `gputrace lines` keeps when not everything fits."""
+
+import pythons
+
+SCRIPT = """
+import time
+cuda.cuMemAlloc_v2(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(3 << 20)); cuda.cuCtxSynchronize()
+time.sleep(0.2)
+"""
+
+
+def test_a_narrow_terminal_keeps_host_time_and_the_sorted_column(work):
+    pythons.run(work, "3.12", SCRIPT)
+    heading = work.gputrace("lines", "--sort", "memory", env={"COLUMNS": 60}).stdout.splitlines()[0]
+    assert "no GPU calls" in heading and "allocated" in heading and "live" not in heading
