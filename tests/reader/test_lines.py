@@ -13,3 +13,11 @@ def test_a_narrow_terminal_keeps_host_time_and_the_sorted_column(work):
     pythons.run(work, "3.12", SCRIPT)
     heading = work.gputrace("lines", "--sort", "memory", env={"COLUMNS": 60}).stdout.splitlines()[0]
     assert "no GPU calls" in heading and "allocated" in heading and "live" not in heading
+
+
+def test_a_moment_in_a_package_is_listed_only_on_request(work):
+    moment = 'exec(compile("time.sleep(0.02)", "/lib/site-packages/package/brief.py", "exec")); time.sleep(1.5)\n'
+    pythons.run(work, "3.12", SCRIPT + moment)
+    assert "brief.py:1" in work.gputrace("lines", "--innermost", "--top", 0).stdout
+    text = work.gputrace("lines", "--innermost").stdout
+    assert "brief.py:1" not in text and "job.py:4" in text
