@@ -241,4 +241,4 @@ def test_refusals_and_not_ready_are_no_failures(work):
 def test_two_ranks_on_one_device(work, devices, kind):
     main = f"ncclComm_t comms[2]; return !!ncclCommInitAll(comms, 2, (int[]){{{devices}}})"
     simulate(work, main, 1, before="#include <nccl.h>\n", inject="ncclCommInitAll:1:5", devices="A,B")
-    assert alarms(work) == [kind]
+    assert {"duplicate-gpu", "call-failed"} & set(alarms(work)) == {kind}

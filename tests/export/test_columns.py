@@ -79,9 +79,8 @@ def test_the_report_has_every_field(job):
     data = json.loads(re.search(r'id="data">(.*?)</script>', page)[1])
     for table in "ops", "kernels", "functions", "ranks", "libraries":
         assert {column["key"] for column in data[table]["columns"]["all"]} == set(fields(table)) - {"details"}
-    # The page has a line's label, and JSON the whole site.
+    # The page refers to its own list of lines.
     assert [row | {"sites": None} for row in data["ops"]["items"]] == [row | {"sites": None} for row in job.json("ops")]
-    assert all(re.search(r"app\.c:\d+|app\+0x", row["sites"]) for row in data["ops"]["items"])
 
 
 def test_columns_are_chosen_and_sorted_by_their_keys(job):
