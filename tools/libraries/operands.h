@@ -4,11 +4,18 @@
 #include "tools/state/objects.h"
 
 enum operand_kind {
-    OPERAND_DATA,       /* in device memory */
-    OPERAND_SCALAR,     /* on the host, and not recorded */
-    OPERAND_INDICES,    /* its contents steer the memory accesses, and are not recorded */
-    OPERAND_POINTERS,   /* a list of pointers, each to `each_bytes` of data */
-    OPERAND_SEQ_LENGTHS /* a device's copy of the lengths in `descriptor` */
+    OPERAND_DATA,        /* in device memory */
+    OPERAND_SCALAR,      /* on the host, and not recorded */
+    OPERAND_INDICES,     /* its contents steer the memory accesses, and are not recorded */
+    OPERAND_POINTERS,    /* a list of pointers, each to `each_bytes` of data */
+    OPERAND_SEQ_LENGTHS, /* a device's copy of the lengths in `descriptor` */
+    OPERAND_HOST_DATA,
+    OPERAND_SPARSE_INDICES, /* of `each_bytes`, which `ramp` can stand in for */
+};
+
+/* Element i of `count` is base + min(i * times / over % modulo, most). */
+struct ramp {
+    int64_t count, base, times, over, modulo, most;
 };
 
 struct operand {
@@ -19,6 +26,8 @@ struct operand {
     int64_t bytes, alignment;        /* -1 when unknown; the alignment is the least that the library needs */
     const struct object *descriptor; /* that gives its shape, or NULL */
     int64_t each_bytes;
+    int64_t least_bytes; /* where `bytes` is unknown because a later call may add a batch; else 0 */
+    struct ramp ramp;
 };
 
 /* `items` is released with free(). */

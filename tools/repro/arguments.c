@@ -201,7 +201,7 @@ const char *argument_expression(struct replay *replay, int index) {
         return program_string(program, "(%s)%s", program_type(program, parameter->c_type),
                               value_expression(program, value));
     if (parameter->access == ACCESS_VALUE && value.kind == VALUE_HANDLE)
-        return replay->handle_expression(replay, index, 0, raw->value);
+        return replay->handle_expression(replay, index, 0, value_handle(value));
     if (parameter->access == ACCESS_VALUE && value.kind == VALUE_POINTER)
         return plain_pointer(replay, parameter, raw->value);
     if (parameter->access == ACCESS_VALUE)

@@ -56,7 +56,9 @@ static enum helper choose_maker(struct program *program, const struct operand *o
 static struct buffer *add(struct program *program, struct operand operand, bool may_be_host) {
     int64_t room = room_at(program, operand.address);
     if (operand.bytes < 0 || operand.bytes >> ADDRESS_BITS)
-        operand.bytes = operand.kind == OPERAND_SCALAR ? SCALAR_BYTES : room;
+        operand.bytes = operand.kind == OPERAND_SCALAR        ? SCALAR_BYTES
+                        : room < 0 && operand.least_bytes > 0 ? operand.least_bytes
+                                                              : room;
     if (operand.descriptor && room >= 0 && operand.bytes > room)
         program_note(program,
                      "%.*s had %" PRId64 " bytes left in its allocation, and its descriptor spans %" PRId64
@@ -66,7 +68,8 @@ static struct buffer *add(struct program *program, struct operand operand, bool 
         program_refuse(program, "it has too many buffers");
     struct buffer *buffer = *VECTOR_PUSH(program->buffers) = allocate(sizeof *buffer);
     buffer->operand = operand;
-    buffer->maker = choose_maker(program, &operand, may_be_host || operand.kind == OPERAND_SCALAR);
+    buffer->maker = choose_maker(program, &operand,
+                                 may_be_host || operand.kind == OPERAND_SCALAR || operand.kind == OPERAND_HOST_DATA);
     return buffer;
 }
 
@@ -129,6 +132,35 @@ static void fill_with_pointers(struct program *program, const struct buffer *buf
                  buffer->variable, each);
 }
 
+/* Zeros would be no matrix at all, and could fail in a way of their own. */
+static void fill_with_ramp(struct program *program, const struct buffer *buffer) {
+    const struct ramp *ramp = &buffer->operand.ramp;
+    int64_t width = buffer->operand.each_bytes;
+    const char *list = program_name(program, span_of("indices")), *element = "i";
+    if (ramp->times > 1)
+        element = program_string(program, "%s * %" PRId64, element, ramp->times);
+    if (ramp->over > 1)
+        element = program_string(program, "%s / %" PRId64, element, ramp->over);
+    if (ramp->modulo)
+        element = program_string(program, "%s %% %" PRId64, element, ramp->modulo);
+    if (ramp->most >= 0)
+        element = program_string(program, "%s < %" PRId64 " ? %s : %" PRId64, element, ramp->most, element, ramp->most);
+    if (ramp->base)
+        element = program_string(program, "%" PRId64 " + (%s)", ramp->base, element);
+    if (buffer->operand.bytes / width < ramp->count)
+        program_refuse(program, "%.*s is too short for its matrix", SPAN(buffer->operand.name));
+    program_note(program, "The sparse matrix's indices are not captured. Here its entries are spread evenly, in the "
+                          "first matrix of a batch only.");
+    program->helpers |= HELPER_HOST_MEMORY;
+    program->families |= 1U << FAMILY_RUNTIME;
+    program_line(program, "int%d_t *%s = host_memory(%" PRId64 ");", 8 * (int)width, list, ramp->count * width);
+    program_line(program, "for (int64_t i = 0; i < %" PRId64 "; i++)", ramp->count);
+    program_line(program, "    %s[i] = %s;", list, element);
+    /* It fails where there is no device, and then nothing reads them. */
+    program_line(program, "cudaMemcpy(%s, %s, %" PRId64 ", cudaMemcpyDefault);", buffer->variable, list,
+                 ramp->count * width);
+}
+
 static void declare(struct program *program, struct buffer *buffer, const char *expression) {
     const struct operand *operand = &buffer->operand;
     struct span tensor = object_name(program, operand->descriptor, span_of(""));
@@ -140,6 +172,8 @@ static void declare(struct program *program, struct buffer *buffer, const char *
                        SPAN(operand->name));
     if (operand->kind == OPERAND_POINTERS)
         fill_with_pointers(program, buffer);
+    if (operand->kind == OPERAND_SPARSE_INDICES)
+        fill_with_ramp(program, buffer);
     if (operand->kind == OPERAND_SCALAR && !span_is(operand->name, "result"))
         program_note(program, "The value of the scalar %s is not captured, and is 0 here.", buffer->variable);
     if (operand->kind != OPERAND_SEQ_LENGTHS)

@@ -13,8 +13,14 @@ static const struct {
     enum family family;
     const char *header, *library;
 } families[] = {
-    {FAMILY_CUDNN, "cudnn.h", "cudnn"},          {FAMILY_CUBLAS, "cublas_v2.h", "cublas"},
-    {FAMILY_CUBLASLT, "cublasLt.h", "cublasLt"}, {FAMILY_RUNTIME, "cuda_runtime_api.h", "cudart"},
+    {FAMILY_CUFFT, "cufftXt.h", "cufft"},
+    {FAMILY_CURAND, "curand.h", "curand"},
+    {FAMILY_CUSOLVER, "cusolverDn.h", "cusolver"},
+    {FAMILY_CUSPARSE, "cusparse.h", "cusparse"},
+    {FAMILY_CUDNN, "cudnn.h", "cudnn"},
+    {FAMILY_CUBLAS, "cublas_v2.h", "cublas"},
+    {FAMILY_CUBLASLT, "cublasLt.h", "cublasLt"},
+    {FAMILY_RUNTIME, "cuda_runtime_api.h", "cudart"},
     {FAMILY_DRIVER, "cuda.h", "cuda"},
 };
 
@@ -129,7 +135,7 @@ static void add_versions(struct text *source, const struct process *process, con
     for (size_t i = 0; i < libraries.all.count; i++) {
         const struct library *library = libraries.all.items[i];
         if (!library->failed && !is_idle_copy(&process->catalog, library) &&
-            name_matches(library->name, "lib@(cuda|cudart|cudnn|cublas|cublasLt).so*"))
+            name_matches(library->name, "lib@(cuda|cudart|cudnn|cublas|cublasLt|cufft|curand|cusolver|cusparse).so*"))
             comment(source, "  ", "%s, version %s", library->name, or_unknown(library_version(library)));
     }
     libraries_free(&libraries);

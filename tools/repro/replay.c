@@ -31,10 +31,8 @@ static void add_prototype(struct program *program, const struct signature *signa
 
 static const char *use_function(struct program *program, const struct signature *signature) {
     struct span name = signature->name;
-    const unsigned reproducible =
-        1U << FAMILY_DRIVER | 1U << FAMILY_RUNTIME | 1U << FAMILY_CUDNN | 1U << FAMILY_CUBLAS | 1U << FAMILY_CUBLASLT;
-    if (!c_is_function(name) || !(reproducible >> signature->family & 1))
-        program_refuse(program, "%.*s is not a public function of CUDA, cuDNN or cuBLAS", SPAN(name));
+    if (!c_is_function(name) || !module_of(signature->family)->reproducible)
+        program_refuse(program, "%.*s is not a public function that a reproducer can call", SPAN(name));
     if (span_matches(name, "*_pt@(sz|ds)")) {
         name.length -= strlen("_ptsz");
         program->has_per_thread_stream = true;
@@ -194,6 +192,10 @@ static const char *unknown_handle(struct replay *replay, struct parameter parame
     struct span type = parameter_base_type(&parameter);
     if (span_matches(type, "@(cudaStream_t|CUstream)"))
         return unknown_stream(program, handle);
+    if (parameter.type.size == sizeof(uint32_t)) {
+        program_refuse(program, "the trace does not show how %.*s (%d) was made", SPAN(parameter.name), (int)handle);
+        return "0";
+    }
     if (!address_is_wild(handle) &&
         handle_judge(program->objects, &parameter, handle, INT64_MAX, &cause) == HANDLE_UNKNOWABLE)
         program_refuse(program, "the trace does not show how %.*s (0x%" PRIx64 ") was made", SPAN(parameter.name),

@@ -85,4 +85,9 @@ static const struct status_meaning statuses[] = {
 static const struct allowance allowances[] = {{"cufft@(Create|Plan*)", 40000, false}, {0}};
 
 const struct library_module module_CUFFT = {
-    .operations = operations, .optional = optional, .statuses = statuses, .allowances = allowances};
+    .operations = operations,
+    .optional = optional,
+    .statuses = statuses,
+    .allowances = allowances,
+    .reproducible = "cufft!(*Descriptor*|*Callback*|XtM@(alloc|emcpy)|XtFree|XtSetWorkArea|*Device*)",
+};

@@ -14,6 +14,18 @@ static const struct data_type *output_type(const struct arguments *arguments) {
     return NULL;
 }
 
+static bool is_on_host(const struct object *generator) {
+    return generator && generator->creation && !(call_traits(&generator->creation->call) & TRAIT_BINDS_STREAM);
+}
+
+static void size_operand(struct operand *operand, const struct objects *objects, const struct arguments *arguments) {
+    const struct data_type *type = output_type(arguments);
+    if (type && span_is(operand->name, "outputPtr"))
+        operand->bytes = checked_product(argument_integer(arguments, "n|num", -1), type->bits / 8);
+    if (is_on_host(objects_argument(objects, arguments, "generator")))
+        operand->kind = OPERAND_HOST_DATA;
+}
+
 static void describe_generation(struct op_draft *draft, const struct objects *objects,
                                 const struct arguments *arguments) {
     const struct object *generator = objects_argument(objects, arguments, "generator");
@@ -25,7 +37,7 @@ static void describe_generation(struct op_draft *draft, const struct objects *ob
     op_add_number(draft, "count", count);
     op_add_type(draft, "dtype", type);
     draft->shape.tensor_bytes = type ? checked_product(count, type->bits / 8) : -1;
-    if (generator && generator->creation && !(call_traits(&generator->creation->call) & TRAIT_BINDS_STREAM))
+    if (is_on_host(generator))
         op_add_word(draft, "mode", "host");
 }
 
@@ -51,4 +63,9 @@ static const struct status_meaning statuses[] = {
 };
 
 const struct library_module module_CURAND = {
-    .operations = operations, .created_types = "curandGenerator_t", .statuses = statuses};
+    .operations = operations,
+    .created_types = "curandGenerator_t",
+    .statuses = statuses,
+    .size_operand = size_operand,
+    .reproducible = "curand[A-Z]*",
+};

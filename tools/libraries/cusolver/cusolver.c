@@ -69,6 +69,31 @@ static void describe_routine(struct op_draft *draft, const struct objects *objec
     *(is_query ? &draft->workspace_required : &draft->workspace_offered) = workspace_of(arguments, type);
 }
 
+/* A matrix is as large as the rest of its allocation. */
+static void size_operand(struct operand *operand, const struct objects *objects, const struct arguments *arguments) {
+    const char *name = arguments->call->function->name;
+    const struct data_type *type = data_type_of_letter(name[strnlen(name, strlen("cusolverDn"))]);
+    struct span c_type = arguments->signature->parameters[operand->parameter].c_type;
+    (void)objects;
+    if (span_matches(operand->name, "@(*OnHost|h_*)")) {
+        operand->kind = OPERAND_HOST_DATA;
+        operand->bytes = argument_integer(arguments, "workspaceInBytesOnHost", -1);
+        operand->bytes = span_matches(operand->name, "*OnHost")
+                             ? operand->bytes
+                             : (int64_t)sizeof(double) * argument_integer(arguments, "batchSize", 1);
+    } else if (span_matches(c_type, "const int?(64_t) \\*")) {
+        operand->kind = OPERAND_INDICES; /* pivots */
+    } else if (span_matches(c_type, "*\\**@(\\*|])")) {
+        int64_t elements =
+            span_starts(operand->name, "A")
+                ? checked_product(argument_integer(arguments, "lda", -1), argument_integer(arguments, "n", -1))
+                : checked_product(argument_integer(arguments, "ldb", -1), argument_integer(arguments, "nrhs", -1));
+        operand->each_bytes = type ? checked_product(elements, type->bits / 8) : -1;
+        operand->bytes = checked_product(argument_integer(arguments, "batchSize", -1), sizeof(void *));
+        operand->kind = operand->each_bytes < 0 || operand->bytes < 0 ? OPERAND_INDICES : OPERAND_POINTERS;
+    }
+}
+
 static const struct op_pattern operations[] = {
     {"cusolver@(Dn|Mg)*_bufferSize", PURPOSE_WORKSPACE, describe_routine, ""},
     {0},
@@ -94,4 +119,6 @@ const struct library_module module_CUSOLVER = {
     .created_types = "cusolver@(Dn|Sp)Handle_t",
     .statuses = statuses,
     .allowances = allowances,
+    .size_operand = size_operand,
+    .reproducible = "cusolverDn[A-Z]*",
 };
