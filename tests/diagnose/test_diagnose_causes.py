@@ -2,6 +2,7 @@
 
 import pytest
 import simulator
+import timed
 from diagnosing import finding, simulate
 from harness import real_stack
 
@@ -68,3 +69,68 @@ def test_a_module_without_code_names_its_architectures(work):
 def test_a_failure_of_the_programs_own(work):
     simulate(work, "use(0); return 3", status=3)
     finding(work, "program-failed", "status 3")
+
+
+def suspects(work):
+    found = finding(work, "device-fault")
+    assert not found["title"].startswith("The kernel")
+    return [line.split()[0] for line in found["evidence"] if " by cuLaunchKernel (call" in line]
+
+
+@pytest.mark.parametrize(
+    ("guilty", "fault"),
+    [
+        ('if (i == 2) launch("guilty")', "guilty:1"),
+        ("cuLaunchKernel(f, i == 2 ? 9000 : 8, 1, 1, 32, 1, 1, 0, 0, 0, 0)", "guilty:3"),
+        ('launch("guilty")', "guilty:3:700:2"),
+    ],
+    ids=["new", "larger", "latest"],
+)
+def test_an_illegal_address_with_a_silent_cupti(work, guilty, fault):
+    innocents = "for (char name[] = \"%s0\"; name[1] < '9'; name[1]++) if (launch(name)) return 1"
+    main = f"""CUmodule m; CUfunction f; cudaFree(0); cuModuleLoadData(&m, ""); cuModuleGetFunction(&f, m, "guilty");
+        for (int i = 0; i < 3; i++) {{
+            {innocents % "a"}; {guilty}; {innocents % "b"}; if (cudaDeviceSynchronize()) return 1; }}"""
+    simulate(work, main, status=1, fault=fault, cupti="mute-after-fault")
+    assert "guilty" in suspects(work)[:3]
+
+
+def test_an_extension_is_suspected_before_the_framework(work):
+    main = """cudaFree(0); for (int i = 0; i < 2; i++) {
+        for (char name[] = "_ZN2at6native2k0Ev"; name[15] < '9'; name[15]++) launch(name);
+        launch("guilty"); if (cudaDeviceSynchronize()) return 1; }"""
+    simulate(work, main, status=1, fault="guilty:2", cupti="mute-after-fault")
+    assert suspects(work)[0] == "guilty"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("-cubin -arch=sm_120", ["sm_120"]),
+        (
+            "-fatbin -gencode=arch=compute_90a,code=sm_90a -gencode=arch=compute_100f,code=[sm_100f,compute_100f]",
+            ["compute_100f", "sm_100f", "sm_90a"],
+        ),
+    ],
+    ids=["cubin", "fatbin"],
+)
+def test_the_architectures_of_nvccs_images(work, flags, words):
+    (work.path / "k.cu").write_text("__global__ void k() {}")
+    assert work.run(timed.nvcc(), "k.cu", "-o", "image", *flags.split(), traced=False).returncode == 0
+    main = """static char image[1 << 20]; CUmodule m; fread(image, 1, sizeof image, fopen("image", "r"));
+        cudaFree(0); return !!cuModuleLoadData(&m, image)"""
+    simulate(work, main, status=1, inject="cuModuleLoadData:1:209")
+    title = finding(work, "arch-unsupported")["title"]
+    assert sorted(title.rstrip(".").split("only for ")[1].split()) == words
+
+
+def test_the_package_of_a_kernel_without_code(work):
+    (work.path / "k.cu").write_text("""__global__ void k() {}
+        extern "C" int go() { return cudaLaunchKernel((void *)k, dim3(1), dim3(1), nullptr, 0, 0); }""")
+    assert work.run(timed.nvcc(), "-c", "k.cu", "-arch=sm_90", "-Xcompiler=-fPIC", traced=False).returncode == 0
+    library = work.library(
+        "site-packages/fast/libops.so", work.path / "k.o", *simulator.flags("cudart"), language="c++"
+    )
+    work.compile("app", "int main() { return !!go(); }", library, "-Wl,-rpath,$ORIGIN/site-packages/fast")
+    assert work.run(env=simulator.settings(work, inject="*cudaLaunchKernel:1:209")).returncode == 1
+    finding(work, "arch-unsupported", "libops.so, of the package fast, has no code", "sm_90")

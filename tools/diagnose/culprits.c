@@ -4,14 +4,15 @@
 
 /* Each outweighs all that follow it. */
 enum {
-    WAS_RUNNING = 64,
-    HAS_NOT_ENDED = 32,
-    IS_NO_COLLECTIVE = 16, /* those run for long, beside whatever faults */
-    ASSERTS = 8,
-    IS_NEW = 4,
+    WAS_RUNNING = 128,
+    HAS_NOT_ENDED = 64,
+    IS_NO_COLLECTIVE = 32, /* those run for long, beside whatever faults */
+    ASSERTS = 16,
+    IS_NEW = 8,
+    HAS_GROWN = 4,
     IS_NOT_A_LIBRARYS = 2,
     IS_NOT_A_FRAMEWORKS = 1,
-    TELLING = ~(IS_NOT_A_LIBRARYS | IS_NOT_A_FRAMEWORKS),
+    TELLING = ~(HAS_GROWN | IS_NOT_A_LIBRARYS | IS_NOT_A_FRAMEWORKS),
 };
 
 static bool is_on(int64_t its, int device) {
@@ -24,13 +25,16 @@ static void add_running(struct culprits *culprits, const struct note *note) {
     uint32_t site = (uint32_t)note_number(note, FIELD(unfinished, site), 0);
     struct culprit *found = NULL;
     for (struct culprit *each = culprits->items; each < culprits->items + culprits->count; each++) {
-        bool is_its_call = !each->launches.is_captured && each->launches.last_lane == note_number(note, FIELD(unfinished, lane), -1) &&
+        bool is_its_call = !each->launches.is_captured &&
+                           each->launches.last_lane == note_number(note, FIELD(unfinished, lane), -1) &&
                            (int64_t)each->launches.last_serial == note_number(note, FIELD(unfinished, serial), -1);
-        if (!each->was_running && (is_its_call || (!found && each->launches.kernel == kernel && each->launches.site == site)))
+        if (!each->was_running &&
+            (is_its_call || (!found && each->launches.kernel == kernel && each->launches.site == site)))
             found = each;
     }
     if (!found)
-        *(found = VECTOR_PUSH(*culprits)) = (struct culprit){.launches = {.site = site, .count = 1, .first_ns = INT64_MAX}};
+        *(found = VECTOR_PUSH(*culprits)) =
+            (struct culprit){.launches = {.site = site, .count = 1, .first_ns = INT64_MAX}};
     found->launches.kernel = kernel;
     found->was_running = true;
 }
@@ -41,10 +45,12 @@ static void weigh(struct culprit *culprit, const struct pending *pending, const 
     bool is_launch = !function || function->traits & TRAIT_LAUNCH;
     culprit->asserts = status == STATUS_ASSERT && assertion_meaning(name);
     culprit->is_new = function && pending->has_vouched && !culprit->launches.ran_before;
-    culprit->score = culprit->was_running * WAS_RUNNING + !culprit_has_ended(culprit) * HAS_NOT_ENDED +
-                     !((function && function->traits & TRAIT_COLLECTIVE) || (name && strstr(name, "nccl"))) * IS_NO_COLLECTIVE +
-                     culprit->asserts * ASSERTS + culprit->is_new * IS_NEW + is_launch * IS_NOT_A_LIBRARYS +
-                     (is_launch && name && !strstr(name, "2at6native")) * IS_NOT_A_FRAMEWORKS;
+    culprit->has_grown = culprit->launches.ran_before && culprit->launches.threads > culprit->launches.proven_threads;
+    culprit->score =
+        culprit->was_running * WAS_RUNNING + !culprit_has_ended(culprit) * HAS_NOT_ENDED +
+        !((function && function->traits & TRAIT_COLLECTIVE) || (name && strstr(name, "nccl"))) * IS_NO_COLLECTIVE +
+        culprit->asserts * ASSERTS + culprit->is_new * IS_NEW + culprit->has_grown * HAS_GROWN +
+        is_launch * IS_NOT_A_LIBRARYS + (is_launch && name && !strstr(name, "2at6native")) * IS_NOT_A_FRAMEWORKS;
 }
 
 /* A stream stops at its fault, so among equals the oldest is the likeliest. */
@@ -56,12 +62,21 @@ static int compare_culprits(const void *left, const void *right) {
                                                         : COMPARE(a->launches.first_id, b->launches.first_id);
 }
 
+/* Where a launch ran into the fault, the one before it had still found the context alive. */
+static int compare_latest_first(const void *left, const void *right) {
+    const struct culprit *a = left, *b = right;
+    return a->score == b->score && !a->was_running && a->launches.last_ns != b->launches.last_ns
+               ? COMPARE(b->launches.last_ns, a->launches.last_ns)
+               : compare_culprits(a, b);
+}
+
 /* Earlier work of another stream may have been running too, with a record that was lost. */
 static bool ran_alone(const struct culprits *culprits) {
     const struct launches *first = &culprits->items[0].launches;
     for (const struct culprit *other = culprits->items + 1; other < culprits->items + culprits->count; other++)
-        if (other->was_running || (!culprit_has_ended(other) && first->function && other->launches.first_ns < first->first_ns &&
-                                   other->launches.place.stream != first->place.stream))
+        if (other->was_running ||
+            (!culprit_has_ended(other) && first->function && other->launches.first_ns < first->first_ns &&
+             other->launches.place.stream != first->place.stream))
             return false;
     return true;
 }
@@ -76,10 +91,12 @@ static enum confidence confidence_in(const struct culprits *culprits, bool has_a
         if (other->launches.kernel != first->launches.kernel)
             return (other->score & TELLING) < (first->score & TELLING) || first->asserts ? CONFIDENCE_LIKELY
                                                                                          : CONFIDENCE_NONE;
-    return has_all_work && culprits->count == 1 && first->launches.kernels <= 1 ? CONFIDENCE_CERTAIN : CONFIDENCE_LIKELY;
+    return has_all_work && culprits->count == 1 && first->launches.kernels <= 1 ? CONFIDENCE_CERTAIN
+                                                                                : CONFIDENCE_LIKELY;
 }
 
-struct culprits culprits_rank(struct pending *pending, const struct inquiry *inquiry, int device, int status) {
+struct culprits culprits_rank(struct pending *pending, const struct inquiry *inquiry, int device, int status,
+                              bool was_awaited) {
     const struct catalog *catalog = &inquiry->process->catalog;
     struct culprits culprits = {0};
     const struct note *note;
@@ -92,8 +109,9 @@ struct culprits culprits_rank(struct pending *pending, const struct inquiry *inq
             add_running(&culprits, note);
     for (size_t i = 0; i < culprits.count; i++)
         weigh(&culprits.items[i], pending, catalog, status);
-    VECTOR_SORT(culprits, compare_culprits);
+    VECTOR_SORT(culprits, was_awaited ? compare_culprits : compare_latest_first);
     bool is_pinned = catalog_last(catalog, NOTE(device_fault));
-    culprits.confidence = confidence_in(&culprits, is_pinned || (!pending->is_partial && inquiry_has_all(inquiry, CALLS_WORK)));
+    culprits.confidence =
+        confidence_in(&culprits, is_pinned || (!pending->is_partial && inquiry_has_all(inquiry, CALLS_WORK)));
     return culprits;
 }

@@ -9,6 +9,7 @@ struct culprit {
     bool was_running; /* by device timing, when the context died */
     bool asserts;     /* it is known to, and the status is an assertion's */
     bool is_new;      /* it had never run to a clean synchronisation, while others had */
+    bool has_grown;   /* it had, but only with fewer threads */
 };
 
 enum confidence {
@@ -24,8 +25,9 @@ struct culprits {
     enum confidence confidence; /* in the first */
 };
 
-/* `device` may be -1. `status` is the driver's. */
-struct culprits culprits_rank(struct pending *pending, const struct inquiry *inquiry, int device, int status);
+/* `device` may be -1. `status` is the driver's. `was_awaited` is false if a launch ran into the fault. */
+struct culprits culprits_rank(struct pending *pending, const struct inquiry *inquiry, int device, int status,
+                              bool was_awaited);
 
 static inline bool culprit_has_ended(const struct culprit *culprit) {
     return culprit->launches.unreported <= 0 && !culprit->was_running;

@@ -1,4 +1,5 @@
 #include "tools/diagnose/pending.h"
+#include "tools/analysis/geometry.h"
 
 enum {
     MOST_KINDS = 1 << 17
@@ -16,8 +17,8 @@ static struct launches *find_recent(struct pending *pending, int64_t lane, uint6
 }
 
 static struct launches *find_or_add(struct pending *pending, struct launches wanted) {
-    uint64_t parts[] = {wanted.function->index, (uint64_t)wanted.kernel, wanted.site, wanted.place.stream,
-                        (uint64_t)wanted.place.device, 2 * wanted.graph + wanted.is_captured};
+    uint64_t parts[] = {wanted.function->index, (uint64_t)wanted.kernel,       wanted.site,
+                        wanted.place.stream,    (uint64_t)wanted.place.device, 2 * wanted.graph + wanted.is_captured};
     uint64_t key = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         key = ((key ^ key >> 29) + parts[i]) * 0x9e3779b97f4a7c15;
@@ -38,15 +39,23 @@ static uint64_t capture_of(const struct pending *pending, const struct arguments
                : 0;
 }
 
+static void measure(struct launches *launches, const struct call *launch) {
+    struct geometry geometry = geometry_of_launch(launch);
+    double threads = 1;
+    for (size_t i = 0; i < COUNT_OF(geometry.grid); i++)
+        threads *= (double)geometry.grid[i] * geometry.block[i];
+    launches->threads = threads > launches->threads ? threads : launches->threads;
+}
+
 static void add_work(struct pending *pending, const struct objects *objects, const struct call *call) {
     struct arguments arguments;
     arguments_decode(&arguments, call);
     uint64_t graph = call->captured                           ? pending->captures
                      : call_traits(call) & TRAIT_GRAPH_LAUNCH ? capture_of(pending, &arguments, 0)
                                                               : 0;
-    struct launches *launches = find_or_add(
-        pending, (struct launches){call->function, call->kernel, call->site, work_place(objects, &arguments), graph,
-                                   .is_captured = call->captured});
+    struct launches *launches =
+        find_or_add(pending, (struct launches){call->function, call->kernel, call->site,
+                                               work_place(objects, &arguments), graph, .is_captured = call->captured});
     if (!launches)
         return;
     if (!launches->is_listed) {
@@ -58,7 +67,10 @@ static void add_work(struct pending *pending, const struct objects *objects, con
         launches->is_listed = true;
         *VECTOR_PUSH(pending->listed) = launches;
     }
+    if (call_traits(call) & TRAIT_LAUNCH)
+        measure(launches, call);
     launches->count++;
+    launches->last_ns = call->start_ns;
     launches->last_lane = call->lane;
     launches->last_serial = call->serial;
     launches->kernels = 0;
@@ -72,8 +84,10 @@ static void add_inner_launch(struct pending *pending, const struct call *call) {
         struct launches *launches = find_recent(pending, outer->lane, outer->serial);
         if (launches && launches->kernel < 0)
             launches->kernel = call->kernel;
-        if (launches && !call_is_inside(call, TRAIT_LAUNCH))
+        if (launches && !call_is_inside(call, TRAIT_LAUNCH)) {
             launches->unreported = ++launches->kernels;
+            measure(launches, call);
+        }
     }
 }
 
@@ -87,6 +101,8 @@ static void vouch(struct pending *pending, struct place place, bool whole_device
         launches->ran_before |= !launches->is_listed;
         if (launches->is_listed)
             pending->listed.items[kept++] = launches;
+        else
+            launches->proven_threads = launches->threads;
     }
     pending->has_vouched |= kept < pending->listed.count;
     pending->listed.count = kept;
@@ -149,9 +165,18 @@ void pending_open_graphs(struct pending *pending) {
             launch->is_listed = false;
             if (node->is_listed)
                 continue;
-            *node = (struct launches){node->function, node->kernel, node->site, launch->place, node->graph,
-                                      .is_captured = true, .is_listed = true, .ran_before = launch->ran_before,
-                                      .count = launch->count, .first_id = node->first_id, .first_ns = launch->first_ns,
+            *node = (struct launches){node->function,
+                                      node->kernel,
+                                      node->site,
+                                      launch->place,
+                                      node->graph,
+                                      .is_captured = true,
+                                      .is_listed = true,
+                                      .ran_before = launch->ran_before,
+                                      .count = launch->count,
+                                      .first_id = node->first_id,
+                                      .first_ns = launch->first_ns,
+                                      .last_ns = launch->last_ns,
                                       .unreported = launch->unreported};
             *VECTOR_PUSH(pending->listed) = node;
         }

@@ -13,13 +13,14 @@ struct launches {
     int64_t kernel;
     uint32_t site;
     struct place place;
-    uint64_t graph;   /* the number of the capture that they went into, or that they launch; else 0 */
+    uint64_t graph; /* the number of the capture that they went into, or that they launch; else 0 */
     bool is_captured;
-    bool is_listed;   /* in `pending` */
-    bool ran_before;  /* one of them has been vouched for */
-    uint64_t count;   /* since then */
+    bool is_listed;  /* in `pending` */
+    bool ran_before; /* one of them has been vouched for */
+    uint64_t count;  /* since then */
     uint64_t first_id, last_serial;
-    int64_t first_ns;
+    int64_t first_ns, last_ns;
+    double threads, proven_threads; /* in the largest launch, and in the largest that has been vouched for */
     uint32_t last_lane;
     int64_t kernels, unreported; /* inside the last one, and those whose end device timing has not told */
 };

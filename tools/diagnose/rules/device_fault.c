@@ -73,17 +73,18 @@ static void list_culprit(struct inquiry *inquiry, struct finding *finding, const
     struct text line = {0};
     text_add(&line, kernel ? kernel : "work");
     if (launches->function)
-        text_format(&line, " by %s (call %s%s%s)", launches->function->name, unit_count((int64_t)launches->first_id).text,
-                    launches->is_captured ? ", in a graph" : "",
+        text_format(&line, " by %s (call %s%s%s)", launches->function->name,
+                    unit_count((int64_t)launches->first_id).text, launches->is_captured ? ", in a graph" : "",
                     launches->count > 1
                         ? inquiry_hold(inquiry, string_format(", %s times", unit_count((int64_t)launches->count).text))
                         : "");
     if (site_of(inquiry, culprit))
         text_format(&line, " at %s", site_of(inquiry, culprit)->label);
-    text_add(&line, culprit->was_running        ? "; it had started and not ended"
+    text_add(&line, culprit->was_running         ? "; it had started and not ended"
                     : culprit_has_ended(culprit) ? "; the device reported its end"
                     : culprit->asserts           ? "; it checks its input with an assertion"
                     : culprit->is_new            ? "; it had not run before"
+                    : culprit->has_grown         ? "; it had not run with so many threads before"
                                                  : "");
     finding_evidence(finding, "  %s", text_string(&line));
     text_free(&line);
@@ -139,8 +140,9 @@ static const struct status_meaning *meaning_of(const struct state *state, const 
         return pinned_meaning(state->pinned);
     if (sign->meaning->symptoms & SYMPTOM_STICKY)
         return sign->meaning;
-    return sign->symptoms & SYMPTOM_STICKY ? sign->inner_meaning
-                                           : status_meaning_of_driver(note_number(sign->note, FIELD(failure, context), 0));
+    return sign->symptoms & SYMPTOM_STICKY
+               ? sign->inner_meaning
+               : status_meaning_of_driver(note_number(sign->note, FIELD(failure, context), 0));
 }
 
 static void advise(const struct state *state, const struct inquiry *inquiry, struct finding *finding,
@@ -156,12 +158,14 @@ static void advise(const struct state *state, const struct inquiry *inquiry, str
         finding_advice(finding, "Check the kernel's indices against the sizes of its buffers, and that those are still "
                                 "allocated. NVIDIA's compute-sanitizer finds the line.");
     if (culprits->confidence != CONFIDENCE_CERTAIN && !state->pinned) {
-        finding_advice(finding, "To pin the fault on one kernel, trace the program again with `gputrace run --sync`, or:");
+        finding_advice(finding,
+                       "To pin the fault on one kernel, trace the program again with `gputrace run --sync`, or:");
         finding_command(finding, "export GPUTRACE_SYNC=1");
     }
     if (status == STATUS_ASSERT && culprits->confidence == CONFIDENCE_CERTAIN)
         return;
-    finding_advice(finding, "For the instruction and the thread, let the driver dump core in a rerun, and open that in cuda-gdb:");
+    finding_advice(
+        finding, "For the instruction and the thread, let the driver dump core in a rerun, and open that in cuda-gdb:");
     finding_command(finding, "export CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_COREDUMP_SHOW_PROGRESS=1 "
                              "CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory CUDA_COREDUMP_FILE=gpu-core.%%h.%%p");
 }
@@ -170,7 +174,8 @@ static void advise(const struct state *state, const struct inquiry *inquiry, str
 static void report(struct state *state, struct inquiry *inquiry, struct failure *sign) {
     const struct status_meaning *meaning = meaning_of(state, sign);
     int device = (int)note_number(state->pinned, FIELD(device_fault, device), sign ? sign->call.device : -1);
-    struct culprits culprits = culprits_rank(&state->pending, inquiry, device, meaning->driver_status);
+    bool was_awaited = !sign || !(sign->function->traits & (TRAIT_LAUNCH | TRAIT_COMPUTE | TRAIT_ECHOES));
+    struct culprits culprits = culprits_rank(&state->pending, inquiry, device, meaning->driver_status, was_awaited);
     struct finding *finding = inquiry_report(inquiry, FINDING_DEVICE_FAULT, SEVERITY_ERROR);
     finding_quote(finding, &state->pinned_call);
     if (state->pinned)
