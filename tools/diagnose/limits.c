@@ -15,7 +15,8 @@ enum {
 };
 
 static const struct limit limits[] = {
-#define LIMIT(functions, when, what, value, relation, ...) {functions, when, what, value, RELATION_##relation, __VA_ARGS__},
+#define LIMIT(functions, when, what, value, relation, ...) \
+    {functions, when, what, value, RELATION_##relation, __VA_ARGS__},
 #include "common/api/limits.def"
 #undef LIMIT
 };
@@ -138,7 +139,7 @@ static bool holds(const struct subject *subject, const char *condition) {
 }
 
 static bool is_broken(struct breach breach) {
-    if (breach.value == UNKNOWN || breach.bound == UNKNOWN)
+    if (breach.value == UNKNOWN || breach.bound < 0) /* a negative bound is itself the wrong argument */
         return false;
     return breach.limit->relation == RELATION_MOST    ? breach.value > breach.bound
            : breach.limit->relation == RELATION_LEAST ? breach.value < breach.bound
@@ -162,7 +163,8 @@ struct breach limits_check(const struct model *model, const struct call *call, i
     char name[128];
     snprintf(name, sizeof name, " %s ", call->function->name);
     arguments_decode(&subject.arguments, call);
-    for (const struct limit *limit = limits; limit < limits + COUNT_OF(limits) && subject.arguments.are_known; limit++) {
+    for (const struct limit *limit = limits; limit < limits + COUNT_OF(limits) && subject.arguments.are_known;
+         limit++) {
         if (!strstr(limit->functions, name) || (*limit->when && !holds(&subject, limit->when)))
             continue;
         struct breach breach = {limit, evaluate(&subject, limit->value), evaluate(&subject, limit->bound)};

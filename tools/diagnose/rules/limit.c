@@ -74,9 +74,11 @@ static void report_breach(struct inquiry *inquiry, struct finding *finding, stru
                                             [RELATION_MULTIPLE_OF] = "and must be a multiple of"};
     const struct limit *limit = offence->breach.limit;
     const char *kernel = inquiry_kernel_name(inquiry, offence->kernel);
-    const char *value = strstr(limit->what, "address")
-                            ? inquiry_hold(inquiry, string_format("0x%llx", (unsigned long long)offence->breach.value))
-                            : inquiry_hold(inquiry, string_copy(unit_count(offence->breach.value).text));
+    int64_t number = offence->breach.value;
+    const char *value =
+        inquiry_hold(inquiry, strstr(limit->what, "address")
+                                  ? string_format("0x%llx", (unsigned long long)number)
+                                  : string_format("%s%s", number < 0 ? "-" : "", unit_count(llabs(number)).text));
     finding_title(finding, "%s%s%s failed: %s is %s, %s %s.", failure->function->name, kernel ? " of " : "",
                   kernel ? kernel : "", limit->what, value, relations[limit->relation],
                   unit_count(offence->breach.bound).text);

@@ -7,7 +7,20 @@ struct run_state {
     const struct process *first;
     const struct site *site;
     uint64_t calls;
+    char *refusal; /* "F returned S", for a harmless status that the process may have taken badly */
+    const char *remedy;
 };
+
+static void find_last_refusal(struct run_state *run, const struct inquiry *inquiry) {
+    for (size_t i = 0; i < inquiry->failures.all.count && !run->refusal; i++) {
+        const struct failure *failure = inquiry->failures.all.items[i];
+        if (failure->meaning->symptoms & SYMPTOM_HARMLESS && failure->meaning->explanation &&
+            !inquiry_worked_after(inquiry, failure->last_ns)) {
+            run->refusal = string_format("%s returned %s", failure->function->name, failure->status_name);
+            run->remedy = failure->meaning->explanation;
+        }
+    }
+}
 
 /* A script may try a command, and go on when it fails. */
 static bool was_followed(const struct process *process) {
@@ -21,9 +34,13 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     struct run_state *run = run_state;
     const struct process *process = inquiry->process;
     (void)state;
-    if (process_fate(process) >= FATE_FAILED && !was_followed(process) &&
-        (!run->first || process->end_ns < run->first->end_ns))
-        *run = (struct run_state){process, inquiry_last_host_site(inquiry), inquiry->pass->result->counts.calls};
+    if (process_fate(process) < FATE_FAILED || was_followed(process) ||
+        (run->first && process->end_ns >= run->first->end_ns))
+        return;
+    free(run->refusal);
+    *run = (struct run_state){
+        .first = process, .site = inquiry_last_host_site(inquiry), .calls = inquiry->pass->result->counts.calls};
+    find_last_refusal(run, inquiry);
 }
 
 static bool follows(const struct finding *finding, const struct process *first) {
@@ -57,6 +74,12 @@ static void report(const struct run_state *run, struct findings *findings) {
                      unit_count((int64_t)run->calls).text, plural(run->calls));
     if (run->site)
         finding_evidence(finding, "After its last GPU work, Python was last seen at %s.", run->site->label);
+    if (run->refusal) {
+        finding_title(finding, "%s exited with status %d, and did no GPU work after %s.",
+                      process->rank != NO_RANK ? "The first rank to fail" : "The program", status, run->refusal);
+        finding_advice(finding, "%s Otherwise read its own error output.", run->remedy);
+        return;
+    }
     finding_advice(finding, process->rank != NO_RANK
                                 ? "Read that rank's own error output. What the other ranks print comes after it."
                                 : "Read the program's own error output: the cause lies outside the GPU libraries.");
@@ -69,6 +92,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
         return;
     if (run->first->state == PROCESS_EXITED && !is_blamed(findings, run->first))
         report(run, findings);
+    free(run->refusal);
     for (size_t i = 0; i < findings->all.count; i++) {
         struct finding *finding = findings->all.items[i];
         if (finding->severity != SEVERITY_ERROR || finding->kind == FINDING_HANG || !follows(finding, run->first))

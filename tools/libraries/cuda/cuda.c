@@ -57,9 +57,18 @@ static const struct status_meaning statuses[] = {
     {"cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED", SYMPTOM_NOT_INITIALISED, 3,
      "A driver call needs an earlier cuInit in the same process."},
     {"CUDA_ERROR_NOT_FOUND|cudaErrorSymbolNotFound", SYMPTOM_DECLINED, 0, NULL},
-    {"cudaErrorCudartUnloading|CUDA_ERROR_DEINITIALIZED|*PeerAccessAlreadyEnabled|*PEER_ACCESS_ALREADY_ENABLED|"
-     "*HostMemoryAlreadyRegistered|*HOST_MEMORY_ALREADY_REGISTERED|*PRIMARY_CONTEXT_ACTIVE",
-     SYMPTOM_HARMLESS, 0, NULL},
+    {"cudaErrorCudartUnloading|CUDA_ERROR_DEINITIALIZED", SYMPTOM_HARMLESS, 0, NULL},
+    {"*PeerAccessAlreadyEnabled|*PEER_ACCESS_ALREADY_ENABLED|*HostMemoryAlreadyRegistered|"
+     "*HOST_MEMORY_ALREADY_REGISTERED|*PRIMARY_CONTEXT_ACTIVE",
+     SYMPTOM_HARMLESS, 0,
+     "That status only says that it had been done before. If the program stopped for it, let it pass, and clear it "
+     "with cudaGetLastError."},
+    {"cudaErrorInvalidResourceHandle|CUDA_ERROR_INVALID_HANDLE", 0, 0,
+     "A stream, an event or a kernel works only on the device that it was made for. To be timed, both events must be "
+     "recorded, and made without cudaEventDisableTiming."},
+    {"cudaErrorInvalidClusterSize|CUDA_ERROR_INVALID_CLUSTER_SIZE", 0, 0,
+     "The grid must be a multiple of the cluster, which has at most 8 blocks unless the kernel has "
+     "cudaFuncAttributeNonPortableClusterSizeAllowed."},
     {"cudaErrorInvalidDevice|CUDA_ERROR_INVALID_DEVICE", 0, 0,
      "Devices are numbered from 0 among those that CUDA_VISIBLE_DEVICES leaves."},
     {"cudaErrorInvalidConfiguration|cudaErrorLaunchOutOfResources|CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", 0, 0,
@@ -70,7 +79,8 @@ static const struct status_meaning statuses[] = {
     {"*ECCUncorrectable|*ECC_UNCORRECTABLE|*NvlinkUncorrectable|*NVLINK_UNCORRECTABLE", 0, 0,
      "This points to the hardware: look for Xid lines in `dmesg`."},
     {"*StreamCaptureUnsupported|*STREAM_CAPTURE_UNSUPPORTED", SYMPTOM_BREAKS_CAPTURE, 900,
-     "Nothing may wait for the device, query it, or allocate or free while a stream is captured. Do that before or after."},
+     "Nothing may wait for the device, query it, or allocate or free while a stream is captured. Do that before or "
+     "after."},
     {"*StreamCaptureInvalidated|*STREAM_CAPTURE_INVALIDATED", SYMPTOM_CAPTURE_WAS_BROKEN, 901, NULL},
     {"*StreamCaptureMerge|*STREAM_CAPTURE_MERGE|*StreamCaptureIsolation|*STREAM_CAPTURE_ISOLATION",
      SYMPTOM_BREAKS_CAPTURE, 0, "A captured stream may wait only for events that were recorded in the same capture."},
