@@ -20,7 +20,11 @@ def rows(functions: Iterable[str]) -> Iterator[str]:
         for limit in library.limits:
             names = [name for name, stem in stems.items() if matches(limit["functions"], stem)]
             relations = [relation for relation in RELATIONS if relation in limit]
-            if not names or len(relations) != 1 or set(limit) - {*RELATIONS, "functions", "when", "what", "value", "fix"}:
+            if (
+                not names
+                or len(relations) != 1
+                or set(limit) - {*RELATIONS, "functions", "when", "what", "value", "fix"}
+            ):
                 raise ValueError(f"{library.family}.toml: this limit has no function, or the wrong keys: {limit}")
             texts = [f" {' '.join(names)} ", limit.get("when", ""), limit.get("what", limit["value"]), limit["value"]]
             bound, fix = json.dumps(limit[relations[0]]), json.dumps(limit["fix"])

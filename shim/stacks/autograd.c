@@ -50,7 +50,8 @@ RARELY_CALLED static void find_torch(unsigned modules_seen) {
         paths_matching(pattern.bytes, is_known_release, &is_known);
         text_close(&pattern);
     }
-    if (is_known && (torch.next_number = dynamic_address(&module->dynamic, span_of("_ZN2at15sequence_number4peekEv"))) &&
+    if (is_known &&
+        (torch.next_number = dynamic_address(&module->dynamic, span_of("_ZN2at15sequence_number4peekEv"))) &&
         (torch.thread_number = dynamic_address(&module->dynamic, span_of("_ZN2at14RecordFunction15currentThreadIdEv"))))
         STORE(torch.current_node, dynamic_address(&module->dynamic, span_of("_ZN5torch8autograd16get_current_nodeEv")));
     STORE(torch.modules_seen, modules_seen);

@@ -1,10 +1,10 @@
 #include "shim/stacks/tree.h"
 
 #include "common/block.h"
+#include "shim/base/guest.h"
 #include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/process/trace.h"
-#include "shim/base/guest.h"
 #include "shim/store/log.h"
 
 enum {

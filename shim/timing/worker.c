@@ -3,9 +3,9 @@
 #include "shim/bind/next.h"
 #include "shim/crash/masks.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/prctl.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -37,7 +37,8 @@ bool worker_start(void (*work)(struct thread *thread)) {
     return !error;
 }
 
-/* Opens nothing, or the program's next descriptor could get another number. A first thread that has ended is counted. */
+/* Opens nothing, or the program's next descriptor could get another number. A first thread that has ended is counted.
+ */
 bool workers_are_alone(void) {
     enum {
         LINKS_OF_AN_EMPTY_FOLDER = 2

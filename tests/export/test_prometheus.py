@@ -60,7 +60,7 @@ def test_a_capped_job_that_has_ended(work):
 
 
 def test_only_the_end_of_a_long_trace_is_read(work):
-    early_failure = "cuLaunchKernel(named(\"quick\"), 1, 1, 1, 4096, 1, 1, 0, 0, 0, 0); cudaFree((void *)8);"
+    early_failure = 'cuLaunchKernel(named("quick"), 1, 1, 1, 4096, 1, 1, 0, 0, 0, 0); cudaFree((void *)8);'
     timed.build(work, early_failure + MAIN.rsplit("\n", 1)[0])
     timed.run(work, "off", "250000", kernels="*:1ns")
     early = {finding["id"] for finding in work.json("diagnose") if finding["severity"] != "warning"}

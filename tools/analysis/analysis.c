@@ -2,8 +2,8 @@
 
 #include "tools/analysis/copies.h"
 #include "tools/analysis/dropped_work.h"
-#include "tools/analysis/window.h"
 #include "tools/analysis/step_window.h"
+#include "tools/analysis/window.h"
 
 /* What follows the events of one process. */
 struct trackers {

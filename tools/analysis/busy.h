@@ -3,9 +3,9 @@
 
 #include "tools/base/alloc.h"
 #include "tools/state/interval.h"
+#include "tools/symbols/sites.h"
 #include "tools/trace/event.h"
 #include "tools/trace/process.h"
-#include "tools/symbols/sites.h"
 
 enum {
     SHOWN_GAPS = 5,
@@ -15,11 +15,11 @@ enum {
 /* What the process did meanwhile. idle.h finds it out. */
 struct host_doing {
     bool is_known;
-    uint64_t calls;      /* outermost ones, of all threads */
-    int64_t in_calls_ns; /* with at least one thread in a GPU call */
-    char function[64];   /* the one that took most of that, or empty */
-    int64_t function_ns; /* all threads added up */
-    uint64_t call_id;    /* its longest call */
+    uint64_t calls;          /* outermost ones, of all threads */
+    int64_t in_calls_ns;     /* with at least one thread in a GPU call */
+    char function[64];       /* the one that took most of that, or empty */
+    int64_t function_ns;     /* all threads added up */
+    uint64_t call_id;        /* its longest call */
     const struct site *site; /* where Python was for longest between calls, or NULL */
     int64_t site_ns;
 };

@@ -95,7 +95,8 @@ static void explain_process(struct process_analysis *result) {
         struct busy *busy = &result->devices.all.items[i]->busy;
         for (size_t j = 0; j < busy->gap_count && count < MAX_EXPLAINED; j++) {
             busy->gaps[j].host = (struct host_doing){0};
-            watched[count++] = (struct watched_gap){.gap = &busy->gaps[j], .covered_until_ns = busy->gaps[j].when.start_ns};
+            watched[count++] =
+                (struct watched_gap){.gap = &busy->gaps[j], .covered_until_ns = busy->gaps[j].when.start_ns};
         }
     }
     if (!count)

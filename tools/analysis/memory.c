@@ -289,6 +289,7 @@ void memory_finish(struct memory *memory) {
         usage_finish(&memory->devices->all.items[i]->usage, window_interval(process).end_ns);
     usage_finish(&memory->devices->pinned, window_interval(process).end_ns);
     memory->devices->memory_is_partial |=
-        process_may_lack(process, CALLS_MEMORY) || process_lacks_dropped_work(process) ||
-        process->window.last_blocks || (process->window.is_set && trace_file_retention(&process->file)->dropped_calls && window_overlaps(process->window, dropped.start_ns, dropped.end_ns));
+        process_may_lack(process, CALLS_MEMORY) || process_lacks_dropped_work(process) || process->window.last_blocks ||
+        (process->window.is_set && trace_file_retention(&process->file)->dropped_calls &&
+         window_overlaps(process->window, dropped.start_ns, dropped.end_ns));
 }

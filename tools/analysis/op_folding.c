@@ -124,9 +124,16 @@ static struct op *fold(const struct layer *layer) {
     struct op *sum = allocate(sizeof *sum);
     size_t fields = first->shape.field_count;
     double flops = 0, weight = 0;
-    *sum = (struct op){.shape = first->shape, .function = first->function, .range = first->range,
-                       .algorithm = first->algorithm, .algorithm_key = first->algorithm_key, .workspace_required = -1,
-                       .workspace_offered = -1, .first_id = first->first_id, .sites = first->sites, .is_folded = true};
+    *sum = (struct op){.shape = first->shape,
+                       .function = first->function,
+                       .range = first->range,
+                       .algorithm = first->algorithm,
+                       .algorithm_key = first->algorithm_key,
+                       .workspace_required = -1,
+                       .workspace_offered = -1,
+                       .first_id = first->first_id,
+                       .sites = first->sites,
+                       .is_folded = true};
     for (size_t i = 0; i < layer->members.count; i++) {
         const struct op *op = layer->members.items[i];
         double calls = (double)(first->timed_calls ? op->timed_calls : op->calls);

@@ -5,9 +5,9 @@
 #include "tools/analysis/lines.h"
 #include "tools/analysis/searches.h"
 #include "tools/base/distribution.h"
+#include "tools/libraries/cards.h"
 #include "tools/state/ranges.h"
 #include "tools/trace/event.h"
-#include "tools/libraries/cards.h"
 
 struct op {
     struct op_shape shape;
@@ -27,7 +27,7 @@ struct op {
     uint64_t timed_calls;
     enum activity_source device_source;
     struct site_totals sites;
-    bool is_folded; /* it stands for several shapes: see op_folding.h */
+    bool is_folded;        /* it stands for several shapes: see op_folding.h */
     struct search *search; /* for its shape, or NULL */
 };
 
@@ -37,7 +37,7 @@ struct ops {
     struct searches searches;
     uint64_t calls, host_ns, device_ns; /* of them all */
     uint64_t untracked_calls;           /* of operations beyond the number that is kept */
-    const struct card *card; /* NULL unless they all ran on one known kind */
+    const struct card *card;            /* NULL unless they all ran on one known kind */
     bool has_cards;
 };
 

@@ -10,7 +10,8 @@ static struct step cut_row(const struct steps *steps, const struct step *row, st
     int64_t first = steps_number_at(steps, window.since_ns), last = steps_number_at(steps, window.until_ns);
     uint64_t end = row->number + row->count;
     if (window.since_ns > row->when.start_ns && first >= 0)
-        part.number = (uint64_t)first + (steps_interval(steps, (uint64_t)first, (uint64_t)first).start_ns < window.since_ns);
+        part.number =
+            (uint64_t)first + (steps_interval(steps, (uint64_t)first, (uint64_t)first).start_ns < window.since_ns);
     if (window.until_ns < row->when.end_ns && last >= 0)
         end = (uint64_t)last + 1;
     part.count = end > part.number ? end - part.number : 0;
@@ -35,7 +36,7 @@ struct steps steps_in_window(const struct run *run, struct process *process) {
     for (size_t i = 0; i < all->rows.count; i++) {
         const struct step *row = &all->rows.items[i];
         struct step part = window_overlaps(window, row->when.start_ns, row->when.end_ns - 1) ? cut_row(all, row, window)
-                                                                                            : (struct step){0};
+                                                                                             : (struct step){0};
         if (part.count)
             *VECTOR_PUSH(steps.rows) = part;
         steps.count += part.count;

@@ -1,7 +1,7 @@
 #include "tools/analysis/totals.h"
 
-#include "tools/trace/value.h"
 #include "tools/analysis/window.h"
+#include "tools/trace/value.h"
 
 enum {
     MAX_STATUSES = 32

@@ -71,7 +71,8 @@ void window_take_end(struct process *process, size_t blocks) {
     }
     block_free(&scratch);
     process_unload(process);
-    process->window = (struct window){since_ns != INT64_MIN, since_ns, INT64_MAX, .last_blocks = since_ns != INT64_MIN ? blocks : 0};
+    process->window =
+        (struct window){since_ns != INT64_MIN, since_ns, INT64_MAX, .last_blocks = since_ns != INT64_MIN ? blocks : 0};
 }
 
 bool window_holds_dropped(const struct process *process) {

@@ -21,7 +21,8 @@ void window_filter_free(struct window_filter *filter);
 /* The part of the process's life that lies in its window. */
 struct interval window_interval(const struct process *process);
 
-/* Makes the window the end of the trace, so that reading costs the same however long that is. A short one stays whole. */
+/* Makes the window the end of the trace, so that reading costs the same however long that is. A short one stays whole.
+ */
 void window_take_end(struct process *process, size_t blocks);
 
 /* The sums of what the size cap dropped cannot be split, so they count only in a window that holds all of it. */

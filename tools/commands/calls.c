@@ -4,8 +4,8 @@
 #include "tools/render/table_json.h"
 #include "tools/render/units.h"
 #include "tools/state/merge.h"
-#include "tools/views/call_view.h"
 #include "tools/symbols/sites.h"
+#include "tools/views/call_view.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -59,8 +59,8 @@ static bool name_is_wanted(struct lister *lister, const struct function *functio
 }
 
 static bool is_wanted(struct lister *lister, const struct process *process, const struct call *call) {
-    return !call->carried && window_has(process->window, call->start_ns) &&
-           call->depth <= filter.depth && call->end_ns - call->start_ns > filter.slower_than &&
+    return !call->carried && window_has(process->window, call->start_ns) && call->depth <= filter.depth &&
+           call->end_ns - call->start_ns > filter.slower_than &&
            (!filter.failed || call->failed || call->outcome == CALL_IN_FLIGHT) &&
            (!filter.ids || number_list_has(filter.ids, (int64_t)call->id)) &&
            (!filter.tids || number_list_has(filter.tids, call->tid)) && name_is_wanted(lister, call->function);

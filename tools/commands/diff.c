@@ -21,7 +21,8 @@ static void print(const struct invocation *invocation, const struct differences 
 static int execute_diff(const struct invocation *invocation) {
     size_t operands = invocation->selection.path_count;
     if (operands > 2 || (operands < 2 && !(stretch_is_set(&invocation->stretch) && stretch_is_set(&bad_stretch))))
-        fail("diff needs two traces, as in `diff GOOD BAD`, or two stretches, as in `diff --steps 10-19 --bad-steps 60-69`");
+        fail("diff needs two traces, as in `diff GOOD BAD`, or two stretches, as in `diff --steps 10-19 --bad-steps "
+             "60-69`");
     if (invocation->selection.all_runs)
         fail("diff compares one run with another, so it does not take --all-runs");
     struct runs runs[2];
@@ -60,10 +61,11 @@ const struct command diff_command = {
     .name = "diff",
     .summary = "what differs between a good run and a bad one, or two stretches of one run",
     .operands = "[GOOD] [BAD]",
-    .details =
-        "Opens with the step time and what explains its change. Then compares the outcome, the first call that fails in only one run, the driver, the devices, the libraries and "
-        "the environment, and for each operation its algorithm, its workspace and its time.\n"
-        "GOOD and BAD are each a trace file or a folder, which means its newest run. With one run, name two stretches: --steps 10-19 --bad-steps 60-69.",
+    .details = "Opens with the step time and what explains its change. Then compares the outcome, the first call that "
+               "fails in only one run, the driver, the devices, the libraries and "
+               "the environment, and for each operation its algorithm, its workspace and its time.\n"
+               "GOOD and BAD are each a trace file or a folder, which means its newest run. With one run, name two "
+               "stretches: --steps 10-19 --bad-steps 60-69.",
     .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .execute = execute_diff,

@@ -1,6 +1,7 @@
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
+#include "tools/export/prometheus.h"
 #include "tools/export/tables.h"
 #include "tools/export/timeline.h"
 #include "tools/render/csv.h"
@@ -8,7 +9,6 @@
 #include "tools/render/output_file.h"
 #include "tools/render/units.h"
 #include "tools/views/process_view.h"
-#include "tools/export/prometheus.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,11 +21,9 @@ static const char *format, *output, *table;
 static bool has_bookkeeping;
 
 static const char *format_of_name(const char *path) {
-    static const char *const formats[][2] = {{".pftrace", "perfetto"},
-                                             {".perfetto-trace", "perfetto"},
-                                             {".sqlite", "sqlite"},
-                                             {".db", "sqlite"},
-                                             {".csv", "csv"}, {".prom", "prometheus"}};
+    static const char *const formats[][2] = {{".pftrace", "perfetto"}, {".perfetto-trace", "perfetto"},
+                                             {".sqlite", "sqlite"},    {".db", "sqlite"},
+                                             {".csv", "csv"},          {".prom", "prometheus"}};
     const char *suffix = path ? strrchr(path, '.') : NULL;
     for (size_t i = 0; suffix && i < COUNT_OF(formats); i++)
         if (strcmp(suffix, formats[i][0]) == 0)
@@ -40,7 +38,8 @@ static bool is_format(const char *name) {
 static void check_options(void) {
     format = format ? format : format_of_name(output);
     if (!format)
-        fail("export needs --format perfetto, sqlite, csv or prometheus, or -o with a name that ends in .pftrace, .sqlite, .csv or .prom");
+        fail("export needs --format perfetto, sqlite, csv or prometheus, or -o with a name that ends in .pftrace, "
+             ".sqlite, .csv or .prom");
     bool is_text = is_format("csv") || is_format("prometheus");
     if (!output && is_text)
         output = "-";
@@ -102,7 +101,10 @@ static int execute_export(const struct invocation *invocation) {
     }
     /* The line would get among the rows, or into a pager. */
     progress_start(strcmp(output, "-") == 0 && lseek(STDOUT_FILENO, 0, SEEK_CUR) < 0 ? 0 : bytes);
-    (is_format("perfetto") ? export_perfetto : is_format("sqlite") ? export_sqlite : is_format("csv") ? export_csv : export_prometheus)(&runs);
+    (is_format("perfetto") ? export_perfetto
+     : is_format("sqlite") ? export_sqlite
+     : is_format("csv")    ? export_csv
+                           : export_prometheus)(&runs);
     progress_start(0);
     /* A job that runs every few seconds should not fill a log. */
     if (!is_format("prometheus")) {
@@ -126,9 +128,10 @@ const struct command export_command = {
     .name = "export",
     .summary = "the trace as a Perfetto timeline, an SQLite database, CSV or Prometheus metrics",
     .operands = "[TRACE...]",
-    .details = "The timeline has tracks for threads, streams, NVTX ranges and memory, with arrows from launches to "
-               "kernels. SQLite gets every table, and CSV one of them. Prometheus gets the current figures of a running job.\n"
-               "The file appears only when it is complete.",
+    .details =
+        "The timeline has tracks for threads, streams, NVTX ranges and memory, with arrows from launches to "
+        "kernels. SQLite gets every table, and CSV one of them. Prometheus gets the current figures of a running job.\n"
+        "The file appears only when it is complete.",
     .flags = COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .execute = execute_export,

@@ -30,9 +30,11 @@ void options_list(struct option_list *list, const struct command *command, struc
                                                      NULL,        "every run in a folder, not just the newest"};
     }
     const struct option of_window[] = {
-        {"since", 0, OPTION_DURATION, &invocation->stretch.since_ns, "TIME", "only from this long after the run's start, such as 90s"},
+        {"since", 0, OPTION_DURATION, &invocation->stretch.since_ns, "TIME",
+         "only from this long after the run's start, such as 90s"},
         {"until", 0, OPTION_DURATION, &invocation->stretch.until_ns, "TIME", "only up to this time"},
-        {"steps", 0, OPTION_NUMBERS, &invocation->stretch.steps, "A-B", "only these steps, as `gputrace steps` numbers them"},
+        {"steps", 0, OPTION_NUMBERS, &invocation->stretch.steps, "A-B",
+         "only these steps, as `gputrace steps` numbers them"},
     };
     for (size_t i = 0; command->flags & COMMAND_WINDOWS && i < COUNT_OF(of_window); i++)
         list->items[list->count++] = of_window[i];

@@ -9,7 +9,8 @@
 /* A process without steps, such as a loader's worker, takes the time of the others'. */
 static void narrow_to_steps(const char *typed, const struct run *run, struct interval *stretches) {
     struct span rest = span_of(typed);
-    uint64_t first = (uint64_t)span_number(span_cut(&rest, '-')), last = rest.length ? (uint64_t)span_number(rest) : first;
+    uint64_t first = (uint64_t)span_number(span_cut(&rest, '-')),
+             last = rest.length ? (uint64_t)span_number(rest) : first;
     struct interval all = {INT64_MAX, INT64_MIN};
     struct analysis analysis;
     uint64_t most = 0;
@@ -46,7 +47,8 @@ void stretch_apply(const struct stretch *stretch, const struct run *run) {
     for (size_t i = 0; stretch_is_set(stretch) && i < run->processes.count; i++) {
         struct interval when = {stretch->since_ns, stretch->until_ns};
         when = stretch->steps ? interval_overlap(when, stretches[i]) : when;
-        run->processes.items[i]->window = (struct window){.is_set = true, .since_ns = when.start_ns, .until_ns = when.end_ns};
+        run->processes.items[i]->window =
+            (struct window){.is_set = true, .since_ns = when.start_ns, .until_ns = when.end_ns};
     }
     free(stretches);
 }

@@ -33,7 +33,7 @@ struct difference {
 
 struct differences {
     VECTOR(struct difference) all; /* by topic */
-    int64_t step_ns[2]; /* the medians; 0 unless both have steps */
+    int64_t step_ns[2];            /* the medians; 0 unless both have steps */
 };
 
 void differences_find(struct differences *differences, const struct side *good, const struct side *bad);

@@ -24,7 +24,8 @@ static char *value_text(const struct difference *difference, size_t side) {
     const char *text = difference->texts[side];
     if (difference->measure == MEASURE_NONE)
         return string_copy(!text ? topics[difference->topic].absent : *text ? text : "(empty)");
-    return string_format("%s%s", difference->is_estimate ? "~" : "",
+    return string_format(
+        "%s%s", difference->is_estimate ? "~" : "",
         (difference->measure == MEASURE_BYTES ? unit_bytes : unit_duration)(difference->numbers[side]).text);
 }
 
@@ -46,8 +47,8 @@ static void print_difference(const struct terminal *terminal, const struct diffe
 static void print_step_time(const struct terminal *terminal, const struct differences *differences) {
     int64_t good_ns = differences->step_ns[0], bad_ns = differences->step_ns[1];
     if (differences->all.count && differences->all.items->topic == TOPIC_STEP)
-        terminal_line(terminal, STYLE_BOLD, "A step went from %s to %s: %.2f times as long.", unit_duration(good_ns).text,
-                      unit_duration(bad_ns).text, (double)bad_ns / (double)good_ns);
+        terminal_line(terminal, STYLE_BOLD, "A step went from %s to %s: %.2f times as long.",
+                      unit_duration(good_ns).text, unit_duration(bad_ns).text, (double)bad_ns / (double)good_ns);
     else
         terminal_line(terminal, STYLE_BOLD, "A step takes about as long: %s, then %s.", unit_duration(good_ns).text,
                       unit_duration(bad_ns).text);

@@ -1,7 +1,7 @@
+#include "tools/analysis/timing.h"
 #include "tools/diff/difference.h"
 #include "tools/render/units.h"
 #include "tools/views/op_view.h"
-#include "tools/analysis/timing.h"
 
 /* Host times are noisier than device times. A change must be large both as a share and in itself. */
 static const struct threshold {

@@ -63,8 +63,12 @@ static int compare_changes(const void *left, const void *right) {
 
 static void add_times(struct differences *differences, enum topic topic, const char *name, const char *field,
                       int64_t good_ns, int64_t bad_ns, const char *mark) {
-    *VECTOR_PUSH(differences->all) = (struct difference){.topic = topic, .name = string_copy(name), .field = field,
-                                                         .measure = MEASURE_NANOSECONDS, .numbers = {good_ns, bad_ns}, .is_estimate = *mark};
+    *VECTOR_PUSH(differences->all) = (struct difference){.topic = topic,
+                                                         .name = string_copy(name),
+                                                         .field = field,
+                                                         .measure = MEASURE_NANOSECONDS,
+                                                         .numbers = {good_ns, bad_ns},
+                                                         .is_estimate = *mark};
 }
 
 static void compare_types(struct differences *differences, const struct share *share) {

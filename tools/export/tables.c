@@ -6,13 +6,13 @@
 #include "tools/views/function_view.h"
 #include "tools/views/kernel_view.h"
 #include "tools/views/library_view.h"
+#include "tools/views/line_view.h"
 #include "tools/views/memory_view.h"
 #include "tools/views/op_view.h"
 #include "tools/views/process_table.h"
 #include "tools/views/process_view.h"
 #include "tools/views/range_view.h"
 #include "tools/views/rank_view.h"
-#include "tools/views/line_view.h"
 #include "tools/views/step_view.h"
 
 struct origin {
@@ -71,7 +71,7 @@ struct exporter {
     struct sheet sheets[COUNT_OF(exported)]; /* of the tables that are wanted */
     size_t sheet_count;
     unsigned analyses;
-    struct window window; /* of the current process */
+    struct window window;    /* of the current process */
     struct analysis earlier; /* the steps, which a launch needs before its process is over */
     struct origin origin;
 };
@@ -117,7 +117,11 @@ static void export_launch(void *context, const struct pass *pass, const struct t
     struct exporter *exporter = context;
     if (event->kind == TRACE_ACTIVITY && pass->attribution->kernel)
         deliver(exporter, &launch_table, pass->process,
-                &(struct timed_launch){.process = pass->process, .activity = event->activity, .attribution = *pass->attribution, .steps = &exporter->earlier.processes.items[pass->analysis->processes.count - 1].steps});
+                &(struct timed_launch){
+                    .process = pass->process,
+                    .activity = event->activity,
+                    .attribution = *pass->attribution,
+                    .steps = &exporter->earlier.processes.items[pass->analysis->processes.count - 1].steps});
 }
 
 static void export_allocation(void *exporter, const struct allocation *allocation) {

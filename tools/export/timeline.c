@@ -133,7 +133,8 @@ static void on_event(void *context, const struct pass *pass, const struct trace_
     struct timeline_writer *writer = context;
     const struct call *call = event->call;
     bool is_call = event->kind == TRACE_BEGIN || event->kind == TRACE_END;
-    if (is_call && !call->carried && (writer->has_bookkeeping || !is_mere_bookkeeping(call)) && is_shown(writer, call_interval(pass->process, call)))
+    if (is_call && !call->carried && (writer->has_bookkeeping || !is_mere_bookkeeping(call)) &&
+        is_shown(writer, call_interval(pass->process, call)))
         (event->kind == TRACE_BEGIN ? begin_call : end_call)(writer, pass, call);
     else if (event->kind == TRACE_ACTIVITY)
         add_activity(writer, pass, &event->activity);

@@ -14,7 +14,8 @@ struct flame {
 /* A caller has at least the time of what it calls, and so comes first. */
 static int compare_flames(const void *left, const void *right) {
     const struct flame *a = *(struct flame *const *)left, *b = *(struct flame *const *)right;
-    return a->device_ns != b->device_ns ? COMPARE(b->device_ns, a->device_ns) : COMPARE(a->stack->depth, b->stack->depth);
+    return a->device_ns != b->device_ns ? COMPARE(b->device_ns, a->device_ns)
+                                        : COMPARE(a->stack->depth, b->stack->depth);
 }
 
 static void name_write(struct json *json, const char *name) {

@@ -81,7 +81,8 @@ static void add_dropped(struct strip *strip, const struct series *series, enum d
                         when = interval_overlap(whole, strip->dropped);
         when = interval_length(when) ? when : whole;
         add_share(strip, doing, interval_overlap(when, shown),
-                  ns_per_unit * (double)series_value(strip->process, series, point) / (double)(interval_length(when) + 1));
+                  ns_per_unit * (double)series_value(strip->process, series, point) /
+                      (double)(interval_length(when) + 1));
     }
 }
 

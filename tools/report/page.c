@@ -20,12 +20,9 @@ static void write_parts(FILE *file, struct span data) {
     const struct {
         const char *mark;
         struct span content;
-    } inserts[] = {{"/* report.css */", span_of(page_style)},
-                   {"/* data */", data},
-                   {"/* parts.js */", span_of(page_parts)},
-                   {"/* charts.js */", span_of(page_charts)},
-                   {"/* flames.js */", span_of(page_flames)},
-{"/* report.js */", span_of(page_script)}};
+    } inserts[] = {{"/* report.css */", span_of(page_style)}, {"/* data */", data},
+                   {"/* parts.js */", span_of(page_parts)},   {"/* charts.js */", span_of(page_charts)},
+                   {"/* flames.js */", span_of(page_flames)}, {"/* report.js */", span_of(page_script)}};
     const char *rest = page_html, *mark;
     for (size_t i = 0; i < COUNT_OF(inserts) && (mark = strstr(rest, inserts[i].mark)); i++) {
         output_write(file, rest, (size_t)(mark - rest));

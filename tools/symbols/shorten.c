@@ -1,7 +1,7 @@
-#include "tools/base/text.h"
-#include "tools/symbols/demangle.h"
 #include "tools/base/alloc.h"
 #include "tools/base/pattern.h"
+#include "tools/base/text.h"
+#include "tools/symbols/demangle.h"
 
 #include <ctype.h>
 

@@ -96,7 +96,8 @@ static const char *bound_sign(const struct busy *busy) {
 static void show_busy(struct cell *cell, const void *device) {
     const struct busy *busy = &((const struct device *)device)->busy;
     if (busy->activities)
-        text_format(cell_text(cell), "%s%s%s", bound_sign(busy), source_mark(busy->source), unit_duration(busy->busy_ns).text);
+        text_format(cell_text(cell), "%s%s%s", bound_sign(busy), source_mark(busy->source),
+                    unit_duration(busy->busy_ns).text);
 }
 
 static void show_streams(struct cell *cell, const void *device) {
@@ -110,13 +111,14 @@ static enum style style_of(const void *unused, const void *device) {
 
 static const struct column columns[] = {
     {"work", "work", UNIT_COUNT, MEMBER(device, work), "launches, library operations, copies and memsets, each once"},
-    {"busy_ns", "busy", UNIT_DURATION, PART(device, busy, get_busy),
-     "while any of the process's work ran", .show = show_busy},
+    {"busy_ns", "busy", UNIT_DURATION, PART(device, busy, get_busy), "while any of the process's work ran",
+     .show = show_busy},
     {"span_ns", "first work to last", UNIT_DURATION, PART(device, busy, get_span),
      "from the first timed work to the last"},
     {"busy_share", "share", UNIT_SHARE, PART(device, busy, get_busy_share),
      "the part of that span in which it was busy"},
-    {"source", "source", UNIT_TEXT, PART(device, busy.source, get_source), "of the times: `cupti`, `event`, `none`, or `sampled` if any is an estimate"},
+    {"source", "source", UNIT_TEXT, PART(device, busy.source, get_source),
+     "of the times: `cupti`, `event`, `none`, or `sampled` if any is an estimate"},
     {"idle_gaps", "idle gaps", UNIT_NESTED, GET(get_idle_gaps), "the five longest [gaps](#idle_gaps)"},
     {"streams", "streams", UNIT_NESTED, GET(get_streams), "the [streams](#streams) that got work",
      COLUMN_RIGHT | COLUMN_OPTIONAL, .show = show_streams},

@@ -90,7 +90,8 @@ static const struct column columns[] = {
      .show = show_doing},
     {"function_ns", "in function", UNIT_DURATION, GET(get_function_time), "its time, all threads added up"},
     {"call_id", "call id", UNIT_ID, GET(get_call), "its longest call"},
-    {"site", "line", UNIT_NESTED, GET(get_site), "the [line](#sites) where Python was for longest between calls, by sampling"},
+    {"site", "line", UNIT_NESTED, GET(get_site),
+     "the [line](#sites) where Python was for longest between calls, by sampling"},
 };
 
 const struct table idle_gap_table = {

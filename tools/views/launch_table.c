@@ -1,7 +1,7 @@
 #include "tools/views/kernel_view.h"
 #include "tools/views/process_table.h"
-#include "tools/views/timing_view.h"
 #include "tools/views/site_view.h"
+#include "tools/views/timing_view.h"
 
 static void get_name(struct cell *cell, const void *attribution) {
     cell_kernel_name(cell, ((const struct attribution *)attribution)->kernel);
@@ -76,11 +76,11 @@ static void show_launcher(struct cell *cell, const void *launch) {
 static const struct column columns[] = {
     {"name", "kernel", UNIT_TEXT, PART(timed_launch, attribution, get_name), "as in `kernels`"},
     {"symbol", "symbol", UNIT_TEXT, PART(timed_launch, attribution, get_symbol), "as in `kernels`"},
-    {"device_ns", "time", UNIT_DURATION, MEMBER(timed_launch, activity.duration_ns), "on the device", .show = show_time},
-    {"source", "source", UNIT_TEXT, PART(timed_launch, activity.source, get_source), "of that time: `cupti`, `event`, or `sampled` for an estimate",
-     COLUMN_OPTIONAL},
-    {"start_ns", "start", UNIT_TIME, PART(timed_launch, activity, get_start), "on the device",
-     COLUMN_SPARSE},
+    {"device_ns", "time", UNIT_DURATION, MEMBER(timed_launch, activity.duration_ns), "on the device",
+     .show = show_time},
+    {"source", "source", UNIT_TEXT, PART(timed_launch, activity.source, get_source),
+     "of that time: `cupti`, `event`, or `sampled` for an estimate", COLUMN_OPTIONAL},
+    {"start_ns", "start", UNIT_TIME, PART(timed_launch, activity, get_start), "on the device", COLUMN_SPARSE},
     {"grid", "grid", UNIT_NESTED, PART(timed_launch, attribution.geometry, get_grid), "blocks in x, y and z",
      COLUMN_RIGHT | COLUMN_OPTIONAL, .show = show_grid},
     {"block", "block", UNIT_NESTED, PART(timed_launch, attribution.geometry, get_block), "threads in x, y and z",
@@ -95,7 +95,8 @@ static const struct column columns[] = {
     {"function", "launched by", UNIT_TEXT, MEMBER(timed_launch, attribution.launcher.function), "of the outermost call",
      COLUMN_OPTIONAL | COLUMN_CUT_END, .show = show_launcher},
     {"step", "step", UNIT_ID, GET(get_step), "in which it was launched", COLUMN_SPARSE},
-    {"site", "line", UNIT_NESTED, PART(timed_launch, attribution.launcher.stack, get_site_of_stack), "the [line](#sites) that launched it", COLUMN_SPARSE | COLUMN_CUT_START},
+    {"site", "line", UNIT_NESTED, PART(timed_launch, attribution.launcher.stack, get_site_of_stack),
+     "the [line](#sites) that launched it", COLUMN_SPARSE | COLUMN_CUT_START},
     {"op", "operation", UNIT_TEXT, PART(timed_launch, attribution.launcher, get_launcher_op), "as in `ops`"},
     {"shape", "shape", UNIT_TEXT, PART(timed_launch, attribution.launcher, get_launcher_shape), "as in `ops`"},
 };

@@ -102,7 +102,8 @@ static void show_flops(struct cell *cell, const void *row) {
 static void show_device_time(struct cell *cell, const void *row) {
     const struct op *op = row;
     bool is_partial = op->timed_calls && op->timed_calls + op->errors < op->calls;
-    text_format(cell_text(cell), "%s%s%s", is_partial ? "≥ " : "", source_mark(op->device_source), unit_duration(op_device_ns(op)).text);
+    text_format(cell_text(cell), "%s%s%s", is_partial ? "≥ " : "", source_mark(op->device_source),
+                unit_duration(op_device_ns(op)).text);
 }
 
 static enum style style_of(const void *unused, const void *op) {
@@ -140,8 +141,10 @@ static const struct column columns[] = {
      COLUMN_SPARSE | COLUMN_OPTIONAL, .show = show_flops},
     {"total_flops", "FLOPs", UNIT_REAL, GET(get_total_flops), "of all its calls", .sort_words = "flops"},
     {"host_ns", "host", UNIT_DURATION, GET(get_host_time), "in its calls", COLUMN_BAR, .sort_words = "host"},
-    {"host_p50_ns", "host p50", UNIT_DURATION, GET(get_host_median), "the median call, within 1.6%", COLUMN_OPTIONAL | COLUMN_SPARSE},
-    {"host_p99_ns", "host p99", UNIT_DURATION, GET(get_host_p99), "the 99th percentile, within 1.6%", COLUMN_OPTIONAL | COLUMN_SPARSE},
+    {"host_p50_ns", "host p50", UNIT_DURATION, GET(get_host_median), "the median call, within 1.6%",
+     COLUMN_OPTIONAL | COLUMN_SPARSE},
+    {"host_p99_ns", "host p99", UNIT_DURATION, GET(get_host_p99), "the 99th percentile, within 1.6%",
+     COLUMN_OPTIONAL | COLUMN_SPARSE},
     {"host_max_ns", "host max", UNIT_DURATION, PART(op, host, get_maximum), "the longest call"},
     {"device_ns", "device", UNIT_DURATION, GET(get_device_time), "on the device, of the calls that were timed",
      COLUMN_BAR, .show = show_device_time, .sort_words = "time|device"},
@@ -153,7 +156,8 @@ static const struct column columns[] = {
     {"tflops", "TFLOP/s", UNIT_REAL, GET(get_tflops), "what the timed calls achieved, in 10¹² operations a second",
      COLUMN_SPARSE},
     {"peak_share", "of peak", UNIT_SHARE, GET(get_peak_share),
-     "for a matrix product, `tflops` as a share of its card's dense peak for that type, if the card is [known](commands.md#ops)",
+     "for a matrix product, `tflops` as a share of its card's dense peak for that type, if the card is "
+     "[known](commands.md#ops)",
      COLUMN_SPARSE | COLUMN_OPTIONAL},
     {"sites", "line", UNIT_NESTED, PART(op, sites, get_site_totals),
      "[where it was called](#site-totals), the costliest first",
@@ -167,9 +171,8 @@ const struct table op_table = {
     .name = "ops",
     .meaning = "A distinct operation, in `ops` and in `top_ops` of `summary`.",
     COLUMNS(columns),
-    .in_text =
-        "range,op,shape,calls,errors,device_ns,host_ns,share,sites,tflops,peak_share,algorithm,workspace_bytes,"
-        "host_p50_ns,host_p99_ns,flops",
+    .in_text = "range,op,shape,calls,errors,device_ns,host_ns,share,sites,tflops,peak_share,algorithm,workspace_bytes,"
+               "host_p50_ns,host_p99_ns,flops",
     .in_page = "op,shape,sites,algorithm,calls,errors,device_ns,host_ns,peak_share,workspace_bytes",
     .ties = "host_ns,first_id",
     .style = style_of,

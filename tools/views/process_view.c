@@ -1,11 +1,11 @@
 #include "tools/views/process_view.h"
 
 #include "common/gpu_library.h"
+#include "tools/analysis/window.h"
 #include "tools/base/message.h"
 #include "tools/render/units.h"
 #include "tools/state/dropped.h"
 #include "tools/trace/fate.h"
-#include "tools/analysis/window.h"
 
 enum {
     MAX_COMMAND = 200,

@@ -1,16 +1,16 @@
+#include "tools/analysis/step_window.h"
 #include "tools/render/table_json.h"
 #include "tools/views/device_view.h"
 #include "tools/views/function_view.h"
 #include "tools/views/kernel_view.h"
 #include "tools/views/library_view.h"
+#include "tools/views/line_view.h"
 #include "tools/views/op_view.h"
 #include "tools/views/process_table.h"
 #include "tools/views/process_view.h"
 #include "tools/views/rank_view.h"
 #include "tools/views/summary_view.h"
 #include "tools/views/timing_view.h"
-#include "tools/analysis/step_window.h"
-#include "tools/views/line_view.h"
 
 enum {
     TOP_OPERATIONS = 10

@@ -1,9 +1,9 @@
 #include "tools/watch/glance.h"
 
-#include "tools/state/work.h"
-#include "tools/trace/reader.h"
 #include "tools/analysis/step_window.h"
 #include "tools/analysis/window.h"
+#include "tools/state/work.h"
+#include "tools/trace/reader.h"
 
 #include <time.h>
 

@@ -1,16 +1,16 @@
 /* What a process is doing now, read from the end of its trace. */
 #pragma once
 
-#include "tools/trace/run.h"
 #include "tools/symbols/sites.h"
+#include "tools/trace/run.h"
 
 struct thread_glance {
     const struct process *process;
     uint32_t tid;
-    bool in_flight;  /* else `function` is its last call */
-    char *function;  /* the application's own call */
-    char *innermost; /* what that is in, or NULL */
-    int64_t age_ns;  /* since the start of the call in flight, or else since the end of the last */
+    bool in_flight;          /* else `function` is its last call */
+    char *function;          /* the application's own call */
+    char *innermost;         /* what that is in, or NULL */
+    int64_t age_ns;          /* since the start of the call in flight, or else since the end of the last */
     const struct site *site; /* of the call in flight, or NULL */
 };
 
@@ -22,7 +22,7 @@ struct process_glance {
     double call_rate, launch_rate;  /* per second, lately */
     int64_t live_bytes, peak_bytes; /* on all its devices; -1 in format 1 */
     bool memory_is_partial;
-    int64_t step_ns; /* lately; -1 when unknown */
+    int64_t step_ns;         /* lately; -1 when unknown */
     const struct site *site; /* where Python is, if it has made no call since it was last seen; or NULL */
 };
 
