@@ -30,7 +30,7 @@ struct collectives {
     VECTOR(struct member_log *) logs; /* of one process, or of a whole run */
     struct map by_handle;
     struct map whereabouts; /* of a run: the site at which each process was last seen outside GPU calls */
-    bool lacks_members; /* the size cap dropped a call that joined a communicator */
+    bool lacks_members;     /* the size cap dropped a call that joined a communicator */
 };
 
 /* For a call of the NCCL family. */

@@ -89,7 +89,8 @@ static void add_whereabouts(struct group group, const struct process *process, s
     const struct site *site = map_get(group.whereabouts, (uintptr_t)process);
     if (!site)
         return;
-    finding_title(finding, "%s It %s at %s.", finding->title, process->state == PROCESS_RUNNING ? "is" : "was last", site->label);
+    finding_title(finding, "%s It %s at %s.", finding->title, process->state == PROCESS_RUNNING ? "is" : "was last",
+                  site->label);
     finding->site = site;
 }
 
@@ -170,10 +171,12 @@ enum discord discord_explain(const struct collectives *collectives, const struct
     for (size_t first = 0, end; !discord && first < collectives->logs.count; first = end) {
         for (end = first; end < collectives->logs.count && logs[end]->group == logs[first]->group;)
             end++;
-        discord = explain_group((struct group){logs + first, end - first, &collectives->whereabouts}, has_all_members, finding);
+        discord = explain_group((struct group){logs + first, end - first, &collectives->whereabouts}, has_all_members,
+                                finding);
     }
     if (discord)
-        finding_advice(finding, "Every rank must make the same collectives in the same order. Look in that rank for a "
-                                "branch, an exception or a shorter data set that the others did not have.");
+        finding_advice(finding,
+                       "Every rank must make the same collectives in the same order. In the rank that differs, "
+                       "look for a branch, an exception or a shorter data set that the others did not have.");
     return discord;
 }

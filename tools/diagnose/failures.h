@@ -16,12 +16,12 @@ struct failure {
     struct quoted_call call;  /* the last of the first few; for an allocation, or with a reason, a later one */
     struct quoted_call inner; /* the last call that failed inside that one */
     const struct status_meaning *inner_meaning;
-    struct suspects suspects; /* among the arguments of `call` */
-    const struct note *note;  /* what the shim saw of the device then, or NULL */
+    struct suspects suspects;     /* among the arguments of `call` */
+    const struct note *note;      /* what the shim saw of the device then, or NULL */
     const struct note *code_note; /* one of it or of a call inside it that has architectures, or NULL */
-    bool is_question;         /* healthy programs try this call to see whether it works */
-    bool succeeded_later;     /* the same function did */
-    bool is_explained;        /* by a finding */
+    bool is_question;             /* healthy programs try this call to see whether it works */
+    bool succeeded_later;         /* the same function did */
+    bool is_explained;            /* by a finding */
 };
 
 struct failures {

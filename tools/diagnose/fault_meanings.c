@@ -18,10 +18,12 @@ static const struct {
     {"*binary_cross_entropy_out*",
      "This kernel asserts that each input and target is a probability between 0 and 1. Look for a NaN or a missing "
      "sigmoid, and prefer BCEWithLogitsLoss."},
-    {"*[mM]ultinomial*", "This kernel asserts that each probability is finite and not negative. Look for a NaN in the logits."},
+    {"*[mM]ultinomial*",
+     "This kernel asserts that each probability is finite and not negative. Look for a NaN in the logits."},
     {"*bernoulli_tensor*", "This kernel asserts that each probability is between 0 and 1. Look for a NaN."},
-    {"*_assert_async*", "The program asked for this check of a tensor. In sampling, it finds a probability that is NaN, "
-                        "infinite or negative. The kernel's own message is on standard error."},
+    {"*_assert_async*",
+     "The program asked for this check of a tensor. In sampling, it finds a probability that is NaN, "
+     "infinite or negative. The kernel's own message is on standard error."},
     {"*indexSelect*", embedding},
     {"*EmbeddingBag*", embedding},
     {"*vectorized_gather_kernel*", embedding},
@@ -79,8 +81,8 @@ bool finding_add_xids(const struct inquiry *inquiry, struct finding *finding, in
             continue;
         }
         is_hardware |= xids[i].is_hardware;
-        finding_evidence(finding, "The driver reported Xid %lld, %s. That points to %s.", (long long)number, xids[i].meaning,
-                         xids[i].is_hardware ? "the hardware" : "the program, not the card");
+        finding_evidence(finding, "The driver reported Xid %lld, %s. That points to %s.", (long long)number,
+                         xids[i].meaning, xids[i].is_hardware ? "the hardware" : "the program, not the card");
     }
     if (is_hardware) {
         finding_advice(finding, "Run the job on another card, and show this one to whoever looks after the machine:");

@@ -82,8 +82,8 @@ void findings_print(const struct terminal *terminal, const struct findings *find
     for (size_t i = 0; i < findings->all.count; i++) {
         const struct finding *finding = findings->all.items[i];
         /* As an error it is only the outcome of the one above it. */
-        bool has_details = finding->severity >= least &&
-                           !(finding->kind == FINDING_GPU_UNUSED && finding->severity == SEVERITY_ERROR);
+        bool has_details =
+            finding->severity >= least && !(finding->kind == FINDING_GPU_UNUSED && finding->severity == SEVERITY_ERROR);
         print_title(terminal, finding);
         if (has_details)
             print_details(terminal, finding, run);

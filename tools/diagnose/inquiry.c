@@ -87,7 +87,8 @@ const struct note *inquiry_own_crash(const struct inquiry *inquiry) {
 }
 
 bool inquiry_has_all(const struct inquiry *inquiry, unsigned kinds) {
-    return !inquiry->process->window.is_set && !process_may_lack(inquiry->process, kinds) && !trace_file_retention(&inquiry->process->file)->dropped_calls;
+    return !inquiry->process->window.is_set && !process_may_lack(inquiry->process, kinds) &&
+           !trace_file_retention(&inquiry->process->file)->dropped_calls;
 }
 
 enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns) {
@@ -144,7 +145,8 @@ bool inquiry_has(const struct inquiry *inquiry, enum finding_kind kind) {
 
 bool inquiry_has_error(const struct inquiry *inquiry) {
     for (size_t i = inquiry->first_finding; i < inquiry->findings->all.count; i++)
-        if (inquiry->findings->all.items[i]->severity == SEVERITY_ERROR && !inquiry->findings->all.items[i]->is_withdrawn)
+        if (inquiry->findings->all.items[i]->severity == SEVERITY_ERROR &&
+            !inquiry->findings->all.items[i]->is_withdrawn)
             return true;
     return false;
 }

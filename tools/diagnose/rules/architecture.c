@@ -128,7 +128,8 @@ static struct span package_of_path(const char *path) {
     return span_cut(&name, '.');
 }
 
-static void describe_code(struct inquiry *inquiry, struct finding *finding, const struct failure *failure, bool in_title) {
+static void describe_code(struct inquiry *inquiry, struct finding *finding, const struct failure *failure,
+                          bool in_title) {
     const char *architectures = note_text(failure->code_note, FIELD(failure, architectures));
     const char *file = note_text(failure->code_note, FIELD(failure, code_file));
     if (!architectures)

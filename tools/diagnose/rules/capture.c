@@ -20,7 +20,8 @@ static const struct status_meaning *meaning_of(const struct call *call) {
 /* A library may swallow the refusal, and the capture is broken all the same. Asking about a capture breaks none. */
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
-    if (call_traits(call) & TRAIT_BEGINS_CAPTURE && call_succeeded(call) && !call_is_inside(call, TRAIT_BEGINS_CAPTURE)) {
+    if (call_traits(call) & TRAIT_BEGINS_CAPTURE && call_succeeded(call) &&
+        !call_is_inside(call, TRAIT_BEGINS_CAPTURE)) {
         quoted_call_set(&state->begin, inquiry->pass->model, call);
         state->is_fresh = true;
     }

@@ -62,8 +62,10 @@ static const struct device *device_of(const struct state *state, const struct in
 }
 
 static void advise(struct finding *finding, size_t visible) {
-    finding_advice(finding, "NCCL needs a GPU for each rank, and this process sees %zu. Start no more ranks on the "
-                            "machine than it has GPUs, or use the gloo backend.", visible);
+    finding_advice(finding,
+                   "NCCL needs a GPU for each rank, and this process sees %zu. Start no more ranks on the "
+                   "machine than it has GPUs, or use the gloo backend.",
+                   visible);
     if (visible > 1)
         finding_advice(finding, "Choose each rank's device before its first collective. In PyTorch: "
                                 "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])).");
@@ -81,9 +83,11 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     for (size_t i = 0; i < inquiry->pass->result->devices.all.count; i++)
         member.visible += inquiry->pass->result->devices.all.items[i]->index >= 0;
     if (device && (device->uuid || device->pci) && (state->has_joined || device->is_used))
-        member.card = map_key(span_of(device->uuid ? device->uuid : device->pci)) ^ map_key(span_of(member.process->host));
+        member.card =
+            map_key(span_of(device->uuid ? device->uuid : device->pci)) ^ map_key(span_of(member.process->host));
     if (refusal && (state->has_joined || state->repeats_device)) {
-        member.finding = inquiry_report(inquiry, FINDING_DUPLICATE_GPU, inquiry_severity_of_trouble(inquiry, refusal->last_ns));
+        member.finding =
+            inquiry_report(inquiry, FINDING_DUPLICATE_GPU, inquiry_severity_of_trouble(inquiry, refusal->last_ns));
         member.finding->is_withdrawn =
             !state->repeats_device && !(refusal->call.reason && strcasestr(refusal->call.reason, "Duplicate GPU"));
         finding_title(member.finding, "Two ranks of one communicator share a GPU, which NCCL refuses.");
@@ -117,7 +121,8 @@ static void name_twin(const struct joiner *member, const struct joiner *twin) {
                       (long long)(member->rank < twin->rank ? member->rank : twin->rank),
                       (long long)(member->rank < twin->rank ? twin->rank : member->rank));
     else
-        finding_title(finding, "Rank %lld likely shares its GPU with another, which NCCL refuses.", (long long)member->rank);
+        finding_title(finding, "Rank %lld likely shares its GPU with another, which NCCL refuses.",
+                      (long long)member->rank);
     finding_evidence(finding, "Device %d of process %u is device %d of process %u.", member->device,
                      member->process->pid, twin->device, twin->process->pid);
 }

@@ -1,7 +1,7 @@
 /* call-failed: the failures that no other rule explained. */
+#include "tools/diagnose/fault_meanings.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
-#include "tools/diagnose/fault_meanings.h"
 
 enum {
     MAX_OTHERS = 5,

@@ -11,7 +11,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
         return;
     /* A worker that only drops what it inherited gets the status too, and is none the worse for it. */
     bool only_cleaned_up = !inquiry_process_failed(inquiry);
-    /* One that hands its error to its parent ends well itself, and may have got no further than asking for its device. */
+    /* One that hands its error to its parent ends well itself, and may have got no further than asking for its device.
+     */
     const struct process *parent = inquiry->process->parent;
     bool parent_failed = parent && parent->file.header.ending == ENDING_EXIT && parent->file.header.ending_code;
     for (size_t i = 0; i < inquiry->failures.all.count; i++) {

@@ -62,7 +62,8 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
 
 /* A process that was killed from outside knows only roughly when, unless its parent or `gputrace run` recorded it. */
 static bool age_is_unknown(const struct state *state, const struct process *process) {
-    return process->state != PROCESS_RUNNING && process->file.header.ending == ENDING_UNKNOWN && state->age_ns < long_wait;
+    return process->state != PROCESS_RUNNING && process->file.header.ending == ENDING_UNKNOWN &&
+           state->age_ns < long_wait;
 }
 
 static bool judge(const struct state *state, const struct inquiry *inquiry, enum severity *severity) {
@@ -94,8 +95,7 @@ static void describe_awaited(const struct state *state, struct inquiry *inquiry,
         finding_evidence(finding, "It waits for the work that came before it, the latest first:");
     for (const struct work *work = state->recent; work < state->recent + RECENT_WORK && work->function; work++) {
         const char *kernel = inquiry_kernel_name(inquiry, work->kernel);
-        finding_evidence(finding, "  %s%s%s (call %s)",
-                         kernel ? kernel : "", kernel ? " by " : "",
+        finding_evidence(finding, "  %s%s%s (call %s)", kernel ? kernel : "", kernel ? " by " : "",
                          work->function->name, unit_count((int64_t)work->id).text);
     }
 }

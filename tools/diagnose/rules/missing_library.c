@@ -247,7 +247,8 @@ static bool judge(const struct inquiry *inquiry, const struct library *failed, b
 
 /* These frameworks install all that they need with one extra. */
 static void advise_framework(struct finding *finding, const struct library *failed) {
-    static const char *const extras[][2] = {{"/tensorflow/", "tensorflow[and-cuda]"}, {"/jax_plugins/xla_cuda12/", "jax[cuda12]"},
+    static const char *const extras[][2] = {{"/tensorflow/", "tensorflow[and-cuda]"},
+                                            {"/jax_plugins/xla_cuda12/", "jax[cuda12]"},
                                             {"/jax_plugins/xla_cuda13/", "jax[cuda13]"}};
     for (size_t i = 0; failed->requested_by && i < COUNT_OF(extras); i++) {
         if (strstr(failed->requested_by, extras[i][0])) {

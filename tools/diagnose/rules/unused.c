@@ -40,7 +40,8 @@ static void report(const struct run_state *run, struct findings *findings) {
             (!cause || finding->kind < cause->kind))
             cause = finding;
     }
-    if (run->was_paused || (!cause && (run->is_running || run->is_uncertain || findings_count(findings, SEVERITY_ERROR))))
+    if (run->was_paused ||
+        (!cause && (run->is_running || run->is_uncertain || findings_count(findings, SEVERITY_ERROR))))
         return;
     struct finding *finding = findings_add(findings, FINDING_GPU_UNUSED, cause ? SEVERITY_ERROR : SEVERITY_NOTE, NULL);
     finding_title(finding, "No work %s a GPU%s.", run->is_running ? "has yet reached" : "reached",

@@ -34,8 +34,7 @@ static const struct status_meaning statuses[] = {
     {"ncclInProgress", SYMPTOM_HARMLESS, 0, NULL},
     {"ncclInvalidArgument", 0, 0, bad_argument_advice},
     {"ncclInvalidUsage", SYMPTOM_MISUSE_OF_RANKS, 0, "NCCL says more when run with NCCL_DEBUG=INFO."},
-    {"ncclSystemError|ncclRemoteError|ncclInternalError", 0, 0,
-     "NCCL says more when run with NCCL_DEBUG=INFO."},
+    {"ncclSystemError|ncclRemoteError|ncclInternalError", 0, 0, "NCCL says more when run with NCCL_DEBUG=INFO."},
     {0},
 };
 

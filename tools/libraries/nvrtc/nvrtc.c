@@ -2,7 +2,8 @@
 #include "tools/libraries/module.h"
 
 static const struct status_meaning statuses[] = {
-    {"NVRTC_ERROR_COMPILATION", 0, 0, "The source did not compile. nvrtcGetProgramLog gives all of the compiler's messages."},
+    {"NVRTC_ERROR_COMPILATION", 0, 0,
+     "The source did not compile. nvrtcGetProgramLog gives all of the compiler's messages."},
     {"NVRTC_ERROR_INVALID_OPTION", 0, 0,
      "NVRTC does not know an option. Often that is the architecture of a GPU that is newer than NVRTC."},
     {"NVRTC_ERROR_BUILTIN_OPERATION_FAILURE", SYMPTOM_PART_MISSING, 0,
