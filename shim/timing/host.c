@@ -9,6 +9,7 @@
 enum {
     SHORTEST_PERIOD_MS = 4,
     LONGEST_PERIOD_MS = 250,
+    LONGEST_REST_MS = 60,
     SAMPLES_OF_A_PAUSE = 16, /* so the period grows with the time that the program has been away */
     CHECK_OF_THREADS_MS = 500,
 };
@@ -32,8 +33,13 @@ static void sample(struct thread *thread, uint64_t since_ticks) {
 }
 
 static void watch(struct thread *thread) {
-    uint64_t away_ms = 0, unchecked_ms = 0;
+    uint64_t busy_ms = 0, away_ms = 0, unchecked_ms = 0;
     for (;;) {
+        /* Each waking costs the program's core, so it is rarer the longer the GPU has had work without a break. */
+        uint64_t rest_ms = busy_ms / SAMPLES_OF_A_PAUSE;
+        rest_ms = rest_ms < SHORTEST_PERIOD_MS ? 0 : rest_ms < LONGEST_REST_MS ? rest_ms : LONGEST_REST_MS;
+        if (rest_ms)
+            clock_sleep(rest_ms * NS_PER_MS);
         uint64_t period_ms = away_ms / SAMPLES_OF_A_PAUSE, calls = LOAD(latest_caller.calls),
                  since_ticks = clock_ticks();
         period_ms = period_ms < SHORTEST_PERIOD_MS  ? SHORTEST_PERIOD_MS
@@ -41,6 +47,7 @@ static void watch(struct thread *thread) {
                                                     : LONGEST_PERIOD_MS;
         clock_sleep(period_ms * NS_PER_MS);
         away_ms = calls == LOAD(latest_caller.calls) ? away_ms + period_ms : 0;
+        busy_ms = away_ms ? 0 : busy_ms + rest_ms + period_ms;
         if (away_ms)
             sample(thread, since_ticks);
         if (away_ms && (unchecked_ms += period_ms) >= CHECK_OF_THREADS_MS) {

@@ -27,7 +27,7 @@ def without_registration(counts):
 def test_counts_equal_the_simulators(work, workload, env):
     plain = simulator.run_pytorch(work, workload, traced=False, env=env)
     untraced = simulator.report(work)
-    traced = simulator.run_pytorch(work, workload, env=env | {"GPUTRACE_TIMING": "off"})
+    traced = simulator.run_pytorch(work, workload, env=env | {"GPUTRACE_TIMING": "off", "GPUTRACE_RECORD": "all"})
     report = simulator.report(work)
     assert traced.stdout == plain.stdout
     assert simulator.violations(work) == []

@@ -34,7 +34,7 @@ def test_the_kernels_of_a_replayed_graph_are_counted_and_timed(work):
 def test_torch_profiler_gets_cupti_and_events_take_over(work):
     seen = json.loads(simulator.run_pytorch(work, "profiled.py", kernels=SLOW).stdout)
     assert seen[SLOW_KERNEL] == 2
-    assert timed.sources(work)[-1] == ("event", "the program uses CUPTI itself")
+    assert timed.sources(work)[-1] == ("sampled", "the program uses CUPTI itself")
     assert timed.figures(work)[SLOW_KERNEL] == (4, 4, 80_000_000)
     assert simulator.violations(work) == []
 

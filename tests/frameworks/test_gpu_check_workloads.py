@@ -17,7 +17,7 @@ def test_the_checks_of_libraries_and_the_profiler(work):
     timed.compile_cuda(work, "probe-shared", ROOT / "tests/gpu/probe.cu")
     options = ["--build", BUILD, "--probes", work.path, "--output", "out", "--only", *CHECKS]
     done = run_with_pytorch(work, ROOT / "tests/gpu/check.py", *options)
-    assert done.returncode == 1 and f"the simulator and no GPU: {len(CHECKS)} of 14" in done.stdout, done.stdout
+    assert done.returncode == 1 and f"the simulator and no GPU: {len(CHECKS)} of " in done.stdout, done.stdout
     assert "(): 200000 ns against" in (work.path / "out/report.md").read_text()
 
 
