@@ -51,7 +51,11 @@ def time_per_call(bench: Bench) -> None:
 
 def stalls(bench: Bench) -> None:
     command: Command = [bench.loop, CALLS, 1, "stalls"]
-    for measure, cap in ("Stall at the 99.99th percentile", "0"), ("  while the size cap is dropping", "8M"):
+    for measure, cap in (
+        ("Stall at the 99.99th percentile", "0"),
+        ("  past a cap of 32M", "32M"),
+        ("  past one of 8M", "8M"),
+    ):
         runs = (bench.traced(command, {"GPUTRACE_MAX_SIZE": cap}) for _ in range(5))
         stall = statistics.median(printed(run, "stall_us") for run in runs)
         bench.report(measure, f"{stall} µs", "200 µs", stall < 200)

@@ -189,7 +189,7 @@ static int not_in_this_libc(void) {
 
 static void *reveal_and_choose(enum next_function function, bool for_change) {
     masks_reveal_until_next_call(for_change);
-    return next_function(function) ? next_function(function) : not_in_this_libc;
+    return next_function(function) ? next_function(function) : (void *)not_in_this_libc;
 }
 
 /* These return twice or never, or are too rare to be worth more. */

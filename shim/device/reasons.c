@@ -71,7 +71,7 @@ void reasons_offer(struct span text) {
     if (!thread || thread->busy || !thread->lane || !thread->lane->depth)
         return;
     struct query query = thread_begin_query(thread);
-    keep(thread, outermost_call(thread->lane, NULL), text);
+    keep(thread, thread->lane->open[0].serial + 1, text);
     thread_end_query(thread, query);
 }
 

@@ -1,10 +1,13 @@
 """Either reader gives the same account of either processor's trace."""
 
+import re
+
 import crashing
 import platforms
 import pytest
 from harness import BUILD
 
+IN_LIBC = r'\{"file":"[^"]*/libc[.-][^}]*}'
 SOURCE = "int main() { for (int i = 0; i < 9000; i++) cudaSetDevice(i % 2 * FAIL); return cudaSetDevice(SEGV) + 1; }"
 
 
@@ -18,7 +21,8 @@ def test_both_readers_agree(work, monkeypatch, platform, build, counter):
         return work.run(BUILD / "aarch64/gputrace", *arguments, traced=False).stdout
 
     for command in ("calls", "summary", "libs"):
-        assert on_aarch64(command, "--json") == work.gputrace(command, "--json").stdout
+        ours, theirs = work.gputrace(command, "--json").stdout, on_aarch64(command, "--json")
+        assert re.sub(IN_LIBC, "", theirs) == re.sub(IN_LIBC, "", ours)
     (crash,) = work.json("crash")
     assert counter in crash["registers"] and len(work.json("calls")) == 9001
     # Only the emulator finds the aarch64 libc, so the frames are compared up to main.
