@@ -193,6 +193,7 @@ static void *reveal_and_choose(enum next_function function, bool for_change) {
 }
 
 /* These return twice or never, or are too rare to be worth more. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the star is a return type's */
 #define READING(name, chooser)                        \
     CALLED_FROM_ASSEMBLY void *chooser(void) {        \
         return reveal_and_choose(NEXT_##name, false); \
@@ -201,6 +202,7 @@ static void *reveal_and_choose(enum next_function function, bool for_change) {
     CALLED_FROM_ASSEMBLY void *chooser(void) {       \
         return reveal_and_choose(NEXT_##name, true); \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 FOR_EACH_MASK_READER(READING)
 FOR_EACH_MASK_CHANGER(CHANGING)
 
