@@ -202,7 +202,7 @@ void step_tracker_add_event(struct step_tracker *tracker, const struct trace_eve
 /* A host that runs ahead has short steps and then one long wait, though the device takes as long for each. */
 static void set_pace(struct steps *steps) {
     int64_t done_ns = steps->rows.items[0].when.start_ns;
-    for (struct step *row = steps->rows.items; row < steps->rows.items + steps->rows.count; row++) {
+    for (struct step *row = steps->rows.items; row && row < steps->rows.items + steps->rows.count; row++) {
         int64_t end_ns = row->done_ns > row->when.end_ns ? row->done_ns : row->when.end_ns;
         int64_t host_ns = interval_length(row->when) - row->figures[STEP_WAIT];
         row->number = steps->count;

@@ -101,7 +101,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
 /* A launcher may end the other rank before it joins. */
 static const struct joiner *find_twin(const struct run_state *run, const struct joiner *member) {
     const struct joiner *twin = NULL;
-    for (const struct joiner *other = run->members.items; other < run->members.items + run->members.count; other++) {
+    for (const struct joiner *other = run->members.items; other && other < run->members.items + run->members.count;
+         other++) {
         if (other == member || !member->card || other->card != member->card)
             continue;
         if (other->size == member->size && other->rank != member->rank)
@@ -130,7 +131,8 @@ static void name_twin(const struct joiner *member, const struct joiner *twin) {
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
     (void)analysis;
-    for (const struct joiner *member = run->members.items; member < run->members.items + run->members.count; member++) {
+    for (const struct joiner *member = run->members.items; member && member < run->members.items + run->members.count;
+         member++) {
         const struct joiner *twin = member->finding ? find_twin(run, member) : NULL;
         if (twin)
             name_twin(member, twin);

@@ -189,7 +189,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
     (void)analysis, (void)findings;
-    for (const struct verdict *idle = run->verdicts.items; idle < run->verdicts.items + run->verdicts.count; idle++)
+    for (const struct verdict *idle = run->verdicts.items; idle && idle < run->verdicts.items + run->verdicts.count;
+         idle++)
         for (size_t i = 0; idle->finding && i < run->verdicts.count; i++) {
             const struct verdict *other = &run->verdicts.items[i];
             idle->finding->is_withdrawn |= !other->finding && other->last_work_ns > idle->stretch.start_ns &&
