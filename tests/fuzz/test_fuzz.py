@@ -2,8 +2,8 @@
 
 import re
 
-from fuzz.seeds import write_seeds
 from harness import BUILD
+from seeds import write_seeds
 
 
 def test_mutated_traces_do_the_reader_no_harm(work):

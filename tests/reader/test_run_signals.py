@@ -126,6 +126,7 @@ def test_job_control_in_a_terminal(work):
     shell, terminal = pty.fork()
     if shell == 0:
         os.chdir(work.path)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Tests that run in the background ignore it.
         os.execvpe("bash", ["bash", "--norc", "-i"], work.environment(env={"HISTFILE": "/dev/null", "LC_ALL": "C"}))
 
     def type_and_await(keys, answer):

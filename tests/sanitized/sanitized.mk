@@ -35,6 +35,7 @@ sanitized-programs: test-programs
 	@$(MAKE) --no-print-directory -s $(JOBS) BUILD=$(SANITIZED) CFLAGS="-O1 -g $(SHIM_SANITIZERS)" LTO= \
 	    LDFLAGS="$(SHIM_SANITIZER_LINK)" $(SANITIZED)/libgputrace.so
 	@ln -sfn ../sim $(SANITIZED)/sim
+	@ln -sfn ../describe $(SANITIZED)/describe
 
 test-sanitized: sanitized-programs
 	@ASAN_OPTIONS=detect_leaks=0:exitcode=99:quarantine_size_mb=32:verify_asan_link_order=0 UBSAN_OPTIONS=exitcode=99 \

@@ -24,7 +24,7 @@ static void add_running(struct culprits *culprits, const struct note *note) {
     int64_t kernel = note_number(note, FIELD(unfinished, kernel), -1);
     uint32_t site = (uint32_t)note_number(note, FIELD(unfinished, site), 0);
     struct culprit *found = NULL;
-    for (struct culprit *each = culprits->items; each < culprits->items + culprits->count; each++) {
+    for (struct culprit *each = culprits->items; each && each < culprits->items + culprits->count; each++) {
         bool is_its_call = !each->launches.is_captured &&
                            each->launches.last_lane == note_number(note, FIELD(unfinished, lane), -1) &&
                            (int64_t)each->launches.last_serial == note_number(note, FIELD(unfinished, serial), -1);
