@@ -211,9 +211,8 @@ void cupti_flush_unfinished(void) {
 }
 
 bool cupti_stop(void) {
-    if (LOAD(state) == ABANDONED)
-        return false;
     bool was_running = change_state(STOPPING);
+    /* Again at each later call, since a disabling that is under way would also undo the program's enabling. */
     wait_while(&worker_is_running, true, LONGEST_WAIT_MS);
     if (LOAD(worker_is_running) && change_state_from(STOPPING, ABANDONED))
         unsubscribe();
