@@ -12,7 +12,7 @@ SHIMS_QUERIES = re.compile(
     r"cuDriverGetVersion|cuDevice(Get\w*|TotalMem\w*)|cuMemGetInfo\w*|cuCtxGet\w+|cu(Func|Kernel)GetName"
     r"|cuStreamIsCapturing|cuThreadExchangeStreamCaptureMode|\w+Get(Cudart)?Version(_v2)?|\w+GetProperty"
     r"|cudnnBackend(GetAttribute|(Create|Destroy)Descriptor)|cublasLtMatmulAlgoConfigGetAttribute"
-    r"|cublasLtLoggerSet(Mask|File|Callback)"
+    r"|cublasLtLoggerSet(Mask|File|Callback)|cuLogs(Current|DumpToMemory)"
 )
 
 
