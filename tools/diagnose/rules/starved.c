@@ -26,8 +26,7 @@ static const char *const loader_advice[FRAMEWORKS] = {
 
 static const char *const launch_advice[FRAMEWORKS] = {
     [FRAMEWORK_NONE] = "Capture the step in a CUDA graph (cudaStreamBeginCapture, cudaGraphLaunch), or fuse kernels.",
-    [FRAMEWORK_PYTORCH] = "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\"), or "
-                          "torch.cuda.graph.",
+    [FRAMEWORK_PYTORCH] = "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\").",
     [FRAMEWORK_TENSORFLOW] = "Compile the step: @tf.function(jit_compile=True).",
     [FRAMEWORK_JAX] = "Put the whole step under one jax.jit, and its loops in jax.lax.scan.",
 };
