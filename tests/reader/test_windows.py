@@ -80,7 +80,25 @@ def test_findings_are_those_of_the_window(job):
     assert job.json("diagnose", "--steps", "8-18") == job.json("diagnose", "--since", "1h") == []
 
 
-@pytest.mark.parametrize("command", ["summary", "lines", "ops", "kernels", "memory", "steps", "crash", "libs", "calls"])
+def test_watch_gives_the_figures_of_a_part(job):
+    (early,), (late,) = job.json("watch", "--steps", "10-19"), job.json("watch", "--steps", "30-35")
+    assert (early["live_bytes"], early["peak_bytes"], late["live_bytes"]) == (84 * MIB, 84 * MIB, 100 * MIB)
+    assert early["calls"] == sum(row["calls"] for row in job.json("summary", "--steps", "10-19")[0]["functions"])
+    assert late["step_ns"] >= 20_000_000
+    assert late["launches_per_second"] == pytest.approx(late["calls_per_second"] * 12 / late["calls"])
+    assert "a part that lasts" in job.gputrace("watch", "--until", "1h").stdout
+
+
+def test_repro_keeps_to_the_window(job):
+    call = job.calls("cublasSgemm_v2")[0]["id"]
+    assert job.gputrace("repro", "--call", call, "--steps", "20").stdout == job.gputrace("repro", "--call", call).stdout
+    assert "not in this part" in job.gputrace("repro", "--call", call, "--steps", "3", status=(2,)).stderr
+    assert "nothing crashed in this part" in job.gputrace("repro", "--since", "1", status=(2,)).stderr
+
+
+@pytest.mark.parametrize(
+    "command", ["summary", "lines", "ops", "kernels", "memory", "steps", "crash", "libs", "calls", "watch"]
+)
 def test_an_empty_window_is_no_error(job, command):
     assert "cublasSgemm" not in job.gputrace(command, "--since", "1h").stdout
 

@@ -7,7 +7,7 @@ struct serials {
     uint64_t first, last;
 };
 
-static bool admits_call(struct window window, const struct call *call) {
+bool window_admits_call(struct window window, const struct call *call) {
     while (call->parent)
         call = call->parent;
     return window_overlaps(window, call->start_ns,
@@ -40,7 +40,7 @@ bool window_admits(struct window_filter *filter, struct window window, const str
         return window_has(window, event->time_ns - event->host.duration_ns / 2);
     if (event->kind != TRACE_BEGIN && event->kind != TRACE_END)
         return true;
-    bool counts = admits_call(window, event->call);
+    bool counts = window_admits_call(window, event->call);
     if (counts && event->kind == TRACE_BEGIN && !event->call->carried)
         remember(filter, event->call);
     return counts;

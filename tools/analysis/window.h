@@ -14,6 +14,8 @@ struct window_filter {
     struct map lanes;
 };
 
+bool window_admits_call(struct window window, const struct call *call);
+
 /* Give it every event, in order. Those of NVTX ranges always count. */
 bool window_admits(struct window_filter *filter, struct window window, const struct trace_event *event);
 void window_filter_free(struct window_filter *filter);

@@ -12,8 +12,9 @@ static uint64_t find_crashing_call(const struct run *run) {
     struct text headline = {0};
     crashes_read(&crashes, run);
     if (!crashes.all.count)
-        fail("nothing crashed in this run: choose a call with --call ID, from `gputrace calls --failed` or `gputrace "
-             "calls`");
+        fail("nothing crashed in this %s: choose a call with --call ID, from `gputrace calls --failed` or `gputrace "
+             "calls`",
+             run->processes.items[0]->window.is_set ? "part of the run" : "run");
     const struct crash *first = crashes.all.items[0];
     if (!crash_call(first)) {
         crash_add_headline(&headline, first);
@@ -30,6 +31,7 @@ static int write_repro(const struct invocation *invocation) {
     command_find_runs(&runs, &invocation->selection);
     if (runs.count != 1)
         fail("these traces are of %zu runs, and a program is made from one", runs.count);
+    stretch_apply(&invocation->stretch, runs.items[0]);
     uint64_t id = chosen_call < 0 ? find_crashing_call(runs.items[0]) : (uint64_t)chosen_call;
     char *problem = repro_write(&source, runs.items[0], id, timed);
     if (problem)
@@ -57,7 +59,7 @@ const struct command repro_command = {
                "calls that the chosen one depends on.\n"
                "Tensor contents are not captured. Where no faithful program can be made, as for a kernel launch, it "
                "gives the reason and exits with status 2.",
-    .flags = COMMAND_SELECTS,
+    .flags = COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .execute = write_repro,
 };

@@ -38,12 +38,20 @@ static void take_glance(struct watch *watch) {
     glance_add_steps(&watch->glance);
 }
 
-static void start(struct watch *watch, const struct selection *selection) {
-    command_find_runs(&watch->runs, selection);
+static void start(struct watch *watch, const struct invocation *invocation) {
+    command_find_runs(&watch->runs, &invocation->selection);
     for (size_t i = 0; i < watch->runs.count; i++)
         for (size_t j = 0; j < watch->runs.items[i]->all.count; j++)
             map_put(&watch->paths, path_key(watch->runs.items[i]->all.items[j]), watch);
-    take_glance(watch);
+    if (!stretch_is_set(&invocation->stretch)) {
+        take_glance(watch);
+        return;
+    }
+    for (size_t i = 0; i < watch->runs.count; i++) {
+        stretch_apply(&invocation->stretch, watch->runs.items[i]);
+        glance_add_stretch(&watch->glance, watch->runs.items[i]);
+    }
+    glance_finish(&watch->glance);
 }
 
 /* The run's new processes join the view, but a newer run in the same folder does not take it over. */
@@ -89,7 +97,7 @@ static int execute_watch(const struct invocation *invocation) {
     bool redraws = !once && !invocation->json && isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
     struct watch watch = {0};
     struct json json = {0};
-    start(&watch, &invocation->selection);
+    start(&watch, invocation);
     if (redraws && watch.glance.live_count)
         follow(&watch, &invocation->selection);
     for (size_t i = 0; invocation->json && i < watch.glance.processes.count; i++) {
@@ -120,10 +128,11 @@ const struct command watch_command = {
     .name = "watch",
     .summary = "a live view of a running job: rates, memory, and the call that each thread is in",
     .operands = "[TRACE...]",
-    .details = "Shows each process's calls and launches per second and its device memory, and each thread's call in "
-               "flight with its age, the oldest first. It only reads the trace, so the job does not notice.\n"
-               "It ends with the job, or at q.",
-    .flags = COMMAND_JSON | COMMAND_SELECTS,
+    .details =
+        "Shows each process's calls and launches per second and its device memory, and each thread's call in "
+        "flight with its age, the oldest first. It only reads the trace, so the job does not notice.\n"
+        "It ends with the job, or at q. With --since, --until or --steps it prints the figures of that part, once.",
+    .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .execute = execute_watch,
 };

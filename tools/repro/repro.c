@@ -1,5 +1,6 @@
 #include "tools/repro/repro.h"
 
+#include "tools/analysis/window.h"
 #include "tools/repro/chosen_call.h"
 #include "tools/repro/preamble.h"
 #include "tools/state/model.h"
@@ -38,6 +39,8 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
         chosen_call_write(&program, call, timed);
     if (!call) {
         problem = string_format("this run has no call %" PRIu64 ": `gputrace calls` lists the ids", call_id);
+    } else if (!window_admits_call(process->window, call)) {
+        problem = string_format("call %" PRIu64 " is not in this part of the run", call_id);
     } else if (program.refusal) {
         problem = string_format("no faithful program can be made of call %" PRIu64 ", %s: %s", call_id,
                                 call->function->name, program.refusal);

@@ -36,6 +36,11 @@ static int64_t now_in(const struct run *run, const struct process *process) {
     return by_wall_clock > process->end_ns ? by_wall_clock : process->end_ns;
 }
 
+bool glance_counts_launch(const struct call *call) {
+    const unsigned launching = TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH;
+    return call_traits(call) & launching && !call_is_inside(call, launching) && !call->carried;
+}
+
 static void see_call(struct map *tails, const struct call *call, int64_t window_start_ns) {
     struct tail *tail = map_get(tails, call->lane);
     if (!tail) {
@@ -44,9 +49,8 @@ static void see_call(struct map *tails, const struct call *call, int64_t window_
         tail->window_start_ns = call->serial && call->start_ns > window_start_ns ? call->start_ns : window_start_ns;
     }
     if (call->start_ns >= tail->window_start_ns) {
-        const unsigned launching = TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH;
         tail->calls++;
-        tail->launches += call_traits(call) & launching && !call_is_inside(call, launching);
+        tail->launches += glance_counts_launch(call);
     }
     if (call->depth) {
         tail->innermost = call->outcome == CALL_IN_FLIGHT ? call->function : tail->innermost;
@@ -138,6 +142,7 @@ void glance_add_run(struct glance *glance, const struct run *run) {
             .peak_bytes = -1,
             .step_ns = -1,
         };
+        result->has_rates = result->is_live && !result->is_paused;
         read_memory(result);
         if (result->is_live)
             read_tails(glance, result, now_ns);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/symbols/sites.h"
+#include "tools/trace/call.h"
 #include "tools/trace/run.h"
 
 struct thread_glance {
@@ -17,7 +18,7 @@ struct thread_glance {
 struct process_glance {
     struct process *process;
     bool is_live; /* as far as is known: a process on another machine counts until it records an ending */
-    bool is_paused;
+    bool is_paused, has_rates;
     uint64_t calls;
     double call_rate, launch_rate;  /* per second, lately */
     int64_t live_bytes, peak_bytes; /* on all its devices; -1 in format 1 */
@@ -32,9 +33,15 @@ struct glance {
     VECTOR(struct thread_glance) threads; /* of the live processes */
     size_t live_count;
     int64_t duration_ns;
+    bool is_of_a_stretch; /* and not of the present */
 };
 
 void glance_add_run(struct glance *glance, const struct run *run);
+
+/* The figures of each process's window, and no threads. It reads the whole trace. */
+void glance_add_stretch(struct glance *glance, const struct run *run);
+
+bool glance_counts_launch(const struct call *call);
 
 /* Puts live processes first, by rank, and the oldest calls in flight first. */
 void glance_finish(struct glance *glance);

@@ -65,7 +65,7 @@ const struct table thread_table = {
 };
 
 static void cell_rate(struct cell *cell, const struct process_glance *result, double rate) {
-    if (!result->is_live || result->is_paused)
+    if (!result->has_rates)
         return;
     if (cell->form == FORM_TEXT)
         text_add(cell_text(cell), unit_count(time_clamp((__int128)(rate + 0.5))).text);

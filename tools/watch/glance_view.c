@@ -15,7 +15,10 @@ static void print_title(const struct terminal *terminal, const struct glance *gl
         busiest = glance->processes.items[i].calls > busiest->calls ? &glance->processes.items[i] : busiest;
     process_add_command(&command, busiest->process);
     terminal_line(terminal, STYLE_BOLD, "%s: %s %s", text_string(&command),
-                  glance->live_count ? "running for" : "ended after", unit_duration(glance->duration_ns).text);
+                  glance->is_of_a_stretch ? "a part that lasts"
+                  : glance->live_count    ? "running for"
+                                          : "ended after",
+                  unit_duration(glance->duration_ns).text);
     text_free(&command);
 }
 
@@ -75,7 +78,8 @@ void glance_print(const struct terminal *terminal, const struct glance *glance, 
     size_t for_threads = glance->threads.count < rows / 2 ? glance->threads.count : rows / 2;
     size_t for_processes = glance->processes.count < rows - for_threads ? glance->processes.count : rows - for_threads;
     print_title(terminal, glance);
-    print_verdict(terminal, glance, stuck_ns);
+    if (!glance->is_of_a_stretch)
+        print_verdict(terminal, glance, stuck_ns);
     struct watching watching = {glance, stuck_ns};
     struct listing listing = listing_begin(&watch_table, (struct excerpt){for_processes, NULL}, NULL);
     for (size_t i = 0; i < glance->processes.count; i++)

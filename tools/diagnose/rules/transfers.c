@@ -38,8 +38,8 @@ struct state {
 static const char *const read_advice[FRAMEWORKS] = {
     [FRAMEWORK_NONE] = "Keep running values on the device, and wait for it only every so many steps.",
     [FRAMEWORK_PYTORCH] =
-        "Keep running values on the device, as in total += loss.detach(), and read them every so many "
-        "steps. Each .item(), .cpu(), synchronize() and tensor in an if or a print waits.",
+        ("Keep running values on the device, as in total += loss.detach(), and read them every so many "
+         "steps. Each .item(), .cpu(), synchronize() and tensor in an if or a print waits."),
     [FRAMEWORK_TENSORFLOW] = "Keep running values on the device, and call .numpy() only every so many steps.",
     [FRAMEWORK_JAX] =
         "Keep running values on the device, and call float() or block_until_ready() only every so many steps.",
