@@ -1,6 +1,7 @@
 #include "shim/device/architectures.h"
 
 #include "shim/bind/module.h"
+#include "shim/device/kernels.h"
 
 #define FATBIN_MAGIC 0xba55ed50U
 
@@ -111,8 +112,7 @@ static const char *image_of(const struct call *call) {
 void architectures_describe(const struct call *call, struct note *note) {
     struct peek_cache *cache = &call->thread->readable;
     const char *image = image_of(call);
-    const struct module *module =
-        module_at(call_does(call, TRAIT_LAUNCH) ? call_pointer(call, call->function->kernel_parameter) : image);
+    const struct module *module = module_at(call_does(call, TRAIT_LAUNCH) ? kernel_stub_of(call) : image);
     char buffer[512];
     struct text list = text_in(buffer, sizeof buffer);
     text_add(&list, span_of(" "));

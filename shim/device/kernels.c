@@ -26,7 +26,7 @@ static unsigned registration_count;
 /* A handle that the program got by name, or for another handle. */
 struct origin {
     const char *name;
-    uint64_t handle;
+    uint64_t handle, source;       /* the other handle, or 0 */
     uint64_t owner, owner_unloads; /* the module or library, and how often that handle had been unloaded */
 };
 
@@ -122,7 +122,7 @@ static const char *name_of(uint64_t handle) {
     return NULL;
 }
 
-static void set_origin(uint64_t handle, const char *name, uint64_t owner) {
+static void set_origin(uint64_t handle, const char *name, uint64_t source, uint64_t owner) {
     struct origin *origin = find_origin(handle);
     bool lasts = !origin && name && LOAD(origin_count) < MOST_ORIGINS;
     if (lasts)
@@ -131,7 +131,7 @@ static void set_origin(uint64_t handle, const char *name, uint64_t owner) {
         origin = lasts ? arena_allocate(sizeof *origin) : latest_place_of(handle);
     if (!origin || (origin->name == name && origin == origin_of(handle)))
         return;
-    *origin = (struct origin){name, handle, owner, map_get(&unloads, owner)};
+    *origin = (struct origin){name, handle, source, owner, map_get(&unloads, owner)};
     if (lasts)
         map_put(&origins, handle, (uintptr_t)origin);
     map_put(&ids_by_handle, handle, 0);
@@ -144,10 +144,10 @@ static void learn_name(const struct call *call) {
     } else if (call->result) {
         return;
     } else if (signature->parameter_count == 3) {
-        set_origin(call_number_at(call, 0), keep_name(call->thread, call_pointer(call, 2)), call_argument(call, 1));
+        set_origin(call_number_at(call, 0), keep_name(call->thread, call_pointer(call, 2)), 0, call_argument(call, 1));
     } else if (signature->parameter_count == 2) {
         uint64_t source = call_argument(call, 1);
-        set_origin(call_number_at(call, 0), name_of(source), origin_of(source) ? origin_of(source)->owner : 0);
+        set_origin(call_number_at(call, 0), name_of(source), source, origin_of(source) ? origin_of(source)->owner : 0);
     } else {
         uint64_t owner = signature->parameter_count ? call_argument(call, 0) : 0;
         map_put(&unloads, owner, map_get(&unloads, owner) + 1);
@@ -172,6 +172,11 @@ static uint64_t id_of_text(struct thread *thread, const char *name) {
 
 static uint64_t handle_of(const struct call *call) {
     return call_argument(call, call->function->kernel_parameter);
+}
+
+const void *kernel_stub_of(const struct call *launch) {
+    const struct origin *origin = origin_of(handle_of(launch));
+    return (const void *)(origin && origin->source ? origin->source : handle_of(launch));
 }
 
 static void name_launch(const struct call *call, uint64_t id) {

@@ -1,6 +1,7 @@
 #include "shim/timing/heartbeat.h"
 
 #include "shim/base/clock.h"
+#include "shim/device/driver.h"
 #include "shim/store/file.h"
 #include "shim/timing/worker.h"
 
@@ -22,3 +23,11 @@ void heartbeat_start(void) {
     if (!EXCHANGE(started, true))
         worker_start(beat);
 }
+
+/* A job can hang in making its communicator, before it has given the GPU any work. */
+static void before(const struct call *call) {
+    if (!call->frame->depth && driver_is_usable())
+        heartbeat_start();
+}
+
+const struct observer heartbeat_observer = {.traits = TRAIT_STARTS_LIBRARY, .before = before};

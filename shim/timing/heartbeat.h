@@ -1,6 +1,9 @@
-/* Keeps the time of the ending fresh, so that a process that is killed still shows how long its last call had lasted.
- */
+/* Keeps the time of the ending fresh, so that a killed process still shows how long its last call had lasted. */
 #pragma once
+
+#include "shim/record/observer.h"
+
+extern const struct observer heartbeat_observer;
 
 /* Once, and only after the program has started CUDA. */
 void heartbeat_start(void);

@@ -308,6 +308,7 @@ void timing_add_observers(void) {
     observer_add(&work_observer);
     observer_add(&graph_observer);
     observer_add(&host_observer);
+    observer_add(&heartbeat_observer);
     if (settings.timing != TIMING_OFF) {
         observer_add(&wait_observer);
         observer_add(&context_observer);

@@ -95,6 +95,18 @@ def test_an_illegal_address_with_a_silent_cupti(work, guilty, fault):
     assert "guilty" in suspects(work)[:3]
 
 
+@pytest.mark.parametrize("timing", ["auto", "sampled"])
+@pytest.mark.parametrize("guilty", ["k4", "k8"])
+def test_a_familiar_kernel_is_found_by_the_moment_of_the_fault(work, guilty, timing):
+    main = """cudaFree(0); for (int i = 0; i < 3; i++) {
+        for (char name[] = "k0"; name[1] <= '9'; name[1]++) launch(name);
+        if (cudaDeviceSynchronize()) return 1;
+        usleep(700000 * !i); }"""
+    settings = {"kernels": "*:60ms", "cupti": "mute-after-fault", "env": {"GPUTRACE_TIMING": timing}}
+    simulate(work, main, status=1, fault=f"{guilty}:3", **settings)
+    assert guilty in suspects(work)[:3]
+
+
 def test_an_extension_is_suspected_before_the_framework(work):
     main = """cudaFree(0); for (int i = 0; i < 2; i++) {
         for (char name[] = "_ZN2at6native2k0Ev"; name[15] < '9'; name[15]++) launch(name);
@@ -124,9 +136,9 @@ def test_the_architectures_of_nvccs_images(work, flags, words):
     assert sorted(title.rstrip(".").split("only for ")[1].split()) == words
 
 
-def test_the_package_of_a_kernel_without_code(work):
-    (work.path / "k.cu").write_text("""__global__ void k() {}
-        extern "C" int go() { return cudaLaunchKernel((void *)k, dim3(1), dim3(1), nullptr, 0, 0); }""")
+@pytest.mark.parametrize("launch", ["cudaLaunchKernel((void *)k, dim3(1), dim3(1), nullptr, 0, 0)", "k<<<1, 1>>>()"])
+def test_the_package_of_a_kernel_without_code(work, launch):
+    (work.path / "k.cu").write_text(f'__global__ void k() {{}} extern "C" int go() {{ {launch}; return 1; }}')
     assert work.run(timed.nvcc(), "-c", "k.cu", "-arch=sm_90", "-Xcompiler=-fPIC", traced=False).returncode == 0
     library = work.library(
         "site-packages/fast/libops.so", work.path / "k.o", *simulator.flags("cudart"), language="c++"

@@ -147,11 +147,11 @@ def test_the_rank_that_the_others_wait_for(work, asynchronous, deviation, words)
 
 
 def test_a_rank_that_never_joins(work):
-    run_ranks(work, RANKS % (1, ""), "ncclCommInitRank", 3)
-    finding(work, "hang", "rank 2, which never joined")
+    run_ranks(work, RANKS % (1, ""), "ncclCommInitRank", 3, lingers=3)
+    assert "for how long" not in str(finding(work, "hang", "rank 2, which never joined"))
 
 
-def run_ranks(work, main, function, calls, **env):
+def run_ranks(work, main, function, calls, lingers=0.3, **env):
     """Kills the job once it has made so many calls of a function."""
     build(work, main, "#include <nccl.h>\n")
     environment = work.environment(True, env=env | {"GPUSIM_DEVICES": "A,B,C,D"})
@@ -160,7 +160,7 @@ def run_ranks(work, main, function, calls, **env):
         deadline = time.monotonic() + 30
         while time.monotonic() < deadline and not (list(work.traces.glob("*")) and len(work.calls(function)) >= calls):
             time.sleep(0.1)
-        time.sleep(0.3)
+        time.sleep(lingers)
     finally:
         os.killpg(job.pid, signal.SIGKILL)
         job.wait()
@@ -180,6 +180,37 @@ SEARCH = """cudnnConvolutionFwdAlgoPerf_t found[3]; int count;
 def test_a_search_in_every_step(work, shape, word):
     simulate(work, SEARCH % (shape, 1), inject="cudnnFind*:1+:sleep:5ms")
     finding(work, "repeated-autotune", "40 searches", word, " ms", severity="warning")
+    simulate(work, SEARCH % ("8, 16", "!i"), inject="cudnnFind*:1+:sleep:5ms")
+    silent(work, "repeated-autotune")
+
+
+@pytest.mark.parametrize("lasts", ["5ms", "0"])
+def test_a_heuristic_in_every_step_counts_only_if_it_is_slow(work, lasts):
+    main = SEARCH.replace("cudnnFindConvolutionForwardAlgorithm", "cudnnGetConvolutionForwardAlgorithm_v7")
+    simulate(
+        work,
+        main % ("8 + i, 16", 1),
+        inject=f"cudnnGetConvolutionForwardAlgorithm_v7:1+:sleep:{lasts}" * (lasts != "0"),
+    )
+    if lasts == "0":
+        silent(work, "repeated-autotune")
+    else:
+        finding(work, "repeated-autotune", "by heuristic", "different shapes", severity="warning")
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("describe(8, 16); ask(i >= 12); convolve(i >= 12)", "uses the algorithm"),
+        ("describe(i < 12 ? 8 : 64, 16); convolve(0)", "another shape"),
+    ],
+    ids=["algorithm", "shape"],
+)
+def test_a_slowdown_names_the_operation_that_changed(work, change, words):
+    main = f"""use(0); cudnnCreate(&handle); cudaMalloc(&buffer, 8 * MiB);
+        for (int i = 0; i < 24; i++) {{ {change}; cudaDeviceSynchronize(); }}"""
+    simulate(work, main, kernels="*x64x*:60ms,*marked*:60ms,*:10ms", marked_algorithm=1)
+    assert finding(work, "slowdown", words, severity="warning")["step"] == 12
 
 
 @pytest.mark.parametrize(("shape", "when"), [("8, 16 + i", "1"), ("8 + i, 16", "i < 12")])

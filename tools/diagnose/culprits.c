@@ -4,15 +4,17 @@
 
 /* Each outweighs all that follow it. */
 enum {
-    WAS_RUNNING = 128,
-    HAS_NOT_ENDED = 64,
-    IS_NO_COLLECTIVE = 32, /* those run for long, beside whatever faults */
-    ASSERTS = 16,
-    IS_NEW = 8,
-    HAS_GROWN = 4,
+    WAS_RUNNING = 256,
+    HAS_NOT_ENDED = 128,
+    IS_NO_COLLECTIVE = 64, /* those run for long, beside whatever faults */
+    ASSERTS = 32,
+    IS_NEW = 16,
+    HAS_GROWN = 8,
+    WAS_DUE = 4,
     IS_NOT_A_LIBRARYS = 2,
     IS_NOT_A_FRAMEWORKS = 1,
-    TELLING = ~(HAS_GROWN | IS_NOT_A_LIBRARYS | IS_NOT_A_FRAMEWORKS),
+    TELLING = ~(HAS_GROWN | WAS_DUE | IS_NOT_A_LIBRARYS | IS_NOT_A_FRAMEWORKS),
+    MOST_DUE = 2, /* which leaves a place among the first three to the program's own kernels */
 };
 
 static bool is_on(int64_t its, int device) {
@@ -34,7 +36,7 @@ static void add_running(struct culprits *culprits, const struct note *note) {
     }
     if (!found)
         *(found = VECTOR_PUSH(*culprits)) =
-            (struct culprit){.launches = {.site = site, .count = 1, .first_ns = INT64_MAX}};
+            (struct culprit){.launches = {.site = site, .count = 1, .first_ns = INT64_MAX, .misfit_ns = INT64_MAX}};
     found->launches.kernel = kernel;
     found->was_running = true;
 }
@@ -53,11 +55,28 @@ static void weigh(struct culprit *culprit, const struct pending *pending, const 
         is_launch * IS_NOT_A_LIBRARYS + (is_launch && name && !strstr(name, "2at6native")) * IS_NOT_A_FRAMEWORKS;
 }
 
+static void mark_those_due(struct culprits *culprits) {
+    for (int marked = 0; marked < MOST_DUE; marked++) {
+        struct culprit *best = NULL;
+        for (size_t i = 0; i < culprits->count; i++) {
+            struct culprit *each = &culprits->items[i];
+            if (!each->was_due && each->launches.misfit_ns < (best ? best->launches.misfit_ns : INT64_MAX))
+                best = each;
+        }
+        if (best) {
+            best->was_due = true;
+            best->score += WAS_DUE;
+        }
+    }
+}
+
 /* A stream stops at its fault, so among equals the oldest is the likeliest. */
 static int compare_culprits(const void *left, const void *right) {
     const struct culprit *a = left, *b = right;
     if (a->score != b->score)
         return COMPARE(b->score, a->score);
+    if (a->launches.misfit_ns != b->launches.misfit_ns)
+        return COMPARE(a->launches.misfit_ns, b->launches.misfit_ns);
     return a->launches.first_ns != b->launches.first_ns ? COMPARE(a->launches.first_ns, b->launches.first_ns)
                                                         : COMPARE(a->launches.first_id, b->launches.first_id);
 }
@@ -96,11 +115,12 @@ static enum confidence confidence_in(const struct culprits *culprits, bool has_a
 }
 
 struct culprits culprits_rank(struct pending *pending, const struct inquiry *inquiry, int device, int status,
-                              bool was_awaited) {
+                              const struct interval *wait) {
     const struct catalog *catalog = &inquiry->process->catalog;
     struct culprits culprits = {0};
     const struct note *note;
     pending_open_graphs(pending);
+    pending_weigh_by_time(pending, wait ? *wait : (struct interval){INT64_MAX, INT64_MAX});
     for (size_t i = 0; i < pending->listed.count; i++)
         if (is_on(pending->listed.items[i]->place.device, device))
             *VECTOR_PUSH(culprits) = (struct culprit){.launches = *pending->listed.items[i]};
@@ -109,7 +129,8 @@ struct culprits culprits_rank(struct pending *pending, const struct inquiry *inq
             add_running(&culprits, note);
     for (size_t i = 0; i < culprits.count; i++)
         weigh(&culprits.items[i], pending, catalog, status);
-    VECTOR_SORT(culprits, was_awaited ? compare_culprits : compare_latest_first);
+    mark_those_due(&culprits);
+    VECTOR_SORT(culprits, wait ? compare_culprits : compare_latest_first);
     bool is_pinned = catalog_last(catalog, NOTE(device_fault));
     culprits.confidence =
         confidence_in(&culprits, is_pinned || (!pending->is_partial && inquiry_has_all(inquiry, CALLS_WORK)));

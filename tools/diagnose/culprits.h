@@ -10,6 +10,7 @@ struct culprit {
     bool asserts;     /* it is known to, and the status is an assertion's */
     bool is_new;      /* it had never run to a clean synchronisation, while others had */
     bool has_grown;   /* it had, but only with fewer threads */
+    bool was_due;     /* by the times of earlier steps, it ran at about the moment that the fault was reported */
 };
 
 enum confidence {
@@ -25,9 +26,9 @@ struct culprits {
     enum confidence confidence; /* in the first */
 };
 
-/* `device` may be -1. `status` is the driver's. `was_awaited` is false if a launch ran into the fault. */
+/* `device` may be -1. `status` is the driver's. `wait` reported the fault, and is NULL if a launch ran into it. */
 struct culprits culprits_rank(struct pending *pending, const struct inquiry *inquiry, int device, int status,
-                              bool was_awaited);
+                              const struct interval *wait);
 
 static inline bool culprit_has_ended(const struct culprit *culprit) {
     return culprit->launches.unreported <= 0 && !culprit->was_running;

@@ -58,6 +58,8 @@ static void add_work(struct pending *pending, const struct objects *objects, con
                                                work_place(objects, &arguments), graph, .is_captured = call->captured});
     if (!launches)
         return;
+    if (!call->captured)
+        forecast_add_work(&pending->forecast, call, launches->place, launches);
     if (!launches->is_listed) {
         launches->first_id = call->id;
         launches->first_ns = call->start_ns;
@@ -106,6 +108,8 @@ static void vouch(struct pending *pending, struct place place, bool whole_device
     }
     pending->has_vouched |= kept < pending->listed.count;
     pending->listed.count = kept;
+    if (!kept)
+        forecast_restart(&pending->forecast);
 }
 
 /* By their parameters: (stream, graph *) and (instance *, graph). */
@@ -128,6 +132,9 @@ void pending_add_call(struct pending *pending, const struct objects *objects, co
         add_work(pending, objects, call);
     } else if (traits & TRAIT_LAUNCH) {
         add_inner_launch(pending, call);
+    } else if (traits & (TRAIT_COPY | TRAIT_MEMSET) && traits & TRAIT_ASYNCHRONOUS && !call->depth && !call->captured) {
+        arguments_decode(&arguments, call);
+        forecast_add_work(&pending->forecast, call, work_place(objects, &arguments), NULL);
     } else if (traits & TRAIT_BEGINS_CAPTURE) {
         pending->captures++;
     } else if (traits & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call)) {
@@ -141,6 +148,7 @@ void pending_add_call(struct pending *pending, const struct objects *objects, co
 
 void pending_add_activity(struct pending *pending, const struct activity *activity) {
     struct launches *launches = find_recent(pending, activity->lane, activity->serial);
+    forecast_add_activity(&pending->forecast, activity);
     if (!launches || activity->source == SOURCE_ESTIMATE)
         return;
     if (activity->source != SOURCE_CUPTI)
@@ -152,6 +160,19 @@ void pending_add_activity(struct pending *pending, const struct activity *activi
 void pending_narrow(struct pending *pending, const struct objects *objects, const struct call *call) {
     vouch(pending, (struct place){.device = -1}, true);
     add_work(pending, objects, call);
+}
+
+void pending_weigh_by_time(struct pending *pending, struct interval wait) {
+    const struct forecast *forecast = &pending->forecast;
+    bool is_telling = forecast_covers(forecast, wait);
+    for (size_t i = 0; i < pending->listed.count; i++)
+        pending->listed.items[i]->misfit_ns = INT64_MAX;
+    for (size_t i = 0; is_telling && i < forecast->count && i < FORECAST_LENGTH; i++) {
+        struct launches *launches = forecast->latest[i].owner;
+        int64_t misfit_ns = forecast_misfit(&forecast->latest[i], wait.end_ns);
+        if (launches && misfit_ns < launches->misfit_ns)
+            launches->misfit_ns = misfit_ns;
+    }
 }
 
 void pending_open_graphs(struct pending *pending) {
@@ -190,6 +211,7 @@ void pending_open_graphs(struct pending *pending) {
 void pending_free(struct pending *pending) {
     map_free(&pending->by_key, free);
     map_free(&pending->graphs, NULL);
+    forecast_free(&pending->forecast);
     free(pending->listed.items);
     free(pending->captured.items);
 }

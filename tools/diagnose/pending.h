@@ -1,6 +1,7 @@
 /* The device work that no successful wait has vouched for yet, by kernel and line. */
 #pragma once
 
+#include "tools/diagnose/forecast.h"
 #include "tools/diagnose/inquiry.h"
 
 enum {
@@ -22,6 +23,7 @@ struct launches {
     int64_t first_ns, last_ns;
     double threads, proven_threads; /* in the largest launch, and in the largest that has been vouched for */
     uint32_t last_lane;
+    int64_t misfit_ns;           /* see pending_weigh_by_time */
     int64_t kernels, unreported; /* inside the last one, and those whose end device timing has not told */
 };
 
@@ -30,6 +32,7 @@ struct pending {
     struct map by_key;
     struct launches *recent[PENDING_RECENT]; /* by a call's lane and serial */
     struct map graphs;                       /* the number of a capture, by its graph and by each instance */
+    struct forecast forecast;
     uint64_t captures;
     bool is_partial; /* there were too many kinds to keep */
     bool has_vouched;
@@ -40,6 +43,9 @@ void pending_add_activity(struct pending *pending, const struct activity *activi
 
 /* Leaves only this call's work. */
 void pending_narrow(struct pending *pending, const struct objects *objects, const struct call *call);
+
+/* Sets each `misfit_ns` by the wait that reported a fault, or to INT64_MAX where the times say nothing. */
+void pending_weigh_by_time(struct pending *pending, struct interval wait);
 
 /* Lists the captured kernels in place of the launches of their graphs. */
 void pending_open_graphs(struct pending *pending);

@@ -9,12 +9,19 @@ static bool peers_arrived(void) {
     return !ask || ask();
 }
 
+/* A fault ends all work, so nothing waits for what was queued behind it. */
+static uint64_t real_end(CUcontext context, uint64_t end) {
+    LOCKED(&driver_lock);
+    return context->pending_fault ? MIN(end, context->fault_time) : end;
+}
+
 CUresult work_query(CUcontext context, uint64_t end) {
     return sim_now() < end || !peers_arrived() ? CUDA_ERROR_NOT_READY : context_observe_fault(context);
 }
 
 CUresult work_wait(CUcontext context, uint64_t end) {
     const uint64_t now = sim_now();
+    end = real_end(context, end);
     if (now < end)
         sim_sleep(end - now);
     while (!peers_arrived())

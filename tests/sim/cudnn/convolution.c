@@ -30,6 +30,8 @@ static cudnnStatus_t convolve(cudnnHandle_t handle, enum direction direction, co
     REQUIRE(x && w && y && ((const struct shape *)x)->rank && workspace_size >= algorithm_workspace(algorithm));
     char label[LABEL_SIZE];
     convolution_label(label, direction, x, w);
+    if (algorithm == sim_setting("GPUSIM_MARKED_ALGORITHM", -1))
+        snprintf(label, sizeof label, "marked_algorithm");
     return launch_labelled(handle, label);
 }
 

@@ -15,6 +15,7 @@ struct state {
     const struct note *dead_note;
     const struct note *pinned; /* what GPUTRACE_SYNC saw, or NULL */
     struct quoted_call pinned_call;
+    struct interval report; /* the call that first failed of it */
     bool has_stopped;
 };
 
@@ -24,6 +25,7 @@ static void begin(void *context, struct inquiry *inquiry) {
     state->pinned = catalog_last(&inquiry->process->catalog, NOTE(device_fault));
     state->clean_ns = EVER;
     state->dead_ns = INT64_MAX;
+    state->report = (struct interval){INT64_MAX, INT64_MAX};
     for (size_t at = 0; !state->dead_note && (note = catalog_next(&inquiry->process->catalog, NOTE(failure), &at));) {
         if (status_meaning_of_driver(note_number(note, FIELD(failure, context), 0))->symptoms & SYMPTOM_STICKY) {
             state->dead_note = note;
@@ -49,6 +51,9 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     } else if (call->failed) {
         const struct failure *failure = failures_of_call(&inquiry->failures, call);
         state->has_stopped = failure && failure->meaning->symptoms & SYMPTOM_STICKY;
+        if (state->has_stopped)
+            state->report =
+                (struct interval){call->start_ns, state->dead_ns < call->end_ns ? state->dead_ns : call->end_ns};
     } else {
         pending_add_call(&state->pending, &model->objects, call);
         if (call_traits(call) & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call))
@@ -85,6 +90,7 @@ static void list_culprit(struct inquiry *inquiry, struct finding *finding, const
                     : culprit->asserts           ? "; it checks its input with an assertion"
                     : culprit->is_new            ? "; it had not run before"
                     : culprit->has_grown         ? "; it had not run with so many threads before"
+                    : culprit->was_due           ? "; by its earlier times, it ran at about that moment"
                                                  : "");
     finding_evidence(finding, "  %s", text_string(&line));
     text_free(&line);
@@ -175,7 +181,8 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
     const struct status_meaning *meaning = meaning_of(state, sign);
     int device = (int)note_number(state->pinned, FIELD(device_fault, device), sign ? sign->call.device : -1);
     bool was_awaited = !sign || !(sign->function->traits & (TRAIT_LAUNCH | TRAIT_COMPUTE | TRAIT_ECHOES));
-    struct culprits culprits = culprits_rank(&state->pending, inquiry, device, meaning->driver_status, was_awaited);
+    struct culprits culprits =
+        culprits_rank(&state->pending, inquiry, device, meaning->driver_status, was_awaited ? &state->report : NULL);
     struct finding *finding = inquiry_report(inquiry, FINDING_DEVICE_FAULT, SEVERITY_ERROR);
     finding_quote(finding, &state->pinned_call);
     if (state->pinned)

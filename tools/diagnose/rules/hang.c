@@ -1,6 +1,7 @@
 /* hang: a call was entered and not left. There is one finding for the run, since ranks wait for each other. */
 #include "tools/diagnose/discord.h"
 #include "tools/diagnose/rule.h"
+#include "tools/diagnose/speed.h"
 
 enum {
     TIMES_THE_USUAL = 10,
@@ -132,8 +133,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
             run->finding = inquiry_report(inquiry, FINDING_HANG, severity);
             report_first(state, inquiry, run->finding);
         } else if (run->waiters <= MAX_WAITERS_LISTED) {
-            finding_evidence(run->finding, "Process %u is in %s as well.", inquiry->process->pid,
-                             state->function->name);
+            finding_evidence(run->finding, "Process %u is in %s as well%s.", inquiry->process->pid,
+                             state->function->name, at_site(state->call.site).text);
         }
         run->finding->process_count = run->waiters;
         run->finding->severity = severity > run->finding->severity ? severity : run->finding->severity;

@@ -186,9 +186,22 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
                          *stretch, inquiry->first_work_ns, inquiry->work ? inquiry->last_work_ns : EVER};
 }
 
+/* The others' waiting for it is the story, and that finding names it. */
+static bool is_awaited(const struct findings *findings, const struct finding *idle) {
+    for (size_t i = 0; i < findings->all.count; i++) {
+        const struct finding *hang = findings->all.items[i];
+        if (hang->kind == FINDING_HANG && hang->severity == SEVERITY_ERROR && hang->process != idle->process)
+            return true;
+    }
+    return false;
+}
+
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
-    (void)analysis, (void)findings;
+    (void)analysis;
+    for (size_t i = 0; i < run->verdicts.count; i++)
+        if (run->verdicts.items[i].finding)
+            run->verdicts.items[i].finding->is_withdrawn |= is_awaited(findings, run->verdicts.items[i].finding);
     for (const struct verdict *idle = run->verdicts.items; idle && idle < run->verdicts.items + run->verdicts.count;
          idle++)
         for (size_t i = 0; idle->finding && i < run->verdicts.count; i++) {
