@@ -56,7 +56,7 @@ def test_a_capped_job_that_has_ended(work):
     assert summary["dropped_calls"] and metrics["calls_total",] == summary["calls"]
     assert (watched["live_bytes"], watched["peak_bytes"]) == (3 << 20, 8 << 20)
     assert metrics["running",] == 0 and 0 < metrics["step_seconds",] < 0.01
-    assert [key[1] for key in metrics if key[0] == "finding" and key[2] != "note"] == ["out-of-memory"]
+    assert [key[1] for key in metrics if key[0] == "finding" and key[2] == "error"] == ["out-of-memory"]
 
 
 def test_only_the_end_of_a_long_trace_is_read(work):

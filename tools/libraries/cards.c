@@ -21,6 +21,7 @@ static const struct card cards[] = {
     {"NVIDIA H100 PCIe", 51, 51, 378, 756, 756, 1513},
     {"NVIDIA H100 NVL|NVIDIA H200 NVL", 60, 60, 417.5, 835.5, 835.5, 1670.5},
     {"NVIDIA H100 80GB HBM3|NVIDIA H200", 67, 67, 494.5, 989.5, 989.5, 1979},
+    {"NVIDIA B200", 37, 75, 1125, 2250, 2250, 4500},
 };
 
 const struct card *card_named(const char *name) {

@@ -44,7 +44,16 @@ struct layer {
     struct quoted_call example;
 };
 
+/* A framework's own search: it makes several plans, and times each with events. */
+struct trials {
+    struct layer *layer; /* NULL once other work has come */
+    unsigned plans;
+    bool has_run;
+    int64_t since_ns;
+};
+
 struct state {
+    struct trials trials;
     struct map layers;
     uint64_t searches;
     struct layer *unplaced; /* its calls have no site, so it takes that of the next work */
@@ -71,6 +80,9 @@ static void add_search(struct state *state, const struct inquiry *inquiry, const
     }
     if (!layer)
         return;
+    if (state->trials.layer != layer || state->trials.has_run)
+        state->trials = (struct trials){.layer = layer};
+    state->trials.plans += preparation == CONVOLUTION_SEARCH || preparation == GRAPH_PLANNING;
     if (!layer->rounds || layer->last_round != round) {
         layer->shapes_vary |= layer->first_shape != op_shape_key(shape);
         layer->last_round = round;
@@ -84,8 +96,26 @@ static void add_search(struct state *state, const struct inquiry *inquiry, const
         layer->repeated_ns = time_clamp((__int128)layer->repeated_ns + leading_ns + call_duration(call));
 }
 
+static void follow_trials(struct trials *trials, const struct call *call) {
+    bool awaits_event =
+        call_traits(call) & TRAIT_WAIT && !(call_traits(call) & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM));
+    if (call_is_work(call) && (trials->plans < 2 || !(call_traits(call) & TRAIT_COMPUTE))) {
+        trials->layer = NULL;
+    } else if (call_is_work(call) && !trials->has_run) {
+        trials->has_run = true;
+        trials->since_ns = call->start_ns;
+    } else if (awaits_event && trials->has_run && call->end_ns > trials->since_ns) {
+        if (trials->layer->rounds > 1)
+            trials->layer->repeated_ns =
+                time_clamp((__int128)trials->layer->repeated_ns + call->end_ns - trials->since_ns);
+        trials->since_ns = call->end_ns;
+    }
+}
+
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
+    if (state->trials.layer && !call->depth)
+        follow_trials(&state->trials, call);
     if (call_is_work(call)) {
         if (state->unplaced)
             state->unplaced->example.site = call_site(call);
