@@ -19,6 +19,7 @@ enum {
     MAX_DEPTH = 32,
     MAX_LANES = 16384,
     LANE_COUNTERS = 64,
+    OUTBOX_PLACES = 4,
     MEMORY_POOLS = 33, /* pinned host memory, then each device */
     SERIES_POINTS = 128,
 };
@@ -95,6 +96,7 @@ enum slot_kind {
     SLOT_RING,
     SLOT_CARRY,
     SLOT_ARCHIVE,
+    SLOT_OUTBOX,
 };
 
 struct slot_header {

@@ -9,6 +9,7 @@
 #include "shim/process/trace.h"
 #include "shim/startup.h"
 #include "shim/store/file.h"
+#include "shim/store/outbox.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -32,6 +33,8 @@ static void before_exit(int status) {
 static void after_exit_handlers(int status, void *unused) {
     (void)unused;
     struct thread *thread = thread_current;
+    if (trace_is_ours())
+        outbox_close();
     if (thread && !thread->busy && trace_is_ours()) {
         struct query query = thread_begin_query(thread);
         load_settle(thread);

@@ -29,6 +29,8 @@ SETTINGS = {
     "default": TRACED,
 }
 PEERS = ("profiler", "stacks")
+SPARE_CORE = max(os.sched_getaffinity(0))
+TURNS = 30
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
 
 
@@ -43,15 +45,17 @@ def on_one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def step_time(process: "subprocess.Popen[str]", steps: int) -> float:
+def step_times(process: "subprocess.Popen[str]", steps: int) -> tuple[float, float]:
     assert process.stdin and process.stdout
     print(steps, file=process.stdin, flush=True)
-    return float(process.stdout.readline())
+    wall, cpu = map(float, process.stdout.readline().split())
+    return wall, cpu
 
 
 def start_stepper(bench: Bench, model: str, name: str) -> "subprocess.Popen[str]":
+    arguments = [model, str(SPARE_CORE), *[name] * (name in PEERS)]
     return subprocess.Popen(
-        [fetch("torch") / "bin/python", Path(__file__).with_name("stepper.py"), model, *[name] * (name in PEERS)],
+        [fetch("torch") / "bin/python", Path(__file__).with_name("stepper.py"), *arguments],
         env={"GPUTRACE_DIR": str(bench.traces), "PYTHONPATH": str(WORKLOADS), "PYTHONHASHSEED": "0", **SETTINGS[name]},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -61,19 +65,28 @@ def start_stepper(bench: Bench, model: str, name: str) -> "subprocess.Popen[str]
 
 def slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int) -> dict[str, float]:
     """The processes stay alive and take short turns on one core, which cancels the machine's drift."""
+    cpu: dict[str, list[float]] = {name: [] for name in names}
+
+    def take_turn(name: str) -> float:
+        wall, own_cpu = step_times(processes[name], steps)
+        cpu[name].append(own_cpu)
+        return wall
+
     with on_one_core(), ExitStack() as stack:
         processes = {name: stack.enter_context(start_stepper(bench, model, name)) for name in names}
         for process in processes.values():
-            step_time(process, 2 * steps)
-        samples = alternate(30, {name: partial(step_time, process, steps) for name, process in processes.items()})
-    plain = statistics.median(samples["plain"])
-    return {name: median_difference(samples, name, "plain") / plain for name in names} | {"plain": plain}
+            step_times(process, 2 * steps)
+        walls = alternate(TURNS, {name: partial(take_turn, name) for name in names})
+    # Without the simulator's sleeps, which would flatter every share.
+    plain = statistics.median(cpu["plain"])
+    added = {name: median_difference(walls, name, "plain") / plain for name in names}
+    return added | {f"{name} CPU": median_difference(cpu, name, "plain") / plain for name in names} | {"plain": plain}
 
 
 def median_slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int) -> dict[str, float]:
     # Two processes of one program differ by a percent or so, by where their memory happens to lie.
     rounds = [slowdowns(bench, model, names, steps) for _ in range(ROUNDS)]
-    return {name: statistics.median(result[name] for result in rounds) for name in names}
+    return {name: statistics.median(result[name] for result in rounds) for name in rounds[0]}
 
 
 def record_training(bench: Bench, steps: int) -> int:
@@ -84,8 +97,9 @@ def record_training(bench: Bench, steps: int) -> int:
     return sum(row["calls"] for row in json.loads(bench.run([READER, "summary", "--json"]).output)["functions"])
 
 
-def report_slowdown(bench: Bench, measure: str, added: float, target: float) -> None:
-    bench.report(f"  {measure}", f"{added:+.1%}", f"{target:.0%}", added <= target)
+def report_slowdown(bench: Bench, measure: str, added: dict[str, float], name: str, target: float = 0) -> None:
+    figure = f"{added[name]:+.1%}, and {added[name + ' CPU']:+.1%} of CPU time"
+    bench.report(f"  {measure}", figure, f"{target:.0%}" * bool(target), not target or added[name] <= target)
 
 
 def small_network(bench: Bench) -> None:
@@ -94,11 +108,11 @@ def small_network(bench: Bench) -> None:
     step_bytes = size_of(bench.traces) / 1000
     bench.report("A small network's step on the simulator", f"{1e3 * added['plain']:.2f} ms, {calls // 1000:,} calls")
     bench.report("  torch.profiler, and with stacks", f"{added['profiler']:+.0%}, {added['stacks']:+.0%}")
-    report_slowdown(bench, "calls only", added["timing off"], 0.10)
+    report_slowdown(bench, "calls only", added, "timing off", 0.10)
     share = added["timing off"] / added["stacks"]
     bench.report("    of what the profiler adds with stacks", f"1/{1 / share:.1f}", "1/10", share <= 0.1)
-    report_slowdown(bench, "sampled timing", added["sampled"], 0.12)
-    bench.report("  default settings", f"{added['default']:+.1%}")
+    report_slowdown(bench, "sampled timing", added, "sampled", 0.12)
+    report_slowdown(bench, "default settings", added, "default")
     bench.report("  untraced again, as a check of the method", f"{added['plain again']:+.1%}")
     bench.report("  bytes per step", f"{step_bytes:,.0f}", "7,900", step_bytes <= 7900)
 
@@ -108,8 +122,8 @@ def large_networks(bench: Bench) -> None:
         added = median_slowdowns(bench, model, ("plain", *PEERS, "sampled", "default"), 4)
         bench.report(f"{title}'s step on the simulator", f"{1e3 * added['plain']:.1f} ms")
         bench.report("  torch.profiler, and with stacks", f"{added['profiler']:+.0%}, {added['stacks']:+.0%}")
-        report_slowdown(bench, "default settings", added["default"], 0.16)
-        bench.report("  sampled timing", f"{added['sampled']:+.1%}")
+        report_slowdown(bench, "default settings", added, "default", 0.16)
+        report_slowdown(bench, "sampled timing", added, "sampled")
 
 
 def import_slowdown(bench: Bench, traced_first: bool) -> float:

@@ -1,11 +1,11 @@
 #include "shim/device/cards.h"
 
 #include "shim/base/settings.h"
+#include "shim/base/waiting.h"
 #include "shim/device/driver.h"
 #include "shim/device/nvml.h"
 #include "shim/process/trace.h"
 #include "shim/store/file.h"
-#include "shim/timing/waiting.h"
 #include "shim/timing/worker.h"
 
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 #include "shim/device/fault.h"
 
+#include "shim/base/waiting.h"
 #include "shim/device/cards.h"
 #include "shim/device/driver.h"
 #include "shim/process/trace.h"
 #include "shim/timing/cupti.h"
-#include "shim/timing/waiting.h"
 #include "shim/timing/worker.h"
 
 enum {

@@ -7,6 +7,7 @@
 #include "shim/process/process.h"
 #include "shim/store/file.h"
 #include "shim/store/log.h"
+#include "shim/store/outbox.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -124,6 +125,7 @@ void trace_after_fork(void) {
         settings.paused = trace_header->paused;
     file_after_fork();
     log_after_fork();
+    outbox_after_fork();
     process_facts.forked = true;
     process_facts.parent_initialised |= process_facts.initialised;
 }

@@ -6,6 +6,7 @@
 #include "shim/process/trace.h"
 #include "shim/store/file.h"
 #include "shim/store/log.h"
+#include "shim/store/outbox.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -111,7 +112,7 @@ void lane_give_back(struct lane *lane) {
 
 /* So that the block can be read alone. */
 static void restate_open_calls(struct lane *lane) {
-    uint8_t *saved = lane->block_bytes, *at = saved;
+    uint8_t *saved = lane->packed.block_bytes, *at = saved;
     for (unsigned i = 0; i < lane->depth; i++) {
         struct open_call *call = &lane->open[i];
         size_t size = (size_t)(call->arguments_end - call->arguments);
@@ -142,11 +143,7 @@ bool lane_flush(struct lane *lane) {
         return false;
     uint64_t started = clock_ticks();
     int saved_errno = errno;
-    lane->block.kind = BLOCK_EVENTS;
-    lane->block.origin = slot->origin;
-    block_pack(&lane->block, slot->bytes, (size_t)(lane->next - slot->bytes), lane->next_time,
-               (size_t)(slot->bytes + sizeof slot->bytes - lane->next_time), lane->compressor);
-    bool logged = log_append_events(&lane->block);
+    bool logged = outbox_take(slot) || (outbox_drain() && log_append_lane(slot, &lane->packed));
     if (logged) {
         /* Empty first: with the new sequence, the old events would no longer look like a duplicate. */
         start_block(lane);
@@ -176,7 +173,7 @@ bool lanes_survive_fault(const void *address) {
     for (struct lane *lane = LOAD(all); lane; lane = lane->next_of_all)
         if (file_abandon_mapping(lane->slot, address))
             return true;
-    return file_exists() && file_abandon_mapping(trace_header, address);
+    return outbox_survive_fault(address) || (file_exists() && file_abandon_mapping(trace_header, address));
 }
 
 void lanes_after_fork(void) {

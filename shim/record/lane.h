@@ -5,6 +5,7 @@
 #include "common/varint.h"
 #include "shim/base/clock.h"
 #include "shim/record/function.h"
+#include "shim/store/log.h"
 
 /* What an event needs beyond its payload: its header, its time, and the slack of both. */
 enum {
@@ -37,9 +38,7 @@ struct lane {
     int32_t device;
     struct open_call open[MAX_DEPTH];
     struct lane *next_idle, *next_of_all;
-    _Alignas(64) char compressor[BLOCK_COMPRESSOR_SIZE];
-    struct block_header block;
-    uint8_t block_bytes[SLOT_SIZE];
+    struct packed_lane packed;
 };
 
 /* An idle lane or a new one, for the calling thread; NULL if there is no room in the trace. */

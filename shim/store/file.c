@@ -37,6 +37,17 @@ static struct {
     uint32_t free_slots[FREE_SLOTS];
 } file;
 
+/* Such a thread has no standard error. It leaves a failure to the program's threads, which will meet it too. */
+static __thread bool has_own_descriptors;
+
+bool file_use_own_descriptors(void) {
+    enum {
+        CLOSE_RANGE = 436, /* on every processor, but not in old headers */
+        UNSHARE_FIRST = 2
+    };
+    return has_own_descriptors = syscall(CLOSE_RANGE, 0, ~0U, UNSHARE_FIRST) == 0;
+}
+
 bool file_exists(void) {
     return LOAD(trace_header) != &no_header;
 }
@@ -89,14 +100,15 @@ static void stop(int error) {
     static bool warned[EDQUOT + 1];
     if (!may_pass(error))
         STORE(file.stopped, true);
-    if (!EXCHANGE(warned[error <= EDQUOT ? error : 0], true))
+    if (!has_own_descriptors && !EXCHANGE(warned[error <= EDQUOT ? error : 0], true))
         say("cannot write %s: %s (errno %d). The program goes on, but calls are %s.",
             location_path() ? location_path() : settings.folder, reason(error), error,
             may_pass(error) ? "lost while this lasts" : "not recorded");
 }
 
 static bool fail(int error) {
-    stop(error);
+    if (!has_own_descriptors)
+        stop(error);
     trace_header->write_errno = (uint32_t)error;
     return false;
 }
@@ -194,9 +206,9 @@ bool file_create(const char *program) {
 bool file_begin_access(void) {
     if (!file_exists() || file.stopped)
         return false;
-    file.descriptor = location_open();
+    file.descriptor = has_own_descriptors ? location_open_by_name() : location_open();
     if (file.descriptor < 0)
-        return fail(errno);
+        return !has_own_descriptors && fail(errno);
     bool has_failed = trace_header->write_errno != 0;
     trace_header->write_errno = 0;
     if (has_failed || file.slot_count >= file.measured_at + (file.room.is_scarce ? 1 : SLOTS_BETWEEN_MEASURES) ||
@@ -234,7 +246,7 @@ uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
     uint32_t slot = file.free_count ? file.free_slots[file.free_count - 1] : file.slot_count;
     struct slot_header header = {SLOT_MAGIC, kind, index};
     /* A lane is read without a checksum, so it must be blank before it is labelled. */
-    if ((kind == SLOT_LANE && !reserve(slot)) || !file_write(slot, 0, &header, sizeof header))
+    if (((kind == SLOT_LANE || kind == SLOT_OUTBOX) && !reserve(slot)) || !file_write(slot, 0, &header, sizeof header))
         return 0;
     if (file.free_count)
         file.free_count--;

@@ -175,14 +175,16 @@ static bool has_kept(void) {
     return location.kept != 0;
 }
 
-int location_open(void) {
-    if (has_kept())
-        return if_the_file(copy_from(location.kept, STDERR_FILENO + 1));
+int location_open_by_name(void) {
     int descriptor = open_at(location.path), error = errno;
     if (descriptor < 0 && error != EMFILE && error != ENFILE)
         descriptor = open_after_move();
     errno = error;
     return descriptor;
+}
+
+int location_open(void) {
+    return has_kept() ? if_the_file(copy_from(location.kept, STDERR_FILENO + 1)) : location_open_by_name();
 }
 
 void location_keep(int descriptor) {

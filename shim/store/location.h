@@ -10,6 +10,9 @@ int location_create(const char *program);
 void location_settle(const void *header);
 int location_open(void);
 
+/* The same without the descriptor that location_keep may have kept. */
+int location_open_by_name(void);
+
 /* For a process that is about to lose its way to the path. `location_keep` takes the descriptor if it has. */
 void location_keep(int descriptor);
 

@@ -16,6 +16,7 @@ enum {
     ARCHIVE_SHARE = 16,
     DROP_SHARE = 32,
     FEWEST_SLOTS_FOR_AN_ARCHIVE = 32,
+    FEWEST_SLOTS_FOR_AN_OUTBOX = 64,
     MOST_DROPPED_SLOTS = 16,
     MOST_OPTIONAL_NOTE_BYTES = 64 << 20,
     SCRATCH_SIZE = 4 * SLOT_SIZE,
@@ -181,7 +182,14 @@ static bool append(struct stream *stream, uint64_t *committed_end, const struct 
     return done;
 }
 
-bool log_append_events(const struct block_header *block) {
+bool log_append_lane(const struct lane_slot *slot, struct packed_lane *packed) {
+    struct block_header *block = &packed->block;
+    uint64_t committed = LOAD(slot->committed);
+    size_t times_size = committed >> 32;
+    block->kind = BLOCK_EVENTS;
+    block->origin = slot->origin;
+    block_pack(block, slot->bytes, (uint32_t)committed, slot->bytes + sizeof slot->bytes - times_size, times_size,
+               packed->compressor);
     lock_take(&file_lock);
     bool in_head = !ring.end && head.end + block_size(block) <= share(HEAD_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
     bool done = in_head ? append(&head, &trace_header->head_end, block) : append(&ring, &trace_header->ring_end, block);
@@ -218,18 +226,29 @@ bool log_has_all_lanes(void) {
     return has_all;
 }
 
+static struct lane_slot *map_new_slot(enum slot_kind kind, uint64_t index) {
+    if (!begin_access())
+        return NULL;
+    uint32_t slot = make_room(1) ? file_take_slot(kind, index) : 0;
+    struct lane_slot *mapped = slot ? file_map_slot(slot) : NULL;
+    file_end_access();
+    return mapped;
+}
+
 struct lane_slot *log_add_lane(void) {
-    struct lane_slot *lane = NULL;
     lock_take(&file_lock);
-    if (!has_all_lanes() && begin_access()) {
-        uint32_t slot = make_room(1) ? file_take_slot(SLOT_LANE, lane_count) : 0;
-        lane = slot ? file_map_slot(slot) : NULL;
-        if (lane)
-            lane->origin.lane = FETCH_ADD(lane_count, 1);
-        file_end_access();
-    }
+    struct lane_slot *lane = has_all_lanes() ? NULL : map_new_slot(SLOT_LANE, lane_count);
+    if (lane)
+        lane->origin.lane = FETCH_ADD(lane_count, 1);
     lock_release(&file_lock);
     return lane;
+}
+
+struct lane_slot *log_add_outbox_place(void) {
+    lock_take(&file_lock);
+    struct lane_slot *place = file_slot_limit() < FEWEST_SLOTS_FOR_AN_OUTBOX ? NULL : map_new_slot(SLOT_OUTBOX, 0);
+    lock_release(&file_lock);
+    return place;
 }
 
 void log_after_fork(void) {

@@ -1,6 +1,7 @@
 /* Puts blocks in their streams, and keeps the file within its size cap. These take file_lock themselves. */
 #pragma once
 
+#include "common/block.h"
 #include "common/format.h"
 
 #include <stdbool.h>
@@ -26,7 +27,15 @@ struct keeper {
 
 void log_start(const struct keeper *keeper);
 
-bool log_append_events(const struct block_header *block);
+/* Room to compress a lane in. */
+struct packed_lane {
+    _Alignas(64) char compressor[BLOCK_COMPRESSOR_SIZE];
+    struct block_header block;
+    uint8_t block_bytes[SLOT_SIZE];
+};
+
+/* Writes what the slot has committed as one block. */
+bool log_append_lane(const struct lane_slot *slot, struct packed_lane *packed);
 
 /* A note that others refer to may use more of the file than one that only informs. */
 bool log_append_note(const struct block_header *block, bool essential);
@@ -36,6 +45,9 @@ unsigned log_notes_percent(void);
 
 /* A new mapped lane, or NULL. */
 struct lane_slot *log_add_lane(void);
+
+/* The same for the outbox. A small cap has no slots to spare for it. */
+struct lane_slot *log_add_outbox_place(void);
 
 /* Whether the cap allows no more. */
 bool log_has_all_lanes(void);

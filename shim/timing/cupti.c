@@ -3,10 +3,10 @@
 #include "common/api_rows.h"
 #include "common/count.h"
 #include "shim/base/settings.h"
+#include "shim/base/waiting.h"
 #include "shim/timing/activity.h"
 #include "shim/timing/cupti_buffers.h"
 #include "shim/timing/cupti_layout.h"
-#include "shim/timing/waiting.h"
 #include "shim/timing/worker.h"
 
 enum {

@@ -3,19 +3,21 @@
 #include "shim/base/clock.h"
 #include "shim/device/driver.h"
 #include "shim/store/file.h"
+#include "shim/store/outbox.h"
 #include "shim/timing/worker.h"
 
 enum {
     PERIOD_MS = 500
 };
 
+/* The same thread empties the outbox, so that the program has one less beside it. */
 static void beat(struct thread *thread) {
     (void)thread;
-    while (!workers_are_alone()) {
-        clock_sleep(PERIOD_MS * NS_PER_MS);
+    outbox_open();
+    while (outbox_serve(PERIOD_MS) || !workers_are_alone())
         if (LOAD(trace_header->ending) == ENDING_UNKNOWN)
             STORE(trace_header->ending_monotonic_ns, clock_monotonic_ns());
-    }
+    outbox_close();
 }
 
 void heartbeat_start(void) {

@@ -1,6 +1,7 @@
 #include "shim/timing/timing.h"
 
 #include "shim/base/settings.h"
+#include "shim/base/waiting.h"
 #include "shim/device/cards.h"
 #include "shim/device/driver.h"
 #include "shim/device/fault.h"
@@ -12,7 +13,6 @@
 #include "shim/timing/heartbeat.h"
 #include "shim/timing/host.h"
 #include "shim/timing/streams.h"
-#include "shim/timing/waiting.h"
 #include "shim/timing/worker.h"
 
 #include <stdlib.h>

@@ -45,9 +45,24 @@ static bool copy_buffer(struct trace_file *file, uint64_t offset, struct lane_sl
     return false;
 }
 
+/* After all lanes, since that is the way that events move. */
+static void copy_outbox(struct lanes *lanes, struct trace_file *file, uint64_t offset, struct lane_slot *slot) {
+    struct block block = {0};
+    if (copy_buffer(file, offset, slot, &block) && block.header.body_size && block.header.origin.lane < MAX_LANES)
+        lanes->outbox[lanes->outbox_count++] = block;
+    else
+        block_free(&block);
+}
+
+static int compare_sequences(const void *a, const void *b) {
+    return COMPARE(((const struct block *)a)->header.origin.sequence,
+                   ((const struct block *)b)->header.origin.sequence);
+}
+
 void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file) {
     struct lane_slot *slot = allocate(sizeof *slot);
-    size_t bytes = 0;
+    size_t bytes = 0, places = 0;
+    uint64_t outbox_offsets[OUTBOX_PLACES];
     for (uint64_t offset = SLOT_SIZE; trace_file_read(file, offset, slot, sizeof slot->slot) == sizeof slot->slot;
          offset += SLOT_SIZE) {
         if (offset / SLOT_SIZE >= LIMIT_SLOTS || bytes > LIMIT_LANE_BYTES) {
@@ -57,6 +72,8 @@ void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file) {
         /* A slot that was reserved but never used is all zeros. */
         if (slot->slot.magic != SLOT_MAGIC)
             file->damage.corrupt |= slot->slot.magic != 0;
+        else if (slot->slot.kind == SLOT_OUTBOX && places < OUTBOX_PLACES)
+            outbox_offsets[places++] = offset;
         if (slot->slot.magic != SLOT_MAGIC || slot->slot.kind != SLOT_LANE)
             continue;
         if (slot->slot.index >= MAX_LANES) {
@@ -72,6 +89,9 @@ void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file) {
             lanes->counted[i] += slot->counters[i];
         bytes += lane->buffer.capacity;
     }
+    for (size_t i = 0; i < places; i++)
+        copy_outbox(lanes, file, outbox_offsets[i], slot);
+    qsort(lanes->outbox, lanes->outbox_count, sizeof *lanes->outbox, compare_sequences);
     free(slot);
 }
 
@@ -120,7 +140,8 @@ static void index_stream(struct lanes *lanes, const struct stream *stream, struc
             read_rows(lanes, stream, walk.offset);
         } else if (walk.header.kind == BLOCK_EVENTS && (carried || walk.header.origin.lane < MAX_LANES)) {
             struct lane *lane = carried ? carried : lane_numbered(lanes, walk.header.origin.lane);
-            *VECTOR_PUSH(lane->pieces) = (struct piece){stream, walk.offset};
+            *VECTOR_PUSH(lane->pieces) = (struct piece){stream, walk.offset, NULL};
+            lane->next_sequence = walk.header.origin.sequence + 1;
         } else {
             /* A block of a newer kind is skipped. Loading it tells it from a damaged one. */
             struct block block = {0};
@@ -148,6 +169,11 @@ void lanes_index(struct lanes *lanes, const struct streams *streams) {
         index_stream(lanes, &streams->archive, &archived);
     index_stream(lanes, &streams->head, NULL);
     index_stream(lanes, &streams->ring, NULL);
+    for (const struct block *block = lanes->outbox; block < lanes->outbox + lanes->outbox_count; block++) {
+        struct lane *lane = lane_numbered(lanes, block->header.origin.lane);
+        if (block->header.origin.sequence >= lane->next_sequence)
+            *VECTOR_PUSH(lane->pieces) = (struct piece){.copy = block};
+    }
     if (archived.pieces.count)
         *VECTOR_PUSH(lanes->all) = archived;
     if (carried.pieces.count)
@@ -159,6 +185,8 @@ void lanes_free(struct lanes *lanes) {
         free(lanes->all.items[i].pieces.items);
         block_free(&lanes->all.items[i].buffer);
     }
+    for (size_t i = 0; i < lanes->outbox_count; i++)
+        block_free(&lanes->outbox[i]);
     free(lanes->all.items);
     free(lanes->dropped.items);
     free(lanes->dropped_work.items);
@@ -170,6 +198,8 @@ void lanes_free(struct lanes *lanes) {
 const struct block *lane_load(const struct lane *lane, size_t piece, struct block *scratch) {
     if (piece == lane->pieces.count)
         return &lane->buffer;
+    if (lane->pieces.items[piece].copy)
+        return lane->pieces.items[piece].copy;
     return block_load(scratch, lane->pieces.items[piece].stream, lane->pieces.items[piece].offset) ? scratch : NULL;
 }
 

@@ -1,4 +1,4 @@
-/* Where the events of each lane lie: its blocks in the streams, and last what its buffer still holds. */
+/* Where the events of each lane lie: its blocks in the streams and the outbox, and last what its buffer still holds. */
 #pragma once
 
 #include "tools/trace/stream.h"
@@ -6,13 +6,15 @@
 struct piece {
     const struct stream *stream;
     uint64_t offset;
+    const struct block *copy; /* in place of those, for one that was still in the outbox */
 };
 
 struct lane {
     uint32_t number;
     bool carried; /* not a thread's lane, but the calls that the size cap carried forward */
     VECTOR(struct piece) pieces;
-    struct block buffer; /* a copy, with no storage if the lane's slot is missing */
+    uint64_t next_sequence; /* after its last block in a stream */
+    struct block buffer;    /* a copy, with no storage if the lane's slot is missing */
 };
 
 struct lanes {
@@ -20,6 +22,8 @@ struct lanes {
     VECTOR(struct dropped_total) dropped;
     VECTOR(struct dropped_work) dropped_work;
     VECTOR(struct series) series; /* of memory, up to the last drop; of the rest, what was dropped */
+    struct block outbox[OUTBOX_PLACES];
+    size_t outbox_count;
     uint64_t counted[LANE_COUNTERS];
     struct clock_pair latest; /* the newest of the lanes' */
     uint32_t *positions;      /* in `all`, plus one, by lane number */
@@ -38,5 +42,5 @@ static inline size_t lane_piece_count(const struct lane *lane) {
     return lane->pieces.count + (lane->buffer.storage != NULL);
 }
 
-/* Gives `scratch` or the lane's own buffer, or NULL for a damaged piece. */
+/* Gives `scratch` or a copy that the lanes hold, or NULL for a damaged piece. */
 const struct block *lane_load(const struct lane *lane, size_t piece, struct block *scratch);

@@ -1,4 +1,4 @@
-#include "shim/timing/waiting.h"
+#include "shim/base/waiting.h"
 
 #include "shim/base/clock.h"
 
