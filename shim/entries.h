@@ -11,6 +11,7 @@
 /* An outermost call starts a new block early, so that its nested calls and its return seldom lie in another. */
 enum {
     ROOM_FOR_NESTED_CALLS = 2048,
+    WRITTEN_SOON = 192, /* the program pushes the lane out of the cache before it comes round again */
     SAME_STACK_DISTANCE = 1 << 20
 };
 
@@ -78,6 +79,7 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
         lane_do_upkeep(lane);
         ticks = lane->upkeep_ticks;
     }
+    __builtin_prefetch(end + WRITTEN_SOON, true);
     lane_commit(lane, EVENT_CALL + function->id, end, ticks);
     lane->slot->serial = serial + 1;
     lane->open[lane->depth] =

@@ -130,6 +130,15 @@ static void find_shape_parameters(struct function *function) {
     }
 }
 
+static bool is_plain_setter(const struct function *function) {
+    const struct signature *signature = function->signature;
+    bool is_plain =
+        signature->role == ROLE_SET && !signature->subject && signature->parameters[0].access == ACCESS_VALUE;
+    for (int i = 1; i < signature->parameter_count; i++)
+        is_plain &= function->shape_numbers >> i & 1;
+    return is_plain;
+}
+
 static uint8_t take_counter(const struct function *function) {
     bool may_count = function->recorded && !settings.records_all && function->traits & (TRAIT_IDLE | TRAIT_POLL);
     return may_count && counter_count < LANE_COUNTERS ? ++counter_count : 0;
@@ -252,6 +261,7 @@ struct function *function_create(struct span row, const struct library *library,
     function->stack_bytes = placement.stack_bytes;
     find_standard_parameters(function);
     find_shape_parameters(function);
+    function->is_plain_setter = is_plain_setter(function);
     function->counter = is_observed ? 0 : take_counter(function);
     STORE(functions[function->id], function);
     if (function->recorded)

@@ -69,7 +69,8 @@ struct function {
     bool returns_status;
     bool recorded;      /* or merely observed */
     bool changes_state; /* of an object or of memory, so it is recorded in a pause too */
-    bool shapes_objects;
+    bool shapes_objects : 1;
+    bool is_plain_setter : 1;            /* all that follows its object in an event is part of the shape */
     uint8_t role, subject, subject_size; /* as in the signature */
     int8_t key;
     struct step steps[MAX_PARAMETERS];

@@ -1,11 +1,18 @@
 #include "shim/record/observer.h"
 
 static const struct observer *observers[32];
-static unsigned observer_count, essential, in_pauses;
+static unsigned observer_count, essential, in_pauses, with_before, with_after;
+
+/* Side by side, so that a call touches few cache lines. */
+static void (*befores[32])(const struct call *call), (*afters[32])(const struct call *call);
 
 void observer_add(const struct observer *observer) {
     essential |= (unsigned)observer->essential << observer_count;
     in_pauses |= (unsigned)(observer->essential || observer->in_pauses) << observer_count;
+    with_before |= (unsigned)(observer->before != NULL) << observer_count;
+    with_after |= (unsigned)(observer->after != NULL) << observer_count;
+    befores[observer_count] = observer->before;
+    afters[observer_count] = observer->after;
     observers[observer_count++] = observer;
 }
 
@@ -32,18 +39,19 @@ static unsigned active(const struct call *call) {
 }
 
 void observers_before(const struct call *call) {
+    unsigned left = active(call) & with_before;
+    if (!left)
+        return;
     struct query query = thread_begin_query(call->thread);
-    for (unsigned left = active(call); left; left &= left - 1)
-        if (observers[__builtin_ctz(left)]->before)
-            observers[__builtin_ctz(left)]->before(call);
+    for (; left; left &= left - 1)
+        befores[__builtin_ctz(left)](call);
     thread_end_query(call->thread, query);
 }
 
 void observers_after(const struct call *call) {
     struct query query = thread_begin_query(call->thread);
-    for (unsigned left = active(call); left; left &= left - 1)
-        if (observers[__builtin_ctz(left)]->after)
-            observers[__builtin_ctz(left)]->after(call);
+    for (unsigned left = active(call) & with_after; left; left &= left - 1)
+        afters[__builtin_ctz(left)](call);
     thread_end_query(call->thread, query);
 }
 

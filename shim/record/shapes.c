@@ -6,10 +6,10 @@
 #include "shim/base/pages.h"
 
 enum {
-    NEAR_OBJECTS = 1 << 10,
-    FAR_OBJECTS = 1 << 18,
-    NEAR_TRIES = 4,
-    FAR_TRIES = 16,
+    NEAR_BUCKETS = 1 << 7,
+    FAR_BUCKETS = 1 << 15,
+    WAYS = 7,
+    TRIES = 4, /* one near bucket, and then far ones */
     ATTRIBUTE_BITS = 16,
     SHAPE_BITS = 56,
     SMALLEST_ADDRESS_BITS = 40,
@@ -17,44 +17,84 @@ enum {
 
 /* A program sets an object from one thread at a time, so only taking a place is atomic. */
 struct object {
-    uint64_t handle;
-    uint64_t rest;          /* its creation, and the attributes for which there was no place. 0 if unknown */
-    uint64_t attributes[6]; /* the low bits say which */
+    _Alignas(64) uint64_t rest; /* its creation, and the attributes for which there was no place. 0 if unknown */
+    uint64_t attributes[6];     /* the low bits say which */
+    uint64_t *key;
+};
+
+/* Descriptors come and go at ever new addresses, so looking for one must touch a single cache line. */
+struct bucket {
+    _Alignas(64) uint64_t handles[WAYS];
+    bool has_overflowed;
 };
 
 /* Most programs have few, and never touch the pages of the larger table. */
-static _Alignas(64) struct object near[NEAR_OBJECTS];
-static struct object *far;
+static struct {
+    struct bucket buckets[NEAR_BUCKETS];
+    struct object objects[WAYS][NEAR_BUCKETS];
+} near;
 
-static struct object *claim_in(struct object *table, size_t size, unsigned tries, uint64_t handle, uint64_t wanted) {
-    size_t start = (size_t)(handle * 0x9e3779b97f4a7c15 >> 40);
-    for (size_t i = 0; table && i < tries; i++) {
-        struct object *object = &table[(start + i) & (size - 1)];
-        uint64_t found = LOAD(object->handle);
-        if (found == wanted && (wanted || __atomic_compare_exchange_n(&object->handle, &found, handle, false,
-                                                                      __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)))
-            return object;
+static struct far_table {
+    struct bucket buckets[FAR_BUCKETS];
+    struct object objects[WAYS][FAR_BUCKETS];
+} *far;
+
+struct position {
+    struct bucket *bucket;
+    struct object *first;
+    size_t stride;
+};
+
+static inline struct position position_of(uint64_t handle, unsigned try) {
+    size_t index = (size_t)(handle * 0x9e3779b97f4a7c15 >> 40) + try;
+    if (LIKELY(!try))
+        return (struct position){&near.buckets[index % NEAR_BUCKETS], &near.objects[0][index % NEAR_BUCKETS],
+                                 NEAR_BUCKETS};
+    struct far_table *table = LOAD(far);
+    return (struct position){&table->buckets[index % FAR_BUCKETS], &table->objects[0][index % FAR_BUCKETS],
+                             FAR_BUCKETS};
+}
+
+static inline struct object *find(uint64_t handle) {
+    for (unsigned try = 0; handle && try < TRIES; try++) {
+        struct position at = position_of(handle, try);
+        for (size_t way = 0; way < WAYS; way++)
+            if (LOAD(at.bucket->handles[way]) == handle)
+                return at.first + way * at.stride;
+        if (!LOAD(at.bucket->has_overflowed))
+            break;
     }
     return NULL;
 }
 
-static inline struct object *find(uint64_t handle) {
-    struct object *object = handle ? claim_in(near, NEAR_OBJECTS, NEAR_TRIES, handle, handle) : NULL;
-    return object || !handle ? object : claim_in(LOAD(far), FAR_OBJECTS, FAR_TRIES, handle, handle);
+RARELY_CALLED static bool make_far_table(void) {
+    struct far_table *table = pages_map(sizeof *table), *none = NULL;
+    if (!__atomic_compare_exchange_n(&far, &none, table, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+        pages_unmap(table, sizeof *table);
+    return LOAD(far) != NULL;
+}
+
+static struct object *claim(uint64_t handle) {
+    for (unsigned try = 0; try < TRIES; try++) {
+        struct position at = position_of(handle, try);
+        for (size_t way = 0; way < WAYS; way++) {
+            uint64_t *key = &at.bucket->handles[way], none = 0;
+            if (!LOAD(*key) &&
+                __atomic_compare_exchange_n(key, &none, handle, false, __ATOMIC_ACQ_REL, __ATOMIC_RELAXED)) {
+                at.first[way * at.stride].key = key;
+                return at.first + way * at.stride;
+            }
+        }
+        if (!LOAD(far) && !make_far_table())
+            break;
+        STORE(at.bucket->has_overflowed, true);
+    }
+    return NULL;
 }
 
 static void define(uint64_t handle, uint64_t hash) {
     struct object *object = find(handle);
-    if (!object && handle)
-        object = claim_in(near, NEAR_OBJECTS, NEAR_TRIES, handle, 0);
-    if (!object && handle && !LOAD(far)) {
-        struct object *table = pages_map(FAR_OBJECTS * sizeof *far), *none = NULL;
-        if (!__atomic_compare_exchange_n(&far, &none, table, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
-            pages_unmap(table, FAR_OBJECTS * sizeof *far);
-    }
-    if (!object && handle)
-        object = claim_in(LOAD(far), FAR_OBJECTS, FAR_TRIES, handle, 0);
-    if (!object)
+    if (!object && (!handle || !(object = claim(handle))))
         return;
     object->rest = hash;
     memset(object->attributes, 0, sizeof object->attributes);
@@ -101,7 +141,16 @@ __attribute__((noinline)) static uint64_t add_arrays(uint64_t hash, const struct
     return hash;
 }
 
-static inline uint64_t hash_arguments(const struct open_call *call) {
+/* A number's width in the event only ever grows, so one shape may get a few hashes, which does no harm. */
+static inline uint64_t hash_plain_setting(const struct open_call *call) {
+    uint64_t subject;
+    const uint8_t *rest = call->arguments;
+    return varint_take(&rest, call->arguments_end, &subject)
+               ? add(call->function->id + 1, checksum(rest, (size_t)(call->arguments_end - rest)))
+               : 0;
+}
+
+static uint64_t hash_arguments(const struct open_call *call) {
     const struct function *function = call->function;
     uint64_t sum = function->id, factor = 0x9e3779b97f4a7c15;
     /* Independent products, which the processor works out side by side. */
@@ -169,12 +218,13 @@ void shapes_follow(const struct lane *lane, struct peek_cache *cache) {
     struct object *object = function->role == ROLE_CREATE ? NULL : find(handle);
     if (function->role == ROLE_SET && object) {
         uint64_t key = function->key < 0 ? 0 : function_argument(function, call->frame, function->key) + 1;
-        set(object, function->id + key * 257, hash_arguments(call));
+        set(object, function->id + key * 257,
+            function->is_plain_setter ? hash_plain_setting(call) : hash_arguments(call));
     } else if (function->role == ROLE_CREATE) {
         define(handle, hash_arguments(call));
     } else if (function->role == ROLE_GET) {
         fill(call, add_object(hash_arguments(call), handle), cache);
     } else if (object) {
-        STORE(object->handle, 0);
+        STORE(*object->key, 0);
     }
 }

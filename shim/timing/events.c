@@ -49,6 +49,7 @@ static struct pool pools[MOST_CONTEXTS];
 static struct queue queues[MOST_QUEUES];
 static struct timed_call *blank;
 static unsigned pair_count, queue_count;
+static bool may_have_pending; /* also read without the lock */
 
 bool events_are_available(void) {
     return driver.cuEventCreate && driver.cuEventRecord && driver.cuEventQuery && driver.cuEventElapsedTime &&
@@ -249,6 +250,7 @@ static void enqueue(struct thread *thread, struct timed_call *timed) {
     timed->next = NULL;
     *(queue->head ? &queue->tail->next : &queue->head) = timed;
     queue->tail = timed;
+    STORE(may_have_pending, true);
 }
 
 /* The time of a call is a kernel's only if that kernel is all that the call submitted. */
@@ -303,8 +305,14 @@ void events_end(const struct call *call) {
 }
 
 void events_collect(struct thread *thread) {
+    if (!LOAD(may_have_pending))
+        return;
     lock_take(&captures_lock);
     collect(thread, queues, queue_count, SIZE_MAX);
+    bool has_pending = false;
+    for (unsigned i = 0; i < queue_count; i++)
+        has_pending |= queues[i].head != NULL;
+    STORE(may_have_pending, has_pending);
     lock_release(&captures_lock);
 }
 

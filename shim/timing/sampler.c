@@ -12,7 +12,7 @@ enum {
     LEAST_SAMPLES = 24,          /* in each stretch as long as all before it */
     SAMPLES_PER_VARIANCE = 6000, /* keeps the error of a total near 1% */
     TIME_PER_SAMPLE_NS = 250000, /* of device work, against which a pair of events costs about 2% */
-    LONGEST_GAP = 64,
+    LONGEST_GAP = 128,
     SMOOTHING = 4,
     QUEUES = 64,
 };

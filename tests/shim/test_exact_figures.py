@@ -16,6 +16,7 @@ PLANTED = ",".join(
     [f"kernel{i}:{100 + 50 * i}ns" for i in range(8)] + [f"*conv_fwd*:{CONVOLUTION_NS}ns", f"*Sgemm*:{PRODUCT_NS}ns"]
 )
 CAPPED, PAUSED = {"GPUTRACE_MAX_SIZE": "1M"}, {"GPUTRACE_PAUSED": 1}
+WITH_OUTBOX = {"GPUTRACE_MAX_SIZE": "4M"}
 # The argument that tells a function's failures apart, and its value in the Nth.
 FAILURES = {
     "cudaMalloc": ("size", lambda n: 2**40 + n),
@@ -112,10 +113,11 @@ def check_shapes(work):
 @pytest.mark.parametrize(
     ("seed", "timing", "env"),
     [(1, "cupti", {}), (2, "events", {})]
-    + [(seed, ["cupti", "events", "sampled"][seed % 3], CAPPED) for seed in range(3, 9)],
+    + [(seed, ["cupti", "events", "sampled"][seed % 3], CAPPED) for seed in range(3, 9)]
+    + [(9, "cupti", WITH_OUTBOX), (10, "sampled", WITH_OUTBOX)],
 )
 def test_random_jobs_keep_exact_figures(work, seed, timing, env):
-    own = run_job(work, seed, timing, env, steps=60_000 if env else 10_000)
+    own = run_job(work, seed, timing, env, steps=200_000 if env is WITH_OUTBOX else 60_000 if env else 10_000)
     check_memory(work, own)
     check_work(work, own)
     check_failures(work, own)

@@ -1,0 +1,102 @@
+"""Once CUDA has started, a thread of the tracer's writes the full lanes. The program and the trace do not show it."""
+
+import signal
+import struct
+
+import pytest
+import timed
+
+SLOT_SIZE, SLOT_OUTBOX, COMMITTED_OFFSET = 64 << 10, 7, 56
+BEFORE = r"""
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <sched.h>
+#include <sys/resource.h>
+void calls(long count) { while (count--) OK(cudaSetDevice(0)); }
+void start(void) { launch("quick", 0); usleep(200000); }
+void starve_other_threads(void) {
+    cpu_set_t one; CPU_ZERO(&one); CPU_SET(sched_getcpu(), &one);
+    DIR *tasks = opendir("/proc/self/task");
+    for (struct dirent *task; (task = readdir(tasks));) {
+        int id = atoi(task->d_name);
+        if (id) sched_setaffinity(id, sizeof one, &one);
+        if (id && id != getpid()) sched_setscheduler(id, SCHED_IDLE, &(struct sched_param){0});
+    }
+}
+const char *trace(void) {
+    static glob_t found; char pattern[4096];
+    sprintf(pattern, "%s/*.gtrace", getenv("GPUTRACE_DIR")); glob(pattern, 0, 0, &found);
+    return found.gl_pathv[0];
+}
+"""
+
+
+def outbox(work):
+    """Whether each of its slots in the newest trace holds a lane."""
+    data = max(work.traces.glob("*.gtrace"), key=lambda path: path.stat().st_mtime_ns).read_bytes()
+    slots = [at for at in range(SLOT_SIZE, len(data), SLOT_SIZE) if data[at + 4] == SLOT_OUTBOX]
+    if not slots:
+        pytest.skip("this kernel gives no thread descriptors of its own, so there is no outbox")
+    return [struct.unpack_from("Q", data, at + COMMITTED_OFFSET)[0] != 0 for at in slots]
+
+
+def count(work):
+    return {row["function"]: row["calls"] for row in timed.summary(work)["functions"]}["cudaSetDevice"]
+
+
+@pytest.mark.parametrize("cap", ["0", "4M"])
+def test_a_kill_loses_no_lane_that_waits(work, cap):
+    timed.build(work, "start(); starve_other_threads(); calls(atol(argv[1])); raise(SIGKILL)", BEFORE)
+    had_to_wait = False
+    for calls in range(2_000_000, 2_030_000, 3_000):
+        timed.run(work, "off", str(calls), env={"GPUTRACE_MAX_SIZE": cap}, status=-signal.SIGKILL)
+        assert count(work) == calls and bool(timed.summary(work)["dropped_calls"]) == (cap != "0")
+        if had_to_wait := any(outbox(work)):
+            break
+    assert had_to_wait
+
+
+def test_an_exit_leaves_nothing_waiting(work):
+    timed.build(work, "start(); starve_other_threads(); calls(20000)", BEFORE)
+    timed.run(work, "off")
+    assert not any(outbox(work)) and count(work) == 20_000
+
+
+def test_the_programs_descriptors_keep_their_numbers_and_are_not_held_open(work):
+    main = r"""
+    int ends[2]; char byte; pipe2(ends, O_NONBLOCK); start(); close(ends[1]);
+    for (int i = 0; i < 300000; i++) { calls(1); if (dup(0) != ends[1]) return 1; close(ends[1]); }
+    if (read(ends[0], &byte, 1) != 0) return 2"""
+    timed.build(work, main, BEFORE)
+    timed.run(work, "off")
+    assert outbox(work) and count(work) == 300_000
+
+
+def test_threads_keep_the_order_of_their_calls(work):
+    before = """#include <cudnn.h>
+    void *numbered(void *unused) {
+        cudnnHandle_t dnn; OK(cudnnCreate(&dnn));
+        for (long i = 1; i <= 30000; i++) cudnnSetStream(dnn, (cudaStream_t)(i << 8));
+        return 0;
+    }"""
+    timed.build(work, "start(); on_threads(4, numbered)", BEFORE + before, libraries=["cudnn"])
+    timed.run(work, "off")
+    streams = {}
+    for call in work.calls("cudnnSetStream"):
+        streams.setdefault(call["tid"], []).append(int(call["args"]["streamId"], 16) >> 8)
+    assert outbox(work) and list(streams.values()) == [list(range(1, 30_001))] * 4
+
+
+@pytest.mark.parametrize(
+    ("accident", "words"),
+    [
+        ("truncate(trace(), 0)", "cut short"),
+        ("unlink(trace())", "is gone"),
+        ("setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 16, 1 << 16})", "file-size limit"),
+    ],
+)
+def test_a_failure_is_told_once_and_harms_nothing(work, accident, words):
+    timed.build(work, f"start(); calls(50000); {accident}; calls(200000)", BEFORE)
+    done = work.run("./app", env={"GPUTRACE_TIMING": "off"})
+    assert done.returncode == 0 and done.stderr.count(words) == 1, done.stderr
