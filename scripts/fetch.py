@@ -86,15 +86,17 @@ def make_stack(folder: Path, stack: Stack) -> None:
             plain.symlink_to(library.name)
 
 
-def unpack_debian_arm64(packages: tuple[str, ...], folder: Path) -> None:
+def unpack_debian(packages: tuple[str, ...], architecture: str, folder: Path) -> None:
     """With their dependencies. apt works on a state of its own, so the machine's packages are not touched."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         for part in ("lists/partial", "archives/partial"):
             (Path(scratch) / part).mkdir(parents=True)
         settings = [f"Dir::State={scratch}", f"Dir::Cache={scratch}", "Dir::State::status=/dev/null"]
-        settings += ["APT::Architecture=arm64", "APT::Architectures=arm64", "APT::Sandbox::User=root"]
+        settings += ["APT::Sandbox::User=root"]
+        if architecture:
+            settings += [f"APT::Architecture={architecture}", f"APT::Architectures={architecture}"]
         apt = ["apt-get", "-qq", "-oDebug::NoLocking=1", *(f"-o{setting}" for setting in settings)]
-        subprocess.run([*apt, "update"], stdout=sys.stderr)  # A source that has no arm64 may fail.
+        subprocess.run([*apt, "update"], stdout=sys.stderr)  # A source that lacks the architecture may fail.
         download = ["install", "--download-only", "--no-install-recommends", *packages]
         subprocess.run([*apt, *download], check=True, stdout=sys.stderr)
         for archive in Path(scratch).glob("archives/*.deb"):
@@ -105,8 +107,8 @@ def make_root(folder: Path, root: Root) -> None:
     folder.mkdir(parents=True)
     for package in root.conda:
         unpack_conda(package, folder)
-    if root.debian_arm64:
-        unpack_debian_arm64(root.debian_arm64, folder)
+    if root.debian:
+        unpack_debian(root.debian, root.architecture, folder)
     for link in folder.rglob("*"):
         if link.is_symlink() and link.readlink().is_absolute():
             target = folder / link.readlink().relative_to("/")

@@ -28,7 +28,6 @@ test libcmocka-dev header:cmocka.h
 test libjemalloc-dev header:jemalloc/jemalloc.h
 fuzz clang command:clang
 fuzz libclang-rt-dev fuzzer
-test prometheus command:promtool
 test tmux command:tmux
 test time file:/usr/bin/time
 browser chromium command:chromium

@@ -22,7 +22,8 @@ class Stack:
 @dataclass(frozen=True)
 class Root:
     conda: tuple[CondaPackage, ...] = ()
-    debian_arm64: tuple[str, ...] = ()
+    debian: tuple[str, ...] = ()
+    architecture: str = ""  # of Debian's packages, unless it is the machine's
 
 
 STACKS = {
@@ -198,6 +199,8 @@ PYTHONS = {
 
 ROOTS = {
     **{f"python{version}": Root(conda=(package,)) for version, package in PYTHONS.items()},
+    # Installing the package would also start a server.
+    "promtool": Root(debian=("prometheus",)),
     "glibc-2.17": Root(
         conda=(
             CondaPackage(
@@ -267,7 +270,8 @@ ROOTS = {
     ),
     # At the versions of the machine's own release, so that they suit its cross compiler.
     "aarch64": Root(
-        debian_arm64=(
+        architecture="arm64",
+        debian=(
             "libdw-dev",
             "libiberty-dev",
             "liblz4-dev",
@@ -275,7 +279,7 @@ ROOTS = {
             "libstdc++6",
             "libxxhash-dev",
             "zlib1g-dev",
-        )
+        ),
     ),
 }
 

@@ -11,6 +11,27 @@ def work(tmp_path):
     return Workspace(tmp_path)
 
 
+@pytest.fixture
+def on_tmpfs(work):
+    """Runs a traced script whose traces go to a disk of its own with these mount options, and copies them out."""
+    from harness import SHIM
+
+    isolate = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    (work.path / "disk").mkdir()
+    if work.run(*isolate, "mount -t tmpfs none disk", traced=False).returncode:
+        pytest.skip("this user cannot mount a tmpfs")
+
+    def run(options, script="./app"):
+        traced = f"LD_PRELOAD={SHIM} GPUTRACE_DIR=disk/out sh -ec '{script}' && cp -rT disk copy"
+        done = work.run(*isolate, f"mount -t tmpfs -o {options} none disk && {traced}", traced=False)
+        assert done.returncode == 0, done.stderr
+        if (work.path / "copy/out").exists():
+            (work.path / "copy/out").rename(work.traces)
+        return done
+
+    return run
+
+
 def pytest_runtest_setup(item):
     mark = item.get_closest_marker("not_emulated")
     if mark and platforms.CURRENT == "aarch64" and mark.kwargs.get("case", "") in item.name:

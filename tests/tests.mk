@@ -27,7 +27,7 @@ $(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.c.o,$(READER_OBJECTS))
 
 test-programs:
 	@scripts/packages.sh install build fetch test
-	@$(FETCH) test viewers cuda10 cuda11 cuda12 cuda13 nvcc math11 math12 math13 pythons >/dev/null
+	@$(FETCH) test viewers promtool cuda10 cuda11 cuda12 cuda13 nvcc math11 math12 math13 pythons >/dev/null
 	@$(MAKE) --no-print-directory -s $(JOBS) all sim $(UNIT_TESTS)
 
 test: test-programs

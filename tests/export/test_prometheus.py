@@ -6,6 +6,7 @@ import time
 
 import simulator
 import timed
+from harness import fetched
 
 MAIN = """void *kept, *borrowed; CUfunction first = named("quick"), second = named("medium");
     for (int i = 0; i < atoi(argv[1]); i++) {
@@ -21,7 +22,12 @@ MAIN = """void *kept, *borrowed; CUfunction first = named("quick"), second = nam
 def scrape(work):
     """Values by name and by the labels after the process's."""
     done = work.gputrace("export", "--format", "prometheus")
-    check = subprocess.run(["promtool", "check", "metrics"], input=done.stdout, text=True, capture_output=True)
+    check = subprocess.run(
+        [fetched("promtool") / "usr/bin/promtool", "check", "metrics"],
+        input=done.stdout,
+        text=True,
+        capture_output=True,
+    )
     assert (check.returncode, check.stdout + check.stderr, done.stderr) == (0, "", "")
     samples = re.findall(r"^gputrace_(\w+)\{(.*)\} (\S+)$", done.stdout, re.M)
     return {

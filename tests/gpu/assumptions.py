@@ -62,6 +62,14 @@ def fault_evidence(lab: Lab) -> Iterator[str]:
     require("Xid" in str(finding), "NVML gave no Xid")
 
 
+def fault_moment(lab: Lab) -> Iterator[str]:
+    """A wait fails soon after the fault, and not once the work behind that would have ended"""
+    waits = lab.probe("queued-fault", "off").succeeded().read("calls", "--function", "cudaDeviceSynchronize")
+    whole, cut_short = (wait["duration_ns"] for wait in waits)
+    yield f"a fault after about {whole // 2} ns was reported after {cut_short} ns"
+    require(0.4 * whole < cut_short < 0.75 * whole, "the wait does not tell when the fault came")
+
+
 def refusals(lab: Lab) -> Iterator[str]:
     """A refused launch has its limit, and from CUDA 12.9 the driver's reason"""
     run = lab.probe("deep", "off").succeeded()

@@ -28,6 +28,7 @@ CHECKS = [
     assumptions.hand_over,
     assumptions.graph_kernels,
     assumptions.fault_evidence,
+    assumptions.fault_moment,
     assumptions.refusals,
     measurements.accuracy,
     measurements.sameness,

@@ -181,19 +181,35 @@ static void late_fault() {
     fault();
 }
 
+/* The fault has as much work behind it as before it. */
+static void fault_in_a_queue() {
+    const long long cycles = 500000000;
+    for (int round = 0; round < 2; round++) {
+        probe_spin<<<1, 1>>>(cycles);
+        if (round)
+            probe_fault<<<1, 1>>>(nullptr);
+        probe_spin<<<1, 1>>>(cycles);
+        cudaDeviceSynchronize();
+    }
+}
+
 int main(int count, char **words) {
     const struct {
         const char *name;
         void (*run)();
-    } experiments[] = {{"launches", launches},  {"lookups", lookups}, {"handles", handles}, {"capture", capture},
-                       {"exit", leave_running}, {"reset", reset},     {"fault", fault},
-{"streams", streams}, {"graph", graph}, {"deep", too_deep}, {"late-fault", late_fault}};
+    } experiments[] = {{"launches", launches}, {"lookups", lookups},       {"handles", handles},
+                       {"capture", capture},   {"exit", leave_running},    {"reset", reset},
+                       {"fault", fault},       {"streams", streams},       {"graph", graph},
+                       {"deep", too_deep},     {"late-fault", late_fault}, {"queued-fault", fault_in_a_queue}};
     for (auto &experiment : experiments)
         if (count == 2 && std::strcmp(words[1], experiment.name) == 0) {
             CHECK(cudaFree(nullptr));
             experiment.run();
             return 0;
         }
-    std::fprintf(stderr, "usage: probe launches|lookups|handles|capture|exit|reset|fault|streams|graph|deep|late-fault\n");
+    std::fprintf(stderr, "usage: probe NAME, one of");
+    for (auto &experiment : experiments)
+        std::fprintf(stderr, " %s", experiment.name);
+    std::fprintf(stderr, "\n");
     return 2;
 }

@@ -12,20 +12,8 @@ CRASHING = "int cudaSetDevice(int device) { return device == -1 ? *(volatile int
 
 
 @pytest.fixture
-def on_small_disk(work):
-    """Runs a script whose traces go to a disk of 32 MiB, and copies them out."""
-    isolate = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-    (work.path / "disk").mkdir()
-    if work.run(*isolate, "mount -t tmpfs none disk", traced=False).returncode:
-        pytest.skip("this user cannot mount a tmpfs")
-
-    def run(script):
-        traced = f"export LD_PRELOAD={SHIM} GPUTRACE_DIR=disk/out; sh -ec '{script}' && cp -r disk/out traces"
-        done = work.run(*isolate, f"mount -t tmpfs -o size=32m none disk; {traced}", traced=False)
-        assert done.returncode == 0, done.stderr
-        return done
-
-    return run
+def on_small_disk(on_tmpfs):
+    return lambda script: on_tmpfs("size=32m", script)
 
 
 @pytest.mark.parametrize(("taken", "checkpoint"), [(0, 26), (26, 4)])

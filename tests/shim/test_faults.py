@@ -30,26 +30,9 @@ def assert_readable_and_says_so(work):
     assert total(work)["calls"] + summary["lost_calls"] == 400001
 
 
-@pytest.fixture
-def in_tmpfs(work):
-    """Runs `app` with a tmpfs of its own as the trace folder, and copies the traces out."""
-    isolate = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-    (work.path / "small").mkdir()
-    if work.run(*isolate, "mount -t tmpfs none small", traced=False).returncode:
-        pytest.skip("this user cannot mount a tmpfs")
-
-    def run(options):
-        traced = f"LD_PRELOAD={SHIM} GPUTRACE_DIR=small ./app"
-        return work.run(
-            *isolate, f"mount -t tmpfs -o {options} none small && {traced} && cp -r small traces", traced=False
-        )
-
-    return run
-
-
-def test_full_disk(work, in_tmpfs):
+def test_full_disk(work, on_tmpfs):
     busy_program(work)
-    run = in_tmpfs("size=700k")
+    run = on_tmpfs("size=700k")
     assert (run.returncode, run.stdout) == (0, "400000 0\n")
     one_warning(run, "the disk is full")
     assert_readable_and_says_so(work)
@@ -58,9 +41,9 @@ def test_full_disk(work, in_tmpfs):
 @pytest.mark.parametrize(
     ("options", "words"), [("size=8k", "the disk is full"), ("size=100k", "the disk is full"), ("ro", "read-only")]
 )
-def test_folder_that_takes_next_to_nothing(work, in_tmpfs, options, words):
+def test_folder_that_takes_next_to_nothing(work, on_tmpfs, options, words):
     busy_program(work)
-    run = in_tmpfs(options)
+    run = on_tmpfs(options)
     assert (run.returncode, run.stdout) == (0, "400000 0\n")
     one_warning(run, words)
 

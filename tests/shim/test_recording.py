@@ -10,7 +10,7 @@ from collections import defaultdict
 
 import pytest
 from harness import SHIM
-from stand_ins import QUIET, devices, program, runtime, total
+from stand_ins import QUIET, devices, on_four_threads, program, runtime, total
 
 
 def trace_bytes(work):
@@ -39,11 +39,7 @@ def test_file_is_private_and_named_after_the_process(work):
 
 
 def test_threads_keep_their_order(work):
-    before = "static void *work(void *unused) { for (int i = 0; i < 20000; i++) cudaSetDevice(i); return NULL; }"
-    main = """pthread_t threads[4];
-        for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, NULL);
-        for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL)"""
-    program(work, main, before=before, source=QUIET)
+    program(work, **on_four_threads(20000), source=QUIET)
     work.run_both_ways()
     calls, by_thread = work.json("calls"), defaultdict(list)
     for call in calls:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import simulator
 from harness import READER
-from stand_ins import devices, program, total
+from stand_ins import devices, on_four_threads, program, total
 
 FAILING_TENTH = "int cudaSetDevice(int d) { return d % 10 == 9 ? 101 : 0; }"
 NOISE = """static void noise(int rounds) {
@@ -44,11 +44,7 @@ def test_start_and_end_are_kept_and_totals_stay_exact(work, cap, limit):
 
 
 def test_threads_under_the_cap(work):
-    before = "static void *work(void *unused) { for (int i = 0; i < 500000; i++) cudaSetDevice(i); return NULL; }"
-    main = """pthread_t threads[4];
-        for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, NULL);
-        for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL)"""
-    program(work, main, before=before, source=FAILING_TENTH)
+    program(work, **on_four_threads(500000), source=FAILING_TENTH)
     work.run_both_ways(env={"GPUTRACE_MAX_SIZE": "2M"})
     assert file_size(work) <= 2 << 20
     assert (total(work)["calls"], total(work)["errors"]) == (2000000, 200000)

@@ -27,3 +27,13 @@ def total(work, function="cudaSetDevice"):
     """From the summary, which also counts what the size cap dropped."""
     (summary,) = work.json("summary")
     return next(row for row in summary["functions"] if row["function"] == function)
+
+
+def on_four_threads(calls):
+    """The `main` and `before` of a program in which each thread sets devices 0, 1, 2 and so on."""
+    return {
+        "main": """pthread_t threads[4];
+            for (int i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, NULL);
+            for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL)""",
+        "before": f"static void *work(void *_) {{ for (int i = 0; i < {calls}; i++) cudaSetDevice(i); return NULL; }}",
+    }
