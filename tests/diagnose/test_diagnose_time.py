@@ -3,9 +3,11 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
+import simulator
 from diagnosing import RPATH, build, finding, silent, simulate, start, stop
 from harness import READER, Workspace
 
@@ -243,6 +245,26 @@ def test_compiling_in_every_step(work, until):
     simulate(work, f"for (int i = 0; i < 30; i++) {{ use(0); if (i < {until}) {compile_it}; }}")
     if until == 30:
         finding(work, "repeated-autotune", "Run-time compilation", severity="warning")
+    else:
+        silent(work, "repeated-autotune")
+
+
+@pytest.mark.parametrize("until", [30, 3])
+def test_a_compiler_in_python_that_runs_in_every_step(work, until):
+    (work.path / "site-packages/triton").mkdir(parents=True)
+    (work.path / "site-packages/triton/__init__.py").write_text(f"""import ctypes, time
+cuda, p, f = ctypes.CDLL("{simulator.FOLDER}/libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(p), 0), cuda.cuCtxSetCurrent(p)
+def run(is_new):
+    if is_new:
+        time.sleep(0.04)
+        cuda.cuModuleLoadData(ctypes.byref(p), b""), cuda.cuModuleGetFunction(ctypes.byref(f), p, b"step")
+    cuda.cuLaunchKernel(f, 1, 1, 1, 32, 1, 1, 0, None, None, None), cuda.cuCtxSynchronize()""")
+    (work.path / "job.py").write_text(f"import triton\nfor i in range(30):\n    triton.run(i < {until})")
+    env = {"PYTHONPATH": work.path / "site-packages", "GPUSIM_KERNELS": "*:20ms"}
+    assert work.run(sys.executable, "job.py", env=env).returncode == 0
+    if until == 30:
+        assert finding(work, "repeated-autotune", "Triton", "dynamic=True", severity="warning")["site"]["line"] == 3
     else:
         silent(work, "repeated-autotune")
 

@@ -51,12 +51,21 @@ enum framework framework_of_stack(const struct stack *stack) {
     return FRAMEWORK_NONE;
 }
 
-bool stack_is_loading_data(const struct stack *stack) {
-    static const char *const loaders[] = {"torch/utils/data/", "/torchdata/", "tensorflow/python/data/", "/grain/"};
+static bool passes_through(const struct stack *stack, const char *const *folders, size_t count) {
     for (; stack; stack = stack->outer)
-        if (has_any(stack->frame->file, loaders, COUNT_OF(loaders)))
+        if (has_any(stack->frame->file, folders, count))
             return true;
     return false;
+}
+
+bool stack_is_loading_data(const struct stack *stack) {
+    static const char *const loaders[] = {"torch/utils/data/", "/torchdata/", "tensorflow/python/data/", "/grain/"};
+    return passes_through(stack, loaders, COUNT_OF(loaders));
+}
+
+bool stack_is_compiling(const struct stack *stack) {
+    static const char *const compilers[] = {"/triton/", "torch/_inductor/", "torch/_dynamo/convert_frame"};
+    return passes_through(stack, compilers, COUNT_OF(compilers));
 }
 
 bool stack_is_awaiting_request(const struct stack *stack) {

@@ -23,6 +23,7 @@ enum framework framework_of_process(const struct process *process);
 /* That of the innermost frame that has one. These accept NULL. */
 enum framework framework_of_stack(const struct stack *stack);
 bool stack_is_loading_data(const struct stack *stack);
+bool stack_is_compiling(const struct stack *stack);
 
 /* In an event loop, a socket or a prompt: there is nothing to do until somebody asks. */
 bool stack_is_awaiting_request(const struct stack *stack);

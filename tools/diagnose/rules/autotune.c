@@ -1,5 +1,6 @@
 /* repeated-autotune: one layer is searched, planned or compiled again and again. A warm-up does each once. */
 #include "tools/analysis/window.h"
+#include "tools/diagnose/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 #include "tools/libraries/cudnn/cudnn.h"
@@ -17,6 +18,7 @@ enum preparation {
     GRAPH_PLANNING,
     HEURISTIC,
     COMPILATION,
+    COMPILATION_IN_PYTHON, /* which makes no GPU call until it loads the result */
 };
 
 static const struct {
@@ -31,6 +33,10 @@ static const struct {
     [HEURISTIC] = {"The choice of algorithms by heuristic", "Pad the inputs to a few fixed shapes."},
     [COMPILATION] = {"Run-time compilation", "Compile once, and pass what varies to the kernel as an argument, not in "
                                              "its source. Or pad the inputs to a few fixed shapes."},
+    [COMPILATION_IN_PYTHON] =
+        {"Compilation by Triton or torch.compile",
+         "Pad the inputs to a few fixed shapes, or use torch.compile(model, dynamic=True). In a Triton kernel, "
+         "keep what varies out of tl.constexpr and the autotuner's key. TORCH_LOGS=recompiles gives each reason."},
 };
 
 /* Preparations of the same kind of operation with the same filter, or else from the same stack, whatever the input. */
@@ -57,11 +63,15 @@ struct state {
     struct map layers;
     uint64_t searches;
     struct layer *unplaced; /* its calls have no site, so it takes that of the next work */
+    int64_t quiet_since_ns; /* the end of the last work, wait or load */
     int64_t leading_ns;     /* in the graph and the heuristics that the next plan is made from */
 };
 
 static uint64_t layer_key(const struct op_shape *shape, const struct call *call) {
     const struct op_field *filter = op_shape_field(shape, "w");
+    /* Each compilation runs from another generated file, so only the user's line stays the same. */
+    if (call_traits(call) & TRAIT_LOADS_CODE)
+        return (uintptr_t)call_site(call);
     return map_key(span_of(shape->kind)) ^
            (filter ? map_key((struct span){(const char *)&filter->dims, sizeof filter->dims}) : call->site);
 }
@@ -112,10 +122,22 @@ static void follow_trials(struct trials *trials, const struct call *call) {
     }
 }
 
+static void follow_compilers(struct state *state, const struct inquiry *inquiry, const struct call *call) {
+    if (call_traits(call) & TRAIT_LOADS_CODE && state->quiet_since_ns && stack_is_compiling(call_stack(call))) {
+        struct op_draft draft;
+        op_draft_init(&draft, "compilation");
+        state->leading_ns = call->start_ns > state->quiet_since_ns ? call->start_ns - state->quiet_since_ns : 0;
+        add_search(state, inquiry, call, &draft.shape, COMPILATION_IN_PYTHON);
+    }
+    state->quiet_since_ns = call->end_ns;
+}
+
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     if (state->trials.layer && !call->depth)
         follow_trials(&state->trials, call);
+    if (call_traits(call) & (TRAITS_DEVICE_WORK | TRAIT_WAIT | TRAIT_LOADS_CODE) && !call->depth)
+        follow_compilers(state, inquiry, call);
     if (call_is_work(call)) {
         if (state->unplaced)
             state->unplaced->example.site = call_site(call);
@@ -152,7 +174,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
 static void report(const struct state *state, struct inquiry *inquiry, const struct layer *layer, int64_t saving_ns) {
     struct finding *finding =
         findings_add_saving(inquiry->findings, FINDING_REPEATED_AUTOTUNE, inquiry->process, saving_ns);
-    bool compiles = layer->preparation == COMPILATION;
+    bool compiles = layer->preparation >= COMPILATION;
     finding_title(finding, "%s goes on after warm-up, and took %s, %s of the run.",
                   preparations[layer->preparation].name, unit_duration(saving_ns).text,
                   unit_share(saving_ns, interval_length(window_interval(inquiry->process))).text);

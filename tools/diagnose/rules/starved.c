@@ -112,6 +112,8 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     int64_t step_ns = steps->typical.figures[STEP_DURATION], saving_ns = over_steps(lost_ns, steps->count);
     if (lost_ns > idle_of(&steps->typical))
         step_ns += lost_ns - idle_of(&steps->typical);
+    if (stack_is_compiling(stack) && inquiry_has(inquiry, FINDING_REPEATED_AUTOTUNE))
+        return lost_ns;
     if (!gap || lost_ns < step_ns / 100 * PERCENT_STARVED ||
         !saving_matters(inquiry_working_time(inquiry), saving_ns) ||
         (stack ? stack_is_awaiting_request(stack) : !uploads_in_each_step(inquiry, steps)))
