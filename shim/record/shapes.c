@@ -121,8 +121,9 @@ static uint64_t add_array(uint64_t hash, const struct argument *argument, bool h
     for (size_t at = 0; at + sizeof(uint64_t) <= argument->size; at += sizeof(uint64_t)) {
         uint64_t word;
         memcpy(&word, argument->bytes + at, sizeof word);
-        /* An attribute may be an address, whatever its type says. Two narrow numbers are not. */
-        bool is_address = element_size != sizeof(uint32_t) && word >> SMALLEST_ADDRESS_BITS;
+        /* An attribute may be an address, whatever its type says. Two narrow numbers are not, nor is a negative one. */
+        bool is_address =
+            element_size != sizeof(uint32_t) && word >> SMALLEST_ADDRESS_BITS && -word >> SMALLEST_ADDRESS_BITS;
         hash = holds_handles ? add_object(hash, word) : add(hash, is_address ? UINT64_MAX : word);
     }
     return hash;

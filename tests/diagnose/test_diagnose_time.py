@@ -257,7 +257,7 @@ cuda, p, f = ctypes.CDLL("{simulator.FOLDER}/libcuda.so.1"), ctypes.c_void_p(), 
 cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(p), 0), cuda.cuCtxSetCurrent(p)
 def run(is_new):
     if is_new:
-        time.sleep(0.04)
+        time.sleep(0.04), cuda.cuCtxSynchronize()
         cuda.cuModuleLoadData(ctypes.byref(p), b""), cuda.cuModuleGetFunction(ctypes.byref(f), p, b"step")
     cuda.cuLaunchKernel(f, 1, 1, 1, 32, 1, 1, 0, None, None, None), cuda.cuCtxSynchronize()""")
     (work.path / "job.py").write_text(f"import triton\nfor i in range(30):\n    triton.run(i < {until})")

@@ -189,6 +189,13 @@ def test_cells_are_the_users_and_generated_code_is_not(work, file, label):
     assert [row["label"] for row in work.json("lines") if row["allocated_bytes"]] == [label]
 
 
+def test_a_function_that_a_package_makes_from_text_is_not_the_users(work):
+    made = "def launcher(): cuda.cuMemAlloc_v2(ctypes.byref(context), ctypes.c_size_t(512))"
+    package = f"exec({made!r})\nlauncher()"
+    pythons.run(work, "3.12", f"\nexec(compile({package!r}, '/venv/site-packages/tool.py', 'exec'))")
+    assert [row["label"] for row in work.json("lines") if row["allocated_bytes"]] == ["job.py:2"]
+
+
 LAUNCHES = """
 module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
 cuda.cuModuleLoadData(ctypes.byref(module), b"")

@@ -68,13 +68,19 @@ static const struct site *site_at(const struct catalog *catalog, struct span fil
     return site;
 }
 
+/* Packages build functions from text, as torch.compile does for each kernel. A whole program may be text too. */
+static bool is_made_by_a_package(const struct stack *outer, const struct site *frame) {
+    return !strcmp(frame->file, "<string>") && outer->frame->is_installed && strcmp(outer->site->file, "<string>") != 0;
+}
+
 static const struct stack *stack_on(const struct stack *outer, const struct site *frame) {
     uint64_t key = map_key((struct span){(const char *)(const void *[]){outer, frame}, 2 * sizeof(void *)});
     struct stack *stack = map_get(&stacks, key);
     if (stack)
         return stack;
     map_put(&stacks, key, stack = allocate(sizeof *stack));
-    bool takes_outer = frame->is_installed && outer && !outer->site->is_installed;
+    bool takes_outer =
+        outer && !outer->site->is_installed && (frame->is_installed || is_made_by_a_package(outer, frame));
     *stack = (struct stack){frame, outer, takes_outer ? outer->site : frame, outer ? outer->depth + 1 : 1};
     return stack;
 }

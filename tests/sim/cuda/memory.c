@@ -77,6 +77,9 @@ CUresult cuPointerGetAttribute(void *value, CUpointer_attribute attribute, CUdev
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
         *(int *)value = allocation->context->shared.device;
         return CUDA_SUCCESS;
+    case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        *(CUdeviceptr *)value = address;
+        return CUDA_SUCCESS;
     case CU_POINTER_ATTRIBUTE_CONTEXT:
         *(CUcontext *)value = allocation->context;
         return CUDA_SUCCESS;

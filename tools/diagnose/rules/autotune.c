@@ -63,7 +63,7 @@ struct state {
     struct map layers;
     uint64_t searches;
     struct layer *unplaced; /* its calls have no site, so it takes that of the next work */
-    int64_t quiet_since_ns; /* the end of the last work, wait or load */
+    int64_t quiet_since_ns; /* the end of the last work or load, put off by each wait */
     int64_t leading_ns;     /* in the graph and the heuristics that the next plan is made from */
 };
 
@@ -129,7 +129,10 @@ static void follow_compilers(struct state *state, const struct inquiry *inquiry,
         state->leading_ns = call->start_ns > state->quiet_since_ns ? call->start_ns - state->quiet_since_ns : 0;
         add_search(state, inquiry, call, &draft.shape, COMPILATION_IN_PYTHON);
     }
-    state->quiet_since_ns = call->end_ns;
+    /* torch.compile waits for the device between compiling and loading. */
+    bool only_waits = call_traits(call) & TRAIT_WAIT && state->quiet_since_ns;
+    state->quiet_since_ns =
+        only_waits ? time_clamp((__int128)state->quiet_since_ns + call_duration(call)) : call->end_ns;
 }
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
