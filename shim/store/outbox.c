@@ -19,8 +19,10 @@ static struct {
 /* Under drain_lock. */
 static struct packed_lane packed;
 
-void outbox_open(void) {
-    STORE(outbox.is_open, file_use_own_descriptors());
+bool outbox_open(void) {
+    bool has_own = file_use_own_descriptors();
+    STORE(outbox.is_open, has_own);
+    return has_own;
 }
 
 bool outbox_serve(uint64_t milliseconds) {

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 
 /* Makes the calling thread the one that empties it. It stays shut if that can have no descriptors of its own. */
-void outbox_open(void);
+bool outbox_open(void);
 
 /* For that thread: waits for a lane, and writes what there is. Returns false if none came in that time. */
 bool outbox_serve(uint64_t milliseconds);

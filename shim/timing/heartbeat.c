@@ -7,23 +7,33 @@
 #include "shim/timing/worker.h"
 
 enum {
-    PERIOD_MS = 500
+    PERIOD_MS = 500,
+    PERIOD_AT_THE_END_MS = 10
 };
 
-/* The same thread empties the outbox, so that the program has one less beside it. */
+static void empty_outbox(struct thread *thread) {
+    (void)thread;
+    if (!outbox_open())
+        return;
+    while (outbox_serve(PERIOD_MS) || !workers_are_alone())
+        continue;
+    outbox_close();
+}
+
+/* After pthread_exit the thread that ends last runs exit, which needs the program's descriptors. This one has them. */
 static void beat(struct thread *thread) {
     (void)thread;
-    outbox_open();
-    while (outbox_serve(PERIOD_MS) || !workers_are_alone())
+    while (!worker_is_last()) {
+        clock_sleep((workers_are_alone() ? PERIOD_AT_THE_END_MS : PERIOD_MS) * NS_PER_MS);
         if (LOAD(trace_header->ending) == ENDING_UNKNOWN)
             STORE(trace_header->ending_monotonic_ns, clock_monotonic_ns());
-    outbox_close();
+    }
 }
 
 void heartbeat_start(void) {
     static bool started;
-    if (!EXCHANGE(started, true))
-        worker_start(beat);
+    if (!EXCHANGE(started, true) && worker_start(beat))
+        worker_start(empty_outbox);
 }
 
 /* A job can hang in making its communicator, before it has given the GPU any work. */

@@ -37,17 +37,24 @@ bool worker_start(void (*work)(struct thread *thread)) {
     return !error;
 }
 
-/* Opens nothing, or the program's next descriptor could get another number. A first thread that has ended is counted.
- */
-bool workers_are_alone(void) {
+/* Opens nothing, or the program's next descriptor could get another number. A first thread that has ended counts. */
+static bool are_all_that_is_left(const unsigned *workers) {
     enum {
         LINKS_OF_AN_EMPTY_FOLDER = 2
     };
     struct stat threads;
     char first;
     return syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &threads, 0) == 0 &&
-           threads.st_nlink <= LINKS_OF_AN_EMPTY_FOLDER + 1 + LOAD(running) &&
+           threads.st_nlink <= LINKS_OF_AN_EMPTY_FOLDER + 1 + LOAD(*workers) &&
            syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", &first, 1) < 0;
+}
+
+bool workers_are_alone(void) {
+    return are_all_that_is_left(&running);
+}
+
+bool worker_is_last(void) {
+    return are_all_that_is_left(&(unsigned){1});
 }
 
 void workers_after_fork(void) {

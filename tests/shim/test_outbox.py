@@ -73,6 +73,14 @@ def test_the_programs_descriptors_keep_their_numbers_and_are_not_held_open(work)
     assert outbox(work) and count(work) == 300_000
 
 
+@pytest.mark.parametrize("timing", ["off", "cupti"])
+def test_a_program_that_ends_by_pthread_exit_keeps_its_output(work, timing):
+    """The thread that ends last runs exit, and flushes the streams with the descriptors that it has."""
+    timed.build(work, 'start(); calls(20000); printf("buffered"); pthread_exit(0)', BEFORE)
+    assert timed.run(work, timing, env={"GPUTRACE_NVML": 0}).stdout == "buffered"
+    assert count(work) == 20_000
+
+
 def test_threads_keep_the_order_of_their_calls(work):
     before = """#include <cudnn.h>
     void *numbered(void *unused) {
