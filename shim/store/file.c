@@ -146,7 +146,7 @@ static bool reserve(uint32_t slot) {
     return !refused || (errno != ENOSPC && errno != EDQUOT) || fail(errno);
 }
 
-void *file_map_slot(uint32_t slot) {
+static void *map_slot(uint32_t slot) {
     long address = syscall(SYS_mmap, NULL, SLOT_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor,
                            (uint64_t)slot * SLOT_SIZE);
     if (address == -1) {
@@ -195,7 +195,7 @@ bool file_create(const char *program) {
     file.slot_count = file.lasting_count = 1;
     measure_room();
     bool has_room = (!file.room.is_used_up || fail(ENOSPC)) && reserve(0);
-    struct file_header *header = has_room ? file_map_slot(0) : NULL;
+    struct file_header *header = has_room ? map_slot(0) : NULL;
     file_close(file.descriptor);
     location_settle(header);
     if (header)
@@ -240,10 +240,14 @@ void file_give_back_crash_area(void) {
         madvise((char *)trace_header + page_size(), SLOT_SIZE - page_size(), MADV_REMOVE);
 }
 
+static uint32_t next_slot(void) {
+    return file.free_count ? file.free_slots[file.free_count - 1] : file.slot_count;
+}
+
 uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
     if (!file_spare_slots() || (!file.free_count && file.room.is_used_up && !fail(ENOSPC)))
         return 0;
-    uint32_t slot = file.free_count ? file.free_slots[file.free_count - 1] : file.slot_count;
+    uint32_t slot = next_slot();
     struct slot_header header = {SLOT_MAGIC, kind, index};
     /* A lane is read without a checksum, so it must be blank before it is labelled. */
     if (((kind == SLOT_LANE || kind == SLOT_OUTBOX) && !reserve(slot)) || !file_write(slot, 0, &header, sizeof header))
@@ -254,6 +258,15 @@ uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
         file.slot_count++;
     file.lasting_count += kind != SLOT_RING && kind != SLOT_CARRY;
     return slot;
+}
+
+/* Mapped first: a slot that is labelled and then not used would fill the file, and hide a real one from the reader. */
+void *file_take_mapped_slot(enum slot_kind kind, uint64_t index) {
+    void *mapped = map_slot(next_slot());
+    if (!mapped || file_take_slot(kind, index))
+        return mapped;
+    pages_unmap(mapped, SLOT_SIZE);
+    return NULL;
 }
 
 void file_release_slot(uint32_t slot) {

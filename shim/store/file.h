@@ -37,12 +37,14 @@ void file_end_access(void);
 uint32_t file_take_slot(enum slot_kind kind, uint64_t index);
 void file_release_slot(uint32_t slot);
 
+/* The same, mapped; or NULL. */
+void *file_take_mapped_slot(enum slot_kind kind, uint64_t index);
+
 /* How many more slots the size cap allows. */
 uint64_t file_spare_slots(void);
 uint64_t file_slot_limit(void);
 
 bool file_write(uint32_t slot, size_t offset, const void *bytes, size_t size);
 bool file_read_back(uint32_t slot, size_t offset, void *bytes, size_t size);
-void *file_map_slot(uint32_t slot);
 
 void file_after_fork(void);

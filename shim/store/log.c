@@ -229,8 +229,7 @@ bool log_has_all_lanes(void) {
 static struct lane_slot *map_new_slot(enum slot_kind kind, uint64_t index) {
     if (!begin_access())
         return NULL;
-    uint32_t slot = make_room(1) ? file_take_slot(kind, index) : 0;
-    struct lane_slot *mapped = slot ? file_map_slot(slot) : NULL;
+    struct lane_slot *mapped = make_room(1) ? file_take_mapped_slot(kind, index) : NULL;
     file_end_access();
     return mapped;
 }

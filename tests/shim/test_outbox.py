@@ -81,6 +81,15 @@ def test_a_program_that_ends_by_pthread_exit_keeps_its_output(work, timing):
     assert count(work) == 20_000
 
 
+def test_memory_that_runs_out_does_not_fill_the_file_with_places(work):
+    main = """struct rlimit limit; getrlimit(RLIMIT_AS, &limit); start(); calls(1);
+    setrlimit(RLIMIT_AS, &(struct rlimit){0, limit.rlim_max}); calls(100000);
+    setrlimit(RLIMIT_AS, &limit); calls(100000)"""
+    timed.build(work, main, BEFORE)
+    timed.run(work, "off")
+    assert len(outbox(work)) <= 4 and count(work) + timed.summary(work)["lost_calls"] == 200_001
+
+
 def test_threads_keep_the_order_of_their_calls(work):
     before = """#include <cudnn.h>
     void *numbered(void *unused) {
