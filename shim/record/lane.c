@@ -59,7 +59,7 @@ static struct lane *create(void) {
     struct lane *lane = pages_map(sizeof *lane);
     if (!lane || !(lane->slot = log_add_lane())) {
         pages_unmap(lane, sizeof *lane);
-        if (log_has_all_lanes() && !EXCHANGE(warned, true))
+        if (log_has_all_lanes() && !file_has_own_descriptors() && !EXCHANGE(warned, true))
             trace_warning("GPUTRACE_MAX_SIZE has no room for more threads: calls of further ones are not recorded");
         return NULL;
     }

@@ -45,7 +45,14 @@ bool file_use_own_descriptors(void) {
         CLOSE_RANGE = 436, /* on every processor, but not in old headers */
         UNSHARE_FIRST = 2
     };
-    return has_own_descriptors = syscall(CLOSE_RANGE, 0, ~0U, UNSHARE_FIRST) == 0;
+    lock_take(&file_lock);
+    bool needs_programs = location_has_kept();
+    lock_release(&file_lock);
+    return has_own_descriptors = !needs_programs && syscall(CLOSE_RANGE, 0, ~0U, UNSHARE_FIRST) == 0;
+}
+
+bool file_has_own_descriptors(void) {
+    return has_own_descriptors;
 }
 
 bool file_exists(void) {

@@ -21,8 +21,12 @@ bool file_abandon_mapping(void *slot, const void *fault_address);
 /* As the process ends, so that one that made no call takes next to no disk. */
 void file_give_back_crash_area(void);
 
-/* Gives the calling thread an empty table of descriptors, so that its opening the file cannot disturb the program's. */
+/*
+ * Gives the calling thread an empty table of descriptors, so that its opening the file cannot disturb the program's.
+ * Only while the heartbeat runs: such a thread must not be the last to end.
+ */
 bool file_use_own_descriptors(void);
+bool file_has_own_descriptors(void);
 
 /* Everything below needs file_lock. */
 

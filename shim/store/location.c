@@ -169,7 +169,7 @@ static int open_after_move(void) {
 }
 
 /* The program may have closed the kept descriptor and reused its number. */
-static bool has_kept(void) {
+bool location_has_kept(void) {
     if (location.kept && !is_the_file(location.kept))
         location.kept = 0;
     return location.kept != 0;
@@ -184,7 +184,7 @@ int location_open_by_name(void) {
 }
 
 int location_open(void) {
-    return has_kept() ? if_the_file(copy_from(location.kept, STDERR_FILENO + 1)) : location_open_by_name();
+    return location_has_kept() ? if_the_file(copy_from(location.kept, STDERR_FILENO + 1)) : location_open_by_name();
 }
 
 void location_keep(int descriptor) {
@@ -201,7 +201,7 @@ void location_keep(int descriptor) {
 }
 
 void location_after_fork(void) {
-    if (has_kept())
+    if (location_has_kept())
         file_close(location.kept);
     memset(&location, 0, sizeof location);
 }

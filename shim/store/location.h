@@ -15,6 +15,7 @@ int location_open_by_name(void);
 
 /* For a process that is about to lose its way to the path. `location_keep` takes the descriptor if it has. */
 void location_keep(int descriptor);
+bool location_has_kept(void);
 
 void location_after_fork(void);
 

@@ -177,7 +177,8 @@ static bool append(struct stream *stream, uint64_t *committed_end, const struct 
         done = write_blocks(stream, committed_end, block, block_size(block));
         file_end_access();
     }
-    if (!done && stream == &notes && trace_header->write_errno && !file_has_stopped())
+    /* A thread with its own descriptors may have lost its way to a file that the program's threads still reach. */
+    if (!done && stream == &notes && (trace_header->write_errno || file_has_own_descriptors()) && !file_has_stopped())
         keep_waiting(block);
     return done;
 }

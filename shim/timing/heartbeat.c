@@ -30,10 +30,13 @@ static void beat(struct thread *thread) {
     }
 }
 
-void heartbeat_start(void) {
-    static bool started;
-    if (!EXCHANGE(started, true) && worker_start(beat))
+bool heartbeat_start(void) {
+    static bool started, is_running;
+    if (!EXCHANGE(started, true) && worker_start(beat)) {
+        STORE(is_running, true);
         worker_start(empty_outbox);
+    }
+    return LOAD(is_running);
 }
 
 /* A job can hang in making its communicator, before it has given the GPU any work. */

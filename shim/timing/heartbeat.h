@@ -5,5 +5,5 @@
 
 extern const struct observer heartbeat_observer;
 
-/* Once, and only after the program has started CUDA. */
-void heartbeat_start(void);
+/* Once, and only after the program has started CUDA. Returns whether it runs. */
+bool heartbeat_start(void);

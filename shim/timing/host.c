@@ -4,6 +4,7 @@
 #include "shim/device/driver.h"
 #include "shim/stacks/site.h"
 #include "shim/store/file.h"
+#include "shim/timing/heartbeat.h"
 #include "shim/timing/worker.h"
 
 enum {
@@ -58,10 +59,16 @@ static void watch(struct thread *thread) {
     }
 }
 
+/* It writes just when the program is busy with other things, such as opening files. */
+static void watch_with_own_descriptors(struct thread *thread) {
+    file_use_own_descriptors();
+    watch(thread);
+}
+
 void host_start_sampling(void) {
     static bool started;
     if (!LOAD(started) && driver_is_usable() && LOAD(latest_caller.state) && !EXCHANGE(started, true))
-        worker_start(watch);
+        worker_start(heartbeat_start() ? watch_with_own_descriptors : watch);
 }
 
 static void after(const struct call *call) {

@@ -1,5 +1,7 @@
 """The thread that samples Python between calls, and interpreters that it must not harm."""
 
+import os
+
 import pytest
 import pythons
 import simulator
@@ -117,3 +119,18 @@ def test_the_sampler_ends_with_the_last_thread_and_needs_no_descriptor_to_tell(w
     main = """dlopen("libgcc_s.so.1", RTLD_NOW); /* which pthread_exit needs */
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 1024}); pthread_exit(0)"""
     assert run_fake(work, ALLOCATE + main, "#include <sys/resource.h>" + FAKE) == ["fake.py"]
+
+
+@pytest.mark.parametrize("obstacle", ["while (dup(0) >= 0) continue", 'OK(chroot("empty"))'])
+def test_the_sampler_needs_none_of_the_programs_descriptors(work, obstacle):
+    """It finds a new stack while none is free, or while only the one that was kept leads to the trace."""
+    if "chroot" in obstacle and os.geteuid():
+        pytest.skip("only root can do this")
+    (work.path / "empty").mkdir()
+    main = f"""{ALLOCATE} usleep(300000); setrlimit(RLIMIT_NOFILE, &(struct rlimit){{64, 64}}); {obstacle};
+        static void *other[16]; memcpy(other, code, sizeof other); other[5] = (void *)9; frame[4] = other;
+        usleep(700000); close(10), close(11)"""
+    source = f"#include <sys/resource.h>\n{timed.COMMON}{FAKE}\nint main() {{ {main}; return 0; }}"
+    work.compile("app", source, "-rdynamic", *simulator.flags("cuda", "cudart"))
+    assert work.run_both_ways(env={"GPUTRACE_NVML": 0}).stderr == ""
+    assert 9 in host_ns(work)
