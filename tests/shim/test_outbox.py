@@ -1,9 +1,11 @@
 """Once CUDA has started, a thread of the tracer's writes the full lanes. The program and the trace do not show it."""
 
+import copy
 import signal
 import struct
 
 import pytest
+import synthetic
 import timed
 
 SLOT_SIZE, SLOT_OUTBOX, COMMITTED_OFFSET = 64 << 10, 7, 56
@@ -117,3 +119,20 @@ def test_a_failure_is_told_once_and_harms_nothing(work, accident, words):
     timed.build(work, f"start(); calls(50000); {accident}; calls(200000)", BEFORE)
     done = work.run("./app", env={"GPUTRACE_TIMING": "off"})
     assert done.returncode == 0 and done.stderr.count(words) == 1, done.stderr
+
+
+def test_a_reader_that_is_overtaken_shows_no_hole(work):
+    """It has copied the lane in its first block, and only later the outbox, where it missed the second."""
+    trace = synthetic.Trace()
+    lane = trace.lane()
+    lane.call("cudaSetDevice", 0)
+    copied = copy.copy(lane)
+    for device in (1, 2):
+        lane.flush(None)
+        lane.call("cudaSetDevice", device)
+    place = bytearray(lane.slot())
+    place[4] = SLOT_OUTBOX
+    trace.lanes = [copied]
+    path = trace.write(work.traces)
+    path.write_bytes(path.read_bytes() + place)
+    assert [call["args"]["device"] for call in work.calls("cudaSetDevice")] == [0]

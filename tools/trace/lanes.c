@@ -171,7 +171,10 @@ void lanes_index(struct lanes *lanes, const struct streams *streams) {
     index_stream(lanes, &streams->ring, NULL);
     for (const struct block *block = lanes->outbox; block < lanes->outbox + lanes->outbox_count; block++) {
         struct lane *lane = lane_numbered(lanes, block->header.origin.lane);
-        if (block->header.origin.sequence >= lane->next_sequence)
+        uint64_t sequence = block->header.origin.sequence;
+        /* One that is newer than the copy of its lane may follow another that the reading has missed. */
+        if (sequence >= lane->next_sequence &&
+            (!lane->buffer.storage || sequence <= lane->buffer.header.origin.sequence))
             *VECTOR_PUSH(lane->pieces) = (struct piece){.copy = block};
     }
     if (archived.pieces.count)
