@@ -23,6 +23,7 @@ enum piece_kind {
     CUT,
     MODULE,
     ARCHIVED,
+    OUTBOX,
     PIECE_KINDS
 };
 
@@ -123,9 +124,9 @@ static void *add_slot(enum slot_kind kind, uint64_t index) {
     return memcpy(slot, &(struct slot_header){SLOT_MAGIC, kind, index}, sizeof(struct slot_header));
 }
 
-static void add_lane(const uint8_t *bytes, size_t size) {
+static void add_lane(enum slot_kind kind, const uint8_t *bytes, size_t size) {
     pack(BLOCK_EVENTS, bytes, size < SLOT_SIZE / 2 ? size : SLOT_SIZE / 2);
-    struct lane_slot *lane = add_slot(SLOT_LANE, block.header.origin.lane);
+    struct lane_slot *lane = add_slot(kind, block.header.origin.lane);
     size_t body = block.header.body_size, times = block.header.times_size;
     lane->origin = block.header.origin;
     lane->committed = (uint64_t)times << 32 | body;
@@ -146,8 +147,8 @@ static void add_piece(enum piece_kind kind, const uint8_t *bytes, size_t size) {
         append(streams[kind], pack(BLOCK_EVENTS, bytes, size));
     } else if (kind == TOTALS) {
         append(SLOT_CARRY, pack(BLOCK_TOTALS, bytes, size));
-    } else if (kind == LANE) {
-        add_lane(bytes, size);
+    } else if (kind == LANE || kind == OUTBOX) {
+        add_lane(kind == LANE ? SLOT_LANE : SLOT_OUTBOX, bytes, size);
     } else if (kind == HEADER) {
         memcpy(header, bytes, size < sizeof *header ? size : sizeof *header);
     } else if (kind == MODULE) {

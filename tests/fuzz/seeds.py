@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE, ARCHIVED = range(12)
+NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE, ARCHIVED, OUTBOX = range(13)
 SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 280, 25
 LONGEST_BODY, LONGEST_SHORT_BODY, LONGEST_SHORT_NOTE = 24000, 3000, 700
 SAMPLES = Path(__file__).resolve().parents[1] / "samples"
@@ -50,13 +50,16 @@ def pieces(data, longest):
             CRASH,
             re.sub(b"module=", f"module=0123 ./module.so\0frame=0 {address} 1\0module=".encode(), body, count=1),
         )
-    streams = {}
+    streams, events_start = {}, 128 if data[8] == 1 else 640
     for start in range(SLOT, len(data), SLOT):
         kind, index = struct.unpack_from("<4xIQ", data, start)
         slot = data[start : start + SLOT]
-        if kind == 1:
+        if kind in (1, 7):
             size, times = struct.unpack_from("<II", slot, 56)
-            yield LANE, events(slot[16:56], slot[128 : 128 + size], slot[SLOT - times :], longest)
+            piece = events(slot[16:56], slot[events_start : events_start + size], slot[SLOT - times :], longest)
+            if kind == 1:
+                yield LANE, piece
+            yield OUTBOX, piece  # as when a kill comes just after the copying
         else:
             streams.setdefault(kind, []).append((index, slot[16:]))
     for stream, slots in streams.items():
