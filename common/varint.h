@@ -44,7 +44,7 @@ static inline const uint8_t *varint_get(const uint8_t *at, uint64_t *value) {
 
 /* The mirror image, for a stream that grows towards lower addresses. The value must be under 2^56. */
 static inline uint8_t *varint_put_downward(uint8_t *above, uint64_t value) {
-    unsigned length = __builtin_expect(value >> 14 != 0, 0) ? varint_length(value) : 1 + (value >> 7 != 0);
+    unsigned length = varint_length(value);
     uint64_t coded = __builtin_bswap64((2 * value + 1) << (length - 1));
     memcpy(above - 8, &coded, 8);
     return above - length;

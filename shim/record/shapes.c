@@ -55,12 +55,21 @@ static inline struct position position_of(uint64_t handle, unsigned try) {
                              FAR_BUCKETS};
 }
 
+/* A bit for each way that holds it. Without branches, since which way that is cannot be predicted. */
+static inline unsigned ways_with(const struct bucket *bucket, uint64_t handle) {
+    unsigned ways = 0;
+#pragma GCC unroll 7
+    for (unsigned way = 0; way < WAYS; way++)
+        ways |= (unsigned)(LOAD(bucket->handles[way]) == handle) << way;
+    return ways;
+}
+
 static inline struct object *find(uint64_t handle) {
     for (unsigned try = 0; handle && try < TRIES; try++) {
         struct position at = position_of(handle, try);
-        for (size_t way = 0; way < WAYS; way++)
-            if (LOAD(at.bucket->handles[way]) == handle)
-                return at.first + way * at.stride;
+        unsigned ways = ways_with(at.bucket, handle);
+        if (ways)
+            return at.first + __builtin_ctz(ways) * at.stride;
         if (!LOAD(at.bucket->has_overflowed))
             break;
     }
