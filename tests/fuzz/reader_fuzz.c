@@ -24,6 +24,8 @@ enum piece_kind {
     MODULE,
     ARCHIVED,
     OUTBOX,
+    WORK,
+    SERIES,
     PIECE_KINDS
 };
 
@@ -145,8 +147,8 @@ static void add_piece(enum piece_kind kind, const uint8_t *bytes, size_t size) {
         memcpy(trace.slots[0] + CRASH_OFFSET, &block, header->crash_size);
     } else if (kind == HEAD || kind == RING || kind == CARRIED || kind == ARCHIVED) {
         append(streams[kind], pack(BLOCK_EVENTS, bytes, size));
-    } else if (kind == TOTALS) {
-        append(SLOT_CARRY, pack(BLOCK_TOTALS, bytes, size));
+    } else if (kind == TOTALS || kind == WORK || kind == SERIES) {
+        append(SLOT_CARRY, pack(kind == TOTALS ? BLOCK_TOTALS : kind == WORK ? BLOCK_WORK : BLOCK_SERIES, bytes, size));
     } else if (kind == LANE || kind == OUTBOX) {
         add_lane(kind == LANE ? SLOT_LANE : SLOT_OUTBOX, bytes, size);
     } else if (kind == HEADER) {

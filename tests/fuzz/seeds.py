@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE, ARCHIVED, OUTBOX = range(13)
+NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE, ARCHIVED, OUTBOX, WORK, SERIES = range(15)
 SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 280, 25
 LONGEST_BODY, LONGEST_SHORT_BODY, LONGEST_SHORT_NOTE = 24000, 3000, 700
 SAMPLES = Path(__file__).resolve().parents[1] / "samples"
@@ -64,11 +64,12 @@ def pieces(data, longest):
             streams.setdefault(kind, []).append((index, slot[16:]))
     for stream, slots in streams.items():
         found = list(blocks(b"".join(payload for _, payload in sorted(slots))))
-        for kind, origin, body, times in found if stream == 2 else found[:2]:
+        first_of_each_kind = {block[0]: block for block in reversed(found[2:])}.values()
+        for kind, origin, body, times in found if stream == 2 else [*found[:2], *first_of_each_kind]:
             if kind == 2:
                 yield {3: HEAD, 4: RING, 5: CARRIED, 6: ARCHIVED}[stream], events(origin, body, times, longest)
             else:
-                yield (NOTE if kind == 1 else TOTALS), body
+                yield {1: NOTE, 3: TOTALS, 4: WORK, 5: SERIES}[kind], body
     yield DAMAGE, bytes([0, 0, 1, 0])
 
 
