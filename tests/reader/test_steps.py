@@ -41,6 +41,11 @@ def test_the_loop_is_found(work, main):
     assert [step["step"] for step in steps_of(work, main)] == list(range(40))
 
 
+def test_a_step_starts_with_the_first_of_its_layers(work):
+    main = 'TIMES(i, 40) { TIMES(j, 2) { RUN("linear"); if (!j) { RUN("bias"); RUN("gelu"); } } SYNC; }'
+    assert [step["launches"] for step in steps_of(work, main)] == [4] * 40
+
+
 def test_each_step_has_its_own_work_time_and_memory(work):
     main = f'TIMES(i, 12) {{ {STEP} cudaMalloc(&buffer, 2 * MiB); SYNC; if (i == 7) usleep(200000); }} RUN("save")'
     steps = steps_of(work, main, kernels="*:1ms")

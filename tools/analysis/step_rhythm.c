@@ -259,6 +259,11 @@ static const struct repeat *find_opener(const struct repeats *repeats, const str
     return best;
 }
 
+/* Nothing of a step comes after its optimizer, but another anchor may lie between two layers. */
+static uint64_t count_openers(const struct repeat *opener, const struct repeat *anchor) {
+    return anchor->likeness != SAME_OPTIMIZER && opener->count % anchor->count == 0 ? opener->count / anchor->count : 0;
+}
+
 static bool may_have_work(const struct catalog *catalog) {
     for (size_t i = 0; i < catalog->functions.count; i++)
         if (catalog->functions.items[i]->traits & TRAITS_DEVICE_WORK)
@@ -273,10 +278,12 @@ struct rhythm rhythm_find(struct process *process) {
     const struct repeat *anchor = find_optimizer(&repeats, work), *loop = find_loop(&repeats, work);
     if (!anchor || (loop && is_backward(loop) && outlasts(loop, anchor)))
         anchor = loop;
+    const struct repeat *opener = anchor ? find_opener(&repeats, anchor) : NULL;
     if (anchor)
         rhythm = (struct rhythm){.count = anchor->count,
                                  .anchor = anchor->key,
-                                 .opener = find_opener(&repeats, anchor)->key,
+                                 .opener = opener->key,
+                                 .openers = count_openers(opener, anchor),
                                  .last_position = anchor->last,
                                  .site = anchor->site,
                                  .function = anchor->function->index,

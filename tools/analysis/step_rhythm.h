@@ -26,10 +26,11 @@ struct beat {
     uint64_t keys[LIKENESSES]; /* 0 where it has none */
 };
 
-/* A step begins at the first `opener` after an `anchor`. */
+/* A step begins at an `opener` after an `anchor`: the first that does not belong to the anchor's own step. */
 struct rhythm {
     uint64_t count; /* of the anchor; 0 if nothing repeats */
     uint64_t anchor, opener;
+    uint64_t openers;       /* in each step, or 0 if that varies */
     uint64_t last_position; /* of the anchor */
     uint32_t site;          /* with `function`, the anchor's last call */
     unsigned function;      /* its index */

@@ -71,7 +71,7 @@ static void begin_step(struct step_tracker *tracker, int64_t start_ns) {
     tracker->is_open = true;
     tracker->is_armed = false;
     tracker->began_ns = start_ns;
-    tracker->work = tracker->anchors = 0;
+    tracker->work = tracker->anchors = tracker->openers = 0;
 }
 
 static void begin_missing(struct step_tracker *tracker) {
@@ -103,11 +103,17 @@ static void add_work(struct step_tracker *tracker, const struct call *call) {
     if (!interval_holds(tracker->dropped, call->start_ns)) {
         struct beat beat = beat_read(&tracker->beats, call);
         bool is_anchor = beat_has(&beat, rhythm->anchor), is_first = !tracker->is_open && !tracker->part;
-        if ((beat_has(&beat, rhythm->opener) && (tracker->is_armed || is_first)) || (is_anchor && tracker->is_armed))
+        bool is_opener = beat_has(&beat, rhythm->opener);
+        bool is_due = tracker->is_armed && (!tracker->is_open || tracker->openers >= rhythm->openers);
+        /* The openers are not spread evenly after all. */
+        if (is_anchor && tracker->is_armed && !is_due)
+            tracker->rhythm.openers = 0;
+        if ((is_opener && (is_due || is_first)) || (is_anchor && tracker->is_armed))
             begin_step(tracker, call->start_ns);
         else if (is_in_last_step(tracker) && tracker->is_armed && tracker->work >= tracker->last_work)
             end_loop(tracker);
         tracker->is_armed |= is_anchor;
+        tracker->openers += is_opener;
     }
     if (call->site == rhythm->site && call->function->index == rhythm->function)
         ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);

@@ -24,6 +24,7 @@ struct step_tracker {
     int64_t began_ns, last_length_ns, quiet_since_ns, unclaimed_gap_ns, held_bytes;
     uint64_t work, last_work;       /* in this step and in the one before */
     uint64_t anchors, last_anchors; /* the same for calls like the anchor's */
+    uint64_t openers;               /* in this step */
 
     /* Around what the size cap dropped, the steps that are not whole give way to estimates. */
     struct interval dropped, missing;
