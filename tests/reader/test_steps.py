@@ -41,6 +41,29 @@ def test_the_loop_is_found(work, main):
     assert [step["step"] for step in steps_of(work, main)] == list(range(40))
 
 
+@pytest.mark.parametrize(
+    ("inner", "end", "launches"),
+    [
+        ('RUN("add");', "SYNC", 30),
+        ('RUN("add");', "cudaMemcpy(&argc, buffer, 4, 2)", 30),
+        ('RUN("scale"); RUN("add");', 'RUN("sum"); SYNC', 61),
+    ],
+)
+def test_a_bare_inner_loop_is_no_step(work, inner, end, launches):
+    main = f'cudaMalloc(&buffer, MiB); RUN("fill"); TIMES(i, 20) {{ TIMES(j, 30) {{ {inner} }} {end}; }}'
+    assert [step["launches"] for step in steps_of(work, main)] == [launches] * 20
+
+
+def test_a_short_loop_that_waits_in_each_turn_is_the_step(work):
+    assert len(steps_of(work, 'TIMES(i, 20) { TIMES(j, 5) { RUN("add"); SYNC; } SYNC; }')) == 100
+
+
+def test_steps_that_end_in_a_wait_outlive_the_size_cap(work):
+    main = 'TIMES(i, 20000) { TIMES(j, 14) RUN("add"); SYNC; }'
+    steps = steps_of(work, main, env={"GPUTRACE_MAX_SIZE": "2M"}, kernels="*:1us")
+    assert sum(step["steps"] for step in steps) == 20000 and any(step["estimated"] for step in steps)
+
+
 def test_a_step_starts_with_the_first_of_its_layers(work):
     main = 'TIMES(i, 40) { TIMES(j, 2) { RUN("linear"); if (!j) { RUN("bias"); RUN("gelu"); } } SYNC; }'
     assert [step["launches"] for step in steps_of(work, main)] == [4] * 40

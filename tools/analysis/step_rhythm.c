@@ -1,5 +1,6 @@
 #include "tools/analysis/step_rhythm.h"
 
+#include "tools/analysis/dropped_work.h"
 #include "tools/state/dropped.h"
 #include "tools/symbols/sites.h"
 #include "tools/trace/reader.h"
@@ -9,6 +10,9 @@ enum {
     MAX_CANDIDATES = 2048,
     FEWEST_STEPS = 3,
     WEIGHT_OF_A_GRAPH = 100,
+    MOST_KERNELS_OF_A_BARE_LOOP = 4,
+    FEWEST_TURNS_AROUND_ONE_KERNEL = 5,
+    FEWEST_TURNS_AROUND_SEVERAL = 16,
 };
 
 /* All the work with one key. Gaps are in positions, which a busy machine does not disturb as it does times. */
@@ -47,6 +51,10 @@ static const struct site *optimizer_line(struct beat_reader *reader, const struc
         map_put(&reader->optimizers, call->site, (void *)line);
     }
     return line == &none ? NULL : line;
+}
+
+uint64_t rest_key(const struct call *call) {
+    return mix(mix(SAME_WAIT, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
 }
 
 struct beat beat_read(struct beat_reader *reader, const struct call *call) {
@@ -92,13 +100,30 @@ static void add_repeat(struct repeats *repeats, uint64_t key, enum likeness like
     repeat->function = call->function;
 }
 
+/* A line that ends one turn and begins the next has one visit too many. Its first call, just before it, is right. */
+static void drop_straddling_visits(struct repeats *repeats) {
+    for (size_t i = 1; i < repeats->all.count; i++) {
+        struct repeat *visit = repeats->all.items[i];
+        const struct repeat *call = repeats->all.items[i - 1];
+        if (visit->likeness == SAME_VISIT && call->order == visit->order && visit->count > FEWEST_STEPS &&
+            call->count % visit->count && call->count % (visit->count - 1) == 0)
+            visit->count = visit->steady = 0;
+    }
+}
+
 /* Gives the last position. */
 static uint64_t read_repeats(struct repeats *repeats, struct process *process) {
     struct interval dropped = dropped_period(process);
     struct beat_reader beats = {0};
     struct reader *reader = reader_open(process);
     for (const struct trace_event *event; (event = reader_next(reader));) {
-        if (event->kind != TRACE_BEGIN || !call_is_beat(event->call) || interval_holds(dropped, event->call->start_ns))
+        if (event->kind != TRACE_BEGIN || interval_holds(dropped, event->call->start_ns))
+            continue;
+        if (call_is_rest(event->call)) {
+            repeats->calls++;
+            add_repeat(repeats, rest_key(event->call), SAME_WAIT, event->call, beats.position);
+        }
+        if (!call_is_beat(event->call))
             continue;
         struct beat beat = beat_read(&beats, event->call);
         repeats->calls++;
@@ -108,6 +133,7 @@ static uint64_t read_repeats(struct repeats *repeats, struct process *process) {
     }
     reader_close(reader);
     beat_reader_free(&beats);
+    drop_straddling_visits(repeats);
     return beats.position;
 }
 
@@ -147,20 +173,22 @@ static int compare_counts(const void *left, const void *right) {
     return a->count != b->count ? COMPARE(a->count, b->count) : COMPARE(a->order, b->order);
 }
 
+static bool computes(const struct repeat *repeat) {
+    return repeat->likeness != SAME_WAIT && !(repeat->function->traits & (TRAIT_COPY | TRAIT_MEMSET));
+}
+
 /* Moves to the front what computes at a steady rate through most of the work, the rarest first, and counts it. */
 static size_t gather_candidates(struct repeats *repeats, uint64_t work) {
     struct repeat **all = repeats->all.items;
     uint64_t steadiest = 0;
     size_t count = 0;
     VECTOR_SORT(repeats->all, compare_counts);
-    for (size_t i = 0; i < repeats->all.count; i++) {
-        if (all[i]->function->traits & (TRAIT_COPY | TRAIT_MEMSET))
-            all[i]->steady = 0;
-        steadiest = all[i]->steady > steadiest ? all[i]->steady : steadiest;
-    }
+    for (size_t i = 0; i < repeats->all.count; i++)
+        if (computes(all[i]) && all[i]->steady > steadiest)
+            steadiest = all[i]->steady;
     for (size_t i = 0; i < repeats->all.count && count < MAX_CANDIDATES; i++) {
         struct repeat *each = all[i];
-        if (each->steady && each->steady >= work / 4 && each->steady * 5 >= steadiest * 3) {
+        if (computes(each) && each->steady && each->steady >= work / 4 && each->steady * 5 >= steadiest * 3) {
             each->code = code_of(each);
             all[i] = all[count];
             all[count++] = each;
@@ -247,13 +275,38 @@ static const struct repeat *find_loop(struct repeats *repeats, uint64_t work) {
     return kept ? candidates[kept - 1] : NULL;
 }
 
+/* A few kernels that go round with no copy or wait of their own are the inside of the loop that has one. */
+static const struct repeat *find_enclosing(const struct repeats *repeats, const struct repeat *loop) {
+    const struct repeat *best = loop;
+    uint64_t span = loop->last - loop->first, work = 0;
+    for (size_t i = 0; i < repeats->all.count; i++) {
+        const struct repeat *each = repeats->all.items[i];
+        if (each->count * 2 <= loop->count)
+            continue;
+        if (function_waits(each->function) || each->function->traits & (TRAIT_GRAPH_LAUNCH | TRAIT_COLLECTIVE))
+            return loop;
+        work += each->likeness == SAME_CALL ? each->count : 0;
+    }
+    uint64_t kernels = (work + loop->count / 2) / loop->count,
+             fewest = kernels > 1 ? FEWEST_TURNS_AROUND_SEVERAL : FEWEST_TURNS_AROUND_ONE_KERNEL;
+    for (size_t i = 0; kernels <= MOST_KERNELS_OF_A_BARE_LOOP && i < repeats->all.count; i++) {
+        const struct repeat *each = repeats->all.items[i];
+        if (function_waits(each->function) && each->likeness != SAME_VISIT && each->count >= fewest &&
+            each->steady * 4 >= span * 3 && each->last >= loop->last &&
+            (best == loop || each->count > best->count || (each->count == best->count && each->order > best->order)))
+            best = each;
+    }
+    return best;
+}
+
 /* The top of the loop: of all that comes in every step, what came first. */
 static const struct repeat *find_opener(const struct repeats *repeats, const struct repeat *anchor) {
     const struct repeat *best = anchor;
     for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
-        if (each->order < best->order && each->count >= anchor->count - anchor->count / 16 &&
-            each->last + anchor->last_gap >= anchor->last && usual_gap(each) <= 1.5 * usual_gap(anchor))
+        if (each->likeness != SAME_WAIT && each->order < best->order &&
+            each->count >= anchor->count - anchor->count / 16 && each->last + anchor->last_gap >= anchor->last &&
+            usual_gap(each) <= 1.5 * usual_gap(anchor))
             best = each;
     }
     return best;
@@ -277,7 +330,7 @@ struct rhythm rhythm_find(struct process *process) {
     uint64_t work = may_have_work(&process->catalog) ? read_repeats(&repeats, process) : 0;
     const struct repeat *anchor = find_optimizer(&repeats, work), *loop = find_loop(&repeats, work);
     if (!anchor || (loop && is_backward(loop) && outlasts(loop, anchor)))
-        anchor = loop;
+        anchor = loop && !is_backward(loop) ? find_enclosing(&repeats, loop) : loop;
     const struct repeat *opener = anchor ? find_opener(&repeats, anchor) : NULL;
     if (anchor)
         rhythm = (struct rhythm){.count = anchor->count,

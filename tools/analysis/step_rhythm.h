@@ -9,6 +9,7 @@ enum likeness {
     SAME_CALL,      /* its stack, function and kernel */
     SAME_VISIT,     /* it is the first of a series from one stack, which outlasts a change of kernels */
     SAME_OPTIMIZER, /* it is the first that one line's optimizer submits */
+    SAME_WAIT,      /* it is no work, but a wait from one stack */
     LIKENESSES,
 };
 
@@ -42,10 +43,16 @@ static inline bool call_is_beat(const struct call *call) {
            !call->is_remnant && !call_is_inside(call, TRAITS_DEVICE_WORK);
 }
 
+static inline bool call_is_rest(const struct call *call) {
+    return call_traits(call) & TRAIT_WAIT && !(call_traits(call) & (TRAITS_DEVICE_WORK | TRAIT_POLL)) && !call->depth &&
+           !call->failed && !call->carried && !call->is_remnant;
+}
+
 static inline bool beat_has(const struct beat *beat, uint64_t key) {
     return beat->keys[SAME_CALL] == key || beat->keys[SAME_VISIT] == key || beat->keys[SAME_OPTIMIZER] == key;
 }
 
+uint64_t rest_key(const struct call *call);
 struct beat beat_read(struct beat_reader *reader, const struct call *call);
 void beat_reader_free(struct beat_reader *reader);
 

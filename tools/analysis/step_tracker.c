@@ -98,6 +98,11 @@ static bool is_in_last_step(const struct step_tracker *tracker) {
            tracker->part != IN_MISSING && tracker->began_ns >= tracker->dropped.end_ns;
 }
 
+static void count_anchor(struct step_tracker *tracker, const struct call *call) {
+    if (call->site == tracker->rhythm.site && call->function->index == tracker->rhythm.function)
+        ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
+}
+
 static void add_work(struct step_tracker *tracker, const struct call *call) {
     const struct rhythm *rhythm = &tracker->rhythm;
     if (!interval_holds(tracker->dropped, call->start_ns)) {
@@ -115,8 +120,7 @@ static void add_work(struct step_tracker *tracker, const struct call *call) {
         tracker->is_armed |= is_anchor;
         tracker->openers += is_opener;
     }
-    if (call->site == rhythm->site && call->function->index == rhythm->function)
-        ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
+    count_anchor(tracker, call);
     tracker->work++;
     /* A gap before backward work is the hand-over to another thread. */
     if (tracker->is_open && tracker->unclaimed_gap_ns && !(call->site & SITE_BACKWARD))
@@ -137,8 +141,12 @@ static void add_call(struct step_tracker *tracker, const struct call *call) {
         add(last_row(tracker), STEP_AWAY, gap_ns);
         tracker->unclaimed_gap_ns += gap_ns;
     }
-    if (call_is_beat(call))
+    if (call_is_beat(call)) {
         add_work(tracker, call);
+    } else if (call_is_rest(call) && rest_key(call) == tracker->rhythm.anchor) {
+        tracker->is_armed |= !interval_holds(tracker->dropped, call->start_ns);
+        count_anchor(tracker, call);
+    }
     if (call->end_ns > tracker->quiet_since_ns)
         tracker->quiet_since_ns = call->end_ns;
     if (!tracker->is_open || call->captured || call->failed)
