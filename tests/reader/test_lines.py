@@ -21,3 +21,15 @@ def test_a_moment_in_a_package_is_listed_only_on_request(work):
     assert "brief.py:1" in work.gputrace("lines", "--innermost", "--top", 0).stdout
     text = work.gputrace("lines", "--innermost").stdout
     assert "brief.py:1" not in text and "job.py:4" in text
+
+
+def test_start_up_does_not_lead_the_summary(work):
+    loop = """
+module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
+cuda.cuModuleLoadData(ctypes.byref(module), b"image"); cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"add")
+for i in range(5): cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None); cuda.cuCtxSynchronize()
+"""
+    pythons.run(work, "3.12", SCRIPT + loop, env={"GPUSIM_KERNELS": "*:10ms"})
+    text = work.gputrace("summary").stdout
+    assert "job.py:8" in text and "job.py:4 " not in text[: text.index("job.py:8")]
+    assert "job.py:4" in work.gputrace("lines").stdout

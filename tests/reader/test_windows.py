@@ -177,6 +177,7 @@ def test_estimates_are_marked(job, work):
     timed.run(work, "sampled")
     for command in ("summary", "kernels", "lines"):
         assert re.search(r"~\d", work.gputrace(command).stdout) and not re.search(r"~\d", job.gputrace(command).stdout)
+    assert work.gputrace("kernels", "--columns", "mean_ns,max_ns,p50_ns,p99_ns").stdout.count("~4.00 µs") == 4
 
 
 def test_an_idle_gap_names_the_line_where_python_was(work):

@@ -53,6 +53,14 @@ static void add_activity(struct trackers *trackers, const struct trace_event *ev
                  attribution->call_id ? attribution->call_start_ns : -1, event->time_ns);
 }
 
+static void add_sample(struct trackers *trackers, const struct trace_event *event) {
+    const struct process *process = trackers->memory.objects->process;
+    struct cost *cost = lines_cost(trackers->lines, sites_stack(&process->catalog, event->host.site));
+    cost->away_ns += (uint64_t)event->host.duration_ns;
+    if (trackers->steps.rhythm.count && !trackers->steps.costs.steps && !process->window.is_set)
+        cost->start_up_ns += (uint64_t)event->host.duration_ns;
+}
+
 static inline bool changes_memory(const struct trackers *trackers, const struct call *call) {
     return memory_is_affected(&trackers->memory, call) && trackers->parts & ANALYSE_MEMORY;
 }
@@ -79,8 +87,7 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
     } else if (event->kind == TRACE_ACTIVITY) {
         add_activity(trackers, event);
     } else if (event->kind == TRACE_HOST) {
-        lines_cost(trackers->lines, sites_stack(&trackers->memory.objects->process->catalog, event->host.site))
-            ->away_ns += (uint64_t)event->host.duration_ns;
+        add_sample(trackers, event);
     } else if (trackers->parts & ANALYSE_RANGES) {
         range_tracker_add_event(&trackers->ranges, event);
     }

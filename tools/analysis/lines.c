@@ -37,6 +37,7 @@ void cost_add(struct cost *sum, const struct cost *more) {
     sum->backward_ns += more->backward_ns;
     sum->wait_ns += more->wait_ns;
     sum->away_ns += more->away_ns;
+    sum->start_up_ns += more->start_up_ns;
     sum->allocated_bytes += more->allocated_bytes;
     sum->live_bytes += more->live_bytes;
     sum->source = source_of_sum(sum->source, more->source);

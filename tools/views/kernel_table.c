@@ -79,6 +79,28 @@ static void show_device_time(struct cell *cell, const void *row) {
                 unit_duration(kernel_device_ns(kernel)).text);
 }
 
+static void show_figure(struct cell *cell, const struct kernel *kernel, cell_getter *get, const void *from) {
+    struct cell figure = {0};
+    get(&figure, from);
+    cell_show_device_time(cell, figure.is_known ? figure.number : -1, kernel->source);
+}
+
+static void show_mean(struct cell *cell, const void *kernel) {
+    show_figure(cell, kernel, get_mean, kernel);
+}
+
+static void show_median(struct cell *cell, const void *kernel) {
+    show_figure(cell, kernel, get_median, &((const struct kernel *)kernel)->time);
+}
+
+static void show_p99(struct cell *cell, const void *kernel) {
+    show_figure(cell, kernel, get_p99, &((const struct kernel *)kernel)->time);
+}
+
+static void show_maximum(struct cell *cell, const void *kernel) {
+    show_figure(cell, kernel, get_maximum, &((const struct kernel *)kernel)->time);
+}
+
 static const uint32_t *extent_of(const struct kernel *kernel, size_t index, bool is_grid) {
     const struct geometry *geometry = &kernel->geometries.items[index].geometry;
     return is_grid ? geometry->grid : geometry->block;
@@ -129,13 +151,13 @@ static const struct column columns[] = {
     {"source", "source", UNIT_TEXT, PART(kernel, source, get_source),
      "of the times: `cupti`, `event`, `none`, or `sampled` if any is an estimate", COLUMN_OPTIONAL},
     {"mean_ns", "mean", UNIT_DURATION, GET(get_mean), "of the timed launches", COLUMN_SPARSE | COLUMN_OPTIONAL,
-     .sort_words = "mean"},
+     .show = show_mean, .sort_words = "mean"},
     {"p50_ns", "median", UNIT_DURATION, PART(kernel, time, get_median), "their median, within 1.6%",
-     COLUMN_SPARSE | COLUMN_OPTIONAL},
+     COLUMN_SPARSE | COLUMN_OPTIONAL, .show = show_median},
     {"p99_ns", "p99", UNIT_DURATION, PART(kernel, time, get_p99), "their 99th percentile, within 1.6%",
-     COLUMN_SPARSE | COLUMN_OPTIONAL, .sort_words = "p99"},
+     COLUMN_SPARSE | COLUMN_OPTIONAL, .show = show_p99, .sort_words = "p99"},
     {"max_ns", "max", UNIT_DURATION, PART(kernel, time, get_maximum), "the longest", COLUMN_SPARSE | COLUMN_OPTIONAL,
-     .sort_words = "max"},
+     .show = show_maximum, .sort_words = "max"},
     {"share", "share", UNIT_SHARE, GET(get_share), "of all kernels' device time", COLUMN_SPARSE},
     {"grid", "grid", UNIT_NESTED, GET(get_grid), "of the commonest configuration. Text marks one that varies with `…`",
      COLUMN_RIGHT | COLUMN_OPTIONAL, .show = show_grid},

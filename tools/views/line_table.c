@@ -55,7 +55,7 @@ struct line_rows line_rows_of(const struct lines *lines, struct line_choice choi
 }
 
 uint64_t line_time_ns(const struct line_row *row) {
-    uint64_t on_host = row->cost.wait_ns + row->cost.away_ns;
+    uint64_t on_host = row->cost.wait_ns + row->cost.away_ns - row->cost.start_up_ns;
     return row->cost.device_ns > on_host ? row->cost.device_ns : on_host;
 }
 

@@ -29,6 +29,6 @@ extern const struct table line_table;
 struct line_rows line_rows_of(const struct lines *lines, struct line_choice choice);
 void line_rows_free(struct line_rows *rows);
 
-/* The longer of its times on the device and on the host. They overlap, so they are not added. */
+/* The longer of its times on the device and on the host, without start-up. They overlap, so they are not added. */
 uint64_t line_time_ns(const struct line_row *row);
 void line_rows_sort_by_time(struct line_rows *rows);
