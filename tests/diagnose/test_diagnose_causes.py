@@ -60,6 +60,13 @@ def test_a_wait_breaks_a_capture(work):
     finding(work, "capture-broken", "cudaStreamSynchronize broke", "A consequence: cudaStreamEndCapture")
 
 
+def test_pinned_memory_breaks_a_capture(work):
+    main = """cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
+        cudaHostAlloc(&buffer, 4, 0); return !!cudaStreamEndCapture(s, &g)"""
+    simulate(work, main, status=1)
+    finding(work, "capture-broken", "cudaHostAlloc broke", ".item()")
+
+
 def test_a_module_without_code_names_its_architectures(work):
     main = 'CUmodule m; cudaFree(0); return !!cuModuleLoadData(&m, ".version 8.0\\n.target sm_90a\\n")'
     simulate(work, main, status=1, inject="cuModuleLoadData:1:209")

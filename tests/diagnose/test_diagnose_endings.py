@@ -4,6 +4,7 @@ import signal
 import sys
 
 import pytest
+import pythons
 import simulator
 from diagnosing import build, finding, simulate, start, stop
 from harness import without_a_driver
@@ -83,6 +84,21 @@ def test_an_optional_library_does_not_lead_a_failure(work):
     done = work.run(sys.executable, "-c", "import ctypes\ntry: ctypes.CDLL('libnvidia-ml.so.1')\nfinally: exit(3)")
     assert done.returncode == 3
     assert work.json("diagnose")[0]["id"] == "program-failed"
+
+
+@without_a_driver
+def test_an_optional_library_that_a_launcher_lacks_is_no_finding(work):
+    build(work, "use(0)")
+    script = "import ctypes, os\ntry: ctypes.CDLL('libnvidia-ml.so.1')\nexcept OSError: exit(os.system('./app'))"
+    assert work.run(sys.executable, "-c", script).returncode == 0
+    assert work.json("diagnose") == []
+
+
+def test_a_failure_is_not_placed_in_a_packages_exit_handler(work):
+    handler = 'compile("import time; time.sleep(0.2)", "/lib/site-packages/package/tidy.py", "exec")'
+    script = f"{pythons.OPENING}; import atexit; atexit.register(exec, {handler}, {{}}); exit(3)"
+    assert work.run(pythons.path("3.12"), "-c", script).returncode == 3
+    assert "tidy.py" in work.gputrace("lines").stdout and "tidy.py" not in str(finding(work, "program-failed"))
 
 
 @without_a_driver

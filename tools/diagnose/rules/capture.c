@@ -50,6 +50,10 @@ static void report_culprit(const struct state *state, struct finding *finding) {
     else if (state->function->traits & (TRAIT_WAIT | TRAIT_COPY))
         finding_advice(finding, "In PyTorch, .item(), .cpu(), print, nonzero and indexing by a mask all wait. Keep "
                                 "shapes fixed, as torch.where does.");
+    else if (span_matches(span_of(state->function->name), "cudaHostAlloc|cudaMallocHost"))
+        finding_advice(finding,
+                       "Allocate pinned memory before the capture. In PyTorch, .item(), print and a tensor in an if "
+                       "allocate it, and then wait: keep such values on the device, as torch.where does.");
     else if (state->function->traits & (TRAIT_MEMORY | TRAIT_STARTS_LIBRARY | TRAIT_LOADS_CODE | TRAIT_BENCHMARKS))
         finding_advice(finding, "Run the same work once before the capture, so that all of its setting up is done.");
 }

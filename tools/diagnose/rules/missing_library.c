@@ -316,10 +316,34 @@ static void conclude_required(void *state, struct inquiry *inquiry, void *run_st
     report_all(inquiry, false);
 }
 
+/* For the optional libraries. */
+struct run_state {
+    bool did_work;
+    VECTOR(struct finding *) notes;
+};
+
 static void conclude_optional(void *state, struct inquiry *inquiry, void *run_state) {
-    (void)state, (void)run_state;
+    struct run_state *run = run_state;
+    size_t first = inquiry->findings->all.count;
+    (void)state;
     report_all(inquiry, true);
+    run->did_work |= inquiry_did_work(inquiry);
+    for (size_t i = first; i < inquiry->findings->all.count; i++) {
+        struct finding *finding = inquiry->findings->all.items[i];
+        if (finding->severity == SEVERITY_NOTE && finding->kind != FINDING_LIBRARY_NOT_ON_PATH)
+            *VECTOR_PUSH(run->notes) = finding;
+    }
+}
+
+/* A launcher imports the framework too, and leaves the work to its children. */
+static void conclude_optional_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
+    struct run_state *run = run_state;
+    (void)analysis, (void)findings;
+    for (size_t i = 0; i < run->notes.count; i++)
+        run->notes.items[i]->is_withdrawn |= run->did_work;
+    free(run->notes.items);
 }
 
 const struct rule missing_library_rule = {.conclude = conclude_required};
-const struct rule optional_library_rule = {.conclude = conclude_optional};
+const struct rule optional_library_rule = {
+    .run_state_size = sizeof(struct run_state), .conclude = conclude_optional, .conclude_run = conclude_optional_run};

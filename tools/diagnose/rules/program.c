@@ -72,7 +72,8 @@ static void report(const struct run_state *run, struct findings *findings) {
     finding_evidence(finding, "%s (pid %u on %s) had run for %s, and made %s GPU call%s.", path_base(process->program),
                      process->pid, process->host, unit_duration(process->end_ns - process->start_ns).text,
                      unit_count((int64_t)run->calls).text, plural(run->calls));
-    if (run->site)
+    /* A package's own line, with none of the user's above it, is mostly its tidying up at exit. */
+    if (run->site && !run->site->is_installed)
         finding_evidence(finding, "After its last GPU work, Python was last seen at %s.", run->site->label);
     if (run->refusal) {
         finding_title(finding, "%s exited with status %d, and did no GPU work after %s.",
