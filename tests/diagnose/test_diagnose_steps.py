@@ -112,15 +112,23 @@ def test_a_read_counts_by_the_idle_time_after_it(work, kernel_ns):
         silent(work)
 
 
-def test_a_tensor_that_is_read_one_element_at_a_time(work):
-    def body(job, _):
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_a_tensor_that_is_read_one_element_at_a_time(work, is_pinned):
+    def body(job, number):
+        if is_pinned and not number:
+            job.lane.call("cudaHostAlloc", 8, 4096, 0, outputs=[(4096).to_bytes(8, "little")])
         job.launch(10 * US)
-        for _ in range(100):
+        for _ in range(400):
             job.copy(4, TO_HOST, lasts=20 * US)
-            job.wait()
+            job.wait(at_least=20 * US)
 
-    Job().run(work, body)
+    Job().run(work, body, 25)
     warning(work, "sync-heavy", "10,000 times to read")
+
+
+def test_a_wait_is_not_blamed_for_input_that_takes_longer_than_the_step(work):
+    Job().run(work, lambda job, _: job.step(20 * MS, 50 * MS))
+    warning(work, "input-starved")
 
 
 @pytest.mark.parametrize("steps_with_a_copy", [100, 1])
@@ -142,7 +150,7 @@ def test_pageable_copies_in_each_step_but_not_of_the_weights(work, steps_with_a_
     ("slower", "words", "along"),
     [
         ({"device_ns": 50 * MS}, "the same kernels take longer", []),
-        ({"host_ns": 30 * MS}, "the host spends 30.0 ms more", ["input-starved", "sync-heavy"]),
+        ({"host_ns": 30 * MS}, "the host spends 30.0 ms more", ["input-starved"]),
         ({"size": 360 * 10**6}, "copies take 30.0 ms more", ["pageable-copies"]),
     ],
 )
@@ -150,6 +158,27 @@ def test_a_slowdown_says_what_differs(work, slower, words, along):
     Job().run(work, lambda job, number: job.step(**{"device_ns": 20 * MS} | (slower if number >= 40 else {})))
     found = warning(work, "slowdown", words, along=along)
     assert found["step"] == 40 and found["saving_ns"] == pytest.approx(60 * 30 * MS, rel=0.02)
+
+
+def test_a_slowdown_by_a_copy_that_holds_the_host_longer_than_the_device(work):
+    def body(job, number):
+        job.step(20 * MS)
+        if number >= 60:
+            job.copy(120 * 10**6, TO_HOST, lasts=50 * MS)
+
+    Job().run(work, body)
+    warning(work, "slowdown", "copies take 10.0 ms more")
+
+
+def test_a_gradual_slowdown_by_ever_more_kernels(work):
+    def body(job, number):
+        job.submit(MS, "cudaGraphLaunch", 1, 0)
+        for _ in range(10 + number):
+            job.launch(MS)
+        job.wait()
+
+    Job().run(work, body)
+    warning(work, "slowdown", "more kernels")
 
 
 @pytest.mark.parametrize(

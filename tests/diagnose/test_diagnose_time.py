@@ -7,8 +7,9 @@ import sys
 import time
 
 import pytest
+import pythons
 import simulator
-from diagnosing import RPATH, build, finding, silent, simulate, start, stop
+from diagnosing import RPATH, alarms, build, finding, silent, simulate, start, stop
 from harness import READER, Workspace
 
 READY = 'puts("ready"); fflush(stdout);'
@@ -295,7 +296,53 @@ def test_a_misaligned_size_and_its_fix(work):
     silent(work)
 
 
+@pytest.mark.parametrize("filters", [130, 136])
+def test_a_misaligned_number_of_channels(work, filters):
+    main = f"""cudnnCreate(&handle); describe(64, {filters}); cudnnSetTensor4dDescriptor(x, 1, 2, 64, 3, 32, 32);
+        for (int i = 0; i < 10; i++) convolve(0), cudaDeviceSynchronize();"""
+    simulate(work, main, kernels="*:30ms")
+    if filters % 8:
+        finding(work, "misaligned-shape", "fp16 convolutions", "from 130 to 136", severity="warning")
+    else:
+        silent(work)
+
+
+@pytest.mark.parametrize(("batch", "is_leak"), [("1 + i * 37 % 61", True), ("1 + i", False)], ids=["random", "growing"])
+def test_memory_that_grows_while_shapes_vary(work, batch, is_leak):
+    main = f"""cudnnCreate(&handle); void *kept;
+        for (int i = 0; i < 60; i++) describe({batch}, 16), convolve(0), cudaMalloc(&kept, 32 * MiB);"""
+    simulate(work, main)
+    assert ("memory-growth" in alarms(work)) == is_leak
+
+
 @pytest.mark.parametrize("product", [{"dtype": "CUDA_R_32F", "card": "V:7.0"}, {"dtype": "CUDA_R_16F", "tokens": 1001}])
 def test_products_that_could_be_no_faster(work, product):
     multiply(work, **product)
     silent(work)
+
+
+def test_a_dead_context_is_not_idle(work):
+    simulate(work, f"use(0); {PAUSE} return 1", status=1, fault="*step*")
+    finding(work, "device-fault")
+
+
+# In the first, the line that stalls also launches all the work, as one that a busy machine interrupts does.
+STALLS = {
+    "launching": "[(launch(), j == 99 and time.sleep(0.015)) for j in range(1500)]",
+    "preparing": "time.sleep(0.06)\n    [launch() for j in range(1500)]",
+}
+LAUNCHING = """
+import functools, time
+module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
+cuda.cuModuleLoadData(ctypes.byref(module), b"image"); cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"add")
+launch = functools.partial(cuda.cuLaunchKernel, kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)
+for i in range(20):
+    %s
+    cuda.cuCtxSynchronize()
+"""
+
+
+@pytest.mark.parametrize("name", STALLS)
+def test_a_line_that_keeps_launching_does_not_starve_the_device(work, name):
+    pythons.run(work, "3.12", LAUNCHING % STALLS[name])
+    assert ("input-starved" in alarms(work)) == (name == "preparing")

@@ -60,12 +60,45 @@ static struct growth find_growth(const struct steps *steps, uint64_t fewest) {
     return (struct growth){0};
 }
 
-/* Where shapes change in most steps, a cache of past tokens or the allocator's own is expected to grow. */
+static bool is_rare_shape(const struct step_costs *costs, const struct cause *cause) {
+    return cause->op && cause->steps * 4 <= costs->steps;
+}
+
 static bool shapes_vary(const struct step_costs *costs) {
     size_t ops = 0;
     for (size_t i = 0; i < costs->causes.count; i++)
-        ops += costs->causes.items[i]->op && costs->causes.items[i]->steps * 4 <= costs->steps;
+        ops += is_rare_shape(costs, costs->causes.items[i]);
     return ops >= costs->steps / 2;
+}
+
+/* Step after step, a line has a larger shape than ever, as in decoding. Batches of random lengths seldom do. */
+static bool shapes_grow(const struct step_costs *costs) {
+    struct map largest = {0};
+    uint64_t records = 0;
+    for (size_t i = 0; i < costs->causes.count; i++) {
+        struct cause *cause = costs->causes.items[i];
+        const struct cause *record = map_get(&largest, (uintptr_t)cause->stack);
+        if (is_rare_shape(costs, cause) && (!record || cause->op->shape.flops > record->op->shape.flops ||
+                                            cause->op->shape.tensor_bytes > record->op->shape.tensor_bytes)) {
+            records += record != NULL;
+            map_put(&largest, (uintptr_t)cause->stack, cause);
+        }
+    }
+    map_free(&largest, NULL);
+    return records >= costs->steps / 3;
+}
+
+/* An allocator's cache adapts to varying shapes in a few jumps. */
+static bool rises_often(const struct growth *growth) {
+    ptrdiff_t rises = 0;
+    for (const struct step *row = growth->first; row < growth->last; row++)
+        rises += row[1].live_bytes > row->live_bytes;
+    return rises >= FEWEST_STEPS && rises * 3 >= growth->last - growth->first;
+}
+
+/* Where shapes change in most steps, a cache of past tokens or the allocator's own may grow. */
+static bool may_be_a_cache(const struct step_costs *costs, const struct growth *growth) {
+    return shapes_vary(costs) && (shapes_grow(costs) || !rises_often(growth));
 }
 
 static void list_lines(struct finding *finding, const struct step_costs *costs, struct interval when) {
@@ -105,7 +138,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     struct growth growth = find_growth(steps, fewest);
     int64_t room = growth.bytes ? capacity - growth.last->live_bytes : 0;
     bool ran_out = failed_ns >= 0 && growth.bytes >= capacity / 10;
-    if (!growth.each || (!ran_out && growth.bytes < room / (shapes_vary(inquiry->pass->step_costs) ? 3 : 200)))
+    if (!growth.each ||
+        (!ran_out && growth.bytes < room / (may_be_a_cache(inquiry->pass->step_costs, &growth) ? 3 : 200)))
         return;
     struct finding *finding = inquiry_report(inquiry, FINDING_MEMORY_GROWTH, SEVERITY_WARNING);
     int64_t last = (int64_t)(growth.last->number + growth.last->count - 1);

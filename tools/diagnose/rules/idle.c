@@ -144,6 +144,11 @@ static bool surrounds_steps(const struct inquiry *inquiry, const struct stretch 
             (stretch->start_ns > later.end_ns - long_activity && length_of(stretch) / 3 < interval_length(later)));
 }
 
+/* A dead context can take no work. */
+static bool follows_fault(const struct inquiry *inquiry, const struct stretch *stretch) {
+    return stretch->work_before == inquiry->work && inquiry_has(inquiry, FINDING_DEVICE_FAULT);
+}
+
 static struct finding *report(const struct state *state, struct inquiry *inquiry, int64_t idle_ns, int64_t rest_ns) {
     const struct stretch *stretch = &state->longest;
     struct finding *finding = inquiry_report(inquiry, FINDING_GPU_IDLE, SEVERITY_WARNING);
@@ -180,7 +185,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     int64_t rest_ns = end_ns - state->opened_ns - state->in_calls_ns - loading_time(process, state->opened_ns, end_ns);
     bool is_idle = idle_ns >= shortest_stretch && idle_ns >= rest_ns / 100 * PERCENT_OF_THE_REST &&
                    !process_may_lack(process, CALLS_WORK | CALLS_WAITS | CALLS_CONTEXTS) &&
-                   !surrounds_steps(inquiry, stretch) && !waits_for_its_user(inquiry, idle_ns);
+                   !surrounds_steps(inquiry, stretch) && !follows_fault(inquiry, stretch) &&
+                   !waits_for_its_user(inquiry, idle_ns);
     *VECTOR_PUSH(((struct run_state *)run_state)->verdicts) =
         (struct verdict){is_idle ? report(state, inquiry, idle_ns, rest_ns > idle_ns ? rest_ns : idle_ns) : NULL,
                          *stretch, inquiry->first_work_ns, inquiry->work ? inquiry->last_work_ns : EVER};

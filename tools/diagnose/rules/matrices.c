@@ -79,16 +79,35 @@ static int64_t alignment_of(const struct op *op) {
     return !strcmp(type, "fp16") || !strcmp(type, "bf16") ? 8 : span_starts(span_of(type), "fp8") ? 16 : 1;
 }
 
+static bool is_convolution(const struct op *op) {
+    return span_starts(span_of(op->shape.kind), "conv");
+}
+
+static bool is_misaligned(const struct op *op, int64_t size) {
+    return size > SMALLEST_SIZE && size < INT32_MAX && size % alignment_of(op);
+}
+
+/* Tensor cores work along the channels, which are the filter's first two sizes. */
+static int64_t misaligned_channels(const struct op *op) {
+    const struct op_field *filter = op_shape_field(&op->shape, "w");
+    if (!filter || filter->kind != FIELD_DIMS || filter->dims.count < 2 || op_shape_number(&op->shape, "groups") != 1)
+        return 0;
+    const int64_t *sizes = filter->dims.items;
+    return is_misaligned(op, sizes[0]) ? sizes[0] : is_misaligned(op, sizes[1]) ? sizes[1] : 0;
+}
+
 /* Only the size along which a matrix is contiguous matters, so an odd number of tokens mostly does not. Or 0. */
 static int64_t misaligned_size(const struct op *op) {
     const char *layout = op_shape_word(&op->shape, "layout");
+    if (is_convolution(op))
+        return misaligned_channels(op);
     if (strlen(layout) != 2)
         return 0;
     const int64_t sizes[] = {op_shape_number(&op->shape, "m"),
                              op_shape_number(&op->shape, layout[0] == 'N' ? "m" : "k"),
                              op_shape_number(&op->shape, layout[1] == 'N' ? "k" : "n")};
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        if (sizes[i] > SMALLEST_SIZE && sizes[i] < INT32_MAX && sizes[i] % alignment_of(op))
+        if (is_misaligned(op, sizes[i]))
             return sizes[i];
     return 0;
 }
@@ -111,10 +130,16 @@ static struct finding *report(const struct run_state *run, struct findings *find
         return NULL;
     struct finding *finding = findings_add_saving(findings, kind, run->process, saving_ns);
     finding->site = site;
-    finding_evidence(finding, "They took %s. The costliest is %s with m=%lld, n=%lld and k=%lld: %s in %s calls.",
-                     unit_duration(suspects->device_ns).text, op->function, (long long)op_shape_number(&op->shape, "m"),
-                     (long long)op_shape_number(&op->shape, "n"), (long long)op_shape_number(&op->shape, "k"),
-                     unit_duration(op_device_ns(op)).text, unit_count((int64_t)op->calls).text);
+    char *what =
+        is_convolution(op)
+            ? string_format("%s with %lld channels", op->shape.kind, (long long)misaligned_channels(op))
+            : string_format("%s with m=%lld, n=%lld and k=%lld", op->function,
+                            (long long)op_shape_number(&op->shape, "m"), (long long)op_shape_number(&op->shape, "n"),
+                            (long long)op_shape_number(&op->shape, "k"));
+    finding_evidence(finding, "They took %s. The costliest is %s: %s in %s calls.",
+                     unit_duration(suspects->device_ns).text, what, unit_duration(op_device_ns(op)).text,
+                     unit_count((int64_t)op->calls).text);
+    free(what);
     return finding;
 }
 
@@ -130,14 +155,15 @@ static void describe_fp32(const struct run_state *run, struct finding *finding, 
 static void describe_misaligned(struct finding *finding, const struct op *op, struct word share) {
     long long size = misaligned_size(op), alignment = alignment_of(op);
     finding_title(finding,
-                  "%s of the device's time goes to %s matrix products with a size such as %lld, which is no "
-                  "multiple of %lld.",
-                  share.text, op_shape_word(&op->shape, "dtype"), size, alignment);
+                  "%s of the device's time goes to %s %s with a size such as %lld, which is no multiple of %lld.",
+                  share.text, op_shape_word(&op->shape, "dtype"),
+                  is_convolution(op) ? "convolutions" : "matrix products", size, alignment);
     finding_evidence(finding, "The fastest kernels need rows that are a multiple of 16 bytes long.");
     finding_advice(finding,
-                   "Pad that size from %lld to %lld, or better to %lld, and ignore the extra outputs. It is "
-                   "often a vocabulary, a number of classes or a sequence length.",
-                   size, (size / alignment + 1) * alignment, (size / 128 + 1) * 128);
+                   "Pad that size from %lld to %lld, or better to %lld, and ignore the extra outputs. It is %s.", size,
+                   (size / alignment + 1) * alignment, (size / 128 + 1) * 128,
+                   is_convolution(op) ? "a number of channels"
+                                      : "often a vocabulary, a hidden size, a number of classes or a sequence length");
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {

@@ -83,6 +83,11 @@ static bool is_sudden(const struct steps *steps, const struct change *change) {
            rise_of(change, STEP_DURATION) / 3 * 2;
 }
 
+/* Work on a list that grows does that, and decoding does not. */
+static bool has_more_kernels(const struct change *change) {
+    return rise_of(change, STEP_LAUNCHES) > change->before.figures[STEP_LAUNCHES] / (100 / PERCENT_SLOWER);
+}
+
 static const char *precision_of(const struct op *op) {
     return strcmp(op_shape_word(&op->shape, "compute_type"), "tf32") ? op_shape_word(&op->shape, "dtype") : "tf32";
 }
@@ -216,10 +221,13 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
         !is_lasting(steps, &change))
         return;
     struct throttling throttling = new_throttling(inquiry, &change);
-    bool is_on_device = rise_of(&change, STEP_DEVICE) >= rise_ns / 2;
+    /* A copy can hold the host for several times as long as the device. */
+    bool is_on_device = rise_of(&change, STEP_DEVICE) >= rise_ns / 2 ||
+                        (rise_of(&change, STEP_WAIT) >= rise_ns / 2 &&
+                         rise_of_cause(&change, rose_most(&change, CAUSE_COPY)) >= rise_ns / 10);
     bool is_at_one_line = rise_of_cause(&change, rose_most(&change, CAUSE_GAP)) >= rise_ns / 4 * 3 &&
                           rise_of(&change, STEP_AWAY) >= rise_ns / 2 && rise_ns >= 5 * MILLISECOND;
-    if (is_on_device ? is_sudden(steps, &change) || *throttling.why
+    if (is_on_device ? is_sudden(steps, &change) || *throttling.why || has_more_kernels(&change)
                      : is_at_one_line || (rise_ns / (TIMES_SLOWER_ON_HOST - 1) >= before_ns && saving_ns >= SECOND))
         report(inquiry, &change, saving_ns, is_on_device, &throttling);
 }

@@ -8,6 +8,7 @@ enum {
     FEWEST_BURSTS = 4,
     PERCENT_STARVED = 15,
     FEWEST_LAUNCHES = 5, /* in a step */
+    PIECES_OF_A_BUSY_LINE = 50,
     LAUNCHES_FOR_EACH_WAIT = 4,
     SHORT_KERNEL_NS = 50000,
     LONGEST_LAUNCH_NS = 500000, /* beyond that, the host is doing something else */
@@ -97,6 +98,16 @@ static bool uploads_in_each_step(const struct inquiry *inquiry, const struct ste
     return false;
 }
 
+/* A line that submits work all through the step takes all of a busy machine's interruptions. */
+static bool is_only_interrupted(const struct inquiry *inquiry, const struct site *site, int64_t lost_ns) {
+    const struct lines *lines = &inquiry->pass->analysis->lines;
+    uint64_t pieces = 0;
+    for (size_t i = 0; i < lines->all.count; i++)
+        pieces += stack_site(lines->all.items[i]->stack) == site ? lines->all.items[i]->cost.pieces : 0;
+    pieces /= inquiry->pass->result->steps.count;
+    return pieces >= PIECES_OF_A_BUSY_LINE && (uint64_t)lost_ns / pieces < LONGEST_LAUNCH_NS / 5;
+}
+
 /* Gives the time of each step that the host is away for a reason of its own, reported or not. */
 static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *steps) {
     const struct step_costs *costs = inquiry->pass->step_costs;
@@ -109,6 +120,8 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     const struct cause *gap = top_habit(costs, CAUSE_GAP, when, is_loader ? 5 : 2);
     /* A busy machine's interruptions fall anywhere, so only the gaps before one line count. */
     int64_t lost_ns = least(starved_time(steps, is_loader), 2 * cause_mean(costs, gap, when));
+    if (stack && !is_loader && is_only_interrupted(inquiry, stack_site(stack), lost_ns))
+        return 0;
     int64_t step_ns = steps->typical.figures[STEP_DURATION], saving_ns = over_steps(lost_ns, steps->count);
     if (lost_ns > idle_of(&steps->typical))
         step_ns += lost_ns - idle_of(&steps->typical);

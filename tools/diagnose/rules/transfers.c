@@ -27,7 +27,7 @@ struct habit {
 struct stall {
     struct habit *habit; /* NULL if it has not waited */
     int64_t blocked_ns, end_ns;
-    uint64_t reads; /* tiny ones */
+    uint64_t reads, counted_reads; /* tiny ones, and those of them that were waited for */
 };
 
 struct state {
@@ -69,13 +69,14 @@ static void add_wait(struct state *state, struct stall *stall, const struct inqu
     } else if (stall->reads > 1) {
         /* The first read drained the device, so each further one is a round trip for nothing. */
         int64_t since_ns = call->start_ns - stall->end_ns;
-        stall->habit->count += (call_traits(call) & TRAIT_COPY) != 0;
-        stall->habit->reads += (call_traits(call) & TRAIT_COPY) != 0;
+        stall->habit->count += stall->reads > stall->counted_reads;
+        stall->habit->reads += stall->reads > stall->counted_reads;
         add_to(&stall->habit->lost_ns, call_duration(call) + (since_ns < ROUND_TRIP_NS ? since_ns : 0));
     }
     add_to(&stall->habit->blocked_ns, call_duration(call));
     add_to(&stall->blocked_ns, call_duration(call));
     stall->end_ns = call->end_ns;
+    stall->counted_reads = stall->reads;
 }
 
 /* Without the wait the host would have been ahead, but by no more than it was blocked. */
@@ -152,10 +153,24 @@ static int64_t typical_idle(const struct steps *steps) {
     return idle_ns > 0 ? idle_ns : 0;
 }
 
+static int64_t saving_of_kind(const struct inquiry *inquiry, enum finding_kind kind) {
+    const struct finding *found = inquiry_find(inquiry, kind);
+    return found ? found->saving_ns : 0;
+}
+
+/* Where the host's own work is more than running ahead could hide, that work is the cause, and the wait harmless. */
+static int64_t saving_of_waits(const struct inquiry *inquiry, const struct steps *steps, int64_t lost_ns) {
+    int64_t idle_ns = typical_idle(steps), saving_ns = saving_of(inquiry, steps, lost_ns, idle_ns);
+    if (saving_of_kind(inquiry, FINDING_INPUT_STARVED) / 5 * 4 <= saving_ns &&
+        saving_of_kind(inquiry, FINDING_SLOWDOWN) / 5 * 4 <= saving_ns)
+        return saving_ns;
+    return saving_of(inquiry, steps, lost_ns, idle_ns - steps->typical.figures[STEP_AWAY]);
+}
+
 static void look_at_waits(const struct state *state, struct inquiry *inquiry, const struct steps *steps) {
     struct habit all = {0};
     const struct habit *top = add_up(&state->waits, inquiry->pass->step_costs->steps, &all);
-    int64_t saving_ns = saving_of(inquiry, steps, all.lost_ns, typical_idle(steps));
+    int64_t saving_ns = saving_of_waits(inquiry, steps, all.lost_ns);
     if (!top || all.count < MANY_WAITS || !saving_ns)
         return;
     struct finding *finding = findings_add_saving(inquiry->findings, FINDING_SYNC_HEAVY, inquiry->process, saving_ns);
