@@ -44,6 +44,12 @@ for number, _ in enumerate(torch.utils.data.DataLoader(range(40), collate_fn=col
     assert "runs in fp32, where it ran in fp16" in findings["slowdown"]["title"]
 
 
+def test_a_loop_of_two_small_kernels_is_launch_bound(work):
+    source = "x, end = torch.ones(9, device='cuda'), time.time() + 2\nwhile time.time() < end:\n    x = x * 2 + 1"
+    run(work, source, kernels="*:100ns")
+    assert finding(work, "launch-bound", "torch.compile", severity="warning")["site"]["line"] == 4
+
+
 def test_a_leak_leads_the_failure_that_it_causes(work):
     source = "kept = []\nwhile True:\n    kept.append(torch.ones(16 << 20, device='cuda'))"
     run(work, source, status=1, devices="Small:8.0:2G")

@@ -167,7 +167,9 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
     int64_t launches = typical[STEP_LAUNCHES];
     int64_t lost_ns = least(idle_of(&steps->typical), typical[STEP_HOST]) - away_ns;
     int64_t saving_ns = over_steps(lost_ns / 4 * 3, steps->count);
-    if (launches < FEWEST_LAUNCHES || lost_ns / launches > LONGEST_LAUNCH_NS ||
+    /* In a framework, so few may be one of many like layers, which nothing tells from steps. */
+    int64_t fewest = framework_of_process(inquiry->process) == FRAMEWORK_NONE ? FEWEST_LAUNCHES : 1;
+    if (launches < fewest || lost_ns / launches > LONGEST_LAUNCH_NS ||
         typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT || typical[STEP_DEVICE] / launches > SHORT_KERNEL_NS ||
         lost_ns < typical[STEP_DURATION] / 2 || saving_ns < least_launch_saving ||
         !saving_matters(inquiry_working_time(inquiry), saving_ns))
