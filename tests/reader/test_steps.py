@@ -44,14 +44,30 @@ def test_the_loop_is_found(work, main):
 @pytest.mark.parametrize(
     ("inner", "end", "launches"),
     [
-        ('RUN("add");', "SYNC", 30),
-        ('RUN("add");', "cudaMemcpy(&argc, buffer, 4, 2)", 30),
-        ('RUN("scale"); RUN("add");', 'RUN("sum"); SYNC', 61),
+        ('RUN("add");', "SYNC", 32),
+        ('RUN("add");', "cudaMemcpy(&argc, buffer, 4, 2)", 32),
+        ('RUN("scale"); RUN("add");', 'RUN("sum"); SYNC', 65),
     ],
 )
 def test_a_bare_inner_loop_is_no_step(work, inner, end, launches):
-    main = f'cudaMalloc(&buffer, MiB); RUN("fill"); TIMES(i, 20) {{ TIMES(j, 30) {{ {inner} }} {end}; }}'
+    main = f'cudaMalloc(&buffer, MiB); RUN("fill"); TIMES(i, 20) {{ TIMES(j, 32) {{ {inner} }} {end}; }}'
     assert [step["launches"] for step in steps_of(work, main)] == [launches] * 20
+
+
+@pytest.mark.parametrize(("work_of_a_step", "steps"), [('RUN("add");', 60), ('RUN("scale"); RUN("add");', 200)])
+def test_a_wait_in_every_tenth_step_is_logging(work, work_of_a_step, steps):
+    assert len(steps_of(work, f"TIMES(i, {steps}) {{ {work_of_a_step} if (i % 10 == 9) SYNC; }}")) == steps
+
+
+def test_logging_between_like_layers_adds_no_step(work):
+    layers = 'for (volatile int j = 0; j < 2; j++) { RUN("linear"); if (!j) RUN("gelu"); }'
+    assert len(steps_of(work, f'TIMES(i, 200) {{ {layers} if (i % 10 == 9) {{ RUN("log"); SYNC; }} }}')) == 200
+
+
+def test_a_loop_of_one_line_goes_on_with_another_kernel(work):
+    main = """CUfunction volatile kernels[] = {kernel("half"), kernel("full")};
+        TIMES(i, 40) { cuLaunchKernel(kernels[i / 25], 1, 1, 1, 1, 1, 1, 0, 0, 0, 0); SYNC; }"""
+    assert len(steps_of(work, main)) == 40
 
 
 def test_a_short_loop_that_waits_in_each_turn_is_the_step(work):

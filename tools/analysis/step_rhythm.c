@@ -11,8 +11,7 @@ enum {
     FEWEST_STEPS = 3,
     WEIGHT_OF_A_GRAPH = 100,
     MOST_KERNELS_OF_A_BARE_LOOP = 4,
-    FEWEST_TURNS_AROUND_ONE_KERNEL = 5,
-    FEWEST_TURNS_AROUND_SEVERAL = 16,
+    FEWEST_TURNS_AROUND_LOGGING = 16,
 };
 
 /* All the work with one key. Gaps are in positions, which a busy machine does not disturb as it does times. */
@@ -53,7 +52,12 @@ static const struct site *optimizer_line(struct beat_reader *reader, const struc
     return line == &none ? NULL : line;
 }
 
-uint64_t rest_key(const struct call *call) {
+static uint64_t burst_key(uint32_t site) {
+    return mix(SAME_BURST, (uint64_t)site << 8);
+}
+
+uint64_t beat_read_rest(struct beat_reader *reader, const struct call *call) {
+    reader->lanes[call->lane % COUNT_OF(reader->lanes)].has_rested = true;
     return mix(mix(SAME_WAIT, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
 }
 
@@ -63,6 +67,9 @@ struct beat beat_read(struct beat_reader *reader, const struct call *call) {
     struct beat beat = {{mix(place, (uint64_t)call->kernel << 8)}};
     if (!(call_traits(call) & (TRAIT_COPY | TRAIT_MEMSET)))
         reader->position += call_traits(call) & TRAIT_GRAPH_LAUNCH ? WEIGHT_OF_A_GRAPH : 1;
+    if (call->site != lane->site || lane->has_rested)
+        beat.keys[SAME_BURST] = burst_key(call->site);
+    lane->has_rested = false;
     if (call->site == lane->site)
         return beat;
     const struct site *optimizer = optimizer_line(reader, call);
@@ -121,7 +128,7 @@ static uint64_t read_repeats(struct repeats *repeats, struct process *process) {
             continue;
         if (call_is_rest(event->call)) {
             repeats->calls++;
-            add_repeat(repeats, rest_key(event->call), SAME_WAIT, event->call, beats.position);
+            add_repeat(repeats, beat_read_rest(&beats, event->call), SAME_WAIT, event->call, beats.position);
         }
         if (!call_is_beat(event->call))
             continue;
@@ -174,7 +181,7 @@ static int compare_counts(const void *left, const void *right) {
 }
 
 static bool computes(const struct repeat *repeat) {
-    return repeat->likeness != SAME_WAIT && !(repeat->function->traits & (TRAIT_COPY | TRAIT_MEMSET));
+    return repeat->likeness < SAME_BURST && !(repeat->function->traits & (TRAIT_COPY | TRAIT_MEMSET));
 }
 
 /* Moves to the front what computes at a steady rate through most of the work, the rarest first, and counts it. */
@@ -224,12 +231,13 @@ static size_t count_peers(struct repeat *const *candidates, size_t count, const 
     return peers;
 }
 
-/* Of the calls that are made once in the same loop, the one that misses fewest turns. */
+/* Of the calls that are made once in the same loop, the one that misses fewest turns: a part of one is none. */
 static const struct repeat *steadiest_peer(struct repeat *const *candidates, size_t count,
                                            const struct repeat *repeat) {
     const struct repeat *best = repeat;
     for (size_t i = 0; i < count; i++)
-        if (are_as_frequent(candidates[i], repeat) && candidates[i]->steady > best->steady &&
+        if (are_as_frequent(candidates[i], repeat) &&
+            (double)candidates[i]->steady > (double)best->steady + 0.9 * usual_gap(best) &&
             (candidates[i]->site & SITE_BACKWARD) == (repeat->site & SITE_BACKWARD))
             best = candidates[i];
     return best;
@@ -275,10 +283,17 @@ static const struct repeat *find_loop(struct repeats *repeats, uint64_t work) {
     return kept ? candidates[kept - 1] : NULL;
 }
 
+/* People log every 5, 10 or 100 steps. Only many such stretches of a single line's work are taken for steps. */
+static bool may_be_logging(const struct repeat *outer, const struct repeat *loop, bool is_one_line) {
+    uint64_t turns = (loop->count + outer->count / 2) / outer->count;
+    return turns % 5 == 0 && (!is_one_line || outer->count < FEWEST_TURNS_AROUND_LOGGING);
+}
+
 /* A few kernels that go round with no copy or wait of their own are the inside of the loop that has one. */
 static const struct repeat *find_enclosing(const struct repeats *repeats, const struct repeat *loop) {
     const struct repeat *best = loop;
     uint64_t span = loop->last - loop->first, work = 0;
+    bool is_one_line = true;
     for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
         if (each->count * 2 <= loop->count)
@@ -286,17 +301,24 @@ static const struct repeat *find_enclosing(const struct repeats *repeats, const 
         if (function_waits(each->function) || each->function->traits & (TRAIT_GRAPH_LAUNCH | TRAIT_COLLECTIVE))
             return loop;
         work += each->likeness == SAME_CALL ? each->count : 0;
+        is_one_line &= each->site == loop->site;
     }
-    uint64_t kernels = (work + loop->count / 2) / loop->count,
-             fewest = kernels > 1 ? FEWEST_TURNS_AROUND_SEVERAL : FEWEST_TURNS_AROUND_ONE_KERNEL;
-    for (size_t i = 0; kernels <= MOST_KERNELS_OF_A_BARE_LOOP && i < repeats->all.count; i++) {
+    if ((work + loop->count / 2) / loop->count > MOST_KERNELS_OF_A_BARE_LOOP)
+        return loop;
+    for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
-        if (function_waits(each->function) && each->likeness != SAME_VISIT && each->count >= fewest &&
-            each->steady * 4 >= span * 3 && each->last >= loop->last &&
+        if (function_waits(each->function) && (each->likeness == SAME_CALL || each->likeness == SAME_WAIT) &&
+            each->count >= FEWEST_STEPS && each->steady * 4 >= span * 3 && each->last >= loop->last &&
             (best == loop || each->count > best->count || (each->count == best->count && each->order > best->order)))
             best = each;
     }
-    return best;
+    return may_be_logging(best, loop, is_one_line) ? loop : best;
+}
+
+/* A loop of one line is one long visit, so only its waits show that it goes on with other kernels. */
+static const struct repeat *follow_through(const struct repeats *repeats, const struct repeat *loop) {
+    const struct repeat *burst = map_get(&repeats->by_key, burst_key(loop->site));
+    return burst && burst->count > loop->count && outlasts(burst, loop) ? burst : loop;
 }
 
 /* The top of the loop: of all that comes in every step, what came first. */
@@ -304,7 +326,7 @@ static const struct repeat *find_opener(const struct repeats *repeats, const str
     const struct repeat *best = anchor;
     for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
-        if (each->likeness != SAME_WAIT && each->order < best->order &&
+        if (each->likeness < SAME_BURST && each->order < best->order &&
             each->count >= anchor->count - anchor->count / 16 && each->last + anchor->last_gap >= anchor->last &&
             usual_gap(each) <= 1.5 * usual_gap(anchor))
             best = each;
@@ -330,7 +352,7 @@ struct rhythm rhythm_find(struct process *process) {
     uint64_t work = may_have_work(&process->catalog) ? read_repeats(&repeats, process) : 0;
     const struct repeat *anchor = find_optimizer(&repeats, work), *loop = find_loop(&repeats, work);
     if (!anchor || (loop && is_backward(loop) && outlasts(loop, anchor)))
-        anchor = loop && !is_backward(loop) ? find_enclosing(&repeats, loop) : loop;
+        anchor = loop && !is_backward(loop) ? find_enclosing(&repeats, follow_through(&repeats, loop)) : loop;
     const struct repeat *opener = anchor ? find_opener(&repeats, anchor) : NULL;
     if (anchor)
         rhythm = (struct rhythm){.count = anchor->count,

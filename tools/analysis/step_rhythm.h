@@ -9,7 +9,9 @@ enum likeness {
     SAME_CALL,      /* its stack, function and kernel */
     SAME_VISIT,     /* it is the first of a series from one stack, which outlasts a change of kernels */
     SAME_OPTIMIZER, /* it is the first that one line's optimizer submits */
-    SAME_WAIT,      /* it is no work, but a wait from one stack */
+    /* The rest only correct a loop that the others have found. */
+    SAME_BURST, /* as a visit, but a wait ends the series too */
+    SAME_WAIT,  /* it is no work, but a wait from one stack */
     LIKENESSES,
 };
 
@@ -17,6 +19,7 @@ enum likeness {
 struct beat_reader {
     struct {
         uint32_t site;
+        bool has_rested;
         const struct site *optimizer;
     } lanes[64];
     struct map optimizers; /* by site */
@@ -49,11 +52,12 @@ static inline bool call_is_rest(const struct call *call) {
 }
 
 static inline bool beat_has(const struct beat *beat, uint64_t key) {
-    return beat->keys[SAME_CALL] == key || beat->keys[SAME_VISIT] == key || beat->keys[SAME_OPTIMIZER] == key;
+    return beat->keys[SAME_CALL] == key || beat->keys[SAME_VISIT] == key || beat->keys[SAME_OPTIMIZER] == key ||
+           beat->keys[SAME_BURST] == key;
 }
 
-uint64_t rest_key(const struct call *call);
 struct beat beat_read(struct beat_reader *reader, const struct call *call);
+uint64_t beat_read_rest(struct beat_reader *reader, const struct call *call); /* gives its key */
 void beat_reader_free(struct beat_reader *reader);
 
 /* The process must be loaded, and have no reader open. */

@@ -143,7 +143,7 @@ static void add_call(struct step_tracker *tracker, const struct call *call) {
     }
     if (call_is_beat(call)) {
         add_work(tracker, call);
-    } else if (call_is_rest(call) && rest_key(call) == tracker->rhythm.anchor) {
+    } else if (call_is_rest(call) && beat_read_rest(&tracker->beats, call) == tracker->rhythm.anchor) {
         tracker->is_armed |= !interval_holds(tracker->dropped, call->start_ns);
         count_anchor(tracker, call);
     }
