@@ -60,8 +60,9 @@ def test_a_wait_in_every_tenth_step_is_logging(work, work_of_a_step, steps):
 
 
 def test_logging_between_like_layers_adds_no_step(work):
-    layers = 'for (volatile int j = 0; j < 2; j++) { RUN("linear"); if (!j) RUN("gelu"); }'
-    assert len(steps_of(work, f'TIMES(i, 200) {{ {layers} if (i % 10 == 9) {{ RUN("log"); SYNC; }} }}')) == 200
+    layers = 'for (volatile int j = 0; j < 2; j++) { convolve(0); if (!j) RUN("gelu"); }'
+    loop = f'TIMES(i, 200) {{ {layers} if (i % 10 == 9) {{ RUN("log"); SYNC; }} }}'
+    assert len(steps_of(work, f"cudnnCreate(&handle); describe(1, 8); {loop}")) == 200
 
 
 def test_a_loop_of_one_line_goes_on_with_another_kernel(work):

@@ -231,15 +231,17 @@ static size_t count_peers(struct repeat *const *candidates, size_t count, const 
     return peers;
 }
 
-/* Of the calls that are made once in the same loop, the one that misses fewest turns: a part of one is none. */
+/* Of the calls that are made once in the same loop, the one that misses fewest turns and has no extra ones. */
 static const struct repeat *steadiest_peer(struct repeat *const *candidates, size_t count,
                                            const struct repeat *repeat) {
     const struct repeat *best = repeat;
-    for (size_t i = 0; i < count; i++)
-        if (are_as_frequent(candidates[i], repeat) &&
-            (double)candidates[i]->steady > (double)best->steady + 0.9 * usual_gap(best) &&
-            (candidates[i]->site & SITE_BACKWARD) == (repeat->site & SITE_BACKWARD))
-            best = candidates[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct repeat *each = candidates[i];
+        double turns_more = ((double)each->steady - (double)best->steady) / usual_gap(best);
+        if (are_as_frequent(each, repeat) && (each->site & SITE_BACKWARD) == (repeat->site & SITE_BACKWARD) &&
+            turns_more > (each->count < best->count ? -0.9 : 0.9))
+            best = each;
+    }
     return best;
 }
 
@@ -326,7 +328,9 @@ static const struct repeat *find_opener(const struct repeats *repeats, const str
     const struct repeat *best = anchor;
     for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
-        if (each->likeness < SAME_BURST && each->order < best->order &&
+        bool is_more_even = each->count % anchor->count == 0 && best->count % anchor->count;
+        if (each->likeness < SAME_BURST &&
+            (each->order < best->order || (each->order == best->order && is_more_even)) &&
             each->count >= anchor->count - anchor->count / 16 && each->last + anchor->last_gap >= anchor->last &&
             usual_gap(each) <= 1.5 * usual_gap(anchor))
             best = each;
