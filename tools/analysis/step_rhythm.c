@@ -9,7 +9,6 @@ enum {
     MAX_KEYS = 1 << 16,
     MAX_CANDIDATES = 2048,
     FEWEST_STEPS = 3,
-    WEIGHT_OF_A_GRAPH = 100,
     MOST_KERNELS_OF_A_BARE_LOOP = 4,
     FEWEST_TURNS_AROUND_LOGGING = 16,
 };
@@ -32,58 +31,6 @@ struct repeats {
     struct map by_key;
     uint64_t calls;
 };
-
-static uint64_t mix(uint64_t key, uint64_t more) {
-    key = (key ^ more) * 0x9e3779b97f4a7c15;
-    return (key ^ key >> 29) | 1;
-}
-
-static const struct site *optimizer_line(struct beat_reader *reader, const struct call *call) {
-    static struct site none;
-    const struct site *line = map_get(&reader->optimizers, call->site);
-    if (!line) {
-        line = &none;
-        for (const struct stack *at = call_stack(call); at; at = at->outer)
-            if (at->outer && at->frame->function && strstr(at->frame->file, "torch/optim/") &&
-                (!strcmp(at->frame->function, "step") || !strcmp(at->frame->function, "wrapper")))
-                line = at->outer->frame;
-        map_put(&reader->optimizers, call->site, (void *)line);
-    }
-    return line == &none ? NULL : line;
-}
-
-static uint64_t burst_key(uint32_t site) {
-    return mix(SAME_BURST, (uint64_t)site << 8);
-}
-
-uint64_t beat_read_rest(struct beat_reader *reader, const struct call *call) {
-    reader->lanes[call->lane % COUNT_OF(reader->lanes)].has_rested = true;
-    return mix(mix(SAME_WAIT, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
-}
-
-struct beat beat_read(struct beat_reader *reader, const struct call *call) {
-    __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
-    uint64_t place = mix(mix(SAME_CALL, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
-    struct beat beat = {{mix(place, (uint64_t)call->kernel << 8)}};
-    if (!(call_traits(call) & (TRAIT_COPY | TRAIT_MEMSET)))
-        reader->position += call_traits(call) & TRAIT_GRAPH_LAUNCH ? WEIGHT_OF_A_GRAPH : 1;
-    if (call->site != lane->site || lane->has_rested)
-        beat.keys[SAME_BURST] = burst_key(call->site);
-    lane->has_rested = false;
-    if (call->site == lane->site)
-        return beat;
-    const struct site *optimizer = optimizer_line(reader, call);
-    beat.keys[SAME_VISIT] = mix(SAME_VISIT, (uint64_t)call->site << 8);
-    if (optimizer && optimizer != lane->optimizer)
-        beat.keys[SAME_OPTIMIZER] = mix(SAME_OPTIMIZER, (uintptr_t)optimizer << 8);
-    lane->site = call->site;
-    lane->optimizer = optimizer;
-    return beat;
-}
-
-void beat_reader_free(struct beat_reader *reader) {
-    map_free(&reader->optimizers, NULL);
-}
 
 static void add_repeat(struct repeats *repeats, uint64_t key, enum likeness likeness, const struct call *call,
                        uint64_t position) {
@@ -172,7 +119,8 @@ static uint64_t code_of(const struct repeat *repeat) {
     const struct stack *at = sites_stack(repeat->function->catalog, repeat->site);
     while (at && strstr(at->frame->file, "/torch/"))
         at = at->outer;
-    return at && at->outer && strstr(at->frame->file, ".py") ? mix((uintptr_t)at->frame, repeat->function->index) : 0;
+    return at && at->outer && strstr(at->frame->file, ".py") ? beat_mix((uintptr_t)at->frame, repeat->function->index)
+                                                             : 0;
 }
 
 static int compare_counts(const void *left, const void *right) {
