@@ -9,10 +9,12 @@ import importlib
 import os
 import sys
 import time
+import warnings
 from pathlib import Path
 
 models, profiler = importlib.import_module("models"), importlib.import_module("torch.profiler")
 
+warnings.filterwarnings("ignore", ".*Profiler clears events")
 model, spare_core, peer = sys.argv[1], int(sys.argv[2]), sys.argv[3:]
 training = models.MODELS[model]()
 for line in sys.stdin:
@@ -21,8 +23,8 @@ for line in sys.stdin:
             if (thread / "comm").read_text() == "gputrace\n":
                 os.sched_setaffinity(int(thread.name), {spare_core})
     with profiler.profile(with_stack=peer == ["stacks"]) if peer else contextlib.nullcontext():
-        # The process that has just had a turn would start with warmer caches.
-        for _ in range(int(line) // 4):
+        # The others' turns have emptied the caches, and the last level takes many steps to fill again.
+        for _ in range(int(line)):
             models.step(*training)
         wall, cpu = time.perf_counter(), time.process_time()
         for _ in range(int(line)):

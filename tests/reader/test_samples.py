@@ -2,7 +2,7 @@
 
 `format1-crash` is real cuDNN 9, and the others ran on the simulated stack. Beside each trace lies what the reader said
 of it, in the fields that are fixed; a later reader may add to that. A sample is recorded under /opt/demo on a host
-named demo (`unshare -rum` can make both), so that it says nothing of its machine.
+named demo, outside any cgroup (`unshare -rumC` can do that), so that it says nothing of its machine.
 """
 
 import json
