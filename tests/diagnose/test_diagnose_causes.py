@@ -153,3 +153,10 @@ def test_the_package_of_a_kernel_without_code(work, launch):
     work.compile("app", "int main() { return !!go(); }", library, "-Wl,-rpath,$ORIGIN/site-packages/fast")
     assert work.run(env=simulator.settings(work, inject="*cudaLaunchKernel:1:209")).returncode == 1
     finding(work, "arch-unsupported", "libops.so, of the package fast, has no code", "sm_90")
+
+
+def test_pinning_memory_breaks_a_capture(work):
+    main = """cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
+        cudaHostAlloc(&buffer, 4, 0); return !!cudaStreamEndCapture(s, &g)"""
+    simulate(work, main, status=1)
+    finding(work, "capture-broken", "Allocate pinned memory before", ".item()")

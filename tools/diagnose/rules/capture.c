@@ -1,5 +1,6 @@
 /* capture-broken: a call that a stream capture forbids. The errors after it only follow from it. */
 #include "tools/diagnose/rule.h"
+#include "tools/libraries/cuda/cuda.h"
 
 struct state {
     struct quoted_call begin;   /* of the latest capture */
@@ -50,7 +51,7 @@ static void report_culprit(const struct state *state, struct finding *finding) {
     else if (state->function->traits & (TRAIT_WAIT | TRAIT_COPY))
         finding_advice(finding, "In PyTorch, .item(), .cpu(), print, nonzero and indexing by a mask all wait. Keep "
                                 "shapes fixed, as torch.where does.");
-    else if (span_matches(span_of(state->function->name), "cudaHostAlloc|cudaMallocHost"))
+    else if (state->function->traits & TRAIT_MEMORY && cuda_allocation_kind(state->function) == ALLOCATION_PINNED)
         finding_advice(finding,
                        "Allocate pinned memory before the capture. In PyTorch, .item(), print and a tensor in an if "
                        "allocate it, and then wait: keep such values on the device, as torch.where does.");
