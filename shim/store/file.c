@@ -251,13 +251,14 @@ static uint32_t next_slot(void) {
     return file.free_count ? file.free_slots[file.free_count - 1] : file.slot_count;
 }
 
+static bool may_take_slot(void) {
+    return file_spare_slots() && (file.free_count || !file.room.is_used_up || fail(ENOSPC));
+}
+
 uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
-    if (!file_spare_slots() || (!file.free_count && file.room.is_used_up && !fail(ENOSPC)))
-        return 0;
     uint32_t slot = next_slot();
     struct slot_header header = {SLOT_MAGIC, kind, index};
-    /* A lane is read without a checksum, so it must be blank before it is labelled. */
-    if (((kind == SLOT_LANE || kind == SLOT_OUTBOX) && !reserve(slot)) || !file_write(slot, 0, &header, sizeof header))
+    if (!may_take_slot() || !file_write(slot, 0, &header, sizeof header))
         return 0;
     if (file.free_count)
         file.free_count--;
@@ -267,9 +268,12 @@ uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
     return slot;
 }
 
-/* Mapped first: a slot that is labelled and then not used would fill the file, and hide a real one from the reader. */
+/*
+ * It is read without a checksum, so it must be blank before it is labelled. It must be mapped by then too: a slot that
+ * is labelled and not used would fill the file, and hide a real one from the reader.
+ */
 void *file_take_mapped_slot(enum slot_kind kind, uint64_t index) {
-    void *mapped = map_slot(next_slot());
+    void *mapped = may_take_slot() && reserve(next_slot()) ? map_slot(next_slot()) : NULL;
     if (!mapped || file_take_slot(kind, index))
         return mapped;
     pages_unmap(mapped, SLOT_SIZE);

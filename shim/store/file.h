@@ -37,11 +37,11 @@ bool file_create(const char *program);
 bool file_begin_access(void);
 void file_end_access(void);
 
-/* A free slot or a new one, labelled and with its space reserved; 0 if the disk refuses. */
+/* A free slot or a new one, labelled; 0 if the disk refuses. */
 uint32_t file_take_slot(enum slot_kind kind, uint64_t index);
 void file_release_slot(uint32_t slot);
 
-/* The same, mapped; or NULL. */
+/* The same, with its space reserved and mapped; or NULL. */
 void *file_take_mapped_slot(enum slot_kind kind, uint64_t index);
 
 /* How many more slots the size cap allows. */

@@ -51,11 +51,13 @@ enum framework framework_of_stack(const struct stack *stack) {
     return FRAMEWORK_NONE;
 }
 
+/* Importing a package is not using it. */
 static bool passes_through(const struct stack *stack, const char *const *folders, size_t count) {
-    for (; stack; stack = stack->outer)
-        if (has_any(stack->frame->file, folders, count))
-            return true;
-    return false;
+    bool is_inside = false;
+    for (; stack && (!is_inside || stack->frame->is_installed); stack = stack->outer)
+        is_inside =
+            !strstr(stack->frame->file, "importlib") && (is_inside || has_any(stack->frame->file, folders, count));
+    return is_inside;
 }
 
 bool stack_is_loading_data(const struct stack *stack) {
