@@ -160,3 +160,13 @@ def test_pinning_memory_breaks_a_capture(work):
         cudaHostAlloc(&buffer, 4, 0); return !!cudaStreamEndCapture(s, &g)"""
     simulate(work, main, status=1)
     finding(work, "capture-broken", "Allocate pinned memory before", ".item()")
+
+
+@pytest.mark.parametrize(("devices", "kind"), [("A", "duplicate-gpu"), ("A,B", "call-failed")])
+def test_a_refused_rank_whose_fellow_never_started(work, devices, kind):
+    main = """ncclUniqueId id; ncclComm_t comm; int status; ncclGetUniqueId(&id);
+        if (fork()) return wait(&status), 1;
+        use(0); return !!ncclCommInitRank(&comm, 2, id, 0)"""
+    before = "#include <nccl.h>\n#include <sys/wait.h>\n"
+    simulate(work, main, status=1, before=before, inject="ncclCommInitRank:1:5", devices=devices)
+    assert work.json("diagnose")[0]["id"] == kind

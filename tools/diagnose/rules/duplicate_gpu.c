@@ -13,6 +13,7 @@ struct joiner {
     uint64_t card;      /* the same for one device of one machine */
     int device;
     size_t visible;
+    bool lacks_devices; /* a launcher started it as one of more ranks than there are devices, and NCCL gave no reason */
     struct finding *finding; /* withdrawn until a twin is found */
 };
 
@@ -90,6 +91,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
             inquiry_report(inquiry, FINDING_DUPLICATE_GPU, inquiry_severity_of_trouble(inquiry, refusal->last_ns));
         member.finding->is_withdrawn =
             !state->repeats_device && !(refusal->call.reason && strcasestr(refusal->call.reason, "Duplicate GPU"));
+        member.lacks_devices = member.visible && member.size > (int64_t)member.visible && member.process->parent &&
+                               !refusal->call.reason && !inquiry_variable(inquiry, "CUDA_VISIBLE_DEVICES");
         finding_title(member.finding, "Two ranks of one communicator share a GPU, which NCCL refuses.");
         finding_quote(member.finding, &refusal->call);
         advise(member.finding, member.visible);
@@ -128,6 +131,15 @@ static void name_twin(const struct joiner *member, const struct joiner *twin) {
                      member->process->pid, twin->device, twin->process->pid);
 }
 
+/* The launcher may end the other ranks before they have touched a device. */
+static void blame_the_count(const struct joiner *member) {
+    member->finding->is_withdrawn = false;
+    finding_title(member->finding, "Rank %lld likely shares its GPU with another, which NCCL refuses.",
+                  (long long)member->rank);
+    finding_evidence(member->finding, "The communicator has %lld ranks, and no other got as far as using a device.",
+                     (long long)member->size);
+}
+
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
     (void)analysis;
@@ -136,6 +148,8 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
         const struct joiner *twin = member->finding ? find_twin(run, member) : NULL;
         if (twin)
             name_twin(member, twin);
+        else if (member->finding && member->lacks_devices && member->finding->is_withdrawn && run->members.count == 1)
+            blame_the_count(member);
         for (size_t i = 0; member->finding && !member->finding->is_withdrawn && i < findings->all.count; i++)
             findings->all.items[i]->is_withdrawn |= findings->all.items[i]->kind == FINDING_CALL_FAILED &&
                                                     findings->all.items[i]->call.id == member->finding->call.id;
