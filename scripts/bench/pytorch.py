@@ -30,7 +30,7 @@ SETTINGS = {
 }
 PEERS = ("profiler", "stacks")
 SPARE_CORE = max(os.sched_getaffinity(0))
-TURNS = 30
+TURNS = 20
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
 
 
