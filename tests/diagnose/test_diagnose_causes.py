@@ -53,18 +53,19 @@ def test_real_cudnns_limit_on_elements(work):
     finding(work, "limit-exceeded", "2,147,483,648")
 
 
-def test_a_wait_breaks_a_capture(work):
-    main = """cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
-        cudaStreamSynchronize(s); return !!cudaStreamEndCapture(s, &g)"""
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("cudaStreamSynchronize(s)", ["cudaStreamSynchronize broke", "A consequence: cudaStreamEndCapture"]),
+        ("cudaHostAlloc(&buffer, 4, 0)", ["Allocate pinned memory before", ".item()"]),
+    ],
+    ids=["waiting", "pinning memory"],
+)
+def test_a_call_that_breaks_a_capture(work, call, words):
+    main = f"""cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
+        {call}; return !!cudaStreamEndCapture(s, &g)"""
     simulate(work, main, status=1)
-    finding(work, "capture-broken", "cudaStreamSynchronize broke", "A consequence: cudaStreamEndCapture")
-
-
-def test_pinned_memory_breaks_a_capture(work):
-    main = """cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
-        cudaHostAlloc(&buffer, 4, 0); return !!cudaStreamEndCapture(s, &g)"""
-    simulate(work, main, status=1)
-    finding(work, "capture-broken", "cudaHostAlloc broke", ".item()")
+    finding(work, "capture-broken", *words)
 
 
 def test_a_module_without_code_names_its_architectures(work):
@@ -153,13 +154,6 @@ def test_the_package_of_a_kernel_without_code(work, launch):
     work.compile("app", "int main() { return !!go(); }", library, "-Wl,-rpath,$ORIGIN/site-packages/fast")
     assert work.run(env=simulator.settings(work, inject="*cudaLaunchKernel:1:209")).returncode == 1
     finding(work, "arch-unsupported", "libops.so, of the package fast, has no code", "sm_90")
-
-
-def test_pinning_memory_breaks_a_capture(work):
-    main = """cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
-        cudaHostAlloc(&buffer, 4, 0); return !!cudaStreamEndCapture(s, &g)"""
-    simulate(work, main, status=1)
-    finding(work, "capture-broken", "Allocate pinned memory before", ".item()")
 
 
 @pytest.mark.parametrize(("devices", "kind"), [("A", "duplicate-gpu"), ("A,B", "call-failed")])

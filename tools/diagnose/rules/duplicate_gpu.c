@@ -117,6 +117,11 @@ static const struct joiner *find_twin(const struct run_state *run, const struct 
     return twin;
 }
 
+static void call_it_likely(const struct joiner *member) {
+    finding_title(member->finding, "Rank %lld likely shares its GPU with another, which NCCL refuses.",
+                  (long long)member->rank);
+}
+
 static void name_twin(const struct joiner *member, const struct joiner *twin) {
     struct finding *finding = member->finding;
     finding->is_withdrawn = false;
@@ -125,8 +130,7 @@ static void name_twin(const struct joiner *member, const struct joiner *twin) {
                       (long long)(member->rank < twin->rank ? member->rank : twin->rank),
                       (long long)(member->rank < twin->rank ? twin->rank : member->rank));
     else
-        finding_title(finding, "Rank %lld likely shares its GPU with another, which NCCL refuses.",
-                      (long long)member->rank);
+        call_it_likely(member);
     finding_evidence(finding, "Device %d of process %u is device %d of process %u.", member->device,
                      member->process->pid, twin->device, twin->process->pid);
 }
@@ -134,8 +138,7 @@ static void name_twin(const struct joiner *member, const struct joiner *twin) {
 /* The launcher may end the other ranks before they have touched a device. */
 static void blame_the_count(const struct joiner *member) {
     member->finding->is_withdrawn = false;
-    finding_title(member->finding, "Rank %lld likely shares its GPU with another, which NCCL refuses.",
-                  (long long)member->rank);
+    call_it_likely(member);
     finding_evidence(member->finding, "The communicator has %lld ranks, and no other got as far as using a device.",
                      (long long)member->size);
 }

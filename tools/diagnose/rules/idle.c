@@ -202,19 +202,24 @@ static bool is_awaited(const struct findings *findings, const struct finding *id
     return false;
 }
 
+static bool another_works_meanwhile(const struct run_state *run, const struct stretch *stretch) {
+    for (size_t i = 0; i < run->verdicts.count; i++) {
+        const struct verdict *other = &run->verdicts.items[i];
+        if (!other->finding && other->last_work_ns > stretch->start_ns && other->first_work_ns < stretch->end_ns)
+            return true;
+    }
+    return false;
+}
+
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
     (void)analysis;
-    for (size_t i = 0; i < run->verdicts.count; i++)
-        if (run->verdicts.items[i].finding)
-            run->verdicts.items[i].finding->is_withdrawn |= is_awaited(findings, run->verdicts.items[i].finding);
-    for (const struct verdict *idle = run->verdicts.items; idle && idle < run->verdicts.items + run->verdicts.count;
-         idle++)
-        for (size_t i = 0; idle->finding && i < run->verdicts.count; i++) {
-            const struct verdict *other = &run->verdicts.items[i];
-            idle->finding->is_withdrawn |= !other->finding && other->last_work_ns > idle->stretch.start_ns &&
-                                           other->first_work_ns < idle->stretch.end_ns;
-        }
+    for (size_t i = 0; i < run->verdicts.count; i++) {
+        const struct verdict *idle = &run->verdicts.items[i];
+        if (idle->finding)
+            idle->finding->is_withdrawn |=
+                is_awaited(findings, idle->finding) || another_works_meanwhile(run, &idle->stretch);
+    }
     free(run->verdicts.items);
 }
 
