@@ -67,7 +67,7 @@ def size_of(op):
 
 
 def is_whole(op):
-    return size_of(op) and "unknown" not in op["shape"]
+    return size_of(op) is not None and "unknown" not in op["shape"]
 
 
 def check_work(work, own):
