@@ -229,8 +229,12 @@ enum {
 
 /* An operation's shape is a hash, 0 if it is unknown, or this if a search for an algorithm runs it. */
 enum {
-    SHAPE_OF_A_TRIAL = 1
+    SHAPE_OF_A_TRIAL = 1,
+    SHAPE_BITS = 56,
 };
+
+/* Added to the hash if another thread last changed one of the descriptors. The cap may drop that change. */
+#define SHAPE_IS_SHARED ((uint64_t)1 << SHAPE_BITS)
 
 /* The kinds of row in a BLOCK_WORK. Those of activities come first. */
 enum work_kind {

@@ -10,15 +10,22 @@ enum {
     FAR_BUCKETS = 1 << 15,
     WAYS = 7,
     TRIES = 4, /* one near bucket, and then far ones */
-    ATTRIBUTE_BITS = 16,
-    SHAPE_BITS = 56,
     SMALLEST_ADDRESS_BITS = 40,
+};
+
+/* Below the hash of an attribute's value. */
+enum {
+    WHICH = 0xffff,
+    THREAD = (SETTER_THREADS - 1) * (WHICH + 1), /* that set it last */
+    WAS_CHANGED = SETTER_THREADS * (WHICH + 1),
+    HISTORY = THREAD | WAS_CHANGED,
+    VALUE_UNIT = 2 * WAS_CHANGED,
 };
 
 /* A program sets an object from one thread at a time, so only taking a place is atomic. */
 struct object {
     _Alignas(64) uint64_t rest; /* its creation, and the attributes for which there was no place. 0 if unknown */
-    uint64_t attributes[6];     /* the low bits say which */
+    uint64_t attributes[6];
     uint64_t *key;
 };
 
@@ -114,14 +121,28 @@ static uint64_t add(uint64_t hash, uint64_t more) {
     return hash ? hash_mix(hash, more) | 1 : 0;
 }
 
-static uint64_t add_object(uint64_t hash, uint64_t handle) {
-    const struct object *object = find(handle);
+static inline uint64_t add_found(uint64_t hash, uint64_t handle, const struct object *object) {
     if (!object || !object->rest)
         return handle ? 0 : add(hash, 0);
     uint64_t content = object->rest;
     for (size_t i = 0; i < COUNT_OF(object->attributes); i++)
-        content += object->attributes[i] * (2 * i + 1);
+        content += (object->attributes[i] & ~(uint64_t)HISTORY) * (2 * i + 1);
     return add(hash, content);
+}
+
+static uint64_t add_object(uint64_t hash, uint64_t handle) {
+    return add_found(hash, handle, find(handle));
+}
+
+static inline uint64_t thread_of(const struct lane *lane) {
+    return (uint64_t)lane->tid * (WHICH + 1) & THREAD;
+}
+
+static inline bool was_changed_by_another(const struct object *object, uint64_t thread) {
+    for (size_t i = 0; object && i < COUNT_OF(object->attributes) && object->attributes[i]; i++)
+        if (object->attributes[i] & WAS_CHANGED && (object->attributes[i] & THREAD) != thread)
+            return true;
+    return false;
 }
 
 static uint64_t add_array(uint64_t hash, const struct argument *argument, bool holds_handles, size_t element_size) {
@@ -160,7 +181,8 @@ static inline uint64_t hash_plain_setting(const struct open_call *call) {
                : 0;
 }
 
-static uint64_t hash_arguments(const struct open_call *call) {
+/* `is_shared` may be NULL. */
+static inline uint64_t hash_call(const struct open_call *call, uint64_t thread, bool *is_shared) {
     const struct function *function = call->function;
     uint64_t sum = function->id, factor = 0x9e3779b97f4a7c15;
     /* Independent products, which the processor works out side by side. */
@@ -171,29 +193,42 @@ static uint64_t hash_arguments(const struct open_call *call) {
         int i = __builtin_ctzll(left);
         uint64_t handle =
             handle_identity(function_argument(function, call->frame, i), function->captures[i].element.size);
-        hash = add_object(hash, handle);
+        const struct object *object = find(handle);
+        hash = add_found(hash, handle, object);
+        if (is_shared && was_changed_by_another(object, thread))
+            *is_shared = true;
     }
     return function->shape_arrays ? add_arrays(hash, call) : hash;
 }
 
+static uint64_t hash_arguments(const struct open_call *call) {
+    return hash_call(call, 0, NULL);
+}
+
 uint64_t shape_of_call(const struct lane *lane) {
-    return hash_arguments(&lane->open[lane->depth - 1]) >> (64 - SHAPE_BITS);
+    bool is_shared = false;
+    uint64_t shape = hash_call(&lane->open[lane->depth - 1], thread_of(lane), &is_shared) >> (64 - SHAPE_BITS);
+    return shape && is_shared ? shape | SHAPE_IS_SHARED : shape;
 }
 
 /* The latest comes first, since it may undo an earlier one of another function. */
-static inline void set(struct object *object, uint64_t attribute, uint64_t hash) {
-    const uint64_t which = (1 << ATTRIBUTE_BITS) - 1;
-    uint64_t moving = hash << ATTRIBUTE_BITS | (attribute % which + 1), wanted = moving & which;
+static inline void set(struct object *object, uint64_t attribute, uint64_t hash, uint64_t thread) {
+    uint64_t fresh = hash * VALUE_UNIT | thread | (attribute % WHICH + 1), latest = object->attributes[0];
+    uint64_t moving = latest && (latest & THREAD) != thread ? fresh | WAS_CHANGED : fresh;
     if (!hash)
         object->rest = 0;
     for (size_t i = 0; i < COUNT_OF(object->attributes); i++) {
         uint64_t old = object->attributes[i];
         object->attributes[i] = moving;
-        if (!old || (old & which) == wanted)
+        if (!old)
             return;
+        if (!((old ^ fresh) & WHICH)) {
+            object->attributes[0] = (old ^ fresh) & ~(uint64_t)THREAD ? fresh | WAS_CHANGED : fresh;
+            return;
+        }
         moving = old;
     }
-    object->rest = add(object->rest, moving);
+    object->rest = add(object->rest, moving & ~(uint64_t)HISTORY);
 }
 
 /* The answer to a question about an object is put into others. */
@@ -229,7 +264,7 @@ void shapes_follow(const struct lane *lane, struct peek_cache *cache) {
     if (function->role == ROLE_SET && object) {
         uint64_t key = function->key < 0 ? 0 : function_argument(function, call->frame, function->key) + 1;
         set(object, function->id + key * 257,
-            function->is_plain_setter ? hash_plain_setting(call) : hash_arguments(call));
+            function->is_plain_setter ? hash_plain_setting(call) : hash_arguments(call), thread_of(lane));
     } else if (function->role == ROLE_CREATE) {
         define(handle, hash_arguments(call));
     } else if (function->role == ROLE_GET) {

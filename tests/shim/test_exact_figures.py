@@ -67,10 +67,18 @@ def size_of(op):
 
 
 def is_whole(op):
-    return size_of(op) is not None and "unknown" not in op["shape"]
+    return size_of(op) is not None and "unknown" not in op["shape"] and (op["op"] == "matmul" or bool(op.get("y")))
 
 
-def check_work(work, own):
+def may_lack_shapes(seed, env):
+    """The threads share descriptors, so a call may need a setter from another thread's gap.
+
+    How many do is up to the scheduler. They are among the calls that the cap kept, which are the fewer.
+    """
+    return "GPUTRACE_MAX_SIZE" in env and threads_of(seed) > 1
+
+
+def check_work(work, own, is_shape_optional):
     kernels = {row["symbol"]: (row["launches"], row["device_ns"]) for row in work.json("kernels")}
     assert kernels == timed.simulated_figures(work)
     ops = work.json("ops")
@@ -83,12 +91,12 @@ def check_work(work, own):
         )
         known = {size_of(op): (op["calls"], op["device_ns"] or 0) for op in rows if is_whole(op)}
         assert len(known) == sum(map(is_whole, rows))
-        # Threads share descriptors here, so a few calls at the edge of one thread's gap may lack some of their shape.
         unknown = sum(op["calls"] for op in rows if not is_whole(op))
-        assert unknown < calls / 20
+        assert unknown <= (calls / 2 if is_shape_optional else 0)
+        unknown_ns = sum(op["device_ns"] or 0 for op in rows if not is_whole(op))
         for size, count in truth.items():
             found, device_ns = known.get(size, (0, 0))
-            assert count - unknown <= found <= count and abs(device_ns - count * duration_ns) <= unknown * duration_ns
+            assert count - unknown <= found <= count and 0 <= count * duration_ns - device_ns <= unknown_ns
     assert sum(total["calls"] for row in work.json("memory") for total in row["copies"].values()) == own["copies"][0][1]
 
 
@@ -123,7 +131,7 @@ def check_shapes(work):
 def test_random_jobs_keep_exact_figures(work, seed, timing, env):
     own = run_job(work, seed, timing, env, steps=200_000 if env is WITH_OUTBOX else 60_000 if env else 10_000)
     check_memory(work, own)
-    check_work(work, own)
+    check_work(work, own, may_lack_shapes(seed, env))
     check_failures(work, own)
     check_shapes(work)
 
@@ -133,9 +141,7 @@ def test_pauses_keep_memory_and_shapes(work, seed, env):
     own = run_job(work, seed, "cupti", env)
     check_memory(work, own)
     shapes = check_shapes(work)
-    # A pause loses no shape. The cap may, where one thread's descriptor was set in another thread's gap.
-    has_shared_gaps = "GPUTRACE_MAX_SIZE" in env and threads_of(seed) > 1
-    assert shapes[None] <= (shapes[True] / 20 if has_shared_gaps else 0)
+    assert shapes[None] <= (shapes[True] if may_lack_shapes(seed, env) else 0)
     launches = sum(row["launches"] for row in work.json("kernels"))
     assert 0 < launches < sum(count for count, _ in timed.simulated_figures(work).values())
 

@@ -133,9 +133,13 @@ static bool is_final(const struct object *object) {
            call_traits(&object->settings.items[object->settings.count - 1]->call) & TRAIT_FINALISES;
 }
 
+static bool may_change(struct doubts *doubts, const struct object *object) {
+    return risks_of(doubts, object->creation) & MAY_SET && !is_final(object);
+}
+
 /* A thread's own object counts as private unless the carry shows another thread setting it. */
 static bool may_lack_a_setter(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
-    if (!(risks_of(doubts, object->creation) & MAY_SET) || is_final(object))
+    if (!may_change(doubts, object))
         return false;
     if (!doubts->has_read_ahead)
         read_ahead(doubts);
@@ -155,9 +159,12 @@ static bool may_be_outdated(struct doubts *doubts, const struct object *object, 
 bool doubts_cover(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
     if (trace_file_retention(&doubts->process->file)->forgotten_records && may_be_outdated(doubts, object, event))
         return true;
-    /* What a carried call names was carried with it. */
-    if (!dropped_surrounds(doubts->dropped, event->time_ns) || (event->call && event->call->lane >= MAX_LANES) ||
-        (event->call && event->call->is_remnant))
+    if (!dropped_surrounds(doubts->dropped, event->time_ns))
+        return false;
+    if (event->call && event->call->shape & SHAPE_IS_SHARED && object->creation && may_change(doubts, object))
+        return true;
+    /* What else a carried call names was carried with it. */
+    if (event->call && (event->call->lane >= MAX_LANES || event->call->is_remnant))
         return false;
     /* An object that was both made and destroyed in the dropped part leaves nothing in the carry. */
     if (object->destruction)
