@@ -9,7 +9,7 @@ from .descriptions import EFFECTS, Library, matches, type_patterns
 from .types import ARRAYS, TypeTable, is_named, is_struct, spelling, target
 
 SUFFIXES = r"(_v\d+|_64|_ptsz|_ptds)+$"
-KEYS = ("attributeName", "attr", "paramLabel")
+KEYS = ("attributeName", "attr", "attribute", "paramLabel")
 
 # In every library: the arguments of a kernel and the options of a compiler are the program's own.
 PRIVATE_ARRAYS = [r"\w+", r"args|kernelParams|extra|\w*[oO]ptionValues|\w*[oO]ptions", "value"]

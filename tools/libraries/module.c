@@ -34,3 +34,9 @@ enum handle_state handle_judge(const struct objects *objects, const struct param
     *cause = NULL;
     return HANDLE_UNKNOWABLE;
 }
+
+const char *function_text_find(const struct function_text *list, struct span function) {
+    while (list && list->functions && !span_matches(function, list->functions))
+        list++;
+    return list ? list->text : NULL;
+}

@@ -26,6 +26,15 @@ struct allowance {
     bool holds_memory;
 };
 
+/* `functions` need what the earlier `stages` left in the object that both take as `carrier`. */
+struct sequence {
+    const char *functions, *stages, *carrier;
+};
+
+struct function_text {
+    const char *functions, *text;
+};
+
 struct library_module {
     /* Operations. A function that computes and is not listed is named after itself. */
     const struct op_pattern *operations;
@@ -44,8 +53,10 @@ struct library_module {
     const struct status_meaning *statuses;
     const struct allowance *allowances;
 
-    /* The functions that a reproducer may call. */
-    const char *reproducible;
+    /* Reproducers. */
+    const char *reproducible; /* the functions that one may call */
+    const struct function_text *refusals, *more_headers;
+    const struct sequence *sequences;
 };
 
 /* A library without a module does not link. */
@@ -62,3 +73,6 @@ const struct allowance *allowance_of(const struct function *function);
 /* As objects_judge, but silent about a type whose handles can come from elsewhere. */
 enum handle_state handle_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
                                int64_t at_ns, const struct call **cause);
+
+/* NULL if the list is, or if nothing in it matches. */
+const char *function_text_find(const struct function_text *list, struct span function);

@@ -43,3 +43,23 @@ void operands_find(struct operands *operands, const struct objects *objects, con
     if (module->add_operands)
         module->add_operands(operands, objects, arguments);
 }
+
+void operand_make_host_result(struct operand *operand) {
+    operand->may_be_on_host = true;
+    operand->bytes = 2 * sizeof(double);
+}
+
+void operand_make_pivots(struct operand *operand, int64_t rows, int64_t count, int64_t width) {
+    operand->bytes = rows < 0 ? -1 : checked_product(count, width);
+    operand->kind = operand->bytes < 0 ? OPERAND_INDICES : OPERAND_RAMP;
+    operand->each_bytes = width;
+    operand->ramp = (struct ramp){count, .base = 1, .modulo = rows, .most = -1,
+                                  .caveat = "The pivots are not captured. Here they swap no rows."};
+}
+
+void operand_make_pointers(struct operand *operand, int64_t count, int64_t each_bytes) {
+    operand->bytes = checked_product(count, sizeof(void *));
+    operand->kind = operand->bytes < 0 || each_bytes < 0 ? OPERAND_INDICES : OPERAND_POINTERS;
+    operand->each_bytes = each_bytes;
+    operand->alignment = sizeof(void *);
+}

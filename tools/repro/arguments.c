@@ -68,6 +68,15 @@ static const char *output(struct replay *replay, const struct parameter *paramet
     if (parameter->selector >= 0 &&
         span_matches(value_name(argument_value(arguments, parameter->selector)), "*_DESCRIPTOR"))
         return backend_answer_slots(program, arguments, count);
+    const char *answer = map_get(&program->answers, map_key(parameter->name));
+    if (answer && parameter->count_kind == COUNT_ONE && parameter->type.kind != VALUE_HANDLE)
+        return program_string(program, "&%s", answer);
+    int64_t offered = buffer_asked_as(program, parameter->name);
+    if (offered >= 0) {
+        const char *name = program_name(program, parameter->name);
+        program_line(program, "%s %s = %" PRId64 ";", program_type(program, pointee(parameter)), name, offered);
+        return program_string(program, "&%s", name);
+    }
     if (!span_is(pointee(parameter), "void"))
         return declare_output(program, parameter, program_type(program, pointee(parameter)), count);
     /* Room for the largest kind of element. */

@@ -17,6 +17,7 @@ struct buffer {
     struct operand operand;
     enum helper maker;
     bool is_plan_workspace;
+    const char *answer;        /* the variable in which an earlier stage left its size, or NULL */
     const struct buffer *base; /* whose allocation holds it too, or NULL */
     const char *variable;      /* NULL until it is allocated */
 };
@@ -68,9 +69,19 @@ static struct buffer *add(struct program *program, struct operand operand, bool 
         program_refuse(program, "it has too many buffers");
     struct buffer *buffer = *VECTOR_PUSH(program->buffers) = allocate(sizeof *buffer);
     buffer->operand = operand;
-    buffer->maker = choose_maker(program, &operand,
-                                 may_be_host || operand.kind == OPERAND_SCALAR || operand.kind == OPERAND_HOST_DATA);
+    buffer->maker =
+        choose_maker(program, &operand, may_be_host || operand.kind == OPERAND_SCALAR || operand.may_be_on_host);
     return buffer;
+}
+
+/* Stages share a workspace, and one may take over the address of another that was freed. */
+static struct buffer *latest_asked_at(const struct program *program, uint64_t address) {
+    for (size_t i = program->buffers.count; i-- > 0;) {
+        struct buffer *buffer = program->buffers.items[i];
+        if (buffer->operand.address == address)
+            return buffer->answer || buffer->operand.kind == OPERAND_SPARSE_RESULT ? buffer : NULL;
+    }
+    return NULL;
 }
 
 void buffers_add(struct program *program, const struct arguments *arguments) {
@@ -82,9 +93,13 @@ void buffers_add(struct program *program, const struct arguments *arguments) {
         struct operand operand = operands.items[i];
         if (cuda_is_linear_transfer(arguments->call->function))
             operand.bytes = argument_integer(arguments, "count|ByteCount|N", -1);
-        if (address_is_wild(operand.address))
+        const char *answer = operand.asked_as ? map_get(&program->answers, map_key(span_of(operand.asked_as))) : NULL;
+        const struct buffer *earlier = latest_asked_at(program, operand.address);
+        if (address_is_wild(operand.address) ||
+            (answer && earlier && earlier->answer && strcmp(earlier->answer, answer) == 0))
             continue;
         struct buffer *buffer = add(program, operand, is_transfer);
+        buffer->answer = answer;
         buffer->is_plan_workspace = span_is(operand.name, "workspace") && signature->family == FAMILY_CUDNN &&
                                     signature->parameters[operand.parameter].type.kind == VALUE_HANDLE;
     }
@@ -92,7 +107,8 @@ void buffers_add(struct program *program, const struct arguments *arguments) {
 }
 
 static bool has_fixed_extent(const struct buffer *buffer) {
-    return buffer->operand.bytes >= 0 && buffer->operand.kind != OPERAND_SCALAR && !buffer->is_plan_workspace;
+    return buffer->operand.bytes >= 0 && buffer->operand.kind != OPERAND_SCALAR && !buffer->is_plan_workspace &&
+           !buffer->answer && buffer->operand.kind != OPERAND_SPARSE_RESULT;
 }
 
 static const char *allocation(struct program *program, enum helper maker, const char *bytes, uint64_t address) {
@@ -149,13 +165,16 @@ static void fill_with_ramp(struct program *program, const struct buffer *buffer)
         element = program_string(program, "%" PRId64 " + (%s)", ramp->base, element);
     if (buffer->operand.bytes / width < ramp->count)
         program_refuse(program, "%.*s is too short for its matrix", SPAN(buffer->operand.name));
-    program_note(program, "The sparse matrix's indices are not captured. Here its entries are spread evenly, in the "
-                          "first matrix of a batch only.");
+    program_note(program, "%s", ramp->caveat);
+    bool is_on_host = buffer->maker == HELPER_HOST_MEMORY;
     program->helpers |= HELPER_HOST_MEMORY;
-    program->families |= 1U << FAMILY_RUNTIME;
-    program_line(program, "int%d_t *%s = host_memory(%" PRId64 ");", 8 * (int)width, list, ramp->count * width);
+    program_line(program, "int%d_t *%s = %s;", 8 * (int)width, list,
+                 is_on_host ? buffer->variable
+                            : program_string(program, "host_memory(%" PRId64 ")", ramp->count * width));
     program_line(program, "for (int64_t i = 0; i < %" PRId64 "; i++)", ramp->count);
     program_line(program, "    %s[i] = %s;", list, element);
+    if (is_on_host)
+        return;
     /* It fails where there is no device, and then nothing reads them. */
     program_line(program, "cudaMemcpy(%s, %s, %" PRId64 ", cudaMemcpyDefault);", buffer->variable, list,
                  ramp->count * width);
@@ -172,7 +191,7 @@ static void declare(struct program *program, struct buffer *buffer, const char *
                        SPAN(operand->name));
     if (operand->kind == OPERAND_POINTERS)
         fill_with_pointers(program, buffer);
-    if (operand->kind == OPERAND_SPARSE_INDICES)
+    if (operand->kind == OPERAND_RAMP)
         fill_with_ramp(program, buffer);
     if (operand->kind == OPERAND_SCALAR && !span_is(operand->name, "result"))
         program_note(program, "The value of the scalar %s is not captured, and is 0 here.", buffer->variable);
@@ -195,6 +214,29 @@ static const char *ask_for_workspace(struct program *program) {
                   "&(int64_t){0}, &%s)",
                   program->plan, bytes);
     return bytes;
+}
+
+/* The stand-ins give a result with another number of entries than the traced one had. */
+static const char *ask_for_entries(struct program *program, const struct operand *operand) {
+    const char *entries = program_name(program, span_of("entries"));
+    if (!program->changed) {
+        program_refuse(program, "%.*s holds what an earlier call computed", SPAN(operand->name));
+        return entries;
+    }
+    program_line(program, "int64_t %s = 0;", entries);
+    program_check(program, "cusparseSpMatGetSize(%s, &(int64_t){0}, &(int64_t){0}, &%s)", program->changed, entries);
+    return program_string(program, "%" PRId64 " * %s", operand->each_bytes, entries);
+}
+
+static const char *ask_for_size(struct program *program, const struct buffer *buffer) {
+    if (buffer->is_plan_workspace && program->plan)
+        return ask_for_workspace(program);
+    if (buffer->operand.kind == OPERAND_SPARSE_RESULT)
+        return ask_for_entries(program, &buffer->operand);
+    if (buffer->answer)
+        program_note(program,
+                     "Workspaces have the sizes that the library asks for now, which may hide one that was too small.");
+    return buffer->answer;
 }
 
 static bool lies_within(const struct buffer *buffer, uint64_t start, uint64_t end) {
@@ -230,8 +272,9 @@ static const char *variable_of(struct program *program, struct buffer *buffer) {
     const struct operand *operand = &buffer->operand;
     if (buffer->variable)
         return buffer->variable;
-    if (buffer->is_plan_workspace && program->plan)
-        declare(program, buffer, allocation(program, buffer->maker, ask_for_workspace(program), operand->address));
+    const char *asked = ask_for_size(program, buffer);
+    if (asked)
+        declare(program, buffer, allocation(program, buffer->maker, asked, operand->address));
     else if (operand->bytes < 0)
         program_refuse(program, "the trace does not show how much memory %.*s points to", SPAN(operand->name));
     else if (!has_fixed_extent(buffer))
@@ -247,14 +290,29 @@ static const char *variable_of(struct program *program, struct buffer *buffer) {
     return buffer->variable ? buffer->variable : "NULL";
 }
 
+/* Of several buffers at one address, the one whose contents matter most stands for all. */
+static int weight_of(const struct buffer *buffer) {
+    enum operand_kind kind = buffer->operand.kind;
+    return kind == OPERAND_INDICES ? 2 : kind == OPERAND_RAMP || kind == OPERAND_POINTERS;
+}
+
 const char *buffer_expression(struct program *program, uint64_t address) {
-    struct buffer *found = NULL;
-    for (size_t i = 0; i < program->buffers.count; i++) {
+    struct buffer *asked = latest_asked_at(program, address), *found = asked;
+    for (size_t i = 0; !asked && i < program->buffers.count; i++) {
         struct buffer *buffer = program->buffers.items[i];
-        if (buffer->operand.address == address && (!found || buffer->operand.kind == OPERAND_INDICES))
+        if (buffer->operand.address == address && (!found || weight_of(buffer) > weight_of(found)))
             found = buffer;
     }
     return found ? variable_of(program, found) : NULL;
+}
+
+int64_t buffer_asked_as(const struct program *program, struct span parameter) {
+    for (size_t i = 0; i < program->buffers.count; i++) {
+        const struct operand *operand = &program->buffers.items[i]->operand;
+        if (operand->asked_as && span_is(parameter, operand->asked_as))
+            return operand->bytes;
+    }
+    return -1;
 }
 
 const char *buffer_of_size(struct program *program, struct span name, uint64_t address, int64_t bytes) {

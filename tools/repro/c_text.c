@@ -44,7 +44,8 @@ bool c_is_type(struct span type) {
                 !span_matches(part,
                               "@(|const|struct|enum|union|?(un)signed|void|char|short|int|long|float|double|size_t|"
                               "?(u)int+([0-9])_t|dim3|libraryPropertyType?(_t)|"
-                              "cu@(da|dnn|blas|fft|rand|solver|sparse|uint|[A-Z])*|CU*|@(gesvdj|syevj)Info_t)"))
+                              "cu@(da|dnn|blas|fft|rand|solver|sparse|uint|[A-Z])*|CU*|"
+                              "@(gesvdj|syevj|[bc]sr+([a-z0-9]))Info?(Host)_t)"))
                 return false;
         }
     }

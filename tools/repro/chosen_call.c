@@ -13,8 +13,6 @@ enum {
 
 static void refuse_what_is_not_recorded(struct program *program, const struct call *call) {
     const struct signature *signature = call->function->signature;
-    if (signature->family == FAMILY_NCCL)
-        program_refuse(program, "an NCCL call needs the job's other ranks");
     if (signature->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH))
         program_refuse(program, "the trace holds neither a kernel's code nor its arguments");
     if (signature->traits & TRAIT_WAIT)
@@ -137,7 +135,7 @@ static void write_timing_loop(const struct replay *replay, const struct call *ca
     program_line(program, "printf(\"%%.3f us per call over %%d calls\\n\", (now() - started) * 1e6 / runs, runs);");
 }
 
-void chosen_call_write(struct program *program, const struct call *call, bool timed) {
+void chosen_call_write(struct program *program, const struct call *call, const struct stages *stages, bool timed) {
     const struct signature *signature = call->function->signature;
     bool has_status = signature->traits & TRAIT_STATUS;
     bool is_repeatable =
@@ -147,6 +145,7 @@ void chosen_call_write(struct program *program, const struct call *call, bool ti
     refuse_what_is_not_recorded(program, call);
     note_circumstances(program, call);
     start_driver(program, call);
+    stages_write(stages, program, call);
     replay_prepare(&replay, call);
     if (program->refusal)
         return;

@@ -156,6 +156,8 @@ static void add_headers(struct text *source, const struct program *program) {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         if (program->families & 1U << families[i].family)
             text_format(source, "#include <%s>\n", families[i].header);
+    if (program->more_header)
+        text_format(source, "#include <%s>\n", program->more_header);
     text_add(source, "#include <stdint.h>\n#include <stdio.h>\n#include <stdlib.h>\n");
     if (program->helpers & HELPER_PINNED_MEMORY)
         text_add(source, "#include <string.h>\n");

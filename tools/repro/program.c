@@ -27,6 +27,7 @@ void program_free(struct program *program) {
     free(program->refusal);
     map_free(&program->name_uses, free);
     map_free(&program->variables, free);
+    map_free(&program->answers, NULL);
     text_free(&program->prototypes);
     text_free(&program->body);
 }

@@ -23,6 +23,7 @@ struct program {
     struct text prototypes, body;
     unsigned families; /* a bit for each enum family that it calls */
     unsigned helpers;
+    const char *more_header;
     bool has_per_thread_stream;
     VECTOR(char *) notes; /* where it differs from the traced run */
     char *refusal;        /* the first reason why no faithful program can be made */
@@ -30,7 +31,9 @@ struct program {
     VECTOR(char *) strings;
     struct map name_uses, variables;
     VECTOR(struct buffer *) buffers;
-    const char *plan; /* the variable of the latest execution plan, or NULL */
+    const char *plan;    /* the variable of the latest execution plan, or NULL */
+    const char *changed; /* the variable of the object that is being set after its first use, or NULL */
+    struct map answers;  /* the variables that earlier stages wrote to, by the parameter's name */
 };
 
 void program_free(struct program *program);

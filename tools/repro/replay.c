@@ -31,7 +31,13 @@ static void add_prototype(struct program *program, const struct signature *signa
 
 static const char *use_function(struct program *program, const struct signature *signature) {
     struct span name = signature->name;
-    if (!c_is_function(name) || !module_of(signature->family)->reproducible)
+    const struct library_module *module = module_of(signature->family);
+    const char *refusal = function_text_find(module->refusals, name);
+    const char *header = function_text_find(module->more_headers, name);
+    program->more_header = header ? header : program->more_header;
+    if (refusal)
+        program_refuse(program, "%s", refusal);
+    if (!c_is_function(name) || !module->reproducible)
         program_refuse(program, "%.*s is not a public function that a reproducer can call", SPAN(name));
     if (span_matches(name, "*_pt@(sz|ds)")) {
         name.length -= strlen("_ptsz");
@@ -90,6 +96,17 @@ static const char *prepare_record(struct program *program, const struct record *
 
 void replay_record(struct program *program, const struct record *record, const char *subject) {
     program_check(program, "%s", prepare_record(program, record, subject));
+}
+
+void replay_stage(struct program *program, const struct record *record) {
+    struct replay replay = {.program = program, .record = record};
+    replay_prepare(&replay, &record->call);
+    program_check(program, "%s", replay_expression(&replay));
+    for (int i = 0; i < replay.arguments.signature->parameter_count; i++) {
+        const struct parameter *parameter = &replay.arguments.signature->parameters[i];
+        if (parameter->access == ACCESS_OUT && replay.expressions[i][0] == '&')
+            map_put(&program->answers, map_key(parameter->name), (void *)(replay.expressions[i] + 1));
+    }
 }
 
 /* A library handle or a stream is made once. A descriptor is made once for each state in which something used it. */
@@ -153,8 +170,26 @@ static void build(struct program *program, const struct object *object, const st
     free(calls.items);
 }
 
+static int64_t last_set_ns(const struct object *object) {
+    return object->settings.count ? object->settings.items[object->settings.count - 1]->call.start_ns : INT64_MIN;
+}
+
+/* Gives an object that is made only once the settings that came after its first use. */
+static void catch_up(struct program *program, const struct object *object, struct variable *variable) {
+    int64_t since_ns = variable->set_until_ns;
+    if (last_set_ns(object) <= since_ns)
+        return;
+    variable->set_until_ns = last_set_ns(object);
+    for (size_t i = 0; i < object->settings.count; i++) {
+        program->changed = variable->name;
+        if (object->settings.items[i]->call.start_ns > since_ns)
+            replay_record(program, object->settings.items[i], variable->name);
+    }
+    program->changed = NULL;
+}
+
 struct variable *replay_object(struct program *program, const struct object *object, struct span name) {
-    static struct variable refused = {"NULL", true};
+    static struct variable refused = {.name = "NULL", .is_destroyed = true};
     if (!object->creation)
         program_refuse(program, "the trace lacks the creation of %.*s (0x%" PRIx64 ")", SPAN(name), object->handle);
     if (!object->creation || program->refusal)
@@ -163,10 +198,13 @@ struct variable *replay_object(struct program *program, const struct object *obj
     const struct parameter *made_as = &maker->parameters[maker->subject];
     uint64_t key = key_of(object, made_as);
     struct variable *variable = map_get(&program->variables, key);
-    if (variable)
+    if (variable) {
+        catch_up(program, object, variable);
         return variable;
+    }
     map_put(&program->variables, key, variable = allocate(sizeof *variable));
     variable->name = program_name(program, object_name(program, object, name));
+    variable->set_until_ns = last_set_ns(object);
     build(program, object, made_as, variable->name);
     if (backend_is_finished_plan(object))
         program->plan = variable->name;

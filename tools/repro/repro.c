@@ -8,8 +8,9 @@
 
 #include <inttypes.h>
 
-/* Reads up to the start of the call, following the allocations. NULL if the process has no such call. */
-static const struct call *find_call(struct model *model, struct memory *memory, uint64_t id, bool *had_memory) {
+/* Reads up to the start of the call, following allocations and stages. NULL if the process has no such call. */
+static const struct call *find_call(struct model *model, struct memory *memory, struct stages *stages, uint64_t id,
+                                    bool *had_memory) {
     for (const struct trace_event *event; (event = model_next(model));) {
         if (event->kind == TRACE_BEGIN && event->call->id == id && !event->call->carried)
             return event->call;
@@ -17,6 +18,8 @@ static const struct call *find_call(struct model *model, struct memory *memory, 
             memory_begin_call(memory, event->call);
         if (event->kind == TRACE_END && memory_is_affected(memory, event->call))
             memory_end_call(memory, event->call);
+        if (event->kind == TRACE_END)
+            stages_add_call(stages, &model->objects, event->call);
         *had_memory |= memory->count > 0;
     }
     return NULL;
@@ -33,10 +36,11 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
     struct lines lines = {0};
     memory_init(&memory, &devices, &model->objects, &lines);
     struct program program = {.objects = &model->objects, .memory = &memory};
-    const struct call *call = find_call(model, &memory, call_id, &program.had_device_memory);
+    struct stages stages = {0};
+    const struct call *call = find_call(model, &memory, &stages, call_id, &program.had_device_memory);
     char *problem = NULL;
     if (call)
-        chosen_call_write(&program, call, timed);
+        chosen_call_write(&program, call, &stages, timed);
     if (!call) {
         problem = string_format("this run has no call %" PRIu64 ": `gputrace calls` lists the ids", call_id);
     } else if (!window_admits_call(process->window, call)) {
@@ -49,6 +53,7 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
         text_format(source, "\nint main(void) {\n%s}\n", text_string(&program.body));
     }
     program_free(&program);
+    stages_free(&stages);
     memory_finish(&memory);
     lines_free(&lines);
     devices_free(&devices);

@@ -61,7 +61,7 @@ static bool has_room(struct objects *objects) {
     return room;
 }
 
-static struct record *record_with_children(const struct objects *objects, const struct arguments *arguments) {
+struct record *objects_keep_call(const struct objects *objects, const struct arguments *arguments) {
     const struct signature *signature = arguments->signature;
     struct record *record =
         record_new(arguments->call, signature->key < 0 ? 0 : (uint32_t)arguments->raw[signature->key].value);
@@ -114,7 +114,7 @@ static void create(struct objects *objects, const struct call *call) {
         uint64_t handle = value_handle(value_element(handles, i));
         if (!handle)
             continue;
-        struct record *record = record_with_children(objects, &arguments);
+        struct record *record = objects_keep_call(objects, &arguments);
         struct object *object = replace(objects, handle);
         maker->created++;
         maker->live++;
@@ -153,7 +153,7 @@ static void set(struct objects *objects, const struct call *call) {
     uint64_t handle = subject_of(&arguments);
     if (!handle)
         return;
-    struct record *record = record_with_children(objects, &arguments);
+    struct record *record = objects_keep_call(objects, &arguments);
     struct object *object = map_get(&objects->by_handle, handle);
     bool is_stale = object && object->destruction &&
                     (objects_may_be_remade(objects, object, call->start_ns) || objects_doubt(objects, object));
@@ -190,7 +190,7 @@ static void get(struct objects *objects, const struct call *call) {
             signature->parameters[p].access == ACCESS_OUT ? argument_value(&arguments, p) : (struct value){0};
         if (answer.kind != VALUE_HANDLE)
             continue;
-        struct record *getter = record_with_children(objects, &arguments);
+        struct record *getter = objects_keep_call(objects, &arguments);
         record_add_child(getter, signature->subject, 0, objects_find(objects, subject_of(&arguments)));
         fill(objects, getter, answer);
         record_release(getter);

@@ -40,6 +40,9 @@ struct objects {
 void objects_init(struct objects *objects, const struct process *process);
 void objects_free(struct objects *objects);
 
+/* A call with the objects that it names, as they are now. The caller releases it. */
+struct record *objects_keep_call(const struct objects *objects, const struct arguments *arguments);
+
 /* An address can be reused as soon as its destruction starts, and is known only when its creation ends. */
 void objects_begin_call(struct objects *objects, const struct call *call);
 void objects_end_call(struct objects *objects, const struct call *call);

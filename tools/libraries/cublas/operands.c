@@ -8,6 +8,7 @@ enum {
     ORDER_ROW = 1,
     WIDEST_TILE = 32, /* of the interleaved orders */
     LAYOUT_BATCH_MODE = 8,
+    BATCH_OF_POINTERS = 1,
 };
 
 /* "lda" for the matrix A. */
@@ -57,32 +58,75 @@ static int64_t with_batch(int64_t elements, int64_t batch, int64_t stride) {
     return elements < 0 || before_last < 0 || __builtin_add_overflow(elements, before_last, &sum) ? -1 : sum;
 }
 
+/* A grouped product has a list where the others have a number. -1 if it is unknown. */
+static int64_t largest_of(const struct arguments *arguments, const char *names) {
+    struct value list = argument_named(arguments, names);
+    int64_t largest = -1;
+    for (size_t i = 0; i < list.count; i++)
+        largest = larger(largest, value_integer(value_element(list, i), -1));
+    return largest;
+}
+
+static void size_grouped_list(struct operand *operand, const struct arguments *arguments, int64_t element) {
+    char leading[] = "ld?_array";
+    leading[2] = (char)tolower(operand->name.text[0]);
+    int64_t lines = larger(largest_of(arguments, "m_array"),
+                           larger(largest_of(arguments, "n_array"), largest_of(arguments, "k_array")));
+    struct value sizes = argument_named(arguments, "group_size");
+    int64_t count = sizes.count ? 0 : -1;
+    for (size_t i = 0; i < sizes.count && count >= 0; i++)
+        if (__builtin_add_overflow(count, value_integer(value_element(sizes, i), 0), &count))
+            count = -1;
+    operand_make_pointers(operand, count,
+                          checked_product(checked_product(largest_of(arguments, leading), lines), element));
+}
+
+/* Elements from the start to the end of the matrix or vector with this letter, or -1. */
+static int64_t elements_of(const struct arguments *arguments, char letter) {
+    int64_t step = companion(arguments, isupper(letter) ? "ld" : "inc", letter, INT64_MIN);
+    return step == INT64_MIN ? -1 : checked_product(larger(llabs(step), 1), extent(arguments, letter));
+}
+
+static void size_list(struct operand *operand, const struct arguments *arguments, int64_t element) {
+    int64_t elements = span_is(operand->name, "TauArray") ? extent(arguments, 'A')
+                       : span_is(operand->name, "Ainv")
+                           ? checked_product(argument_integer(arguments, "lda_inv", -1), extent(arguments, 'A'))
+                           : elements_of(arguments, operand->name.text[0]);
+    operand_make_pointers(operand, argument_integer(arguments, "batchCount|batchSize", -1),
+                          checked_product(elements, element));
+}
+
 void operand_size_cublas(struct operand *operand, const struct objects *objects, const struct arguments *arguments) {
     (void)objects;
     const struct parameter *parameter = &arguments->signature->parameters[operand->parameter];
+    struct span function = arguments->signature->name;
     int64_t element = operand->alignment = element_bytes(arguments, parameter);
-    int64_t batch = argument_integer(arguments, "batchCount", -1);
-    if (span_matches(operand->name, "[ABC]array") &&
-        span_matches(arguments->signature->name, "*[gG]emm?(3m)Batched*") && batch >= 0) {
-        char letter = operand->name.text[0];
-        operand->each_bytes = checked_product(
-            checked_product(companion(arguments, "ld", letter, -1), extent(arguments, letter)), element);
-        operand->kind = operand->each_bytes >= 0 ? OPERAND_POINTERS : OPERAND_INDICES;
-        operand->bytes = checked_product(batch, sizeof(void *));
-        operand->alignment = sizeof(void *);
-    } else if (span_matches(parameter->c_type, "@(*\\**\\*|const int \\*)")) {
+    bool is_list = span_matches(parameter->c_type, "*\\**\\*");
+    if (is_list && span_matches(function, "*Grouped*") && span_matches(operand->name, "[ABC]array")) {
+        size_grouped_list(operand, arguments, element);
+    } else if (is_list && span_matches(operand->name, "@([ABCxy]?(array)|Ainv|TauArray)")) {
+        size_list(operand, arguments, element);
+    } else if (span_matches(operand->name, "@(P|devIpiv)")) {
+        int64_t rows = argument_integer(arguments, "n", -1);
+        operand_make_pivots(operand, rows, checked_product(rows, argument_integer(arguments, "batchSize", -1)),
+                            element);
+    } else if (is_list || span_matches(parameter->c_type, "const int?(64_t) \\*")) {
         operand->kind = OPERAND_INDICES;
         operand->alignment = -1;
+    } else if (span_is(operand->name, "info") && span_matches(function, "*@(geqrf|gels|getrs)Batched")) {
+        operand_make_host_result(operand);
+    } else if (span_matches(operand->name, "@(alpha|beta)_array")) {
+        operand->kind = OPERAND_SCALAR;
+        operand->bytes = checked_product(argument_integer(arguments, "group_count", -1), 2 * sizeof(double));
     } else if (span_is(operand->name, "result")) {
         operand->kind = OPERAND_SCALAR;
         operand->bytes = element;
     } else if (span_matches(operand->name, "[ABCxy]")) {
         char letter = operand->name.text[0];
-        int64_t step = companion(arguments, isupper(letter) ? "ld" : "inc", letter, INT64_MIN);
-        int64_t elements = step == INT64_MIN ? -1 : checked_product(larger(llabs(step), 1), extent(arguments, letter));
-        operand->bytes = checked_product(with_batch(elements, argument_integer(arguments, "batchCount", 1),
-                                                    companion(arguments, "stride", letter, -1)),
-                                         element);
+        operand->bytes =
+            checked_product(with_batch(elements_of(arguments, letter), argument_integer(arguments, "batchCount", 1),
+                                       companion(arguments, "stride", letter, -1)),
+                            element);
     }
 }
 
@@ -103,10 +147,13 @@ void operand_size_cublaslt(struct operand *operand, const struct objects *object
     operand->descriptor = objects_argument(objects, arguments, name);
     if (!matrix_decode(&matrix, operand->descriptor))
         return;
-    if (lt_attribute(operand->descriptor, LAYOUT_BATCH_MODE, "", 0) > 0)
-        operand->kind = OPERAND_INDICES;
     operand->bytes = matrix_bytes(&matrix);
     operand->alignment = matrix.type ? (int64_t)matrix.type->bits / 8 : -1;
+    int64_t mode = lt_attribute(operand->descriptor, LAYOUT_BATCH_MODE, "", 0), batch = matrix.batch;
+    matrix.batch = 1;
+    /* The modes after that of pointer lists keep each matrix's sizes on the device. */
+    if (mode > 0)
+        operand_make_pointers(operand, batch, mode == BATCH_OF_POINTERS ? matrix_bytes(&matrix) : -1);
 }
 
 /* Their types and shapes depend on the epilogue and the scaling mode, so these sizes are upper bounds. */

@@ -84,10 +84,21 @@ static const struct status_meaning statuses[] = {
 /* PyTorch caches up to 4096 plans on each device. */
 static const struct allowance allowances[] = {{"cufft@(Create|Plan*)", 40000, false}, {0}};
 
+static const struct function_text refusals[] = {
+    {"*Callback*", "the plan has a callback, whose code the trace does not hold"},
+    {"cufftXt@(*Descriptor*|Malloc|Memcpy|Free|SetWorkArea)", "its data is spread over several GPUs"},
+    {0},
+};
+
+static const struct sequence sequences[] = {{"cufft?(Xt)@(Exec|MakePlan|Set*Callback)*", "*Callback*", "plan|handle"},
+                                            {0}};
+
 const struct library_module module_CUFFT = {
     .operations = operations,
     .optional = optional,
     .statuses = statuses,
     .allowances = allowances,
-    .reproducible = "cufft!(*Descriptor*|*Callback*|XtM@(alloc|emcpy)|XtFree|XtSetWorkArea|*Device*)",
+    .reproducible = "cufft!(*Device*)",
+    .refusals = refusals,
+    .sequences = sequences,
 };

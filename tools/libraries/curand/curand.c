@@ -22,8 +22,7 @@ static void size_operand(struct operand *operand, const struct objects *objects,
     const struct data_type *type = output_type(arguments);
     if (type && span_is(operand->name, "outputPtr"))
         operand->bytes = checked_product(argument_integer(arguments, "n|num", -1), type->bits / 8);
-    if (is_on_host(objects_argument(objects, arguments, "generator")))
-        operand->kind = OPERAND_HOST_DATA;
+    operand->may_be_on_host = is_on_host(objects_argument(objects, arguments, "generator"));
 }
 
 static void describe_generation(struct op_draft *draft, const struct objects *objects,

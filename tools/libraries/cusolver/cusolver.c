@@ -1,4 +1,5 @@
 /* cuSOLVER's factorisations and solves, under LAPACK's names. */
+#include "tools/libraries/cusparse/operands.h"
 #include "tools/libraries/module.h"
 
 #include <math.h>
@@ -69,28 +70,50 @@ static void describe_routine(struct op_draft *draft, const struct objects *objec
     *(is_query ? &draft->workspace_required : &draft->workspace_offered) = workspace_of(arguments, type);
 }
 
-/* A matrix is as large as the rest of its allocation. */
-static void size_operand(struct operand *operand, const struct objects *objects, const struct arguments *arguments) {
+static void size_list(struct operand *operand, const struct arguments *arguments) {
     const char *name = arguments->call->function->name;
     const struct data_type *type = data_type_of_letter(name[strnlen(name, strlen("cusolverDn"))]);
-    struct span c_type = arguments->signature->parameters[operand->parameter].c_type;
-    (void)objects;
-    if (span_matches(operand->name, "@(*OnHost|h_*)")) {
-        operand->kind = OPERAND_HOST_DATA;
-        operand->bytes = argument_integer(arguments, "workspaceInBytesOnHost", -1);
-        operand->bytes = span_matches(operand->name, "*OnHost")
-                             ? operand->bytes
-                             : (int64_t)sizeof(double) * argument_integer(arguments, "batchSize", 1);
+    bool is_a = span_starts(operand->name, "A");
+    int64_t elements = checked_product(argument_integer(arguments, is_a ? "lda" : "ldb", -1),
+                                       argument_integer(arguments, is_a ? "n" : "nrhs", -1));
+    operand_make_pointers(operand, argument_integer(arguments, "batchSize", -1),
+                          type ? checked_product(elements, type->bits / 8) : -1);
+}
+
+/* No array on the host is longer than the matrix has entries or rows. */
+static void size_on_host(struct operand *operand, const struct arguments *arguments) {
+    static const char *const sizes[] = {"m", "n", "nnz|nnzA"};
+    int64_t longest = -1;
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (argument_integer(arguments, sizes[i], -1) > longest)
+            longest = argument_integer(arguments, sizes[i], -1);
+    operand->may_be_on_host = true;
+    if (!operand->least_bytes && !operand->asked_as)
+        operand->least_bytes = checked_product(longest, 2 * sizeof(double));
+}
+
+/* A matrix is as large as the rest of its allocation. */
+static void size_operand(struct operand *operand, const struct objects *objects, const struct arguments *arguments) {
+    struct span name = operand->name, c_type = arguments->signature->parameters[operand->parameter].c_type;
+    if (span_matches(name, "@(iter|meig?(64)|singularity|position|rankA|min_norm|num_eigs|issym|numnz|nnz?Ref)")) {
+        operand_make_host_result(operand);
+    } else if (span_starts(arguments->signature->name, "cusolverSp")) {
+        operand_size_sparse(operand, objects, arguments);
+        if (span_matches(arguments->signature->name, "*Host"))
+            size_on_host(operand, arguments);
+    } else if (span_matches(name, "@(*OnHost|h_*)")) {
+        operand->may_be_on_host = true;
+        operand->bytes = span_matches(name, "*OnHost")
+                             ? argument_integer(arguments, "workspaceInBytesOnHost", -1)
+                             : checked_product(argument_integer(arguments, "batchSize", 1), sizeof(double));
+    } else if (span_matches(name, "v[lu]")) {
+        operand->kind = OPERAND_SCALAR;
     } else if (span_matches(c_type, "const int?(64_t) \\*")) {
-        operand->kind = OPERAND_INDICES; /* pivots */
+        int64_t rows = argument_integer(arguments, "k2", argument_integer(arguments, "n", -1));
+        int64_t step = llabs((int32_t)argument_integer(arguments, "incx", 1));
+        operand_make_pivots(operand, rows, checked_product(rows, step), span_matches(c_type, "*64*") ? 8 : 4);
     } else if (span_matches(c_type, "*\\**@(\\*|])")) {
-        int64_t elements =
-            span_starts(operand->name, "A")
-                ? checked_product(argument_integer(arguments, "lda", -1), argument_integer(arguments, "n", -1))
-                : checked_product(argument_integer(arguments, "ldb", -1), argument_integer(arguments, "nrhs", -1));
-        operand->each_bytes = type ? checked_product(elements, type->bits / 8) : -1;
-        operand->bytes = checked_product(argument_integer(arguments, "batchSize", -1), sizeof(void *));
-        operand->kind = operand->each_bytes < 0 || operand->bytes < 0 ? OPERAND_INDICES : OPERAND_POINTERS;
+        size_list(operand, arguments);
     }
 }
 
@@ -112,6 +135,18 @@ static const struct status_meaning statuses[] = {
 
 static const struct allowance allowances[] = {{"cusolver@(Dn|Sp)Create", 32, true}, {0}};
 
+static const struct function_text refusals[] = {
+    {"cusolverMg*", "its matrices are spread over several GPUs"},
+    {"cusolverRf*", "it starts from the factors of a matrix, and buffers' contents are not captured"},
+    {0},
+};
+
+/* It includes cusolverSp.h. */
+static const struct function_text more_headers[] = {{"cusolverSp*", "cusolverSp_LOWLEVEL_PREVIEW.h"}, {0}};
+
+static const struct sequence sequences[] = {
+    {"cusolverSp?csr@(lu|chol|qr)*", "*@(Analysis|BufferInfo|Setup|Factor)*", "info"}, {0}};
+
 const struct library_module module_CUSOLVER = {
     .operations = operations,
     .describe_other = describe_routine,
@@ -120,5 +155,8 @@ const struct library_module module_CUSOLVER = {
     .statuses = statuses,
     .allowances = allowances,
     .size_operand = size_operand,
-    .reproducible = "cusolverDn[A-Z]*",
+    .reproducible = "cusolver@(Dn|Sp)[A-Z]*",
+    .refusals = refusals,
+    .more_headers = more_headers,
+    .sequences = sequences,
 };

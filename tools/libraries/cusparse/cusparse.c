@@ -1,4 +1,5 @@
 /* cuSPARSE's products and solves. */
+#include "tools/libraries/cusparse/operands.h"
 #include "tools/libraries/module.h"
 
 /* A sparse or dense matrix, as an operation sees it. -1 or NULL when unknown. */
@@ -106,44 +107,6 @@ static void describe_other(struct op_draft *draft, const struct objects *objects
     }
 }
 
-/* Gives each row, or each column of a CSC matrix, the same number of entries until they run out. */
-static void size_indices(struct operand *operand, const struct arguments *arguments) {
-    bool is_offsets = span_matches(operand->name, "*Offsets");
-    int64_t lines = argument_integer(arguments, span_starts(operand->name, "csc") ? "cols" : "rows", -1);
-    int64_t entries = argument_integer(arguments, "nnz", -1), base = argument_integer(arguments, "idxBase", 0);
-    struct span type = value_name(argument_named(arguments, is_offsets ? "csrRowOffsetsType|cscColOffsetsType"
-                                                                       : "csrColIndType|cscRowIndType|cooIdxType"));
-    operand->kind = OPERAND_INDICES;
-    if (lines <= 0 || entries < 0 || (lines | entries) >> 48 || !span_matches(type, "*_@(32|64)I"))
-        return;
-    int64_t each = entries ? (entries + lines - 1) / lines : 1;
-    operand->kind = OPERAND_SPARSE_INDICES;
-    operand->each_bytes = span_matches(type, "*_32I") ? 4 : 8;
-    if (is_offsets)
-        operand->ramp = (struct ramp){lines + 1, base, .times = each, .most = entries};
-    else if (span_is(operand->name, "cooRowInd"))
-        operand->ramp = (struct ramp){entries, base, .over = each, .most = -1};
-    else
-        operand->ramp = (struct ramp){entries, base, .modulo = each, .most = -1};
-    operand->least_bytes = operand->ramp.count * operand->each_bytes;
-}
-
-static void size_operand(struct operand *operand, const struct objects *objects, const struct arguments *arguments) {
-    const struct data_type *type = data_type_of_cuda(argument_integer(arguments, "valueType", -1));
-    bool by_rows = span_matches(value_name(argument_named(arguments, "order")), "*_ROW");
-    (void)objects;
-    if (span_matches(operand->name, "@(cs[rc]|coo)@(Row|Col)@(Offsets|Ind)")) {
-        size_indices(operand, arguments);
-    } else if (span_matches(operand->name, "*@(Offsets|Ind|indices)") ||
-               span_matches(arguments->signature->parameters[operand->parameter].c_type, "const int \\*")) {
-        operand->kind = OPERAND_INDICES;
-    } else if (type && span_matches(operand->name, "*[vV]alues")) {
-        int64_t dense = checked_product(argument_integer(arguments, "ld", -1),
-                                        argument_integer(arguments, by_rows ? "rows" : "cols", -1));
-        operand->least_bytes = checked_product(argument_integer(arguments, "nnz|size", dense), (type->bits + 7) / 8);
-    }
-}
-
 static const struct op_pattern operations[] = {
     {"cusparseSpMV", PURPOSE_EXECUTE, describe_with_vector, "spmv"},
     {"cusparseSpMV_bufferSize", PURPOSE_WORKSPACE, describe_with_vector, "spmv"},
@@ -171,6 +134,19 @@ static const struct status_meaning statuses[] = {
 
 static const struct allowance allowances[] = {{"cusparseCreate", 32, true}, {0}};
 
+static const struct function_text refusals[] = {
+    {"cusparseSpM[MV]Op*", "the trace does not hold the code of its custom operators"}, {0}};
+
+static const struct sequence sequences[] = {
+    {"cusparseSpS[VM]_!(*Descr)", "*_@(bufferSize|analysis)", "spsvDescr|spsmDescr"},
+    {"cusparseSpGEMM!(*Descr)", "*@(_workEstimation|_estimateMemory|GEMM_compute|_nnz|reuse_copy)", "spgemmDescr"},
+    {"cusparseSpGEAM!(*Descr)", "*_@(bufferSize|nnz)", "spgeamDescr"},
+    {"cusparseDenseToSparse_*", "*_@(bufferSize|analysis)", "matB"},
+    {"cusparse?@(bsr|csr)@(sv2|sm2|ilu02|ic02)*", "*_@(bufferSize*|analysis)", "info"},
+    {"cusparse?csrgeam2*", "*@(_bufferSizeExt|Nnz)", "descrC"},
+    {0},
+};
+
 const struct library_module module_CUSPARSE = {
     .operations = operations,
     .describe_other = describe_other,
@@ -178,7 +154,8 @@ const struct library_module module_CUSPARSE = {
     .created_types = "cusparseHandle_t",
     .statuses = statuses,
     .allowances = allowances,
-    .size_operand = size_operand,
-    /* Not the later stages of a solve or a sparse product, which need what the earlier ones computed. */
-    .reproducible = "cusparse!(SpS[VM]_@(solve|update*)|SpGEMM*_@(estimate*|compute|nnz|copy)|DenseToSparse_convert)",
+    .size_operand = operand_size_sparse,
+    .reproducible = "cusparse[A-Z]*",
+    .refusals = refusals,
+    .sequences = sequences,
 };

@@ -38,5 +38,7 @@ static const struct status_meaning statuses[] = {
     {0},
 };
 
+static const struct function_text refusals[] = {{"*", "an NCCL call needs the job's other ranks"}, {0}};
+
 const struct library_module module_NCCL = {
-    .describe_other = describe_collective, .optional = optional, .statuses = statuses};
+    .describe_other = describe_collective, .optional = optional, .statuses = statuses, .refusals = refusals};
