@@ -115,6 +115,22 @@ def test_a_familiar_kernel_is_found_by_the_moment_of_the_fault(work, guilty, tim
     assert guilty in suspects(work)[:3]
 
 
+@pytest.mark.parametrize(("timing", "is_warmed_up"), [("auto", 0), ("auto", 1), ("sampled", 1)])
+@pytest.mark.parametrize("guilty", ["k4", "k8"])
+def test_so_is_one_inside_a_graph(work, guilty, timing, is_warmed_up):
+    step = """for (char name[] = "k0"; name[1] <= '9'; name[1]++) launch_on(name, s);"""
+    main = f"""cudaStream_t s; cudaGraph_t g; cudaGraphExec_t e; cudaStreamCreate(&s);
+        if ({is_warmed_up}) {{ {step} cudaDeviceSynchronize(); }}
+        cudaStreamBeginCapture(s, 0); {step} cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&e, g, 0);
+        for (int i = 0; i < 2; i++) {{
+            cudaGraphLaunch(e, s);
+            if (cudaDeviceSynchronize()) return 1;
+            usleep(700000); }}"""
+    settings = {"kernels": "*:60ms", "cupti": "mute-after-fault", "env": {"GPUTRACE_TIMING": timing}}
+    simulate(work, main, status=1, fault=f"{guilty}:{2 + is_warmed_up}", **settings)
+    assert guilty in suspects(work)[:3]
+
+
 def test_an_extension_is_suspected_before_the_framework(work):
     main = """cudaFree(0); for (int i = 0; i < 2; i++) {
         for (char name[] = "_ZN2at6native2k0Ev"; name[15] < '9'; name[15]++) launch(name);

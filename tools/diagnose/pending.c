@@ -59,7 +59,9 @@ static void add_work(struct pending *pending, const struct objects *objects, con
     if (!launches)
         return;
     if (!call->captured)
-        forecast_add_work(&pending->forecast, call, launches->place, launches);
+        forecast_add_work(&pending->forecast, call, launches->place, graph, launches);
+    else if (call_traits(call) & TRAIT_LAUNCH)
+        forecast_add_captured(&pending->forecast, call, graph, launches);
     if (!launches->is_listed) {
         launches->first_id = call->id;
         launches->first_ns = call->start_ns;
@@ -89,6 +91,8 @@ static void add_inner_launch(struct pending *pending, const struct call *call) {
         if (launches && !call_is_inside(call, TRAIT_LAUNCH)) {
             launches->unreported = ++launches->kernels;
             measure(launches, call);
+            if (launches->is_captured)
+                forecast_add_captured(&pending->forecast, call, launches->graph, launches);
         }
     }
 }
@@ -134,7 +138,7 @@ void pending_add_call(struct pending *pending, const struct objects *objects, co
         add_inner_launch(pending, call);
     } else if (traits & (TRAIT_COPY | TRAIT_MEMSET) && traits & TRAIT_ASYNCHRONOUS && !call->depth && !call->captured) {
         arguments_decode(&arguments, call);
-        forecast_add_work(&pending->forecast, call, work_place(objects, &arguments), NULL);
+        forecast_add_work(&pending->forecast, call, work_place(objects, &arguments), 0, NULL);
     } else if (traits & TRAIT_BEGINS_CAPTURE) {
         pending->captures++;
     } else if (traits & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call)) {
@@ -162,17 +166,15 @@ void pending_narrow(struct pending *pending, const struct objects *objects, cons
     add_work(pending, objects, call);
 }
 
+static void take_misfit(void *owner, int64_t misfit_ns) {
+    struct launches *launches = owner;
+    launches->misfit_ns = misfit_ns < launches->misfit_ns ? misfit_ns : launches->misfit_ns;
+}
+
 void pending_weigh_by_time(struct pending *pending, struct interval wait) {
-    const struct forecast *forecast = &pending->forecast;
-    bool is_telling = forecast_covers(forecast, wait);
     for (size_t i = 0; i < pending->listed.count; i++)
         pending->listed.items[i]->misfit_ns = INT64_MAX;
-    for (size_t i = 0; is_telling && i < forecast->count && i < FORECAST_LENGTH; i++) {
-        struct launches *launches = forecast->latest[i].owner;
-        int64_t misfit_ns = forecast_misfit(&forecast->latest[i], wait.end_ns);
-        if (launches && misfit_ns < launches->misfit_ns)
-            launches->misfit_ns = misfit_ns;
-    }
+    forecast_weigh(&pending->forecast, wait, take_misfit);
 }
 
 void pending_open_graphs(struct pending *pending) {
