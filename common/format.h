@@ -233,8 +233,14 @@ enum {
     SHAPE_BITS = 56,
 };
 
-/* Added to the hash if another thread last changed one of the descriptors. The cap may drop that change. */
-#define SHAPE_IS_SHARED ((uint64_t)1 << SHAPE_BITS)
+/* Set above the hash if that parameter's descriptor has a setting from another lane, which the cap may drop. */
+static inline uint64_t shape_shared_bit(int parameter) {
+    return (uint64_t)1 << (SHAPE_BITS + parameter % (64 - SHAPE_BITS));
+}
+
+static inline uint64_t shape_hash(uint64_t shape) {
+    return shape & (((uint64_t)1 << SHAPE_BITS) - 1);
+}
 
 /* The kinds of row in a BLOCK_WORK. Those of activities come first. */
 enum work_kind {

@@ -141,6 +141,7 @@ static void close_call(const struct event *event) {
     fold.keep(&(struct survivor){.ticks = function->role == ROLE_DESTROY || is_exhibit ? call->ticks : event->ticks,
                                  .function = function,
                                  .tid = fold.state.tid,
+                                 .lane = (uint16_t)fold.state.lane,
                                  .device = fold.state.device,
                                  .arguments = call->arguments,
                                  .result = {event->payload, (size_t)(event->end - event->payload)},

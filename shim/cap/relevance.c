@@ -2,7 +2,6 @@
 
 #include "common/varint.h"
 #include "shim/base/pages.h"
-#include "shim/record/shapes.h"
 
 /* What the walk from the newest call to the oldest knows of one handle, or of one attribute of one handle. */
 struct sighting {
@@ -93,13 +92,12 @@ static uint64_t split_and_find_subject(const struct survivor *call) {
     return handle_identity(subject, call->function->captures[signature->subject].element.size);
 }
 
-/* Threads are dropped out of order, so another's later setter may come before the calls that need this one. */
-static bool is_its_threads_latest(const struct survivor *call, uint64_t key, uint32_t epoch) {
+/* Lanes are dropped out of order, so another's later setter may come before the calls that need this one. */
+static bool is_its_lanes_latest(const struct survivor *call, uint64_t key, uint32_t epoch) {
     const struct function *function = call->function;
     int attribute = function->signature->key;
-    struct sighting *seen =
-        sighting_of(mix(mix(mix(key, function->shapes_objects ? call->tid % SETTER_THREADS : 0), function->id),
-                        attribute < 0 ? 0 : walk.arguments[attribute].value));
+    struct sighting *seen = sighting_of(mix(mix(mix(key, function->shapes_objects ? call->lane : 0), function->id),
+                                            attribute < 0 ? 0 : walk.arguments[attribute].value));
     bool latest = seen->epoch != epoch + 1;
     seen->epoch = epoch + 1;
     return latest;
@@ -190,7 +188,7 @@ void relevance_judge(const struct survivor *call, struct verdict *verdict) {
         }
         __attribute__((fallthrough));
     case ROLE_SET:
-        verdict->kept = !handle->unwanted && is_its_threads_latest(call, key, handle->epoch);
+        verdict->kept = !handle->unwanted && is_its_lanes_latest(call, key, handle->epoch);
         break;
     default:
         verdict->kept = false;

@@ -22,4 +22,5 @@ struct survivor {
     struct piece arguments, result, plan, context; /* the payloads of its events */
     enum survival reason;
     uint64_t maker; /* the id of the call that made the memory or mapping that it makes or ends; else 0 */
+    uint16_t lane;
 };

@@ -11,11 +11,11 @@ struct stored {
     uint64_t ticks, maker;
     uint32_t tid;
     int16_t device;
-    uint16_t function;
+    uint16_t function, lane;
     uint16_t sizes[4];
     uint8_t reason;
     struct verdict verdict;
-    uint8_t padding[9];
+    uint8_t padding[7];
     uint8_t payloads[];
 };
 
@@ -67,7 +67,8 @@ static struct survivor unpack(const struct stored *call) {
                              {result + call->sizes[1], call->sizes[2]},
                              {result + call->sizes[1] + call->sizes[2], call->sizes[3]},
                              call->reason,
-                             call->maker};
+                             call->maker,
+                             call->lane};
 }
 
 bool survivors_add(const struct survivor *call) {
@@ -79,6 +80,7 @@ bool survivors_add(const struct survivor *call) {
     *stored = (struct stored){.ticks = call->ticks,
                               .maker = call->maker,
                               .tid = call->tid,
+                              .lane = call->lane,
                               .device = (int16_t)call->device,
                               .function = (uint16_t)call->function->id,
                               .reason = (uint8_t)call->reason};

@@ -16,10 +16,9 @@ enum {
 /* Below the hash of an attribute's value. */
 enum {
     WHICH = 0xffff,
-    THREAD = (SETTER_THREADS - 1) * (WHICH + 1), /* that set it last */
-    WAS_CHANGED = SETTER_THREADS * (WHICH + 1),
-    HISTORY = THREAD | WAS_CHANGED,
-    VALUE_UNIT = 2 * WAS_CHANGED,
+    LANES = 1024,
+    LANE = (LANES - 1) * (WHICH + 1), /* that set it last */
+    VALUE_UNIT = LANES * (WHICH + 1),
 };
 
 /* A program sets an object from one thread at a time, so only taking a place is atomic. */
@@ -126,7 +125,7 @@ static inline uint64_t add_found(uint64_t hash, uint64_t handle, const struct ob
         return handle ? 0 : add(hash, 0);
     uint64_t content = object->rest;
     for (size_t i = 0; i < COUNT_OF(object->attributes); i++)
-        content += (object->attributes[i] & ~(uint64_t)HISTORY) * (2 * i + 1);
+        content += (object->attributes[i] & ~(uint64_t)LANE) * (2 * i + 1);
     return add(hash, content);
 }
 
@@ -134,13 +133,13 @@ static uint64_t add_object(uint64_t hash, uint64_t handle) {
     return add_found(hash, handle, find(handle));
 }
 
-static inline uint64_t thread_of(const struct lane *lane) {
-    return (uint64_t)lane->tid * (WHICH + 1) & THREAD;
+static inline uint64_t mark_of(const struct lane *lane) {
+    return (uint64_t)lane->slot->origin.lane * (WHICH + 1) & LANE;
 }
 
-static inline bool was_changed_by_another(const struct object *object, uint64_t thread) {
+static inline bool was_set_in_another_lane(const struct object *object, uint64_t mark) {
     for (size_t i = 0; object && i < COUNT_OF(object->attributes) && object->attributes[i]; i++)
-        if (object->attributes[i] & WAS_CHANGED && (object->attributes[i] & THREAD) != thread)
+        if ((object->attributes[i] & LANE) != mark)
             return true;
     return false;
 }
@@ -181,8 +180,8 @@ static inline uint64_t hash_plain_setting(const struct open_call *call) {
                : 0;
 }
 
-/* `is_shared` may be NULL. */
-static inline uint64_t hash_call(const struct open_call *call, uint64_t thread, bool *is_shared) {
+/* `shared` may be NULL. */
+static inline uint64_t hash_call(const struct open_call *call, uint64_t mark, uint64_t *shared) {
     const struct function *function = call->function;
     uint64_t sum = function->id, factor = 0x9e3779b97f4a7c15;
     /* Independent products, which the processor works out side by side. */
@@ -195,8 +194,8 @@ static inline uint64_t hash_call(const struct open_call *call, uint64_t thread, 
             handle_identity(function_argument(function, call->frame, i), function->captures[i].element.size);
         const struct object *object = find(handle);
         hash = add_found(hash, handle, object);
-        if (is_shared && was_changed_by_another(object, thread))
-            *is_shared = true;
+        if (shared && was_set_in_another_lane(object, mark))
+            *shared |= shape_shared_bit(i);
     }
     return function->shape_arrays ? add_arrays(hash, call) : hash;
 }
@@ -206,29 +205,24 @@ static uint64_t hash_arguments(const struct open_call *call) {
 }
 
 uint64_t shape_of_call(const struct lane *lane) {
-    bool is_shared = false;
-    uint64_t shape = hash_call(&lane->open[lane->depth - 1], thread_of(lane), &is_shared) >> (64 - SHAPE_BITS);
-    return shape && is_shared ? shape | SHAPE_IS_SHARED : shape;
+    uint64_t shared = 0;
+    uint64_t shape = hash_call(&lane->open[lane->depth - 1], mark_of(lane), &shared) >> (64 - SHAPE_BITS);
+    return shape ? shape | shared : 0;
 }
 
 /* The latest comes first, since it may undo an earlier one of another function. */
-static inline void set(struct object *object, uint64_t attribute, uint64_t hash, uint64_t thread) {
-    uint64_t fresh = hash * VALUE_UNIT | thread | (attribute % WHICH + 1), latest = object->attributes[0];
-    uint64_t moving = latest && (latest & THREAD) != thread ? fresh | WAS_CHANGED : fresh;
+static inline void set(struct object *object, uint64_t attribute, uint64_t hash, uint64_t mark) {
+    uint64_t moving = (hash >> 1) * VALUE_UNIT | mark | (attribute % WHICH + 1), wanted = moving & WHICH;
     if (!hash)
         object->rest = 0;
     for (size_t i = 0; i < COUNT_OF(object->attributes); i++) {
         uint64_t old = object->attributes[i];
         object->attributes[i] = moving;
-        if (!old)
+        if (!old || (old & WHICH) == wanted)
             return;
-        if (!((old ^ fresh) & WHICH)) {
-            object->attributes[0] = (old ^ fresh) & ~(uint64_t)THREAD ? fresh | WAS_CHANGED : fresh;
-            return;
-        }
         moving = old;
     }
-    object->rest = add(object->rest, moving & ~(uint64_t)HISTORY);
+    object->rest = add(object->rest, moving & ~(uint64_t)LANE);
 }
 
 /* The answer to a question about an object is put into others. */
@@ -264,7 +258,7 @@ void shapes_follow(const struct lane *lane, struct peek_cache *cache) {
     if (function->role == ROLE_SET && object) {
         uint64_t key = function->key < 0 ? 0 : function_argument(function, call->frame, function->key) + 1;
         set(object, function->id + key * 257,
-            function->is_plain_setter ? hash_plain_setting(call) : hash_arguments(call), thread_of(lane));
+            function->is_plain_setter ? hash_plain_setting(call) : hash_arguments(call), mark_of(lane));
     } else if (function->role == ROLE_CREATE) {
         define(handle, hash_arguments(call));
     } else if (function->role == ROLE_GET) {

@@ -7,11 +7,6 @@
 #include "shim/base/peek.h"
 #include "shim/record/lane.h"
 
-/* Setters are told apart by their thread's id modulo this, which bounds what many short threads leave behind. */
-enum {
-    SETTER_THREADS = 256
-};
-
 /* Of the lane's innermost call. 0 if it names an object that is not known. */
 uint64_t shape_of_call(const struct lane *lane);
 

@@ -74,7 +74,7 @@ static struct op *identify(struct op_tracker *tracker, const struct op_rule *rul
     uint64_t plan = rule->describe == describe_execution ? execution_identity(tracker->objects, arguments) : 0;
     const char *range = range_tracker_group(tracker->ranges, arguments->call);
     struct op *op = plan ? map_get(&tracker->by_plan, range_group_key(plan, range)) : NULL;
-    uint64_t hash = range_group_key(arguments->call->shape & ~SHAPE_IS_SHARED, range);
+    uint64_t hash = range_group_key(shape_hash(arguments->call->shape), range);
     if (op && (arguments->call->shape <= SHAPE_OF_A_TRIAL || map_get(&tracker->by_hash, hash)))
         return op;
     struct op_draft draft;
@@ -176,7 +176,7 @@ void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call) 
 struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct function *function, uint64_t hash) {
     if (!function || hash == SHAPE_OF_A_TRIAL || tracker->rules[function->index].purpose != PURPOSE_EXECUTE)
         return NULL;
-    struct op *op = map_get(&tracker->by_hash, range_group_key(hash & ~SHAPE_IS_SHARED, NULL));
+    struct op *op = map_get(&tracker->by_hash, range_group_key(shape_hash(hash), NULL));
     if (op)
         return op;
     struct op_draft draft;

@@ -16,9 +16,10 @@ enum {
 
 /* What happens to one handle until the end of the period. */
 struct fate {
-    int64_t undone_until_ns; /* the last call that can have pushed an earlier setter out of the carry */
-    int64_t shared_until_ns; /* the last carried setter of a thread other than the creator */
-    uint32_t creator;
+    int64_t undone_until_ns;      /* the last call that can have pushed an earlier setter out of the carry */
+    int64_t shared_until_ns;      /* the last carried setter of a thread other than the creator */
+    int64_t undone_by_another_ns; /* as `undone_until_ns`, without the calls of `undoer`, who made that one */
+    uint32_t creator, undoer;
 };
 
 struct doubts {
@@ -90,6 +91,10 @@ static void add_to_fate(struct doubts *doubts, uint64_t handle, const struct cal
     if (!fate)
         map_put(&doubts->fates, handle, fate = allocate(sizeof *fate));
     enum role role = call->function->signature->role;
+    if (role != ROLE_CREATE && call->tid != fate->undoer) {
+        fate->undone_by_another_ns = fate->undone_until_ns;
+        fate->undoer = call->tid;
+    }
     if (role == ROLE_CREATE)
         fate->creator = call->tid;
     else
@@ -137,13 +142,35 @@ static bool may_change(struct doubts *doubts, const struct object *object) {
     return risks_of(doubts, object->creation) & MAY_SET && !is_final(object);
 }
 
+static const struct fate *fate_of(struct doubts *doubts, const struct object *object) {
+    if (!doubts->has_read_ahead)
+        read_ahead(doubts);
+    return map_get(&doubts->fates, object->handle);
+}
+
+static bool is_shared_by(const struct call *call, const struct object *object) {
+    struct arguments arguments;
+    if (call->shape == shape_hash(call->shape))
+        return false;
+    arguments_decode(&arguments, call);
+    for (int i = 0; i < arguments.signature->parameter_count; i++)
+        if (call->shape & shape_shared_bit(i) && value_handle(argument_value(&arguments, i)) == object->handle)
+            return true;
+    return false;
+}
+
+static bool is_undone_by_another(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
+    const struct fate *fate = fate_of(doubts, object);
+    if (!fate)
+        return doubts->fates.count == MAX_FATES;
+    return (fate->undoer == event->tid ? fate->undone_by_another_ns : fate->undone_until_ns) >= event->time_ns;
+}
+
 /* A thread's own object counts as private unless the carry shows another thread setting it. */
 static bool may_lack_a_setter(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
     if (!may_change(doubts, object))
         return false;
-    if (!doubts->has_read_ahead)
-        read_ahead(doubts);
-    const struct fate *fate = map_get(&doubts->fates, object->handle);
+    const struct fate *fate = fate_of(doubts, object);
     return !fate || (is_all_by(object, event->tid) ? fate->shared_until_ns : fate->undone_until_ns) >= event->time_ns;
 }
 
@@ -161,7 +188,8 @@ bool doubts_cover(struct doubts *doubts, const struct object *object, const stru
         return true;
     if (!dropped_surrounds(doubts->dropped, event->time_ns))
         return false;
-    if (event->call && event->call->shape & SHAPE_IS_SHARED && object->creation && may_change(doubts, object))
+    if (event->call && object->creation && is_shared_by(event->call, object) && may_change(doubts, object) &&
+        is_undone_by_another(doubts, object, event))
         return true;
     /* What else a carried call names was carried with it. */
     if (event->call && (event->call->lane >= MAX_LANES || event->call->is_remnant))
