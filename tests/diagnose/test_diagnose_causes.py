@@ -110,25 +110,41 @@ def test_a_familiar_kernel_is_found_by_the_moment_of_the_fault(work, guilty, tim
         for (char name[] = "k0"; name[1] <= '9'; name[1]++) launch(name);
         if (cudaDeviceSynchronize()) return 1;
         usleep(700000 * !i); }"""
-    settings = {"kernels": "*:60ms", "cupti": "mute-after-fault", "env": {"GPUTRACE_TIMING": timing}}
+    settings = {"kernels": "*:100ms", "cupti": "mute-after-fault", "env": {"GPUTRACE_TIMING": timing}}
     simulate(work, main, status=1, fault=f"{guilty}:3", **settings)
     assert guilty in suspects(work)[:3]
 
 
-@pytest.mark.parametrize(("timing", "is_warmed_up"), [("auto", 0), ("auto", 1), ("sampled", 1)])
-@pytest.mark.parametrize("guilty", ["k4", "k8"])
-def test_so_is_one_inside_a_graph(work, guilty, timing, is_warmed_up):
-    step = """for (char name[] = "k0"; name[1] <= '9'; name[1]++) launch_on(name, s);"""
-    main = f"""cudaStream_t s; cudaGraph_t g; cudaGraphExec_t e; cudaStreamCreate(&s);
-        if ({is_warmed_up}) {{ {step} cudaDeviceSynchronize(); }}
-        cudaStreamBeginCapture(s, 0); {step} cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&e, g, 0);
-        for (int i = 0; i < 2; i++) {{
-            cudaGraphLaunch(e, s);
-            if (cudaDeviceSynchronize()) return 1;
-            usleep(700000); }}"""
-    settings = {"kernels": "*:60ms", "cupti": "mute-after-fault", "env": {"GPUTRACE_TIMING": timing}}
-    simulate(work, main, status=1, fault=f"{guilty}:{2 + is_warmed_up}", **settings)
-    assert guilty in suspects(work)[:3]
+def launches(letter, count):
+    return "".join(f'launch_on("{letter}{i}", s);' for i in range(count))
+
+
+def captured(instance, body):
+    return f"""cudaGraphExec_t {instance}; cudaStreamBeginCapture(s, 0); {body}
+        cudaStreamEndCapture(s, &g); cudaGraphInstantiate(&{instance}, g, 0);"""
+
+
+@pytest.mark.parametrize(
+    ("timing", "start", "step", "fault"),
+    [
+        ("auto", captured("a", launches("k", 9)), "cudaGraphLaunch(a, s);", "k6:2"),
+        ("sampled", launches("k", 9) + captured("a", launches("k", 9)), "cudaGraphLaunch(a, s);", "k6:3"),
+        ("sampled", captured("a", launches("g", 2)), "cudaGraphLaunch(a, s);" + launches("k", 9), "k6:2"),
+        (
+            "auto",
+            captured("a", launches("k", 6) + launches("short", 1)) + captured("b", launches("g", 5)),
+            "cudaGraphLaunch(a, s); cudaGraphLaunch(b, s);",
+            "short0:2",
+        ),
+    ],
+    ids=["inside", "timed before the capture", "after one with no times", "between two"],
+)
+def test_so_is_one_among_graphs(work, timing, start, step, fault):
+    main = f"""cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); {start} cudaDeviceSynchronize();
+        for (volatile int i = 0; i < 2; i++) {{ {step} if (cudaDeviceSynchronize()) return 1; usleep(700000); }}"""
+    settings = {"kernels": "short*:100us,*:100ms", "cupti": "mute-after-fault", "env": {"GPUTRACE_TIMING": timing}}
+    simulate(work, main, status=1, fault=fault, **settings)
+    assert fault.split(":")[0] in suspects(work)[:3]
 
 
 def test_an_extension_is_suspected_before_the_framework(work):

@@ -8,6 +8,7 @@ enum {
     MOST_KINDS = 1 << 16,
     MOST_STREAMS = 4096,
     FIRST_LAUNCHES = 64,
+    MOST_OPENED = 64,
     MOST_CAPTURED = 1 << 19,
     /* A report comes after its fault, so work that had yet to start is less likely than work that had just ended. */
     WEIGHT_OF_BEING_EARLY = 2,
@@ -21,7 +22,8 @@ struct usual_time {
 
 /* A library's call is timed with all of its kernels. */
 static uint64_t kind_of(const struct function *function, uint32_t site, uint64_t shape, int64_t kernel) {
-    uint64_t parts[] = {function->index, site, shape, function->traits & TRAIT_LAUNCH ? (uint64_t)kernel : 0};
+    uint64_t parts[] = {function->index, site, shape_hash(shape),
+                        function->traits & TRAIT_LAUNCH ? (uint64_t)kernel : 0};
     return map_key((struct span){(const char *)parts, sizeof parts});
 }
 
@@ -85,8 +87,12 @@ static int64_t time_of_graph(const struct forecast *forecast, struct captured_gr
 
 void forecast_add_captured(struct forecast *forecast, const struct call *launch, uint64_t graph, void *owner) {
     struct captured_graph *captured = map_get(&forecast->graphs, graph);
-    if (++forecast->captured_kernels > MOST_CAPTURED)
+    if (++forecast->captured_kernels > MOST_CAPTURED) {
+        /* One that is cut short has no time. */
+        if (captured)
+            captured->kernels.items[0].kernel = -1;
         return;
+    }
     if (!captured)
         map_put(&forecast->graphs, graph, captured = allocate(sizeof *captured));
     *VECTOR_PUSH(captured->kernels) =
@@ -96,10 +102,12 @@ void forecast_add_captured(struct forecast *forecast, const struct call *launch,
 void forecast_add_work(struct forecast *forecast, const struct call *call, struct place place, uint64_t graph,
                        void *owner) {
     struct captured_graph *captured = graph ? map_get(&forecast->graphs, graph) : NULL;
-    int64_t usual_ns =
-        captured
-            ? time_of_graph(forecast, captured)
-            : mean_of(map_get(&forecast->usual_times, kind_of(call->function, call->site, call->shape, call->kernel)));
+    int64_t usual_ns = captured ? time_of_graph(forecast, captured) : -1;
+    if (usual_ns < 0) {
+        captured = NULL;
+        usual_ns =
+            mean_of(map_get(&forecast->usual_times, kind_of(call->function, call->site, call->shape, call->kernel)));
+    }
     uint64_t stream = place.stream * LIMIT_DEVICES + (uint64_t)place.device;
     int64_t *end_ns = map_get(&forecast->stream_ends, stream);
     if (!end_ns && forecast->stream_ends.count < MOST_STREAMS)
@@ -134,21 +142,33 @@ static int64_t misfit(struct interval when, int64_t reported_ns) {
     return reported_ns > when.end_ns ? reported_ns - when.end_ns : 0;
 }
 
-void forecast_weigh(const struct forecast *forecast, struct interval wait,
-                    void (*tell)(void *owner, int64_t misfit_ns)) {
-    const struct expected_work *nearest = NULL;
-    size_t count = !covers(forecast, wait) ? 0 : forecast->count < FORECAST_LENGTH ? forecast->count : FORECAST_LENGTH;
-    for (const struct expected_work *work = forecast->latest; work < forecast->latest + count; work++) {
-        if (!work->graph && work->owner)
-            tell(work->owner, misfit(work->when, wait.end_ns));
-        if (work->graph && (!nearest || misfit(work->when, wait.end_ns) < misfit(nearest->when, wait.end_ns)))
-            nearest = work;
-    }
-    struct interval when = {0, nearest ? nearest->when.start_ns : 0};
-    for (size_t i = 0; nearest && i < nearest->graph->kernels.count; i++) {
-        const struct captured_kernel *captured = &nearest->graph->kernels.items[i];
+static void weigh_kernels(const struct forecast *forecast, const struct expected_work *launch, int64_t reported_ns,
+                          forecast_listener *tell) {
+    struct interval when = {0, launch->when.start_ns};
+    for (size_t i = 0; i < launch->graph->kernels.count; i++) {
+        const struct captured_kernel *captured = &launch->graph->kernels.items[i];
         when = (struct interval){when.end_ns, time_clamp((__int128)when.end_ns + time_of_kernel(forecast, captured))};
-        tell(captured->owner, misfit(when, wait.end_ns));
+        tell(captured->owner, misfit(when, reported_ns));
+    }
+}
+
+void forecast_weigh(const struct forecast *forecast, struct interval wait, forecast_listener *tell) {
+    size_t count = !covers(forecast, wait) ? 0 : forecast->count < FORECAST_LENGTH ? forecast->count : FORECAST_LENGTH;
+    const struct expected_work *end = forecast->latest + count;
+    int64_t least_ns = INT64_MAX;
+    for (const struct expected_work *work = forecast->latest; work < end; work++) {
+        int64_t own_ns = misfit(work->when, wait.end_ns);
+        least_ns = own_ns < least_ns ? own_ns : least_ns;
+        if (!work->graph && work->owner)
+            tell(work->owner, own_ns);
+    }
+    /* Graphs are large, so only the launches around that moment are opened. */
+    size_t opened = 0;
+    for (const struct expected_work *work = forecast->latest; work < end && opened < MOST_OPENED; work++) {
+        if (work->graph && misfit(work->when, wait.end_ns) - least_ns <= interval_length(work->when)) {
+            weigh_kernels(forecast, work, wait.end_ns, tell);
+            opened++;
+        }
     }
 }
 

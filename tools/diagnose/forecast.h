@@ -35,6 +35,8 @@ struct forecast {
     bool has_unknown_work; /* since the last wait */
 };
 
+typedef void forecast_listener(void *owner, int64_t misfit_ns);
+
 void forecast_add_activity(struct forecast *forecast, const struct activity *activity);
 
 /* `owner` is handed back by forecast_weigh. `graph` is the number of the capture that the call launches, or 0. */
@@ -48,6 +50,5 @@ void forecast_restart(struct forecast *forecast);
  * Tells each owner how badly its work fits a fault that this wait reported: 0 if it should have been running. It tells
  * nothing unless the device must still have had work during the wait.
  */
-void forecast_weigh(const struct forecast *forecast, struct interval wait,
-                    void (*tell)(void *owner, int64_t misfit_ns));
+void forecast_weigh(const struct forecast *forecast, struct interval wait, forecast_listener *tell);
 void forecast_free(struct forecast *forecast);

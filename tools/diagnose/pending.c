@@ -17,7 +17,9 @@ static struct launches *find_recent(struct pending *pending, int64_t lane, uint6
 }
 
 static struct launches *find_or_add(struct pending *pending, struct launches wanted) {
-    uint64_t parts[] = {wanted.function->index, (uint64_t)wanted.kernel,       wanted.site,
+    /* A graph is the same work wherever it is launched from. */
+    uint32_t site = wanted.graph && !wanted.is_captured ? 0 : wanted.site;
+    uint64_t parts[] = {wanted.function->index, (uint64_t)wanted.kernel,       site,
                         wanted.place.stream,    (uint64_t)wanted.place.device, 2 * wanted.graph + wanted.is_captured};
     uint64_t key = 0;
     for (size_t i = 0; i < COUNT_OF(parts); i++)
