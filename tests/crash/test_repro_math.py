@@ -125,7 +125,7 @@ def last_call(work):
         (
             "cublas",
             """void *h; int info; cublasCreate(&h);
-            cublasSgetrsBatched(h, 0, 3, 50, at, 70, at + 256, at + 512, 90, &info, 2)""",
+            cublasSgetrsBatched(h, 0, 3, 500000, at, 500000, at + 256, at + 512, 4, &info, 2)""",
             "1 2 3 1 2 3 0",
         ),
         (
@@ -144,6 +144,7 @@ def last_call(work):
             for (int round = 0; round < 3; round++) {
                 cusparseSpSV_bufferSize(h, 0, &one, a, x, x, 0, 0, solve, &bytes);
                 cusparseSpSV_analysis(h, 0, &one, a, x, x, 0, 0, solve, at + 1024);
+                cusparseSpSV_bufferSize(h, 0, &one, a, x, x, 0, 0, solve, &bytes);
                 status = cusparseSpSV_solve(h, 0, &one, a, x, x, 0, 0, solve);
             }
             status""",
@@ -154,7 +155,7 @@ def last_call(work):
             """void *h, *a, *c, *product, *buffer; float one = 1; size_t bytes;
             cusparseCreate(&h); cusparseSpGEMM_createDescr(&product);
             cusparseCreateCsr(&a, 3, 3, 5, at, at + 256, at + 512, 2, 2, 0, 0);
-            cusparseCreateCsr(&c, 3, 3, 0, 0, 0, 0, 2, 2, 0, 0);
+            cusparseCreateCsr(&c, 3, 3, 1, 0, 0, 0, 2, 2, 0, 0);
             cusparseSpGEMM_workEstimation(h, 0, 0, &one, a, a, &one, c, 0, 0, product, &bytes, 0);
             cusparseSpGEMM_workEstimation(h, 0, 0, &one, a, a, &one, c, 0, 0, product, &bytes, at + 1024);
             cusparseSpGEMM_compute(h, 0, 0, &one, a, a, &one, c, 0, 0, product, &bytes, 0);

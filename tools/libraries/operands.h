@@ -10,7 +10,7 @@ enum operand_kind {
     OPERAND_POINTERS,      /* a list of pointers, each to `each_bytes` of data */
     OPERAND_SEQ_LENGTHS,   /* a device's copy of the lengths in `descriptor` */
     OPERAND_RAMP,          /* indices of `each_bytes`, which `ramp` can stand in for */
-    OPERAND_SPARSE_RESULT, /* an array of `each_bytes` for each entry that the library has counted in a matrix */
+    OPERAND_SPARSE_RESULT, /* an array with an element for each entry that the library has counted in a matrix */
 };
 
 /* Element i of `count` is base + min(i * times / over % modulo, most). */
@@ -30,6 +30,9 @@ struct operand {
     int64_t least_bytes; /* where `bytes` is unknown because a later call may add a batch; else 0 */
     struct ramp ramp;
     bool may_be_on_host;
+    bool may_take_result; /* it is an OPERAND_SPARSE_RESULT if its matrix has been used before */
+    bool stands_apart;    /* it needs more room than it had, and so shares no memory */
+    bool is_freed_early;  /* later stages do without it */
     const char *asked_as; /* the output of an earlier stage that gives its size in bytes, or NULL */
 };
 

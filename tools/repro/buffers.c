@@ -46,7 +46,7 @@ static enum helper choose_maker(struct program *program, const struct operand *o
         return HELPER_HOST_MEMORY;
     if (!program->had_device_memory)
         return HELPER_ANY_MEMORY;
-    if (memory_is_complete(program->memory) && operand->bytes)
+    if (memory_is_complete(program->memory) && operand->bytes && !operand->is_freed_early)
         program_note(program,
                      "%.*s pointed to no live allocation that the trace knows. If it was freed or host memory, "
                      "that may be the fault, which this program does not repeat.",
@@ -93,6 +93,8 @@ void buffers_add(struct program *program, const struct arguments *arguments) {
         struct operand operand = operands.items[i];
         if (cuda_is_linear_transfer(arguments->call->function))
             operand.bytes = argument_integer(arguments, "count|ByteCount|N", -1);
+        if (operand.may_take_result && program->changed)
+            operand.kind = OPERAND_SPARSE_RESULT;
         const char *answer = operand.asked_as ? map_get(&program->answers, map_key(span_of(operand.asked_as))) : NULL;
         const struct buffer *earlier = latest_asked_at(program, operand.address);
         if (address_is_wild(operand.address) ||
@@ -108,7 +110,7 @@ void buffers_add(struct program *program, const struct arguments *arguments) {
 
 static bool has_fixed_extent(const struct buffer *buffer) {
     return buffer->operand.bytes >= 0 && buffer->operand.kind != OPERAND_SCALAR && !buffer->is_plan_workspace &&
-           !buffer->answer && buffer->operand.kind != OPERAND_SPARSE_RESULT;
+           !buffer->answer && !buffer->operand.stands_apart && buffer->operand.kind != OPERAND_SPARSE_RESULT;
 }
 
 static const char *allocation(struct program *program, enum helper maker, const char *bytes, uint64_t address) {
@@ -225,7 +227,7 @@ static const char *ask_for_entries(struct program *program, const struct operand
     }
     program_line(program, "int64_t %s = 0;", entries);
     program_check(program, "cusparseSpMatGetSize(%s, &(int64_t){0}, &(int64_t){0}, &%s)", program->changed, entries);
-    return program_string(program, "%" PRId64 " * %s", operand->each_bytes, entries);
+    return program_string(program, "%d * %s", SCALAR_BYTES, entries);
 }
 
 static const char *ask_for_size(struct program *program, const struct buffer *buffer) {

@@ -60,8 +60,17 @@ void stages_add_call(struct stages *stages, const struct objects *objects, const
         map_put(&stages->by_carrier, carrier->handle, history = allocate(sizeof *history));
     if (!history)
         return;
-    shorten(history, history->serial == carrier->serial ? count_before(history, &arguments) : 0);
+    if (history->serial != carrier->serial)
+        shorten(history, 0);
     history->serial = carrier->serial;
+    size_t place = count_before(history, &arguments);
+    /* Asking for a size again undoes nothing. */
+    if (place < history->count && call_traits(call) & TRAIT_QUESTION) {
+        record_release(history->stages[place]);
+        history->stages[place] = objects_keep_call(objects, &arguments);
+        return;
+    }
+    shorten(history, place);
     if (history->count < MOST_STAGES)
         history->stages[history->count++] = objects_keep_call(objects, &arguments);
 }

@@ -41,7 +41,8 @@ static int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-/* Exact for gemm and gemv. For the other routines no matrix or vector is longer than the largest dimension. */
+/* The columns of a matrix, or the length of a vector. For the routines that are not named, no matrix or vector is
+ * longer than the largest dimension. */
 static int64_t extent(const struct arguments *arguments, char letter) {
     int64_t m = argument_integer(arguments, "m", -1), n = argument_integer(arguments, "n", -1);
     int64_t k = argument_integer(arguments, "k", -1);
@@ -50,6 +51,10 @@ static int64_t extent(const struct arguments *arguments, char letter) {
         return letter == 'A' ? (transposed ? m : k) : letter == 'B' && transposed ? k : n;
     if (span_matches(arguments->signature->name, "*gemv*"))
         return letter == 'A' || (letter == 'x') != transposed ? n : m;
+    if (span_matches(arguments->signature->name, "*@(geqrf|gels|getrs)Batched"))
+        return letter == 'A' ? n : argument_integer(arguments, "nrhs", -1);
+    if (span_matches(arguments->signature->name, "*tr[sm]m*"))
+        return letter == 'A' && !argument_integer(arguments, "side", 0) ? m : n;
     return larger(larger(m, n), larger(k, argument_integer(arguments, "nrhs", -1)));
 }
 
@@ -58,27 +63,26 @@ static int64_t with_batch(int64_t elements, int64_t batch, int64_t stride) {
     return elements < 0 || before_last < 0 || __builtin_add_overflow(elements, before_last, &sum) ? -1 : sum;
 }
 
-/* A grouped product has a list where the others have a number. -1 if it is unknown. */
-static int64_t largest_of(const struct arguments *arguments, const char *names) {
-    struct value list = argument_named(arguments, names);
-    int64_t largest = -1;
-    for (size_t i = 0; i < list.count; i++)
-        largest = larger(largest, value_integer(value_element(list, i), -1));
-    return largest;
+static int64_t of_group(const struct arguments *arguments, const char *format, char letter, size_t group) {
+    char name[sizeof "transa_array"];
+    snprintf(name, sizeof name, "%s%c_array", format, tolower(letter));
+    return value_integer(value_element(argument_named(arguments, name), group), -1);
 }
 
+/* Every matrix gets the room of the largest group's. */
 static void size_grouped_list(struct operand *operand, const struct arguments *arguments, int64_t element) {
-    char leading[] = "ld?_array";
-    leading[2] = (char)tolower(operand->name.text[0]);
-    int64_t lines = larger(largest_of(arguments, "m_array"),
-                           larger(largest_of(arguments, "n_array"), largest_of(arguments, "k_array")));
+    char letter = operand->name.text[0];
     struct value sizes = argument_named(arguments, "group_size");
-    int64_t count = sizes.count ? 0 : -1;
-    for (size_t i = 0; i < sizes.count && count >= 0; i++)
+    int64_t count = sizes.count ? 0 : -1, largest = 0;
+    for (size_t i = 0; i < sizes.count && count >= 0; i++) {
+        bool transposed = letter != 'C' && of_group(arguments, "trans", letter, i);
+        char columns = letter == 'A' ? (transposed ? 'm' : 'k') : transposed ? 'k' : 'n';
+        largest =
+            larger(largest, checked_product(of_group(arguments, "ld", letter, i), of_group(arguments, "", columns, i)));
         if (__builtin_add_overflow(count, value_integer(value_element(sizes, i), 0), &count))
             count = -1;
-    operand_make_pointers(operand, count,
-                          checked_product(checked_product(largest_of(arguments, leading), lines), element));
+    }
+    operand_make_pointers(operand, count, checked_product(largest, element));
 }
 
 /* Elements from the start to the end of the matrix or vector with this letter, or -1. */

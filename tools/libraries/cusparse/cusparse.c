@@ -141,7 +141,7 @@ static const struct sequence sequences[] = {
     {"cusparseSpS[VM]_!(*Descr)", "*_@(bufferSize|analysis)", "spsvDescr|spsmDescr"},
     {"cusparseSpGEMM!(*Descr)", "*@(_workEstimation|_estimateMemory|GEMM_compute|_nnz|reuse_copy)", "spgemmDescr"},
     {"cusparseSpGEAM!(*Descr)", "*_@(bufferSize|nnz)", "spgeamDescr"},
-    {"cusparseDenseToSparse_*", "*_@(bufferSize|analysis)", "matB"},
+    {"cusparseDenseToSparse_*", "*_@(bufferSize|analysis)", "matA"},
     {"cusparse?@(bsr|csr)@(sv2|sm2|ilu02|ic02)*", "*_@(bufferSize*|analysis)", "info"},
     {"cusparse?csrgeam2*", "*@(_bufferSizeExt|Nnz)", "descrC"},
     {0},

@@ -58,7 +58,8 @@ static void count_structure(const struct operand *operand, struct source source,
         *lines = 1;
         *entries = number(source, own);
     } else {
-        *lines = number(source, span_starts(operand->name, "csc") ? "cols|n" : "rows|m");
+        bool is_right_factor = letter_of(operand) == 'B' && span_matches(source.arguments->signature->name, "*gemm*");
+        *lines = number(source, span_starts(operand->name, "csc") ? "cols|n" : is_right_factor ? "k" : "rows|m");
         *lines = *lines < 0 ? number(source, "n") : *lines;
         *entries = number(source, own);
     }
@@ -115,13 +116,15 @@ void operand_size_sparse(struct operand *operand, const struct objects *objects,
     bool is_structure = span_matches(name, "@(@(cs[rc]|bsr|coo|ell)?(Sorted)@(Row|Col)@(Offsets|Ptr|Ind|s|umns)?([AB])|"
                                            "indices|xInd)");
     operand->asked_as = asked_as(operand, arguments);
-    if (span_matches(function, "*SetPointers") && number(source, "nnz") == 0 && !span_matches(name, "*Offsets")) {
+    operand->is_freed_early = span_matches(name, "externalBuffer[135]");
+    operand->may_take_result = span_matches(function, "*SetPointers") && !span_matches(name, "*Offsets");
+    if (operand->may_take_result && number(source, "nnz") == 0) {
         operand->kind = OPERAND_SPARSE_RESULT;
-        operand->each_bytes = WIDEST_ELEMENT;
     } else if (span_matches(function, "*csrgeam2*") && span_matches(name, "*@(Val|ColInd)C")) {
         /* The stand-ins may share fewer entries than the traced matrices did. */
         int64_t first = number(source, "nnzA"), second = number(source, "nnzB");
         operand->bytes = checked_product(first > second ? first : second, (int64_t)2 * WIDEST_ELEMENT);
+        operand->stands_apart = true;
     } else if (is_structure && spread_evenly(operand, objects, source)) {
         return;
     } else if (span_matches(c_type, "const int \\*")
