@@ -53,7 +53,8 @@ uint8_t *arguments_put_bytes(uint8_t *at, const struct function *function, const
     if (!from || !each)
         return varint_put(at, NOT_READ);
     uint64_t count = element_count(function, frame, index, cache);
-    size_t size = count <= LONGEST_READ && count * each <= LONGEST_READ ? count * each : LONGEST_READ / each * each;
+    size_t most = function->longest_read,
+           size = count <= most && count * each <= most ? count * each : most / each * each;
     uint8_t *bytes = varint_put(at, size + 1);
     if (!peek(cache, bytes, from, size))
         return varint_put(at, NOT_READ);

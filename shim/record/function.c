@@ -82,8 +82,8 @@ static uint64_t mask_of(unsigned size) {
 }
 
 /* Returns the most bytes that it can add to an event. */
-static unsigned describe_parameter(const struct parameter *parameter, unsigned version, struct placement *placement,
-                                   struct capture *capture) {
+static unsigned describe_parameter(const struct parameter *parameter, unsigned version, unsigned longest_read,
+                                   struct placement *placement, struct capture *capture) {
     struct type_row row = type_row(parameter->type, version);
     unsigned floats = parameter->type.kind == VALUE_FLOAT;
     capture->element = (struct element){(uint16_t)row.size, parameter->type.kind == VALUE_HANDLE};
@@ -100,7 +100,17 @@ static unsigned describe_parameter(const struct parameter *parameter, unsigned v
     if (parameter->count_kind == COUNT_ONE && !capture->field_mask && (row.size == 4 || row.size == 8))
         capture->small_output = (uint8_t)row.size;
     bool fixed = parameter->count_kind == COUNT_ONE || parameter->count_kind == COUNT_FIXED;
-    return 2 * VARINT_MAX + (fixed ? row.size * (unsigned)parameter->count : LONGEST_READ);
+    return 2 * VARINT_MAX + (fixed                                       ? row.size * (unsigned)parameter->count
+                             : parameter->count_kind == COUNT_TERMINATED ? LONGEST_READ
+                                                                         : longest_read);
+}
+
+/* An event has to fit into a lane with room to spare. */
+static uint16_t longest_read(const struct signature *signature) {
+    unsigned arrays = 0;
+    for (int i = 0; i < signature->parameter_count; i++)
+        arrays += signature->parameters[i].count_kind == COUNT_PARAMETER;
+    return arrays > MOST_LONG_READS ? LONGEST_READ / 2 : LONGEST_READ;
 }
 
 static struct step step_of(const struct parameter *parameter, const struct capture *capture) {
@@ -244,6 +254,7 @@ struct function *function_create(struct span row, const struct library *library,
         .resets_device = signature->traits & TRAIT_RESETS_DEVICE,
         .recorded = recorded && !(signature->traits & TRAIT_REGISTRATION),
         .largest_event = 2 * VARINT_MAX,
+        .longest_read = longest_read(signature),
         .result_mask = span_is(result.kind, "struct") ? 0 : mask_of(result.size),
         .not_ready = not_ready_status(signature, library->version),
         .library = library,
@@ -253,7 +264,8 @@ struct function *function_create(struct span row, const struct library *library,
     arch_place_result(&placement, result.size);
     for (int i = 0; i < signature->parameter_count; i++) {
         const struct parameter *parameter = &signature->parameters[i];
-        function->largest_event += describe_parameter(parameter, library->version, &placement, &function->captures[i]);
+        function->largest_event +=
+            describe_parameter(parameter, library->version, function->longest_read, &placement, &function->captures[i]);
         function->steps[i] = step_of(parameter, &function->captures[i]);
         function->outputs |= (uint64_t)(parameter->access == ACCESS_OUT) << i;
     }

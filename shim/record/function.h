@@ -7,6 +7,7 @@
 enum {
     MAX_FUNCTIONS = 16384,
     LONGEST_READ = 4096,
+    MOST_LONG_READS = 5,
     VARIANT_CHOICES = 64,
     LARGEST_STEP = 16
 };
@@ -63,7 +64,7 @@ struct function {
     uint64_t result_mask;
     unsigned id;
     unsigned observers;
-    uint16_t stack_bytes, largest_event;
+    uint16_t stack_bytes, largest_event, longest_read;
     uint8_t parameter_count;
     uint8_t counter; /* in each lane, plus 1, if its calls may be counted in place of being recorded */
     bool returns_status;

@@ -188,6 +188,14 @@ def test_the_call_is_made_again(work, library, main, seen):
     )
 
 
+def test_more_groups_than_a_call_keeps_are_refused(work):
+    main = """void *h; static int ones[5000]; for (int i = 0; i < 5000; i++) ones[i] = 1; cublasCreate(&h);
+        cublasSgemmGroupedBatched(h, ones, ones, ones, ones, ones, ones, at, ones, at, ones, ones, at, ones,
+                                  5000, ones)"""
+    on_stand_in(work, "cublas", f"{{ {main}; }}")
+    assert "keeps only the start" in work.gputrace("repro", "--call", last_call(work), status=(2,)).stderr
+
+
 def test_a_transform_is_not_made_without_its_callback(work):
     main = """int p; size_t n; cufftCreate(&p); cufftMakePlan1d(p, 64, CUFFT_C2C, 1, &n);
         cufftXtSetCallback(p, &at, 0, 0); cufftExecC2C(p, at, at, -1)"""

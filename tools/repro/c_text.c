@@ -43,9 +43,8 @@ bool c_is_type(struct span type) {
             if (!is_word(part) ||
                 !span_matches(part,
                               "@(|const|struct|enum|union|?(un)signed|void|char|short|int|long|float|double|size_t|"
-                              "?(u)int+([0-9])_t|dim3|libraryPropertyType?(_t)|"
-                              "cu@(da|dnn|blas|fft|rand|solver|sparse|uint|[A-Z])*|CU*|"
-                              "@(gesvdj|syevj|[bc]sr+([a-z0-9]))Info?(Host)_t)"))
+                              "?(u)int+([0-9])_t|dim3|@(gesvdj|syevj|[bc]sr+([a-z0-9]))Info?(Host)_t|"
+                              "libraryPropertyType?(_t)|cu@(da|dnn|blas|fft|rand|solver|sparse|uint|[A-Z])*|CU*)"))
                 return false;
         }
     }
