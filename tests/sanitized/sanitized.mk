@@ -2,6 +2,8 @@
 SANITIZED = $(BUILD)/sanitized
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZED_TESTS = $(addprefix tests/,shim reader diagnose crash export) --ignore=tests/shim/test_tables.py
+# These take long for their volume alone, and smaller cases run the same code.
+VOLUMINOUS = only_the_end_of_a_long_trace or 5M-5242880 or 10-sampled-env or (test_every_routine and not cusparse)
 
 # The shim has a runtime of its own, for x86-64 alone. Elsewhere it is tested as it is.
 ifeq ($(ARCH),x86_64)
@@ -40,4 +42,4 @@ sanitized-programs: test-programs
 test-sanitized: sanitized-programs
 	@ASAN_OPTIONS=detect_leaks=0:exitcode=99:quarantine_size_mb=32:verify_asan_link_order=0 UBSAN_OPTIONS=exitcode=99 \
 	    GPUTRACE_BUILD=$(abspath $(SANITIZED)) $(TEST_PYTHON) -m pytest $(PYTEST_FLAGS) \
-	    $(SANITIZED_TESTS) tests/sanitized tests/fuzz
+	    $(SANITIZED_TESTS) tests/sanitized tests/fuzz -k 'not ($(VOLUMINOUS))'
