@@ -63,7 +63,7 @@ def check_memory(work, own):
 
 
 def size_of(op):
-    return op["m"] if op["op"] == "matmul" else (op.get("x") or [None])[0]
+    return op.get("m") if op["op"] == "matmul" else (op.get("x") or [None])[0]
 
 
 def is_whole(op):

@@ -220,6 +220,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
     memory_finish(&trackers.memory);
     if (analysis->parts & ANALYSE_MEMORY && !process->window.is_set)
         dropped_add_memory(&result->devices, process);
+    op_tracker_finish(&trackers.ops);
     /* The sums know no ranges. */
     if (analysis->parts & ANALYSE_OPS && !(analysis->parts & ANALYSE_BY_RANGE) && window_holds_dropped(process))
         dropped_add_work(&trackers.ops, analysis->parts & ANALYSE_KERNELS ? &trackers.kernels : NULL, &analysis->lines);

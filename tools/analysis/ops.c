@@ -18,6 +18,12 @@ struct op_span {
     bool timed;
 };
 
+/* Device time whose calls were dropped. */
+struct postponed {
+    struct activity first;
+    uint64_t device_ns, calls;
+};
+
 void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct objects *objects) {
     const struct catalog *catalog = &objects->process->catalog;
     *tracker = (struct op_tracker){.ops = ops, .objects = objects};
@@ -25,13 +31,6 @@ void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct o
     tracker->rules = allocate(catalog->functions.count * sizeof *tracker->rules);
     for (size_t i = 0; i < catalog->functions.count; i++)
         tracker->rules[i] = op_rule_for(catalog->functions.items[i]);
-}
-
-void op_tracker_free(struct op_tracker *tracker) {
-    free(tracker->rules);
-    map_free(&tracker->by_plan, NULL);
-    map_free(&tracker->by_hash, NULL);
-    history_free(&tracker->spans);
 }
 
 static uint64_t combine(uint64_t shape_key, uint64_t algorithm_key) {
@@ -173,8 +172,12 @@ void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call) 
     }
 }
 
+static bool is_execution(const struct op_tracker *tracker, const struct function *function, uint64_t hash) {
+    return function && hash != SHAPE_OF_A_TRIAL && tracker->rules[function->index].purpose == PURPOSE_EXECUTE;
+}
+
 struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct function *function, uint64_t hash) {
-    if (!function || hash == SHAPE_OF_A_TRIAL || tracker->rules[function->index].purpose != PURPOSE_EXECUTE)
+    if (!is_execution(tracker, function, hash))
         return NULL;
     struct op *op = map_get(&tracker->by_hash, range_group_key(shape_hash(hash), NULL));
     if (op)
@@ -198,22 +201,67 @@ void op_tracker_end_call(struct op_tracker *tracker, const struct call *call) {
         searches_add_call(&tracker->ops->searches, rule, tracker->objects, call);
 }
 
-void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity) {
-    const struct process *process = tracker->objects->process;
-    struct op_span *span = find_span(tracker, activity->lane, activity->serial);
-    struct op *op = span ? span->op
-                    : process->lanes.dropped_work.count
-                        ? op_tracker_find_by_hash(tracker, activity->function, activity->shape)
-                        : NULL;
+/* Lanes are dropped out of order, so the call that shows what a hash means can come after work that has it. */
+static void postpone(struct op_tracker *tracker, const struct activity *activity, bool is_new_call) {
+    uint64_t parts[] = {shape_hash(activity->shape), activity->site, activity->function->index, activity->source};
+    uint64_t key = map_key((struct span){(const char *)parts, sizeof parts});
+    struct postponed *postponed = map_get(&tracker->postponed, key);
+    if (!postponed) {
+        map_put(&tracker->postponed, key, postponed = allocate(sizeof *postponed));
+        postponed->first = *activity;
+    }
+    postponed->device_ns += (uint64_t)activity->duration_ns;
+    postponed->calls += is_new_call;
+}
+
+static bool may_be_known_later(const struct op_tracker *tracker, const struct activity *activity) {
+    return activity->shape > SHAPE_OF_A_TRIAL && tracker->postponed.count < MAX_OPS &&
+           !map_get(&tracker->by_hash, range_group_key(shape_hash(activity->shape), NULL));
+}
+
+static void add_timed(struct op_tracker *tracker, struct op *op, const struct activity *activity, uint64_t device_ns,
+                      uint64_t calls) {
     if (!op)
         return;
-    op_add_time(tracker->ops, op, sites_stack(&process->catalog, activity->site), activity->site,
-                (uint64_t)activity->duration_ns, activity->source);
-    op->timed_calls += span ? !span->timed : activity->serial != tracker->last_serial_without_call;
-    if (span)
+    op_add_time(tracker->ops, op, sites_stack(&tracker->objects->process->catalog, activity->site), activity->site,
+                device_ns, activity->source);
+    op->timed_calls += calls;
+}
+
+void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity) {
+    struct op_span *span = find_span(tracker, activity->lane, activity->serial);
+    if (span) {
+        add_timed(tracker, span->op, activity, (uint64_t)activity->duration_ns, !span->timed);
         span->timed = true;
+        return;
+    }
+    if (!tracker->objects->process->lanes.dropped_work.count ||
+        !is_execution(tracker, activity->function, activity->shape))
+        return;
+    bool is_new_call = activity->serial != tracker->last_serial_without_call;
+    tracker->last_serial_without_call = activity->serial;
+    if (may_be_known_later(tracker, activity))
+        postpone(tracker, activity, is_new_call);
     else
-        tracker->last_serial_without_call = activity->serial;
+        add_timed(tracker, op_tracker_find_by_hash(tracker, activity->function, activity->shape), activity,
+                  (uint64_t)activity->duration_ns, is_new_call);
+}
+
+void op_tracker_finish(struct op_tracker *tracker) {
+    for (size_t i = 0; i < tracker->postponed.capacity; i++) {
+        const struct postponed *each = tracker->postponed.entries[i].value;
+        if (each)
+            add_timed(tracker, op_tracker_find_by_hash(tracker, each->first.function, each->first.shape), &each->first,
+                      each->device_ns, each->calls);
+    }
+}
+
+void op_tracker_free(struct op_tracker *tracker) {
+    map_free(&tracker->postponed, free);
+    free(tracker->rules);
+    map_free(&tracker->by_plan, NULL);
+    map_free(&tracker->by_hash, NULL);
+    history_free(&tracker->spans);
 }
 
 static int compare_ops(const void *left, const void *right) {

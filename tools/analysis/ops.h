@@ -48,6 +48,7 @@ struct op_tracker {
     struct op_rule *rules; /* by function->index */
     struct map by_plan;
     struct map by_hash; /* the shim's, for calls that were dropped or whose descriptors were */
+    struct map postponed;
     struct history spans;
     uint64_t last_serial_without_call;
     struct range_tracker *ranges;
@@ -57,6 +58,7 @@ void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct o
 void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call);
 void op_tracker_end_call(struct op_tracker *tracker, const struct call *call);
 void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity);
+void op_tracker_finish(struct op_tracker *tracker);
 void op_tracker_free(struct op_tracker *tracker);
 
 /* The operation that a recent call is, or is nested in, or NULL. Activities name their call in this way. */
