@@ -139,8 +139,10 @@ static void restate_open_calls(struct lane *lane) {
 
 bool lane_flush(struct lane *lane) {
     struct lane_slot *slot = lane->slot;
-    if (file_has_stopped())
+    if (file_has_stopped()) {
+        file_tell_why_stopped();
         return false;
+    }
     uint64_t started = clock_ticks();
     int saved_errno = errno;
     bool logged = outbox_take(slot) || (outbox_drain() && log_append_lane(slot, &lane->packed));

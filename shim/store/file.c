@@ -27,7 +27,7 @@ struct file_header *trace_header = &no_header;
 struct lock file_lock;
 
 static struct {
-    bool stopped;
+    int stopped_by; /* an errno */
     int descriptor;
     struct room room;
     uint32_t slot_count;
@@ -60,7 +60,7 @@ bool file_exists(void) {
 }
 
 bool file_has_stopped(void) {
-    return LOAD(file.stopped);
+    return LOAD(file.stopped_by) != 0;
 }
 
 /* Not strerror, which may allocate. */
@@ -105,12 +105,19 @@ static bool may_pass(int error) {
 /* One warning for each cause. A forked child does not repeat its parent's. */
 static void stop(int error) {
     static bool warned[EDQUOT + 1];
-    if (!may_pass(error))
-        STORE(file.stopped, true);
-    if (!has_own_descriptors && !EXCHANGE(warned[error <= EDQUOT ? error : 0], true))
+    bool *has_warned = &warned[error <= EDQUOT ? error : 0];
+    if (!may_pass(error) && !file_has_stopped())
+        STORE(file.stopped_by, error);
+    if (!has_own_descriptors && !LOAD(*has_warned) && !EXCHANGE(*has_warned, true))
         say("cannot write %s: %s (errno %d). The program goes on, but calls are %s.",
             location_path() ? location_path() : settings.folder, reason(error), error,
             may_pass(error) ? "lost while this lasts" : "not recorded");
+}
+
+void file_tell_why_stopped(void) {
+    int saved_errno = errno;
+    stop(LOAD(file.stopped_by));
+    errno = saved_errno;
 }
 
 static bool fail(int error) {
@@ -211,7 +218,7 @@ bool file_create(const char *program) {
 }
 
 bool file_begin_access(void) {
-    if (!file_exists() || file.stopped)
+    if (!file_exists() || file_has_stopped())
         return false;
     file.descriptor = has_own_descriptors ? location_open_by_name() : location_open();
     if (file.descriptor < 0)

@@ -15,6 +15,9 @@ extern struct lock file_lock;
 bool file_exists(void);
 bool file_has_stopped(void);
 
+/* Gives the warning, if only a thread without standard error has met the cause so far. */
+void file_tell_why_stopped(void);
+
 /* For the SIGBUS handler: puts private memory in place of a mapped slot that the file no longer backs. */
 bool file_abandon_mapping(void *slot, const void *fault_address);
 

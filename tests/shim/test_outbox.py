@@ -120,6 +120,28 @@ def test_a_failure_is_told_once_and_harms_nothing(work, accident, words):
     assert done.returncode == 0 and done.stderr.count(words) == 1, done.stderr
 
 
+def test_a_cut_that_only_the_writer_meets_is_told_too(work):
+    """The file loses the outbox while a lane waits there, and keeps the header and the program's lane."""
+    before = f"""
+    long waiting_place(int file) {{
+        char kind; long committed;
+        for (long at = {SLOT_SIZE}; pread(file, &kind, 1, at + 4) == 1; at += {SLOT_SIZE})
+            if (kind == {SLOT_OUTBOX} && pread(file, &committed, 8, at + {COMMITTED_OFFSET}) == 8 && committed)
+                return at;
+        return 0;
+    }}"""
+    main = """start(); starve_other_threads();
+    int file = open(trace(), O_RDWR); long place = 0;
+    for (int i = 0; i < 20000 && !(place = waiting_place(file)); i++) calls(10);
+    if (place) ftruncate(file, place), puts("cut");
+    usleep(300000); calls(50000)"""
+    timed.build(work, main, BEFORE + before)
+    done = work.run("./app", env={"GPUTRACE_TIMING": "off"})
+    if not done.stdout and done.returncode == 0:
+        pytest.skip("no lane was ever seen waiting in an outbox")
+    assert done.returncode == 0 and done.stderr.count("cut short") == 1, done.stderr
+
+
 def test_a_reader_that_is_overtaken_shows_no_hole(work):
     """It has copied the lane in its first block, and only later the outbox, where it missed the second."""
     trace = synthetic.Trace()
