@@ -18,7 +18,9 @@ enum {
     WHICH = 0xffff,
     LANES = 1024,
     LANE = (LANES - 1) * (WHICH + 1), /* that set it last */
+    ANY_LANE = LANE,                  /* one beyond those, or several */
     VALUE_UNIT = LANES * (WHICH + 1),
+    HOLDS_ATTRIBUTES = 2, /* in `rest`, which then has their lane too */
 };
 
 /* A program sets an object from one thread at a time, so only taking a place is atomic. */
@@ -111,7 +113,7 @@ static void define(uint64_t handle, uint64_t hash) {
     struct object *object = find(handle);
     if (!object && (!handle || !(object = claim(handle))))
         return;
-    object->rest = hash;
+    object->rest = hash & ~(uint64_t)HOLDS_ATTRIBUTES;
     memset(object->attributes, 0, sizeof object->attributes);
 }
 
@@ -123,7 +125,7 @@ static uint64_t add(uint64_t hash, uint64_t more) {
 static inline uint64_t add_found(uint64_t hash, uint64_t handle, const struct object *object) {
     if (!object || !object->rest)
         return handle ? 0 : add(hash, 0);
-    uint64_t content = object->rest;
+    uint64_t content = object->rest & ~(uint64_t)LANE;
     for (size_t i = 0; i < COUNT_OF(object->attributes); i++)
         content += (object->attributes[i] & ~(uint64_t)LANE) * (2 * i + 1);
     return add(hash, content);
@@ -134,14 +136,19 @@ static uint64_t add_object(uint64_t hash, uint64_t handle) {
 }
 
 static inline uint64_t mark_of(const struct lane *lane) {
-    return (uint64_t)lane->slot->origin.lane * (WHICH + 1) & LANE;
+    uint64_t number = lane->slot->origin.lane;
+    return number < LANES ? number * (WHICH + 1) : ANY_LANE;
+}
+
+static inline bool is_another_lanes(uint64_t setting, uint64_t mark) {
+    return (setting & LANE) != mark || mark == ANY_LANE;
 }
 
 static inline bool was_set_in_another_lane(const struct object *object, uint64_t mark) {
     for (size_t i = 0; object && i < COUNT_OF(object->attributes) && object->attributes[i]; i++)
-        if ((object->attributes[i] & LANE) != mark)
+        if (is_another_lanes(object->attributes[i], mark))
             return true;
-    return false;
+    return object && object->rest & HOLDS_ATTRIBUTES && is_another_lanes(object->rest, mark);
 }
 
 static uint64_t add_array(uint64_t hash, const struct argument *argument, bool holds_handles, size_t element_size) {
@@ -210,6 +217,13 @@ uint64_t shape_of_call(const struct lane *lane) {
     return shape ? shape | shared : 0;
 }
 
+static uint64_t add_to_rest(uint64_t rest, uint64_t attribute) {
+    uint64_t mark = attribute & LANE, sum = add(rest & ~(uint64_t)LANE, attribute & ~(uint64_t)LANE);
+    if (rest & HOLDS_ATTRIBUTES && is_another_lanes(rest, mark))
+        mark = ANY_LANE;
+    return sum ? (sum & ~(uint64_t)LANE) | HOLDS_ATTRIBUTES | mark : 0;
+}
+
 /* The latest comes first, since it may undo an earlier one of another function. */
 static inline void set(struct object *object, uint64_t attribute, uint64_t hash, uint64_t mark) {
     uint64_t moving = (hash >> 1) * VALUE_UNIT | mark | (attribute % WHICH + 1), wanted = moving & WHICH;
@@ -222,7 +236,7 @@ static inline void set(struct object *object, uint64_t attribute, uint64_t hash,
             return;
         moving = old;
     }
-    object->rest = add(object->rest, moving & ~(uint64_t)LANE);
+    object->rest = add_to_rest(object->rest, moving);
 }
 
 /* The answer to a question about an object is put into others. */

@@ -28,6 +28,15 @@ void *serve_once(void *n) { set((long)n); convolve(1); for (int i = 0; i < 400; 
 #define IN_WORKER(function) job = function, sem_post(&go), sem_wait(&done)
 void convolve_100(void) { convolve(100); }
 void multiply_100(void) { multiply(100); }
+void set_2(void) { set(2); }
+void set_six_and_multiply(void) {
+    long values[][3] = {{0, 0, 4}, {1, 0, 4}, {2, 8, 8}, {3, 8, 8}, {4, 8, 8}, {6, 64, 8}};
+    for (int i = 0; i < 6; i++) OK(cublasLtMatrixLayoutSetAttribute(layout, values[i][0], &values[i][1], values[i][2]));
+    multiply(100);
+}
+void gemm_100(void) {
+    for (int i = 0; i < 100; i++) OK(cublasSgemm(blas, 0, 0, 8, 8, 8, &one, memory, 8, memory, 8, &one, memory, 8));
+}
 void multiply_own(void) { OK(cublasLtMatrixLayoutCreate(&layout, 0, 8, 8, 8)); set_batch(2); multiply(100); }
 """
 START = """pthread_t thread; pthread_create(&thread, 0, serve, 0);
@@ -36,15 +45,27 @@ START = """pthread_t thread; pthread_create(&thread, 0, serve, 0);
     OK(cudnnCreateFilterDescriptor(&w)); OK(cudnnSetFilter4dDescriptor(w, 0, 0, 4, 4, 3, 3));
     OK(cudnnCreateConvolutionDescriptor(&how)); OK(cudnnSetConvolution2dDescriptor(how, 1, 1, 1, 1, 1, 1, 1, 0));
     OK(cublasLtMatmulDescCreate(&product, CUBLAS_COMPUTE_32F, 0)); OK(cublasLtMatrixLayoutCreate(&layout, 0, 8, 8, 8));
-    OK(cublasSetMathMode(blas, 3)); OK(cublasSetMathMode(blas, 0)); fill_the_cap();"""
+    OK(cublasSetMathMode(blas, 3)); OK(cublasSetMathMode(blas, 0));"""
+FILL = "fill_the_cap();"
 END = "; fill_the_cap(); IN_WORKER(fill_the_cap); OK(cudaDeviceSynchronize())"
 
 
+def ops_of(work, main, env=None):
+    timed.build(work, START + main, BEFORE, libraries=["cublas", "cublasLt", "cudnn"])
+    timed.run(work, "cupti", env=env or {"GPUTRACE_MAX_SIZE": "1M"}, kernels="*:100ns")
+    return work.json("ops")
+
+
+def batch_of(op):
+    return op["shape"] and ((op["x"] or [None])[0] if "x" in op else op.get("batch", 1))
+
+
+def by_batch(ops):
+    return {batch_of(op): op["calls"] for op in ops if op["calls"]}
+
+
 def calls_by_batch(work, middle):
-    timed.build(work, START + middle + END, BEFORE, libraries=["cublas", "cublasLt", "cudnn"])
-    timed.run(work, "cupti", env={"GPUTRACE_MAX_SIZE": "1M"}, kernels="*:100ns")
-    ops = work.json("ops")
-    return {op["shape"] and op.get("batch", (op.get("x") or [1])[0]): op["calls"] for op in ops if op["calls"]}
+    return by_batch(ops_of(work, FILL + middle + END))
 
 
 @pytest.mark.parametrize(
@@ -53,8 +74,9 @@ def calls_by_batch(work, middle):
         "set(2); IN_WORKER(convolve_100); set(3); convolve(7)",
         "set_nd(2); IN_WORKER(convolve_100); set_nd(3); convolve(7)",
         "set_batch(2); IN_WORKER(multiply_100); set_batch(3); multiply(7)",
+        "set_batch(2); IN_WORKER(set_six_and_multiply); set_batch(3); multiply(7)",
     ],
-    ids=["set again", "another setter", "a first setting"],
+    ids=["set again", "another setter", "a first setting", "many attributes"],
 )
 def test_a_dropped_setting_of_another_thread_gives_no_older_shape(work, middle):
     assert calls_by_batch(work, middle) in ({None: 100, 3: 7}, {2: 100, 3: 7})
@@ -75,3 +97,38 @@ def test_a_dropped_setting_of_another_thread_gives_no_older_shape(work, middle):
 )
 def test_sharing_alone_loses_no_shape(work, middle, expected):
     assert calls_by_batch(work, middle) == expected
+
+
+@pytest.mark.parametrize("calls", [100, 20_000])
+def test_a_destruction_by_the_caller_brings_back_no_older_shape(work, calls):
+    """The start of the run stays, with the first calls. Dropped calls and work join those that have their hash."""
+    main = f"IN_WORKER(set_2); convolve({calls}); {FILL} OK(cudnnDestroyTensorDescriptor(x))"
+    [op] = ops_of(work, main + END)
+    assert by_batch([op]) in ({None: calls}, {2: calls})
+    assert op["timed_calls"] == calls
+    assert {len(kernel["launched_by"]) for kernel in work.json("kernels")} == {1}
+
+
+def test_a_dropped_math_mode_does_not_read_as_the_default(work):
+    main = "OK(cublasSetMathMode(blas, 3)); IN_WORKER(gemm_100); OK(cublasSetMathMode(blas, 0));"
+    [op] = ops_of(work, FILL + main + FILL + "OK(cudaDeviceSynchronize())")
+    assert op.get("compute_type") in (None, "tf32") and op["calls"] == 100
+
+
+@pytest.mark.parametrize(
+    ("main", "setter", "key", "value"),
+    [
+        ("cublasSetMathMode(blas, 3); gemm_100()", "cublasSetMathMode", "compute_type", "tf32"),
+        ("set_batch(2); multiply(1)", "cublasLtMatrixLayoutSetAttribute", "batch", 2),
+        (
+            "cudnnSetConvolutionGroupCount(how, 2); cudnnSetFilter4dDescriptor(w, 0, 0, 4, 2, 3, 3); convolve(1)",
+            "cudnnSetConvolutionGroupCount",
+            "groups",
+            2,
+        ),
+    ],
+    ids=["math mode", "batch", "groups"],
+)
+def test_an_excluded_setter_does_not_read_as_the_default(work, main, setter, key, value):
+    assert [op[key] for op in ops_of(work, main, {"GPUTRACE_EXCLUDE": setter.replace("Set", "Get")})] == [value]
+    assert [op.get(key) for op in ops_of(work, main, {"GPUTRACE_EXCLUDE": setter})] in ([None], [value])

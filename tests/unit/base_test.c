@@ -43,6 +43,28 @@ static void percentiles_are_close(void **state) {
     distribution_free(&distribution);
 }
 
+static void merging_equals_adding(void **state) {
+    (void)state;
+    struct distribution whole = {0}, parts[3] = {{0}}, merged = {0};
+    for (uint64_t i = 0; i < 3000; i++) {
+        distribution_add(&whole, i * i + 7);
+        distribution_add(&parts[(i / 1000 + 2) % 3], i * i + 7);
+    }
+    distribution_add_sum(&whole, 5, 500, 100);
+    distribution_add_sum(&merged, 5, 500, 100);
+    for (int i = 0; i < 3; i++) {
+        distribution_merge(&merged, &parts[i]);
+        distribution_free(&parts[i]);
+    }
+    distribution_merge(&merged, &parts[0]);
+    assert_int_equal(merged.count, whole.count);
+    assert_int_equal(merged.total, whole.total);
+    for (unsigned percent = 0; percent <= 100; percent++)
+        assert_int_equal(distribution_percentile(&merged, percent), distribution_percentile(&whole, percent));
+    distribution_free(&whole);
+    distribution_free(&merged);
+}
+
 static void escaping_keeps_only_harmless_text(void **state) {
     (void)state;
     static const char *const cases[][2] = {
@@ -65,6 +87,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(map_agrees_with_an_array),
         cmocka_unit_test(percentiles_are_close),
+        cmocka_unit_test(merging_equals_adding),
         cmocka_unit_test(escaping_keeps_only_harmless_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -71,6 +71,17 @@ void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64
         add_geometry(kernel, geometry, count);
 }
 
+static void replace_stand_ins(struct kernel *kernel) {
+    struct launcher_total *totals = kernel->launchers.items;
+    size_t count = kernel->launchers.count;
+    memset(&kernel->launchers, 0, sizeof kernel->launchers);
+    for (size_t i = 0; i < count; i++) {
+        totals[i].launcher.op = op_listed(totals[i].launcher.op);
+        add_launcher(kernel, totals[i].launcher, totals[i].launches);
+    }
+    free(totals);
+}
+
 static int compare_kernels(const void *left, const void *right) {
     const struct kernel *a = *(struct kernel *const *)left, *b = *(struct kernel *const *)right;
     int64_t first = kernel_device_ns(a), second = kernel_device_ns(b);
@@ -98,6 +109,7 @@ void kernels_sort(struct kernels *kernels) {
     kernels->all.count = kept;
     VECTOR_SORT(kernels->all, compare_kernels);
     for (size_t i = 0; i < kernels->all.count; i++) {
+        replace_stand_ins(kernels->all.items[i]);
         site_totals_sort(&kernels->all.items[i]->sites);
         VECTOR_SORT(kernels->all.items[i]->geometries, compare_geometries);
         VECTOR_SORT(kernels->all.items[i]->launchers, compare_launchers);

@@ -43,19 +43,28 @@ void cost_add(struct cost *sum, const struct cost *more) {
     sum->source = source_of_sum(sum->source, more->source);
 }
 
-void site_totals_add(struct site_totals *totals, const struct stack *stack, uint32_t number, uint64_t count,
-                     uint64_t device_ns) {
-    bool is_backward = number & SITE_BACKWARD;
+static void add_site_total(struct site_totals *totals, struct site_total more) {
     size_t at = 0;
-    while (stack && at < totals->count &&
-           (totals->items[at].site != stack->site || totals->items[at].is_backward != is_backward))
+    while (at < totals->count &&
+           (totals->items[at].site != more.site || totals->items[at].is_backward != more.is_backward))
         at++;
-    if (!stack || at == MAX_SITES)
+    if (at == MAX_SITES)
         return;
     if (at == totals->count)
-        *VECTOR_PUSH(*totals) = (struct site_total){.site = stack->site, .is_backward = is_backward};
-    totals->items[at].count += count;
-    totals->items[at].device_ns += device_ns;
+        *VECTOR_PUSH(*totals) = (struct site_total){.site = more.site, .is_backward = more.is_backward};
+    totals->items[at].count += more.count;
+    totals->items[at].device_ns += more.device_ns;
+}
+
+void site_totals_add(struct site_totals *totals, const struct stack *stack, uint32_t number, uint64_t count,
+                     uint64_t device_ns) {
+    if (stack)
+        add_site_total(totals, (struct site_total){stack->site, count, device_ns, number & SITE_BACKWARD});
+}
+
+void site_totals_merge(struct site_totals *totals, const struct site_totals *more) {
+    for (size_t i = 0; i < more->count; i++)
+        add_site_total(totals, more->items[i]);
 }
 
 static int compare_sites(const void *left, const void *right) {

@@ -49,6 +49,7 @@ struct site_totals {
 /* Keeps the first few dozen. `number` is the trace's, and says whether the work is backward. */
 void site_totals_add(struct site_totals *totals, const struct stack *stack, uint32_t number, uint64_t count,
                      uint64_t device_ns);
+void site_totals_merge(struct site_totals *totals, const struct site_totals *more);
 
 /* The costliest first. */
 void site_totals_sort(struct site_totals *totals);

@@ -18,12 +18,6 @@ struct op_span {
     bool timed;
 };
 
-/* Device time whose calls were dropped. */
-struct postponed {
-    struct activity first;
-    uint64_t device_ns, calls;
-};
-
 void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct objects *objects) {
     const struct catalog *catalog = &objects->process->catalog;
     *tracker = (struct op_tracker){.ops = ops, .objects = objects};
@@ -97,6 +91,8 @@ static struct op *identify(struct op_tracker *tracker, const struct op_rule *rul
     op->workspace_offered = larger(op->workspace_offered, draft.workspace_offered);
     op->is_fallback |= draft.is_fallback;
     op->search = map_get(&tracker->ops->searches.by_shape, op->shape_key);
+    if (has_hash && !is_whole)
+        return stand_ins_get(&tracker->ops->stand_ins, op, hash);
     if (tracker->by_plan.count == MAX_CACHED_PLANS)
         map_free(&tracker->by_plan, NULL);
     if (plan)
@@ -179,12 +175,14 @@ static bool is_execution(const struct op_tracker *tracker, const struct function
 struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct function *function, uint64_t hash) {
     if (!is_execution(tracker, function, hash))
         return NULL;
-    struct op *op = map_get(&tracker->by_hash, range_group_key(shape_hash(hash), NULL));
+    uint64_t key = range_group_key(shape_hash(hash), NULL);
+    struct op *op = map_get(&tracker->by_hash, key);
     if (op)
         return op;
     struct op_draft draft;
     op_draft_init(&draft, tracker->rules[function->index].kind);
-    return find_or_add(tracker->ops, &draft, &(struct call){.function = function}, NULL);
+    op = find_or_add(tracker->ops, &draft, &(struct call){.function = function}, NULL);
+    return hash && !tracker->has_finished ? stand_ins_get(&tracker->ops->stand_ins, op, key) : op;
 }
 
 void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint32_t site, uint64_t device_ns,
@@ -201,63 +199,33 @@ void op_tracker_end_call(struct op_tracker *tracker, const struct call *call) {
         searches_add_call(&tracker->ops->searches, rule, tracker->objects, call);
 }
 
-/* Lanes are dropped out of order, so the call that shows what a hash means can come after work that has it. */
-static void postpone(struct op_tracker *tracker, const struct activity *activity, bool is_new_call) {
-    uint64_t parts[] = {shape_hash(activity->shape), activity->site, activity->function->index, activity->source};
-    uint64_t key = map_key((struct span){(const char *)parts, sizeof parts});
-    struct postponed *postponed = map_get(&tracker->postponed, key);
-    if (!postponed) {
-        map_put(&tracker->postponed, key, postponed = allocate(sizeof *postponed));
-        postponed->first = *activity;
-    }
-    postponed->device_ns += (uint64_t)activity->duration_ns;
-    postponed->calls += is_new_call;
-}
-
-static bool may_be_known_later(const struct op_tracker *tracker, const struct activity *activity) {
-    return activity->shape > SHAPE_OF_A_TRIAL && tracker->postponed.count < MAX_OPS &&
-           !map_get(&tracker->by_hash, range_group_key(shape_hash(activity->shape), NULL));
-}
-
-static void add_timed(struct op_tracker *tracker, struct op *op, const struct activity *activity, uint64_t device_ns,
-                      uint64_t calls) {
+static void add_timed(struct op_tracker *tracker, struct op *op, const struct activity *activity, bool is_new_call) {
     if (!op)
         return;
     op_add_time(tracker->ops, op, sites_stack(&tracker->objects->process->catalog, activity->site), activity->site,
-                device_ns, activity->source);
-    op->timed_calls += calls;
+                (uint64_t)activity->duration_ns, activity->source);
+    op->timed_calls += is_new_call;
 }
 
 void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity) {
     struct op_span *span = find_span(tracker, activity->lane, activity->serial);
     if (span) {
-        add_timed(tracker, span->op, activity, (uint64_t)activity->duration_ns, !span->timed);
+        add_timed(tracker, span->op, activity, !span->timed);
         span->timed = true;
-        return;
-    }
-    if (!tracker->objects->process->lanes.dropped_work.count ||
-        !is_execution(tracker, activity->function, activity->shape))
-        return;
-    bool is_new_call = activity->serial != tracker->last_serial_without_call;
-    tracker->last_serial_without_call = activity->serial;
-    if (may_be_known_later(tracker, activity))
-        postpone(tracker, activity, is_new_call);
-    else
+    } else if (tracker->objects->process->lanes.dropped_work.count &&
+               is_execution(tracker, activity->function, activity->shape)) {
         add_timed(tracker, op_tracker_find_by_hash(tracker, activity->function, activity->shape), activity,
-                  (uint64_t)activity->duration_ns, is_new_call);
+                  activity->serial != tracker->last_serial_without_call);
+        tracker->last_serial_without_call = activity->serial;
+    }
 }
 
 void op_tracker_finish(struct op_tracker *tracker) {
-    for (size_t i = 0; i < tracker->postponed.capacity; i++) {
-        const struct postponed *each = tracker->postponed.entries[i].value;
-        if (each)
-            add_timed(tracker, op_tracker_find_by_hash(tracker, each->first.function, each->first.shape), &each->first,
-                      each->device_ns, each->calls);
-    }
+    stand_ins_settle(&tracker->ops->stand_ins, &tracker->by_hash);
+    tracker->has_finished = true;
 }
 
 void op_tracker_free(struct op_tracker *tracker) {
-    map_free(&tracker->postponed, free);
     free(tracker->rules);
     map_free(&tracker->by_plan, NULL);
     map_free(&tracker->by_hash, NULL);
@@ -296,6 +264,7 @@ static void op_free(void *value) {
 void ops_free(struct ops *ops) {
     map_free(&ops->by_identity, op_free);
     map_free(&ops->by_algorithm, NULL);
+    stand_ins_free(&ops->stand_ins);
     searches_free(&ops->searches);
     free(ops->all.items);
     *ops = (struct ops){0};

@@ -3,6 +3,7 @@
 
 #include "tools/analysis/history.h"
 #include "tools/analysis/lines.h"
+#include "tools/analysis/op_stand_ins.h"
 #include "tools/analysis/searches.h"
 #include "tools/base/distribution.h"
 #include "tools/libraries/cards.h"
@@ -29,10 +30,12 @@ struct op {
     struct site_totals sites;
     bool is_folded;        /* it stands for several shapes: see op_folding.h */
     struct search *search; /* for its shape, or NULL */
+    struct op *stands_for; /* NULL unless it is a stand-in: see op_stand_ins.h */
 };
 
 struct ops {
     VECTOR(struct op *) all;
+    struct stand_ins stand_ins;
     struct map by_identity, by_algorithm;
     struct searches searches;
     uint64_t calls, host_ns, device_ns; /* of them all */
@@ -48,9 +51,9 @@ struct op_tracker {
     struct op_rule *rules; /* by function->index */
     struct map by_plan;
     struct map by_hash; /* the shim's, for calls that were dropped or whose descriptors were */
-    struct map postponed;
     struct history spans;
     uint64_t last_serial_without_call;
+    bool has_finished;
     struct range_tracker *ranges;
 };
 
@@ -70,6 +73,11 @@ struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct func
 /* `site` is the trace's number for `stack`. */
 void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint32_t site, uint64_t device_ns,
                  enum activity_source source);
+
+/* Itself, unless it is a stand-in. Accepts NULL. */
+static inline const struct op *op_listed(const struct op *op) {
+    return op && op->stands_for ? op->stands_for : op;
+}
 
 /* -1 unless a call was timed on the device. */
 static inline int64_t op_device_ns(const struct op *op) {

@@ -181,7 +181,7 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
         row->done_ns = time_clamp(activity->start_ns + activity->duration_ns);
     bool is_copy = activity->kind == ACTIVITY_COPY || (activity->function && activity->function->traits & TRAIT_COPY);
     step_costs_add(&tracker->costs, is_copy ? CAUSE_COPY : CAUSE_DEVICE,
-                   op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial),
+                   op_listed(op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial)),
                    sites_stack(&tracker->process->catalog, activity->site), submitted_ns, activity->duration_ns);
 }
 

@@ -52,6 +52,19 @@ void distribution_add_sum(struct distribution *distribution, uint64_t count, uin
     distribution->maximum = maximum > distribution->maximum ? maximum & INT64_MAX : distribution->maximum;
 }
 
+void distribution_merge(struct distribution *distribution, const struct distribution *more) {
+    if (more->buckets && (!distribution->buckets || more->minimum < distribution->minimum))
+        distribution->minimum = more->minimum;
+    distribution->maximum = more->maximum > distribution->maximum ? more->maximum : distribution->maximum;
+    distribution->count += more->count;
+    distribution->summed += more->summed;
+    distribution->total += more->total;
+    if (more->buckets)
+        widen(distribution);
+    for (unsigned i = 0; i < more->bucket_count; i++)
+        distribution->buckets[more->first_bucket + i - distribution->first_bucket] += more->buckets[i];
+}
+
 int64_t distribution_percentile(const struct distribution *distribution, unsigned percent) {
     if (!distribution->count)
         return -1;

@@ -15,6 +15,8 @@ void distribution_add(struct distribution *distribution, uint64_t value);
 /* They count in the total and the maximum, and in a percentile only if there are no others. */
 void distribution_add_sum(struct distribution *distribution, uint64_t count, uint64_t total, uint64_t maximum);
 
+void distribution_merge(struct distribution *distribution, const struct distribution *more);
+
 /* Within 1.6% of the true value, and exact when all values are equal. -1 when there are none. */
 int64_t distribution_percentile(const struct distribution *distribution, unsigned percent);
 

@@ -19,6 +19,7 @@ struct fate {
     int64_t undone_until_ns;      /* the last call that can have pushed an earlier setter out of the carry */
     int64_t shared_until_ns;      /* the last carried setter of a thread other than the creator */
     int64_t undone_by_another_ns; /* as `undone_until_ns`, without the calls of `undoer`, who made that one */
+    int64_t destroyed_ns;         /* last. That ends every thread's setters */
     uint32_t creator, undoer;
 };
 
@@ -99,6 +100,8 @@ static void add_to_fate(struct doubts *doubts, uint64_t handle, const struct cal
         fate->creator = call->tid;
     else
         fate->undone_until_ns = call->start_ns;
+    if (role == ROLE_DESTROY)
+        fate->destroyed_ns = call->start_ns;
     if (role == ROLE_SET && call->tid != fate->creator)
         fate->shared_until_ns = call->start_ns;
 }
@@ -159,11 +162,13 @@ static bool is_shared_by(const struct call *call, const struct object *object) {
     return false;
 }
 
-static bool is_undone_by_another(struct doubts *doubts, const struct object *object, const struct trace_event *event) {
+static bool may_lose_anothers_setter(struct doubts *doubts, const struct object *object,
+                                     const struct trace_event *event) {
     const struct fate *fate = fate_of(doubts, object);
     if (!fate)
         return doubts->fates.count == MAX_FATES;
-    return (fate->undoer == event->tid ? fate->undone_by_another_ns : fate->undone_until_ns) >= event->time_ns;
+    return fate->destroyed_ns >= event->time_ns ||
+           (fate->undoer == event->tid ? fate->undone_by_another_ns : fate->undone_until_ns) >= event->time_ns;
 }
 
 /* A thread's own object counts as private unless the carry shows another thread setting it. */
@@ -189,7 +194,7 @@ bool doubts_cover(struct doubts *doubts, const struct object *object, const stru
     if (!dropped_surrounds(doubts->dropped, event->time_ns))
         return false;
     if (event->call && object->creation && is_shared_by(event->call, object) && may_change(doubts, object) &&
-        is_undone_by_another(doubts, object, event))
+        may_lose_anothers_setter(doubts, object, event))
         return true;
     /* What else a carried call names was carried with it. */
     if (event->call && (event->call->lane >= MAX_LANES || event->call->is_remnant))

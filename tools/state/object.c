@@ -30,6 +30,7 @@ struct object *object_copy(const struct object *object) {
     struct object *copy = object_new(object->handle, object->serial);
     copy->height = object->height;
     copy->filling_element = object->filling_element;
+    copy->has_defaults = object->has_defaults;
     copy->creation = record_retain(object->creation);
     copy->filling = record_retain(object->filling);
     copy->destruction = record_retain(object->destruction);

@@ -26,6 +26,7 @@ struct object {
     unsigned references;
     uint16_t height; /* 1 more than that of its highest child */
     uint16_t filling_element;
+    bool has_defaults; /* wherever it shows no setting: the trace has its creation, and no filter hides a setter */
     uint64_t handle;
     uint64_t serial;                  /* the same in all its snapshots, and in no other object of the process */
     struct record *creation;          /* NULL if the trace lacks it */

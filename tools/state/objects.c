@@ -118,10 +118,13 @@ static void create(struct objects *objects, const struct call *call) {
         struct object *object = replace(objects, handle);
         maker->created++;
         maker->live++;
-        if (object)
-            object_raise(object, object->creation = record);
-        else
+        if (!object) {
             record_release(record);
+            continue;
+        }
+        object_raise(object, object->creation = record);
+        object->has_defaults = !process_filters_for(objects->process, CALLS_SETTERS,
+                                                    &arguments.signature->parameters[arguments.signature->subject]);
     }
 }
 

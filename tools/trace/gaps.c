@@ -27,7 +27,7 @@ static uint64_t type_key(const struct parameter *parameter) {
 
 static unsigned kinds_of(const struct signature *signature) {
     static const unsigned by_role[] = {[ROLE_CREATE] = CALLS_CREATIONS,
-                                       [ROLE_SET] = CALLS_SETTINGS,
+                                       [ROLE_SET] = CALLS_SETTINGS | CALLS_SETTERS,
                                        [ROLE_GET] = CALLS_SETTINGS,
                                        [ROLE_DESTROY] = CALLS_DESTRUCTIONS};
     uint64_t traits = signature->traits, kinds = CALLS_ANY;
@@ -151,9 +151,13 @@ bool process_may_lack_between(const struct process *process, unsigned kinds, int
     return process->gaps.filtered & kinds || may_lack_anything(process, kinds, from_ns, until_ns);
 }
 
-bool process_may_lack_for(const struct process *process, unsigned kinds, const struct parameter *handle,
-                          int64_t from_ns, int64_t until_ns) {
+bool process_filters_for(const struct process *process, unsigned kinds, const struct parameter *handle) {
     const unsigned *filtered =
         process->gaps.filtered & kinds ? map_get(&process->gaps.filtered_by_type, type_key(handle)) : NULL;
-    return (filtered && *filtered & kinds) || may_lack_anything(process, kinds, from_ns, until_ns);
+    return filtered && *filtered & kinds;
+}
+
+bool process_may_lack_for(const struct process *process, unsigned kinds, const struct parameter *handle,
+                          int64_t from_ns, int64_t until_ns) {
+    return process_filters_for(process, kinds, handle) || may_lack_anything(process, kinds, from_ns, until_ns);
 }

@@ -21,6 +21,7 @@ enum call_kinds {
     CALLS_DESTRUCTIONS = 1 << 8,
     CALLS_LASTING = 1 << 9, /* all but bookkeeping, which takes no time to speak of */
     CALLS_ANY = 1 << 10,
+    CALLS_SETTERS = 1 << 11, /* the settings without the getters that fill objects */
 };
 
 struct gaps {
@@ -40,6 +41,9 @@ bool process_may_lack_between(const struct process *process, unsigned kinds, int
 /* Only calls that create, set or destroy a handle of this parameter's type count. */
 bool process_may_lack_for(const struct process *process, unsigned kinds, const struct parameter *handle,
                           int64_t from_ns, int64_t until_ns);
+
+/* The same, by the filter alone. */
+bool process_filters_for(const struct process *process, unsigned kinds, const struct parameter *handle);
 
 /* "cudnnHandle_t" for a `const cudnnHandle_t *`. */
 struct span parameter_base_type(const struct parameter *parameter);

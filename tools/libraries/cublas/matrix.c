@@ -14,7 +14,7 @@ int64_t lt_attribute(const struct object *object, uint32_t attribute, const char
     struct value value = object_attribute(object, attribute);
     if (value_is_known(value) || !object || !object->creation)
         return value_integer(value, -1);
-    return value_integer(object_argument(object, argument), by_default);
+    return value_integer(object_argument(object, argument), object->has_defaults ? by_default : -1);
 }
 
 bool matrix_decode(struct matrix *matrix, const struct object *object) {

@@ -15,5 +15,5 @@ struct matrix {
 /* Fails for NULL and for any other kind of object. */
 bool matrix_decode(struct matrix *matrix, const struct object *object);
 
-/* A cuBLASLt attribute, else the creation's argument, else the default. -1 if the creation is not in the trace. */
+/* A cuBLASLt attribute, else the creation's argument, else the default. -1 if the trace cannot tell. */
 int64_t lt_attribute(const struct object *object, uint32_t attribute, const char *argument, int64_t by_default);

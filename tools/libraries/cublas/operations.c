@@ -69,8 +69,10 @@ static const struct data_type *gemm_compute_type(const struct arguments *argumen
     const struct data_type *type = data_type_of_compute(argument_integer(arguments, "computeType", -1));
     if (argument_find(arguments, "computeType") < 0)
         type = element_type(arguments, "");
-    if (!math || !type || !input || strcmp(type->name, "fp32") != 0 || strcmp(input->name, "fp32") != 0)
+    if (!type || !input || strcmp(type->name, "fp32") != 0 || strcmp(input->name, "fp32") != 0)
         return type;
+    if (!math)
+        return argument_find(arguments, "handle") < 0 || (handle && handle->has_defaults) ? type : NULL;
     struct arguments setter;
     arguments_decode(&setter, &math->call);
     return (argument_integer(&setter, "mode", 0) & MATH_MODE_MASK) == MATH_TF32 ? data_type_of_compute(COMPUTE_TF32)

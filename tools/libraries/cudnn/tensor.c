@@ -108,7 +108,7 @@ bool convolution_decode(struct convolution *convolution, const struct object *ob
         convolution->padding = convolution->post_padding = dims_of_arguments(&arguments, "padA", "pad_h pad_w");
         convolution->dilation = dims_of_arguments(&arguments, "dilationA", "dilation_h dilation_w");
         convolution->compute_type = data_type_of_cudnn(argument_integer(&arguments, "computeType", -1));
-        convolution->groups = value_integer(object_argument(object, "groupCount"), object->creation ? 1 : -1);
+        convolution->groups = value_integer(object_argument(object, "groupCount"), object->has_defaults ? 1 : -1);
     } else if (object_setting(object, "cudnnBackend")) {
         convolution->stride = dims_of(object_attribute(object, ATTR_CONVOLUTION_FILTER_STRIDES));
         convolution->padding = dims_of(object_attribute(object, ATTR_CONVOLUTION_PRE_PADDINGS));
