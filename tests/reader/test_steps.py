@@ -71,6 +71,17 @@ def test_a_loop_of_one_line_goes_on_with_another_kernel(work):
     assert len(steps_of(work, main)) == 40
 
 
+@pytest.mark.parametrize("layers", [0, 6])
+@pytest.mark.parametrize("change", [10, 20, 30])
+def test_a_loop_that_waits_goes_on_in_another_branch(work, layers, change):
+    main = f"""for (volatile int i = 0; i < 40; i++) {{
+        TIMES(j, {layers}) RUN("layer");
+        if (i < {change}) RUN("half");
+        else RUN("full");
+        SYNC; }}"""
+    assert [step["launches"] for step in steps_of(work, main)] == [1 + layers] * 40
+
+
 def test_a_short_loop_that_waits_in_each_turn_is_the_step(work):
     assert len(steps_of(work, 'TIMES(i, 20) { TIMES(j, 5) { RUN("add"); SYNC; } SYNC; }')) == 100
 

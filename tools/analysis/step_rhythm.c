@@ -265,10 +265,19 @@ static const struct repeat *find_enclosing(const struct repeats *repeats, const 
     return may_be_logging(best, loop, is_one_line) ? loop : best;
 }
 
-/* A loop of one line is one long visit, so only its waits show that it goes on with other kernels. */
+/* Where no work comes once in every turn, only a loop's waits show that it goes on with other kernels or lines. */
 static const struct repeat *follow_through(const struct repeats *repeats, const struct repeat *loop) {
-    const struct repeat *burst = map_get(&repeats->by_key, burst_key(loop->site));
-    return burst && burst->count > loop->count && outlasts(burst, loop) ? burst : loop;
+    const struct repeat *burst = map_get(&repeats->by_key, burst_key(loop->site)), *best = loop;
+    if (burst && burst->count > loop->count && outlasts(burst, loop))
+        return burst;
+    for (size_t i = 0; i < repeats->all.count; i++) {
+        const struct repeat *each = repeats->all.items[i];
+        if (each->likeness == SAME_WAIT && each->count > loop->count && outlasts(each, loop) &&
+            each->steady * 4 >= (each->last - each->first) * 3 && 1.5 * usual_gap(each) > usual_gap(loop) &&
+            (best == loop || each->count <= best->count))
+            best = each;
+    }
+    return best;
 }
 
 /* The top of the loop: of all that comes in every step, what came first. */
@@ -309,7 +318,7 @@ struct rhythm rhythm_find(struct process *process) {
     if (anchor)
         rhythm = (struct rhythm){.count = anchor->count,
                                  .anchor = anchor->key,
-                                 .opener = opener->key,
+                                 .opener = opener->likeness == SAME_WAIT ? 0 : opener->key,
                                  .openers = count_openers(opener, anchor),
                                  .last_position = anchor->last,
                                  .site = anchor->site,

@@ -7,7 +7,8 @@
 /* A step begins at an `opener` after an `anchor`: the first that does not belong to the anchor's own step. */
 struct rhythm {
     uint64_t count; /* of the anchor; 0 if nothing repeats */
-    uint64_t anchor, opener;
+    uint64_t anchor;
+    uint64_t opener;        /* 0 for any work */
     uint64_t openers;       /* in each step, or 0 if that varies */
     uint64_t last_position; /* of the anchor */
     uint32_t site;          /* with `function`, the anchor's last call */

@@ -108,7 +108,7 @@ static void add_work(struct step_tracker *tracker, const struct call *call) {
     if (!interval_holds(tracker->dropped, call->start_ns)) {
         struct beat beat = beat_read(&tracker->beats, call);
         bool is_anchor = beat_has(&beat, rhythm->anchor), is_first = !tracker->is_open && !tracker->part;
-        bool is_opener = beat_has(&beat, rhythm->opener);
+        bool is_opener = !rhythm->opener || beat_has(&beat, rhythm->opener);
         bool is_due = tracker->is_armed && (!tracker->is_open || tracker->openers >= rhythm->openers);
         /* The openers are not spread evenly after all. */
         if (is_anchor && tracker->is_armed && !is_due)
