@@ -61,10 +61,10 @@ def simulate(work, main, timing="cupti", status=0):
     timed.run(work, timing, status=status)
 
 
-def run_real(work, major, library, header, main):
+def run_real(work, major, library, header, main, **env):
     flags = [*real_stack(f"math{major}", library), *real_stack(f"cuda{major}")]
     work.compile("app", f"#include <{header}>\nint main() {{ {main}; }}", *flags)
-    return work.run(env={"LD_LIBRARY_PATH": fetched(f"cuda{major}") / "lib"})
+    return work.run(env={"LD_LIBRARY_PATH": fetched(f"cuda{major}") / "lib"} | env)
 
 
 def check(work, function, **expected):
@@ -156,6 +156,14 @@ class TestReal:
         main = f"cusparseHandle_t sparse = 0; {SPARSE_PRODUCT} cusparseSpMM(PRODUCT, at)"
         run_real(work, major, "cusparse", "cusparse.h", main)
         check(work, "cusparseSpMM", errors=1, **SPARSE_SHAPE)
+
+    @pytest.mark.parametrize(("hidden", "flops"), [("*GetStridedBatch", 4 * 2 * 77 * 5), ("*SetStridedBatch", None)])
+    def test_a_sparse_batch_is_right_or_unknown(self, work, major, hidden, flops):
+        main = f"""cusparseHandle_t sparse = 0; {SPARSE_PRODUCT} cusparseCsrSetStridedBatch(a, 4, 0, 77);
+            cusparseDnMatSetStridedBatch(b, 4, 150); cusparseDnMatSetStridedBatch(c, 4, 100);
+            cusparseSpMM(PRODUCT, at)"""
+        run_real(work, major, "cusparse", "cusparse.h", main, GPUTRACE_EXCLUDE=hidden)
+        check(work, "cusparseSpMM", flops=flops)
 
     def test_generation_on_the_host(self, work, major):
         main = """curandGenerator_t generator; double drawn[6];

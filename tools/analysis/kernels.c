@@ -6,6 +6,7 @@ enum {
     MAX_FUNCTION_NAMES = 8192,
     MAX_GEOMETRIES = 16,
     MAX_LAUNCHERS = 32,
+    MAX_STAND_INS = 256, /* among a kernel's launchers, besides those. Many may turn out to be one */
 };
 
 struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range) {
@@ -43,16 +44,30 @@ static void add_geometry(struct kernel *kernel, const struct geometry *geometry,
         *VECTOR_PUSH(kernel->geometries) = (struct geometry_total){*geometry, count};
 }
 
-static void add_launcher(struct kernel *kernel, struct launcher launcher, uint64_t count) {
+static bool is_stand_in(const struct op *op) {
+    return op != op_listed(op);
+}
+
+/* Fails without room. */
+static bool add_launcher(struct kernel *kernel, struct launcher launcher, uint64_t count) {
     for (size_t i = 0; i < kernel->launchers.count; i++) {
         struct launcher_total *total = &kernel->launchers.items[i];
         if (total->launcher.function == launcher.function && total->launcher.op == launcher.op) {
             total->launches += count;
-            return;
+            return true;
         }
     }
-    if (kernel->launchers.count < MAX_LAUNCHERS)
-        *VECTOR_PUSH(kernel->launchers) = (struct launcher_total){launcher, count};
+    if (is_stand_in(launcher.op) ? kernel->stand_ins == MAX_STAND_INS
+                                 : kernel->launchers.count - kernel->stand_ins == MAX_LAUNCHERS)
+        return false;
+    kernel->stand_ins += is_stand_in(launcher.op);
+    *VECTOR_PUSH(kernel->launchers) = (struct launcher_total){launcher, count};
+    return true;
+}
+
+static void add_listed_launcher(struct kernel *kernel, struct launcher launcher, uint64_t count) {
+    launcher.op = op_listed(launcher.op);
+    add_launcher(kernel, launcher, count);
 }
 
 void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
@@ -65,7 +80,8 @@ void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64
     }
     kernel->launches += count;
     kernel->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
-    add_launcher(kernel, launcher, count);
+    if (!add_launcher(kernel, launcher, count) && is_stand_in(launcher.op))
+        add_listed_launcher(kernel, launcher, count);
     site_totals_add(&kernel->sites, launcher.stack, launcher.site, count, 0);
     if (geometry_is_known(geometry))
         add_geometry(kernel, geometry, count);
@@ -75,10 +91,9 @@ static void replace_stand_ins(struct kernel *kernel) {
     struct launcher_total *totals = kernel->launchers.items;
     size_t count = kernel->launchers.count;
     memset(&kernel->launchers, 0, sizeof kernel->launchers);
-    for (size_t i = 0; i < count; i++) {
-        totals[i].launcher.op = op_listed(totals[i].launcher.op);
-        add_launcher(kernel, totals[i].launcher, totals[i].launches);
-    }
+    kernel->stand_ins = 0;
+    for (size_t i = 0; i < count; i++)
+        add_listed_launcher(kernel, totals[i].launcher, totals[i].launches);
     free(totals);
 }
 

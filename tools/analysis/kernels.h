@@ -33,6 +33,7 @@ struct kernel {
     uint64_t devices;                         /* a bit for each of the first 64 */
     VECTOR(struct geometry_total) geometries; /* the first few; the commonest first, after kernels_sort */
     VECTOR(struct launcher_total) launchers;  /* the same */
+    size_t stand_ins;                         /* among those, until kernels_sort */
     struct site_totals sites;
 };
 

@@ -23,22 +23,31 @@ static void look_like(struct op *op, struct op *other) {
     op->algorithm_key = other->algorithm_key;
     op->workspace_required = other->workspace_required;
     op->workspace_offered = other->workspace_offered;
+    op->search = other->search;
 }
 
 struct op *stand_ins_get(struct stand_ins *stand_ins, struct op *partial, uint64_t hash) {
-    struct stand_in *stand_in = map_get(&stand_ins->unsettled, hash);
+    uint64_t key = hash * 3 + stand_ins->processes; /* a hash holds in one process */
+    struct stand_in *stand_in = map_get(&stand_ins->by_key, key);
     if (!partial || (!stand_in && stand_ins->all.count == MAX_STAND_INS))
         return partial;
     if (!stand_in) {
-        map_put(&stand_ins->unsettled, hash, *VECTOR_PUSH(stand_ins->all) = stand_in = allocate(sizeof *stand_in));
+        map_put(&stand_ins->by_key, key, *VECTOR_PUSH(stand_ins->all) = stand_in = allocate(sizeof *stand_in));
         stand_in->hash = hash;
+        stand_in->op.key = key;
     }
     if (!stand_in->op.stands_for || partial->shape.field_count > stand_in->op.shape.field_count)
         look_like(&stand_in->op, partial);
     return &stand_in->op;
 }
 
+const struct op *stand_ins_find(const struct stand_ins *stand_ins, uint64_t key) {
+    const struct stand_in *stand_in = map_get(&stand_ins->by_key, key);
+    return stand_in ? &stand_in->op : NULL;
+}
+
 static void add_totals(struct op *op, const struct op *more) {
+    op_note_call(op, more->first_id);
     op->calls += more->calls;
     op->errors += more->errors;
     op->captured += more->captured;
@@ -60,7 +69,7 @@ void stand_ins_settle(struct stand_ins *stand_ins, struct map *ops_by_hash) {
             map_put(ops_by_hash, each->hash, each->op.stands_for);
         add_totals(each->op.stands_for, &each->op);
     }
-    map_free(&stand_ins->unsettled, NULL);
+    stand_ins->processes++;
 }
 
 void stand_ins_free(struct stand_ins *stand_ins) {
@@ -69,6 +78,6 @@ void stand_ins_free(struct stand_ins *stand_ins) {
         free(stand_ins->all.items[i]->op.sites.items);
         free(stand_ins->all.items[i]);
     }
-    map_free(&stand_ins->unsettled, NULL);
+    map_free(&stand_ins->by_key, NULL);
     free(stand_ins->all.items);
 }

@@ -12,12 +12,14 @@ struct op;
 /* They last as long as the run's operations, since others may point to them. All zeros is none. */
 struct stand_ins {
     VECTOR(struct stand_in *) all;
-    struct map unsettled;
-    size_t settled;
+    struct map by_key;
+    size_t settled, processes;
 };
 
 /* `partial` is what is known of it, and what it joins if the hash stays unexplained. Without room, that itself. */
 struct op *stand_ins_get(struct stand_ins *stand_ins, struct op *partial, uint64_t hash);
+
+const struct op *stand_ins_find(const struct stand_ins *stand_ins, uint64_t key);
 
 /* Adds the totals of each new one to the operation that it `stands_for`, which its hash then means. */
 void stand_ins_settle(struct stand_ins *stand_ins, struct map *ops_by_hash);

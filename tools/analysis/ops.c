@@ -36,6 +36,10 @@ const struct op *ops_find_candidate(const struct ops *ops, const struct search *
     return map_get(&ops->by_algorithm, combine(search->shape_key, candidate->algorithm_key));
 }
 
+const struct op *ops_find_settled(const struct ops *ops, const struct op *op) {
+    return op->stands_for ? op_listed(stand_ins_find(&ops->stand_ins, op->key)) : map_get(&ops->by_identity, op->key);
+}
+
 static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, const struct call *call,
                               const char *range) {
     uint64_t shape_key = op_shape_key(&draft->shape);
@@ -47,6 +51,7 @@ static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, con
     *VECTOR_PUSH(ops->all) = op = allocate(sizeof *op);
     map_put(&ops->by_identity, key, op);
     map_put(&ops->by_algorithm, combine(shape_key, draft->algorithm_key), op);
+    op->key = key;
     op->shape = op_shape_copy(&draft->shape);
     op->shape_key = shape_key;
     op->range = range;
@@ -55,7 +60,6 @@ static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, con
     op->algorithm = *draft->algorithm ? string_copy(draft->algorithm) : NULL;
     op->algorithm_key = draft->algorithm_key;
     op->workspace_required = op->workspace_offered = -1;
-    op->first_id = call->id;
     return op;
 }
 
@@ -133,6 +137,7 @@ static void count_execution(struct op_tracker *tracker, const struct op_rule *ru
         return;
     }
     int device = work_place(tracker->objects, &arguments).device;
+    op_note_call(op, call->id);
     op->calls++;
     site_totals_add(&op->sites, call_stack(call), call->site, 1, 0);
     op->errors += call->failed;
@@ -164,7 +169,9 @@ void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call) 
     } else if (call->shape > SHAPE_OF_A_TRIAL) {
         struct arguments arguments;
         arguments_decode(&arguments, call);
-        identify(tracker, rule, &arguments);
+        struct op *op = identify(tracker, rule, &arguments);
+        if (op)
+            op_note_call(op, call->id);
     }
 }
 

@@ -11,6 +11,7 @@
 #include "tools/trace/event.h"
 
 struct op {
+    uint64_t key; /* the same in another pass over the run */
     struct op_shape shape;
     uint64_t shape_key; /* the same for another algorithm or function, and in another run */
     char *function;
@@ -77,6 +78,15 @@ void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint
 /* Itself, unless it is a stand-in. Accepts NULL. */
 static inline const struct op *op_listed(const struct op *op) {
     return op && op->stands_for ? op->stands_for : op;
+}
+
+/* The listed operation of a finished pass that `op`, of another pass over the run, ends up in. Or NULL. */
+const struct op *ops_find_settled(const struct ops *ops, const struct op *op);
+
+/* Accepts 0, for none. */
+static inline void op_note_call(struct op *op, uint64_t id) {
+    if (id && (!op->first_id || id < op->first_id))
+        op->first_id = id;
 }
 
 /* -1 unless a call was timed on the device. */

@@ -36,7 +36,7 @@ double card_peak_tflops(const struct card *card, const struct op_shape *shape) {
     if (!card || !input || strcmp(shape->kind, "matmul") != 0)
         return 0;
     /* Inputs in fp32 may be multiplied in less. */
-    const char *type = compute && *compute->word && strcmp(input->word, "fp32") == 0 ? compute->word : input->word;
+    const char *type = compute && strcmp(input->word, "fp32") == 0 ? compute->word : input->word;
     const struct {
         const char *types;
         double tflops;

@@ -92,6 +92,14 @@ static const char *precision_of(const struct op *op) {
     return strcmp(op_shape_word(&op->shape, "compute_type"), "tf32") ? op_shape_word(&op->shape, "dtype") : "tf32";
 }
 
+/* The trace may lack a descriptor of one, or the math mode. */
+static bool may_be_alike(const struct op *old, const struct op *op) {
+    const char *old_type = op_shape_word(&old->shape, "dtype"), *type = op_shape_word(&op->shape, "dtype");
+    if (strcmp(old_type, type) != 0)
+        return !*old_type || !*type;
+    return !*op_shape_word(&old->shape, "compute_type") != !*op_shape_word(&op->shape, "compute_type");
+}
+
 /* The operation that one stands in for: of those that stopped, one of its shape, or else the costliest of its kind. */
 static const struct op *find_replaced(const struct change *change, const struct op *op) {
     const struct op *best = NULL;
@@ -113,6 +121,10 @@ static const struct op *find_replaced(const struct change *change, const struct 
 /* These give the cause in words, which the caller frees, and add the advice. */
 static char *explain_new_work(const struct change *change, struct finding *finding, const struct op *op) {
     const struct op *old = op ? find_replaced(change, op) : NULL;
+    if (old && may_be_alike(old, op)) {
+        finding_advice(finding, "See what changes at that step: the inputs' shapes, their type, or TF32.");
+        return string_format("%s takes longer", op->shape.kind);
+    }
     if (old && strcmp(precision_of(old), precision_of(op)) != 0) {
         finding_advice(finding, "See what turns mixed precision or TF32 off, or changes the type, at that step.");
         return string_format("%s runs in %s, where it ran in %s", op->shape.kind, precision_of(op), precision_of(old));

@@ -12,9 +12,9 @@ enum layout_attribute {
 
 int64_t lt_attribute(const struct object *object, uint32_t attribute, const char *argument, int64_t by_default) {
     struct value value = object_attribute(object, attribute);
-    if (value_is_known(value) || !object || !object->creation)
+    if (value_is_known(value) || !object || !object->has_defaults)
         return value_integer(value, -1);
-    return value_integer(object_argument(object, argument), object->has_defaults ? by_default : -1);
+    return value_integer(object_argument(object, argument), by_default);
 }
 
 bool matrix_decode(struct matrix *matrix, const struct object *object) {

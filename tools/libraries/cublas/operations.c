@@ -35,7 +35,8 @@ static void add_precisions(struct op_draft *draft, const struct data_type *input
                            const struct data_type *compute) {
     op_add_type(draft, "output_type", output)->is_usual = input == output;
     op_add_type(draft, "compute_type", compute)->is_usual =
-        !compute || strcmp(compute->name, "fp32") == 0 || (input && strcmp(compute->name, input->name) == 0);
+        compute ? strcmp(compute->name, "fp32") == 0 || (input && strcmp(compute->name, input->name) == 0)
+                : !input || strcmp(input->name, "fp32") != 0;
 }
 
 /* From the letter in a name such as cublasSgemm, or else from an argument. */
@@ -63,8 +64,13 @@ static void take_handle_workspace(struct op_draft *draft, const struct object *h
         draft->workspace_offered = value_integer(object_argument(handle, "workspaceSizeInBytes"), -1);
 }
 
-static const struct data_type *gemm_compute_type(const struct arguments *arguments, const struct object *handle,
-                                                 const struct data_type *input) {
+static bool may_hide_math_mode(const struct process *process, const struct object *handle) {
+    return !(handle && handle->has_defaults) &&
+           (process_may_lack(process, CALLS_SETTINGS) || trace_file_retention(&process->file)->dropped_calls);
+}
+
+static const struct data_type *gemm_compute_type(const struct objects *objects, const struct arguments *arguments,
+                                                 const struct object *handle, const struct data_type *input) {
     const struct record *math = object_setting(handle, "cublasSetMathMode");
     const struct data_type *type = data_type_of_compute(argument_integer(arguments, "computeType", -1));
     if (argument_find(arguments, "computeType") < 0)
@@ -72,7 +78,7 @@ static const struct data_type *gemm_compute_type(const struct arguments *argumen
     if (!type || !input || strcmp(type->name, "fp32") != 0 || strcmp(input->name, "fp32") != 0)
         return type;
     if (!math)
-        return argument_find(arguments, "handle") < 0 || (handle && handle->has_defaults) ? type : NULL;
+        return argument_find(arguments, "handle") >= 0 && may_hide_math_mode(objects->process, handle) ? NULL : type;
     struct arguments setter;
     arguments_decode(&setter, &math->call);
     return (argument_integer(&setter, "mode", 0) & MATH_MODE_MASK) == MATH_TF32 ? data_type_of_compute(COMPUTE_TF32)
@@ -86,7 +92,8 @@ void describe_gemm(struct op_draft *draft, const struct objects *objects, const 
     op_add_product(draft, argument_integer(arguments, "m", -1), argument_integer(arguments, "n", -1),
                    argument_integer(arguments, "k", -1), batch, input);
     add_transpositions(draft, argument_integer(arguments, "transa", -1), argument_integer(arguments, "transb", -1));
-    add_precisions(draft, input, element_type(arguments, "Ctype"), gemm_compute_type(arguments, handle, input));
+    add_precisions(draft, input, element_type(arguments, "Ctype"),
+                   gemm_compute_type(objects, arguments, handle, input));
     op_draft_set_algorithm(draft, span_of("auto"));
     op_draft_set_enum_algorithm(draft, argument_named(arguments, "algo"));
     take_handle_workspace(draft, handle);

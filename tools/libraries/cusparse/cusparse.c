@@ -39,12 +39,13 @@ static struct operand_matrix matrix_of(const struct objects *objects, const stru
         entries = checked_product(rows, number(object, "ellCols"));
     }
     bool is_transposed = argument_integer(arguments, operation, 0) != 0;
-    return (struct operand_matrix){is_transposed ? columns : rows,
-                                   is_transposed ? rows : columns,
-                                   entries,
-                                   value_integer(object_argument(object, "batchCount"), object ? 1 : -1),
-                                   format_of(object),
-                                   data_type_of_cuda(number(object, "valueType"))};
+    return (struct operand_matrix){
+        is_transposed ? columns : rows,
+        is_transposed ? rows : columns,
+        entries,
+        value_integer(object_argument(object, "batchCount"), object && object->has_defaults ? 1 : -1),
+        format_of(object),
+        data_type_of_cuda(number(object, "valueType"))};
 }
 
 /* Each entry of the sparse matrix is multiplied and added `uses` times; -1 where that depends on the data. */
