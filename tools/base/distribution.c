@@ -23,7 +23,7 @@ static uint64_t bucket_middle(unsigned bucket) {
 
 static void widen(struct distribution *distribution) {
     unsigned first = bucket_of(distribution->minimum), count = bucket_of(distribution->maximum) - first + 1;
-    if (count == distribution->bucket_count)
+    if (distribution->buckets && count == distribution->bucket_count)
         return;
     uint32_t *buckets = allocate(count * sizeof *buckets);
     if (distribution->buckets)
@@ -59,8 +59,9 @@ void distribution_merge(struct distribution *distribution, const struct distribu
     distribution->count += more->count;
     distribution->summed += more->summed;
     distribution->total += more->total;
-    if (more->buckets)
-        widen(distribution);
+    if (!more->buckets)
+        return;
+    widen(distribution);
     for (unsigned i = 0; i < more->bucket_count; i++)
         distribution->buckets[more->first_bucket + i - distribution->first_bucket] += more->buckets[i];
 }
