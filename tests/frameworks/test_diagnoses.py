@@ -12,7 +12,8 @@ from harness import fetched, without_a_driver
     ids=lambda w: w[0],
 )
 def test_healthy_pytorch(work, workload):
-    simulator.run_pytorch(work, *workload)
+    # With kernels that take no time, a busy machine's loader would really starve the device.
+    simulator.run_pytorch(work, *workload, kernels="*nll_loss_forward*:200ms")
     silent(work, "fallback-engine", "repeated-autotune", "call-failed", "gpu-unused")
 
 

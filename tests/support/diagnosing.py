@@ -123,7 +123,7 @@ def finding(work, kind, *words, severity="error", along=()):
 def silent(work, *kinds):
     """No alarm at all, and not even a note of these kinds."""
     findings = work.json("diagnose")
-    assert [each for each in findings if each["severity"] != "note" or each["id"] in kinds] == []
+    assert [each for each in findings if each["severity"] != "note" or each["id"] in kinds] == [], findings
 
 
 def rerun_with_fix(work, found, command="./app", env=None):
