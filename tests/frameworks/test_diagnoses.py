@@ -7,13 +7,17 @@ from harness import fetched, without_a_driver
 
 
 @pytest.mark.parametrize(
-    "workload",
-    [("train.py", "--steps", 20, "--workers", 2, "--autotune"), ("zoo.py",), ("graphs.py",)],
-    ids=lambda w: w[0],
+    ("workload", "settings"),
+    [
+        # With kernels that take no time, a busy machine's loader would really starve the device.
+        (("train.py", "--steps", 20, "--workers", 2, "--autotune"), {"kernels": "*nll_loss_forward*:200ms"}),
+        (("zoo.py",), {}),
+        (("graphs.py",), {}),
+    ],
+    ids=["train.py", "zoo.py", "graphs.py"],
 )
-def test_healthy_pytorch(work, workload):
-    # With kernels that take no time, a busy machine's loader would really starve the device.
-    simulator.run_pytorch(work, *workload, kernels="*nll_loss_forward*:200ms")
+def test_healthy_pytorch(work, workload, settings):
+    simulator.run_pytorch(work, *workload, **settings)
     silent(work, "fallback-engine", "repeated-autotune", "call-failed", "gpu-unused")
 
 
