@@ -1,5 +1,7 @@
 """Findings that compare steps. The traces are written by hand, so that a busy machine cannot disturb their times."""
 
+import re
+
 import pytest
 from diagnosing import finding, silent
 from synthetic import ACTIVITY, DEVICE, Trace, payload
@@ -237,6 +239,21 @@ def test_a_rank_that_writes_the_checkpoints_is_no_straggler(work):
 def test_memory_that_grows(work):
     Job().run(work, lambda job, number: (job.step(MS), number >= 30 and job.allocate(32 * MIB)))
     assert warning(work, "memory-growth", "32.0 MiB in each step", "at about step 541")["step"] == 29
+
+
+def test_numbers_of_calls_and_steps_can_be_pasted(work):
+    def leak(job, number):
+        job.step(MS)
+        job.allocate(8 * MIB)
+        if number == 1199:
+            job.lane.call("cudaSetDevice", 7, status=101)
+
+    Job().run(work, leak, steps=1200)
+    text = work.gputrace("diagnose", status=(0, 1)).stdout
+    call = re.search(r"Call (\S+), at", text)[1]
+    assert [each["id"] for each in work.json("calls", "--id", call)] == [work.calls("cudaSetDevice")[-1]["id"]]
+    step = re.search(r"and .* after step (\S+)\.", text)[1]
+    assert [each["step"] for each in work.json("steps", "--steps", step)] == [1198]
 
 
 @pytest.mark.parametrize(

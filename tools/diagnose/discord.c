@@ -177,6 +177,6 @@ enum discord discord_explain(const struct collectives *collectives, const struct
     if (discord)
         finding_advice(finding,
                        "Every rank must make the same collectives in the same order. In the rank that differs, "
-                       "look for a branch, an exception or a shorter data set that the others did not have.");
+                       "look for a wait, a branch, an exception or a shorter data set that the others did not have.");
     return discord;
 }

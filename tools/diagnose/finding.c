@@ -104,8 +104,8 @@ void finding_quote(struct finding *finding, const struct quoted_call *call) {
         finding->site = call->site;
     if (!call->text)
         return;
-    finding_evidence(finding, "Call %s, at %.3f s: %s", unit_count((int64_t)call->id).text,
-                     (double)call->start_ns / 1e9, call->text);
+    finding_evidence(finding, "Call %s, at %.3f s: %s", unit_id(call->id).text, (double)call->start_ns / 1e9,
+                     call->text);
     struct span reason = span_of(call->reason ? call->reason : "");
     for (int count = 0; reason.length && count < MAX_LINES_OF_A_REASON; count++) {
         struct span line = span_cut(&reason, '\n');

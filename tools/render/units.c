@@ -36,6 +36,10 @@ struct word unit_count(int64_t count) {
     return word_format("%s,%03d", unit_count(count / 1000).text, (int)(count % 1000));
 }
 
+struct word unit_id(uint64_t id) {
+    return word_format("%" PRIu64, id);
+}
+
 struct word unit_bytes(int64_t bytes) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     return bytes < 0 ? unknown : scaled((double)bytes, 1024, units, COUNT_OF(units));

@@ -10,6 +10,7 @@ struct word {
 
 /* A negative number gives "unknown". */
 struct word unit_count(int64_t count);               /* 1,234,567 */
+struct word unit_id(uint64_t id);                    /* 1234567, to paste into an option, where commas make a list */
 struct word unit_bytes(int64_t bytes);               /* 1.20 GiB */
 struct word unit_duration(int64_t ns);               /* 12.3 ms */
 struct word unit_flops(double flops);                /* 1.23 G */

@@ -35,9 +35,9 @@ static void print_plot(const struct terminal *terminal, const struct steps *step
     }
     for (size_t column = 0; column < width; column++)
         heights[column] /= top;
-    char *left = string_format("step %s", unit_count((int64_t)rows->number).text);
+    char *left = string_format("step %s", unit_id(rows->number).text);
     plot_print(terminal, heights, width, unit_duration((int64_t)top).text, left,
-               unit_count((int64_t)(rows->number + steps->count - 1)).text);
+               unit_id(rows->number + steps->count - 1).text);
     free(left);
 }
 
@@ -90,7 +90,9 @@ void steps_print(const struct terminal *terminal, const struct process_analysis 
     }
     listing_print(&listing, terminal, NULL);
     if (factor)
-        terminal_line(terminal, STYLE_DIM, "A range shows the mean of steps that are alike. --top 0 lists each one.");
+        terminal_line(
+            terminal, STYLE_DIM,
+            "A range shows the mean of steps that are alike, and the last one's memory. --top 0 lists each one.");
     if (steps_sum(steps, 0, steps->rows.count).is_estimate)
         terminal_line(terminal, STYLE_DIM,
                       "The size cap dropped the calls of the estimated steps, so their figures come from sums.");

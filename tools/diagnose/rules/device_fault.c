@@ -78,8 +78,8 @@ static void list_culprit(struct inquiry *inquiry, struct finding *finding, const
     struct text line = {0};
     text_add(&line, kernel ? kernel : "work");
     if (launches->function)
-        text_format(&line, " by %s (call %s%s%s)", launches->function->name,
-                    unit_count((int64_t)launches->first_id).text, launches->is_captured ? ", in a graph" : "",
+        text_format(&line, " by %s (call %s%s%s)", launches->function->name, unit_id(launches->first_id).text,
+                    launches->is_captured ? ", in a graph" : "",
                     launches->count > 1
                         ? inquiry_hold(inquiry, string_format(", %s times", unit_count((int64_t)launches->count).text))
                         : "");

@@ -142,7 +142,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
         (!ran_out && growth.bytes < room / (may_be_a_cache(inquiry->pass->step_costs, &growth) ? 3 : 200)))
         return;
     struct finding *finding = inquiry_report(inquiry, FINDING_MEMORY_GROWTH, SEVERITY_WARNING);
-    int64_t last = (int64_t)(growth.last->number + growth.last->count - 1);
+    uint64_t last = growth.last->number + growth.last->count - 1;
     const struct step *start = growth.first;
     while (start > steps->rows.items && start[-1].live_bytes < start->live_bytes)
         start--;
@@ -153,18 +153,18 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     struct word each = unit_bytes(growth.each);
     if (ran_out)
         finding_title(finding, "Memory grew by %s in each step, until it ran out in step %s.", each.text,
-                      unit_count(last + 1).text);
+                      unit_id(last + 1).text);
     else if (room > 0)
         finding_title(
             finding, "Memory grows by %s in each step, and would run out at about step %s, %s later.", each.text,
-            unit_count(last + room / growth.each).text,
+            unit_id(last + (uint64_t)(room / growth.each)).text,
             unit_duration(over_steps(steps->typical.figures[STEP_DURATION], (uint64_t)(room / growth.each))).text);
     else
         finding_title(finding, "Memory grows by %s in each step.", each.text);
     finding_evidence(finding, "The process held %s after step %s, and %s after step %s.",
                      unit_bytes(growth.first->live_bytes).text,
-                     unit_count((int64_t)(growth.first->number + growth.first->count - 1)).text,
-                     unit_bytes(growth.last->live_bytes).text, unit_count(last).text);
+                     unit_id(growth.first->number + growth.first->count - 1).text,
+                     unit_bytes(growth.last->live_bytes).text, unit_id(last).text);
     list_lines(finding, inquiry->pass->step_costs,
                (struct interval){growth.first->when.start_ns, growth.last->when.end_ns});
     finding_advice(finding, "%s", advice[framework_of_process(inquiry->process)]);

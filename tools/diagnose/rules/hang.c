@@ -97,7 +97,7 @@ static void describe_awaited(const struct state *state, struct inquiry *inquiry,
     for (const struct work *work = state->recent; work < state->recent + RECENT_WORK && work->function; work++) {
         const char *kernel = inquiry_kernel_name(inquiry, work->kernel);
         finding_evidence(finding, "  %s%s%s (call %s)", kernel ? kernel : "", kernel ? " by " : "",
-                         work->function->name, unit_count((int64_t)work->id).text);
+                         work->function->name, unit_id(work->id).text);
     }
 }
 

@@ -170,7 +170,7 @@ static void describe_holders(struct inquiry *inquiry, struct finding *finding, c
             continue;
         largest = listed++ ? largest : large;
         finding_evidence(finding, "  %s from %s (call %s)", unit_bytes(large->bytes).text, large->function,
-                         large->call_id ? unit_count((int64_t)large->call_id).text : "dropped");
+                         large->call_id ? unit_id(large->call_id).text : "dropped");
     }
     if (others >= 0)
         finding_evidence(finding, "Other processes, and the contexts themselves, held %s.", unit_bytes(others).text);

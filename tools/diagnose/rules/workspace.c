@@ -154,8 +154,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
     finding_title(finding, "%s %s a workspace of %s with %s.", operation, is_needed ? "needs" : "is given",
                   unit_bytes(op_workspace(worst)).text, worst->algorithm ? worst->algorithm : "its algorithm");
     finding_evidence(finding, "%s ran it %s time%s, first as call %s.", worst->function,
-                     unit_count((int64_t)worst->calls).text, plural(worst->calls),
-                     unit_count((int64_t)worst->first_id).text);
+                     unit_count((int64_t)worst->calls).text, plural(worst->calls), unit_id(worst->first_id).text);
     if (count > 1)
         finding_evidence(finding, "%zu operations have such workspaces: see `gputrace ops --sort workspace`.", count);
     describe(finding, worst->shape.tensor_bytes);
