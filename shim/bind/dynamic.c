@@ -12,10 +12,13 @@ uint64_t dynamic_value(const struct dynamic *dynamic, int64_t tag) {
     return 0;
 }
 
-/* The loader adds the base to some entries, and to none in a read-only section. */
+/*
+ * The loader adds the base to some entries, and to none in a read-only section. Those without it lie below the base,
+ * or in the kernel's half of the address space, where gVisor links its vDSO.
+ */
 const void *dynamic_pointer(const struct dynamic *dynamic, int64_t tag) {
     uintptr_t value = dynamic_value(dynamic, tag);
-    return (const void *)(value && value < dynamic->base ? value + dynamic->base : value);
+    return (const void *)(value && (intptr_t)value < (intptr_t)dynamic->base ? value + dynamic->base : value);
 }
 
 const char *dynamic_string(const struct dynamic *dynamic, int64_t tag) {
