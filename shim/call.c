@@ -222,6 +222,8 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
     struct lane *lane = lane_of(thread, frame);
     if (LIKELY(lane))
         lane->is_clock_held = true;
+    if (UNLIKELY(function_failed(function, result)) && lane)
+        device_note_reason(&(struct call){thread, function, frame, lane, result});
     if (function->observers)
         observers_after(&(struct call){thread, function, frame, lane, result});
     if (LIKELY(lane)) {

@@ -9,7 +9,8 @@ void device_before_first_call(const struct function *function);
 void device_thread_ends(struct thread *thread);
 void device_after_fork(void);
 
-/* A status is not a diagnosis, so this adds the library's reason, a backtrace, the free memory and the context's
- * health. */
+/* A status is not a diagnosis. The library's reason is taken before any other query, which could replace it. */
+void device_note_reason(const struct call *call);
+/* Once the call has been recorded: a backtrace, the free memory and the context's health. */
 void device_note_failure(const struct call *call);
 void device_forget_failures(void);

@@ -46,7 +46,23 @@ enum {
 extern struct driver { FOR_EACH_DRIVER_FUNCTION(DRIVER_POINTER) } driver;
 /* clang-format on */
 
-#define DRIVER(name, ...) (driver.name ? driver.name(__VA_ARGS__) : DRIVER_LACKS_FUNCTION)
+/* The driver logs each call that fails, where the program can read it. So ask only what is expected to succeed. */
+#define DRIVER(name, ...) driver_answered(driver.name ? driver.name(__VA_ARGS__) : DRIVER_LACKS_FUNCTION)
+
+/* Adds what the driver has logged since it was last skipped, or as many of the latest lines as fit. */
+void driver_read_log(struct text *text);
+void driver_skip_log(void);
+
+/* What a query of the shim's has put in the log is never the reason for one of the program's failures. */
+static inline int driver_answered(int status) {
+    if (status > 0 && status != DRIVER_NOT_READY)
+        driver_skip_log();
+    return status;
+}
+
+/* Of the calling thread. NULL and -1 if it has no context. */
+void *driver_current_context(void);
+int driver_current_device(void);
 
 /* Of the driver that the program initialised, or else the first that is loaded. */
 void driver_find_functions(void);

@@ -4,7 +4,6 @@
 #include "shim/base/settings.h"
 #include "shim/device/driver.h"
 #include "shim/device/environment.h"
-#include "shim/device/reasons.h"
 #include "shim/process/process.h"
 #include "shim/process/trace.h"
 #include "shim/stacks/unwind.h"
@@ -111,21 +110,17 @@ static void after_initialisation(const struct call *call) {
     if (DRIVER(cuDeviceGetCount, &count) == 0)
         for (int index = 0; index < count && index < MOST_DEVICES; index++)
             note_device(index);
-    reasons_skip_driver_log();
+    driver_skip_log();
 }
 
 const struct observer initialisation_observer = {
     .traits = TRAIT_INITIALISES | TRAIT_COUNTS_DEVICES, .essential = true, .after = after_initialisation};
 
 static void note_current_device(const struct call *call) {
-    int device = -1;
     bool is_set = call_does(call, TRAIT_SELECTS_DEVICE);
     if (is_set || call->function->signature->role == ROLE_CREATE)
         take_runtime_answer(call);
-    if (is_set && !call->result)
-        device = (int)call_argument(call, 0);
-    else if (is_set || !driver_is_usable() || DRIVER(cuCtxGetDevice, &device) != 0)
-        return;
+    int device = call->result ? -1 : is_set ? (int)call_argument(call, 0) : driver_current_device();
     if (device >= 0 && thread_make_room(call->thread, VARINT_MAX))
         lane_set_device(call->thread->lane, device);
 }

@@ -34,9 +34,8 @@ static struct map counts;
 
 /* Returns the status of a query in it. */
 static int add_context(struct note *note) {
-    void *context = NULL;
     int device;
-    if (!driver_is_usable() || DRIVER(cuCtxGetCurrent, &context) != 0 || !context)
+    if (!driver_current_context())
         return 0;
     size_t free = 0, total = 0;
     int mode = driver_relax_capture(), status = DRIVER(cuMemGetInfo_v2, &free, &total);
@@ -53,8 +52,8 @@ static int add_context(struct note *note) {
 }
 
 static void add_kernel_attribute(struct note *note, const struct number_field *field, int attribute, void *kernel) {
-    int value = -1, device;
-    if (DRIVER(cuFuncGetAttribute, &value, attribute, kernel) != 0 && DRIVER(cuCtxGetDevice, &device) == 0)
+    int value = -1, device = driver_current_device();
+    if (device >= 0 && DRIVER(cuFuncGetAttribute, &value, attribute, kernel) != 0)
         DRIVER(cuKernelGetAttribute, &value, attribute, kernel, device);
     if (value >= 0)
         note_number(note, field, value);
@@ -91,16 +90,25 @@ static void describe(const struct call *call, bool with_backtrace) {
     fault_collect(context_status > 0 ? context_status : status);
 }
 
+static uint64_t key_of(const struct call *call) {
+    return call->result << 16 | call->function->id;
+}
+
+RARELY_CALLED void device_note_reason(const struct call *call) {
+    struct query query = thread_begin_query(call->thread);
+    reasons_note(call, map_get(&counts, key_of(call)));
+    if (call->function->library->family == FAMILY_DRIVER || driver_is_usable())
+        driver_skip_log();
+    thread_end_query(call->thread, query);
+}
+
 RARELY_CALLED void device_note_failure(const struct call *call) {
-    uint64_t key = call->result << 16 | call->function->id, count = map_get(&counts, key);
+    uint64_t count = map_get(&counts, key_of(call));
     struct query query = thread_begin_query(call->thread);
     if (count < ALLOCATION_NOTES)
-        map_put(&counts, key, count + 1);
-    reasons_note(call, count);
+        map_put(&counts, key_of(call), count + 1);
     if (count < (call_does(call, TRAIT_MEMORY) ? ALLOCATION_NOTES : BACKTRACES))
         describe(call, count < BACKTRACES);
-    if (call->function->library->family == FAMILY_DRIVER || driver_is_usable())
-        reasons_skip_driver_log();
     thread_end_query(call->thread, query);
 }
 

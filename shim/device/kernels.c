@@ -204,6 +204,19 @@ static void before_launch(const struct call *call) {
         name_launch(call, id);
 }
 
+/* Nothing tells a function's handle from a kernel's, but a program mostly has one sort. So the last guess comes first. */
+static const char *ask_name(void *handle) {
+    static bool was_kernel;
+    const char *name = NULL;
+    bool is_kernel = LOAD(was_kernel);
+    for (int tries = 0; tries < 2; tries++, is_kernel = !is_kernel)
+        if ((is_kernel ? DRIVER(cuKernelGetName, &name, handle) : DRIVER(cuFuncGetName, &name, handle)) == 0) {
+            STORE(was_kernel, is_kernel);
+            return name;
+        }
+    return NULL;
+}
+
 /* Only a handle that the driver has just accepted is safe to ask about. */
 static void after_launch(const struct call *call) {
     uint64_t handle = handle_of(call), named = device_state(call->thread)->kernel;
@@ -215,9 +228,7 @@ static void after_launch(const struct call *call) {
         map_put(&ids_by_handle, handle, named);
         return;
     }
-    const char *name = NULL;
-    if (call->function->signature->family == FAMILY_DRIVER && DRIVER(cuFuncGetName, &name, (void *)handle) != 0)
-        DRIVER(cuKernelGetName, &name, (void *)handle);
+    const char *name = call->function->signature->family == FAMILY_DRIVER ? ask_name((void *)handle) : NULL;
     uint64_t id = name ? id_of_text(call->thread, name) : 0;
     map_put(&ids_by_handle, handle, id ? id : NAMELESS);
     if (id)

@@ -11,50 +11,19 @@
 /* Notes are never dropped, so past the first few failures of a kind they share a budget. */
 enum {
     LONGEST_REASON = 2048,
-    DRIVER_LOG_SIZE = 25600,
     ALWAYS_NOTED = 3,
     MOST_OF_A_KIND = 200,
     BUDGET = 96 << 10,
     NOTE_OVERHEAD = 96,
 };
 
-static uint64_t log_position_plus_one, spent;
-
-/* A forked child must not touch its parent's driver. */
-static bool has_driver_log(void) {
-    return driver.cuLogsCurrent && driver.cuLogsDumpToMemory && !process_facts.parent_initialised;
-}
-
-void reasons_skip_driver_log(void) {
-    unsigned position = 0;
-    if (has_driver_log() && driver.cuLogsCurrent(&position, 0) == 0)
-        STORE(log_position_plus_one, position + 1ULL);
-}
-
-/* With an iterator of our own, which takes nothing from the program's. The latest lines matter most. */
-static void take_driver_log(struct text *reason) {
-    uint64_t known = LOAD(log_position_plus_one);
-    unsigned position = (unsigned)(known - 1);
-    size_t size = DRIVER_LOG_SIZE;
-    struct text log = has_driver_log() ? text_open(DRIVER_LOG_SIZE + 1) : (struct text){0};
-    if (log.capacity && driver.cuLogsDumpToMemory(known ? &position : NULL, log.bytes, &size, 0) == 0) {
-        struct span rest = {log.bytes, strnlen(log.bytes, size < DRIVER_LOG_SIZE ? size : DRIVER_LOG_SIZE)};
-        while (rest.length >= LONGEST_REASON && memchr(rest.text, '\n', rest.length - 1))
-            span_cut(&rest, '\n');
-        text_add(reason, rest);
-    }
-    text_close(&log);
-}
+static uint64_t spent;
 
 static void take_nccl_error(const struct call *call, struct text *reason) {
     const char *(*get)(void *) = library_function(call->function->library, "ncclGetLastError");
     long length = get ? peek_string(NULL, reason->bytes, get(NULL), reason->capacity - 1) : 0;
     reason->length = length > 0 ? (size_t)length : 0;
     reason->bytes[reason->length] = '\0';
-}
-
-static uint64_t outermost_call(const struct lane *lane, const struct frame *ended) {
-    return (lane->depth ? lane->open[0].serial : ended->serial) + 1;
 }
 
 static void keep(struct thread *thread, uint64_t outermost, struct span text) {
@@ -82,7 +51,7 @@ static void take_own_reason(const struct call *call, struct text *reason) {
     else
         compiler_log_take(call, reason);
     if (!reason->length && (family == FAMILY_DRIVER || (family == FAMILY_RUNTIME && driver_is_usable())))
-        take_driver_log(reason);
+        driver_read_log(reason);
 }
 
 static void write_note(const struct call *call, struct span text) {
@@ -107,7 +76,7 @@ void reasons_note(const struct call *call, uint64_t earlier) {
     else if (own.capacity)
         take_own_reason(call, &own);
     const struct device_state *state = device_state(call->thread);
-    uint64_t outermost = outermost_call(call->lane, call->frame);
+    uint64_t outermost = call->lane->open[0].serial + 1;
     if (own.length)
         keep(call->thread, outermost, (struct span){own.bytes, own.length});
     if (is_wanted && state->reason_serial == outermost)

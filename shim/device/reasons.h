@@ -9,5 +9,3 @@ void reasons_note(const struct call *call, uint64_t earlier);
 /* From a library's callback, for the calls that are open on this thread. */
 void reasons_offer(struct span text);
 
-/* What the driver has logged so far is not about the next failure. */
-void reasons_skip_driver_log(void);

@@ -108,7 +108,7 @@ static bool make_events(struct timed_call *timed, void *context, void *current) 
         return false;
     if (timed->pool->device < 0)
         DRIVER(cuCtxGetDevice, &timed->pool->device);
-    if (driver.cuEventCreate(&timed->start, 0) == 0 && driver.cuEventCreate(&timed->stop, 0) != 0) {
+    if (DRIVER(cuEventCreate, &timed->start, 0) == 0 && driver.cuEventCreate(&timed->stop, 0) != 0) {
         DRIVER(cuEventDestroy_v2, timed->start);
         timed->stop = NULL;
     }
@@ -125,7 +125,7 @@ static void give_up(struct timed_call *timed) {
 
 bool events_begin(const struct call *call, void *stream, struct stratum *stratum) {
     void *current = NULL;
-    if (driver.cuCtxGetCurrent(&current) != 0 || !current)
+    if (DRIVER(cuCtxGetCurrent, &current) != 0 || !current)
         return false;
     void *context = current;
     if (stream != STREAM_LEGACY && stream != STREAM_PER_THREAD && DRIVER(cuStreamGetCtx, stream, &context) > 0)
@@ -137,7 +137,7 @@ bool events_begin(const struct call *call, void *stream, struct stratum *stratum
     int mode = driver_relax_capture();
     bool has_events = timed && (timed->stop || make_events(timed, context, current));
     uint64_t submitted_ticks = clock_ticks();
-    bool began = has_events && driver.cuEventRecord(timed->start, stream) == 0;
+    bool began = has_events && DRIVER(cuEventRecord, timed->start, stream) == 0;
     driver_restore_capture(mode);
     if (!began) {
         activities_lost(1);
@@ -166,7 +166,7 @@ bool events_begin(const struct call *call, void *stream, struct stratum *stratum
 static uint64_t start_ticks_of(const struct timed_call *timed, float milliseconds) {
     struct pool *pool = timed->pool;
     float since_anchor = 0;
-    if (!pool->anchor || driver.cuEventElapsedTime(&since_anchor, pool->anchor->start, timed->start) != 0)
+    if (!pool->anchor || DRIVER(cuEventElapsedTime, &since_anchor, pool->anchor->start, timed->start) != 0)
         return timed->submitted_ticks;
     uint64_t found = pool->anchor_ticks + (uint64_t)(int64_t)(since_anchor * pool->ticks_per_ms);
     uint64_t latest = clock_ticks() - (uint64_t)(milliseconds * pool->ticks_per_ms),
@@ -192,13 +192,13 @@ static struct timed_call *renew_anchor(struct timed_call *timed) {
 /* Returns whether the head of the queue has been dealt with. */
 static bool collect_head(struct thread *thread, struct queue *queue) {
     struct timed_call *timed = queue->head;
-    int status = timed->pool->failed ? 1 : driver.cuEventQuery(timed->stop);
+    int status = timed->pool->failed ? 1 : DRIVER(cuEventQuery, timed->stop);
     if (status == DRIVER_NOT_READY)
         return false;
     float milliseconds = 0;
     /* Any other failure is a dead context or a driver that is shutting down. */
     timed->pool->failed = status != 0;
-    if (status == 0 && driver.cuEventElapsedTime(&milliseconds, timed->start, timed->stop) == 0 && milliseconds > 0) {
+    if (status == 0 && DRIVER(cuEventElapsedTime, &milliseconds, timed->start, timed->stop) == 0 && milliseconds > 0) {
         timed->activity.nanoseconds = (uint64_t)((double)milliseconds * 1e6 + 0.5);
         timed->activity.start_ticks = start_ticks_of(timed, milliseconds);
         activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, &timed->activity);
@@ -292,7 +292,7 @@ void events_end(const struct call *call) {
     /* Another thread may have begun a capture that this stream has to keep out of. */
     bool recorded = !call->result && LOAD(timed->pool->generation) == timed->generation &&
                     (!captures_are_open() || stream_capture_state(timed->stream) == CAPTURE_NONE) &&
-                    driver.cuEventRecord(timed->stop, timed->stream) == 0;
+                    DRIVER(cuEventRecord, timed->stop, timed->stream) == 0;
     activities_lost(!recorded && !call->result);
     if (recorded)
         stratum_occupy(timed->stratum, call, timed->stream);

@@ -50,7 +50,8 @@ void *stream_of(const struct call *call) {
 
 enum capture_state stream_capture_state(void *stream) {
     int status = -1;
-    if (DRIVER(cuStreamIsCapturing, stream, &status) != 0 || status < 0)
+    bool needs_context = stream == STREAM_LEGACY || stream == STREAM_PER_THREAD;
+    if ((needs_context && !driver_current_context()) || DRIVER(cuStreamIsCapturing, stream, &status) != 0 || status < 0)
         return CAPTURE_UNKNOWN;
     return status ? CAPTURE_ACTIVE : CAPTURE_NONE;
 }

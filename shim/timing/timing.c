@@ -275,7 +275,7 @@ static void before_context_ends(const struct call *call) {
         events_forget(call->thread, call_pointer(call, 0), -1);
     else if (!call_does(call, TRAIT_ENDS_CONTEXT) && signature->parameter_count)
         events_forget(call->thread, NULL, (int)call_argument(call, 0));
-    else if (!call_does(call, TRAIT_ENDS_CONTEXT) && DRIVER(cuCtxGetDevice, &device) == 0)
+    else if (!call_does(call, TRAIT_ENDS_CONTEXT) && (device = driver_current_device()) >= 0)
         events_forget(call->thread, NULL, device);
     else
         events_forget(call->thread, NULL, EVERY_DEVICE);

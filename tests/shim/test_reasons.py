@@ -102,6 +102,33 @@ def test_the_drivers_log_and_its_ptx_compiler(work):
     assert "Unknown symbol" in reasons(work, "cuModuleLoadDataEx")[0]
 
 
+LOGGING_DRIVER = """static __thread void *current;
+    static int fail(const char *what) { strcat(strcat(said, what), "\\n"); return 201; }
+    int cuCtxGetCurrent(void **context) { *context = current; return 0; }
+    int cuCtxSetCurrent(void *context) { current = context; return 0; }
+    int cuCtxGetDevice(int *device) { *device = 0; return current ? 0 : fail("cuCtxGetDevice"); }
+    int cuMemAlloc_v2(void **memory, size_t size) { *memory = said; return current ? 0 : fail("cuMemAlloc"); }
+    int cuLaunchKernel(void *kernel) { return 0; }
+    int cuFuncGetName(const char **name, void *kernel) { return fail("cuFuncGetName"); }
+    int cuKernelGetName(const char **name, void *kernel) { *name = "step"; return 0; }"""
+
+
+def test_our_queries_stay_out_of_the_drivers_log_and_out_of_reasons(work):
+    work.library("lib/libcuda.so.1", DRIVER + LOGGING_DRIVER)
+    main = """int main(int argc, char **argv) { char log[999]; size_t size = sizeof log; void *memory; cuInit(0);
+        cuCtxSetCurrent(log), cuCtxSetCurrent(NULL), cuMemAlloc_v2(&memory, 8), cuCtxSetCurrent(log);
+        for (long kernel = 1; argc > 1 && kernel < 9; kernel++) cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0);
+        cuMemFree_v2(5L); cuLogsDumpToMemory(NULL, log, &size, 0); puts(log); return 0; }"""
+    work.compile("app", main, "lib/libcuda.so.1", "-Wl,-rpath,$ORIGIN/lib")
+    work.run_both_ways()
+    assert reasons(work, "cuMemAlloc_v2") == ["cuMemAlloc"]
+
+    # Nothing tells a kernel's handle from a function's, so the first question about one can fail.
+    assert work.run("./app", "launch").stdout.count("cuFuncGetName") == 1
+    assert reasons(work, "cuMemFree_v2") == ["no block 5"]
+    assert [(row["name"], row["launches"]) for row in work.json("kernels")] == [("step", 8)]
+
+
 def test_nccls_last_error(work):
     source = """#include <nccl.h>
         int main() { ncclCommCount(0, 0); puts(ncclGetLastError(0)); return 0; }"""
