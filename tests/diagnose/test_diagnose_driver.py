@@ -2,7 +2,7 @@
 
 import pytest
 from diagnosing import RPATH, alarms, finding, rerun_with_fix, silent, simulate
-from harness import without_a_driver
+from harness import fetched, without_a_driver
 
 # A runtime that only looks for the driver and compares versions. Old ones answer 35 to everything.
 RUNTIME = """
@@ -235,3 +235,54 @@ def test_a_fork_after_the_runtime_has_answered(work):
 def test_a_fork_before_it_or_a_child_that_only_cleans_up(work, main):
     simulate(work, main)
     silent(work)
+
+
+# The least that lets NVIDIA's runtime get as far as cuInit. A driver for CUDA 11 lacks the second form of the look-up.
+BARE_DRIVER = """
+static int refuse(void) { return 100; }
+int cuInit(unsigned flags) { return 100; }
+int cuDriverGetVersion(int *version) { return *version = VERSION, 0; }
+int cuGetProcAddress(const char *name, void **found, int version, long flags) {
+    if (found) *found = !strcmp(name, "cuInit") ? (void *)cuInit
+                      : !strcmp(name, "cuGetProcAddress") ? (void *)cuGetProcAddress
+                      : !strcmp(name, "cuDriverGetVersion") ? (void *)cuDriverGetVersion : (void *)refuse;
+    return 0;
+}
+#if VERSION >= 12000
+int cuGetProcAddress_v2(const char *name, void **found, int version, long flags, int *result) {
+    return cuGetProcAddress(name, found, version, flags);
+}
+#endif
+"""
+
+
+@pytest.mark.parametrize(
+    ("stack", "version", "words"),
+    [
+        ("cuda13", 12040, ["is too old", "12.4", "CUDA 13.0", "580"]),
+        ("cuda12", 11080, ["likely too old", "11.8", "CUDA 12.0", "525"]),
+        ("cuda12", 12020, None),
+        ("cuda13", 13000, None),
+    ],
+)
+def test_a_real_runtime_that_is_linked_statically(work, stack, version, words):
+    runtime = next((fetched(stack) / "site-packages").rglob("libcudart_static.a"))
+    main = 'extern "C" int cudaFree(void *); int main() { return cudaFree(0); }'
+    work.compile("app", main, runtime, "-lrt", language="c++")
+    env = small_driver(work, "driver", f"#define VERSION {version}\n{BARE_DRIVER}")
+    assert work.run(env=env).returncode == (35 if words else 100)
+    if words:
+        finding(work, "driver-too-old", *words)
+    else:
+        assert alarms(work) == ["no-device", "gpu-unused"]
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_look_up_for_a_newer_release(work, goes_on):
+    main = f"""void *found; int version; cuDriverGetVersion(&version);
+        cuGetProcAddress("cuCtxGetDevice", &found, 13000, 0, 0); return {"use(0)" if goes_on else 1}"""
+    simulate(work, main, status=int(not goes_on))
+    if goes_on:
+        silent(work, "driver-too-old")
+    else:
+        finding(work, "driver-too-old", "12.9", "CUDA 13.0")

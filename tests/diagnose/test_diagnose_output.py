@@ -21,7 +21,7 @@ def test_text_gives_the_cause_the_evidence_and_the_fix(work):
 
 def test_a_healthy_run_says_so(work):
     simulate(work, "use(0)")
-    assert work.gputrace("diagnose").stdout == "Nothing wrong was found.\n"
+    assert work.gputrace("diagnose").stdout.startswith("Nothing wrong was found. The device was idle for ")
     assert work.json("diagnose") == []
     assert "cannot be combined" in work.gputrace("diagnose", "--json", "--markdown", status=(2,)).stderr
 

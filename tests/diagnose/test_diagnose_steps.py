@@ -4,61 +4,8 @@ import re
 
 import pytest
 from diagnosing import finding, silent
-from synthetic import ACTIVITY, DEVICE, Trace, payload
-
-US, MS, MIB = 10**3, 10**6, 1 << 20
-KERNEL, COPY, CUPTI = 0, 1, 1
-TO_DEVICE, TO_HOST = 1, 2
-
-
-class Job:
-    """One thread and one stream."""
-
-    def __init__(self, rank=None):
-        self.trace = Trace(pid=100 + (rank or 0), env={} if rank is None else {"RANK": rank})
-        self.trace.note("device", index=0, name="Card", major=8, minor=0, memory=16 << 30)
-        self.lane, self.free_at, self.address = self.trace.lane(), 0, 1 << 40
-        self.lane.event(DEVICE, payload(1))
-
-    def submit(self, ns, function, *arguments, kind=KERNEL, lasts=5 * US):
-        self.lane.call(function, *arguments, lasts=lasts)
-        start = max(self.free_at, self.lane.time)
-        self.free_at = start + ns
-        fields = CUPTI, kind, 1, self.lane.serial, 1, 0, self.trace.start + start, ns, *[0] * 8
-        self.lane.event(ACTIVITY, payload(*fields))
-
-    def launch(self, ns, lasts=5 * US):
-        self.submit(ns, "cuLaunchKernel", *[1] * 7, 0, 0, 0, 0, lasts=lasts)
-
-    def copy(self, size, direction=TO_DEVICE, lasts=5 * US):
-        host, device = 4096, 1 << 40
-        ends = (device, host) if direction == TO_DEVICE else (host, device)
-        self.submit(size // 12, "cudaMemcpyAsync", *ends, size, direction, 0, kind=COPY, lasts=lasts)
-
-    def wait(self, at_least=0):
-        self.lane.call("cudaDeviceSynchronize", lasts=max(self.free_at - self.lane.time, at_least, US))
-
-    def pause(self, ns):
-        self.lane.call("cudaSetDevice", 0, at=self.lane.time + ns)
-
-    def allocate(self, size):
-        self.lane.call("cudaMalloc", 8, size, outputs=[self.address.to_bytes(8, "little")])
-        self.address += size
-
-    def card(self, **fields):
-        self.trace.note("card", at=self.lane.time, device=0, max_clock_mhz=1410, **fields)
-
-    def step(self, device_ns, host_ns=0, size=4096):
-        self.copy(size)
-        self.launch(device_ns)
-        self.wait()
-        self.pause(host_ns)
-
-    def run(self, work, body, steps=100):
-        for number in range(steps):
-            body(self, number)
-            self.lane.flush()
-        self.trace.write(work.traces)
+from synthetic import EXIT
+from synthetic_job import MIB, MS, TO_HOST, US, Job
 
 
 def warning(work, kind, *words, along=()):
@@ -262,3 +209,81 @@ def test_numbers_of_calls_and_steps_can_be_pasted(work):
 def test_memory_that_levels_off_or_would_last(work, size_of):
     Job().run(work, lambda job, number: (job.step(MS), size_of(number) and job.allocate(size_of(number))))
     silent(work)
+
+
+def overlapping(job, _):
+    job.launch(10 * MS, stream=16)
+    job.launch(8 * MS, stream=32)
+    job.wait()
+
+
+def test_work_that_overlaps_counts_once(work):
+    Job().run(work, overlapping)
+    for step in work.json("steps"):
+        assert (step["device_ns"], step["busy_ns"]) == (18 * MS, 10 * MS) and step["busy_ns"] <= step["duration_ns"]
+    assert "the device works for 10.0 ms, and" in work.gputrace("steps").stdout
+    silent(work)
+
+
+def test_overlap_hides_no_idle_time(work):
+    Job().run(work, lambda job, number: (job.copy(4096), overlapping(job, number), job.pause(8 * MS)), 40)
+    warning(work, "input-starved", "works for 10.0 ms", "idles for 8.0")
+
+
+@pytest.mark.parametrize(("collective_ns", "is_hidden"), [(9 * MS, True), (20 * MS, False)])
+def test_time_in_collectives_is_no_work_unless_it_sets_the_pace(work, collective_ns, is_hidden):
+    def body(job, _):
+        job.launch(collective_ns, stream=16, name="ncclDevKernel_AllReduce_Sum_f32_RING_LL")
+        for _ in range(100):
+            job.launch(3 * US, lasts=100 * US, name="small")
+        job.wait()
+
+    Job().run(work, body)
+    assert "works for 300 µs and is only in collectives for" in work.gputrace("steps").stdout
+    if is_hidden:
+        warning(work, "launch-bound", "101 kernels")
+    else:
+        silent(work)
+        assert "Collectives alone take 9" in work.gputrace("diagnose").stdout
+
+
+@pytest.mark.parametrize(("steps", "is_short"), [(100, False), (10, True), (3, True)])
+def test_nothing_wrong_comes_with_the_idle_share(work, steps, is_short):
+    Job().run(work, lambda job, _: job.step(45 * MS, 5 * MS), steps)
+    for options in ([], ["--markdown"]):
+        text = work.gputrace("diagnose", *options).stdout
+        assert re.search(r"Nothing wrong was found. The device was idle for (6.9|9.1|9.9)%", text), text
+        assert ("too short to judge" in text) == is_short
+
+
+def test_without_device_times_the_idle_share_is_unknown(work):
+    Job(source=None).run(work, lambda job, _: job.step(45 * MS, 5 * MS))
+    assert "the idle share is unknown" in work.gputrace("diagnose").stdout
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_native_layers_are_no_leak(work, waits):
+    def body(job, number):
+        if not number:
+            job.launch(MS, name="embed")
+        job.allocate(512 * MIB), job.launch(MS, name="norm"), job.launch(MS, name="gemm")
+        if waits:
+            job.wait()
+        if number == 30:
+            job.lane.call("cudaMalloc", 8, 1024 * MIB, status=2)
+
+    job = Job()
+    job.trace.ending = (EXIT, 1)
+    job.run(work, body, 31)
+    found = finding(work, "out-of-memory", along=["memory-growth"] * waits)
+    assert ("Lower the batch size" in found["fix"], "put this off" in found["fix"]) == (not waits, waits)
+
+
+@pytest.mark.parametrize("pool", [MIB, 12 << 30])
+def test_a_failure_that_no_call_explains_is_blamed_on_nothing(work, pool):
+    job = Job()
+    job.trace.ending = (EXIT, 1)
+    job.allocate(pool)
+    job.run(work, lambda job, _: job.step(MS), 3)
+    found = finding(work, "program-failed", "no GPU call in the trace explains it", "a framework's own errors")
+    assert "outside" not in str(found) and ("12.0 GiB of the device's 16.0 GiB" in str(found)) == (pool > MIB)

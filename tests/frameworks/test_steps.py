@@ -73,3 +73,39 @@ held = {first}
 torch.empty(400 << 20, dtype=torch.uint8, device="cuda")"""
     run(work, source, status=1, devices="Small:8.0:2G")
     finding(work, "out-of-memory", fix)
+
+
+BLOCKS = """
+from torch import nn
+class Net(nn.Module):
+    def __init__(self, width, depth, device="cpu"):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(width, width, device=device) for _ in range(depth)).cuda()
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x)
+            x = x.sin() * 2
+        return x
+x = torch.empty(1 << 15, 256, device="cuda")
+"""
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["Net(256, 60)(x).sum().backward()", "Net(4096, 60, 'cuda')", "nn.Sequential(*Net(256, 90).layers)(x)"],
+    ids=["forward", "constructor", "container"],
+)
+def test_memory_that_runs_out_in_the_first_pass_is_no_leak(work, source):
+    run(work, BLOCKS + source, status=1, devices="Small:8.0:2G")
+    assert "put this off" not in finding(work, "out-of-memory", "Lower the batch size")["fix"]
+
+
+def test_one_pass_that_fits_is_no_leak(work):
+    run(work, BLOCKS + "Net(256, 40)(x)", devices="Small:8.0:8G")
+    assert work.json("diagnose") == []
+
+
+def test_a_model_whose_results_are_kept_leaks(work):
+    source = "net, total = Net(256, 2), 0\nwhile True:\n    total = total + net(x).mean()"
+    run(work, BLOCKS + source, status=1, devices="Small:8.0:4G")
+    finding(work, "memory-growth", "no_grad", along=["out-of-memory"])

@@ -10,7 +10,8 @@ from harness import ROOT
 SLOT = 64 << 10
 PAYLOAD = SLOT - 16
 NOTES, HEAD, RING, CARRY = 2, 3, 4, 5
-RETURN, UNWOUND, THREAD, DEVICE, RESUMED, ACTIVITY, CALL = 1, 2, 3, 4, 5, 9, 64
+RETURN, UNWOUND, THREAD, DEVICE, RESUMED, NAMED, ACTIVITY, CALL = 1, 2, 3, 4, 5, 6, 9, 64
+EXIT, SIGNAL = 1, 2
 
 
 @functools.cache
@@ -102,6 +103,7 @@ class Trace:
         self.streams = dict.fromkeys((NOTES, HEAD, RING, CARRY), b"")
         self.functions, self.types, self.lanes = {}, set(), []
         self.dropped_calls = self.lost_calls = 0
+        self.ending, self.lingers = (EXIT, 0), 1  # How it ends, and how long after its last event.
         defaults = {"host": "node", "boot_id": "boot", "run": "run", "program": "app", "arg": ["app"]}
         self.note("process", **defaults | identity, env=[f"{name}={value}" for name, value in (env or {}).items()])
 
@@ -141,10 +143,10 @@ class Trace:
 
     def header(self):
         fixed = struct.pack("<8sII3Q", b"GTRACE\r\n", 1, self.pid, self.start, self.start, self.realtime)
-        end = self.start + max((lane.time for lane in self.lanes), default=0) + 1
+        end = self.start + max((lane.time for lane in self.lanes), default=0) + self.lingers
         sizes = [len(self.streams[stream]) for stream in (NOTES, HEAD, RING)]
         retention = (0, 0, len(self.streams[CARRY]), self.dropped_calls, self.start, self.start, 0)
-        rest = struct.pack("<5Q7Q56x2IIi2Q", end, end, *sizes, *retention, 0, 0, 1, 0, end, self.lost_calls)
+        rest = struct.pack("<5Q7Q56x2IIi2Q", end, end, *sizes, *retention, 0, 0, *self.ending, end, self.lost_calls)
         return fixed + checksum(fixed) + rest
 
     def bytes(self):

@@ -11,6 +11,7 @@ struct trackers {
     struct tally tally;
     struct op_tracker ops;
     struct kernel_tracker kernels;
+    struct queues queues;
     struct memory memory;
     struct range_tracker ranges;
     struct step_tracker steps;
@@ -23,6 +24,8 @@ static void add_work(struct trackers *trackers, const struct call *call) {
     if (call->carried || call->is_remnant || call_is_inside(call, TRAITS_DEVICE_WORK)) {
         if (trackers->parts & ANALYSE_KERNELS)
             kernel_tracker_begin_call(&trackers->kernels, call, call->device);
+        if (trackers->parts & ANALYSE_QUEUES && call_traits(call) & TRAIT_LAUNCH && !call->carried)
+            queues_add_inner_launch(&trackers->queues, call);
         return;
     }
     struct devices *devices = trackers->memory.devices;
@@ -31,6 +34,8 @@ static void add_work(struct trackers *trackers, const struct call *call) {
     struct place place = work_place(trackers->memory.objects, &arguments);
     if (trackers->parts & ANALYSE_KERNELS)
         kernel_tracker_begin_call(&trackers->kernels, call, place.device);
+    if (trackers->parts & ANALYSE_QUEUES)
+        queues_add_work(&trackers->queues, call, place);
     if (call->failed || call->captured || !(trackers->parts & ANALYSE_WORK))
         return;
     devices_add_work(devices, call, place);
@@ -44,6 +49,8 @@ static void add_activity(struct trackers *trackers, const struct trace_event *ev
         op_tracker_add_activity(&trackers->ops, &event->activity);
     if (trackers->parts & ANALYSE_KERNELS)
         kernel_tracker_add_activity(&trackers->kernels, &event->activity);
+    if (trackers->parts & ANALYSE_QUEUES)
+        queues_add_activity(&trackers->queues, &event->activity, attribution);
     if (!(trackers->parts & ANALYSE_WORK))
         return;
     struct device *device = devices_get(trackers->memory.devices, event->activity.device);
@@ -59,6 +66,13 @@ static void add_sample(struct trackers *trackers, const struct trace_event *even
     cost->away_ns += (uint64_t)event->host.duration_ns;
     if (trackers->steps.rhythm.count && !trackers->steps.costs.steps && !process->window.is_set)
         cost->start_up_ns += (uint64_t)event->host.duration_ns;
+}
+
+static void add_blocking(struct trackers *trackers, const struct blocking *blocking) {
+    trackers->tally.counts.wait_ns += (uint64_t)blocking->ns;
+    if (trackers->parts & ANALYSE_LINES)
+        lines_cost(trackers->lines, blocking->stack)->wait_ns += (uint64_t)blocking->ns;
+    step_tracker_add_blocking(&trackers->steps, blocking);
 }
 
 static inline bool changes_memory(const struct trackers *trackers, const struct call *call) {
@@ -79,6 +93,8 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
             op_tracker_begin_call(&trackers->ops, call);
         if (call_traits(call) & TRAITS_DEVICE_WORK && trackers->parts & (ANALYSE_KERNELS | ANALYSE_WORK))
             add_work(trackers, call);
+        if (call_traits(call) & TRAITS_MAY_DRAIN && trackers->parts & ANALYSE_QUEUES)
+            queues_add_wait(&trackers->queues, call);
     } else if (event->kind == TRACE_END) {
         if (has_ops && trackers->ops.rules[call->function->index].purpose > PURPOSE_EXECUTE)
             op_tracker_end_call(&trackers->ops, call);
@@ -144,6 +160,7 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     tally_init(&trackers->tally, &analysis->totals, process);
     op_tracker_init(&trackers->ops, &analysis->ops, &model->objects);
     kernel_tracker_init(&trackers->kernels, &analysis->kernels, &trackers->ops);
+    queues_init(&trackers->queues, &model->objects);
     timing_add_process(&analysis->timing, process);
     memory_init(&trackers->memory, &result->devices, &model->objects, &analysis->lines);
     trackers->lines = analysis->kernels.lines = &analysis->lines;
@@ -193,6 +210,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
                         &trackers.memory,
                         result,
                         &trackers.kernels.latest,
+                        &trackers.queues,
                         &trackers.ranges,
                         &trackers.steps.costs};
     for (size_t i = 0; i < count; i++)
@@ -201,9 +219,12 @@ static void read_process(struct analysis *analysis, struct process *process, con
     for (const struct trace_event *event; (event = model_next(model));) {
         if (process->window.is_set && !is_in_window(&trackers, process->window, event))
             continue;
+        trackers.queues.latest.ns = 0;
         track(&trackers, event);
         if (rhythm.count)
             step_tracker_add_event(&trackers.steps, event);
+        if (trackers.queues.latest.ns)
+            add_blocking(&trackers, &trackers.queues.latest);
         for (size_t i = 0; i < count; i++)
             if (observers[i].event)
                 observers[i].event(observers[i].context, &pass, event);
@@ -230,6 +251,9 @@ static void read_process(struct analysis *analysis, struct process *process, con
         busy_finish(&result->devices.all.items[i]->busy, start_up_end(&result->steps));
     note_cards(&analysis->ops, &result->devices);
     result->counts = trackers.tally.counts;
+    /* The shim's own events can block too, and their time is in no call. */
+    if (result->counts.wait_ns > result->counts.host_ns)
+        result->counts.wait_ns = result->counts.host_ns;
     add_counts(&analysis->counts, &result->counts);
     if (analysis->parts & ANALYSE_RANKS)
         ranks_add_process(&analysis->ranks, process, &result->counts, &result->devices, &analysis->totals,
@@ -241,6 +265,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
             observers[i].end_process(observers[i].context, &pass);
     op_tracker_free(&trackers.ops);
     tally_free(&trackers.tally);
+    queues_free(&trackers.queues);
     step_tracker_free(&trackers.steps);
     window_filter_free(&trackers.filter);
     model_close(model);
@@ -253,9 +278,10 @@ static unsigned with_dependencies(unsigned parts) {
         unsigned part, needs;
     } dependencies[] = {
         {ANALYSE_BY_RANGE, ANALYSE_RANGES},
-        {ANALYSE_STEPS, ANALYSE_KERNELS | ANALYSE_MEMORY},
-        {ANALYSE_LINES, ANALYSE_KERNELS | ANALYSE_MEMORY},
-        {ANALYSE_RANKS, ANALYSE_OPS | ANALYSE_WORK},
+        {ANALYSE_STEPS, ANALYSE_QUEUES | ANALYSE_MEMORY},
+        {ANALYSE_LINES, ANALYSE_QUEUES | ANALYSE_MEMORY},
+        {ANALYSE_RANKS, ANALYSE_QUEUES | ANALYSE_WORK},
+        {ANALYSE_QUEUES, ANALYSE_KERNELS},
         {ANALYSE_BUSY, ANALYSE_KERNELS | ANALYSE_WORK},
         {ANALYSE_WORK, ANALYSE_MEMORY},
         {ANALYSE_KERNELS, ANALYSE_OPS},

@@ -5,6 +5,7 @@
 #include "tools/analysis/libraries.h"
 #include "tools/analysis/memory.h"
 #include "tools/analysis/ops.h"
+#include "tools/analysis/queues.h"
 #include "tools/analysis/ranks.h"
 #include "tools/analysis/step_tracker.h"
 #include "tools/analysis/timing.h"
@@ -24,9 +25,10 @@ enum analysis_part {
     ANALYSE_BUSY = 64,
     ANALYSE_RANKS = 128,
     ANALYSE_LINES = 256,
-    ANALYSE_STEPS = 512, /* reads each process twice */
-    ANALYSE_ALL = 1023,
-    ANALYSE_BY_RANGE = 1024, /* an operation or a kernel counts as another one in each NVTX range */
+    ANALYSE_STEPS = 512,   /* reads each process twice */
+    ANALYSE_QUEUES = 1024, /* without it, a launch that blocks is in nobody's waiting */
+    ANALYSE_ALL = 2047,
+    ANALYSE_BY_RANGE = 2048, /* an operation or a kernel counts as another one in each NVTX range */
 };
 
 struct process_analysis {
@@ -63,7 +65,8 @@ struct pass {
     struct memory *memory;        /* for memory_find and on_release; finished before end_process */
     struct process_analysis *result;
     const struct attribution *attribution; /* at a TRACE_ACTIVITY: its kernel, operation and call */
-    struct range_tracker *ranges;          /* for range_tracker_name and on_close; finished before end_process */
+    const struct queues *queues;
+    struct range_tracker *ranges; /* for range_tracker_name and on_close; finished before end_process */
     const struct step_costs *step_costs;
 };
 

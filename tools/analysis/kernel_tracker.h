@@ -16,6 +16,12 @@ struct attribution {
     uint32_t tid;
 };
 
+static inline bool activity_is_collective(const struct activity *activity, const struct attribution *attribution) {
+    return (activity->function && activity->function->traits & (TRAIT_COLLECTIVE | TRAIT_ENDS_GROUP)) ||
+           (attribution->launcher.op && attribution->launcher.op->traits & TRAIT_COLLECTIVE) ||
+           (attribution->kernel && attribution->kernel->is_collective);
+}
+
 struct kernel_tracker {
     struct kernels *kernels;
     struct op_tracker *ops;

@@ -17,6 +17,7 @@ struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const ch
         return kernel;
     kernel = allocate(sizeof *kernel);
     kernel->symbol = name.length ? string_copy(name.text) : NULL;
+    kernel->is_collective = kernel_name_is_collective(kernel->symbol);
     kernel->range = range;
     kernel->order = kernels->all.count;
     kernels->symbol_bytes += name.length;

@@ -30,6 +30,7 @@ struct kernel {
     uint64_t captured;        /* launches that went into a graph instead */
     struct distribution time; /* of the launches that were timed */
     enum activity_source source;
+    bool is_collective;
     uint64_t devices;                         /* a bit for each of the first 64 */
     VECTOR(struct geometry_total) geometries; /* the first few; the commonest first, after kernels_sort */
     VECTOR(struct launcher_total) launchers;  /* the same */
@@ -52,6 +53,11 @@ struct kernels {
     uint64_t opaque_graph_launches;                 /* whose kernels were not seen, and are in no row */
     uint64_t untracked_launches;                    /* of kernels beyond the number that is kept */
 };
+
+/* NCCL's kernels also come from graphs, and from copies of it that are linked statically. Accepts NULL. */
+static inline bool kernel_name_is_collective(const char *symbol) {
+    return symbol && strstr(symbol, "nccl");
+}
 
 /* Adds the kernel if it is new. NULL if there is no room. */
 struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range);

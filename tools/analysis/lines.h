@@ -9,7 +9,7 @@ struct cost {
     uint64_t launches;
     uint64_t pieces;                 /* of device work that were timed */
     uint64_t device_ns, backward_ns; /* the second is part of the first */
-    uint64_t wait_ns;                /* in waits and copies */
+    uint64_t wait_ns;                /* in waits, copies and launches that block */
     uint64_t away_ns;                /* sampled, with no GPU call being made */
     uint64_t start_up_ns;            /* the part of that before the first step */
     uint64_t allocated_bytes, live_bytes;

@@ -9,7 +9,7 @@
 #include "tools/analysis/totals.h"
 
 enum waiting_place {
-    WAITING_ON_HOST,   /* in collectives and synchronisations */
+    WAITING_ON_HOST,   /* in collectives, synchronisations and launches that block */
     WAITING_ON_DEVICE, /* in the kernels of collectives */
     WAITING_PLACES,
 };

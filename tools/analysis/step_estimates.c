@@ -72,7 +72,29 @@ static int compare_starts(const void *a, const void *b) {
     return COMPARE(((const struct step *)a)->when.start_ns, ((const struct step *)b)->when.start_ns);
 }
 
+static int64_t in_proportion(int64_t amount, int64_t part, int64_t whole) {
+    return whole > 0 ? time_clamp((__int128)amount * part / whole) : 0;
+}
+
+/* The series know neither overlap nor blocked launches, so those are taken to be as in the steps that were kept. */
+static void follow_kept(struct steps *steps, size_t kept) {
+    struct step usual = kept ? steps_median(steps, 0, kept) : (struct step){0};
+    for (size_t i = kept; i < steps->rows.count; i++) {
+        struct step *row = &steps->rows.items[i];
+        int64_t *figures = row->figures, room_ns = interval_length(row->when) - figures[STEP_WAIT];
+        int64_t blocked_ns = in_proportion(usual.figures[STEP_BLOCKED], (int64_t)row->count, 1);
+        for (enum step_figure figure = STEP_BUSY; figure <= STEP_WORKING; figure++)
+            figures[figure] = usual.figures[STEP_DEVICE] ? in_proportion(figures[STEP_DEVICE], usual.figures[figure],
+                                                                         usual.figures[STEP_DEVICE])
+                                                         : figures[STEP_DEVICE];
+        figures[STEP_BLOCKED] = room_ns < 0 ? 0 : blocked_ns < room_ns ? blocked_ns : room_ns;
+        figures[STEP_WAIT] += figures[STEP_BLOCKED];
+    }
+}
+
 void step_tracker_estimate(struct step_tracker *tracker) {
+    size_t kept = tracker->steps->rows.count;
     add_estimates(tracker, tracker->steps, count_missing(tracker));
+    follow_kept(tracker->steps, kept);
     VECTOR_SORT(tracker->steps->rows, compare_starts);
 }

@@ -174,8 +174,8 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
         return;
     tracker->steps->source = source_of_sum(tracker->steps->source, activity->source);
     add(row, STEP_DEVICE, activity->duration_ns);
-    if (activity->function && activity->function->traits & (TRAIT_COLLECTIVE | TRAIT_ENDS_GROUP))
-        add(row, STEP_COLLECTIVE, activity->duration_ns);
+    step_overlap_add(&tracker->overlap, tracker->steps, activity, submitted_ns,
+                     activity_is_collective(activity, attribution));
     add(row, STEP_LAUNCHES, activity->seen == LAUNCH_UNSEEN);
     if (activity->has_start && activity->start_ns + activity->duration_ns > row->done_ns)
         row->done_ns = time_clamp(activity->start_ns + activity->duration_ns);
@@ -213,6 +213,18 @@ void step_tracker_add_event(struct step_tracker *tracker, const struct trace_eve
                        event->time_ns, event->host.duration_ns);
 }
 
+void step_tracker_add_blocking(struct step_tracker *tracker, const struct blocking *blocking) {
+    struct step *row = steps_row_at(tracker->steps, blocking->start_ns);
+    if (row) {
+        add(row, STEP_WAIT, blocking->ns);
+        add(row, STEP_BLOCKED, blocking->ns);
+    }
+}
+
+static void bound(struct step *row, enum step_figure figure, enum step_figure by) {
+    row->figures[figure] = row->figures[figure] < row->figures[by] ? row->figures[figure] : row->figures[by];
+}
+
 /* A host that runs ahead has short steps and then one long wait, though the device takes as long for each. */
 static void set_pace(struct steps *steps) {
     int64_t done_ns = steps->rows.items[0].when.start_ns;
@@ -222,6 +234,8 @@ static void set_pace(struct steps *steps) {
         row->number = steps->count;
         row->figures[STEP_DURATION] = end_ns > done_ns ? end_ns - done_ns : 0;
         row->figures[STEP_HOST] = host_ns > 0 ? host_ns : 0;
+        bound(row, STEP_BUSY, STEP_DURATION);
+        bound(row, STEP_WORKING, STEP_BUSY);
         done_ns += row->figures[STEP_DURATION];
         steps->count += row->count;
     }
@@ -230,6 +244,7 @@ static void set_pace(struct steps *steps) {
 void step_tracker_finish(struct step_tracker *tracker) {
     struct steps *steps = tracker->steps;
     end_loop(tracker);
+    step_overlap_finish(&tracker->overlap, steps);
     if (tracker->part)
         step_tracker_estimate(tracker);
     if (!steps->rows.count)

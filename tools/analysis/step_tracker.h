@@ -2,14 +2,16 @@
 #pragma once
 
 #include "tools/analysis/devices.h"
-#include "tools/analysis/kernel_tracker.h"
+#include "tools/analysis/queues.h"
 #include "tools/analysis/step_costs.h"
+#include "tools/analysis/step_overlap.h"
 #include "tools/analysis/step_rhythm.h"
 #include "tools/analysis/steps.h"
 
 struct step_tracker {
     struct steps *steps;
     struct step_costs costs;
+    struct step_overlap overlap;
     const struct process *process;
     const struct devices *devices;
     const struct kernel_tracker *kernels;
@@ -43,6 +45,7 @@ void step_tracker_init(struct step_tracker *tracker, struct steps *steps, struct
 
 /* Only if the rhythm has a count, and after the trackers of kernels and memory have had the event. */
 void step_tracker_add_event(struct step_tracker *tracker, const struct trace_event *event);
+void step_tracker_add_blocking(struct step_tracker *tracker, const struct blocking *blocking);
 void step_tracker_finish(struct step_tracker *tracker);
 void step_tracker_free(struct step_tracker *tracker);
 

@@ -6,12 +6,14 @@
 #include "tools/trace/event.h"
 
 enum step_figure {
-    STEP_DURATION,   /* by which it put off the moment that both the host and the device were done */
-    STEP_DEVICE,     /* of the work that it submitted, whenever that ran; all streams and devices added up */
-    STEP_WAIT,       /* of the host, in waits, copies and collectives */
-    STEP_HOST,       /* the rest of the host's time */
-    STEP_AWAY,       /* the part of that in long stretches without a GPU call */
-    STEP_COLLECTIVE, /* the part of STEP_DEVICE that may be waiting for other ranks */
+    STEP_DURATION, /* by which it put off the moment that both the host and the device were done */
+    STEP_DEVICE,   /* of the work that it submitted, whenever that ran; all streams and devices added up */
+    STEP_BUSY,     /* the same, with work that overlaps counted once */
+    STEP_WORKING,  /* the same without collectives, which may only be waiting for other ranks */
+    STEP_WAIT,     /* of the host, in waits, copies, collectives and launches that block */
+    STEP_BLOCKED,  /* the part of that in launches */
+    STEP_HOST,     /* the rest of the host's time */
+    STEP_AWAY,     /* the part of that in long stretches without a GPU call */
     STEP_LAUNCHES,
     STEP_WAITS,
     STEP_FIGURES,
@@ -31,7 +33,7 @@ struct steps {
     VECTOR(struct step) rows;
     uint64_t count;
     struct step typical;         /* the median of each figure; `when` is all the time after the warm-up */
-    enum activity_source source; /* SOURCE_NONE: STEP_DEVICE is unknown */
+    enum activity_source source; /* SOURCE_NONE: the device's figures are unknown */
     const char *basis;           /* what a step is, as in "one step of the optimizer" */
     const struct site *site;     /* of that, or NULL */
 };

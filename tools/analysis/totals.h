@@ -28,7 +28,7 @@ struct totals {
 struct call_counts {
     uint64_t calls, errors;
     uint64_t host_ns; /* in outermost calls, all threads added up */
-    uint64_t wait_ns; /* the part of it in calls that wait for a device */
+    uint64_t wait_ns; /* the part of it in calls that wait for a device, and in launches that block */
     uint64_t in_flight;
 };
 

@@ -1,6 +1,7 @@
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 #include "tools/commands/command.h"
+#include "tools/diagnose/all_clear.h"
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
 #include "tools/views/process_view.h"
@@ -16,10 +17,13 @@ static void print_json(const struct findings *findings) {
     json_free(&json);
 }
 
-static void print_text(const struct terminal *terminal, const struct findings *findings, const struct run *run) {
+static void print_text(const struct terminal *terminal, const struct findings *findings,
+                       const struct analysis *analysis) {
+    const struct run *run = analysis->run;
     struct text totals = {0};
     findings_print(terminal, findings, run, SEVERITY_NOTE);
     findings_add_totals(&totals, findings);
+    all_clear_add_text(&totals, findings, analysis);
     terminal_line(terminal, findings->all.count ? STYLE_BOLD : STYLE_GOOD, "%s", text_string(&totals));
     if (!findings_count(findings, SEVERITY_ERROR))
         run_print_unknown_endings(terminal, run);
@@ -37,7 +41,7 @@ static int show_diagnosis(const struct invocation *invocation, const struct run 
     else if (markdown)
         findings_print_markdown(stdout, &findings, &analysis);
     else
-        print_text(&invocation->terminal, &findings, run);
+        print_text(&invocation->terminal, &findings, &analysis);
     int status = findings_count(&findings, SEVERITY_ERROR) > 0;
     findings_free(&findings);
     analysis_free(&analysis);

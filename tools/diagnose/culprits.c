@@ -50,7 +50,7 @@ static void weigh(struct culprit *culprit, const struct pending *pending, const 
     culprit->has_grown = culprit->launches.ran_before && culprit->launches.threads > culprit->launches.proven_threads;
     culprit->score =
         culprit->was_running * WAS_RUNNING + !culprit_has_ended(culprit) * HAS_NOT_ENDED +
-        !((function && function->traits & TRAIT_COLLECTIVE) || (name && strstr(name, "nccl"))) * IS_NO_COLLECTIVE +
+        !((function && function->traits & TRAIT_COLLECTIVE) || kernel_name_is_collective(name)) * IS_NO_COLLECTIVE +
         culprit->asserts * ASSERTS + culprit->is_new * IS_NEW + culprit->has_grown * HAS_GROWN +
         is_launch * IS_NOT_A_LIBRARYS + (is_launch && name && !strstr(name, "2at6native")) * IS_NOT_A_FRAMEWORKS;
 }

@@ -35,28 +35,34 @@ static const struct {
     {"*triton_*_@(embedding|index|gather|scatter|nll_loss)*", position},
 };
 
+enum blame {
+    BLAMES_NOTHING,
+    BLAMES_PROGRAM,
+    BLAMES_HARDWARE,
+};
+
 /* From NVIDIA's catalogue of Xid errors. */
-static const struct {
+static const struct xid {
     int64_t number;
-    bool is_hardware;
+    enum blame blame;
     const char *meaning;
 } xids[] = {
-    {13, false, "an exception in a kernel"},
-    {31, false, "an access to memory that is not mapped"},
-    {43, false, "a fault that the program caused"},
-    {45, false, "the clean-up after an earlier error"},
-    {48, true, "a double-bit error in the card's memory"},
-    {62, true, "a halt of the card's microcontroller"},
-    {63, true, "a row of memory that is to be retired"},
-    {64, true, "a row of memory that could not be retired"},
-    {74, true, "an error of NVLink"},
-    {79, true, "a card that has fallen off the bus"},
-    {92, true, "many single-bit errors in the card's memory"},
-    {94, true, "a contained error in the card's memory"},
-    {95, true, "an uncontained error in the card's memory"},
-    {119, true, "a timeout of the card's firmware"},
-    {120, true, "an error of the card's firmware"},
-    {140, true, "an unrecovered error in the card's memory"},
+    {13, BLAMES_PROGRAM, "an exception in a kernel"},
+    {31, BLAMES_PROGRAM, "an access to memory that is not mapped"},
+    {43, BLAMES_PROGRAM, "a fault that the program caused"},
+    {45, BLAMES_NOTHING, "the clean-up after an earlier error"},
+    {48, BLAMES_HARDWARE, "a double-bit error in the card's memory"},
+    {62, BLAMES_HARDWARE, "a halt of the card's microcontroller"},
+    {63, BLAMES_NOTHING, "a repair of the card's memory"},
+    {64, BLAMES_HARDWARE, "a row of memory that could not be retired"},
+    {74, BLAMES_HARDWARE, "an error of NVLink"},
+    {79, BLAMES_HARDWARE, "a card that has fallen off the bus"},
+    {92, BLAMES_NOTHING, "many errors in the card's memory that were corrected"},
+    {94, BLAMES_HARDWARE, "a contained error in the card's memory"},
+    {95, BLAMES_HARDWARE, "an uncontained error in the card's memory"},
+    {119, BLAMES_HARDWARE, "a timeout of the card's firmware"},
+    {120, BLAMES_HARDWARE, "an error of the card's firmware"},
+    {140, BLAMES_HARDWARE, "an unrecovered error in the card's memory"},
 };
 
 const char *assertion_meaning(const char *kernel) {
@@ -66,27 +72,47 @@ const char *assertion_meaning(const char *kernel) {
     return NULL;
 }
 
-bool finding_add_xids(const struct inquiry *inquiry, struct finding *finding, int device) {
+static const struct xid *xid_numbered(int64_t number) {
+    for (size_t i = 0; i < COUNT_OF(xids); i++)
+        if (xids[i].number == number)
+            return &xids[i];
+    return NULL;
+}
+
+/* When an Xid must have been noted to have caused the failure. A dead context soon refuses work. */
+static struct interval time_of_cause(const struct inquiry *inquiry, struct xid_question question) {
+    const int64_t time_to_notice = 100 * MILLISECOND, time_to_note = 2 * SECOND;
+    const struct device *device = inquiry_device(inquiry, question.device);
+    int64_t worked_ns = device && device->work ? device->last_work_ns : inquiry->last_work_ns;
+    int64_t alive_ns = (worked_ns < question.failed_ns ? worked_ns : question.failed_ns) - time_to_notice;
+    return (struct interval){question.clean_ns > alive_ns ? question.clean_ns : alive_ns,
+                             question.failed_ns + time_to_note};
+}
+
+bool finding_add_xids(const struct inquiry *inquiry, struct finding *finding, struct xid_question question) {
+    static const char *const verdicts[] = {[BLAMES_PROGRAM] = " That points to the program, not the card.",
+                                           [BLAMES_HARDWARE] = " That points to the hardware."};
+    struct interval when = time_of_cause(inquiry, question);
+    enum blame blame = BLAMES_NOTHING;
     const struct note *note;
-    bool is_hardware = false;
     for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, NOTE(xid), &at));) {
-        int64_t number = note_number(note, FIELD(xid, number), -1);
-        size_t i = 0;
-        if (device >= 0 && note_number(note, FIELD(xid, device), device) != device)
+        int64_t number = note_number(note, FIELD(xid, number), -1),
+                time_ns = process_time(inquiry->process, note->ticks);
+        const struct xid *xid = xid_numbered(number);
+        if (question.device >= 0 && note_number(note, FIELD(xid, device), question.device) != question.device)
             continue;
-        while (i < COUNT_OF(xids) && xids[i].number != number)
-            i++;
-        if (i == COUNT_OF(xids)) {
-            finding_evidence(finding, "The driver reported Xid %lld.", (long long)number);
-            continue;
-        }
-        is_hardware |= xids[i].is_hardware;
-        finding_evidence(finding, "The driver reported Xid %lld, %s. That points to %s.", (long long)number,
-                         xids[i].meaning, xids[i].is_hardware ? "the hardware" : "the program, not the card");
+        const char *verdict = time_ns < when.start_ns ? " The program's work went on after that."
+                              : time_ns > when.end_ns ? " That was after the failure."
+                                                      : "";
+        /* One error brings others, so the first decides. */
+        if (xid && xid->blame && !*verdict && !blame && !(question.is_programs && xid->blame == BLAMES_HARDWARE))
+            verdict = verdicts[blame = xid->blame];
+        finding_evidence(finding, "The driver reported Xid %lld for the card%s%s.%s", (long long)number,
+                         xid ? ": " : "", xid ? xid->meaning : "", verdict);
     }
-    if (is_hardware) {
+    if (blame == BLAMES_HARDWARE) {
         finding_advice(finding, "Run the job on another card, and show this one to whoever looks after the machine:");
         finding_command(finding, "nvidia-smi -q -d ECC,ROW_REMAPPER");
     }
-    return is_hardware;
+    return blame == BLAMES_HARDWARE;
 }

@@ -70,6 +70,31 @@ bool stack_is_compiling(const struct stack *stack) {
     return passes_through(stack, compilers, COUNT_OF(compilers));
 }
 
+static bool is_function(const struct site *frame, const char *name) {
+    return frame->function && !strcmp(frame->function, name);
+}
+
+static bool calls_model(const struct site *frame) {
+    static const char *const layers[] = {"/layers/layer.py", "/base_layer.py", "/flax/", "/haiku/", "/equinox/"};
+    return is_function(frame, "_call_impl") || (is_function(frame, "forward") && strstr(frame->file, ".py")) ||
+           has_any(frame->file, layers, COUNT_OF(layers));
+}
+
+const struct stack *stack_caller_of_model(const struct stack *stack) {
+    const struct stack *caller = NULL;
+    for (; stack; stack = stack->outer)
+        caller = calls_model(stack->frame) ? stack->outer : caller;
+    return caller;
+}
+
+bool stack_is_building_model(const struct stack *stack) {
+    static const char *const builders[] = {"torch/optim/", "torch/nn/init.py", "torch/nn/modules/module.py",
+                                           "/modeling_utils.py"};
+    /* An outer constructor may be a trainer's, with the whole loop inside it. */
+    return stack && (is_function(stack->site, "__init__") || is_function(stack->frame, "__init__") ||
+                     passes_through(stack, builders, COUNT_OF(builders)));
+}
+
 bool stack_is_awaiting_request(const struct stack *stack) {
     static const char *const files[] = {"/selectors.py", "/socket.py",       "/socketserver.py",
                                         "/zmq/",         "/prompt_toolkit/", "/_pyrepl/"},

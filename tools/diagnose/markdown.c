@@ -1,5 +1,6 @@
 /* The bug report. Whatever comes from the trace is either escaped or inside an indented code block. */
 #include "common/version.h"
+#include "tools/diagnose/all_clear.h"
 #include "tools/diagnose/finding_view.h"
 #include "tools/diagnose/masking.h"
 #include "tools/diagnose/versions.h"
@@ -132,6 +133,7 @@ void findings_print_markdown(FILE *file, const struct findings *findings, const 
     struct page page = {file, masks_of(analysis->run)};
     struct text totals = {0};
     findings_add_totals(&totals, findings);
+    all_clear_add_text(&totals, findings, analysis);
     fprintf(file,
             "# gputrace diagnosis\n\n%s Made by gputrace " GPUTRACE_VERSION ", with the home folder shown as `~` and "
             "the host's name as `HOST`.\n",

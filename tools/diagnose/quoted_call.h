@@ -10,7 +10,7 @@ struct quoted_call {
     uint64_t id, serial;
     uint32_t lane, tid;
     int device;
-    int64_t start_ns;
+    int64_t start_ns, end_ns;
     char *text;              /* as `gputrace calls` prints it, cut if it is very long */
     char *json;              /* the object of `gputrace calls --json` */
     const struct site *site; /* or NULL */

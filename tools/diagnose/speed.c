@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 enum {
-    PERCENT_THAT_MATTERS = 3
+    PERCENT_THAT_MATTERS = 3,
+    PERCENT_WAITING_AHEAD = 20,
 };
 
 int64_t inquiry_working_time(const struct inquiry *inquiry) {
@@ -39,6 +40,13 @@ const struct steps *inquiry_timed_steps(const struct inquiry *inquiry, uint64_t 
                    inquiry->process->file.header.lost_activities <= inquiry->work / 100
                ? steps
                : NULL;
+}
+
+int64_t step_idle_ns(const struct step *step) {
+    const int64_t *figures = step->figures;
+    bool is_host_ahead = figures[STEP_WAIT] >= figures[STEP_DURATION] / 100 * PERCENT_WAITING_AHEAD;
+    int64_t idle_ns = figures[STEP_DURATION] - figures[is_host_ahead ? STEP_BUSY : STEP_WORKING];
+    return idle_ns > 0 ? idle_ns : 0;
 }
 
 struct phrase at_site(const struct site *site) {

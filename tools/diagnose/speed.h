@@ -21,6 +21,12 @@ const struct steps *inquiry_steps(const struct inquiry *inquiry, uint64_t fewest
 /* The same, and all their device times. */
 const struct steps *inquiry_timed_steps(const struct inquiry *inquiry, uint64_t fewest);
 
+/*
+ * The time of a step in which the device has none of its own work. Collectives mostly wait for other ranks, so they
+ * count as idle, unless the host waits too: then they set the pace, and a quicker host would gain nothing.
+ */
+int64_t step_idle_ns(const struct step *step);
+
 /* What so much in each step comes to. */
 static inline int64_t over_steps(int64_t each, uint64_t steps) {
     return time_clamp((__int128)each * steps);

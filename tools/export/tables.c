@@ -54,7 +54,7 @@ static const struct {
     {&range_table, &of_process, ANALYSE_RANGES},
     {&library_table, &of_run, ANALYSE_LIBRARIES},
     {&rank_table, &of_run, ANALYSE_RANKS},
-    {&process_table, &of_process, 0},
+    {&process_table, &of_process, ANALYSE_QUEUES},
     {&finding_table, &of_process, ANALYSE_ALL},
     {&caveat_table, &of_run, 0},
 };

@@ -1,6 +1,7 @@
 #include "tools/launch/ending.h"
 
 #include "tools/base/message.h"
+#include "tools/trace/liveness.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -48,8 +49,11 @@ static bool may_have_run_out_of_memory(const struct process *process) {
 static bool stamp_status(struct trace_file *file, const struct child_result *child) {
     uint32_t ending = WIFSIGNALED(child->status) ? ENDING_SIGNAL : ENDING_EXIT;
     int32_t code = WIFSIGNALED(child->status) ? WTERMSIG(child->status) : WEXITSTATUS(child->status);
-    return PATCH(file, ending_code, code) && PATCH(file, ending_monotonic_ns, child->end_monotonic_ns) &&
-           PATCH(file, ending, ending);
+    /* A job that is killed while it is suspended has not been waiting all that time. */
+    bool stood_still =
+        file->header.ending == ENDING_UNKNOWN && heartbeat_had_stopped(&file->header, child->end_monotonic_ns);
+    return PATCH(file, ending_code, code) &&
+           (stood_still || PATCH(file, ending_monotonic_ns, child->end_monotonic_ns)) && PATCH(file, ending, ending);
 }
 
 void ending_stamp(const struct run *run, const struct child_result *child) {

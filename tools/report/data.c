@@ -4,6 +4,7 @@
 #include "tools/analysis/step_window.h"
 #include "tools/analysis/window.h"
 #include "tools/crash/crash_view.h"
+#include "tools/diagnose/all_clear.h"
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
 #include "tools/render/table_json.h"
@@ -104,7 +105,10 @@ static void headline_write(struct json *json, const struct analysis *analysis) {
     list_close(&list, 0);
 }
 
-static void findings_write(struct json *json, const struct findings *findings) {
+static void findings_write(struct json *json, const struct findings *findings, const struct analysis *analysis) {
+    struct text text = {0};
+    all_clear_add_text(&text, findings, analysis);
+    sentence_write(json, "all_clear", &text);
     struct list list = list_open(json, "findings");
     for (size_t i = 0; i < findings->all.count; i++, list_end_item(&list))
         finding_write(json, NULL, findings->all.items[i]);
@@ -196,7 +200,7 @@ static void steps_write(struct json *json, const struct analysis *analysis) {
         json_unsigned(json, "step", sum.number);
         json_unsigned(json, "count", sum.count);
         json_integer(json, "duration_ns", step_mean(&sum, STEP_DURATION));
-        json_integer(json, "device_ns", step_mean(&sum, STEP_DEVICE));
+        json_integer(json, "busy_ns", step_mean(&sum, STEP_BUSY));
         json_bool(json, "is_estimate", sum.is_estimate);
         json_close(json, '}');
     }
@@ -281,7 +285,7 @@ void report_data_write(struct json *json, const struct run *run) {
     struct findings findings = diagnosis_finish(diagnosis, &analysis);
     json_open(json, NULL, '{');
     headline_write(json, &analysis);
-    findings_write(json, &findings);
+    findings_write(json, &findings, &analysis);
     crashes_write(json, &crashes);
     overview_write(json, &overview);
     devices_memory_write(json, &analysis);

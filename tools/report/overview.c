@@ -45,6 +45,14 @@ static void add_call(struct strip *strip, const struct call *call) {
     strip->calls++;
 }
 
+/* Only a call that submits work can block. */
+static void add_blocking(struct strip *strip, const struct blocking *blocking) {
+    struct interval when = {blocking->start_ns, blocking->end_ns};
+    double share = (double)blocking->ns / (double)interval_length(when);
+    add_share(strip, DOING_WAIT, when, share);
+    add_share(strip, DOING_WORK, when, -share);
+}
+
 static void on_event(void *context, const struct pass *pass, const struct trace_event *event) {
     struct overview *overview = context;
     struct interval when;
@@ -56,6 +64,8 @@ static void on_event(void *context, const struct pass *pass, const struct trace_
                schedule_place(&overview->schedule, &event->activity, pass->attribution, &when)) {
         add_share(overview->current, DOING_DEVICE, when, 1);
     }
+    if (pass->queues->latest.ns && overview->current)
+        add_blocking(overview->current, &pass->queues->latest);
 }
 
 /* Of the time spent queueing work only the sum is left, which is spread as the launches were. */
@@ -124,7 +134,7 @@ struct observer overview_observer(struct overview *overview) {
 static void shares_write(struct json *json, const char *key, const struct strip *strip, enum doing doing) {
     json_open(json, key, '[');
     for (size_t i = 0; i < OVERVIEW_STEPS; i++) {
-        double share = ceil(1000 * strip->busy_ns[doing][i] / (double)strip->step_ns);
+        double share = ceil(1000 * fmax(round(strip->busy_ns[doing][i]), 0) / (double)strip->step_ns);
         json_integer(json, NULL, share < 1000 ? (int64_t)share : 1000);
     }
     json_close(json, ']');

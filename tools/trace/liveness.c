@@ -20,17 +20,17 @@ static bool read_line(const char *path, char *line, size_t size) {
     return length > 0;
 }
 
-/* The start time tells the process from a later one with the same pid. */
-static bool is_listed(const struct process *process) {
+/* Its letter in /proc, or 0. The start time tells the process from a later one with the same pid. */
+static char listed_state(const struct process *process) {
     char path[32], line[1024];
     snprintf(path, sizeof path, "/proc/%u/stat", process->pid);
     const char *name_end = read_line(path, line, sizeof line) ? strrchr(line, ')') : NULL;
     if (!name_end || !name_end[1] || name_end[2] == 'Z' || name_end[2] == 'X')
-        return false;
+        return 0;
     struct span rest = span_of(name_end);
     for (int field = 2; field < START_TIME_FIELD; field++)
         span_cut(&rest, ' ');
-    return span_number(rest) == note_number(process->identity, FIELD(process, start_time), -1);
+    return span_number(rest) == note_number(process->identity, FIELD(process, start_time), -1) ? name_end[2] : 0;
 }
 
 static bool is_of_this_boot(const struct process *process) {
@@ -48,7 +48,7 @@ static bool has_foreign_pid(const struct process *process) {
 enum process_state liveness_ask(const struct process *process) {
     char host[256] = "";
     bool is_here = is_of_this_boot(process), is_foreign = has_foreign_pid(process);
-    if (is_here && !is_foreign && is_listed(process))
+    if (is_here && !is_foreign && listed_state(process))
         return PROCESS_RUNNING;
     enum lock_state lock =
         note_number(process->identity, FIELD(process, locked), 0) ? trace_file_lock(&process->file) : LOCK_UNKNOWN;
@@ -61,4 +61,10 @@ enum process_state liveness_ask(const struct process *process) {
         return PROCESS_VANISHED;
     gethostname(host, sizeof host - 1);
     return lock != LOCK_HELD && strcmp(host, process->host) == 0 ? PROCESS_VANISHED : PROCESS_UNKNOWN;
+}
+
+bool liveness_is_suspended(const struct process *process, uint64_t now_monotonic_ns) {
+    /* A tracer such as strace also gives a "t", at each system call. */
+    return heartbeat_had_stopped(&process->file.header, now_monotonic_ns) ||
+           (!has_foreign_pid(process) && listed_state(process) == 'T');
 }

@@ -1,10 +1,9 @@
 #include "tools/trace/process.h"
 
+#include "tools/base/clock.h"
 #include "tools/trace/job.h"
 #include "tools/trace/limits.h"
 #include "tools/trace/liveness.h"
-
-#include <time.h>
 
 enum {
     SNAPSHOT_ATTEMPTS = 5,
@@ -94,11 +93,10 @@ static void set_clock(struct process *process) {
     }
     uint64_t end =
         header->ending_monotonic_ns > latest.monotonic_ns ? header->ending_monotonic_ns : latest.monotonic_ns;
-    if (process->state == PROCESS_RUNNING) {
-        struct timespec now;
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        end = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-    }
+    uint64_t now = (uint64_t)clock_now_ns();
+    process->is_suspended = process->state == PROCESS_RUNNING && liveness_is_suspended(process, now);
+    if (process->state == PROCESS_RUNNING && !process->is_suspended)
+        end = now;
     process->end_ns = process->start_ns + (end > start.monotonic_ns ? time_clamp(end - start.monotonic_ns) : 0);
 }
 

@@ -64,6 +64,7 @@ struct process {
     int64_t end_ns;     /* its ending; now, if it is running; else the last time that it is known to have lived */
     uint64_t tick_rate; /* nanoseconds in 2^32 ticks */
     bool was_paused;
+    bool is_suspended; /* it is running but stands still, and `end_ns` is when it stopped */
     struct gaps gaps;
 };
 

@@ -142,7 +142,7 @@ static const struct column columns[] = {
     {"host_ns", "host time", UNIT_DURATION, MEMBER(process_analysis, counts.host_ns),
      "in the program's own calls, all threads added up"},
     {"wait_ns", "waiting", UNIT_DURATION, MEMBER(process_analysis, counts.wait_ns),
-     "the part of that in calls that wait for a device"},
+     "the part of that in calls that wait for a device, and in launches that block"},
     {"driver_version", "driver", UNIT_ID, MEMBER(process_analysis, driver_version),
      "the CUDA version that the driver supports, as 12040 for 12.4"},
 };

@@ -41,16 +41,20 @@ void process_add_ending(struct text *text, const struct process *process) {
     else if (process->state == PROCESS_SIGNALLED)
         text_format(text, "died of %s", unit_signal(code).text);
     else
-        text_add(text, words[process->state]);
+        text_add(text, process->is_suspended ? "is suspended" : words[process->state]);
 }
 
 void run_print_unknown_endings(const struct terminal *terminal, const struct run *run) {
-    size_t gone = 0, unseen = 0;
+    size_t gone = 0, unseen = 0, suspended = 0;
     for (size_t i = 0; i < run->processes.count; i++) {
         const struct process *process = run->processes.items[i];
         gone += process->state == PROCESS_VANISHED && process_fate(process) != FATE_DISMISSED;
         unseen += process->state == PROCESS_UNKNOWN;
+        suspended += process->is_suspended;
     }
+    if (suspended)
+        terminal_line(terminal, STYLE_PLAIN, "%zu process%s suspended. The time since then does not count.", suspended,
+                      suspended == 1 ? " is" : "es are");
     if (gone)
         terminal_line(terminal, STYLE_PLAIN,
                       "How %zu process%s ended is unknown: a signal leaves no record, and neither does an exit that "

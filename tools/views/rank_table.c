@@ -41,7 +41,7 @@ static const struct column columns[] = {
     {"calls", "calls", UNIT_COUNT, MEMBER(rank, calls), "of all its processes"},
     {"collectives", "collectives", UNIT_COUNT, MEMBER(rank, collectives), "calls of NCCL's collectives"},
     {"host_waiting_ns", "host waiting", UNIT_DURATION, MEMBER(rank, waiting_ns[WAITING_ON_HOST]),
-     "in collectives and synchronisations, on the host", COLUMN_BAR},
+     "in collectives, synchronisations and launches that block, on the host", COLUMN_BAR},
     {"collective_device_ns", "NCCL kernels", UNIT_DURATION, MEMBER(rank, waiting_ns[WAITING_ON_DEVICE]),
      "in NCCL's kernels, on the device", COLUMN_BAR},
     {"straggler", "", UNIT_FLAG, GET(get_straggler), "the other ranks wait for it", .show = show_straggler},

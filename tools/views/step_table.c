@@ -29,6 +29,15 @@ static void show_device_time(struct cell *cell, const void *row) {
     cell_show_device_time(cell, source ? step_mean(row, STEP_DEVICE) : -1, source);
 }
 
+static void get_busy_time(struct cell *cell, const void *row) {
+    cell_number(cell, owner_of(cell)->steps.source ? step_mean(row, STEP_BUSY) : -1);
+}
+
+static void show_busy_time(struct cell *cell, const void *row) {
+    enum activity_source source = owner_of(cell)->steps.source;
+    cell_show_device_time(cell, source ? step_mean(row, STEP_BUSY) : -1, source);
+}
+
 static void get_wait(struct cell *cell, const void *row) {
     cell_number(cell, step_mean(row, STEP_WAIT));
 }
@@ -68,7 +77,11 @@ static const struct column columns[] = {
      COLUMN_BAR},
     {"device_ns", "device", UNIT_DURATION, GET(get_device_time),
      "of the work that it submitted, all streams and devices added up", COLUMN_SPARSE, .show = show_device_time},
-    {"wait_ns", "waiting", UNIT_DURATION, GET(get_wait), "the host's time in waits, copies and collectives"},
+    {"busy_ns", "busy", UNIT_DURATION, GET(get_busy_time),
+     "the same with work that overlaps counted once, and never more than `duration_ns`", COLUMN_SPARSE,
+     .show = show_busy_time},
+    {"wait_ns", "waiting", UNIT_DURATION, GET(get_wait),
+     "the host's time in waits, copies, collectives and launches that block"},
     {"host_ns", "host", UNIT_DURATION, GET(get_host_time), "the rest of the host's time"},
     {"launches", "launches", UNIT_COUNT, GET(get_launches), "of kernels", COLUMN_OPTIONAL},
     {"live_bytes", "memory", UNIT_BYTES, MEMBER(step, live_bytes), "held on all devices at its end", COLUMN_NONZERO},
@@ -80,6 +93,6 @@ const struct table step_table = {
     .name = "steps",
     .meaning = "A step of one process, in `steps`.",
     COLUMNS(columns),
-    .in_text = "step,start_ns,duration_ns,device_ns,wait_ns,host_ns,launches,live_bytes,estimated",
-    .in_page = "step,start_ns,duration_ns,device_ns,wait_ns,host_ns,launches,live_bytes",
+    .in_text = "step,start_ns,duration_ns,busy_ns,wait_ns,host_ns,launches,live_bytes,estimated",
+    .in_page = "step,start_ns,duration_ns,busy_ns,wait_ns,host_ns,launches,live_bytes",
 };

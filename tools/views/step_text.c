@@ -7,9 +7,14 @@ char *steps_headline(const struct steps *steps) {
     struct text line = {0};
     text_format(&line, "%s step%s, typically %s: ", unit_count((int64_t)steps->count).text, plural(steps->count),
                 unit_duration(typical[STEP_DURATION]).text);
-    if (steps->source)
-        text_format(&line, "the device works for %s%s, and ", source_mark(steps->source),
-                    unit_duration(typical[STEP_DEVICE]).text);
+    if (steps->source) {
+        const char *mark = source_mark(steps->source);
+        int64_t collective_ns = typical[STEP_BUSY] - typical[STEP_WORKING];
+        text_format(&line, "the device works for %s%s", mark, unit_duration(typical[STEP_WORKING]).text);
+        if (collective_ns > typical[STEP_DURATION] / 100)
+            text_format(&line, " and is only in collectives for %s%s", mark, unit_duration(collective_ns).text);
+        text_add(&line, ", and ");
+    }
     text_format(&line, "the host works for %s and waits for %s.", unit_duration(typical[STEP_HOST]).text,
                 unit_duration(typical[STEP_WAIT]).text);
     return text_take(&line);

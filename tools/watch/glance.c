@@ -142,7 +142,7 @@ void glance_add_run(struct glance *glance, const struct run *run) {
             .peak_bytes = -1,
             .step_ns = -1,
         };
-        result->has_rates = result->is_live && !result->is_paused;
+        result->has_rates = result->is_live && !result->is_paused && !process->is_suspended;
         read_memory(result);
         if (result->is_live)
             read_tails(glance, result, now_ns);

@@ -40,16 +40,21 @@ static void print_hang(const struct terminal *terminal, const struct thread_glan
 }
 
 static void print_verdict(const struct terminal *terminal, const struct glance *glance, int64_t stuck_ns) {
-    size_t stuck = 0, paused = 0;
+    size_t stuck = 0, paused = 0, suspended = 0;
     int64_t silence_ns = INT64_MAX;
     for (size_t i = 0; i < glance->threads.count; i++) {
         const struct thread_glance *thread = &glance->threads.items[i];
         stuck += thread_is_stuck(thread, stuck_ns);
         silence_ns = thread->age_ns < silence_ns ? thread->age_ns : silence_ns;
     }
-    for (size_t i = 0; i < glance->live_count; i++)
+    for (size_t i = 0; i < glance->live_count; i++) {
         paused += glance->processes.items[i].is_paused;
-    if (stuck)
+        suspended += glance->processes.items[i].process->is_suspended;
+    }
+    if (suspended)
+        terminal_line(terminal, STYLE_WARNING, "SUSPENDED: %zu process%s still, as after Ctrl-Z or in a debugger.",
+                      suspended, suspended == 1 ? " stands" : "es stand");
+    else if (stuck)
         print_hang(terminal, glance->threads.items, stuck);
     else if (!glance->live_count)
         terminal_line(terminal, STYLE_PLAIN, "No process is running. `gputrace summary` tells how it went.");

@@ -197,7 +197,9 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
     finding->site = culprits.confidence ? site_of(inquiry, culprits.items) : state->pinned_call.site;
     const char *kernel = culprits.confidence ? inquiry_kernel_name(inquiry, culprits.items[0].launches.kernel) : NULL;
     bool is_certain = culprits.confidence == CONFIDENCE_CERTAIN;
-    if (finding_add_xids(inquiry, finding, device)) {
+    int64_t failed_ns = state->pinned ? process_time(inquiry->process, state->pinned->ticks) : sign->call.end_ns;
+    struct xid_question question = {device, state->clean_ns, failed_ns, meaning->driver_status == STATUS_ASSERT};
+    if (finding_add_xids(inquiry, finding, question)) {
         finding_title(finding, "A hardware error of %s likely killed the CUDA context (status %d).",
                       inquiry_device_name(inquiry, device), meaning->driver_status);
         finding->site = NULL;

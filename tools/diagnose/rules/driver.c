@@ -4,6 +4,7 @@
 #include "tools/diagnose/packages.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
+#include "tools/diagnose/static_runtime.h"
 #include "tools/diagnose/versions.h"
 
 enum {
@@ -198,12 +199,21 @@ static struct failure *find_refused_library(const struct inquiry *inquiry) {
                : NULL;
 }
 
-static void examine_age(struct inquiry *inquiry, const struct library *driver) {
+static void advise_newer_driver(struct finding *finding, const char *needed, int64_t have) {
+    finding_advice(finding,
+                   "Update the NVIDIA driver%s%s%s, or use a build of the program for %s%s. To see the "
+                   "driver's version:",
+                   needed ? " to " : "", needed ? needed : "", needed ? " or later" : "",
+                   have > 0 ? "CUDA " : "an older CUDA", have > 0 ? unit_cuda_version(have).text : "");
+    finding_command(finding, "nvidia-smi");
+}
+
+static bool examine_age(struct inquiry *inquiry, const struct library *driver) {
     struct failure *failure = failures_find(&inquiry->failures, SYMPTOM_INSUFFICIENT_DRIVER);
     failure = failure ? failure : find_refused_library(inquiry);
     bool is_refused = failure != NULL;
     if (!failure && !(failure = failures_find(&inquiry->failures, SYMPTOM_NEEDS_NEWER_DRIVER)))
-        return;
+        return false;
     int64_t cuda, have = inquiry->driver_cuda;
     const struct library *demanding =
         most_demanding(inquiry, is_refused ? failure->function->signature->family : FAMILY_NONE, &cuda);
@@ -224,22 +234,49 @@ static void examine_age(struct inquiry *inquiry, const struct library *driver) {
     if (demanding)
         finding_evidence(finding, "%s needs CUDA %s or later.", demanding->path, unit_cuda_version(cuda).text);
     const char *needed = cuda <= have ? NULL : is_refused ? driver_minimum_for(cuda) : driver_matching(cuda);
-    finding_advice(finding,
-                   "Update the NVIDIA driver%s%s%s, or use a build of the program for %s%s. To see the "
-                   "driver's version:",
-                   needed ? " to " : "", needed ? needed : "", needed ? " or later" : "",
-                   have > 0 ? "CUDA " : "an older CUDA", have > 0 ? unit_cuda_version(have).text : "");
-    finding_command(finding, "nvidia-smi");
+    advise_newer_driver(finding, needed, have);
+    return true;
 }
 
-static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
-    (void)state, (void)run_state;
+static void examine_static_runtime(const struct static_runtime *runtime, struct inquiry *inquiry,
+                                   const struct library *driver) {
+    struct refusal refusal = static_runtime_refusal(runtime, inquiry);
+    if (!refusal.call)
+        return;
+    struct finding *finding =
+        inquiry_report(inquiry, FINDING_DRIVER_TOO_OLD, inquiry_severity_of_trouble(inquiry, refusal.call->start_ns));
+    finding_title(finding, "The driver is %stoo old: it supports CUDA %s, but the program needs CUDA %s or later.",
+                  refusal.is_certain ? "" : "likely ", unit_cuda_version(inquiry->driver_cuda).text,
+                  unit_cuda_version(refusal.cuda).text);
+    finding_quote(finding, refusal.call);
+    for (size_t i = 0; i < inquiry->failures.all.count; i++)
+        inquiry->failures.all.items[i]->is_explained |=
+            inquiry->failures.all.items[i]->function->traits & TRAIT_LOOKS_UP;
+    finding_evidence(finding, "The program asked what the driver has, and never initialised it. So does a runtime that "
+                              "is linked statically, as by nvcc's default, when it returns status 35.");
+    describe_driver(inquiry, finding, driver);
+    advise_newer_driver(finding, driver_minimum_for(refusal.cuda), inquiry->driver_cuda);
+}
+
+static void take_call(void *runtime, struct inquiry *inquiry, const struct call *call) {
+    if (call_traits(call) & TRAITS_OF_A_START)
+        static_runtime_add_call(runtime, inquiry, call);
+}
+
+static void examine(const struct static_runtime *runtime, struct inquiry *inquiry) {
     const struct library *driver = inquiry_library(inquiry, "libcuda");
     if (examine_stub(inquiry, driver) || examine_mismatch(inquiry, driver))
         return;
     if (!driver && inquiry->driver_cuda <= 0)
         examine_absence(inquiry);
-    examine_age(inquiry, driver);
+    if (!examine_age(inquiry, driver))
+        examine_static_runtime(runtime, inquiry, driver);
 }
 
-const struct rule driver_rule = {.conclude = conclude};
+static void conclude(void *runtime, struct inquiry *inquiry, void *run_state) {
+    (void)run_state;
+    examine(runtime, inquiry);
+    static_runtime_free(runtime);
+}
+
+const struct rule driver_rule = {.state_size = sizeof(struct static_runtime), .call = take_call, .conclude = conclude};

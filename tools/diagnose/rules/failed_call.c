@@ -30,7 +30,9 @@ static void report(struct inquiry *inquiry, struct failure *failure, struct find
         finding_evidence(finding, "Its %s %s.", failure->suspects.items[i].name, failure->suspects.items[i].reason);
     if (free_bytes >= 0 && failure->symptoms & SYMPTOM_VAGUE)
         finding_evidence(finding, "The context was alive, and the device had %s free.", unit_bytes(free_bytes).text);
-    finding_add_xids(inquiry, finding, failure->call.device);
+    finding_add_xids(
+        inquiry, finding,
+        (struct xid_question){failure->call.device, EVER, failure->call.end_ns, failure->suspects.count > 0});
     if (failure->meaning->explanation)
         finding_advice(finding, "%s", failure->meaning->explanation);
     finding_advice(finding, "To see who made the call:");

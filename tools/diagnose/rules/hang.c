@@ -1,37 +1,41 @@
-/* hang: a call was entered and not left. There is one finding for the run, since ranks wait for each other. */
+/* hang: a call or a polling loop was entered and not left. A run has one finding, since ranks wait for each other. */
 #include "tools/diagnose/discord.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
+#include "tools/diagnose/stuck_work.h"
 
 enum {
     TIMES_THE_USUAL = 10,
     WAITS_THAT_MAKE_A_HABIT = 10,
     MAX_WAITERS_LISTED = 6,
-    RECENT_WORK = 3,
+    FEWEST_POLLS = 4,
 };
 
 static const int64_t long_wait = 2 * SECOND, long_wait_while_running = 10 * SECOND;
 
-struct work {
-    const struct function *function;
-    int64_t kernel;
-    uint64_t id;
+/* Something that a thread is still waiting in. */
+struct wait {
+    const struct function *function; /* NULL if there is none */
+    struct quoted_call call;
+    struct stuck_call stuck;
+    int64_t age_ns;
+    uint64_t polls; /* 0 unless it is a loop of queries */
 };
 
 struct state {
-    struct quoted_call call; /* the oldest that is still open */
-    const struct function *function;
-    int64_t age_ns;
+    struct wait open;    /* the oldest call that has not returned */
+    struct wait polling; /* queries that say "not ready", with no work between them. Quoted once they take long */
+    uint64_t polled;     /* what the first of them asked about */
     int64_t longest_wait_ns;
     uint64_t waits;
     struct collectives collectives;
-    struct work recent[RECENT_WORK]; /* since the last wait that returned, the latest first */
 };
 
 struct run_state {
     struct collectives collectives;
     struct finding *finding;
     size_t waiters;
+    const struct process *suspended; /* the first rank that is */
 };
 
 static bool can_block(const struct function *function) {
@@ -39,112 +43,184 @@ static bool can_block(const struct function *function) {
            function->signature->family == FAMILY_NCCL;
 }
 
+static void describe_wait(struct wait *wait, const struct inquiry *inquiry, const struct call *call) {
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    bool is_work = call_traits(call) & TRAITS_DEVICE_WORK;
+    wait->function = call->function;
+    wait->stuck.place = work_place(&inquiry->pass->model->objects, &arguments);
+    wait->stuck.place.has_stream &= is_work || argument_find(&arguments, "stream|hStream") >= 0;
+    wait->stuck.finds_queue_full =
+        is_work && !can_block(call->function) && inquiry->pass->queues->load >= SHALLOWEST_FULL_QUEUE;
+    quoted_call_set(&wait->call, inquiry->pass->model, call);
+}
+
+static void count_wait(struct state *state, int64_t ns) {
+    state->waits++;
+    state->longest_wait_ns = ns > state->longest_wait_ns ? ns : state->longest_wait_ns;
+}
+
+static void end_polling(struct state *state) {
+    count_wait(state, state->polling.age_ns);
+    quoted_call_free(&state->polling.call);
+    state->polling = (struct wait){0};
+}
+
+/* A loop may also ask about other events, which are ready. */
+static void take_poll(struct state *state, const struct inquiry *inquiry, const struct call *call) {
+    struct wait *polling = &state->polling;
+    bool is_ready = !call->result || call->failed;
+    if (is_ready && !polling->polls)
+        return;
+    uint64_t subject = map_key((struct span){(const char *)call->arguments.bytes, call->arguments.size});
+    if (is_ready) {
+        if (subject == state->polled)
+            end_polling(state);
+        return;
+    }
+    if (!polling->polls++) {
+        polling->stuck.start_ns = call->start_ns;
+        state->polled = subject;
+    }
+    /* The work that ended an earlier loop may be among what the size cap dropped. */
+    struct interval dropped = dropped_period(inquiry->process);
+    if (inquiry->dropped_work && polling->stuck.start_ns < dropped.start_ns && call->start_ns >= dropped.end_ns)
+        polling->stuck.start_ns = call->start_ns;
+    polling->age_ns = call->end_ns - polling->stuck.start_ns;
+    if (!polling->function && polling->age_ns >= long_wait)
+        describe_wait(polling, inquiry, call);
+}
+
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
+    struct wait *open = &state->open;
     if (call->function->signature->family == FAMILY_NCCL)
         collectives_add_call(&state->collectives, inquiry, call);
-    if (call->outcome == CALL_IN_FLIGHT && !call->depth &&
-        (!state->function || (can_block(call->function) && !can_block(state->function)))) {
-        state->function = call->function;
-        state->age_ns = call->end_ns - call->start_ns;
-        quoted_call_set(&state->call, inquiry->pass->model, call);
-    } else if (call_traits(call) & (TRAIT_WAIT | TRAIT_COLLECTIVE) && call->outcome == CALL_RETURNED && !call->depth) {
-        state->waits++;
-        state->longest_wait_ns =
-            call_duration(call) > state->longest_wait_ns ? call_duration(call) : state->longest_wait_ns;
-        if (call_traits(call) & TRAIT_WAIT && !state->function)
-            memset(state->recent, 0, sizeof state->recent);
+    if (call->depth)
+        return;
+    if (call->outcome == CALL_IN_FLIGHT) {
+        if (open->function && (can_block(open->function) || !can_block(call->function)))
+            return;
+        describe_wait(open, inquiry, call);
+        open->stuck.start_ns = call->start_ns;
+        open->age_ns = call->end_ns - call->start_ns;
+    } else if (call_traits(call) & TRAIT_POLL) {
+        take_poll(state, inquiry, call);
+    } else if (call_traits(call) & (TRAIT_WAIT | TRAITS_DEVICE_WORK)) {
+        if (state->polling.polls)
+            end_polling(state);
+        if (call_traits(call) & (TRAIT_WAIT | TRAIT_COLLECTIVE) && call->outcome == CALL_RETURNED)
+            count_wait(state, call_duration(call));
     }
-    if (!state->function && call_is_work(call)) {
-        memmove(state->recent + 1, state->recent, sizeof state->recent - sizeof *state->recent);
-        state->recent[0] = (struct work){call->function, call->kernel, call->id};
-    }
+}
+
+/* A loop counts if it went on to the end. A watchdog's queries say less than the call that it watches over. */
+static const struct wait *choose_wait(const struct state *state, const struct process *process) {
+    const struct wait *polling = &state->polling;
+    int64_t silence_ns = process->end_ns - polling->stuck.start_ns - polling->age_ns;
+    bool goes_on = polling->function && polling->polls >= FEWEST_POLLS &&
+                   silence_ns <= long_wait + 2 * (polling->age_ns / (int64_t)polling->polls);
+    return goes_on && state->open.age_ns < long_wait ? polling : &state->open;
 }
 
 /* A process that was killed from outside knows only roughly when, unless its parent or `gputrace run` recorded it. */
-static bool age_is_unknown(const struct state *state, const struct process *process) {
+static bool age_is_unknown(const struct wait *wait, const struct process *process) {
     return process->state != PROCESS_RUNNING && process->file.header.ending == ENDING_UNKNOWN &&
-           state->age_ns < long_wait;
+           wait->age_ns < long_wait;
 }
 
-static bool judge(const struct state *state, const struct inquiry *inquiry, enum severity *severity) {
+static bool judge(const struct state *state, const struct wait *wait, const struct inquiry *inquiry,
+                  enum severity *severity) {
     const struct process *process = inquiry->process;
     bool ended_well =
         process->state == PROCESS_REPLACED || (process->state == PROCESS_EXITED && !inquiry_process_failed(inquiry));
-    if (!state->function || ended_well || (inquiry_own_crash(inquiry) && inquiry->fatal_call.id == state->call.id) ||
+    if (!wait->function || ended_well || (inquiry_own_crash(inquiry) && inquiry->fatal_call.id == wait->call.id) ||
         inquiry_has(inquiry, FINDING_HOST_OUT_OF_MEMORY))
         return false;
-    if (age_is_unknown(state, process)) {
+    if (age_is_unknown(wait, process)) {
         /* A healthy job that is killed is most likely waiting, too. */
         *severity =
-            can_block(state->function) && state->waits < WAITS_THAT_MAKE_A_HABIT ? SEVERITY_ERROR : SEVERITY_NOTE;
-        return can_block(state->function) || !inquiry_worked_after(inquiry, state->call.start_ns);
+            can_block(wait->function) && state->waits < WAITS_THAT_MAKE_A_HABIT ? SEVERITY_ERROR : SEVERITY_NOTE;
+        return can_block(wait->function) || !inquiry_worked_after(inquiry, wait->stuck.start_ns);
     }
     *severity =
-        process->state == PROCESS_RUNNING && state->age_ns < long_wait_while_running ? SEVERITY_NOTE : SEVERITY_ERROR;
+        process->state == PROCESS_RUNNING && wait->age_ns < long_wait_while_running ? SEVERITY_NOTE : SEVERITY_ERROR;
     /* One thread may wait for long while the others work. */
-    return state->age_ns >= long_wait && state->age_ns / TIMES_THE_USUAL >= state->longest_wait_ns &&
-           !inquiry_worked_after(inquiry, state->call.start_ns + state->age_ns / 2);
+    return wait->age_ns >= long_wait && wait->age_ns / TIMES_THE_USUAL >= state->longest_wait_ns &&
+           !inquiry_worked_after(inquiry, wait->stuck.start_ns + wait->age_ns / 2);
 }
 
-static void describe_awaited(const struct state *state, struct inquiry *inquiry, struct finding *finding) {
-    if (state->function->signature->family == FAMILY_NCCL) {
-        finding_evidence(finding, "It waits for the other ranks of its communicator.");
-        return;
-    }
-    if (state->recent[0].function)
-        finding_evidence(finding, "It waits for the work that came before it, the latest first:");
-    for (const struct work *work = state->recent; work < state->recent + RECENT_WORK && work->function; work++) {
-        const char *kernel = inquiry_kernel_name(inquiry, work->kernel);
-        finding_evidence(finding, "  %s%s%s (call %s)", kernel ? kernel : "", kernel ? " by " : "",
-                         work->function->name, unit_id(work->id).text);
-    }
-}
-
-static void report_first(const struct state *state, struct inquiry *inquiry, struct finding *finding) {
-    const char *name = state->function->name;
-    struct word age = unit_duration(state->age_ns);
-    if (age_is_unknown(state, inquiry->process))
+static void set_title(const struct wait *wait, const struct process *process, struct finding *finding) {
+    const char *name = wait->function->name, *where = wait->polls ? "a loop of " : "";
+    struct word age = unit_duration(wait->age_ns);
+    bool is_doubtful = finding->severity == SEVERITY_NOTE;
+    if (age_is_unknown(wait, process))
         finding_title(finding, "The trace ends in %s, so the program %s there.", name,
-                      finding->severity == SEVERITY_NOTE ? "may have hung" : "likely hung");
-    else if (inquiry->process->state == PROCESS_RUNNING)
-        finding_title(finding, "The program has been in %s for %s, and %s.", name, age.text,
-                      finding->severity == SEVERITY_NOTE ? "may be hanging" : "likely hangs");
+                      is_doubtful ? "may have hung" : "likely hung");
+    else if (process->is_suspended)
+        finding_title(finding, "The program had been in %s%s for %s when it was suspended, and %s.", where, name,
+                      age.text, is_doubtful ? "may have hung" : "likely hung");
+    else if (process->state == PROCESS_RUNNING)
+        finding_title(finding, "The program has been in %s%s for %s, and %s.", where, name, age.text,
+                      is_doubtful ? "may be hanging" : "likely hangs");
     else
-        finding_title(finding, "The program hung in %s for %s, until it was stopped.", name, age.text);
-    finding_quote(finding, &state->call);
-    describe_awaited(state, inquiry, finding);
+        finding_title(finding, "The program hung in %s%s for %s, until it %s.", where, name, age.text,
+                      process->state == PROCESS_EXITED ? "exited" : "was stopped");
+}
+
+static void report_first(const struct state *state, const struct wait *wait, struct inquiry *inquiry,
+                         struct finding *finding) {
+    set_title(wait, inquiry->process, finding);
+    finding_quote(finding, &wait->call);
+    if (wait->polls)
+        finding_evidence(finding, "It asked %s times, and the device was never ready.",
+                         unit_count((int64_t)wait->polls).text);
+    if (wait->function->signature->family == FAMILY_NCCL)
+        finding_evidence(finding, "It waits for the other ranks of its communicator.");
+    else if (wait->function->traits & (TRAIT_WAIT | TRAIT_POLL | TRAITS_DEVICE_WORK | TRAIT_MEMORY))
+        finding_add_stuck_work(finding, inquiry, wait->stuck);
     if (state->waits)
         finding_evidence(finding, "Earlier waits took at most %s.", unit_duration(state->longest_wait_ns).text);
-    if (age_is_unknown(state, inquiry->process))
+    if (age_is_unknown(wait, inquiry->process))
         finding_evidence(finding, "The trace does not say for how long: `gputrace run` would have recorded that.");
 }
 
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     struct run_state *run = run_state;
+    const struct wait *wait = choose_wait(state, inquiry->process);
     enum severity severity;
     collectives_finish(&state->collectives, inquiry->process);
     collectives_move(&run->collectives, &state->collectives);
-    if (!state->function && inquiry_last_host_site(inquiry))
+    if (!wait->function && inquiry_last_host_site(inquiry))
         map_put(&run->collectives.whereabouts, (uintptr_t)inquiry->process, (void *)inquiry_last_host_site(inquiry));
-    if (judge(state, inquiry, &severity)) {
+    if (inquiry->process->is_suspended && inquiry->process->rank != NO_RANK && !run->suspended)
+        run->suspended = inquiry->process;
+    if (judge(state, wait, inquiry, &severity)) {
         if (!run->waiters++) {
             run->finding = inquiry_report(inquiry, FINDING_HANG, severity);
-            report_first(state, inquiry, run->finding);
+            report_first(state, wait, inquiry, run->finding);
         } else if (run->waiters <= MAX_WAITERS_LISTED) {
             finding_evidence(run->finding, "Process %u is in %s as well%s.", inquiry->process->pid,
-                             state->function->name, at_site(state->call.site).text);
+                             wait->function->name, at_site(wait->call.site).text);
         }
         run->finding->process_count = run->waiters;
         run->finding->severity = severity > run->finding->severity ? severity : run->finding->severity;
     }
-    quoted_call_free(&state->call);
+    quoted_call_free(&state->open.call);
+    quoted_call_free(&state->polling.call);
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
     (void)findings;
+    if (run->finding && run->suspended && !run->finding->process->is_suspended) {
+        finding_title(run->finding, "The job likely waits for rank %d, which is suspended.", run->suspended->rank);
+        finding_advice(run->finding, "Let it go on, or leave the debugger that holds it:");
+        finding_command(run->finding, "kill -CONT %u", run->suspended->pid);
+        collectives_free(&run->collectives);
+        return;
+    }
     enum discord discord =
         run->finding ? discord_explain(&run->collectives, analysis->run, run->finding) : DISCORD_NONE;
     if (discord == DISCORD_CERTAIN)

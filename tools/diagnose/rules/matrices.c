@@ -55,7 +55,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
             run->oldest_major = device->major;
             snprintf(run->card, sizeof run->card, "%s", device->name ? device->name : "This card");
         }
-        if (run->process || typical[STEP_DEVICE] < typical[STEP_DURATION] / 100 * PERCENT_BUSY)
+        if (run->process || typical[STEP_WORKING] < typical[STEP_DURATION] / 100 * PERCENT_BUSY)
             continue;
         const char *override = inquiry_variable(inquiry, "NVIDIA_TF32_OVERRIDE");
         run->process = inquiry->process;

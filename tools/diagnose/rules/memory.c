@@ -136,6 +136,11 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
                        "The library needs memory of its own, and the program had taken nearly all of it. Lower "
                        "the batch size, or stop the framework from reserving the whole device:");
         finding_command(finding, "export TF_FORCE_GPU_ALLOW_GROWTH=true XLA_PYTHON_CLIENT_PREALLOCATE=false");
+    } else if (inquiry->grew_by_layer) {
+        finding_evidence(finding, "Memory rose steadily, likely from layer to layer of one model.");
+        finding_advice(finding, "Lower the batch size or the model's size, or keep fewer activations: without "
+                                "gradients for inference, or with checkpointing for training. If the model is called "
+                                "in a loop, see that its results are not kept.");
     } else if (largest && largest->bytes >= shortage->request.bytes && largest->kind == ALLOCATION_DEVICE &&
                process_uses(inquiry->process, FRAMEWORK_PYTORCH)) {
         finding_advice(finding, "PyTorch holds a block as large as the request, which is either fragmented or still "

@@ -1,4 +1,4 @@
-/* program-failed: the first process to fail did so with no GPU call to blame. Later ranks' errors follow from it. */
+/* program-failed: the first process to fail did so, and no GPU call explains it. Later ranks' errors follow from it. */
 #include "common/gpu_library.h"
 #include "tools/diagnose/rule.h"
 #include "tools/trace/fate.h"
@@ -9,6 +9,7 @@ struct run_state {
     uint64_t calls;
     char *refusal; /* "F returned S", for a harmless status that the process may have taken badly */
     const char *remedy;
+    int64_t pool_bytes, device_bytes; /* its peak on a device that it half filled, or 0 */
 };
 
 static void find_last_refusal(struct run_state *run, const struct inquiry *inquiry) {
@@ -18,6 +19,18 @@ static void find_last_refusal(struct run_state *run, const struct inquiry *inqui
             !inquiry_worked_after(inquiry, failure->last_ns)) {
             run->refusal = string_format("%s returned %s", failure->function->name, failure->status_name);
             run->remedy = failure->meaning->explanation;
+        }
+    }
+}
+
+/* TensorFlow and JAX run out of memory inside one large allocation, and no call fails. */
+static void find_pool(struct run_state *run, const struct inquiry *inquiry) {
+    const struct devices *devices = &inquiry->pass->result->devices;
+    for (size_t i = 0; i < devices->all.count; i++) {
+        const struct device *device = devices->all.items[i];
+        if (device->memory > 0 && device->usage.peak_bytes >= device->memory / 2) {
+            run->pool_bytes = device->usage.peak_bytes;
+            run->device_bytes = device->memory;
         }
     }
 }
@@ -41,6 +54,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     *run = (struct run_state){
         .first = process, .site = inquiry_last_host_site(inquiry), .calls = inquiry->pass->result->counts.calls};
     find_last_refusal(run, inquiry);
+    find_pool(run, inquiry);
 }
 
 static bool follows(const struct finding *finding, const struct process *first) {
@@ -64,10 +78,11 @@ static void report(const struct run_state *run, struct findings *findings) {
     struct finding *finding = findings_add(findings, FINDING_PROGRAM_FAILED, SEVERITY_ERROR, process);
     int status = process->file.header.ending_code;
     if (process->rank != NO_RANK)
-        finding_title(finding, "The first to fail was rank %d, with exit status %d, and no GPU call is to blame.",
+        finding_title(finding,
+                      "The first to fail was rank %d, with exit status %d, and no GPU call in the trace explains it.",
                       process->rank, status);
     else
-        finding_title(finding, "The program exited with status %d, and no GPU call is to blame.", status);
+        finding_title(finding, "The program exited with status %d, and no GPU call in the trace explains it.", status);
     finding->time_ns = process->end_ns;
     finding_evidence(finding, "%s (pid %u on %s) had run for %s, and made %s GPU call%s.", path_base(process->program),
                      process->pid, process->host, unit_duration(process->end_ns - process->start_ns).text,
@@ -75,6 +90,11 @@ static void report(const struct run_state *run, struct findings *findings) {
     /* A package's own line, with none of the user's above it, is mostly its tidying up at exit. */
     if (run->site && !run->site->is_installed)
         finding_evidence(finding, "After its last GPU work, Python was last seen at %s.", run->site->label);
+    if (run->pool_bytes)
+        finding_evidence(finding,
+                         "It had taken %s of the device's %s. If that is a framework's pool, it can run out "
+                         "with no call failing.",
+                         unit_bytes(run->pool_bytes).text, unit_bytes(run->device_bytes).text);
     if (run->refusal) {
         finding_title(finding, "%s exited with status %d, and did no GPU work after %s.",
                       process->rank != NO_RANK ? "The first rank to fail" : "The program", status, run->refusal);
@@ -83,7 +103,9 @@ static void report(const struct run_state *run, struct findings *findings) {
     }
     finding_advice(finding, process->rank != NO_RANK
                                 ? "Read that rank's own error output. What the other ranks print comes after it."
-                                : "Read the program's own error output: the cause lies outside the GPU libraries.");
+                                : "Read the program's own error output.");
+    finding_advice(finding, "The trace does not show a framework's own errors, nor those of a CUDA runtime that is "
+                            "linked statically.");
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {

@@ -145,7 +145,7 @@ static char *explain_new_work(const struct change *change, struct finding *findi
 
 static char *explain_device(const struct change *change, struct finding *finding, const struct throttling *throttling) {
     const struct cause *work = rose_most(change, CAUSE_DEVICE), *copy = rose_most(change, CAUSE_COPY);
-    if (rise_of_cause(change, copy) > rise_of(change, STEP_DEVICE) / 2) {
+    if (rise_of_cause(change, copy) > rise_of(change, STEP_WORKING) / 2) {
         finding->site = stack_site(copy->stack);
         finding_advice(finding, "See why more is copied from that step on, and keep the data on the device.");
         return string_format("copies take %s more", unit_duration(rise_of_cause(change, copy)).text);
@@ -206,7 +206,7 @@ static void report(struct inquiry *inquiry, const struct change *change, int64_t
     finding->time_ns = change->after.when.start_ns;
     if (steps->source)
         finding_evidence(finding, "The device's work in a step went from %s to %s.",
-                         unit_duration(before[STEP_DEVICE]).text, unit_duration(after[STEP_DEVICE]).text);
+                         unit_duration(before[STEP_WORKING]).text, unit_duration(after[STEP_WORKING]).text);
     finding_evidence(finding, "The host's work went from %s to %s, and its waiting from %s to %s.",
                      unit_duration(before[STEP_HOST]).text, unit_duration(after[STEP_HOST]).text,
                      unit_duration(before[STEP_WAIT]).text, unit_duration(after[STEP_WAIT]).text);
@@ -234,7 +234,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
         return;
     struct throttling throttling = new_throttling(inquiry, &change);
     /* A copy can hold the host for several times as long as the device. */
-    bool is_on_device = rise_of(&change, STEP_DEVICE) >= rise_ns / 2 ||
+    bool is_on_device = rise_of(&change, STEP_WORKING) >= rise_ns / 2 ||
                         (rise_of(&change, STEP_WAIT) >= rise_ns / 2 &&
                          rise_of_cause(&change, rose_most(&change, CAUSE_COPY)) >= rise_ns / 10);
     bool is_at_one_line = rise_of_cause(&change, rose_most(&change, CAUSE_GAP)) >= rise_ns / 4 * 3 &&

@@ -36,11 +36,6 @@ static int64_t least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
-static int64_t idle_of(const struct step *step) {
-    int64_t idle_ns = step->figures[STEP_DURATION] - step->figures[STEP_DEVICE];
-    return idle_ns > 0 ? idle_ns : 0;
-}
-
 /* The costliest that comes up in one step of every `rarest` or more. A checkpoint does not. */
 static const struct cause *top_habit(const struct step_costs *costs, enum cause_kind kind, struct interval when,
                                      uint64_t rarest) {
@@ -75,11 +70,11 @@ static const struct cause *where_host_was(const struct step_costs *costs, struct
 
 /* What a typical step loses. Workers that deliver in bursts starve only some steps, so then it is a trimmed mean. */
 static int64_t starved_time(const struct steps *steps, bool is_in_bursts) {
-    int64_t typical_ns = least(idle_of(&steps->typical), steps->typical.figures[STEP_AWAY]);
+    int64_t typical_ns = least(step_idle_ns(&steps->typical), steps->typical.figures[STEP_AWAY]);
     __int128 total_ns = 0, all = 0, starved = 0;
     for (size_t i = steps_warm_up(steps); is_in_bursts && i < steps->rows.count; i++) {
         const struct step *row = &steps->rows.items[i];
-        int64_t lost_ns = least(idle_of(row), row->figures[STEP_AWAY]);
+        int64_t lost_ns = least(step_idle_ns(row), row->figures[STEP_AWAY]);
         all += row->is_estimate ? 0 : row->count;
         if (!row->is_estimate && lost_ns >= row->figures[STEP_DURATION] / 2) {
             total_ns += lost_ns;
@@ -123,8 +118,8 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     if (stack && !is_loader && is_only_interrupted(inquiry, stack_site(stack), lost_ns))
         return 0;
     int64_t step_ns = steps->typical.figures[STEP_DURATION], saving_ns = over_steps(lost_ns, steps->count);
-    if (lost_ns > idle_of(&steps->typical))
-        step_ns += lost_ns - idle_of(&steps->typical);
+    if (lost_ns > step_idle_ns(&steps->typical))
+        step_ns += lost_ns - step_idle_ns(&steps->typical);
     if (stack_is_compiling(stack) && inquiry_has(inquiry, FINDING_REPEATED_AUTOTUNE))
         return lost_ns;
     if (!gap || lost_ns < step_ns / 100 * PERCENT_STARVED ||
@@ -141,7 +136,7 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
                             : "prepares its next work",
                   at_site(finding->site).text);
     finding_evidence(finding, "A step takes %s. The device works for %s, and idles for %s while no GPU call is made.",
-                     unit_duration(step_ns).text, unit_duration(steps->typical.figures[STEP_DEVICE]).text,
+                     unit_duration(step_ns).text, unit_duration(steps->typical.figures[STEP_WORKING]).text,
                      unit_duration(lost_ns).text);
     if (stack && stack->frame != finding->site)
         finding_evidence(finding, "Python was most often in %s%s.", or_unknown(stack->frame->function),
@@ -165,12 +160,12 @@ static const struct site *line_that_launches_most(const struct lines *lines) {
 static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *steps, int64_t away_ns) {
     const int64_t *typical = steps->typical.figures;
     int64_t launches = typical[STEP_LAUNCHES];
-    int64_t lost_ns = least(idle_of(&steps->typical), typical[STEP_HOST]) - away_ns;
+    int64_t lost_ns = least(step_idle_ns(&steps->typical), typical[STEP_HOST]) - away_ns;
     int64_t saving_ns = over_steps(lost_ns / 4 * 3, steps->count);
     /* In a framework, so few may be one of many like layers, which nothing tells from steps. */
     int64_t fewest = framework_of_process(inquiry->process) == FRAMEWORK_NONE ? FEWEST_LAUNCHES : 1;
     if (launches < fewest || lost_ns / launches > LONGEST_LAUNCH_NS ||
-        typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT || typical[STEP_DEVICE] / launches > SHORT_KERNEL_NS ||
+        typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT || typical[STEP_WORKING] / launches > SHORT_KERNEL_NS ||
         lost_ns < typical[STEP_DURATION] / 2 || saving_ns < least_launch_saving ||
         !saving_matters(inquiry_working_time(inquiry), saving_ns))
         return;
@@ -180,7 +175,7 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
                   unit_share(lost_ns, typical[STEP_DURATION]).text);
     finding_evidence(finding, "A step takes %s and has %s kernels. Each takes the device %s, and the host %s.",
                      unit_duration(typical[STEP_DURATION]).text, unit_count(launches).text,
-                     unit_duration(typical[STEP_DEVICE] / launches).text,
+                     unit_duration(typical[STEP_WORKING] / launches).text,
                      unit_duration((typical[STEP_HOST] - away_ns) / launches).text);
     if (finding->site)
         finding_evidence(finding, "The most are launched%s.", at_site(finding->site).text);

@@ -49,16 +49,15 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     struct step late = steps_median(steps, steps->rows.count - steps->rows.count / 3 - 1, steps->rows.count);
     struct step all = steps_sum(steps, 0, steps->rows.count);
     struct own_work *own = VECTOR_PUSH(((struct run_state *)run_state)->ranks);
-    *own = (struct own_work){
-        .process = inquiry->process,
-        .steps = steps->count,
-        .working_ns = inquiry_working_time(inquiry),
-        .step_ns = late.figures[STEP_DURATION],
-        .idle_ns = late.figures[STEP_DURATION] - late.figures[STEP_DEVICE],
-        .waiting_ns = late.figures[STEP_DURATION] - late.figures[STEP_DEVICE] + late.figures[STEP_COLLECTIVE],
-        .total_ns = {all.figures[STEP_AWAY], all.figures[STEP_DEVICE] - all.figures[STEP_COLLECTIVE]},
-        .ns = {late.figures[STEP_AWAY], late.figures[STEP_DEVICE] - late.figures[STEP_COLLECTIVE]},
-        .throttling = throttling_during(inquiry, late.when)};
+    *own = (struct own_work){.process = inquiry->process,
+                             .steps = steps->count,
+                             .working_ns = inquiry_working_time(inquiry),
+                             .step_ns = late.figures[STEP_DURATION],
+                             .idle_ns = late.figures[STEP_DURATION] - late.figures[STEP_BUSY],
+                             .waiting_ns = late.figures[STEP_DURATION] - late.figures[STEP_WORKING],
+                             .total_ns = {all.figures[STEP_AWAY], all.figures[STEP_WORKING]},
+                             .ns = {late.figures[STEP_AWAY], late.figures[STEP_WORKING]},
+                             .throttling = throttling_during(inquiry, late.when)};
     bool has_samples = step_costs_top(costs, CAUSE_SAMPLE, late.when, NEVER);
     for (size_t i = 0; i < costs->causes.count; i++) {
         const struct cause *cause = costs->causes.items[i];

@@ -148,11 +148,6 @@ static int64_t saving_of(const struct inquiry *inquiry, const struct steps *step
                : 0;
 }
 
-static int64_t typical_idle(const struct steps *steps) {
-    int64_t idle_ns = steps->typical.figures[STEP_DURATION] - steps->typical.figures[STEP_DEVICE];
-    return idle_ns > 0 ? idle_ns : 0;
-}
-
 static int64_t saving_of_kind(const struct inquiry *inquiry, enum finding_kind kind) {
     const struct finding *found = inquiry_find(inquiry, kind);
     return found ? found->saving_ns : 0;
@@ -160,7 +155,7 @@ static int64_t saving_of_kind(const struct inquiry *inquiry, enum finding_kind k
 
 /* Where the host's own work is more than running ahead could hide, that work is the cause, and the wait harmless. */
 static int64_t saving_of_waits(const struct inquiry *inquiry, const struct steps *steps, int64_t lost_ns) {
-    int64_t idle_ns = typical_idle(steps), saving_ns = saving_of(inquiry, steps, lost_ns, idle_ns);
+    int64_t idle_ns = step_idle_ns(&steps->typical), saving_ns = saving_of(inquiry, steps, lost_ns, idle_ns);
     if (saving_of_kind(inquiry, FINDING_INPUT_STARVED) / 5 * 4 <= saving_ns &&
         saving_of_kind(inquiry, FINDING_SLOWDOWN) / 5 * 4 <= saving_ns)
         return saving_ns;
@@ -195,9 +190,9 @@ static const char *pinning_advice(const struct inquiry *inquiry) {
 static void look_at_copies(const struct state *state, struct inquiry *inquiry, const struct steps *steps) {
     struct habit all = {0};
     const struct habit *top = add_up(&state->copies, inquiry->pass->step_costs->steps, &all);
-    int64_t by_blocking = saving_of(inquiry, steps, all.blocked_ns, typical_idle(steps)),
+    int64_t by_blocking = saving_of(inquiry, steps, all.blocked_ns, step_idle_ns(&steps->typical)),
             by_rate =
-                saving_of(inquiry, steps, all.bytes / PINNED_GAIN_BYTES_PER_NS, steps->typical.figures[STEP_DEVICE]);
+                saving_of(inquiry, steps, all.bytes / PINNED_GAIN_BYTES_PER_NS, steps->typical.figures[STEP_WORKING]);
     if (!top || (!by_blocking && !by_rate))
         return;
     struct finding *finding = findings_add_saving(inquiry->findings, FINDING_PAGEABLE_COPIES, inquiry->process,

@@ -22,6 +22,12 @@ bool cuda_is_linear_transfer(const struct function *function) {
     return name_matches(function->name, "cu?(da)Mem@(cpy|set)?([HD]to[HD]|D8)?(Async)?(_*)");
 }
 
+int64_t cuda_release_looked_up(const struct call *look_up) {
+    struct arguments arguments;
+    arguments_decode(&arguments, look_up);
+    return value_integer(argument_named(&arguments, "cudaVersion"), -1);
+}
+
 static const struct status_meaning statuses[] = {
     {"cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY", SYMPTOM_NO_MEMORY, 2, NULL},
     {"cudaErrorContained|CUDA_ERROR_CONTAINED", SYMPTOM_STICKY, 226, "caused an error that the GPU had to contain"},

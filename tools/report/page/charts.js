@@ -107,14 +107,14 @@ function stepChart({ headline, bars }, mark) {
   const total = bars.reduce((sum, bar) => sum + bar.count, 0);
   const sorted = bars.map((bar) => bar.duration_ns).sort((a, b) => a - b);
   const top = Math.max(1, Math.min(sorted.at(-1), 2 * sorted[Math.floor(0.9 * (sorted.length - 1))]));
-  const shapes = bars.map(({ step, count: steps, duration_ns: length, device_ns: busy, is_estimate: isEstimate }) => {
+  const shapes = bars.map(({ step, count: steps, duration_ns: length, busy_ns: busy, is_estimate: isEstimate }) => {
     const box = (ns, colour) => {
       const height = Math.min(100, (100 * ns) / top);
       return shape("rect", { x: (1000 * (step - first)) / total, width: (1000 * steps) / total - (bars.length < 200), y: 100 - height, height, fill: `var(--${colour})` });
     };
     const name = steps > 1 ? `steps ${step}-${step + steps - 1}, each` : `step ${step}:`;
     const label = `${name} ${isEstimate ? "~" : ""}${duration(length)}` + (busy ? `, device ${isEstimate ? "~" : mark}${duration(busy)}` : "");
-    return shape("g", { opacity: isEstimate ? 0.6 : 1 }, shape("title", {}, label), box(length, "other"), box(Math.min(busy, length), "device"));
+    return shape("g", { opacity: isEstimate ? 0.6 : 1 }, shape("title", {}, label), box(length, "other"), box(busy, "device"));
   });
   return element("div.card",
     element("h3", headline),

@@ -43,7 +43,8 @@ function finding({ severity, title, evidence, fix, commands, id, rank, processes
 
 function findings() {
   const none = !data.findings.items.length && !data.findings.omitted;
-  return [none && element("div.card.good", "No problem was found."), data.findings.items.map(finding), omitted(data.findings, "diagnose")];
+  const verdict = (none || data.all_clear) && element(none ? "div.card.good" : "div.card", none && "Nothing wrong was found.", data.all_clear);
+  return [verdict, data.findings.items.map(finding), omitted(data.findings, "diagnose")];
 }
 
 function stack(title, lines, total = lines.length) {
