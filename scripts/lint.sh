@@ -44,6 +44,8 @@ check "clang-tidy, for aarch64" tidy shim/arch/aarch64.c -std=c11 --target=aarch
     check "clang-tidy, for the sanitized shim" tidy tests/sanitized/address_runtime.c -std=c11 -DSHADOW_OFFSET=0x200000000000
 check "clang-tidy, with NVIDIA's headers" tidy "$(echo "$sources" | grep -E "$on_nvidia")" -std=gnu11 -Itests/sim \
     -isystem "$cuda12/include" -idirafter "$cuda13/include" -DCUDA_ENABLE_DEPRECATED
+check "clang-tidy, for the simulator's CUDA 13" tidy "$(echo "$sources" | grep -E '^tests/sim/(cudart|cupti)/')" \
+    -std=gnu11 -Itests/sim -isystem "$cuda13/include" -DCUDA_ENABLE_DEPRECATED
 check shellcheck each "$(files scripts tests packaging -name '*.sh')
 .ci/run" shellcheck
 check "ruff check" "$tools/ruff" check --quiet .

@@ -199,6 +199,23 @@ PYTHONS = {
 
 ROOTS = {
     **{f"python{version}": Root(conda=(package,)) for version, package in PYTHONS.items()},
+    # NVIDIA's user-mode drivers for CUDA 12.9 and 13.2, in cuda-compat/.
+    "driver12": Root(
+        conda=(
+            CondaPackage(
+                "cuda-compat-impl-575.57.08-h9ab20c4_0.conda",
+                "50113c211c1d4e57b829d145260934e514cf4cde496796d82183caefe30a68a7",
+            ),
+        )
+    ),
+    "driver13": Root(
+        conda=(
+            CondaPackage(
+                "cuda-compat-impl-595.45.04-h676940d_0.conda",
+                "501d1ba0dff19f595f5f5de5d7683b0741aa2e33097310bb53043d7ba0f0b549",
+            ),
+        )
+    ),
     # Installing the package would also start a server.
     "promtool": Root(debian=("prometheus",)),
     "glibc-2.17": Root(
@@ -295,6 +312,8 @@ ENVIRONMENTS: dict[str, tuple[str, ...]] = {
     # What reads the exports.
     "viewers": ("perfetto==0.59.1", "protobuf==7.37.1", "duckdb==2.0.1"),
     "torch": ("torch==2.10.0", "numpy==2.4.6", "cuda-bindings==12.9.4"),
+    # On CUDA 13.
+    "torch-newest": ("torch==2.16.0", "numpy==2.4.6"),
     # TensorFlow, JAX and CuPy share one copy of NVIDIA's wheels.
     "frameworks": (
         "cuda-bindings==12.9.11",

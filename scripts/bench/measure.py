@@ -17,6 +17,8 @@ BUILD = Path(os.environ.get("GPUTRACE_BUILD", ROOT / "build")).resolve()
 SHIM = BUILD / "libgputrace.so"
 READER = BUILD / "gputrace"
 FUNCTION = "cudnnSetTensor4dDescriptor"
+# Among them are the simulator's real costs, which would flatter every share.
+FOREIGN_VARIABLES = ("GPUTRACE_", "GPUSIM_", "LD_")
 
 Command = Sequence[str | int | Path]
 
@@ -45,7 +47,7 @@ class Bench:
         return self.folder / name
 
     def run(self, command: Command, env: Mapping[str, str] | None = None, keep_output: bool = True) -> Usage:
-        clean = {name: value for name, value in os.environ.items() if not name.startswith(("GPUTRACE_", "LD_"))}
+        clean = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN_VARIABLES)}
         environment = {**clean, "GPUTRACE_DIR": str(self.traces), **(env or {})}
         with tempfile.TemporaryFile("w+") as output:
             start = time.perf_counter()

@@ -1,6 +1,6 @@
 """Writes the part of a stand-in library that follows from NVIDIA's headers and exports.
 
-usage: generate.py LIBRARY CUDA12_STACK CUDA13_STACK OBJECT...
+usage: generate.py MAJOR LIBRARY CUDA12_STACK CUDA13_STACK OBJECT...
 
 Every exported function that the objects do not define becomes a counting stub.
 """
@@ -11,14 +11,15 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-# The real library, and the header and pattern of its statuses. Paths start with the CUDA major.
+# The real library, and the header and pattern of its statuses. A path starts with the CUDA major of its stack,
+# and a star stands for the major that is being built.
 LIBRARIES = {
-    "cuda": ("13/lib/stubs/libcuda.so", "12/include/cuda.h", r"CUDA_SUCCESS|CUDA_ERROR_\w+"),
-    "cudart": ("12/lib/libcudart.so.12", "12/include/driver_types.h", r"cudaSuccess|cudaError\w+"),
-    "cublas": ("12/lib/libcublas.so.12", "12/include/cublas_api.h", r"CUBLAS_STATUS_\w+"),
-    "cublasLt": ("12/lib/libcublasLt.so.12", "12/include/cublas_api.h", r"CUBLAS_STATUS_\w+"),
-    "cudnn": ("12/lib/libcudnn.so.9", "12/include/cudnn_graph.h", r"CUDNN_STATUS_\w+"),
-    "cupti": ("12/lib/libcupti.so.12", "12/include/cupti_result.h", r"CUPTI_SUCCESS|CUPTI_ERROR_\w+"),
+    "cuda": ("13/lib/stubs/libcuda.so", "*/include/cuda.h", r"CUDA_SUCCESS|CUDA_ERROR_\w+"),
+    "cudart": ("*/lib/libcudart.so.*", "*/include/driver_types.h", r"cudaSuccess|cudaError\w+"),
+    "cublas": ("*/lib/libcublas.so.*", "*/include/cublas_api.h", r"CUBLAS_STATUS_\w+"),
+    "cublasLt": ("*/lib/libcublasLt.so.*", "*/include/cublas_api.h", r"CUBLAS_STATUS_\w+"),
+    "cudnn": ("*/lib/libcudnn.so.9", "*/include/cudnn_graph.h", r"CUDNN_STATUS_\w+"),
+    "cupti": ("*/lib/libcupti.so.*", "*/include/cupti_result.h", r"CUPTI_SUCCESS|CUPTI_ERROR_\w+"),
     "nccl": ("13/lib/libnccl.so.2", "13/include/nccl.h", r"nccl(?:Success|\w*Error|Invalid\w+|InProgress)"),
 }
 
@@ -72,14 +73,21 @@ def entry_points(typedefs):
             yield name, version, bool(suffix), name + (f"_v{abi}" if abi > 1 else "") + suffix
 
 
+def driver_constants(header):
+    version = re.search(r"#define CUDA_VERSION (\d+)", header)[1]
+    last_attribute = max(map(int, re.findall(r"\bCU_DEVICE_ATTRIBUTE_\w+\s*=\s*(\d+)", header)))
+    return f"const int header_version = {version}, attribute_limit = {last_attribute + 1};"
+
+
 def callback_ids(header):
     rows = re.findall(r"CUPTI_DRIVER_TRACE_CBID_(cu\w+)\s*=\s*(\d+)", header)
     names = "".join(f'[{number}] = "{name}",\n' for name, number in rows)
     return f'#include "cupti/callback_names.h"\nconst char *const callback_names[CALLBACK_LIMIT] = {{\n{names}}};'
 
 
-def main(library, cuda12, cuda13, *objects):
+def main(major, library, cuda12, cuda13, *objects):
     def locate(path):
+        path = path.replace("*", major)
         return Path({"12": cuda12, "13": cuda13}[path[:2]] + path[2:])
 
     def read(*paths):
@@ -94,10 +102,11 @@ def main(library, cuda12, cuda13, *objects):
         text = "".join(f'{{"{name}", {version}, {own:d}, {symbol}}},\n' for name, version, own, symbol in rows)
         tables += [f"int {name}(void);" for name in sorted(exported & written)]
         tables.append(f"const struct entry_point entry_points[] = {{\n{text}{{0}}}};")
+        tables.append(driver_constants(read("*/include/cuda.h")))
     elif library == "cudnn":
-        special = dict(size_queries(read(*(f"12/include/cudnn_{part}.h" for part in ("ops", "cnn", "adv")))))
+        special = dict(size_queries(read(*(f"*/include/cudnn_{part}.h" for part in ("ops", "cnn", "adv")))))
     elif library == "cupti":
-        tables.append(callback_ids(read("12/include/cupti_driver_cbid.h")))
+        tables.append(callback_ids(read("*/include/cupti_driver_cbid.h")))
 
     print(PROLOGUE)
     for name in sorted(exported - written - {"_init", "_fini"}):

@@ -21,7 +21,7 @@ HEADERS = "dlfcn errno fcntl pthread signal stdint stdio stdlib string sys/mman 
 PREAMBLE = "#define _GNU_SOURCE 1\n" + "".join(f"#include <{name}.h>\n" for name in HEADERS.split())
 
 # Whatever the machine has set must not decide a test.
-FOREIGN_VARIABLES = ("LD_", "GPUTRACE_", "CUDA", "CUDNN", "CONDA", "NO_COLOR", "COLUMNS", "LIBRARY_PATH")
+FOREIGN_VARIABLES = ("LD_", "GPUTRACE_", "GPUSIM_", "CUDA", "CUDNN", "CONDA", "NO_COLOR", "COLUMNS", "LIBRARY_PATH")
 
 fetched = functools.cache(fetch.fetch)
 

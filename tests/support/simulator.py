@@ -6,20 +6,28 @@ from harness import BUILD, ROOT, fetched
 
 FOLDER = BUILD / "sim"
 WORKLOADS = ROOT / "tests/frameworks/workloads"
-SONAMES = {"cuda": 1, "cudart": 12, "cublas": 12, "cublasLt": 12, "cudnn": 9, "cupti": 12, "nccl": 2}
-# A framework finds its own libraries by RUNPATH or full path. Preloaded stand-ins with the same sonames come first.
-PRELOAD = [FOLDER / f"lib{name}.so.{major}" for name, major in SONAMES.items()]
+FOLDERS = {12: FOLDER, 13: FOLDER / "13"}  # A whole set of libraries for each CUDA major.
 WITH_NVML = {"LD_LIBRARY_PATH": FOLDER / "nvml"}
+MAJORS = {"torch": 12, "torch-newest": 13, "frameworks": 12}  # Of each environment in pins.py that trains here.
 
 
-def flags(*libraries):
+def libraries(major):
+    """A framework finds its own by RUNPATH or full path. Preloaded stand-ins with the same sonames come first."""
+    sonames = {"cuda": 1, "cudart": major, "cublas": major, "cublasLt": major, "cudnn": 9, "cupti": major, "nccl": 2}
+    return [FOLDERS[major] / f"lib{name}.so.{number}" for name, number in sonames.items()]
+
+
+PRELOAD = libraries(12)
+
+
+def flags(*names, major=12):
     """Compiler flags for NVIDIA's headers and the stand-ins: `flags("cudart", "cudnn")`."""
     return [
-        f"-isystem{fetched('cuda12')}/include",
+        f"-isystem{fetched(f'cuda{major}')}/include",
         f"-idirafter{fetched('cuda13')}/include",
-        f"-L{FOLDER}",
-        f"-Wl,--disable-new-dtags,-rpath,{FOLDER}",
-        *(f"-l{library}" for library in libraries),
+        f"-L{FOLDERS[major]}",
+        f"-Wl,--disable-new-dtags,-rpath,{FOLDERS[major]}",
+        *(f"-l{name}" for name in names),
     ]
 
 
@@ -28,11 +36,16 @@ def settings(work, **values):
     return {"GPUSIM_REPORT_DIR": work.path / "reports"} | {f"GPUSIM_{name.upper()}": values[name] for name in values}
 
 
-def pytorch(work, *arguments, env=None, **values):
-    """The command and the options that run a workload: `work.run(*command, **options)`."""
+def workload(work, using, *arguments, env=None, **values):
+    """The command and the options that run a workload in one of MAJORS: `work.run(*command, **options)`."""
     script, *rest = map(str, arguments)
-    command = [fetched("torch") / "bin/python", *([script] if script.startswith("-") else [WORKLOADS / script]), *rest]
-    return command, {"preload": PRELOAD, "env": settings(work, **values) | (env or {}), "timeout": 600}
+    command = [fetched(using) / "bin/python", *([script] if script.startswith("-") else [WORKLOADS / script]), *rest]
+    environment = settings(work, **values) | ({} if using == "torch" else WITH_NVML) | (env or {})
+    return command, {"preload": libraries(MAJORS[using]), "env": environment, "timeout": 600}
+
+
+def pytorch(work, *arguments, **options):
+    return workload(work, "torch", *arguments, **options)
 
 
 def run_pytorch(work, *arguments, traced=True, env=None, **values):

@@ -3,9 +3,7 @@
 #include <dlfcn.h>
 #include <search.h>
 
-/* The ABIs of this version are the ones that cuda.h's plain names stand for. */
 enum {
-    ABI_VERSION = 12000,
     MAX_DEVICES = 16,
     HANDLE_MAGIC = 0x48414e44
 };
@@ -14,15 +12,13 @@ static _Atomic bool initialized;
 static _Atomic CUcontext primary_contexts[MAX_DEVICES];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-void *client_look_up(const char *name, int flags) {
+void *client_look_up(const char *name, int version, int flags) {
     static __typeof__(&cuGetProcAddress_v2) _Atomic get_address;
     if (!get_address) {
         void *driver = dlopen("libcuda.so.1", RTLD_NOW);
         get_address = driver ? dlsym(driver, "cuGetProcAddress_v2") : NULL;
     }
     void *address = NULL;
-    /* Even a driver that is too old tells its version. */
-    const int version = strcmp(name, "cuDriverGetVersion") == 0 ? 2020 : ABI_VERSION;
     return get_address && get_address(name, &address, version, flags, NULL) == CUDA_SUCCESS ? address : NULL;
 }
 
@@ -34,11 +30,16 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_driver);
 }
 
+/* Even a driver that is too old tells its version. */
+int client_driver_version(int *version) {
+    return DRIVER_AT(2020, __typeof__(&cuDriverGetVersion), "cuDriverGetVersion", version);
+}
+
 int client_initialize(void) {
     if (initialized)
         return 0;
     int version = 0;
-    TRY(DRIVER(cuDriverGetVersion, &version));
+    TRY(client_driver_version(&version));
     if (version < ABI_VERSION)
         return CLIENT_NO_DRIVER;
     TRY(DRIVER(cuInit, 0));

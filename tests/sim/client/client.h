@@ -12,26 +12,31 @@
 #define LOOKUP_FLAGS CU_GET_PROC_ADDRESS_LEGACY_STREAM
 #endif
 
+enum {
+    /* A library works with any driver of its major release, so it asks for the ABIs of the first. */
+    ABI_VERSION = CUDA_VERSION / 1000 * 1000,
+    CLIENT_NO_DRIVER = 35 /* cudaErrorInsufficientDriver */
+};
+
 /* Calls a driver function through the pointer that cuGetProcAddress gives. */
-#define DRIVER(name, ...)                                                                     \
-    __extension__({                                                                           \
-        static void *_Atomic driver_function;                                                 \
-        __typeof__(&name) driver_call = client_cached(&driver_function, #name, LOOKUP_FLAGS); \
-        driver_call ? (int)driver_call(__VA_ARGS__) : CLIENT_NO_DRIVER;                       \
+#define DRIVER(name, ...) DRIVER_AT(ABI_VERSION, __typeof__(&name), #name, __VA_ARGS__)
+
+#define DRIVER_AT(version, Type, name, ...)                                              \
+    __extension__({                                                                      \
+        static void *_Atomic driver_function;                                            \
+        Type driver_call = client_cached(&driver_function, name, version, LOOKUP_FLAGS); \
+        driver_call ? (int)driver_call(__VA_ARGS__) : CLIENT_NO_DRIVER;                  \
     })
 
-enum {
-    CLIENT_NO_DRIVER = 35
-}; /* cudaErrorInsufficientDriver */
+HIDDEN void *client_look_up(const char *name, int version, int flags);
 
-HIDDEN void *client_look_up(const char *name, int flags);
-
-static inline void *client_cached(void *_Atomic *cache, const char *name, int flags) {
+static inline void *client_cached(void *_Atomic *cache, const char *name, int version, int flags) {
     if (!*cache)
-        *cache = client_look_up(name, flags);
+        *cache = client_look_up(name, version, flags);
     return *cache;
 }
 
+HIDDEN int client_driver_version(int *version);
 HIDDEN int client_initialize(void);
 /* Makes the primary context of `device` current. */
 HIDDEN int client_select_device(int device);

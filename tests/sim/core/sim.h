@@ -37,7 +37,12 @@ static inline void sim_unlock(pthread_mutex_t *const *mutex) {
 
 /* Zeroed memory. Aborts when there is none. */
 void *sim_allocate(size_t size);
+/* Makes room for one more element in an array that only this function has allocated. */
+void *sim_grow(void *array, size_t count, size_t element_size);
 uint64_t sim_now(void);
+struct timespec sim_timespec(uint64_t nanoseconds);
+/* Keeps the processor busy, as a call that works does. */
+void sim_spin(uint64_t nanoseconds);
 void sim_sleep(uint64_t nanoseconds);
 _Noreturn void sim_hang(void);
 

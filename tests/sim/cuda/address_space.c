@@ -46,24 +46,23 @@ static void charge(struct usage *usage, size_t size) {
 CUresult memory_charge(struct device *device, size_t size) {
     if (size > device->memory - device->held_by_others - device->usage.live) {
         device->usage.failed++;
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return fail(CUDA_ERROR_OUT_OF_MEMORY, NULL);
     }
     charge(&device->usage, size);
     return CUDA_SUCCESS;
 }
 
 CUresult memory_allocate(enum memory_kind kind, size_t size, void **address) {
-    if (!address || !size)
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(address && size);
     if (kind == MEMORY_REGISTERED && memory_find(*address))
-        return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+        return fail(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, NULL);
     if (kind == MEMORY_DEVICE || kind == MEMORY_MANAGED)
         TRY(memory_charge(&devices[sim_thread.context->shared.device], size));
     struct allocation allocation = {.size = size, .kind = kind, .context = sim_thread.context};
     const int protection = is_hidden_from_host(&allocation) ? PROT_NONE : PROT_READ | PROT_WRITE;
     allocation.address = kind == MEMORY_REGISTERED ? *address : map(size, protection);
     if (!allocation.address)
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return fail(CUDA_ERROR_OUT_OF_MEMORY, NULL);
     if (is_on_host(kind))
         charge(&pinned, size);
     tsearch(memcpy(sim_allocate(sizeof allocation), &allocation, sizeof allocation), &allocations, by_range);
@@ -90,7 +89,7 @@ CUresult memory_free(const void *address, enum memory_kind kind) {
     struct allocation *allocation = memory_find(address);
     if (!allocation || allocation->address != address ||
         (allocation->kind == MEMORY_MANAGED ? MEMORY_DEVICE : allocation->kind) != kind)
-        return CUDA_ERROR_INVALID_VALUE;
+        return fail(CUDA_ERROR_INVALID_VALUE, "No allocation of this kind starts at the address");
     release(allocation);
     return CUDA_SUCCESS;
 }
@@ -122,21 +121,23 @@ static CUresult host_view(const void *address, size_t bytes, bool for_writing, c
     struct allocation *allocation = memory_find(address);
     *view = (char *)address;
     if (!is_hidden_from_host(allocation))
-        return address || !bytes ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+        return address || !bytes ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, "The address is NULL");
     const size_t offset = *view - allocation->address;
-    if (bytes > allocation->size - offset)
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(bytes <= allocation->size - offset);
     if (for_writing && !allocation->contents)
         allocation->contents = map(allocation->size, PROT_READ | PROT_WRITE);
     *view = allocation->contents ? allocation->contents + offset : NULL;
     return CUDA_SUCCESS;
 }
 
-CUresult memory_fill(void *target, int value, size_t bytes) {
+CUresult memory_fill(void *target, unsigned value, unsigned element_size, size_t bytes) {
     char *view;
     TRY(host_view(target, bytes, value != 0, &view));
-    if (view)
-        memset(view, value, bytes);
+    if (view && (element_size == 1 || !value))
+        memset(view, (int)value, bytes);
+    else if (view)
+        for (size_t offset = 0; offset < bytes; offset += element_size)
+            memcpy(view + offset, &value, element_size);
     return CUDA_SUCCESS;
 }
 
@@ -144,7 +145,7 @@ CUresult memory_copy(void *target, const void *source, size_t bytes) {
     char *from, *to;
     TRY(host_view(source, bytes, false, &from));
     if (!from)
-        return memory_fill(target, 0, bytes);
+        return memory_fill(target, 0, 1, bytes);
     TRY(host_view(target, bytes, true, &to));
     if (to)
         memmove(to, from, bytes);

@@ -12,22 +12,25 @@ static void start(CUcontext context, CUdevice device) {
 
 static void destroy(CUcontext context) {
     memory_free_context(context);
+    free(context->legacy_stream.queue);
+    context->legacy_stream.queue = NULL;
     context->shared.id = 0;
 }
 
 static CUresult check_alive(CUcontext context) {
     if (!context)
-        return CUDA_ERROR_INVALID_CONTEXT;
-    return context->shared.id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+        return fail(CUDA_ERROR_INVALID_CONTEXT, "No CUDA context is current to the calling thread");
+    return context->shared.id ? CUDA_SUCCESS : fail(CUDA_ERROR_CONTEXT_IS_DESTROYED, NULL);
 }
 
 CUresult context_check(void) {
     TRY(check_alive(sim_thread.context));
-    return sim_thread.context->fault;
+    return fail(sim_thread.context->fault, NULL);
 }
 
 CUresult context_observe_fault(CUcontext context) {
-    return context->fault = context->pending_fault;
+    context->fault = context->pending_fault;
+    return fail(context->fault, NULL);
 }
 
 struct owned owned_by_current_context(void) {
@@ -36,17 +39,17 @@ struct owned owned_by_current_context(void) {
 
 CUresult owned_check(const struct owned *owned) {
     if (!owned)
-        return CUDA_ERROR_INVALID_HANDLE;
+        return fail(CUDA_ERROR_INVALID_HANDLE, NULL);
     if (owned->destroyed || owned->context_id != owned->context->shared.id) {
         sim_violation("dead-handle");
-        return owned->destroyed ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+        return fail(owned->destroyed ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_CONTEXT_IS_DESTROYED, NULL);
     }
-    return owned->context->fault;
+    return fail(owned->context->fault, NULL);
 }
 
 static CUresult push(CUcontext context) {
     if (outer_count == COUNT_OF(outer_contexts))
-        return CUDA_ERROR_OUT_OF_MEMORY;
+        return fail(CUDA_ERROR_OUT_OF_MEMORY, NULL);
     outer_contexts[outer_count++] = sim_thread.context;
     sim_thread.context = context;
     return CUDA_SUCCESS;
@@ -102,7 +105,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
     DRIVER_CALL();
     TRY(device_check(device));
     if (!devices[device].primary_retains)
-        return CUDA_ERROR_INVALID_CONTEXT;
+        return fail(CUDA_ERROR_INVALID_CONTEXT, NULL);
     if (--devices[device].primary_retains == 0)
         destroy(&devices[device].primary);
     return CUDA_SUCCESS;
@@ -124,7 +127,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context) {
-    SIM_CALL();
+    API_CALL();
     TRY(driver_check());
     *context = sim_thread.context;
     return CUDA_SUCCESS;
@@ -150,7 +153,7 @@ CUresult cuCtxPushCurrent(CUcontext context) {
 CUresult cuCtxPopCurrent(CUcontext *context) {
     DRIVER_CALL();
     if (!sim_thread.context)
-        return CUDA_ERROR_INVALID_CONTEXT;
+        return fail(CUDA_ERROR_INVALID_CONTEXT, NULL);
     SET_OPTIONAL(context, sim_thread.context);
     pop();
     return CUDA_SUCCESS;
@@ -179,25 +182,19 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
 }
 
 static CUresult synchronize(CUcontext context) {
-    uint64_t end;
-    TRY(driver_check());
-    {
-        LOCKED(&driver_lock);
-        TRY(check_alive(context));
-        TRY(capture_check_context_wait(context));
-        end = context->tail;
-    }
-    return work_wait(context, end);
+    TRY(check_alive(context));
+    TRY(capture_check_context_wait(context));
+    return work_wait(context, context->tail);
 }
 
 CUresult cuCtxSynchronize(void) {
-    SIM_CALL();
+    DRIVER_CALL();
     return synchronize(sim_thread.context);
 }
 
 /* CUDA 13's forms take the context as an argument. */
 CUresult cuCtxSynchronize_v2(CUcontext context) {
-    SIM_CALL();
+    DRIVER_CALL();
     return synchronize(context ? context : sim_thread.context);
 }
 

@@ -50,7 +50,7 @@ void devices_discover(void) {
 }
 
 CUresult device_check(CUdevice device) {
-    return device >= 0 && device < device_count ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+    return device >= 0 && device < device_count ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_DEVICE, NULL);
 }
 
 CUresult cuDeviceGetCount(int *count) {
@@ -114,8 +114,7 @@ CUresult cuDeviceCanAccessPeer(int *can_access, CUdevice device, CUdevice peer) 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     DRIVER_CALL();
     TRY(device_check(device));
-    if (attribute <= 0 || attribute >= CU_DEVICE_ATTRIBUTE_MAX)
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(attribute > 0 && (int)attribute < attribute_limit);
     const int values[CU_DEVICE_ATTRIBUTE_MAX] = {
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = devices[device].major,
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = devices[device].minor,
@@ -138,10 +137,12 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         [CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR] = 65536,
         [CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE] = 40 << 20,
         [CU_DEVICE_ATTRIBUTE_CLOCK_RATE] = 1410000,
+        [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 1215000,
+        [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
         [CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING] = 1,
         [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1,
         [CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED] = 1,
     };
-    *value = values[attribute];
+    *value = attribute < COUNT_OF(values) ? values[attribute] : 0;
     return CUDA_SUCCESS;
 }

@@ -22,38 +22,41 @@ static CUresult check_readable(CUevent event) {
     return capture_check_unsafe_call();
 }
 
+static CUresult prepare_query(CUevent event) {
+    if (!event)
+        return fail(CUDA_ERROR_INVALID_HANDLE, NULL);
+    context_wait_while_held(event->owner.context);
+    return check_readable(event);
+}
+
 CUresult cuEventQuery(CUevent event) {
     DRIVER_CALL();
-    TRY(check_readable(event));
-    return event->recorded ? work_query(event->owner.context, event->moment.wall) : CUDA_SUCCESS;
+    TRY(prepare_query(event));
+    return event->recorded ? work_query(event->owner.context, event->moment) : CUDA_SUCCESS;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
-    SIM_CALL();
-    TRY(driver_check());
-    uint64_t end;
-    {
-        LOCKED(&driver_lock);
-        TRY(check_readable(event));
-        if (!event->recorded)
-            return CUDA_SUCCESS;
-        end = event->moment.wall;
-    }
-    return work_wait(event->owner.context, end);
+    DRIVER_CALL();
+    TRY(prepare_query(event));
+    return event->recorded ? work_wait(event->owner.context, event->moment) : CUDA_SUCCESS;
+}
+
+static uint64_t stamp_of(CUevent event) {
+    return hardware.real_events ? event->moment.wall : event->moment.busy;
 }
 
 static CUresult elapsed_time(float *milliseconds, CUevent start, CUevent end) {
-    TRY(check_readable(start));
-    TRY(check_readable(end));
+    TRY(prepare_query(start));
+    TRY(prepare_query(end));
     if (!start->recorded || !end->recorded || ((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING)) {
         sim_violation("event-not-timed");
-        return CUDA_ERROR_INVALID_HANDLE;
+        return fail(CUDA_ERROR_INVALID_HANDLE, "An event has not been recorded, or was created without timing");
     }
-    const CUresult status = work_query(end->owner.context, MAX(start->moment.wall, end->moment.wall));
+    const CUresult status = work_query(end->owner.context, later_of(start->moment, end->moment));
     if (status == CUDA_ERROR_NOT_READY)
         sim_violation("elapsed-time-not-ready");
     TRY(status);
-    *milliseconds = (float)((double)(int64_t)(end->moment.busy - start->moment.busy) / 1e6);
+    *milliseconds = (float)((double)(int64_t)(stamp_of(end) - stamp_of(start)) / 1e6);
     return CUDA_SUCCESS;
 }
 

@@ -1,8 +1,6 @@
 /* Initialisation, the driver's version, and the names of its statuses. */
 #include "cuda/driver.h"
 
-const char *status_name(int status);
-
 pthread_mutex_t driver_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic enum {
     FRESH,
@@ -10,6 +8,11 @@ static _Atomic enum {
     FORKED
 } state;
 
+int driver_version(void) {
+    return (int)sim_setting("GPUSIM_DRIVER_VERSION", header_version);
+}
+
+/* The one failure that real drivers leave out of their log. */
 CUresult driver_check(void) {
     return state == READY ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
@@ -42,16 +45,16 @@ static CUresult copy(void *target, const void *source, size_t bytes) {
 }
 
 CUresult cuInit(unsigned flags) {
-    SIM_CALL();
+    API_CALL();
     LOCKED(&driver_lock);
     if (state != FRESH)
         return driver_check();
-    if (flags)
-        return CUDA_ERROR_INVALID_VALUE;
-    TRY((int)sim_setting("GPUSIM_INIT_STATUS", 0));
+    REQUIRE(!flags);
+    TRY(fail((CUresult)sim_setting("GPUSIM_INIT_STATUS", 0), NULL));
     devices_discover();
     if (device_count == 0)
-        return CUDA_ERROR_NO_DEVICE;
+        return fail(CUDA_ERROR_NO_DEVICE, NULL);
+    hardware_configure();
     sim_hooks.stream_id = stream_id;
     sim_hooks.copy = copy;
     sim_add_report_section(report);
@@ -61,29 +64,28 @@ CUresult cuInit(unsigned flags) {
 }
 
 CUresult cuDriverGetVersion(int *version) {
-    SIM_CALL();
-    if (!version)
-        return CUDA_ERROR_INVALID_VALUE;
-    *version = (int)sim_setting("GPUSIM_DRIVER_VERSION", CUDA_VERSION);
+    API_CALL();
+    REQUIRE(version);
+    *version = driver_version();
     return CUDA_SUCCESS;
 }
 
 CUresult cuGetErrorName(CUresult error, const char **name) {
-    SIM_CALL();
+    API_CALL();
     *name = status_name(error);
-    return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    return *name ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, NULL);
 }
 
 CUresult cuGetErrorString(CUresult error, const char **text) {
-    SIM_CALL();
+    API_CALL();
     *text = status_name(error);
-    return *text ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    return *text ? CUDA_SUCCESS : fail(CUDA_ERROR_INVALID_VALUE, NULL);
 }
 
 /* The tables are undocumented. NVIDIA's own libraries give up cleanly when refused. */
 CUresult cuGetExportTable(const void **table, const CUuuid *id) {
-    SIM_CALL();
+    API_CALL();
     (void)id;
     *table = NULL;
-    return CUDA_ERROR_NOT_SUPPORTED;
+    return fail(CUDA_ERROR_NOT_SUPPORTED, NULL);
 }

@@ -23,6 +23,34 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const struct CUfunc_st *)a)->name, ((const struct CUfunc_st *)b)->name);
 }
 
+/* SIZES is like 8+8+4. A parameter is aligned to the largest power of two, up to 8, that divides its size. */
+static void lay_out_parameters(CUfunction kernel, const char *sizes) {
+    size_t offset = 0;
+    for (char *end; sizes && *sizes; sizes = end + (*end == '+')) {
+        const size_t size = strtoul(sizes, &end, 10), alignment = MIN(size & -size, 8);
+        if (!size) {
+            fprintf(stderr, "gpusim: \"%s\" in GPUSIM_PARAMETERS is not a size\n", sizes);
+            abort();
+        }
+        offset = (offset + alignment - 1) / alignment * alignment;
+        kernel->parameters = sim_grow(kernel->parameters, kernel->parameter_count, sizeof *kernel->parameters);
+        kernel->parameters[kernel->parameter_count++] = (__typeof__(*kernel->parameters)){offset, size};
+        offset += size;
+    }
+}
+
+void **kernel_copy_arguments(CUfunction kernel, void *const *arguments) {
+    const size_t count = arguments ? kernel->parameter_count : 0;
+    if (!count)
+        return NULL;
+    const size_t bytes = kernel->parameters[count - 1].offset + kernel->parameters[count - 1].size;
+    void **copies = sim_allocate(count * sizeof *copies + bytes);
+    for (size_t i = 0; i < count; i++)
+        copies[i] =
+            memcpy((char *)(copies + count) + kernel->parameters[i].offset, arguments[i], kernel->parameters[i].size);
+    return copies;
+}
+
 static CUfunction find_kernel(const char *name) {
     const struct CUfunc_st key = {.name = (char *)name};
     const CUfunction *found = tfind(&key, &kernels_by_name, by_name);
@@ -36,6 +64,7 @@ static CUfunction find_kernel(const char *name) {
     kernel->duration = duration ? sim_quantity(duration) : DEFAULT_DURATION;
     kernel->spread_percent = duration && *item.fields[2] ? sim_quantity(item.fields[2]) : 0;
     kernel->seed = (unsigned)sim_setting("GPUSIM_SEED", 1) + (unsigned)kernel->duration;
+    lay_out_parameters(kernel, find_match("GPUSIM_PARAMETERS", name, &item));
     kernel->next = all_kernels;
     all_kernels = kernel;
     tsearch(kernel, &kernels_by_name, by_name);
@@ -78,6 +107,11 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
     return load_module(module);
 }
 
+CUresult cuModuleLoadFatBinary(CUmodule *module, const void *image) {
+    CONTEXT_CALL();
+    return load_module(module);
+}
+
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *jit_options, void **jit_values,
                            unsigned jit_count, CUlibraryOption *options, void **values, unsigned count) {
     DRIVER_CALL();
@@ -88,7 +122,7 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     CONTEXT_CALL();
     if (!module)
-        return CUDA_ERROR_INVALID_HANDLE;
+        return fail(CUDA_ERROR_INVALID_HANDLE, NULL);
     *function = find_kernel(name);
     return CUDA_SUCCESS;
 }
@@ -96,7 +130,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
     DRIVER_CALL();
     if (!library)
-        return CUDA_ERROR_INVALID_HANDLE;
+        return fail(CUDA_ERROR_INVALID_HANDLE, NULL);
     *kernel = (CUkernel)find_kernel(name);
     return CUDA_SUCCESS;
 }
@@ -108,8 +142,7 @@ CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
 }
 
 static CUresult get_name(const char **name, CUfunction function) {
-    if (!name || !function)
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(name && function);
     *name = function->name;
     return CUDA_SUCCESS;
 }
@@ -127,11 +160,44 @@ CUresult cuKernelGetName(const char **name, CUkernel kernel) {
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function) {
     DRIVER_CALL();
     if (!function)
-        return CUDA_ERROR_INVALID_HANDLE;
+        return fail(CUDA_ERROR_INVALID_HANDLE, NULL);
     const int registers = (int)sim_setting("GPUSIM_REGISTERS", 32);
     *value = attribute == CU_FUNC_ATTRIBUTE_NUM_REGS                        ? registers
              : attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK         ? MIN(1024, 65536 / registers / 32 * 32)
              : attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? 48 << 10
                                                                             : 0;
     return CUDA_SUCCESS;
+}
+
+static CUresult get_parameter(CUfunction kernel, size_t index, size_t *offset, size_t *size) {
+    REQUIRE(kernel && offset && index < kernel->parameter_count);
+    *offset = kernel->parameters[index].offset;
+    SET_OPTIONAL(size, kernel->parameters[index].size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
+    DRIVER_CALL();
+    return get_parameter(function, index, offset, size);
+}
+
+CUresult cuKernelGetParamInfo(CUkernel kernel, size_t index, size_t *offset, size_t *size) {
+    DRIVER_CALL();
+    return get_parameter((CUfunction)kernel, index, offset, size);
+}
+
+static CUresult count_parameters(CUfunction kernel, size_t *count) {
+    REQUIRE(kernel && count);
+    *count = kernel->parameter_count;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetParamCount(CUfunction function, size_t *count) {
+    DRIVER_CALL();
+    return count_parameters(function, count);
+}
+
+CUresult cuKernelGetParamCount(CUkernel kernel, size_t *count) {
+    DRIVER_CALL();
+    return count_parameters((CUfunction)kernel, count);
 }

@@ -6,8 +6,9 @@
 
 static CUresult look_up(const char *name, void **address, int version, cuuint64_t flags,
                         CUdriverProcAddressQueryResult *result) {
-    if (!name || !address || version > sim_setting("GPUSIM_DRIVER_VERSION", CUDA_VERSION))
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(name && address);
+    if (version > driver_version())
+        return fail(CUDA_ERROR_INVALID_VALUE, "cudaVersion argument exceeds the driver version");
     void *newest[2] = {0};
     bool known = false;
     for (const struct entry_point *entry = entry_points; entry->name; entry++) {
@@ -26,11 +27,11 @@ static CUresult look_up(const char *name, void **address, int version, cuuint64_
 
 CUresult cuGetProcAddress_v2(const char *name, void **address, int version, cuuint64_t flags,
                              CUdriverProcAddressQueryResult *result) {
-    SIM_CALL();
+    API_CALL();
     return look_up(name, address, version, flags, result);
 }
 
 CUresult cuGetProcAddress(const char *name, void **address, int version, cuuint64_t flags) {
-    SIM_CALL();
+    API_CALL();
     return look_up(name, address, version, flags, NULL);
 }

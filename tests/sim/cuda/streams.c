@@ -37,38 +37,36 @@ CUresult stream_use(CUstream *stream) {
     if (capture)
         return capture_invalidate(capture, "legacy-stream-during-capture", CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     capture = capture_of(*stream);
-    return capture && capture->invalidated ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+    return capture && capture->invalidated ? fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, NULL) : CUDA_SUCCESS;
 }
 
-uint64_t stream_ready_time(CUstream stream) {
+struct moment stream_ready_moment(CUstream stream) {
     CUcontext context = stream->owner.context;
     if (stream == &context->legacy_stream)
         return context->blocking_tail;
-    if (stream->flags & CU_STREAM_NON_BLOCKING)
-        return stream->tail.wall;
-    return MAX(stream->tail.wall, context->legacy_stream.tail.wall);
+    return stream->flags & CU_STREAM_NON_BLOCKING ? stream->tail : later_of(stream->tail, context->legacy_stream.tail);
 }
 
-void stream_advance(CUstream stream, uint64_t wall) {
-    CUcontext context = stream->owner.context;
-    stream->tail.wall = MAX(stream->tail.wall, wall);
-    context->tail = MAX(context->tail, wall);
+static void advance(struct moment *tail, struct moment moment) {
+    tail->wall = MAX(tail->wall, moment.wall);
+    tail->host_function = MAX(tail->host_function, moment.host_function);
+}
+
+void stream_advance(CUstream stream, struct moment moment) {
+    advance(&stream->tail, moment);
+    advance(&stream->owner.context->tail, moment);
     if (!(stream->flags & CU_STREAM_NON_BLOCKING))
-        context->blocking_tail = MAX(context->blocking_tail, wall);
+        advance(&stream->owner.context->blocking_tail, moment);
 }
 
 CUresult stream_synchronize(CUstream stream) {
-    uint64_t end;
     TRY(driver_check());
-    {
-        LOCKED(&driver_lock);
-        TRY(stream_use(&stream));
-        if (capture_of(stream))
-            return capture_invalidate(stream->capture, "wait-during-capture", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-        TRY(capture_check_unsafe_call());
-        end = stream_ready_time(stream);
-    }
-    return work_wait(stream->owner.context, end);
+    LOCKED(&driver_lock);
+    TRY(stream_use(&stream));
+    if (capture_of(stream))
+        return capture_invalidate(stream->capture, "wait-during-capture", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    TRY(capture_check_unsafe_call());
+    return work_wait(stream->owner.context, stream_ready_moment(stream));
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -86,8 +84,10 @@ CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priori
 CUresult cuStreamDestroy(CUstream stream) {
     DRIVER_CALL();
     if (!stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD)
-        return CUDA_ERROR_INVALID_HANDLE;
+        return fail(CUDA_ERROR_INVALID_HANDLE, NULL);
     TRY(owned_check(&stream->owner));
     stream->owner.destroyed = true;
+    free(stream->queue);
+    stream->queue = NULL;
     return CUDA_SUCCESS;
 }

@@ -47,8 +47,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CU
                      unsigned long long flags) {
     DRIVER_CALL();
     TRY(device_check(properties->location.id));
-    if (!size || size % GRANULARITY)
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(size && size % GRANULARITY == 0);
     TRY(memory_charge(&devices[properties->location.id], size));
     struct physical *physical = sim_allocate(sizeof *physical);
     *physical = (struct physical){&devices[properties->location.id], size, 1};
@@ -58,8 +57,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CU
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
     DRIVER_CALL();
-    if (!handle)
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(handle);
     drop(as_pointer(handle));
     return CUDA_SUCCESS;
 }
@@ -68,8 +66,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset, CUmemGenericA
                   unsigned long long flags) {
     DRIVER_CALL();
     const struct allocation *range = memory_find(as_pointer(address));
-    if (!handle || !range || range->kind != MEMORY_RESERVED)
-        return CUDA_ERROR_INVALID_VALUE;
+    REQUIRE(handle && range && range->kind == MEMORY_RESERVED);
     struct mapping *mapping = sim_allocate(sizeof *mapping);
     *mapping = (struct mapping){address, as_pointer(handle), mappings};
     mapping->physical->references++;

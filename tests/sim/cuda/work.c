@@ -1,34 +1,8 @@
-/* Placing work on the device's clock, waiting for it, and the faults of GPUSIM_FAULT. */
-#include "cuda/driver.h"
+/* Placing work on the device's clock, and the faults of GPUSIM_FAULT. */
+#include "cuda/graph.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
-
-static bool peers_arrived(void) {
-    bool (*const ask)(void) = sim_hooks.peers_arrived;
-    return !ask || ask();
-}
-
-/* A fault ends all work, so nothing waits for what was queued behind it. */
-static uint64_t real_end(CUcontext context, uint64_t end) {
-    LOCKED(&driver_lock);
-    return context->pending_fault ? MIN(end, context->fault_time) : end;
-}
-
-CUresult work_query(CUcontext context, uint64_t end) {
-    return sim_now() < end || !peers_arrived() ? CUDA_ERROR_NOT_READY : context_observe_fault(context);
-}
-
-CUresult work_wait(CUcontext context, uint64_t end) {
-    const uint64_t now = sim_now();
-    end = real_end(context, end);
-    if (now < end)
-        sim_sleep(end - now);
-    while (!peers_arrived())
-        sim_sleep(200000);
-    LOCKED(&driver_lock);
-    return context_observe_fault(context);
-}
 
 /* The kernel's driver tells NVML, which shares no memory with this library. A file stands in for that. */
 static void raise_xid(CUcontext context) {
@@ -63,62 +37,91 @@ static uint64_t draw_duration(CUfunction kernel) {
     return spread ? kernel->duration - spread + (uint64_t)rand_r(&kernel->seed) % (2 * spread + 1) : kernel->duration;
 }
 
-static void run(CUstream stream, struct sim_work *work) {
+static bool is_behind_host_function(CUstream stream) {
+    const uint64_t due = stream_ready_moment(stream).host_function;
+    return due && !host_functions_are_done(stream->owner.context, due);
+}
+
+/* `arrival` is when the device learns of the work. */
+static CUresult run(CUstream stream, struct sim_work *work, uint64_t arrival) {
+    const bool is_deferred = work->kind == SIM_HOST || (work_moves_bytes(work) && is_behind_host_function(stream) &&
+                                                        work_has_driver_memory(work));
+    if (work_moves_bytes(work) && !is_deferred)
+        TRY(work_move_bytes(work));
     if (work->kind == SIM_KERNEL)
         work->duration = draw_duration(work->function);
     CUcontext context = stream->owner.context;
-    const uint64_t now = sim_now(), ready = stream_ready_time(stream);
-    work->start = MAX(now, ready);
+    struct moment end = stream_ready_moment(stream);
+    work->start = MAX(arrival, end.wall + hardware.costs.gap);
     work->context = context->shared;
     work->stream_id = stream->id;
-    stream_advance(stream, work->start + work->duration);
-    stream->tail.busy += work->duration;
+    end.wall = work->start + work->duration;
+    if (is_deferred) {
+        end.host_function = work->start;
+        host_function_schedule(context, work);
+    }
+    if (work->kind != SIM_HOST)
+        stream->tail.busy += work->duration;
+    stream_advance(stream, end);
     if (work->kind != SIM_KERNEL)
-        return;
+        return CUDA_SUCCESS;
     work->function->totals[context->shared.device].launches++;
     work->function->totals[context->shared.device].duration += work->duration;
     if (work->function->may_fault)
         count_towards_fault(context, work);
+    return CUDA_SUCCESS;
 }
 
-static CUresult move_bytes(const struct sim_work *work) {
-    if (work->kind == SIM_COPY)
-        return memory_copy(work->target, work->source, work->bytes);
-    return work->kind == SIM_MEMSET ? memory_fill(work->target, work->value, work->bytes) : CUDA_SUCCESS;
+/* A full queue blocks. So does a host function before a copy of pageable memory, which is read within the call. */
+static uint64_t time_until_submission(CUstream stream, const struct sim_work *work, size_t count, uint64_t now) {
+    for (size_t i = 0; i < count; i++)
+        if (work_moves_bytes(&work[i]) && is_behind_host_function(stream) && !work_has_driver_memory(&work[i]))
+            return POLL_PERIOD;
+    return queue_time_until_room(stream, now);
 }
 
 /* Work that is captured instead of run keeps a start of 0. */
 static CUresult enqueue(CUstream stream, struct sim_work *work, size_t count) {
+    if (hardware.costs.launch)
+        sim_spin(hardware.costs.launch);
     LOCKED(&driver_lock);
     TRY(stream_use(&stream));
     CUcontext context = stream->owner.context;
     if (context->pending_fault && context->work_until_fault-- == 0)
         return context_observe_fault(context);
-    const struct capture *capture = capture_of(stream);
+    if (capture_of(stream)) {
+        for (size_t i = 0; i < count; i++)
+            capture_add(stream, &work[i]);
+        return CUDA_SUCCESS;
+    }
+    uint64_t now = sim_now();
+    for (uint64_t wait; (wait = time_until_submission(stream, work, count, now)); now = sim_now()) {
+        driver_pause(wait);
+        TRY(owned_check(&stream->owner));
+    }
     for (size_t i = 0; i < count; i++) {
-        if (capture) {
-            graph_append(capture->graph, &work[i]);
-            continue;
-        }
-        TRY(move_bytes(&work[i]));
-        run(stream, &work[i]);
+        TRY(run(stream, &work[i], now + hardware.delivery));
         work[i].fault_time = context->pending_fault ? context->fault_time : 0;
     }
+    queue_add(stream);
     return CUDA_SUCCESS;
 }
 
-CUresult work_submit(CUstream stream, struct sim_work *work, size_t count) {
+CUresult work_submit(CUstream stream, struct sim_work *work, size_t count, const void *parameters) {
     TRY(driver_check());
     const struct sim_profiler *profiler = sim_hooks.profiler;
     if (!profiler)
         return enqueue(stream, work, count);
     struct sim_submission submission = {.function = sim_thread.function,
-                                        .kernel = count && !work->graph_id ? work->name : NULL};
+                                        .kernel = count && !work->graph_id ? work->name : NULL,
+                                        .parameters = parameters};
     profiler->enter(&submission);
     submission.status = enqueue(stream, work, count);
+    if (count && !work->start)
+        graph_news_tell(NULL);
     for (size_t i = 0; i < count; i++) {
         work[i].correlation_id = submission.correlation_id;
-        if (work[i].start)
+        if (work[i].start && work[i].kind != SIM_HOST)
             profiler->work(&work[i]);
     }
     profiler->leave(&submission);

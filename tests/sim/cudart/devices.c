@@ -69,7 +69,11 @@ static const struct {
     PROPERTY(regsPerBlock, MAX_REGISTERS_PER_BLOCK),
     PROPERTY(regsPerMultiprocessor, MAX_REGISTERS_PER_MULTIPROCESSOR),
     PROPERTY(l2CacheSize, L2_CACHE_SIZE),
+    PROPERTY(memoryBusWidth, GLOBAL_MEMORY_BUS_WIDTH),
+#if CUDART_VERSION < 13000
     PROPERTY(clockRate, CLOCK_RATE),
+    PROPERTY(memoryClockRate, MEMORY_CLOCK_RATE),
+#endif
     PROPERTY(unifiedAddressing, UNIFIED_ADDRESSING),
     PROPERTY(memoryPoolsSupported, MEMORY_POOLS_SUPPORTED),
 };
@@ -92,6 +96,11 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int devic
     return cudaSuccess;
 }
 
+#if CUDART_VERSION < 13000
 FORWARD(cudaDeviceSynchronize, (void), DRIVER(cuCtxSynchronize))
+#else
+FORWARD(cudaDeviceSynchronize, (void),
+        DRIVER_AT(13000, __typeof__(&cuCtxSynchronize_v2), "cuCtxSynchronize", sim_thread.context))
+#endif
 FORWARD(cudaDeviceGetStreamPriorityRange, (int *least, int *greatest),
         DRIVER(cuCtxGetStreamPriorityRange, least, greatest))

@@ -1,4 +1,4 @@
-/* The thread's last error, and versions. */
+/* The thread's last error, the log, and versions. */
 #include "cudart/runtime.h"
 
 static _Thread_local cudaError_t last_error;
@@ -39,7 +39,27 @@ cudaError_t cudaRuntimeGetVersion(int *version) {
 
 cudaError_t cudaDriverGetVersion(int *version) {
     RUNTIME_CALL();
-    if (DRIVER(cuDriverGetVersion, version))
+    if (client_driver_version(version))
         *version = 0;
     return cudaSuccess;
 }
+
+#if CUDART_VERSION >= 13000
+/* The log is the driver's, and needs neither a context nor cuInit. */
+#define LOG_FUNCTION(name, parameters, driver_call) \
+    cudaError_t name parameters {                   \
+        RUNTIME_CALL();                             \
+        return runtime_result(driver_call);         \
+    }
+
+/* clang-format off */
+LOG_FUNCTION(cudaLogsCurrent, (cudaLogIterator *iterator, unsigned flags), DRIVER(cuLogsCurrent, iterator, flags))
+LOG_FUNCTION(cudaLogsDumpToMemory, (cudaLogIterator *iterator, char *buffer, size_t *size, unsigned flags),
+             DRIVER(cuLogsDumpToMemory, iterator, buffer, size, flags))
+LOG_FUNCTION(cudaLogsDumpToFile, (cudaLogIterator *iterator, const char *path, unsigned flags),
+             DRIVER(cuLogsDumpToFile, iterator, path, flags))
+LOG_FUNCTION(cudaLogsRegisterCallback, (cudaLogsCallback_t function, void *data, cudaLogsCallbackHandle *handle),
+             DRIVER(cuLogsRegisterCallback, (CUlogsCallback)function, data, handle))
+LOG_FUNCTION(cudaLogsUnregisterCallback, (cudaLogsCallbackHandle handle), DRIVER(cuLogsUnregisterCallback, handle))
+/* clang-format on */
+#endif

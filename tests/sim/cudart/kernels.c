@@ -69,6 +69,16 @@ int runtime_find_kernel(const void *stub, CUfunction *function) {
 FORWARD(cudaGetKernel, (cudaKernel_t * kernel, const void *stub), runtime_find_kernel(stub, (CUfunction *)kernel))
 FORWARD(__cudaGetKernel, (cudaKernel_t * kernel, const void *stub), runtime_find_kernel(stub, (CUfunction *)kernel))
 
+static int find_function(const void *stub, CUfunction *function) {
+    /* XLA passes a kernel that it loaded through the driver. */
+    CUfunction kernel = (CUfunction)stub;
+    if (find_registration(stub))
+        TRY(runtime_find_kernel(stub, &kernel));
+    return DRIVER(cuKernelGetFunction, function, (CUkernel)kernel);
+}
+
+FORWARD(cudaGetFuncBySymbol, (cudaFunction_t * function, const void *stub), find_function(stub, function))
+
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) {
     SIM_CALL();
     if (configuration_count == COUNT_OF(configurations))

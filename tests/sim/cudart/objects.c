@@ -1,4 +1,4 @@
-/* The calls on memory, streams, events and graphs that have no per-thread form. */
+/* The calls on memory, streams and events that have no per-thread form. */
 #include "cudart/runtime.h"
 
 /* Unlike the driver, the runtime accepts a request for no bytes. */
@@ -44,27 +44,14 @@ FORWARD(cudaEventQuery, (cudaEvent_t event), DRIVER(cuEventQuery, event))
 FORWARD(cudaEventSynchronize, (cudaEvent_t event), DRIVER(cuEventSynchronize, event))
 FORWARD(cudaEventElapsedTime, (float *milliseconds, cudaEvent_t start, cudaEvent_t end),
         DRIVER(cuEventElapsedTime, milliseconds, start, end))
-
-FORWARD(cudaGraphCreate, (cudaGraph_t *graph, unsigned flags), DRIVER(cuGraphCreate, graph, flags))
-FORWARD(cudaGraphGetNodes, (cudaGraph_t graph, cudaGraphNode_t *nodes, size_t *count),
-        DRIVER(cuGraphGetNodes, graph, nodes, count))
-FORWARD(cudaGraphInstantiate, (cudaGraphExec_t *executable, cudaGraph_t graph, unsigned long long flags),
-        DRIVER(cuGraphInstantiateWithFlags, executable, graph, flags))
-FORWARD(cudaGraphInstantiateWithFlags, (cudaGraphExec_t *executable, cudaGraph_t graph, unsigned long long flags),
-        DRIVER(cuGraphInstantiateWithFlags, executable, graph, flags))
-FORWARD(cudaGraphDestroy, (cudaGraph_t graph), DRIVER(cuGraphDestroy, graph))
-FORWARD(cudaGraphExecDestroy, (cudaGraphExec_t executable), DRIVER(cuGraphExecDestroy, executable))
 /* clang-format on */
 
 cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *pointer) {
     DEVICE_CALL();
-    *attributes = (struct cudaPointerAttributes){.type = cudaMemoryTypeUnregistered, .device = cudaInvalidDeviceId};
-    const CUdeviceptr address = as_device_pointer(pointer);
-    /* Memory that the driver does not know is no error here. */
-    if (DRIVER(cuPointerGetAttribute, &attributes->type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address))
-        return cudaSuccess;
-    attributes->devicePointer = (void *)pointer;
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                    CU_POINTER_ATTRIBUTE_DEVICE_POINTER};
+    void *values[] = {&attributes->type, &attributes->device, &attributes->devicePointer};
+    RUNTIME_TRY(DRIVER(cuPointerGetAttributes, COUNT_OF(wanted), wanted, values, as_device_pointer(pointer)));
     attributes->hostPointer = attributes->type == cudaMemoryTypeHost ? (void *)pointer : NULL;
-    return runtime_result(
-        DRIVER(cuPointerGetAttribute, &attributes->device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address));
+    return cudaSuccess;
 }

@@ -30,7 +30,7 @@ static struct buffer *ask_for_buffer(void) {
     uint8_t *bytes = NULL;
     size_t capacity = 0, record_limit = 0;
     SIM_CALL_BACK(CALLBACK_RULE, request_buffer(&bytes, &capacity, &record_limit));
-    if (!bytes || (uintptr_t)bytes % ACTIVITY_RECORD_ALIGNMENT || capacity < sizeof(CUpti_ActivityKernel9)) {
+    if (!bytes || (uintptr_t)bytes % ACTIVITY_RECORD_ALIGNMENT || capacity < sizeof(kernel_record)) {
         sim_violation("cupti-bad-buffer");
         return NULL;
     }

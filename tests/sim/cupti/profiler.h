@@ -6,6 +6,21 @@
 
 #include <cupti.h>
 
+/* CUPTI writes only the newest layouts of its own release. */
+#if CUPTI_API_VERSION < 130000
+typedef CUpti_ActivityKernel9 kernel_record;
+typedef CUpti_ActivityMemcpy6 copy_record;
+typedef CUpti_ActivityMemcpyPtoP4 peer_copy_record;
+typedef CUpti_ActivityMemset4 memset_record;
+#define SOURCE_IDS(node)
+#else
+typedef CUpti_ActivityKernel13 kernel_record;
+typedef CUpti_ActivityMemcpy7 copy_record;
+typedef CUpti_ActivityMemcpyPtoP5 peer_copy_record;
+typedef CUpti_ActivityMemset5 memset_record;
+#define SOURCE_IDS(node) .sourceGraphId = (node) >> 32, .sourceGraphNodeId = (node),
+#endif
+
 #define NEVER ((uint64_t)INT64_MAX)
 
 extern pthread_mutex_t cupti_lock;

@@ -47,3 +47,28 @@ CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_t
     *id = sim_hooks.stream_id(context, !stream && per_thread ? CU_STREAM_PER_THREAD : stream);
     return *id ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_STREAM;
 }
+
+static CUptiResult get_graph_id(const void *graph, uint32_t *id) {
+    if (!graph || !id)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    *id = ((const struct sim_graph *)graph)->id;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetGraphId(CUgraph graph, uint32_t *id) {
+    CUPTI_CALL();
+    return get_graph_id(graph, id);
+}
+
+CUptiResult cuptiGetGraphExecId(CUgraphExec executable, uint32_t *id) {
+    CUPTI_CALL();
+    return get_graph_id(executable, id);
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) {
+    CUPTI_CALL();
+    if (!node || !id)
+        return CUPTI_ERROR_INVALID_PARAMETER;
+    *id = ((const struct sim_node *)node)->id;
+    return CUPTI_SUCCESS;
+}

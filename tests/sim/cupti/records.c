@@ -11,13 +11,13 @@ static _Thread_local struct {
 size_t record_size(CUpti_ActivityKind kind) {
     switch (kind) {
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
-        return sizeof(CUpti_ActivityKernel9);
+        return sizeof(kernel_record);
     case CUPTI_ACTIVITY_KIND_MEMCPY:
-        return sizeof(CUpti_ActivityMemcpy6);
+        return sizeof(copy_record);
     case CUPTI_ACTIVITY_KIND_MEMCPY2:
-        return sizeof(CUpti_ActivityMemcpyPtoP4);
+        return sizeof(peer_copy_record);
     case CUPTI_ACTIVITY_KIND_MEMSET:
-        return sizeof(CUpti_ActivityMemset4);
+        return sizeof(memset_record);
     case CUPTI_ACTIVITY_KIND_DRIVER:
         return sizeof(CUpti_ActivityAPI);
     case CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION:
@@ -31,7 +31,7 @@ void record_clear_times(CUpti_Activity *record, bool start_too) {
     if (record->kind == CUPTI_ACTIVITY_KIND_DRIVER || record->kind == CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION)
         return;
     /* All device records keep their times in the same place. */
-    CUpti_ActivityMemset4 *timed = (CUpti_ActivityMemset4 *)record;
+    memset_record *timed = (memset_record *)record;
     timed->end = 0;
     if (start_too)
         timed->start = 0;
@@ -46,17 +46,17 @@ static uint8_t copy_kind(const struct sim_work *work) {
                                                       : CUPTI_ACTIVITY_MEMCPY_KIND_PTOP;
 }
 
-#define ADD(Type, record_kind, ...)                                                        \
-    activity_add(&(Type){.kind = CUPTI_ACTIVITY_KIND_##record_kind,                        \
-                         .start = has_started ? client_time(work->start) : 0,              \
-                         .end = client_time(end),                                          \
-                         .deviceId = work->context.device,                                 \
-                         .contextId = work->context.id,                                    \
-                         .streamId = work->stream_id,                                      \
-                         .correlationId = work->correlation_id,                            \
-                         .graphId = work->graph_id,                                        \
-                         .graphNodeId = (uint64_t)work->graph_id << 32 | work->graph_node, \
-                         __VA_ARGS__},                                                     \
+#define ADD(Type, record_kind, ...)                                           \
+    activity_add(&(Type){.kind = CUPTI_ACTIVITY_KIND_##record_kind,           \
+                         .start = has_started ? client_time(work->start) : 0, \
+                         .end = client_time(end),                             \
+                         .deviceId = work->context.device,                    \
+                         .contextId = work->context.id,                       \
+                         .streamId = work->stream_id,                         \
+                         .correlationId = work->correlation_id,               \
+                         .graphId = work->graph_id,                           \
+                         .graphNodeId = work->node,                           \
+                         SOURCE_IDS(work->source_node) __VA_ARGS__},          \
                  end)
 
 void records_add_work(const struct sim_work *work) {
@@ -65,17 +65,16 @@ void records_add_work(const struct sim_work *work) {
     const bool has_started = !is_cut_off || work->start <= work->fault_time;
     const uint64_t end = is_cut_off ? NEVER : work->start + work->duration;
     if (work->kind == SIM_KERNEL)
-        ADD(CUpti_ActivityKernel9, CONCURRENT_KERNEL, .name = quirks.nameless ? NULL : work->name,
-            .registersPerThread = 32, .gridX = work->grid[0], .gridY = work->grid[1], .gridZ = work->grid[2],
-            .blockX = work->block[0], .blockY = work->block[1], .blockZ = work->block[2],
-            .dynamicSharedMemory = work->shared_bytes);
+        ADD(kernel_record, CONCURRENT_KERNEL, .name = quirks.nameless ? NULL : work->name, .registersPerThread = 32,
+            .gridX = work->grid[0], .gridY = work->grid[1], .gridZ = work->grid[2], .blockX = work->block[0],
+            .blockY = work->block[1], .blockZ = work->block[2], .dynamicSharedMemory = work->shared_bytes);
     else if (work->kind == SIM_MEMSET)
-        ADD(CUpti_ActivityMemset4, MEMSET, .value = work->value, .bytes = work->bytes);
+        ADD(memset_record, MEMSET, .value = work->value, .bytes = work->bytes);
     else if (copy_kind(work) == CUPTI_ACTIVITY_MEMCPY_KIND_PTOP)
-        ADD(CUpti_ActivityMemcpyPtoP4, MEMCPY2, .copyKind = copy_kind(work), .bytes = work->bytes,
+        ADD(peer_copy_record, MEMCPY2, .copyKind = copy_kind(work), .bytes = work->bytes,
             .srcDeviceId = work->source_device, .dstDeviceId = work->target_device);
     else
-        ADD(CUpti_ActivityMemcpy6, MEMCPY, .copyKind = copy_kind(work), .bytes = work->bytes);
+        ADD(copy_record, MEMCPY, .copyKind = copy_kind(work), .bytes = work->bytes);
 }
 
 /* A link to an external id is written only beside an API record. */

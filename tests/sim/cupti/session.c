@@ -9,7 +9,7 @@ pthread_mutex_t cupti_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUpti_Subscriber_st {
     _Atomic CUpti_CallbackFunc callback;
     void *_Atomic data;
-    _Atomic bool enabled[CALLBACK_LIMIT], hears_of_fatal_errors;
+    _Atomic bool enabled[CALLBACK_LIMIT], hears_of_resource[CUPTI_CBID_RESOURCE_SIZE], hears_of_fatal_errors;
 } subscriber;
 
 static _Atomic CUpti_TimestampCallbackFunc client_clock;
@@ -103,6 +103,7 @@ static void notify(struct sim_submission *submission, CUpti_ApiCallbackSite site
     const CUpti_CallbackData data = {
         .callbackSite = site,
         .functionName = submission->function,
+        .functionParams = submission->parameters,
         .functionReturnValue = &submission->status,
         .symbolName = quirks.nameless ? NULL : submission->kernel,
         .context = sim_thread.context,
@@ -112,6 +113,26 @@ static void notify(struct sim_submission *submission, CUpti_ApiCallbackSite site
     };
     SIM_CALL_BACK("cuda-call-in-cupti-callback",
                   callback(subscriber.data, CUPTI_CB_DOMAIN_DRIVER_API, submission->callback_id, &data));
+}
+
+static void tell_of_graph(const struct sim_graph_news *news) {
+    static const CUpti_CallbackId ids[] = {
+        [SIM_GRAPH_CREATED] = CUPTI_CBID_RESOURCE_GRAPH_CREATED,
+        [SIM_GRAPH_CLONED] = CUPTI_CBID_RESOURCE_GRAPH_CLONED,
+        [SIM_NODE_CREATED] = CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED,
+        [SIM_NODE_CLONED] = CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED,
+        [SIM_EXECUTABLE_CREATED] = CUPTI_CBID_RESOURCE_GRAPHEXEC_CREATED,
+    };
+    const CUpti_CallbackFunc callback = subscriber.callback;
+    if (!callback || !subscriber.hears_of_resource[ids[news->kind]])
+        return;
+    CUpti_GraphData graph = {news->graph, news->original_graph, news->node, news->original_node, news->type, NULL,
+                             NULL};
+    if (news->kind == SIM_EXECUTABLE_CREATED)
+        graph = (CUpti_GraphData){.graph = news->original_graph, .graphExec = (CUgraphExec)news->graph};
+    const CUpti_ResourceData data = {.context = sim_thread.context, .resourceDescriptor = &graph};
+    SIM_CALL_BACK("cuda-call-in-cupti-callback",
+                  callback(subscriber.data, CUPTI_CB_DOMAIN_RESOURCE, ids[news->kind], &data));
 }
 
 /* After a fatal error CUPTI tells the subscriber and detaches itself. */
@@ -145,7 +166,7 @@ static void mark_forked(void) {
 }
 
 void session_attach(void) {
-    static const struct sim_profiler profiler = {enter, records_add_work, leave};
+    static const struct sim_profiler profiler = {enter, records_add_work, leave, tell_of_graph};
     if (!atomic_exchange(&attached, true)) {
         pthread_atfork(NULL, NULL, mark_forked);
         calibrate();
@@ -174,6 +195,8 @@ static CUptiResult enable(uint32_t on, CUpti_SubscriberHandle handle, CUpti_Call
     for (CUpti_CallbackId id = first; id <= last; id++)
         if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
             subscriber.enabled[id] = on;
+        else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id < CUPTI_CBID_RESOURCE_SIZE)
+            subscriber.hears_of_resource[id] = on;
         else if (domain == CUPTI_CB_DOMAIN_STATE && id == CUPTI_CBID_STATE_FATAL_ERROR)
             subscriber.hears_of_fatal_errors = on;
     return CUPTI_SUCCESS;
@@ -182,6 +205,7 @@ static CUptiResult enable(uint32_t on, CUpti_SubscriberHandle handle, CUpti_Call
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
     CUPTI_CALL();
     TRY(enable(0, handle, CUPTI_CB_DOMAIN_DRIVER_API, 0, CALLBACK_LIMIT - 1));
+    TRY(enable(0, handle, CUPTI_CB_DOMAIN_RESOURCE, 0, CALLBACK_LIMIT - 1));
     subscriber.hears_of_fatal_errors = false;
     subscriber.callback = NULL;
     return CUPTI_SUCCESS;

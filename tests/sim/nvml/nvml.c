@@ -1,4 +1,4 @@
-/* NVML, as far as clocks and Xids go. Like the real one it stands alone, and counts its initialisations. */
+/* NVML: clocks, Xids, and what frameworks ask at their start. Like the real one it stands alone. */
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -9,6 +9,7 @@
 enum {
     UNINITIALIZED = 1,
     INVALID_ARGUMENT = 2,
+    NOT_SUPPORTED = 3,
     TIMEOUT = 10,
     FULL_CLOCK_MHZ = 1410,
     EVENT_XID = 8,
@@ -88,6 +89,56 @@ int nvmlDeviceGetCurrentClocksThrottleReasons(uintptr_t device, unsigned long lo
     INITIALISED();
     *reasons = state_of(device).reasons;
     return 0;
+}
+
+int nvmlSystemGetDriverVersion(char *version, unsigned size) {
+    INITIALISED();
+    snprintf(version, size, "575.57.08");
+    return 0;
+}
+
+int nvmlSystemGetCudaDriverVersion_v2(int *version) {
+    const char *setting = getenv("GPUSIM_DRIVER_VERSION");
+    *version = setting ? (int)strtol(setting, NULL, 10) : 12090;
+    return 0;
+}
+
+/* PCIe 3 with 16 lanes, which is what a copy's 16 GB/s stands for. */
+int nvmlDeviceGetCurrPcieLinkGeneration(uintptr_t device, unsigned *generation) {
+    INITIALISED();
+    *generation = 3;
+    return 0;
+}
+
+int nvmlDeviceGetCurrPcieLinkWidth(uintptr_t device, unsigned *lanes) {
+    INITIALISED();
+    *lanes = 16;
+    return 0;
+}
+
+/* As on a card without NVLink or MIG. */
+#define UNSUPPORTED(name)        \
+    int name(uintptr_t device) { \
+        INITIALISED();           \
+        return NOT_SUPPORTED;    \
+    }
+
+UNSUPPORTED(nvmlDeviceGetNvLinkState)
+UNSUPPORTED(nvmlDeviceGetNvLinkRemoteDeviceType)
+UNSUPPORTED(nvmlDeviceGetNvLinkRemotePciInfo_v2)
+UNSUPPORTED(nvmlDeviceGetGpuFabricInfoV)
+UNSUPPORTED(nvmlDeviceGetFieldValues)
+UNSUPPORTED(nvmlDeviceGetMigMode)
+
+/* As in a container, which hides the processes. */
+int nvmlDeviceGetComputeRunningProcesses(uintptr_t device, unsigned *count, void *processes) {
+    INITIALISED();
+    *count = 0;
+    return 0;
+}
+
+const char *nvmlErrorString(int status) {
+    return !status ? "Success" : status == NOT_SUPPORTED ? "Not Supported" : "Unknown Error";
 }
 
 int nvmlEventSetCreate(unsigned long long **set) {

@@ -1,62 +1,82 @@
 /* Launching kernels, graphs and host functions. */
-#include "cuda/driver.h"
+#include "cuda/graph.h"
 
-static CUresult launch(CUfunction function, const CUlaunchConfig *config) {
-    if (!function)
-        return CUDA_ERROR_INVALID_HANDLE;
-    const uint64_t threads = (uint64_t)config->blockDimX * config->blockDimY * config->blockDimZ;
-    if (!config->gridDimX || !config->gridDimY || !config->gridDimZ || !threads || threads > 1024)
-        return CUDA_ERROR_INVALID_VALUE;
-    struct sim_work work = {
-        .kind = SIM_KERNEL,
-        .function = function,
-        .name = function->name,
-        .grid = {config->gridDimX, config->gridDimY, config->gridDimZ},
-        .block = {config->blockDimX, config->blockDimY, config->blockDimZ},
-        .shared_bytes = config->sharedMemBytes,
-        .duration = function->duration,
-    };
-    return work_submit(explicit_stream(config->hStream), &work, 1);
+#include <cupti.h>
+
+/* It is new in CUDA 13, so the headers of 12 do not rename it. */
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+#define cuLaunchHostFunc_v2 cuLaunchHostFunc_v2_ptsz
+#endif
+
+static CUresult launch(CUfunction function, const CUlaunchConfig *config, void **arguments, const void *parameters) {
+    struct sim_work work;
+    TRY(kernel_work(function, config, arguments, &work));
+    return work_submit(explicit_stream(config->hStream), &work, 1, parameters);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **parameters,
+                        unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void **arguments,
                         void **extra) {
-    SIM_CALL();
-    return launch(function,
-                  &(CUlaunchConfig){grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, NULL, 0});
+    API_CALL();
+    const CUlaunchConfig config = {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, NULL, 0};
+    return launch(function, &config, arguments,
+                  &(cuLaunchKernel_params){function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
+                                           stream, arguments, extra});
 }
 
 CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                                    unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                                   CUstream stream, void **parameters) {
-    SIM_CALL();
-    return launch(function,
-                  &(CUlaunchConfig){grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, NULL, 0});
+                                   CUstream stream, void **arguments) {
+    API_CALL();
+    const CUlaunchConfig config = {grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, stream, NULL, 0};
+    return launch(function, &config, arguments,
+                  &(cuLaunchCooperativeKernel_params){function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                                      shared_bytes, stream, arguments});
 }
 
-CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters, void **extra) {
-    SIM_CALL();
-    return config ? launch(function, config) : CUDA_ERROR_INVALID_VALUE;
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **arguments, void **extra) {
+    API_CALL();
+    REQUIRE(config);
+    return launch(function, config, arguments, &(cuLaunchKernelEx_params){config, function, arguments, extra});
+}
+
+CUresult cuGraphInstantiateWithParams(CUgraphExec *executable, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *options) {
+    GRAPH_CALL();
+    TRY(context_check());
+    REQUIRE(options);
+    const CUresult status = executable_create(executable, graph);
+    options->hErrNode_out = NULL;
+    options->result_out = status ? CUDA_GRAPH_INSTANTIATE_ERROR : CUDA_GRAPH_INSTANTIATE_SUCCESS;
+    return status;
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-    SIM_CALL();
-    const struct CUgraph_st *graph = (CUgraph)executable;
-    if (!graph)
-        return CUDA_ERROR_INVALID_VALUE;
-    struct sim_work *work = sim_allocate(graph->node_count * sizeof *work);
-    for (size_t i = 0; i < graph->node_count; i++)
-        work[i] = graph->nodes[i];
-    const CUresult status = work_submit(explicit_stream(stream), work, graph->node_count);
+    API_CALL();
+    REQUIRE(executable);
+    size_t count;
+    struct sim_work *work = executable_work(executable, &count);
+    const CUresult status =
+        work_submit(explicit_stream(stream), work, count, &(cuGraphLaunch_params){executable, stream});
     free(work);
     return status;
 }
 
-/* The function runs on the caller's thread, once the stream has reached it. */
+static CUresult call_on_host(CUstream stream, CUhostFn function, void *data, unsigned waiting_mode) {
+    const struct {
+        cuLaunchHostFunc_params first_form;
+        unsigned waiting_mode;
+    } parameters = {{stream, function, data}, waiting_mode};
+    struct sim_work work;
+    TRY(host_work(function, data, &work));
+    return work_submit(explicit_stream(stream), &work, 1, &parameters);
+}
+
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
-    SIM_CALL();
-    TRY(stream_synchronize(explicit_stream(stream)));
-    SIM_CALL_BACK("cuda-call-in-host-function", function(data));
-    return CUDA_SUCCESS;
+    API_CALL();
+    return call_on_host(stream, function, data, 0);
+}
+
+CUresult cuLaunchHostFunc_v2(CUstream stream, CUhostFn function, void *data, unsigned waiting_mode) {
+    API_CALL();
+    return call_on_host(stream, function, data, waiting_mode);
 }

@@ -1,5 +1,5 @@
 /* Asking about streams, ordering them with events, and capturing them. */
-#include "cuda/driver.h"
+#include "cuda/graph.h"
 
 /* Opens a function that asks about `stream` without giving it work. */
 #define STREAM_CALL()                 \
@@ -45,7 +45,7 @@ CUresult cuStreamGetPriority(CUstream stream, int *priority) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-    SIM_CALL();
+    API_CALL();
     return stream_synchronize(explicit_stream(stream));
 }
 
@@ -56,34 +56,43 @@ CUresult cuStreamQuery(CUstream stream) {
     if (capture_of(stream))
         return capture_invalidate(stream->capture, "wait-during-capture", CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     TRY(capture_check_unsafe_call());
-    return work_query(stream->owner.context, stream_ready_time(stream));
+    return work_query(stream->owner.context, stream_ready_moment(stream));
 }
 
 static CUresult record(CUevent event, CUstream stream) {
+    TRY(driver_check());
+    if (hardware.costs.record)
+        sim_spin(hardware.costs.record);
+    LOCKED(&driver_lock);
     stream = explicit_stream(stream);
     TRY(stream_use(&stream));
     TRY(owned_check((struct owned *)event));
     if (event->owner.context != stream->owner.context) {
         sim_violation("event-in-wrong-context");
-        return CUDA_ERROR_INVALID_HANDLE;
+        return fail(CUDA_ERROR_INVALID_HANDLE, NULL);
     }
     event->capture = capture_of(stream);
-    if (event->capture)
+    if (event->capture) {
+        node_list_set(&event->last_nodes, stream->last_nodes.nodes, stream->last_nodes.count);
         return CUDA_SUCCESS;
+    }
     /* A record on the legacy stream is a barrier for every blocking stream. */
-    stream_advance(stream, stream_ready_time(stream));
+    stream_advance(stream, stream_ready_moment(stream));
+    /* Even an idle device stamps the event only when the record gets there. */
+    if (hardware.real_events)
+        stream_advance(stream, (struct moment){.wall = sim_now() + hardware.delivery});
     event->recorded = true;
     event->moment = stream->tail;
     return CUDA_SUCCESS;
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-    DRIVER_CALL();
+    API_CALL();
     return record(event, stream);
 }
 
 CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags) {
-    DRIVER_CALL();
+    API_CALL();
     return record(event, stream);
 }
 
@@ -93,18 +102,49 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     TRY(stream_use(&stream));
     TRY(owned_check((struct owned *)event));
     if (event->capture && event->capture->open) {
+        if (stream->capture != event->capture)
+            node_list_set(&stream->last_nodes, NULL, 0);
+        capture_follow(stream, event->last_nodes.nodes, event->last_nodes.count);
         stream->capture = event->capture;
         stream->capture->has_blocking_stream |= !(stream->flags & CU_STREAM_NON_BLOCKING);
     } else if (!capture_of(stream)) {
-        stream_advance(stream, event->moment.wall);
+        stream_advance(stream, event->moment);
         stream->tail.busy = MAX(stream->tail.busy, event->moment.busy);
     }
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+    GRAPH_CALL();
+    return capture_begin(explicit_stream(stream), mode, NULL, NULL, 0);
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph, const CUgraphNode *dependencies,
+                                     const CUgraphEdgeData *edges, size_t count, CUstreamCaptureMode mode) {
     DRIVER_CALL();
-    return capture_begin(explicit_stream(stream), mode);
+    REQUIRE(graph);
+    return capture_begin(explicit_stream(stream), mode, graph, dependencies, count);
+}
+
+static CUresult update_dependencies(CUstream stream, const CUgraphNode *nodes, size_t count, unsigned flags) {
+    if (!capture_of(stream))
+        return fail(CUDA_ERROR_ILLEGAL_STATE, NULL);
+    if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES)
+        node_list_set(&stream->last_nodes, nodes, count);
+    else
+        capture_follow(stream, nodes, count);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode *nodes, size_t count, unsigned flags) {
+    STREAM_CALL();
+    return update_dependencies(stream, nodes, count, flags);
+}
+
+CUresult cuStreamUpdateCaptureDependencies_v2(CUstream stream, CUgraphNode *nodes, const CUgraphEdgeData *edges,
+                                              size_t count, unsigned flags) {
+    STREAM_CALL();
+    return update_dependencies(stream, nodes, count, flags);
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
@@ -114,7 +154,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 
 static CUresult describe_capture(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph) {
     if (capture_implied_by(stream))
-        return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+        return fail(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, NULL);
     const struct capture *capture = capture_of(stream);
     *status = CU_STREAM_CAPTURE_STATUS_NONE;
     if (capture) {
@@ -133,8 +173,8 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id, CUgraph *graph,
                                 const CUgraphNode **dependencies, size_t *dependency_count) {
     STREAM_CALL();
-    SET_OPTIONAL(dependencies, NULL);
-    SET_OPTIONAL(dependency_count, 0);
+    SET_OPTIONAL(dependencies, capture_of(stream) ? stream->last_nodes.nodes : NULL);
+    SET_OPTIONAL(dependency_count, capture_of(stream) ? stream->last_nodes.count : 0);
     return describe_capture(stream, status, id, graph);
 }
 
@@ -142,8 +182,8 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *statu
                                    const CUgraphNode **dependencies, const CUgraphEdgeData **edges,
                                    size_t *dependency_count) {
     STREAM_CALL();
-    SET_OPTIONAL(dependencies, NULL);
+    SET_OPTIONAL(dependencies, capture_of(stream) ? stream->last_nodes.nodes : NULL);
     SET_OPTIONAL(edges, NULL);
-    SET_OPTIONAL(dependency_count, 0);
+    SET_OPTIONAL(dependency_count, capture_of(stream) ? stream->last_nodes.count : 0);
     return describe_capture(stream, status, id, graph);
 }

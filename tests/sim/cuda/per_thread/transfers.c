@@ -1,20 +1,17 @@
 /* Copies, memsets and stream-ordered allocation. */
 #include "cuda/driver.h"
 
-/* A microsecond, plus the bytes at 16 GB/s. */
-static uint64_t transfer_duration(size_t bytes) {
-    return 1000 + bytes / 16;
-}
+#include <cupti.h>
 
 static CUresult copy(void *target, const void *source, size_t bytes, CUstream stream) {
-    struct sim_work work = {
-        .kind = SIM_COPY, .target = target, .source = source, .bytes = bytes, .duration = transfer_duration(bytes)};
+    struct sim_work work;
     {
         LOCKED(&driver_lock);
-        work.source_device = memory_device_of(source);
-        work.target_device = memory_device_of(target);
+        work = copy_work(target, source, bytes);
     }
-    return work_submit(explicit_stream(stream), &work, 1);
+    /* The parameters of every copy are laid out alike. */
+    const cuMemcpyAsync_params parameters = {(uintptr_t)target, (uintptr_t)source, bytes, stream};
+    return work_submit(explicit_stream(stream), &work, 1, &parameters);
 }
 
 static CUresult copy_and_wait(void *target, const void *source, size_t bytes) {
@@ -22,22 +19,19 @@ static CUresult copy_and_wait(void *target, const void *source, size_t bytes) {
     return stream_synchronize(explicit_stream(NULL));
 }
 
-static CUresult fill(CUdeviceptr target, int value, size_t bytes, CUstream stream) {
-    struct sim_work work = {.kind = SIM_MEMSET,
-                            .target = as_pointer(target),
-                            .value = value,
-                            .bytes = bytes,
-                            .duration = transfer_duration(bytes)};
-    return work_submit(explicit_stream(stream), &work, 1);
+static CUresult fill(CUdeviceptr target, unsigned value, unsigned element_size, size_t count, CUstream stream) {
+    struct sim_work work;
+    TRY(memset_work(target, value, element_size, count, &work));
+    return work_submit(explicit_stream(stream), &work, 1, &(cuMemsetD32Async_params){target, value, count, stream});
 }
 
 #define COPIES(name, asynchronous_name, Target, Source)                                       \
     CUresult name(Target target, Source source, size_t bytes) {                               \
-        SIM_CALL();                                                                           \
+        API_CALL();                                                                           \
         return copy_and_wait((void *)target, (const void *)source, bytes);                    \
     }                                                                                         \
     CUresult asynchronous_name(Target target, Source source, size_t bytes, CUstream stream) { \
-        SIM_CALL();                                                                           \
+        API_CALL();                                                                           \
         return copy((void *)target, (const void *)source, bytes, stream);                     \
     }
 
@@ -46,20 +40,26 @@ COPIES(cuMemcpyHtoD, cuMemcpyHtoDAsync, CUdeviceptr, const void *)
 COPIES(cuMemcpyDtoH, cuMemcpyDtoHAsync, void *, CUdeviceptr)
 COPIES(cuMemcpyDtoD, cuMemcpyDtoDAsync, CUdeviceptr, CUdeviceptr)
 
-CUresult cuMemsetD8(CUdeviceptr target, unsigned char value, size_t bytes) {
-    SIM_CALL();
-    return fill(target, value, bytes, NULL);
-}
+#define MEMSETS(name, asynchronous_name, Element)                                                  \
+    CUresult name(CUdeviceptr target, Element value, size_t count) {                               \
+        API_CALL();                                                                                \
+        return fill(target, value, sizeof value, count, NULL);                                     \
+    }                                                                                              \
+    CUresult asynchronous_name(CUdeviceptr target, Element value, size_t count, CUstream stream) { \
+        API_CALL();                                                                                \
+        return fill(target, value, sizeof value, count, stream);                                   \
+    }
 
-CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t bytes, CUstream stream) {
-    SIM_CALL();
-    return fill(target, value, bytes, stream);
-}
+MEMSETS(cuMemsetD8, cuMemsetD8Async, unsigned char)
+MEMSETS(cuMemsetD16, cuMemsetD16Async, unsigned short)
+MEMSETS(cuMemsetD32, cuMemsetD32Async, unsigned)
 
 static CUresult allocate(CUdeviceptr *address, size_t size, CUstream stream) {
     stream = explicit_stream(stream);
     TRY(stream_use(&stream));
-    return memory_allocate(MEMORY_DEVICE, size, (void **)address);
+    TRY(memory_allocate(MEMORY_DEVICE, size, (void **)address));
+    memory_find(as_pointer(*address))->is_stream_ordered = true;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {

@@ -82,14 +82,27 @@ FORWARD(cudaEventRecordWithFlags, (cudaEvent_t event, cudaStream_t stream, unsig
 
 FORWARD(cudaStreamBeginCapture, (cudaStream_t stream, enum cudaStreamCaptureMode mode),
         DRIVER(cuStreamBeginCapture, stream, (CUstreamCaptureMode)mode))
+FORWARD(cudaStreamBeginCaptureToGraph,
+        (cudaStream_t stream, cudaGraph_t graph, const cudaGraphNode_t *dependencies, const cudaGraphEdgeData *edges,
+         size_t count, enum cudaStreamCaptureMode mode),
+        DRIVER_AT(12030, __typeof__(&cuStreamBeginCaptureToGraph), "cuStreamBeginCaptureToGraph", stream, graph,
+                  dependencies, (const CUgraphEdgeData *)edges, count, (CUstreamCaptureMode)mode))
 FORWARD(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t *graph), DRIVER(cuStreamEndCapture, stream, graph))
 FORWARD(cudaStreamIsCapturing, (cudaStream_t stream, enum cudaStreamCaptureStatus *status),
         DRIVER(cuStreamIsCapturing, stream, (CUstreamCaptureStatus *)status))
+#if CUDART_VERSION >= 13000
+FORWARD(cudaStreamGetCaptureInfo,
+        (cudaStream_t stream, enum cudaStreamCaptureStatus *status, unsigned long long *id, cudaGraph_t *graph,
+         const cudaGraphNode_t **dependencies, const cudaGraphEdgeData **edges, size_t *count),
+        DRIVER(cuStreamGetCaptureInfo, stream, (CUstreamCaptureStatus *)status, (cuuint64_t *)id, graph, dependencies,
+               (const CUgraphEdgeData **)edges, count))
+#else
 FORWARD(cudaStreamGetCaptureInfo,
         (cudaStream_t stream, enum cudaStreamCaptureStatus *status, unsigned long long *id, cudaGraph_t *graph,
          const cudaGraphNode_t **dependencies, size_t *count),
         DRIVER(cuStreamGetCaptureInfo, stream, (CUstreamCaptureStatus *)status, (cuuint64_t *)id, graph, dependencies,
                count))
+#endif
 /* clang-format on */
 
 static int get_entry_point(const char *name, void **address, unsigned version, unsigned long long flags,
