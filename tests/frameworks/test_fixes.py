@@ -92,8 +92,8 @@ dist.destroy_process_group()
 BUSY = {"kernels": "*Gemm*:20ms,*gemm*:20ms,*Matmul*:20ms"}
 FAULTS = {
     "loader": (SLOW_LOADER, "input-starved", "num_workers=8, persistent_workers=True", BUSY),
-    "short kernels": (SHORT_KERNELS, "launch-bound", "CUDA graph", {}),
-    "reads": (READS, "sync-heavy", "total += loss.detach()", {"kernels": "*Matmul*:3ms,*Gemm*:3ms"}),
+    "short kernels": (SHORT_KERNELS, "launch-bound", "CUDA graph", {"costs": "real"}),
+    "reads": (READS, "sync-heavy", "total += loss.detach()", {"kernels": "*Matmul*:3ms,*Gemm*:3ms", "costs": "real"}),
     "pageable": (PAGEABLE, "pageable-copies", "pin_memory()", {"kernels": "*Matmul*:3ms,*Gemm*:3ms"}),
     "attention": (ATTENTION, "repeated-autotune", "Pad the sequences", {"inject": "cudnnBackendFinalize:1+:sleep:1ms"}),
     "searches": (SEARCHES, "repeated-autotune", "benchmark = False", {"kernels": "*conv_fwd*:5ms"}),
