@@ -14,6 +14,7 @@
 #include "shim/stacks/attempt.h"
 #include "shim/stacks/guard.h"
 #include "shim/stacks/unwind.h"
+#include "shim/store/file.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -154,7 +155,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
             memset(&thread_current->readable, 0, sizeof thread_current->readable);
         return;
     }
-    if (number == SIGBUS && info->si_code > 0 && lanes_survive_fault(info->si_addr))
+    if (number == SIGBUS && info->si_code > 0 && file_survive_fault(info->si_addr))
         return;
     if ((number == SIGSEGV || number == SIGBUS) && info->si_code > 0 && attempt_recover(context))
         return;

@@ -103,6 +103,13 @@ void trace_warning(const char *text) {
     say("%s", text);
 }
 
+void trace_warn_of_full_folder(void) {
+    static bool has_warned;
+    if (file_is_folder_full() && !file_has_own_descriptors() && !LOAD(has_warned) && !EXCHANGE(has_warned, true))
+        trace_warning("earlier traces have used up the folder's share of the disk, so this one keeps little but its "
+                      "totals and its ending. To make room, run: gputrace clean");
+}
+
 bool trace_is_ours(void) {
     return *trace_owner_mark != TRACE_FORKED && process_id() == owner;
 }

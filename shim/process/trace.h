@@ -24,6 +24,9 @@ void trace_standing_note(struct note *note);
 
 void trace_warning(const char *text);
 
+/* Once, if earlier runs have left this one little room. */
+void trace_warn_of_full_folder(void);
+
 /* False in a child of vfork, which shares this memory but is another process. */
 bool trace_is_ours(void);
 

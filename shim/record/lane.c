@@ -63,6 +63,7 @@ static struct lane *create(void) {
             trace_warning("GPUTRACE_MAX_SIZE has no room for more threads: calls of further ones are not recorded");
         return NULL;
     }
+    trace_warn_of_full_folder();
     lane->ticks = clock_ticks();
     lane->device = -1;
     lane->tid = (uint32_t)syscall(SYS_gettid);
@@ -152,6 +153,7 @@ bool lane_flush(struct lane *lane) {
         STORE(slot->origin.sequence, slot->origin.sequence + 1);
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
         restate_open_calls(lane);
+        trace_warn_of_full_folder();
         if (lane->depth && !lane->is_clock_held)
             lane_excuse(lane, started);
     }
@@ -171,17 +173,9 @@ void lanes_flush_idle(void) {
     }
 }
 
-bool lanes_survive_fault(const void *address) {
-    for (struct lane *lane = LOAD(all); lane; lane = lane->next_of_all)
-        if (file_abandon_mapping(lane->slot, address))
-            return true;
-    return outbox_survive_fault(address) || (file_exists() && file_abandon_mapping(trace_header, address));
-}
-
 void lanes_after_fork(void) {
     for (struct lane *next; all; all = next) {
         next = all->next_of_all;
-        pages_unmap(all->slot, SLOT_SIZE);
         pages_unmap(all, sizeof *all);
     }
     idle = NULL;

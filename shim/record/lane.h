@@ -50,9 +50,6 @@ bool lane_flush(struct lane *lane);
 void lanes_flush_idle(void);
 void lanes_after_fork(void);
 
-/* Whether a SIGBUS was the trace file's, after which the program can go on without it. */
-bool lanes_survive_fault(const void *address);
-
 void lane_do_upkeep(struct lane *lane);
 
 /* Never inside a call, whose time it would add to. */

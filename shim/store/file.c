@@ -10,6 +10,7 @@
 #include "shim/store/room.h"
 
 #include <errno.h>
+#include <linux/falloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -18,8 +19,9 @@
 enum {
     FREE_SLOTS = 1024,
     SLOTS_BETWEEN_MEASURES = 16,
-    FEWEST_SLOTS = SMALLEST_MAX_SIZE / SLOT_SIZE,
     FEWEST_SLOTS_TO_TURN_OVER = 12,
+    SLOTS_FOR_AN_ENDING = 4, /* two for the latest calls, and two for the sums of the earlier ones */
+    MOST_MAPPINGS = 1 + MAX_LANES + OUTBOX_PLACES,
 };
 
 static struct file_header no_header;
@@ -30,11 +32,13 @@ static struct {
     int stopped_by; /* an errno */
     int descriptor;
     struct room room;
+    bool is_folder_full; /* as in `room`, for those without the lock */
     uint32_t slot_count;
     uint32_t measured_at;
     uint32_t lasting_count; /* of the slots that are never released */
-    uint32_t free_count;
+    uint32_t mapping_count, free_count;
     uint32_t free_slots[FREE_SLOTS];
+    void *mappings[MOST_MAPPINGS];
 } file;
 
 /* Such a thread has no standard error. It leaves a failure to the program's threads, which will meet it too. */
@@ -61,6 +65,10 @@ bool file_exists(void) {
 
 bool file_has_stopped(void) {
     return LOAD(file.stopped_by) != 0;
+}
+
+bool file_is_folder_full(void) {
+    return LOAD(file.is_folder_full);
 }
 
 /* Not strerror, which may allocate. */
@@ -98,8 +106,8 @@ static const char *reason(int error) {
 
 /* Whatever happens to a file that exists may pass, unless its mapping has been lost. */
 static bool may_pass(int error) {
-    return error == EMFILE || error == ENFILE || error == ENOSPC || error == EDQUOT || error == ENOMEM ||
-           (file_exists() && error != EIO && error != ENODEV);
+    return !file_has_stopped() && (error == EMFILE || error == ENFILE || error == ENOSPC || error == EDQUOT ||
+                                   error == ENOMEM || (file_exists() && error != EIO && error != ENODEV));
 }
 
 /* One warning for each cause. A forked child does not repeat its parent's. */
@@ -109,9 +117,10 @@ static void stop(int error) {
     if (!may_pass(error) && !file_has_stopped())
         STORE(file.stopped_by, error);
     if (!has_own_descriptors && !LOAD(*has_warned) && !EXCHANGE(*has_warned, true))
-        say("cannot write %s: %s (errno %d). The program goes on, but calls are %s.",
+        say("cannot write %s: %s (errno %d). The program goes on, but calls are %s.%s",
             location_path() ? location_path() : settings.folder, reason(error), error,
-            may_pass(error) ? "lost while this lasts" : "not recorded");
+            may_pass(error) ? "lost while this lasts" : "not recorded",
+            file_is_folder_full() ? " To remove earlier traces, run: gputrace clean" : "");
 }
 
 void file_tell_why_stopped(void) {
@@ -167,19 +176,53 @@ static void *map_slot(uint32_t slot) {
         fail(errno);
         return NULL;
     }
+    file.mappings[file.mapping_count] = (void *)address;
+    STORE(file.mapping_count, file.mapping_count + 1);
     return (void *)address;
 }
 
-bool file_abandon_mapping(void *slot, const void *fault_address) {
+static void unmap_latest_slot(void) {
+    STORE(file.mapping_count, file.mapping_count - 1);
+    pages_unmap(file.mappings[file.mapping_count], SLOT_SIZE);
+}
+
+/* Threads that are writing to it go on, into blank private memory. */
+static bool detach(void *mapping) {
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+    return syscall(SYS_mmap, mapping, SLOT_SIZE, PROT_READ | PROT_WRITE, flags, -1, 0) != -1;
+}
+
+bool file_survive_fault(const void *address) {
     int saved_errno = errno;
-    if ((uintptr_t)fault_address - (uintptr_t)slot >= SLOT_SIZE ||
-        syscall(SYS_mmap, slot, SLOT_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
-            -1)
-        return false;
+    bool survives = false;
+    for (uint32_t i = 0; !survives && i < LOAD(file.mapping_count); i++)
+        survives = (uintptr_t)address - (uintptr_t)file.mappings[i] < SLOT_SIZE && detach(file.mappings[i]);
     /* The header may be gone too, and must not be touched here. */
-    stop(EIO);
+    if (survives)
+        stop(EIO);
     errno = saved_errno;
+    return survives;
+}
+
+/* One mapping or descriptor would keep the whole of a deleted file on the disk. */
+static bool let_go_if_deleted(void) {
+    if (has_own_descriptors || !location_is_deleted())
+        return false;
+    uint32_t paused = trace_header->paused;
+    STORE(file.stopped_by, ENOENT);
+    location_close_kept();
+    for (uint32_t i = 0; i < file.mapping_count; i++)
+        detach(file.mappings[i]);
+    trace_header->paused = paused;
+    stop(ENOENT);
     return true;
+}
+
+void file_check_existence(void) {
+    lock_take(&file_lock);
+    if (file_exists() && file.stopped_by != ENOENT)
+        let_go_if_deleted();
+    lock_release(&file_lock);
 }
 
 static void start_header(struct file_header *header, struct clock_pair start) {
@@ -199,6 +242,7 @@ static void start_header(struct file_header *header, struct clock_pair start) {
 static void measure_room(void) {
     file.room = room_measure(file.descriptor, file.slot_count);
     file.measured_at = file.slot_count;
+    STORE(file.is_folder_full, file.room.is_folder_full);
 }
 
 bool file_create(const char *program) {
@@ -220,6 +264,8 @@ bool file_create(const char *program) {
 bool file_begin_access(void) {
     if (!file_exists() || file_has_stopped())
         return false;
+    if (let_go_if_deleted())
+        return false;
     file.descriptor = has_own_descriptors ? location_open_by_name() : location_open();
     if (file.descriptor < 0)
         return !has_own_descriptors && fail(errno);
@@ -240,7 +286,9 @@ void file_end_access(void) {
 uint64_t file_slot_limit(void) {
     uint64_t least = file.lasting_count + file.lasting_count / 2 + FEWEST_SLOTS_TO_TURN_OVER;
     uint64_t cap = settings.max_size ? settings.max_size / SLOT_SIZE : UINT32_MAX;
-    least = least < FEWEST_SLOTS ? FEWEST_SLOTS : least < cap ? least : cap;
+    least = least < FEWEST_SLOTS ? FEWEST_SLOTS : least;
+    least = file.is_folder_full ? file.lasting_count + SLOTS_FOR_AN_ENDING : least;
+    least = least < cap ? least : cap;
     least = least < file.slot_count ? file.slot_count : least;
     return file.room.slots > least ? file.room.slots : least;
 }
@@ -283,19 +331,23 @@ void *file_take_mapped_slot(enum slot_kind kind, uint64_t index) {
     void *mapped = may_take_slot() && reserve(next_slot()) ? map_slot(next_slot()) : NULL;
     if (!mapped || file_take_slot(kind, index))
         return mapped;
-    pages_unmap(mapped, SLOT_SIZE);
+    unmap_latest_slot();
     return NULL;
 }
 
 void file_release_slot(uint32_t slot) {
+    /* Its next user may need little of it. The first page has its label. */
+    if (file.is_folder_full && page_size() < SLOT_SIZE)
+        syscall(SYS_fallocate, file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                (uint64_t)slot * SLOT_SIZE + page_size(), SLOT_SIZE - page_size());
     if (file.free_count < FREE_SLOTS)
         file.free_slots[file.free_count++] = slot;
 }
 
 void file_after_fork(void) {
-    struct file_header *inherited = EXCHANGE(trace_header, &no_header);
-    if (inherited != &no_header)
-        pages_unmap(inherited, SLOT_SIZE);
+    STORE(trace_header, &no_header);
+    while (file.mapping_count)
+        unmap_latest_slot();
     no_header = (struct file_header){0};
     location_after_fork();
     room_after_fork();

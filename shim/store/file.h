@@ -18,8 +18,14 @@ bool file_has_stopped(void);
 /* Gives the warning, if only a thread without standard error has met the cause so far. */
 void file_tell_why_stopped(void);
 
-/* For the SIGBUS handler: puts private memory in place of a mapped slot that the file no longer backs. */
-bool file_abandon_mapping(void *slot, const void *fault_address);
+/* Whether earlier runs have left this one room for little but its ending. */
+bool file_is_folder_full(void);
+
+/* Whether a SIGBUS was in a mapped slot, which private memory then replaces so that the program can go on. */
+bool file_survive_fault(const void *address);
+
+/* Gives a deleted file's room back. Every write checks this too. */
+void file_check_existence(void);
 
 /* As the process ends, so that one that made no call takes next to no disk. */
 void file_give_back_crash_area(void);

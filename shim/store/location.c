@@ -156,12 +156,17 @@ static int open_at(const char *path) {
 }
 
 /* The kernel knows the present name of a mapped file. */
-static int open_after_move(void) {
+static bool read_present_name(struct text *path) {
     char buffer[64];
-    struct text link = text_in(buffer, sizeof buffer), path = text_open(PATH_CAPACITY);
+    struct text link = text_in(buffer, sizeof buffer);
     text_format(&link, "/proc/self/map_files/%lx-%lx", (uintptr_t)location.mapping,
                 (uintptr_t)location.mapping + SLOT_SIZE);
-    int descriptor = link_read(link.bytes, &path) ? open_at(path.bytes) : -1;
+    return link_read(link.bytes, path);
+}
+
+static int open_after_move(void) {
+    struct text path = text_open(PATH_CAPACITY);
+    int descriptor = read_present_name(&path) ? open_at(path.bytes) : -1;
     if (descriptor >= 0)
         STORE(location.path, arena_intern(span_of(path.bytes)));
     text_close(&path);
@@ -173,6 +178,22 @@ bool location_has_kept(void) {
     if (location.kept && !is_the_file(location.kept))
         location.kept = 0;
     return location.kept != 0;
+}
+
+/*
+ * A file that has moved, or is out of reach, may come back. NFS renames one that is deleted while in use. A network
+ * file system can also say "deleted" of a name that it has merely dropped from its cache.
+ */
+bool location_is_deleted(void) {
+    struct stat status;
+    if (location_has_kept() && file_status(location.kept, &status))
+        return !status.st_nlink;
+    if (path_status(location.path, &status, AT_SYMLINK_NOFOLLOW) ? status.st_ino == location.inode : errno != ENOENT)
+        return false;
+    struct text path = text_open(PATH_CAPACITY);
+    bool is_deleted = read_present_name(&path) && globs_match("* (deleted)|*/.nfs[0-9a-f]*", '|', span_of(path.bytes));
+    text_close(&path);
+    return is_deleted;
 }
 
 int location_open_by_name(void) {
@@ -200,8 +221,13 @@ void location_keep(int descriptor) {
     file_close(descriptor);
 }
 
-void location_after_fork(void) {
+void location_close_kept(void) {
     if (location_has_kept())
         file_close(location.kept);
+    location.kept = 0;
+}
+
+void location_after_fork(void) {
+    location_close_kept();
     memset(&location, 0, sizeof location);
 }

@@ -16,6 +16,10 @@ int location_open_by_name(void);
 /* For a process that is about to lose its way to the path. `location_keep` takes the descriptor if it has. */
 void location_keep(int descriptor);
 bool location_has_kept(void);
+void location_close_kept(void);
+
+/* Opens nothing, but needs the program's table of descriptors. */
+bool location_is_deleted(void);
 
 void location_after_fork(void);
 

@@ -4,6 +4,7 @@
 #include "shim/base/guest.h"
 #include "shim/base/pages.h"
 #include "shim/store/file.h"
+#include "shim/store/room.h"
 #include "shim/store/stream.h"
 
 #include <string.h>
@@ -42,8 +43,9 @@ void log_start(const struct keeper *chosen) {
     keeper = chosen;
 }
 
+/* A trace that keeps only its ending still needs the notes and lanes of the smallest cap. */
 static uint64_t share(uint64_t divisor, uint64_t most) {
-    uint64_t slots = file_slot_limit() / divisor;
+    uint64_t limit = file_slot_limit(), slots = (limit > FEWEST_SLOTS ? limit : FEWEST_SLOTS) / divisor;
     return slots < 1 ? 1 : slots > most ? most : slots;
 }
 
@@ -192,7 +194,8 @@ bool log_append_lane(const struct lane_slot *slot, struct packed_lane *packed) {
     block_pack(block, slot->bytes, (uint32_t)committed, slot->bytes + sizeof slot->bytes - times_size, times_size,
                packed->compressor);
     lock_take(&file_lock);
-    bool in_head = !ring.end && head.end + block_size(block) <= share(HEAD_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
+    bool in_head = !ring.end && !file_is_folder_full() &&
+                   head.end + block_size(block) <= share(HEAD_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
     bool done = in_head ? append(&head, &trace_header->head_end, block) : append(&ring, &trace_header->ring_end, block);
     lock_release(&file_lock);
     return done;

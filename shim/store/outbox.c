@@ -2,7 +2,6 @@
 
 #include "shim/base/guest.h"
 #include "shim/base/lock.h"
-#include "shim/base/pages.h"
 #include "shim/base/waiting.h"
 #include "shim/store/file.h"
 #include "shim/store/log.h"
@@ -52,7 +51,7 @@ static struct lane_slot *free_place(void) {
         return NULL;
     struct lane_slot **place = &outbox.places[outbox.taken % OUTBOX_PLACES];
     if (!*place)
-        STORE(*place, log_add_outbox_place());
+        *place = log_add_outbox_place();
     return *place;
 }
 
@@ -100,15 +99,6 @@ void outbox_close(void) {
     outbox_drain();
 }
 
-bool outbox_survive_fault(const void *address) {
-    for (int i = 0; i < OUTBOX_PLACES; i++)
-        if (LOAD(outbox.places[i]) && file_abandon_mapping(outbox.places[i], address))
-            return true;
-    return false;
-}
-
 void outbox_after_fork(void) {
-    for (int i = 0; i < OUTBOX_PLACES; i++)
-        pages_unmap(outbox.places[i], SLOT_SIZE);
     memset(&outbox, 0, sizeof outbox);
 }

@@ -20,7 +20,4 @@ bool outbox_drain(void);
 /* It takes nothing more, and is drained. */
 void outbox_close(void);
 
-/* As file_abandon_mapping. */
-bool outbox_survive_fault(const void *address);
-
 void outbox_after_fork(void);

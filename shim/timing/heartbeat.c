@@ -27,6 +27,7 @@ static void beat(struct thread *thread) {
         clock_sleep((workers_are_alone() ? PERIOD_AT_THE_END_MS : PERIOD_MS) * NS_PER_MS);
         if (LOAD(trace_header->ending) == ENDING_UNKNOWN)
             STORE(trace_header->ending_monotonic_ns, clock_monotonic_ns());
+        file_check_existence();
     }
 }
 

@@ -43,6 +43,52 @@ def test_deleted_traces_leave_the_count(work, on_small_disk):
     assert next(work.traces.glob("*.gtrace")).stat().st_size > 2 << 20
 
 
+def test_runs_one_after_another_share_one_bound_and_keep_their_endings(work, on_small_disk):
+    program(work, "chatter(400000), cudaSetDevice(argc > 1 ? -1 : -7)", before=CHATTER, source=CRASHING)
+    sweep = "for i in $(seq 30); do GPUTRACE_RUN=run$i ./app 2>log$i; done; GPUTRACE_RUN=last ./app crash || true"
+    done = on_small_disk(f"{sweep}; head -c 14M /dev/zero >disk/checkpoint")
+    assert (work.path / "log1").read_text() == "" and done.stderr.count("gputrace clean") == 1
+    assert len(list(work.traces.glob("*.gtrace"))) == 31
+    (summary,) = work.json("summary")
+    assert (total(work)["calls"], summary["lost_calls"]) == (400001, 0)
+    assert work.json("crash")[0]["call"]["args"]["device"] == -1
+    assert "gputrace clean" in work.gputrace("summary").stderr
+
+
+def test_endings_do_not_fill_the_disk_either(work, on_tmpfs):
+    program(work, "chatter(50000)", before=CHATTER, source=QUIET)
+    sweep = "for i in $(seq 80); do GPUTRACE_RUN=run$i ./app 2>log; done"
+    on_tmpfs("size=8m", f"{sweep}; head -c 600K /dev/zero >disk/checkpoint")
+    assert "the disk is full" in (told := (work.path / "log").read_text()) and "gputrace clean" in told
+
+
+def test_a_folder_is_bounded_on_a_large_disk(work):
+    """Four runs at their largest are 64 GiB. Links to one file stand in for them."""
+    program(work, "chatter(2000000), cudaSetDevice(-7)", before=CHATTER, source=QUIET)
+    work.traces.mkdir()
+    (earlier := work.path / "earlier").write_bytes(os.urandom(32 << 20))
+    for number in range(2100):
+        os.link(earlier, work.traces / f"earlier.{number}.gtrace")
+    assert work.run().stderr.count("gputrace clean") == 1
+    (trace,) = work.traces.glob("app.*")
+    assert trace.stat().st_size < 2 << 20
+    assert work.json("calls", trace)[-1]["args"]["device"] == -7
+
+
+@pytest.mark.parametrize("before", ["", 'chroot("disk"), '])
+def test_a_deleted_trace_gives_its_room_back(work, on_small_disk, before):
+    used = """#include <glob.h>
+        #include <sys/statvfs.h>
+        long used(void) { struct statvfs s; statvfs("disk", &s); return (s.f_blocks - s.f_bfree) * s.f_frsize; }"""
+    main = f"""glob_t found; chatter(500000), glob("disk/out/*", 0, NULL, &found), {before}chatter(20000);
+        printf("%ld ", used()), unlink(found.gl_pathv[0]), chatter(20000), printf("%ld", used())"""
+    program(work, main, before=f"{used}\n{CHATTER}", source=QUIET)
+    done = on_small_disk("./app")
+    earlier, later = map(int, done.stdout.split())
+    assert earlier > 2 << 20 and later <= 4096
+    assert done.stderr.count("is gone") == 1 and "not recorded" in done.stderr
+
+
 def test_a_process_that_makes_no_call_takes_little(work):
     program(work, "if (argc > 9) cudaSetDevice(1)")
     work.run()

@@ -120,6 +120,16 @@ def test_a_failure_is_told_once_and_harms_nothing(work, accident, words):
     assert done.returncode == 0 and done.stderr.count(words) == 1, done.stderr
 
 
+def test_an_idle_job_lets_go_of_its_deleted_trace(work):
+    is_mapped = 'system("grep -q gtrace /proc/$PPID/maps") == 0'
+    main = f"""start(); calls(50000); printf("%d", {is_mapped}); unlink(trace());
+        for (int i = 0; i < 200 && {is_mapped}; i++) usleep(100000);
+        printf("%d", {is_mapped}); calls(50000)"""
+    timed.build(work, main, BEFORE)
+    done = work.run("./app", env={"GPUTRACE_TIMING": "off"})
+    assert (done.returncode, done.stdout, done.stderr.count("is gone")) == (0, "10", 1)
+
+
 def test_a_cut_that_only_the_writer_meets_is_told_too(work):
     """The file loses the outbox while a lane waits there, and keeps the header and the program's lane."""
     before = f"""

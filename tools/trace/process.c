@@ -49,6 +49,7 @@ void process_close(struct process *process) {
         process_unload(process);
     trace_file_close(&process->file);
     gaps_free(&process->gaps);
+    free(process->warning);
     free(process->identity);
     free(process);
 }
@@ -128,6 +129,9 @@ void process_load(struct process *process) {
     process->catalog.process = process;
     set_state(process);
     process->was_paused = process->file.header.paused || catalog_last(&process->catalog, NOTE(pause));
+    const char *warning = note_text(catalog_last(&process->catalog, NOTE(warning)), FIELD(warning, text));
+    if (warning && !process->warning)
+        process->warning = string_format("%.300s", warning);
     set_clock(process);
     gaps_find(process);
 }

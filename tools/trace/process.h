@@ -66,6 +66,7 @@ struct process {
     bool was_paused;
     bool is_suspended; /* it is running but stands still, and `end_ns` is when it stopped */
     struct gaps gaps;
+    char *warning; /* the last that the tracer gave, or NULL */
 };
 
 /* Reads the header and the identity. On failure gives NULL, and the reason as trace_file_open does. */

@@ -105,6 +105,8 @@ static void tell_of_losses(struct listener *listener, const struct process *proc
     if (header->lost_notes)
         tell(listener, "%s notes on libraries, functions or kernels were lost",
              unit_count((int64_t)header->lost_notes).text);
+    if (process->warning && (retention->dropped_calls || header->lost_calls))
+        tell(listener, "the tracer warned: %s", process->warning);
     if (header->lost_activities)
         tell(listener, "%s device timings were lost", unit_count((int64_t)header->lost_activities).text);
 }
