@@ -1,6 +1,8 @@
 #include "shim/process/trace.h"
 
+#include "common/beacon.h"
 #include "shim/base/clock.h"
+#include "shim/base/files.h"
 #include "shim/base/pages.h"
 #include "shim/base/process_id.h"
 #include "shim/base/settings.h"
@@ -10,6 +12,7 @@
 #include "shim/store/outbox.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #ifndef MADV_WIPEONFORK
@@ -43,6 +46,15 @@ void trace_start(void) {
     }
 }
 
+static void tell_gputrace_run(void) {
+    if (!span_starts(span_of(settings.run), LISTENING_RUN_PREFIX))
+        return;
+    struct sockaddr_un address = beacon_address(settings.run);
+    int beacon = (int)syscall(SYS_socket, AF_UNIX, BEACON_TYPE, 0);
+    syscall(SYS_sendto, beacon, "", 1, MSG_NOSIGNAL, &address, sizeof address);
+    file_close(beacon);
+}
+
 static void open_once(void) {
     if (tried)
         return;
@@ -52,6 +64,7 @@ static void open_once(void) {
     lock_release(&file_lock);
     if (created) {
         process_write_note();
+        tell_gputrace_run();
         for (const struct standing *standing = first_standing; standing; standing = standing->next)
             note_write(&standing->note, true);
     }

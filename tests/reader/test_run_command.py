@@ -1,12 +1,13 @@
 """`gputrace run`, and reading a process while it lives."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
 
 import pytest
-from harness import READER, SHIM
+from harness import READER, ROOT, SHIM
 
 RUNTIME = """int cudaSetDevice(int n) { if (n == 9) raise(SIGKILL); return 0; }
 int cudaDeviceSynchronize(void) { puts("waiting"); fflush(stdout); for (;;) pause(); }"""
@@ -108,3 +109,43 @@ def test_a_program_that_changes_its_user_gets_a_warning(work, mode, owner, warns
     os.chown(program, owner, owner)
     os.chmod(program, mode)
     assert ("setuid" in work.gputrace("run", program).stderr) == warns
+
+
+def test_each_documented_timing_and_size_is_taken(work):
+    build(work, "return cudaSetDevice(0);")
+    manual = (ROOT / "docs/recording.md").read_text()
+    for option, variable in ("--timing", "GPUTRACE_TIMING"), ("--max-size", "GPUTRACE_MAX_SIZE"):
+        values = re.findall(r"`(\w+)`", re.search(rf"^\| `{variable}` (.*)", manual, re.MULTILINE)[1])
+        assert len(values) >= 5
+        for value in values:
+            done = work.gputrace("run", option, value, "sh", "-c", f"./app && printenv {variable}")
+            assert done.stdout == f"{value}\n" and "ignoring" not in done.stderr
+
+
+@pytest.mark.parametrize("removal", ["rm -r traces", "rm traces/*", "mv traces elsewhere", "truncate -s 0 traces/*"])
+def test_a_trace_that_is_gone_is_not_taken_for_no_activity(work, removal):
+    build(work, "return cudaSetDevice(0);")
+    told = work.gputrace("run", "sh", "-c", f"./app; {removal}").stderr
+    assert "deleted, moved or damaged" in told and "no GPU activity" not in told
+
+
+def test_deleting_another_runs_trace_is_still_no_activity(work):
+    build(work, "return cudaSetDevice(0);")
+    work.run()
+    assert "no GPU activity" in work.gputrace("run", "rm", "-r", "traces").stderr
+
+
+@pytest.mark.parametrize(("script", "status"), [("kill -SEGV $$", -signal.SIGSEGV), ("exit 139", 139)])
+def test_a_crash_before_any_trace_is_named(work, script, status):
+    told = work.gputrace("run", "sh", "-c", script, status=(status,)).stderr
+    assert "crashed with SIGSEGV before any trace" in told and "no GPU activity" not in told
+
+
+def test_a_broken_shim_is_blamed(work):
+    reader = shutil.copy(READER, work.path)
+    work.library("libgputrace.so", "__attribute__((constructor)) static void start(void) { raise(SIGSEGV); }")
+    done = work.run(reader, "run", "true", traced=False, env={"ASAN_OPTIONS": "verify_asan_link_order=0:handle_segv=0"})
+    assert done.returncode == -signal.SIGSEGV and "the tracer crashes on this machine" in done.stderr
+    (work.path / "libgputrace.so").write_text("not a library")
+    done = work.run(reader, "run", "true", traced=False)
+    assert done.returncode == 0 and "the tracer does not load" in done.stderr and "no GPU activity" not in done.stderr

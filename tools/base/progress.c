@@ -39,6 +39,11 @@ void progress_add(uint64_t done) {
 
 void progress_clear(void) {
     if (progress.shown)
-        fputs("\r\033[K", stderr);
+        progress_erase();
     progress.shown = false;
+}
+
+void progress_erase(void) {
+    if (isatty(STDERR_FILENO))
+        fputs("\r\033[K", stderr);
 }

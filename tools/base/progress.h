@@ -9,3 +9,6 @@ void progress_add(uint64_t done);
 
 /* Removes the line, to make way for other output. */
 void progress_clear(void);
+
+/* The same for a line that another process may have left. */
+void progress_erase(void);

@@ -1,3 +1,4 @@
+#include "common/beacon.h"
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 #include "tools/base/shell_words.h"
@@ -5,9 +6,10 @@
 #include "tools/diagnose/diagnosis.h"
 #include "tools/diagnose/finding_view.h"
 #include "tools/launch/ending.h"
+#include "tools/launch/epilogue.h"
 #include "tools/launch/explain.h"
-#include "tools/launch/folder.h"
 #include "tools/launch/preload.h"
+#include "tools/launch/silence.h"
 #include "tools/views/process_view.h"
 #include "tools/views/summary_view.h"
 
@@ -46,24 +48,39 @@ static char *fresh_run_name(void) {
     struct timespec now;
     gethostname(host, sizeof host - 1);
     clock_gettime(CLOCK_REALTIME, &now);
-    return string_format("%s-%d-%lld.%09ld", host, (int)getpid(), (long long)now.tv_sec, now.tv_nsec);
+    return string_format(LISTENING_RUN_PREFIX "%s-%d-%lld.%09ld", host, (int)getpid(), (long long)now.tv_sec,
+                         now.tv_nsec);
 }
 
-static void explain_silence(const char *program, const char *folder) {
-    struct terminal terminal = terminal_open(stderr);
-    int error = folder_probe(folder);
-    if (error) {
-        warn("nothing could be recorded in %s: %s. Name another folder with --dir.", folder, strerror(error));
-        return;
+/* One traced command, and after it has ended its traces. */
+struct job {
+    const char *program;
+    char *folder, *name;
+    bool is_untraceable;
+    int listener;
+    struct child_result child;
+    struct runs runs;
+};
+
+static char *find_traces(struct job *job, const char *ranks) {
+    runs_free(&job->runs);
+    return runs_find(&job->runs,
+                     &(struct selection){
+                         .paths = &job->folder, .path_count = 1, .is_quiet = true, .name = job->name, .ranks = ranks});
+}
+
+static void record_ending(void *context) {
+    struct job *job = context;
+    free(find_traces(job, NULL));
+    if (!job->runs.count && !job->is_untraceable) {
+        explain_failed_start(job->program, &job->child);
+        free(find_traces(job, NULL));
     }
-    terminal_line(&terminal, STYLE_WARNING, "gputrace: no GPU activity: %s left no trace in %s.", program, folder);
-    terminal_line(&terminal, STYLE_PLAIN,
-                  "  It may be a build without CUDA, or may have ended before it loaded a GPU library.");
-    terminal_line(&terminal, STYLE_PLAIN,
-                  "  Work that it starts through sudo, ssh or a container does not inherit LD_PRELOAD.");
+    if (job->runs.count)
+        ending_stamp(job->runs.items[0], &job->child);
 }
 
-static void report(const struct run *run, const char *folder) {
+static void print_summary(const struct run *run, const char *folder) {
     struct terminal terminal = terminal_open(stderr);
     struct analysis analysis;
     progress_start(run_file_bytes(run));
@@ -82,16 +99,29 @@ static void report(const struct run *run, const char *folder) {
     analysis_free(&analysis);
 }
 
-static void report_ranks(struct selection selection, const char *folder) {
-    struct runs runs;
-    selection.ranks = settings.ranks;
-    char *problem = runs_find(&runs, &selection);
+static void report(void *context) {
+    struct job *job = context;
+    char *problem = job->runs.count && settings.ranks ? find_traces(job, settings.ranks) : NULL;
     if (problem)
         warn("%s", problem);
-    else
-        report(runs.items[0], folder);
-    runs_free(&runs);
+    else if (job->runs.count)
+        print_summary(job->runs.items[0], job->folder);
+    else if (!job->is_untraceable)
+        silence_explain(job->listener, job->program, &job->child, job->folder);
     free(problem);
+}
+
+static void name_commands(const struct job *job, enum epilogue_outcome outcome) {
+    char *operand = shell_quote_path(job->folder);
+    const char *option = settings.ranks ? " --rank " : "", *ranks = settings.ranks ? settings.ranks : "";
+    progress_erase();
+    if (outcome == EPILOGUE_TOO_SLOW)
+        warn("the trace takes more than %d s to read, so that is left for later.", EPILOGUE_SECONDS);
+    else
+        warn("reading the trace was cut short.");
+    warn("for the findings, run: gputrace diagnose%s%s %s", option, ranks, operand);
+    warn("for the summary, run: gputrace summary%s%s %s", option, ranks, operand);
+    free(operand);
 }
 
 static int execute_run(const struct invocation *invocation) {
@@ -99,32 +129,21 @@ static int execute_run(const struct invocation *invocation) {
     explain_if_asked();
     if (!command[0])
         fail("run needs a command: gputrace run -- python train.py");
-    char *folder = string_copy(settings.folder && *settings.folder ? settings.folder : default_trace_folder());
-    char *name = fresh_run_name();
-    set_variables(folder, name);
+    struct job job = {.program = command[0], .name = fresh_run_name()};
+    job.folder = string_copy(settings.folder && *settings.folder ? settings.folder : default_trace_folder());
+    set_variables(job.folder, job.name);
     preload_shim();
-    bool is_untraceable = preload_warn_if_ignored(command[0]);
-    struct child_result child = child_run(command);
+    job.is_untraceable = preload_warn_if_ignored(job.program);
+    job.listener = silence_listen(job.name);
+    job.child = child_run(command);
 
-    struct runs runs;
-    struct selection selection = {.paths = &folder, .path_count = 1, .is_quiet = true, .name = name};
-    free(runs_find(&runs, &selection));
-    if (!runs.count && !is_untraceable) {
-        explain_failed_start(command[0], &child);
-        free(runs_find(&runs, &selection));
-    }
-    if (runs.count)
-        ending_stamp(runs.items[0], &child);
-    if (runs.count && !settings.quiet && settings.ranks)
-        report_ranks(selection, folder);
-    else if (runs.count && !settings.quiet)
-        report(runs.items[0], folder);
-    else if (!settings.quiet && !is_untraceable)
-        explain_silence(command[0], folder);
-    runs_free(&runs);
-    free(name);
-    free(folder);
-    return child_imitate_ending(&child);
+    struct epilogue epilogue = {record_ending, settings.quiet ? NULL : report, &job};
+    enum epilogue_outcome outcome = epilogue_run(&epilogue, &job.child);
+    if (outcome != EPILOGUE_DONE && !settings.quiet && epilogue_can_speak())
+        name_commands(&job, outcome);
+    free(job.name);
+    free(job.folder);
+    return child_imitate_ending(&job.child);
 }
 
 static const struct option options[] = {
@@ -133,7 +152,7 @@ static const struct option options[] = {
      "cap for each process, or 0 (GPUTRACE_MAX_SIZE; default 1G)"},
     {"include", 0, OPTION_TEXT, &settings.include, "GLOBS", "record only these functions (GPUTRACE_INCLUDE)"},
     {"exclude", 0, OPTION_TEXT, &settings.exclude, "GLOBS", "do not record these functions (GPUTRACE_EXCLUDE)"},
-    {"timing", 0, OPTION_CHOICE, &settings.timing, "auto|cupti|events|off", "device timing (GPUTRACE_TIMING)"},
+    {"timing", 0, OPTION_CHOICE, &settings.timing, "auto|sampled|cupti|events|off", "device timing (GPUTRACE_TIMING)"},
     {"sync", 0, OPTION_FLAG, &settings.sync, NULL, "wait after each piece of device work (GPUTRACE_SYNC)"},
     {"paused", 0, OPTION_FLAG, &settings.paused, NULL, "start with recording paused (GPUTRACE_PAUSED)"},
     {"rank", 0, OPTION_NUMBERS, &settings.ranks, "LIST", "summarise only these ranks; all are traced"},
@@ -147,8 +166,7 @@ const struct command run_command = {
     .summary = "trace a command, then print findings and a short summary",
     .operands = "-- COMMAND [ARGUMENT...]",
     .details = "Runs the command with the shim preloaded, which also traces every process that it starts. The findings "
-               "and the "
-               "summary go to standard error.\n"
+               "and the summary go to standard error. They get 2 seconds, unless that is a terminal.\n"
                "Each signal reaches the command once, and gputrace ends as the command did.",
     .flags = COMMAND_WRAPS,
     .options = options,

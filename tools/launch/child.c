@@ -61,7 +61,7 @@ struct child_result child_run(char *const *command) {
     sigprocmask(SIG_BLOCK, &all, &inheritance.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &inheritance.on_child);
 
-    struct child_result child = {.pid = start(command, &inheritance, &witness)};
+    struct child_result child = {.pid = start(command, &inheritance, &witness), .mask = inheritance.mask};
     child.status = relay_until_end(child.pid, &witness);
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -71,8 +71,6 @@ struct child_result child_run(char *const *command) {
     /* Signals that came with the child's end were meant for it. Later ones can interrupt the summary. */
     while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
         continue;
-    sigprocmask(SIG_SETMASK, &inheritance.mask, NULL);
-    signal(SIGPIPE, SIG_IGN);
     return child;
 }
 

@@ -7,6 +7,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -87,8 +88,11 @@ bool preload_warn_if_ignored(const char *program) {
                          : is_static(path)        ? "is statically linked"
                          : gains_privileges(path) ? "is setuid, setgid or has capabilities"
                                                   : NULL;
+    /* The job still runs if nobody reads the warning. */
+    sighandler_t on_closed_pipe = signal(SIGPIPE, SIG_IGN);
     if (reason)
         warn("%s %s, so it ignores LD_PRELOAD and cannot be traced", path, reason);
+    signal(SIGPIPE, on_closed_pipe);
     free(path);
     return reason;
 }
