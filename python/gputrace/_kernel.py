@@ -13,6 +13,9 @@ from typing import NoReturn
 
 from ._reader import Error, find_reader
 
+# `-m gputrace` would have the notebook's folder first on the path, and import a file such as html.py from there.
+LAUNCHER = "import sys; sys.path[:] = filter(None, sys.path); from gputrace.__main__ import main; main()"
+
 
 def install(name: str, display_name: str, in_environment: bool) -> str:
     """Returns the folder that describes it to Jupyter."""
@@ -21,7 +24,7 @@ def install(name: str, display_name: str, in_environment: bool) -> str:
     from jupyter_client.kernelspec import KernelSpecManager
 
     description = {
-        "argv": [sys.executable, "-m", "gputrace", "start-kernel", "{connection_file}"],
+        "argv": [sys.executable, "-c", LAUNCHER, "start-kernel", "{connection_file}"],
         "display_name": display_name,
         "language": "python",
         "metadata": {"debugger": True},

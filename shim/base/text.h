@@ -1,7 +1,7 @@
 /* Formatting that is safe in a signal handler and needs little stack. Text that does not fit is cut off. */
 #pragma once
 
-#include "common/span.h"
+#include "common/glob.h"
 
 #include <stdarg.h>
 
@@ -26,7 +26,3 @@ void text_vformat(struct text *text, const char *format, va_list arguments);
 void text_add_hex(struct text *text, const void *bytes, size_t size);
 
 #define SPAN_ARGUMENTS(span) (int)(span).length, (span).text
-
-/* The shell's `*`, `?` and `[a-z]`. */
-bool glob_matches(struct span pattern, struct span name);
-bool globs_match(const char *patterns, char separator, struct span name);

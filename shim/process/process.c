@@ -1,13 +1,13 @@
 #include "shim/process/process.h"
 
 #include "common/gpu_library.h"
+#include "common/secrets.h"
 #include "common/version.h"
 #include "shim/arch/arch.h"
 #include "shim/base/files.h"
 #include "shim/base/guest.h"
 #include "shim/base/settings.h"
 #include "shim/process/host_memory.h"
-#include "shim/process/secrets.h"
 #include "shim/store/location.h"
 
 #include <errno.h>
@@ -36,13 +36,28 @@ const char *process_name(void) {
     return process_facts.program ? path_base(process_facts.program) : program_invocation_short_name;
 }
 
+static void add_to_text(void *text, struct span more) {
+    text_add(text, more);
+}
+
+static bool exists(struct span path) {
+    struct text copy = text_open(PATH_CAPACITY);
+    struct stat status;
+    text_add(&copy, path);
+    bool found = path_status(copy.bytes, &status, 0);
+    text_close(&copy);
+    return found;
+}
+
+#define MASKED_INTO(text) (&(struct secrets_output){add_to_text, text, exists})
+
 void process_add_environment(struct note *note) {
     for (char **entry = environ; entry && *entry; entry++) {
         struct span value = {*entry, strnlen(*entry, LONGEST_VARIABLE)}, name = span_cut(&value, '=');
         if (!globs_match(relevant_variables, ' ', name))
             continue;
         text_format(note_begin_field(note, FIELD(variables, env)), "%.*s=", SPAN_ARGUMENTS(name));
-        secrets_add_variable(&note->body, name, value);
+        secrets_add_variable(MASKED_INTO(&note->body), name, value);
         note_end_field(note);
     }
 }
@@ -52,7 +67,7 @@ static void add_command_line(struct note *note, struct text *scratch) {
     file_read("/proc/self/cmdline", scratch);
     struct command_line line = {0};
     for (struct span rest = {scratch->bytes, scratch->length}; rest.length;) {
-        secrets_add_argument(note_begin_field(note, FIELD(process, arg)), span_cut(&rest, '\0'), &line);
+        secrets_add_argument(MASKED_INTO(note_begin_field(note, FIELD(process, arg))), span_cut(&rest, '\0'), &line);
         note_end_field(note);
     }
 }
@@ -67,6 +82,18 @@ static void add_link(struct note *note, const struct text_field *field, const ch
     text_truncate(scratch, 0);
     if (link_read(path, scratch))
         note_text(note, field, scratch->bytes);
+}
+
+/* The kernel gives other paths without their links, and the reader must know the home folder in those too. */
+static void add_home(struct note *note, struct text *scratch) {
+    const char *home = environment_get("HOME");
+    if (!home)
+        return;
+    note_text(note, FIELD(process, home), home);
+    text_truncate(scratch, 0);
+    path_resolve(home, scratch);
+    if (strcmp(scratch->bytes, home) != 0)
+        note_text(note, FIELD(process, real_home), scratch->bytes);
 }
 
 static void add_identity(struct note *note, struct text *scratch) {
@@ -136,8 +163,7 @@ void process_write_note(void) {
         note_number(&note, FIELD(process, forked), 1);
     if (process_facts.parent_initialised)
         note_number(&note, FIELD(process, parent_initialised), 1);
-    if (environment_get("HOME"))
-        note_text(&note, FIELD(process, home), environment_get("HOME"));
+    add_home(&note, &scratch);
     if (process_facts.program) {
         note_text(&note, FIELD(process, program), process_facts.program);
         note_text(&note, FIELD(process, arg), process_facts.program);

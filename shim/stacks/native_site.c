@@ -48,7 +48,7 @@ static uint32_t write_stack(const uintptr_t *addresses, unsigned count) {
             continue;
         text_truncate(&place, 0);
         text_format(&place, "%s\t%s", *module->build_id ? module->build_id : "-", module->path);
-        branch_add(&branch, FIELD(stack, binary), span_of(place.bytes), addresses[count] - module->dynamic.base);
+        branch_add(&branch, FIELD(stack, binary), span_of(place.bytes), addresses[count] - module->dynamic.base, 0);
     }
     text_close(&place);
     return branch_end(&branch);

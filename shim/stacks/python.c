@@ -98,12 +98,16 @@ static int64_t line_since_3_11(struct bytes table, int64_t line, int64_t offset)
     return 0;
 }
 
+int python_first_line(const struct interpreter *python, const char *code) {
+    return number_at(code, python->layout.first_line);
+}
+
 int python_line(const struct interpreter *python, struct python_frame frame) {
     const struct python_layout *at = &python->layout;
     if (pointer_at(frame.code, at->type) != python->code_type)
         return 0;
     struct bytes table = line_table_of(at, frame.code);
-    int64_t first = number_at(frame.code, at->first_line);
+    int64_t first = python_first_line(python, frame.code);
     int64_t line = python->minor <= 9    ? line_until_3_9(table, first, frame.offset)
                    : python->minor == 10 ? line_in_3_10(table, first, frame.offset)
                                          : line_since_3_11(table, first, frame.offset);

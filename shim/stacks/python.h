@@ -20,6 +20,7 @@ unsigned python_walk(const struct interpreter *python, const char *state, struct
 /* 0 for a frame that Python itself would not show. */
 int python_line(const struct interpreter *python, struct python_frame frame);
 
+int python_first_line(const struct interpreter *python, const char *code);
 void python_add_name(const struct interpreter *python, const char *code, struct text *text);
 void python_add_file(const struct interpreter *python, const char *code, struct text *text);
 

@@ -31,7 +31,7 @@ struct reading {
     const char *state;
     unsigned count;
     uint64_t hash, depths, key;
-    struct text description; /* of each frame, outermost first: line, name and file */
+    struct text description; /* of each frame, outermost first: line, first line, name and file */
     bool may_move, has_user_frame;
     struct python_frame frames[MOST_PYTHON_FRAMES];
 };
@@ -68,7 +68,7 @@ static void describe(void *argument) {
         int line = python_line(reading->python, reading->frames[depth]);
         if (!line)
             continue;
-        text_format(text, "%d\t", line);
+        text_format(text, "%d\t%d\t", line, python_first_line(reading->python, code));
         const char *name = text->bytes + text->length;
         python_add_name(reading->python, code, text);
         text_add(text, span_of("\t"));
@@ -108,8 +108,8 @@ RARELY_CALLED static uint64_t add_stack(struct reading *reading) {
     if (attempt(describe, reading) && !(may_move && has_moved(reading))) {
         struct branch branch = branch_begin();
         for (struct span rest = span_of(reading->description.bytes); rest.length;) {
-            struct span frame = span_cut(&rest, '\n'), line = span_cut(&frame, '\t');
-            branch_add(&branch, FIELD(stack, code), frame, (uint64_t)span_number(line));
+            struct span frame = span_cut(&rest, '\n'), line = span_cut(&frame, '\t'), start = span_cut(&frame, '\t');
+            branch_add(&branch, FIELD(stack, code), frame, (uint64_t)span_number(line), (int)span_number(start));
         }
         found = branch_end(&branch) | (reading->has_user_frame ? HAS_USER_FRAME : 0) | KNOWN;
         map_put(&depths_by_hash, reading->hash, reading->depths);

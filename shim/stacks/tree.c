@@ -24,7 +24,8 @@ struct branch branch_begin(void) {
     return (struct branch){note, note.body.length, 0};
 }
 
-void branch_add(struct branch *branch, const struct text_field *field, struct span place, uint64_t position) {
+void branch_add(struct branch *branch, const struct text_field *field, struct span place, uint64_t position,
+                int start) {
     uint64_t place_key = checksum(place.text, place.length),
              key = hash_mix(hash_mix(place_key, position), branch->frame);
     uint32_t frame = (uint32_t)map_get(&frames, key), number = (uint32_t)map_get(&places, place_key);
@@ -37,7 +38,8 @@ void branch_add(struct branch *branch, const struct text_field *field, struct sp
         note_format(&branch->note, field, "%u\t%.*s", number, SPAN_ARGUMENTS(place));
     }
     map_put(&frames, key, ++frame_count);
-    note_format(&branch->note, FIELD(stack, frame), "%u %u %u %lu", frame_count, branch->frame, number, position);
+    note_format(&branch->note, FIELD(stack, frame), "%u %u %u %lu %d", frame_count, branch->frame, number, position,
+                start);
     branch->frame = frame_count;
 }
 

@@ -12,8 +12,9 @@ struct branch {
 
 struct branch branch_begin(void);
 
-/* `field` says what `place` is, and the position is a line or an address in it. */
-void branch_add(struct branch *branch, const struct text_field *field, struct span place, uint64_t position);
+/* `field` says what `place` is, and the position is a line or an address in it. `start` is the function's first line,
+ * or 0. */
+void branch_add(struct branch *branch, const struct text_field *field, struct span place, uint64_t position, int start);
 
 /* Returns the site, which is 0 for an empty stack, or once there are too many. */
 uint32_t branch_end(struct branch *branch);

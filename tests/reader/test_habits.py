@@ -5,7 +5,7 @@ import shlex
 import shutil
 
 import pytest
-from harness import READER, SHIM
+from harness import READER, SHIM, Workspace
 
 RUNTIME = "int cudaSetDevice(int n) { if (n < 0) *(volatile int *)0 = 1; return 0; }"
 
@@ -89,3 +89,19 @@ def test_the_report_masks_home_and_host(work):
     page = work.gputrace("report", "-o", "-", home, env={"HOME": home}).stdout
     assert "~/lib/libcudart.so.12" in page and '"host":"HOST"' in page
     assert str(work.path) not in page and 'the \\"home' not in page and f'"{host}"' not in page
+
+
+@pytest.mark.parametrize("command", ["report -o -", "diagnose --markdown"])
+@pytest.mark.parametrize(
+    ("home", "used", "is_elsewhere"), [("link", "disk", False), ("link", "disk", True), ("disk", "link", False)]
+)
+def test_a_home_behind_a_link_is_masked(work, command, home, used, is_elsewhere):
+    ada = Workspace(work.path / "disk")
+    build(ada, "cudaSetDevice(-1);")
+    (work.path / "link").symlink_to("disk")
+    env = {"HOME": work.path / home, "LD_LIBRARY_PATH": work.path / used / "lib"}
+    work.run(work.path / used / "app", env=env)
+    if is_elsewhere:
+        (work.path / "link").unlink()
+    text = work.gputrace(*command.split(), status=(0, 1)).stdout
+    assert "~/lib/libcudart.so.12" in text and f"{work.path}/disk" not in text and f"{work.path}/link" not in text

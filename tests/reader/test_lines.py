@@ -1,5 +1,6 @@
 """What the text of `gputrace lines` keeps when not everything fits."""
 
+import pytest
 import pythons
 
 SCRIPT = """
@@ -33,3 +34,20 @@ for i in range(5): cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, 
     text = work.gputrace("summary").stdout
     assert "job.py:8" in text and "job.py:4 " not in text[: text.index("job.py:8")]
     assert "job.py:4" in work.gputrace("lines").stdout
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.12", pythons.ALL[-1]])
+def test_methods_of_one_name_are_different_functions(work, version):
+    script = """
+class Encoder:
+    def forward(self):
+        cuda.cuMemAlloc_v2(ctypes.byref(context), ctypes.c_size_t(1 << 20))
+        cuda.cuMemAlloc_v2(ctypes.byref(context), ctypes.c_size_t(2 << 20))
+class Decoder:
+    def forward(self):
+        cuda.cuMemAlloc_v2(ctypes.byref(context), ctypes.c_size_t(8 << 20))
+Encoder().forward(); Decoder().forward()
+"""
+    pythons.run(work, version, script)
+    rows = [row for row in work.json("lines", "--by-function") if row["function"] == "forward"]
+    assert {(row["line"], row["allocated_bytes"] >> 20) for row in rows} == {(5, 3), (8, 8)}

@@ -17,7 +17,7 @@ struct page {
 };
 
 /* Masked, and safe on a terminal. To be freed. */
-static char *publishable(const struct page *page, const char *format, va_list arguments) {
+static char *publishable(struct page *page, const char *format, va_list arguments) {
     struct text raw = {0}, masked = {0};
     text_format_list(&raw, format, arguments);
     masks_apply(&page->masks, &masked, text_string(&raw));
@@ -27,7 +27,7 @@ static char *publishable(const struct page *page, const char *format, va_list ar
     return text_take(&raw);
 }
 
-FORMAT_AT(2) static void code_line(const struct page *page, const char *format, ...) {
+FORMAT_AT(2) static void code_line(struct page *page, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char *line = publishable(page, format, arguments);
@@ -37,7 +37,7 @@ FORMAT_AT(2) static void code_line(const struct page *page, const char *format, 
 }
 
 /* `lead` is markup, and the rest is text. */
-FORMAT_AT(3) static void paragraph(const struct page *page, const char *lead, const char *format, ...) {
+FORMAT_AT(3) static void paragraph(struct page *page, const char *lead, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     char *line = publishable(page, format, arguments);
@@ -49,11 +49,11 @@ FORMAT_AT(3) static void paragraph(const struct page *page, const char *lead, co
     free(line);
 }
 
-static void open_block(const struct page *page, const char *caption) {
+static void open_block(struct page *page, const char *caption) {
     fprintf(page->file, "\n%s\n\n", caption);
 }
 
-static void print_finding(const struct page *page, const struct finding *finding, const struct run *run) {
+static void print_finding(struct page *page, const struct finding *finding, const struct run *run) {
     struct text processes = {0};
     fprintf(page->file, "\n### %s: `%s`\n", severity_name(finding->severity), finding_id(finding));
     paragraph(page, "**Cause:** ", "%s", finding->title);
@@ -77,7 +77,7 @@ static void print_finding(const struct page *page, const struct finding *finding
     text_free(&processes);
 }
 
-static void print_processes(const struct page *page, const struct analysis *analysis) {
+static void print_processes(struct page *page, const struct analysis *analysis) {
     open_block(page, "## Processes");
     for (size_t i = 0; i < analysis->processes.count && i < MAX_PROCESSES; i++) {
         const struct process_analysis *result = &analysis->processes.items[i];
@@ -94,7 +94,7 @@ static void print_processes(const struct page *page, const struct analysis *anal
         code_line(page, "and %zu more", analysis->processes.count - MAX_PROCESSES);
 }
 
-static void print_machine(const struct page *page, const struct process_analysis *result) {
+static void print_machine(struct page *page, const struct process_analysis *result) {
     const struct note *identity = result->process->identity;
     open_block(page, "## Machine");
     code_line(page, "processor: %s", or_unknown(note_text(identity, FIELD(process, machine))));
@@ -113,7 +113,7 @@ static void print_machine(const struct page *page, const struct process_analysis
             code_line(page, "%s", entry);
 }
 
-static void print_libraries(const struct page *page, const struct libraries *libraries) {
+static void print_libraries(struct page *page, const struct libraries *libraries) {
     open_block(page, "## Libraries");
     for (size_t i = 0, rows = 0; i < libraries->all.count && rows < MAX_ROWS; i++) {
         const struct library *library = libraries->all.items[i];
@@ -152,5 +152,5 @@ void findings_print_markdown(FILE *file, const struct findings *findings, const 
         print_machine(&page, chosen);
     print_libraries(&page, &analysis->libraries);
     text_free(&totals);
-    free(page.masks.items);
+    masks_free(&page.masks);
 }

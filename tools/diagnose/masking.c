@@ -4,26 +4,79 @@
 #include "tools/render/json.h"
 
 #include <ctype.h>
+#include <limits.h>
 
-static void add(struct masks *masks, const char *secret, const char *replacement) {
+/* Returns whether it is new. */
+static bool add(struct masks *masks, const char *secret, const char *replacement) {
     for (size_t i = 0; secret && i < masks->count; i++)
         if (strcmp(masks->items[i].secret, secret) == 0)
-            return;
-    if (secret && strlen(secret) > 1)
-        *VECTOR_PUSH(*masks) = (struct mask){secret, replacement};
+            return false;
+    if (!secret || strlen(secret) <= 1)
+        return false;
+    *VECTOR_PUSH(*masks) = (struct mask){secret, replacement};
+    return true;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static void add_home(struct masks *masks, const char *path) {
+    struct stat home, root;
+    if (add(masks, path, "~") && stat(path, &home) == 0 && stat("/", &root) == 0 && !is_same_file(&home, &root))
+        *VECTOR_PUSH(masks->homes) = home;
 }
 
 struct masks masks_of(const struct run *run) {
     struct masks masks = {0};
     for (size_t i = 0; i < run->all.count; i++) {
         const struct note *identity = run->all.items[i]->identity;
-        add(&masks, note_text(identity, FIELD(process, home)), "~");
+        add_home(&masks, note_text(identity, FIELD(process, home)));
+        add_home(&masks, note_text(identity, FIELD(process, real_home)));
         add(&masks, note_text(identity, FIELD(process, host)), "HOST");
         add(&masks, note_variable(identity, "MASTER_ADDR"), "HOST");
     }
     /* The trace itself may lie in the home folder of whoever reads it. */
-    add(&masks, getenv("HOME"), "~");
+    add_home(&masks, getenv("HOME"));
     return masks;
+}
+
+void masks_free(struct masks *masks) {
+    map_free(&masks->places, free);
+    free(masks->homes.items);
+    free(masks->items);
+}
+
+struct place {
+    bool exists, is_home;
+};
+
+static const struct place *look_at(struct masks *masks, struct span path) {
+    struct place *place = map_get(&masks->places, map_key(path));
+    if (place)
+        return place;
+    char *copy = string_format("%.*s", (int)path.length, path.text);
+    struct stat status;
+    map_put(&masks->places, map_key(path), place = allocate(sizeof *place));
+    place->exists = stat(copy, &status) == 0;
+    for (size_t i = 0; place->exists && i < masks->homes.count; i++)
+        place->is_home |= is_same_file(&status, &masks->homes.items[i]);
+    free(copy);
+    return place;
+}
+
+/* Links and mounts give a home folder any number of names. This is the length of one at `at`, if this machine has it.
+ */
+static size_t match_other_name(struct masks *masks, const char *start, const char *at) {
+    if (*at != '/' || !masks->homes.count || (at > start && !strchr(" \"'`=:,;([", at[-1])))
+        return 0;
+    for (size_t length = 0; at[length] == '/' && length < PATH_MAX;) {
+        length += 1 + strcspn(at + length + 1, "/ \"'`:,;)]");
+        const struct place *place = look_at(masks, (struct span){at, length});
+        if (place->is_home || !place->exists)
+            return place->is_home ? length : 0;
+    }
+    return 0;
 }
 
 /* The length of the secret at `at`, if it stands there as a whole. A host also goes by the first label of its name. */
@@ -39,19 +92,19 @@ static size_t match(const struct mask *mask, const char *start, const char *at) 
     return is_whole ? length : 0;
 }
 
-void masks_apply(const struct masks *masks, struct text *result, const char *text) {
+void masks_apply(struct masks *masks, struct text *result, const char *text) {
     for (const char *at = text; *at;) {
-        const struct mask *best = NULL;
-        size_t longest = 0;
+        size_t longest = match_other_name(masks, text, at);
+        const char *best = longest ? "~" : NULL;
         for (size_t i = 0; i < masks->count; i++) {
             size_t length = *at == masks->items[i].secret[0] ? match(&masks->items[i], text, at) : 0;
             if (length > longest) {
                 longest = length;
-                best = &masks->items[i];
+                best = masks->items[i].replacement;
             }
         }
         if (best)
-            text_add(result, best->replacement);
+            text_add(result, best);
         else
             text_add_char(result, *at);
         at += best ? longest : 1;
@@ -80,7 +133,7 @@ static size_t read_string(struct text *value, struct span json) {
     return at < json.length ? at + 1 : json.length;
 }
 
-void masks_apply_to_json(const struct masks *masks, struct text *result, struct span json) {
+void masks_apply_to_json(struct masks *masks, struct text *result, struct span json) {
     struct text value = {0}, masked = {0};
     struct json quoted = {0};
     bool is_own_word = false; /* such as "gpu-idle", on a host that is called gpu */

@@ -38,5 +38,5 @@ void page_write(FILE *file, struct span data, const struct run *run) {
     masks_apply_to_json(&masks, &masked, data);
     write_parts(file, text_span(&masked));
     text_free(&masked);
-    free(masks.items);
+    masks_free(&masks);
 }

@@ -3,6 +3,7 @@
 #include "common/gpu_library.h"
 #include "common/python_files.h"
 #include "tools/base/text.h"
+#include "tools/symbols/source_masks.h"
 #include "tools/symbols/symbols.h"
 #include "tools/trace/limits.h"
 #include "tools/trace/process.h"
@@ -14,6 +15,7 @@
 enum {
     LONGEST_NAME = 2048,
     LARGEST_SOURCE = 16 << 20,
+    LONGEST_MASKED_LINE = 8192,
     LONGEST_SOURCE_LINE = 300
 };
 
@@ -41,8 +43,8 @@ static const char *short_name(const char *file, const char *folder) {
                                                                                    : path_base(file);
 }
 
-static const struct site *site_at(const struct catalog *catalog, struct span file, struct span function, int64_t line,
-                                  bool is_installed) {
+static struct site *site_at(const struct catalog *catalog, struct span file, struct span function, int64_t line,
+                            bool is_installed) {
     file.length = file.length < LONGEST_NAME ? file.length : LONGEST_NAME;
     function.length = function.length < LONGEST_NAME ? function.length : LONGEST_NAME;
     line = line > 0 && line <= INT32_MAX ? line : 0;
@@ -131,7 +133,10 @@ static const struct stack *resolve(const struct catalog *catalog, uint64_t numbe
         outer = NULL;
     if (code) {
         struct span file = span_of(code), function = span_cut(&file, '\t');
-        stack = stack_on(outer, site_at(catalog, file, function, span_number(rest), false));
+        struct site *site = site_at(catalog, file, function, span_number(span_cut(&rest, ' ')), false);
+        if (!site->function_line)
+            site->function_line = (uint32_t)span_number(rest);
+        stack = stack_on(outer, site);
     } else if (binary) {
         stack = add_native_frames(catalog, outer, binary, (uint64_t)span_number(rest));
     }
@@ -156,6 +161,15 @@ const struct site *sites_of_crash(const struct catalog *catalog) {
     return innermost;
 }
 
+/* It is masked before it is cut, since the start of a token may look like a word. */
+static char *quote_line(const char *line, const char *path) {
+    struct text text = {0};
+    size_t length = strcspn(line, "\r\n");
+    source_add_masked(&text, (struct span){line, length < LONGEST_MASKED_LINE ? length : LONGEST_MASKED_LINE}, path);
+    text.length = text.length < LONGEST_SOURCE_LINE ? text.length : LONGEST_SOURCE_LINE;
+    return text_take(&text);
+}
+
 char *sites_source(const struct site *site) {
     struct stat status;
     if (!site->line || !matches("*.@(py|pyw|c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|go|f90|F90|jl)", site->path) ||
@@ -168,8 +182,7 @@ char *sites_source(const struct site *site) {
     for (int number = 1; file && !text && getline(&line, &capacity, file) > 0; number++)
         if (number == site->line) {
             const char *start = line + strspn(line, " \t");
-            size_t length = strcspn(start, "\r\n");
-            text = string_format("%.*s", (int)(length < LONGEST_SOURCE_LINE ? length : LONGEST_SOURCE_LINE), start);
+            text = quote_line(start, site->path);
         }
     free(line);
     if (file)

@@ -5,11 +5,12 @@
 
 /* One line of a program. */
 struct site {
-    const char *file;     /* for native code without debug information, its binary */
-    const char *function; /* NULL when unknown */
-    int line;             /* 0 when unknown */
-    const char *label;    /* short, such as "train.py:41" or "cell 7:2". Not escaped */
-    bool is_installed;    /* in a package, the standard library, or code that a compiler made */
+    const char *file;       /* for native code without debug information, its binary */
+    const char *function;   /* NULL when unknown */
+    int line;               /* 0 when unknown */
+    uint32_t function_line; /* where a Python function starts, which tells it from others of its name; or 0 */
+    const char *label;      /* short, such as "train.py:41" or "cell 7:2". Not escaped */
+    bool is_installed;      /* in a package, the standard library, or code that a compiler made */
 
     /* For sites_source. */
     const char *path;
@@ -43,7 +44,8 @@ static inline const struct site *call_site(const struct call *call) {
 const struct site *sites_of_crash(const struct catalog *catalog);
 
 /*
- * The text of the line without its indentation, which the caller frees. NULL unless the file is source code that has
- * not changed since the run began. It is a file that a trace names, so it must never go into anything that is shared.
+ * The text of the line without its indentation and its secrets, which the caller frees. NULL unless the file is source
+ * code that has not changed since the run began. It is a file that a trace names, so it must never go into a file that
+ * is made to be shared.
  */
 char *sites_source(const struct site *site);

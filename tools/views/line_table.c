@@ -12,8 +12,10 @@ static uint64_t key_of(const struct site *site, bool by_function) {
     if (!site || !(by_function || site->line))
         return (uintptr_t)site;
     /* One line can hold several functions: a lambda, a comprehension. */
-    return map_key(span_of(site->file)) * 1000003 +
-           (by_function ? map_key(span_of(site->function ? site->function : "")) : (uint64_t)site->line);
+    uint64_t file = map_key(span_of(site->file)) * 1000003;
+    if (!by_function)
+        return file + (uint64_t)site->line;
+    return (file + map_key(span_of(site->function ? site->function : ""))) * 1000003 + site->function_line;
 }
 
 static int compare_costs(const struct cost *a, const struct cost *b) {

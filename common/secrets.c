@@ -1,8 +1,8 @@
-#include "shim/process/secrets.h"
+#include "common/secrets.h"
 
 #include "common/block.h"
-#include "shim/base/files.h"
-#include "shim/process/plain_text.h"
+#include "common/glob.h"
+#include "common/plain_text.h"
 
 enum {
     LONGEST_ITEM = 64,
@@ -10,9 +10,10 @@ enum {
     LONGEST_NAME = 96,
     LONGEST_SMALL_NUMBER = 5,
     LONGEST_COUNT = 16,
+    SHORTEST_TOKEN = 16,
 };
 
-static const char mask[] = "***", path_marks[] = "-_.+,~%{}";
+static const char mask[] = SECRETS_MASK, path_marks[] = "-_.+,~%{}";
 
 static const char secret_words[] = "*token *key *secret passw* *password *passwd pass passphrase passcode dbpass "
                                    "keypass storepass requirepass *pwd pw psk "
@@ -48,7 +49,7 @@ static bool starts_camel_word(struct span name, size_t i) {
 }
 
 /* The last word says what the value is, and the others only what it is about. */
-static enum secrecy secrecy_of(struct span name) {
+enum secrecy secrets_judge_name(struct span name) {
     enum secrecy secrecy = globs_match(doubtful_options, ' ', name) ? SECRECY_POSSIBLE : SECRECY_NONE;
     char lower[LONGEST_NAME];
     for (size_t i = 0; i < name.length;) {
@@ -76,13 +77,12 @@ static bool is_harmless_under(enum secrecy secrecy, struct span value) {
            (secrecy != SECRECY_CERTAIN && (is_number || globs_match("[Tt]rue [Ff]alse [Nn]one", ' ', value)));
 }
 
-static bool exists(struct span path) {
-    struct text copy = text_open(PATH_CAPACITY);
-    struct stat status;
-    text_add(&copy, path);
-    bool found = path_status(copy.bytes, &status, 0);
-    text_close(&copy);
-    return found;
+static void put(const struct secrets_output *output, struct span text) {
+    output->add(output->text, text);
+}
+
+static bool exists(const struct secrets_output *output, struct span path) {
+    return output->exists && output->exists(path);
 }
 
 /* A colon is for a port or an index. Before a word it may part a user from a password. */
@@ -93,7 +93,7 @@ static bool is_plain_word(struct span value) {
     size_t spaces = 0;
     for (size_t i = 0; i < value.length; i++)
         spaces += value.text[i] == ' ';
-    if (spaces > MOST_SPACES || ((spaces || has(value, ':')) && secrecy_of(value)))
+    if (spaces > MOST_SPACES || ((spaces || has(value, ':')) && secrets_judge_name(value)))
         return false;
     return text_is_plain(value, spaces ? "-_. " : "-_.,+:^<>[]{}%*") && !globs_match(issuers_prefixes, ' ', value) &&
            !globs_match(
@@ -106,17 +106,17 @@ static bool is_plain_part(struct span part) {
     for (struct span rest = part; rest.length;) {
         bool is_named = has(rest, '=');
         struct span piece = span_cut(&rest, '=');
-        if (!text_is_plain(piece, path_marks) || (is_named && (secrecy_of(piece) || !rest.length)))
+        if (!text_is_plain(piece, path_marks) || (is_named && (secrets_judge_name(piece) || !rest.length)))
             return false;
     }
     return true;
 }
 
-static void add_path(struct text *text, struct span path, bool is_local) {
+static void add_path(const struct secrets_output *output, struct span path, bool is_local) {
     size_t kept = 0, existing = 0;
     for (struct span rest = path; rest.length; kept = (size_t)(rest.text - path.text)) {
         struct span part = span_cut(&rest, '/'), so_far = {path.text, (size_t)(rest.text - path.text)};
-        if (is_local && existing == kept && exists(so_far))
+        if (is_local && existing == kept && exists(output, so_far))
             existing = so_far.length;
         else if (!is_plain_part(part) || globs_match(issuers_prefixes, ' ', part))
             break;
@@ -124,10 +124,11 @@ static void add_path(struct text *text, struct span path, bool is_local) {
     /* A key in base64 has slashes too, and its first part may look like a word. */
     if (kept < path.length && !globs_match("/* ./* ../* ~/*", ' ', path))
         kept = existing;
-    text_format(text, "%.*s%s", (int)kept, path.text, kept < path.length ? mask : "");
+    put(output, (struct span){path.text, kept});
+    put(output, span_of(kept < path.length ? mask : ""));
 }
 
-static void add_url(struct text *text, struct span url) {
+static void add_url(const struct secrets_output *output, struct span url) {
     struct span scheme = span_cut(&url, '/');
     span_cut(&url, '/');
     const char *end = url.text + url.length, *at = memrchr(url.text, '@', url.length);
@@ -139,16 +140,17 @@ static void add_url(struct text *text, struct span url) {
     const char *place_end = has_query ? url.text + length : end;
     while (place.text + place.length < place_end && place.text[place.length] != '/')
         place.length++;
-    text_format(text, "%.*s//%s", SPAN_ARGUMENTS(scheme), at ? "***@" : "");
+    put(output, scheme);
+    put(output, span_of(at ? "//" SECRETS_MASK "@" : "//"));
     if (place.text > place_end || !text_is_plain(place, "-_.:[]") ||
         glob_matches(span_of("*[!:0-9]:*[!0-9]*"), place)) {
-        text_add(text, span_of(mask));
+        put(output, span_of(mask));
         return;
     }
-    text_add(text, place);
-    add_path(text, (struct span){place.text + place.length, (size_t)(place_end - place.text) - place.length}, false);
+    put(output, place);
+    add_path(output, (struct span){place.text + place.length, (size_t)(place_end - place.text) - place.length}, false);
     if (has_query)
-        text_format(text, "?%s", mask);
+        put(output, span_of("?" SECRETS_MASK));
 }
 
 static bool is_url(struct span value) {
@@ -162,69 +164,87 @@ static bool is_name(struct span name) {
 }
 
 /* A name may stand before each of `assigners`, as in --env=TOKEN=abc. */
-static void add_value(struct text *text, struct span value, enum secrecy secrecy, const char *assigners) {
+static void add_value(const struct secrets_output *output, struct span value, enum secrecy secrecy,
+                      const char *assigners) {
     for (size_t i = 0; !secrecy && !is_url(value) && i < value.length; i++) {
         if (!strchr(assigners, value.text[i]))
             continue;
         if (!is_name((struct span){value.text, i}))
             break;
-        secrecy = secrecy_of((struct span){value.text, i});
-        text_add(text, (struct span){value.text, i + 1});
+        secrecy = secrets_judge_name((struct span){value.text, i});
+        put(output, (struct span){value.text, i + 1});
         value = (struct span){value.text + i + 1, value.length - i - 1};
         i = (size_t)-1;
     }
     if (secrecy)
-        text_add(text, is_harmless_under(secrecy, value) ? value : span_of(mask));
+        put(output, is_harmless_under(secrecy, value) ? value : span_of(mask));
     else if (is_url(value))
-        add_url(text, value);
+        add_url(output, value);
     else if (is_plain_word(value))
-        text_add(text, value);
-    else if (has(value, '/') || glob_matches(span_of("*.[a-z]*"), value) || exists(value))
-        add_path(text, value, true);
+        put(output, value);
+    else if (has(value, '/') || glob_matches(span_of("*.[a-z]*"), value) || exists(output, value))
+        add_path(output, value, true);
     else
-        text_add(text, span_of(mask));
+        put(output, span_of(mask));
 }
 
-void secrets_add_argument(struct text *text, struct span argument, struct command_line *line) {
+void secrets_add_value(const struct secrets_output *output, struct span value, enum secrecy secrecy) {
+    add_value(output, value, secrecy, "=");
+}
+
+bool secrets_is_token(struct span word) {
+    return word.length >= SHORTEST_TOKEN && !text_is_plain(word, "_") &&
+           (globs_match(issuers_prefixes, ' ', word) || glob_matches(span_of("*[0-9]*[0-9]*"), word));
+}
+
+void secrets_add_argument(const struct secrets_output *output, struct span argument, struct command_line *line) {
     struct span value = argument, name = span_cut(&value, '=');
     bool is_option = glob_matches(span_of("--[A-Za-z]*"), name) && is_name(name);
     if (is_option && name.length == argument.length)
-        text_add(text, argument);
+        put(output, argument);
     else if (glob_matches(span_of("-p*[!a-z_-]*"), name) ||
              (span_starts(name, "-p") && name.length > 2 && !globs_match(options_with_p, ' ', name)))
-        text_format(text, "-p%s", mask);
+        put(output, span_of("-p" SECRETS_MASK));
     else
-        add_value(text, argument, is_option ? SECRECY_NONE : line->named, "=");
-    bool may_be_name = name.length == argument.length && (is_option || !exists(name));
+        secrets_add_value(output, argument, is_option ? SECRECY_NONE : line->named);
+    bool may_be_name = name.length == argument.length && (is_option || !exists(output, name));
     /* An option may take several keys. */
     if (!(line->named == SECRECY_CERTAIN && line->in_option && !span_starts(argument, "-") && may_be_name)) {
-        line->named = may_be_name ? secrecy_of(name) : SECRECY_NONE;
+        line->named = may_be_name ? secrets_judge_name(name) : SECRECY_NONE;
         line->in_option = is_option;
     }
 }
 
-static void add_settings(struct text *text, struct span list) {
+static void add_settings(const struct secrets_output *output, struct span list) {
     for (size_t start = 0, i = 0; i <= list.length; i++) {
         if (i < list.length && !strchr(",; ", list.text[i]))
             continue;
         struct span item = {list.text + start, i - start};
         if (span_starts(item, "--") && is_name(item))
-            text_add(text, item);
+            put(output, item);
         else
-            add_value(text, item, SECRECY_NONE, "=:");
-        text_add(text, (struct span){list.text + i, i < list.length});
+            add_value(output, item, SECRECY_NONE, "=:");
+        put(output, (struct span){list.text + i, i < list.length});
         start = i + 1;
     }
 }
 
-void secrets_add_variable(struct text *text, struct span name, struct span value) {
+/* So that jobs stay apart. */
+static void add_hash(const struct secrets_output *output, struct span value) {
+    uint64_t hash = checksum(value.text, value.length);
+    put(output, span_of(mask));
+    for (int shift = 28; shift >= 0; shift -= 4)
+        put(output, (struct span){&"0123456789abcdef"[hash >> shift & 15], 1});
+}
+
+void secrets_add_variable(const struct secrets_output *output, struct span name, struct span value) {
     bool has_url = value.length && memmem(value.text, value.length, "://", 3);
     if (globs_match(verbatim_variables, ' ', name) && !has_url)
-        text_add(text, value);
+        put(output, value);
     else if (globs_match(job_variables, ' ', name) && !is_plain_word(value))
-        text_format(text, "%s%08x", mask, (unsigned)checksum(value.text, value.length)); /* so that jobs stay apart */
+        add_hash(output, value);
     else if (globs_match(lists_of_settings, ' ', name) && !has_url)
-        add_settings(text, value);
+        add_settings(output, value);
     else
-        add_value(text, value, secrecy_of(name), "=");
+        secrets_add_value(output, value, secrets_judge_name(name));
 }

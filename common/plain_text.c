@@ -1,4 +1,4 @@
-#include "shim/process/plain_text.h"
+#include "common/plain_text.h"
 
 enum {
     LONGEST_RUN = 32,
