@@ -20,7 +20,8 @@ enum {
     FREE_SLOTS = 1024,
     SLOTS_BETWEEN_MEASURES = 16,
     FEWEST_SLOTS_TO_TURN_OVER = 12,
-    SLOTS_FOR_AN_ENDING = 4, /* two for the latest calls, and two for the sums of the earlier ones */
+    SLOTS_FOR_AN_ENDING = 3,      /* one to turn over, and two for the sums of the dropped calls */
+    MOST_SLOTS_OF_AN_ENDING = 31, /* a larger file sets more aside for those sums */
     MOST_MAPPINGS = 1 + MAX_LANES + OUTBOX_PLACES,
 };
 
@@ -36,7 +37,7 @@ static struct {
     uint32_t slot_count;
     uint32_t measured_at;
     uint32_t lasting_count; /* of the slots that are never released */
-    uint32_t mapping_count, free_count;
+    uint32_t lane_count, mapping_count, free_count;
     uint32_t free_slots[FREE_SLOTS];
     void *mappings[MOST_MAPPINGS];
 } file;
@@ -287,7 +288,12 @@ uint64_t file_slot_limit(void) {
     uint64_t least = file.lasting_count + file.lasting_count / 2 + FEWEST_SLOTS_TO_TURN_OVER;
     uint64_t cap = settings.max_size ? settings.max_size / SLOT_SIZE : UINT32_MAX;
     least = least < FEWEST_SLOTS ? FEWEST_SLOTS : least;
-    least = file.is_folder_full ? file.lasting_count + SLOTS_FOR_AN_ENDING : least;
+    if (file.is_folder_full) {
+        bool is_small = file.slot_count + SLOTS_FOR_AN_ENDING <= MOST_SLOTS_OF_AN_ENDING &&
+                        file.lasting_count + SLOTS_FOR_AN_ENDING + file.lane_count <= MOST_SLOTS_OF_AN_ENDING;
+        /* The lanes are all written out at exit, and must not push each other out. */
+        least = (is_small ? file.lasting_count + SLOTS_FOR_AN_ENDING : least) + file.lane_count;
+    }
     least = least < cap ? least : cap;
     least = least < file.slot_count ? file.slot_count : least;
     return file.room.slots > least ? file.room.slots : least;
@@ -320,6 +326,7 @@ uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
     else
         file.slot_count++;
     file.lasting_count += kind != SLOT_RING && kind != SLOT_CARRY;
+    file.lane_count += kind == SLOT_LANE;
     return slot;
 }
 

@@ -17,7 +17,8 @@
 enum {
     NAME_ATTEMPTS = 100000,
     LONGEST_NAME_PART = 64,
-    HIGH_DESCRIPTOR = 1000
+    HIGH_DESCRIPTOR = 1000,
+    MAPS_CAPACITY = 16 << 20
 };
 
 static struct {
@@ -155,13 +156,28 @@ static int open_at(const char *path) {
     return if_the_file(clear_of_standard_streams(file_open(path, O_RDWR | O_NOFOLLOW)));
 }
 
-/* The kernel knows the present name of a mapped file. */
+static bool read_name_from_maps(struct text *path) {
+    char buffer[32];
+    struct text start = text_in(buffer, sizeof buffer), maps = text_open(MAPS_CAPACITY);
+    text_format(&start, "%lx-", (uintptr_t)location.mapping);
+    file_read("/proc/self/maps", &maps);
+    for (struct span rest = {maps.bytes, maps.length}; rest.length && !path->length;) {
+        struct span line = span_cut(&rest, '\n');
+        const char *name = span_starts(line, start.bytes) ? memchr(line.text, '/', line.length) : NULL;
+        if (name)
+            text_add(path, (struct span){name, (size_t)(line.text + line.length - name)});
+    }
+    text_close(&maps);
+    return path->length != 0;
+}
+
+/* The kernel knows the present name of a mapped file. gVisor has no `map_files`. */
 static bool read_present_name(struct text *path) {
     char buffer[64];
     struct text link = text_in(buffer, sizeof buffer);
     text_format(&link, "/proc/self/map_files/%lx-%lx", (uintptr_t)location.mapping,
                 (uintptr_t)location.mapping + SLOT_SIZE);
-    return link_read(link.bytes, path);
+    return link_read(link.bytes, path) || (errno == ENOENT && read_name_from_maps(path));
 }
 
 static int open_after_move(void) {

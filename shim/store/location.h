@@ -18,7 +18,7 @@ void location_keep(int descriptor);
 bool location_has_kept(void);
 void location_close_kept(void);
 
-/* Opens nothing, but needs the program's table of descriptors. */
+/* Opens nothing while the file is in its place, but needs the program's table of descriptors. */
 bool location_is_deleted(void);
 
 void location_after_fork(void);

@@ -3,8 +3,8 @@
 #include "common/block.h"
 #include "shim/base/guest.h"
 #include "shim/base/pages.h"
+#include "shim/base/settings.h"
 #include "shim/store/file.h"
-#include "shim/store/room.h"
 #include "shim/store/stream.h"
 
 #include <string.h>
@@ -19,6 +19,7 @@ enum {
     FEWEST_SLOTS_FOR_AN_ARCHIVE = 32,
     FEWEST_SLOTS_FOR_AN_OUTBOX = 64,
     MOST_DROPPED_SLOTS = 16,
+    CAP_OF_AN_ENDING = 8 << 20,
     MOST_OPTIONAL_NOTE_BYTES = 64 << 20,
     SCRATCH_SIZE = 4 * SLOT_SIZE,
     WAITING_CAPACITY = 1 << 20,
@@ -43,9 +44,8 @@ void log_start(const struct keeper *chosen) {
     keeper = chosen;
 }
 
-/* A trace that keeps only its ending still needs the notes and lanes of the smallest cap. */
 static uint64_t share(uint64_t divisor, uint64_t most) {
-    uint64_t limit = file_slot_limit(), slots = (limit > FEWEST_SLOTS ? limit : FEWEST_SLOTS) / divisor;
+    uint64_t slots = file_slot_limit() / divisor;
     return slots < 1 ? 1 : slots > most ? most : slots;
 }
 
@@ -55,6 +55,13 @@ static uint64_t carry_slots(void) {
 
 static uint64_t smaller(uint64_t a, uint64_t b) {
     return a < b ? a : b;
+}
+
+/* An ending needs the thread and the line that failed, and a framework has many of both before that. */
+static uint64_t lasting_share(uint64_t divisor, uint64_t most) {
+    uint64_t cap = settings.max_size ? smaller(settings.max_size, CAP_OF_AN_ENDING) : CAP_OF_AN_ENDING;
+    uint64_t slots = share(divisor, most), least = file_is_folder_full() ? cap / SLOT_SIZE / divisor : 0;
+    return slots > least ? slots : least;
 }
 
 /* The limit can shrink below what is already held. */
@@ -202,7 +209,7 @@ bool log_append_lane(const struct lane_slot *slot, struct packed_lane *packed) {
 }
 
 static uint64_t room_for_notes(bool essential) {
-    uint64_t allowed = share(NOTES_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
+    uint64_t allowed = lasting_share(NOTES_SHARE, UINT32_MAX) * SLOT_PAYLOAD;
     return essential ? allowed : smaller(allowed / 2, MOST_OPTIONAL_NOTE_BYTES);
 }
 
@@ -220,7 +227,7 @@ bool log_append_note(const struct block_header *block, bool essential) {
 }
 
 static bool has_all_lanes(void) {
-    return lane_count >= share(LANES_SHARE, MAX_LANES);
+    return lane_count >= lasting_share(LANES_SHARE, MAX_LANES);
 }
 
 bool log_has_all_lanes(void) {

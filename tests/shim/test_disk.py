@@ -1,6 +1,7 @@
 """The disk is the program's, and recording goes on after whatever passes."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -9,6 +10,7 @@ from stand_ins import QUIET, devices, program, total
 
 CHATTER = "static void chatter(int n) { while (n--) cudaSetDevice(rand()); }"
 CRASHING = "int cudaSetDevice(int device) { return device == -1 ? *(volatile int *)8 : 0; }"
+FILL_FOLDER = "mkdir disk/out; head -c 13M /dev/zero >disk/out/earlier.gtrace"
 
 
 @pytest.fixture
@@ -55,6 +57,34 @@ def test_runs_one_after_another_share_one_bound_and_keep_their_endings(work, on_
     assert "gputrace clean" in work.gputrace("summary").stderr
 
 
+@pytest.mark.parametrize("threads", [4, 8, 30])
+def test_a_full_folder_keeps_the_ending_of_every_thread(work, on_small_disk, threads):
+    before = f"""{CHATTER} pthread_barrier_t all;
+        void *work(void *_) {{
+            chatter(100000), pthread_barrier_wait(&all), cudaSetDevice(-3), pthread_barrier_wait(&all);
+            return NULL; }}"""
+    main = f"""pthread_t threads[{threads}]; pthread_barrier_init(&all, NULL, {threads});
+        for (int i = 0; i < {threads}; i++) pthread_create(&threads[i], NULL, work, NULL);
+        for (int i = 0; i < {threads}; i++) pthread_join(threads[i], NULL);
+        cudaSetDevice(-7)"""
+    program(work, main, before=before, source=QUIET)
+    done = on_small_disk(f"{FILL_FOLDER}; ./app; rm disk/out/earlier.gtrace")
+    assert done.stderr.count("gputrace:") == 1 and "gputrace clean" in done.stderr
+    assert (total(work)["calls"], (kept := devices(work))[-1], kept.count(-3)) == (100001 * threads + 1, -7, threads)
+
+
+def test_a_folder_that_others_fill_meanwhile_still_keeps_the_ending(work):
+    """The trace learns of it when it is large, and has dropped nothing yet."""
+    fill = """for (int i = 0; i < 2100; i++) {
+        char name[4096]; sprintf(name, "%s/earlier.%d.gtrace", getenv("GPUTRACE_DIR"), i), link("earlier", name); }"""
+    program(work, f"chatter(400000); {fill} chatter(4000000), cudaSetDevice(-7)", before=CHATTER, source=QUIET)
+    (work.path / "earlier").write_bytes(os.urandom(32 << 20))
+    assert work.run().stderr.count("gputrace clean") == 1
+    for earlier in work.traces.glob("earlier.*"):
+        earlier.unlink()
+    assert total(work)["calls"] == 4400001
+
+
 def test_endings_do_not_fill_the_disk_either(work, on_tmpfs):
     program(work, "chatter(50000)", before=CHATTER, source=QUIET)
     sweep = "for i in $(seq 80); do GPUTRACE_RUN=run$i ./app 2>log; done"
@@ -87,6 +117,20 @@ def test_a_deleted_trace_gives_its_room_back(work, on_small_disk, before):
     earlier, later = map(int, done.stdout.split())
     assert earlier > 2 << 20 and later <= 4096
     assert done.stderr.count("is gone") == 1 and "not recorded" in done.stderr
+
+
+def test_under_gvisor_a_trace_is_followed_and_let_go(work):
+    sandbox = ["runsc", f"--root={work.path}/state", "--network=none", "--ignore-cgroups", "do"]
+    sandbox += ["-force-overlay=false", "-cwd", str(work.path)]
+    if not shutil.which("runsc") or work.run(*sandbox, "true", traced=False).returncode:
+        pytest.skip("runsc is missing, or cannot start")
+    is_mapped = 'system("grep -q gtrace /proc/$PPID/maps") == 0'
+    main = f"""chatter(20000), rename("out", "moved"), chatter(20000), printf("%d", {is_mapped});
+        system("rm moved/*"), chatter(20000), printf("%d", {is_mapped})"""
+    program(work, main, before=CHATTER, source=QUIET)
+    done = work.run(*sandbox, "env", f"LD_PRELOAD={SHIM}", f"GPUTRACE_DIR={work.path}/out", "./app", traced=False)
+    assert (done.returncode, done.stdout, done.stderr.count("gputrace:")) == (0, "10", 1)
+    assert "moved/" in done.stderr and "not recorded" in done.stderr
 
 
 def test_a_process_that_makes_no_call_takes_little(work):
