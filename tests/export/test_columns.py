@@ -83,6 +83,13 @@ def test_the_report_has_every_field(job):
     assert [row | {"sites": None} for row in data["ops"]["items"]] == [row | {"sites": None} for row in job.json("ops")]
 
 
+def test_the_report_shows_lines_as_text(job):
+    data = json.loads(re.search(r'id="data">(.*?)</script>', job.gputrace("report", "-o", "-").stdout)[1])
+    for table in "ops", "kernels":
+        lines = {row["sites"].split()[0] for row in data[table]["items"]}
+        assert lines == {f"app.c:{row['sites'][0]['line']}" for row in job.json(table)}
+
+
 def test_columns_are_chosen_and_sorted_by_their_keys(job):
     assert text_rows(job, "ops", "--columns", "calls,errors,op", "--sort", "calls") == [
         ["3", "0", "matmul"],

@@ -3,6 +3,7 @@
 import jobs
 import pytest
 import simulator
+import timed
 import viewers
 from browser import Browser
 from harness import Workspace
@@ -128,3 +129,17 @@ def test_torchrun_is_one_run_and_its_slow_rank_is_named(browser, work):
     assert {call["rank"] for call in work.json("calls", "--rank", 1)} == {1}
     open_report(browser, work)
     assert browser.texts("header .warning")[0].startswith("Rank 2 on ")
+
+
+def test_failed_calls_alarm_only_where_they_did_harm(browser, work):
+    failing = "void *p; for (int i = 0; i < 82; i++) cudaMalloc(&p, 1L << 50)"
+    working = 'OK(cudaMalloc(&p, 256)); launch("quick", 0); OK(cuCtxSynchronize())'
+    timed.build(work, f"{failing}; if (argc > 1) return 1; {working}")
+    timed.run(work, "cupti")
+    open_report(browser, work)
+    assert "failed calls" not in browser.texts(".figures span") and browser.texts(".error, [fill*=error]") == []
+    assert "82" in browser.texts("#functions td")
+    assert browser.texts("#kernels td")[-1].startswith("app.c:")
+    timed.run(work, "cupti", "give up", status=1)
+    open_report(browser, work)
+    assert len(browser.texts(".figures .error")) == 1

@@ -149,3 +149,14 @@ def test_a_broken_shim_is_blamed(work):
     (work.path / "libgputrace.so").write_text("not a library")
     done = work.run(reader, "run", "true", traced=False)
     assert done.returncode == 0 and "the tracer does not load" in done.stderr and "no GPU activity" not in done.stderr
+
+
+def test_failures_that_a_job_got_past_do_not_lead_its_summary(work):
+    work.library("lib/libcudart.so.12", "int cudaSetDevice(int n) { return n ? 101 : 0; }")
+    source = "int main(int count) { cudaSetDevice(1); cudaSetDevice(0); return count - 1; }"
+    work.compile("app", source, "lib/libcudart.so.12", "-Wl,-rpath,$ORIGIN/lib")
+    told = work.gputrace("run", "./app").stderr
+    assert "1 failed, and the program went on." in told and "Failed calls" not in told
+    assert "Failed calls, after which the program went on" in work.gputrace("summary").stdout
+    told = work.gputrace("run", "./app", "fail", status=(1,)).stderr
+    assert "1 failed." in told and "Failed calls\n" in told

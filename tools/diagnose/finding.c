@@ -29,6 +29,13 @@ const char *severity_name(enum severity severity) {
     return severity == SEVERITY_ERROR ? "error" : severity == SEVERITY_WARNING ? "warning" : "note";
 }
 
+bool findings_blame_a_failure(const struct findings *findings) {
+    for (size_t i = 0; i < findings->all.count; i++)
+        if (findings->all.items[i]->severity > SEVERITY_NOTE && findings->all.items[i]->cites_failure)
+            return true;
+    return false;
+}
+
 size_t findings_count(const struct findings *findings, enum severity severity) {
     size_t count = 0;
     for (size_t i = 0; i < findings->all.count; i++)
@@ -102,6 +109,7 @@ void finding_command(struct finding *finding, const char *format, ...) {
 void finding_quote(struct finding *finding, const struct quoted_call *call) {
     if (!finding->site)
         finding->site = call->site;
+    finding->cites_failure |= call->failed;
     if (!call->text)
         return;
     finding_evidence(finding, "Call %s, at %.3f s: %s", unit_id(call->id).text, (double)call->start_ns / 1e9,

@@ -33,6 +33,7 @@ struct finding {
     struct quoted_call call;       /* that shows it best, if any */
     const struct site *site;       /* the line to change, or NULL */
     int64_t step, saving_ns;       /* where it began, and what the fix would gain; -1 when unknown */
+    bool cites_failure;            /* one of the calls in its evidence failed */
     bool is_withdrawn;             /* by what a later process showed; gone after findings_finish */
 };
 
@@ -44,6 +45,9 @@ const char *finding_id(const struct finding *finding);
 const char *severity_name(enum severity severity);
 bool finding_can_block_gpu(const struct finding *finding);
 size_t findings_count(const struct findings *findings, enum severity severity);
+
+/* Healthy programs try calls that fail, and get past them. */
+bool findings_blame_a_failure(const struct findings *findings);
 
 #define FORMAT_AT(position) __attribute__((format(printf, position, (position) + 1)))
 

@@ -18,10 +18,10 @@ void quoted_call_set(struct quoted_call *quoted, const struct model *model, cons
     }
     call_write(&json, NULL, model, call);
     quoted_call_free(quoted);
-    *quoted = (struct quoted_call){call->id,        call->serial,     call->lane,
-                                   call->tid,       call->device,     call->start_ns,
-                                   call->end_ns,    text_take(&text), text_take(&json.text),
-                                   call_site(call), call_reason(call)};
+    *quoted = (struct quoted_call){call->id,        call->serial,      call->lane,
+                                   call->tid,       call->device,      call->start_ns,
+                                   call->end_ns,    text_take(&text),  text_take(&json.text),
+                                   call_site(call), call_reason(call), call->failed};
 }
 
 void quoted_call_free(struct quoted_call *quoted) {

@@ -15,6 +15,7 @@ struct quoted_call {
     char *json;              /* the object of `gputrace calls --json` */
     const struct site *site; /* or NULL */
     const char *reason;      /* the library's, or NULL. Only while its process is loaded */
+    bool failed;
 };
 
 /* Replaces what `quoted` held. */

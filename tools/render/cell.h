@@ -13,7 +13,7 @@ enum form {
 struct cell {
     enum form form;
     const void *whole;  /* what the row is a part of: each table says what that is */
-    const void *layout; /* in text, what the view tells its columns' `show` */
+    const void *layout; /* in text and the report, what the view tells its columns */
     bool is_chosen;     /* in text, the user asked for the column */
 
     bool is_known;

@@ -3,7 +3,7 @@
 static void scalar_write(struct json *json, enum unit unit, const struct cell *cell) {
     if (!cell->is_known)
         json_null(json, NULL);
-    else if (unit == UNIT_TEXT || unit == UNIT_LINES)
+    else if (unit == UNIT_TEXT || unit == UNIT_LINES || unit == UNIT_NESTED) /* which people may get as text */
         json_span(json, NULL, cell->text);
     else if (unit == UNIT_FLAG)
         json_bool(json, NULL, cell->number);
@@ -89,6 +89,7 @@ void page_columns_write(struct json *json, const char *key, const struct table *
     free(shown.items);
 }
 
-void page_row_write(struct json *json, const struct table *table, const void *whole, const void *row) {
-    object_write(&(struct cell){.form = FORM_PAGE, .whole = whole, .json = json}, NULL, table, row);
+void page_row_write(struct json *json, const struct table *table, const void *whole, const void *layout,
+                    const void *row) {
+    object_write(&(struct cell){.form = FORM_PAGE, .whole = whole, .layout = layout, .json = json}, NULL, table, row);
 }

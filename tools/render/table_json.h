@@ -18,4 +18,5 @@ void rows_write(struct json *json, const char *key, const struct table *table, c
 
 /* What the report's script needs to draw a table: a description of its columns, and each row. */
 void page_columns_write(struct json *json, const char *key, const struct table *table);
-void page_row_write(struct json *json, const struct table *table, const void *whole, const void *row);
+void page_row_write(struct json *json, const struct table *table, const void *whole, const void *layout,
+                    const void *row);

@@ -28,6 +28,7 @@ enum {
     LIST_BYTES = 330 * 1000,
     LONGEST_SENTENCE = 1000,
     FRAME_NAME_WIDTH = 140,
+    KERNEL_NAME_WIDTH = 150,
     MOST_FRAMES = 64,
     MOST_CRASHES = 3,
     MOST_DEVICES = 16,
@@ -109,6 +110,7 @@ static void findings_write(struct json *json, const struct findings *findings, c
     struct text text = {0};
     all_clear_add_text(&text, findings, analysis);
     sentence_write(json, "all_clear", &text);
+    json_bool(json, "failures_matter", findings_blame_a_failure(findings));
     struct list list = list_open(json, "findings");
     for (size_t i = 0; i < findings->all.count; i++, list_end_item(&list))
         finding_write(json, NULL, findings->all.items[i]);
@@ -232,7 +234,7 @@ static void devices_memory_write(struct json *json, const struct analysis *analy
     struct list list = list_open(json, "memory");
     size_t shown = 0;
     for (; shown < used.count && shown < MOST_DEVICES; shown++, list_end_item(&list))
-        page_row_write(json, &memory_table, &(struct device_owner){used.items[shown].result, &analysis->ops},
+        page_row_write(json, &memory_table, &(struct device_owner){used.items[shown].result, &analysis->ops}, NULL,
                        used.items[shown].device);
     list_close(&list, used.count - shown);
     free(used.items);
@@ -248,29 +250,34 @@ static struct list table_open(struct json *json, const struct table *table) {
 static void tables_write(struct json *json, const struct analysis *analysis) {
     struct list list = table_open(json, &op_table);
     for (size_t i = 0; i < analysis->ops.all.count; i++, list_end_item(&list))
-        page_row_write(json, &op_table, &analysis->ops, analysis->ops.all.items[i]);
+        page_row_write(json, &op_table, &analysis->ops, NULL, analysis->ops.all.items[i]);
     list_close(&list, 0);
+    struct kernel_layout layout = {0};
+    for (size_t i = 0; i < analysis->kernels.all.count; i++)
+        kernel_names_add(&layout.names, analysis->kernels.all.items[i]);
+    kernel_names_shorten(&layout.names, KERNEL_NAME_WIDTH);
     list = table_open(json, &kernel_table);
     for (size_t i = 0; i < analysis->kernels.all.count; i++, list_end_item(&list))
-        page_row_write(json, &kernel_table, &analysis->kernels, analysis->kernels.all.items[i]);
+        page_row_write(json, &kernel_table, &analysis->kernels, &layout, analysis->kernels.all.items[i]);
     list_close(&list, 0);
+    kernel_names_free(&layout.names);
     struct line_rows lines = line_rows_of(&analysis->lines, (struct line_choice){0});
     list = table_open(json, &line_table);
     for (size_t i = 0; i < lines.all.count; i++, list_end_item(&list))
-        page_row_write(json, &line_table, &lines, lines.all.items[i]);
+        page_row_write(json, &line_table, &lines, NULL, lines.all.items[i]);
     list_close(&list, 0);
     line_rows_free(&lines);
     list = table_open(json, &function_table);
     for (size_t i = 0; i < analysis->totals.functions.count; i++, list_end_item(&list))
-        page_row_write(json, &function_table, &analysis->counts, analysis->totals.functions.items[i]);
+        page_row_write(json, &function_table, &analysis->counts, NULL, analysis->totals.functions.items[i]);
     list_close(&list, 0);
     list = table_open(json, &rank_table);
     for (size_t i = 0; i < analysis->ranks.all.count; i++, list_end_item(&list))
-        page_row_write(json, &rank_table, &analysis->ranks, analysis->ranks.all.items[i]);
+        page_row_write(json, &rank_table, &analysis->ranks, NULL, analysis->ranks.all.items[i]);
     list_close(&list, 0);
     list = table_open(json, &library_table);
     for (size_t i = 0; i < analysis->libraries.all.count; i++, list_end_item(&list))
-        page_row_write(json, &library_table, NULL, analysis->libraries.all.items[i]);
+        page_row_write(json, &library_table, NULL, NULL, analysis->libraries.all.items[i]);
     list_close(&list, 0);
 }
 

@@ -9,7 +9,8 @@
 
 enum {
     DEEPEST_KEPT = 6,
-    SHORTEST_BASE = 4,
+    SHORTEST_BASE = 7,
+    SHORTEST_WITH_TAIL = 16,
 };
 
 /* The length of "operator<<", "operator new" and the like, whose signs and spaces are not structure. Otherwise 0. */
@@ -59,15 +60,33 @@ static void add_without(struct text *text, const char *name, const char *noise) 
     text_add(text, name);
 }
 
+static bool is_inside_character(char byte) {
+    return ((uint8_t)byte & 0xc0) == 0x80;
+}
+
 static void keep_end(struct text *text, size_t width) {
     size_t mark = strlen(ELLIPSIS), from = text->length - (width > mark ? width - mark : 0);
-    while (from < text->length && ((uint8_t)text->bytes[from] & 0xc0) == 0x80)
+    while (from < text->length && is_inside_character(text->bytes[from]))
         from++;
     struct text cut = {0};
     text_add(&cut, ELLIPSIS);
     text_add_span(&cut, (struct span){text->bytes + from, text->length - from});
     text_free(text);
     *text = cut;
+}
+
+void name_add_ends(struct text *text, struct span name, size_t width) {
+    if (name.length <= width) {
+        text_add_span(text, name);
+        return;
+    }
+    size_t kept = width ? width - 1 : 0, head = width < SHORTEST_WITH_TAIL ? kept : kept - kept * 2 / 5;
+    size_t tail = name.length - (kept - head);
+    while (head && is_inside_character(name.text[head]))
+        head--;
+    while (tail < name.length && is_inside_character(name.text[tail]))
+        tail++;
+    text_format(text, "%.*s" ELLIPSIS "%.*s", (int)head, name.text, (int)(name.length - tail), name.text + tail);
 }
 
 static size_t word_length(const char *at) {
@@ -77,10 +96,11 @@ static size_t word_length(const char *at) {
     return length;
 }
 
-/* Whether a word of the arguments tells one instance of a template from another. */
+/* Whether a word of the arguments tells one instance of a template from another. CUTLASS spells it all in one word. */
 static bool names_the_work(struct span word) {
     char *copy = string_format("%.*s", (int)word.length, word.text);
-    bool result = name_matches(copy, "*[Ff]unctor?*|?*[Ff]unctor|*_kernel*|*_cuda*|*Ops|*Op|*_op");
+    bool result = name_matches(
+        copy, "*[Ff]unctor?*|?*[Ff]unctor|*_kernel*|*KernelImpl*|launch_*|*_cuda*|*Ops|*Op|*_op|*_*_*_*_*");
     /* These only wrap what matters. */
     if (name_matches(copy, "gpu_kernel*|gpu_*_kernel|[AB]UnaryFunctor|BinaryFunctor|ReduceOp|?*[Ll]ist*Functor"))
         result = false;
@@ -88,24 +108,28 @@ static bool names_the_work(struct span word) {
     return result;
 }
 
-/* "vectorized_elementwise_kernel<FillFunctor>", if the arguments name what it computes and that fits. */
-static void name_by_functor(struct text *result, struct span core, size_t width) {
+/* "vectorized_elementwise_kernel<FillFunctor>", if the arguments name what it computes. In little room, that alone. */
+static bool name_by_functor(struct text *result, struct span core, size_t width) {
     const char *end = core.text + core.length, *open = memchr(core.text, '<', core.length), *base = open;
     struct span functor = {0};
     for (const char *at = open; at && at < end && !functor.length; at += word_length(at) ? word_length(at) : 1)
         if (word_length(at) && names_the_work((struct span){at, word_length(at)}))
             functor = (struct span){at, word_length(at)};
-    if (!functor.length || memmem(result->bytes, result->length, functor.text, functor.length))
-        return;
+    bool is_shown = functor.length && result->length <= width &&
+                    memmem(result->bytes, result->length, functor.text, functor.length);
+    if (!functor.length || is_shown)
+        return false;
     while (base > core.text && base[-1] != ':')
         base--;
     size_t rest = functor.length + strlen("<>"), kept = (size_t)(open - base);
-    if (rest + strlen(ELLIPSIS) + SHORTEST_BASE > width)
-        return;
     bool is_cut = kept + rest > width;
     result->length = 0;
-    text_format(result, "%.*s%s<%.*s>", (int)(is_cut ? width - rest - strlen(ELLIPSIS) : kept), base,
-                is_cut ? ELLIPSIS : "", (int)functor.length, functor.text);
+    if (is_cut && rest + SHORTEST_BASE > width)
+        name_add_ends(result, functor, width);
+    else
+        text_format(result, "%.*s%s<%.*s>", (int)(is_cut ? width - rest - 1 : kept), base, is_cut ? ELLIPSIS : "",
+                    (int)functor.length, functor.text);
+    return true;
 }
 
 char *name_shorten(const char *name, size_t width) {
@@ -121,8 +145,7 @@ char *name_shorten(const char *name, size_t width) {
         fold(&result, core, SIZE_MAX);
     for (size_t limit = DEEPEST_KEPT; limit && result.length > width; limit--)
         fold(&result, core, limit);
-    name_by_functor(&result, core, width);
-    if (result.length > width)
+    if (!name_by_functor(&result, core, width) && result.length > width)
         keep_end(&result, width);
     text_free(&plain);
     return text_take(&result);

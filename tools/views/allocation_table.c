@@ -67,11 +67,6 @@ static void show_time(struct cell *cell, const void *failure) {
     text_add(cell_text(cell), unit_duration(((const struct failed_request *)failure)->time_ns).text);
 }
 
-static enum style failure_style(const void *whole, const void *failure) {
-    (void)whole, (void)failure;
-    return STYLE_ERROR;
-}
-
 static const struct column failure_columns[] = {
     {"bytes", "asked for", UNIT_BYTES, MEMBER(failed_request, bytes), "that it asked for"},
     {"held_bytes", "while holding", UNIT_BYTES, MEMBER(failed_request, held_bytes),
@@ -93,5 +88,4 @@ const struct table failed_request_table = {
     .meaning = "A request for memory that failed, in `failures` of `memory`.",
     COLUMNS(failure_columns),
     .in_text = "bytes,held_bytes,site,function,status_name,start_ns,id",
-    .style = failure_style,
 };

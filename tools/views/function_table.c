@@ -16,8 +16,8 @@ static void show_status(struct cell *cell, const void *row) {
 static const struct column failure_columns[] = {
     {"function", "function", UNIT_TEXT, GET(get_function), "that failed", COLUMN_CUT_END},
     {"status", "number", UNIT_ID, PART(failure_total, status, get_signed), "the number that it returned"},
-    {"status_name", "status", UNIT_TEXT, MEMBER(failure_total, status_name), "that number's name",
-     COLUMN_CUT_END | COLUMN_ALARM, .show = show_status},
+    {"status_name", "status", UNIT_TEXT, MEMBER(failure_total, status_name), "that number's name", COLUMN_CUT_END,
+     .show = show_status},
     {"calls", "times", UNIT_COUNT, MEMBER(failure_total, count), "with those that the size cap dropped"},
     {"first_id", "first id", UNIT_ID, MEMBER(failure_total, first_id), "of the first such call"},
 };
@@ -64,8 +64,7 @@ static void get_failures(struct cell *cell, const void *row) {
 static const struct column columns[] = {
     {"function", "function", UNIT_TEXT, MEMBER(function_total, name), "its name", COLUMN_CUT_END | COLUMN_CODE},
     {"calls", "calls", UNIT_COUNT, MEMBER(function_total, calls), "with those that the size cap dropped"},
-    {"errors", "failed", UNIT_COUNT, MEMBER(function_total, errors), "calls that failed",
-     COLUMN_NONZERO | COLUMN_ALARM},
+    {"errors", "failed", UNIT_COUNT, MEMBER(function_total, errors), "calls that failed", COLUMN_NONZERO},
     {"host_ns", "host time", UNIT_DURATION, GET(get_host_time), "in its calls, with those nested in them", COLUMN_BAR},
     {"outermost_ns", "outermost", UNIT_DURATION, MEMBER(function_total, outermost_ns),
      "the same, of the calls that the application itself made"},
@@ -73,7 +72,7 @@ static const struct column columns[] = {
      "of the run's host time. With nested calls, shares add up to more than 1"},
     {"mean_ns", "per call", UNIT_DURATION, GET(get_mean), "the mean host time", COLUMN_OPTIONAL},
     {"status_name", "first failure", UNIT_TEXT, GET(get_first_failure), "only if it failed: the first status",
-     COLUMN_SPARSE | COLUMN_ALARM | COLUMN_CODE},
+     COLUMN_SPARSE | COLUMN_CODE},
     {"failures", "failures", UNIT_NESTED, GET(get_failures), "a list of [failures](#failures)"},
 };
 

@@ -1,66 +1,34 @@
 #include "tools/analysis/timing.h"
 #include "tools/render/units.h"
-#include "tools/symbols/demangle.h"
 #include "tools/views/kernel_view.h"
 #include "tools/views/op_view.h"
 
 enum {
     NARROWEST_NAME = 32,
+    READABLE_NAME = 40, /* which optional columns make way for */
     WIDEST_NAME = 80,
-    NAME_IN_PAGE = 150,
-    LONGEST_CORE = 120,
     LAUNCHER_WIDTH = 44,
     FIGURES_WIDTH = 46,
     WIDE_TERMINAL = 150,
 };
 
-/* A kernel's own name says most at its start, so in little room its namespaces go first, and then its end. */
-static char *unqualified(const char *name, size_t width) {
-    char *folded = name_shorten(name, LONGEST_CORE);
-    const char *start = folded, *end = folded + strcspn(folded, "<");
-    for (const char *at = folded; at + 2 < end; at++)
-        start = at[0] == ':' && at[1] == ':' ? at + 2 : start;
-    if (!*end && end > start && end[-1] == ')' && strrchr(start, '('))
-        end = strrchr(start, '(');
-    struct span own = {start, (size_t)(end - start)};
-    size_t kept = own.length <= width ? own.length : display_prefix(own, width - 1);
-    const char *mark = kept < own.length ? "…" : *end == '<' && kept + 3 <= width ? "<…>" : "";
-    char *result = string_format("%.*s%s", (int)kept, start, mark);
-    free(folded);
-    return result;
-}
-
-char *kernel_display_name(const struct kernel *kernel, size_t width) {
-    char *name = kernel->symbol ? name_demangle(kernel->symbol) : string_copy("(name unknown)");
-    if (!width)
-        return name;
-    char *shortened = name_shorten(name, width);
-    if (span_starts(span_of(shortened), "…")) {
-        free(shortened);
-        shortened = unqualified(name, width);
-    }
-    free(name);
-    return shortened;
-}
-
-/* The layout of kernels and of launches. */
-struct kernel_layout {
-    size_t name_width;
-    bool has_shapes;
-};
-
-/* `others` is the room that the other columns need. */
-static struct kernel_layout layout_for(const struct terminal *terminal, size_t others) {
-    size_t width = terminal->width > others + NARROWEST_NAME ? terminal->width - others : NARROWEST_NAME;
-    return (struct kernel_layout){terminal->width && width < WIDEST_NAME ? width : WIDEST_NAME,
-                                  !terminal->width || terminal->width >= WIDE_TERMINAL};
+/* After its kernels are added. `others` is the room that the other columns need. */
+static void fit_layout(struct kernel_layout *layout, const struct terminal *terminal, size_t others) {
+    size_t least = terminal->width > FIGURES_WIDTH + READABLE_NAME ? READABLE_NAME : NARROWEST_NAME;
+    size_t width = terminal->width > others + least ? terminal->width - others : least;
+    kernel_names_shorten(&layout->names, terminal->width && width < WIDEST_NAME ? width : WIDEST_NAME);
+    layout->has_shapes = !terminal->width || terminal->width >= WIDE_TERMINAL;
 }
 
 void cell_kernel_name(struct cell *cell, const struct kernel *kernel) {
     const struct kernel_layout *layout = cell->layout;
     if (!kernel->symbol && cell->form != FORM_TEXT)
         return;
-    char *name = kernel_display_name(kernel, layout ? layout->name_width : cell->form == FORM_PAGE ? NAME_IN_PAGE : 0);
+    if (layout) {
+        cell_string(cell, kernel_names_get(&layout->names, kernel));
+        return;
+    }
+    char *name = kernel_display_name(kernel, 0);
     text_add(cell_text(cell), name);
     free(name);
 }
@@ -129,7 +97,10 @@ static void print_table(const struct terminal *terminal, const struct kernels *k
     struct listing listing =
         listing_begin(&kernel_table, excerpt, brief ? "name,launches,device_ns,share,mean_ns" : NULL);
     bool is_timed = kernels->timed[ACTIVITY_KERNEL].count;
-    struct kernel_layout layout = layout_for(terminal, brief || !is_timed ? FIGURES_WIDTH : 2 * FIGURES_WIDTH + 4);
+    struct kernel_layout layout = {0};
+    for (size_t i = 0; i < kernels->all.count && i < excerpt.rows; i++)
+        kernel_names_add(&layout.names, kernels->all.items[i]);
+    fit_layout(&layout, terminal, brief || !is_timed ? FIGURES_WIDTH : 2 * FIGURES_WIDTH + 4);
     listing.layout = &layout;
     if (!is_timed)
         listing_leave_out(&listing, "device_ns");
@@ -138,6 +109,7 @@ static void print_table(const struct terminal *terminal, const struct kernels *k
     for (size_t i = 0; i < kernels->all.count; i++)
         listing_add(&listing, kernels, kernels->all.items[i]);
     listing_print(&listing, terminal, NULL);
+    kernel_names_free(&layout.names);
 }
 
 static void print_paragraph(const struct terminal *terminal, const struct kernel *kernel) {
@@ -194,11 +166,15 @@ void kernels_print(const struct terminal *terminal, const struct kernels *kernel
 void slowest_print(const struct terminal *terminal, const struct slowest *slowest, const char *columns,
                    bool with_process) {
     struct listing listing = listing_begin(&launch_table, (struct excerpt){SIZE_MAX, columns}, NULL);
-    struct kernel_layout layout = layout_for(terminal, FIGURES_WIDTH + LAUNCHER_WIDTH);
+    struct kernel_layout layout = {0};
+    for (size_t i = 0; i < slowest->launches.count; i++)
+        kernel_names_add(&layout.names, slowest->launches.items[i].attribution.kernel);
+    fit_layout(&layout, terminal, FIGURES_WIDTH + LAUNCHER_WIDTH);
     listing.layout = &layout;
     if (!with_process)
         listing_leave_out(&listing, "rank,pid");
     for (size_t i = 0; i < slowest->launches.count; i++)
         listing_add(&listing, slowest->launches.items[i].process, &slowest->launches.items[i]);
     listing_print(&listing, terminal, NULL);
+    kernel_names_free(&layout.names);
 }

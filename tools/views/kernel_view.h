@@ -3,13 +3,17 @@
 
 #include "tools/analysis/slowest.h"
 #include "tools/render/listing.h"
+#include "tools/views/kernel_names.h"
 
 extern const struct table kernel_table; /* rows are struct kernel, and the whole is their struct kernels */
 extern const struct table launch_table; /* rows are struct timed_launch, and the whole is each one's process */
 extern const struct table launcher_table, configuration_table;
 
-/* Demangled, and shortened to `width` bytes unless that is 0. Not escaped. The caller frees it. */
-char *kernel_display_name(const struct kernel *kernel, size_t width);
+/* The layout of both tables, in text and in the report. */
+struct kernel_layout {
+    struct kernel_names names;
+    bool has_shapes;
+};
 
 /* What the columns of kernels and of launches have in common. */
 void cell_kernel_name(struct cell *cell, const struct kernel *kernel);

@@ -106,11 +106,6 @@ static void show_device_time(struct cell *cell, const void *row) {
                 unit_duration(op_device_ns(op)).text);
 }
 
-static enum style style_of(const void *unused, const void *op) {
-    (void)unused;
-    return ((const struct op *)op)->errors ? STYLE_ERROR : STYLE_PLAIN;
-}
-
 static const struct column columns[] = {
     {"op", "operation", UNIT_TEXT, PART(op, shape, get_shape_kind), "its kind, such as `conv_fwd` or `matmul`"},
     {"shape", "shape", UNIT_TEXT, PART(op, shape, get_shape_text), "its sizes and types, in words", COLUMN_WRAP,
@@ -121,7 +116,7 @@ static const struct column columns[] = {
     {"range", "range", UNIT_TEXT, MEMBER(op, range), "its NVTX range, with `--by-range`",
      COLUMN_SPARSE | COLUMN_CUT_END},
     {"calls", "calls", UNIT_COUNT, MEMBER(op, calls), "how often it was called", .sort_words = "calls"},
-    {"errors", "failed", UNIT_COUNT, MEMBER(op, errors), "calls that failed", COLUMN_NONZERO | COLUMN_ALARM},
+    {"errors", "failed", UNIT_COUNT, MEMBER(op, errors), "calls that failed", COLUMN_NONZERO},
     {"captured", "captured", UNIT_COUNT, MEMBER(op, captured), "calls that went into a graph"},
     {"first_id", "first id", UNIT_ID, MEMBER(op, first_id), "of its first call", .sort_words = "first",
      .exported_as = "id"},
@@ -175,7 +170,6 @@ const struct table op_table = {
                "host_p50_ns,host_p99_ns,flops",
     .in_page = "op,shape,sites,algorithm,calls,errors,device_ns,host_ns,peak_share,workspace_bytes",
     .ties = "host_ns,first_id",
-    .style = style_of,
 };
 
 void ops_print(const struct terminal *terminal, const struct ops *ops, struct excerpt excerpt, bool brief) {

@@ -30,6 +30,11 @@ const struct process *summary_main_process(const struct analysis *analysis) {
     return chosen->process;
 }
 
+/* Healthy programs try calls that fail. Whether one did harm in a run that ended well is for the findings to say. */
+static bool got_past_failures(const struct analysis *analysis) {
+    return !process_ended_badly(summary_main_process(analysis));
+}
+
 void summary_print_headline(const struct terminal *terminal, const struct analysis *analysis) {
     const struct process *process = summary_main_process(analysis);
     const struct call_counts *counts = &analysis->counts;
@@ -52,6 +57,8 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     if (counts->calls)
         text_format(&line, " took %s of host time; %s failed", unit_duration((int64_t)counts->host_ns).text,
                     counts->errors ? unit_count((int64_t)counts->errors).text : "none");
+    if (counts->errors && got_past_failures(analysis))
+        text_add(&line, ", and the program went on");
     if (counts->in_flight)
         text_format(&line, "; %s did not return", unit_count((int64_t)counts->in_flight).text);
     terminal_line(terminal, STYLE_PLAIN, "%s.", text_string(&line));
@@ -59,14 +66,17 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     text_free(&line);
 }
 
-static void print_failed_calls(const struct terminal *terminal, const struct totals *totals, struct excerpt excerpt) {
+static void print_failed_calls(const struct terminal *terminal, const struct analysis *analysis,
+                               struct excerpt excerpt) {
+    const struct totals *totals = &analysis->totals;
     struct listing listing = listing_begin(&failure_table, excerpt, NULL);
     for (size_t i = 0; i < totals->functions.count; i++) {
         const struct function_total *total = totals->functions.items[i];
         for (size_t j = 0; j < total->failures.count; j++)
             listing_add(&listing, total, &total->failures.items[j]);
     }
-    listing_print(&listing, terminal, "Failed calls");
+    listing_print(&listing, terminal,
+                  got_past_failures(analysis) ? "Failed calls, after which the program went on" : "Failed calls");
 }
 
 static void print_failed_loads(const struct terminal *terminal, const struct libraries *libraries, size_t rows) {
@@ -160,7 +170,8 @@ void summary_print_brief(const struct terminal *terminal, const struct analysis 
     const struct excerpt brief = {BRIEF_ROWS, NULL};
     summary_print_headline(terminal, analysis);
     print_answer(terminal, analysis, brief);
-    print_failed_calls(terminal, &analysis->totals, brief);
+    if (!got_past_failures(analysis))
+        print_failed_calls(terminal, analysis, brief);
     if (!analysis->counts.calls)
         print_failed_loads(terminal, &analysis->libraries, brief.rows);
     devices_print(terminal, analysis, brief);
@@ -176,7 +187,7 @@ void summary_print_brief(const struct terminal *terminal, const struct analysis 
 void summary_print(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
     summary_print_headline(terminal, analysis);
     print_answer(terminal, analysis, excerpt);
-    print_failed_calls(terminal, &analysis->totals, excerpt);
+    print_failed_calls(terminal, analysis, excerpt);
     print_failed_loads(terminal, &analysis->libraries, excerpt.rows);
     devices_print(terminal, analysis, excerpt);
     busy_print(terminal, analysis, excerpt);

@@ -62,7 +62,7 @@ function stripRows(scale, strip, name) {
   const dropped = () => (gap ? [band(scale, strip.dropped_start_ns, strip.dropped_end_ns, "faint", "dropped by the size cap: only sums are left", 0.15)] : []);
   const marks = strip.failures.map((step) => {
     const time = strip.start_ns + step * strip.step_ns;
-    return band(scale, time, time, "error", `a call failed at ${duration(time)}`, 1, 35);
+    return band(scale, time, time, failureColour, `a call failed at ${duration(time)}`, 1, 35);
   });
   if (strip.crash_ns !== null) marks.push(band(scale, strip.crash_ns, strip.crash_ns, "error", "the crash"));
   const device = [area(scale, strip, strip.device.map(heightOf), "device"), ...dropped()];
@@ -85,7 +85,8 @@ function timelineChart(scale, unsorted) {
   const strips = [...unsorted].sort((a, b) => a.rank - b.rank || a.pid - b.pid);
   const labels = { ...HOST_KINDS };
   if (strips.some((strip) => strip.device.some(Boolean))) labels.device = "device busy";
-  if (strips.some((strip) => strip.failures.length || strip.crash_ns !== null)) labels.error = "failure or crash";
+  if (strips.some((strip) => strip.failures.length)) labels[failureColour] = data.failures_matter ? "failure" : "failure that it got past";
+  if (strips.some((strip) => strip.crash_ns !== null)) labels.error = labels.error ? "failure or crash" : "crash";
   if (strips.some((strip) => strip.dropped_end_ns > strip.dropped_start_ns)) labels.faint = "only sums are left by the size cap";
   const rows = strips.map((strip) => stripRows(scale, strip, strips.length > 1 && processName(strip)));
   return element("div.card", legend(labels), element("div.chart", rows, timeAxis(scale)));
@@ -94,7 +95,7 @@ function timelineChart(scale, unsorted) {
 function memoryChart(scale, device) {
   const heights = device.timeline.bytes.map((held) => (94 * held) / Math.max(1, device.peak_bytes));
   const failures = device.failures.map(({ start_ns: time, bytes: size }) =>
-    band(scale, time, time, "error", `a request for ${bytes(size)} failed`));
+    band(scale, time, time, failureColour, `a request for ${bytes(size)} failed`));
   return element("div.chart",
     element("div.scale.faint", element("span", bytes(device.peak_bytes)), element("span", "0")),
     plot("Memory held", [area(scale, device.timeline, heights, "copy", 0.7), ...failures], "tall"),

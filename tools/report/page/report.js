@@ -2,6 +2,7 @@
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const scale = timeScale(data);
+const failureColour = data.failures_matter ? "error" : "ink";
 
 function figure(label, value, style = "") {
   return element("div.card", element("b" + style, value), element("span.faint", label));
@@ -21,7 +22,7 @@ function header() {
       figure("run time", duration(data.duration_ns)),
       data.steps && figure("step time", duration(data.steps.typical_ns)),
       figure("GPU calls", count(data.calls)),
-      figure("failed calls", count(data.errors), data.errors ? ".error" : ""),
+      data.failures_matter && data.errors > 0 && figure("failed calls", count(data.errors), ".error"),
       figure("host time in calls", duration(data.host_ns)),
       figure("kernel launches", count(data.launches)),
       fullest && figure("peak GPU memory", (fullest.partial ? "≥ " : "") + bytes(fullest.peak_bytes))),
@@ -76,7 +77,7 @@ function memory(device) {
     element("p.faint",
       `Peak ${device.partial ? "at least " : ""}${bytes(device.peak_bytes)} of ${bytes(device.total_bytes)}. `,
       `Allocations: ${count(device.allocations)}. Held at the end: ${bytes(device.live_bytes)}. `,
-      device.failed > 0 && element("span.error", `Failed requests: ${count(device.failed)}.`)),
+      device.failed > 0 && element(data.failures_matter ? "span.error" : "span", `Failed requests: ${count(device.failed)}.`)),
     device.timeline && memoryChart(scale, device));
 }
 
