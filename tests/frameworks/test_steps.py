@@ -109,3 +109,87 @@ def test_a_model_whose_results_are_kept_leaks(work):
     source = "net, total = Net(256, 2), 0\nwhile True:\n    total = total + net(x).mean()"
     run(work, BLOCKS + source, status=1, devices="Small:8.0:4G")
     finding(work, "memory-growth", "no_grad", along=["out-of-memory"])
+
+
+MODELS = """
+from torch import nn
+def mlp():
+    return nn.Sequential(nn.Linear(256, 512), nn.GELU(), nn.Linear(512, 256)).cuda()
+def stack(make, depth):
+    return nn.Sequential(*(make() for _ in range(depth))).cuda()
+def encoder():
+    return nn.TransformerEncoder(nn.TransformerEncoderLayer(256, 4, 512, batch_first=True), 12).cuda()
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.Linear(256, 256, device="cuda")
+    def forward(self, h):
+        for _ in range(20):
+            h = self.cell(h).tanh()
+        return h
+x, image = torch.empty(8, 16, 256, device="cuda"), torch.empty(2, 8, 16, 16, device="cuda")
+"""
+WITHOUT_STEPS = {
+    "inference": "with torch.no_grad():\n    encoder()(x).sum().item()",
+    "backward": "encoder()(x).sum().backward()",
+    "optimizer": "net = encoder()\nnet(x).sum().backward()\ntorch.optim.Adam(net.parameters(), foreach=False).step()",
+    "two passes": "net = encoder()\nfor _ in range(2):\n    net(x).sum().item()",
+    "convolutions": "stack(lambda: nn.Conv2d(8, 8, 3, padding=1), 32)(image)",
+    "no weights": "stack(nn.GELU, 32)(x)",
+    "recurrent": "Recurrent()(x)",
+    "constructor": "stack(lambda: nn.Linear(256, 256, device='cuda'), 40)",
+}
+CALLS_OF_A_MODEL = {
+    "nothing between": ("encoder()", "net(x)"),
+    "one layer": ("nn.Conv2d(8, 8, 3).cuda()", "net(image)"),
+    "convolutions": ("stack(lambda: nn.Conv2d(8, 8, 3, padding=1), 6)", "net(image)"),
+    "reads": ("encoder()", "net(x).sum().item()"),
+    "rare reads": ("mlp()", "y = net(x); i % 8 == 7 and y.sum().item()"),
+    "recurrent": ("Recurrent()", "net(x); torch.cuda.synchronize()"),
+    "long set-up": ("stack(lambda: nn.Linear(256, 256, device='cuda'), 400)[:2]", "net(x).cpu()"),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_STEPS)
+def test_layers_are_no_steps(work, name):
+    run(work, MODELS + WITHOUT_STEPS[name])
+    assert work.json("steps") == []
+
+
+@pytest.mark.parametrize("name", CALLS_OF_A_MODEL)
+def test_a_call_of_the_model_is_a_step(work, name):
+    model, turn = CALLS_OF_A_MODEL[name]
+    run(work, MODELS + f"net = {model}\ntorch.set_grad_enabled(False)\nfor i in range(24):\n    {turn}")
+    launches = [step["launches"] for step in work.json("steps")]
+    assert len(launches) == 24 and launches[1] == launches[2] == launches[22] > 0
+    assert "A step is one call of the model at job.py:" in work.gputrace("steps").stdout
+
+
+def test_the_users_mark_comes_before_the_optimizer(work):
+    source = f"""{MODELS}
+net = Recurrent()
+optimizer = torch.optim.Adam(net.parameters())
+def train():
+    for _ in range(3):
+        loss = net(x).sum()
+        loss.backward()
+    optimizer.step()
+    return loss
+for epoch in range(2):
+    with torch.cuda.nvtx.range(f"epoch {{epoch}}"):
+        for i in range(8):
+            loss = train()
+            if i % 4 == 3:
+                loss.item()
+"""
+    run(work, source)
+    lines = [line.strip() for line in (work.path / "job.py").read_text().splitlines()]
+
+    def count(place):
+        return len(work.json("steps", "--step-at", f"job.py:{lines.index(place) + 1}"))
+
+    assert len(work.json("steps")) == count("optimizer.step()") == count("loss = train()") == 16
+    assert count("loss = net(x).sum()") == count("loss.backward()") == 48
+    assert count("h = self.cell(h).tanh()") == 48 * 20
+    assert count("loss.item()") == 4
+    assert len(work.json("steps", "--step-at", "epoch")) == 2

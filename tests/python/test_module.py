@@ -40,6 +40,15 @@ def test_keywords_become_options(work):
     )
 
 
+def test_steps_can_be_marked(work):
+    simulate(work, 'cudaSetDevice(0); for (int i = 0; i < 2; i++) {\nlaunch("first");\nlaunch("second"); }')
+    line = (work.path / "app.c").read_text().splitlines().index('launch("first");') + 1
+    run = gputrace.load(work.traces)
+    assert (len(run.steps()), len(run.steps(step_at=f"app.c:{line}"))) == (0, 2)
+    with pytest.raises(gputrace.Error, match="--step-at 'turn'"):
+        run.lines(step_at="turn")
+
+
 def test_bad_input_names_its_cause(work):
     with pytest.raises(gputrace.Error, match="nowhere"):
         gputrace.load(work.path / "nowhere")

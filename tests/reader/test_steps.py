@@ -54,9 +54,57 @@ def test_a_bare_inner_loop_is_no_step(work, inner, end, launches):
     assert [step["launches"] for step in steps_of(work, main)] == [launches] * 20
 
 
-@pytest.mark.parametrize(("work_of_a_step", "steps"), [('RUN("add");', 60), ('RUN("scale"); RUN("add");', 200)])
-def test_a_wait_in_every_tenth_step_is_logging(work, work_of_a_step, steps):
-    assert len(steps_of(work, f"TIMES(i, {steps}) {{ {work_of_a_step} if (i % 10 == 9) SYNC; }}")) == steps
+@pytest.mark.parametrize("every", [7, 8, 10, 25])
+@pytest.mark.parametrize(("turn", "is_a_step"), [('RUN("add");', False), ('RUN("scale"); RUN("add");', True)])
+def test_it_does_not_matter_how_many_turns_lie_between_waits(work, turn, is_a_step, every):
+    main = f"TIMES(i, 1400) {{ {turn} if (i % {every} == {every - 1}) SYNC; }}"
+    assert len(steps_of(work, main)) == (1400 if is_a_step else 1400 // every)
+
+
+BLOCK = 'RUN("norm"); RUN("gemm"); RUN("act"); RUN("norm"); RUN("gemm");'
+PASS = f'RUN("embed"); TIMES(j, 32) {{ {BLOCK} }} RUN("head");'
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        f"{PASS} SYNC",
+        f"TIMES(i, 2) {{ {PASS} SYNC; }}",
+        f'cudaMalloc(&buffer, MiB); TIMES(i, 99) cudaMemcpy(buffer, argv[0], 1, 1); TIMES(i, 9) RUN("fill"); {PASS}',
+        'RUN("embed"); TIMES(j, 700) RUN("cell"); RUN("head")',
+        'RUN("embed"); TIMES(j, 12) { RUN("split"); TIMES(k, 8) RUN("attend"); RUN("join"); } RUN("head")',
+        'cudnnCreate(&handle); describe(1, 8); RUN("stem"); TIMES(j, 16) { convolve(0); RUN("relu"); } RUN("pool")',
+    ],
+    ids=["one pass", "two passes", "set-up", "one kernel", "heads", "library"],
+)
+def test_layers_are_no_steps(work, main):
+    assert steps_of(work, main) == []
+    assert "likely the layers of a model" in work.gputrace("steps").stdout
+
+
+@pytest.mark.parametrize("end", ["", "SYNC;"])
+def test_passes_through_layers_are_the_steps(work, end):
+    assert [step["launches"] for step in steps_of(work, f"TIMES(i, 20) {{ {PASS} {end} }}")] == [162] * 20
+
+
+def test_a_last_pass_that_is_cut_short_is_a_step(work):
+    layers = f"TIMES(j, 32) {{ {BLOCK} if (i == 9 && j == 20) return 0; }}"
+    assert len(steps_of(work, f'TIMES(i, 20) {{ RUN("embed"); {layers} RUN("head"); SYNC; }}')) == 10
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        f'RUN("fill"); TIMES(i, 32) {{ {BLOCK} SYNC; }} RUN("save")',
+        f'RUN("fill"); TIMES(i, 32) {{ {BLOCK} if (i % 8 == 7) SYNC; }} RUN("save")',
+        f'cudaMalloc(&buffer, 8); RUN("fill"); TIMES(i, 32) {{ cudaMemcpy(buffer, &i, 4, 1); {BLOCK} }} RUN("save")',
+        f'RUN("fill"); TIMES(i, 32) {{ {BLOCK} }} SYNC',
+        f'TIMES(i, 32) {{ {BLOCK} }} RUN("save")',
+    ],
+    ids=["waits", "rare waits", "copies", "nothing after", "nothing before"],
+)
+def test_loops_that_are_no_layers(work, main):
+    assert len(steps_of(work, main)) == 32
 
 
 def test_logging_between_like_layers_adds_no_step(work):

@@ -1,36 +1,81 @@
 #include "tools/analysis/step_beats.h"
 
+#include "tools/analysis/step_mark.h"
+
 enum {
     WEIGHT_OF_A_GRAPH = 100
 };
 
-static const struct site *optimizer_line(struct beat_reader *reader, const struct call *call) {
-    static struct site none;
-    const struct site *line = map_get(&reader->optimizers, call->site);
-    if (!line) {
-        line = &none;
-        for (const struct stack *at = call_stack(call); at; at = at->outer)
-            if (at->outer && at->frame->function && strstr(at->frame->file, "torch/optim/") &&
-                (!strcmp(at->frame->function, "step") || !strcmp(at->frame->function, "wrapper")))
-                line = at->outer->frame;
-        map_put(&reader->optimizers, call->site, (void *)line);
+static const struct beat_origin *origin_of(struct beat_reader *reader, const struct call *call) {
+    struct beat_origin *origin = map_get(&reader->origins, call->site);
+    if (origin)
+        return origin;
+    map_put(&reader->origins, call->site, origin = allocate(sizeof *origin));
+    /* Backward work only borrows the stack of its forward work. */
+    if (call->site & SITE_BACKWARD) {
+        origin->scope.kind = SCOPE_BACKWARD;
+        return origin;
     }
-    return line == &none ? NULL : line;
+    const struct stack *stack = call_stack(call), *marked = reader->mark ? mark_find_line(reader->mark, stack) : NULL;
+    origin->optimizer = stack_caller_of_optimizer(stack);
+    origin->is_marked = marked;
+    /* Who marks a line inside a model wants its layers for steps. */
+    if (!stack_scope(marked).kind)
+        origin->scope = stack_scope(stack);
+    return origin;
+}
+
+uint64_t call_key(const struct call *call) {
+    uint64_t place = beat_mix(beat_mix(SAME_CALL, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
+    return beat_mix(place, (uint64_t)call->kernel << 8);
 }
 
 uint64_t burst_key(uint32_t site) {
     return beat_mix(SAME_BURST, (uint64_t)site << 8);
 }
 
-uint64_t beat_read_rest(struct beat_reader *reader, const struct call *call) {
-    reader->lanes[call->lane % COUNT_OF(reader->lanes)].has_rested = true;
-    return beat_mix(beat_mix(SAME_WAIT, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
+uint64_t model_key(const struct stack *caller) {
+    return beat_mix(SAME_MODEL, (uintptr_t)caller << 8);
 }
 
-struct beat beat_read(struct beat_reader *reader, const struct call *call) {
+uint64_t mark_key(void) {
+    return beat_mix(SAME_MARK, 0);
+}
+
+/* The position tells the last mark from the work before it. */
+static void add_mark(struct beat_reader *reader, struct beat *beat) {
+    beat->keys[SAME_MARK] = mark_key();
+    reader->position++;
+}
+
+/* The keys of coming into a model or to the marked line. */
+static struct beat arrive(struct beat_reader *reader, const struct call *call) {
     __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
-    uint64_t place = beat_mix(beat_mix(SAME_CALL, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
-    struct beat beat = {{beat_mix(place, (uint64_t)call->kernel << 8)}};
+    const struct beat_origin *before = lane->origin, *origin = lane->origin = origin_of(reader, call);
+    struct beat beat = {.origin = origin};
+    if (origin == before || call->site & SITE_BACKWARD)
+        return beat;
+    if (origin->scope.kind == SCOPE_MODEL && (!before || before->scope.caller != origin->scope.caller))
+        beat.keys[SAME_MODEL] = model_key(origin->scope.caller);
+    /* A thread that starts while another is on the line works for that one. */
+    if (origin->is_marked && !(before ? before->is_marked : reader->is_on_line))
+        add_mark(reader, &beat);
+    reader->is_on_line = origin->is_marked;
+    return beat;
+}
+
+struct beat beat_of_rest(struct beat_reader *reader, const struct call *call) {
+    struct beat beat = arrive(reader, call);
+    reader->lanes[call->lane % COUNT_OF(reader->lanes)].has_rested = true;
+    beat.keys[SAME_WAIT] =
+        beat_mix(beat_mix(SAME_WAIT, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
+    return beat;
+}
+
+struct beat beat_of_work(struct beat_reader *reader, const struct call *call) {
+    __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
+    struct beat beat = arrive(reader, call);
+    beat.keys[SAME_CALL] = call_key(call);
     if (!(call_traits(call) & (TRAIT_COPY | TRAIT_MEMSET)))
         reader->position += call_traits(call) & TRAIT_GRAPH_LAUNCH ? WEIGHT_OF_A_GRAPH : 1;
     if (call->site != lane->site || lane->has_rested)
@@ -38,7 +83,7 @@ struct beat beat_read(struct beat_reader *reader, const struct call *call) {
     lane->has_rested = false;
     if (call->site == lane->site)
         return beat;
-    const struct site *optimizer = optimizer_line(reader, call);
+    const struct site *optimizer = beat.origin->optimizer;
     beat.keys[SAME_VISIT] = beat_mix(SAME_VISIT, (uint64_t)call->site << 8);
     if (optimizer && optimizer != lane->optimizer)
         beat.keys[SAME_OPTIMIZER] = beat_mix(SAME_OPTIMIZER, (uintptr_t)optimizer << 8);
@@ -47,6 +92,22 @@ struct beat beat_read(struct beat_reader *reader, const struct call *call) {
     return beat;
 }
 
+bool beat_of_range(struct beat_reader *reader, const struct trace_event *event, struct beat *beat) {
+    if (mark_names_event(reader->mark, event)) {
+        reader->range.id = event->kind == TRACE_RANGE_START ? event->range_id : 0;
+        reader->range.depth = event->kind == TRACE_RANGE_PUSH;
+        reader->range.lane = event->lane;
+        *beat = (struct beat){0};
+        add_mark(reader, beat);
+        return true;
+    }
+    if (event->kind == TRACE_RANGE_END && event->range_id == reader->range.id)
+        reader->range.id = 0;
+    if (reader->range.depth && event->lane == reader->range.lane)
+        reader->range.depth += (uint32_t)((event->kind == TRACE_RANGE_PUSH) - (event->kind == TRACE_RANGE_POP));
+    return false;
+}
+
 void beat_reader_free(struct beat_reader *reader) {
-    map_free(&reader->optimizers, NULL);
+    map_free(&reader->origins, free);
 }

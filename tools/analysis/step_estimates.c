@@ -13,7 +13,7 @@ static uint64_t count_missing(const struct step_tracker *tracker) {
     for (size_t i = 0; i < process->lanes.dropped_work.count; i++) {
         const struct dropped_work *work = &process->lanes.dropped_work.items[i];
         if (work->key.kind == WORK_CALLS && work->key.site == tracker->rhythm.site && work->key.function_plus_one &&
-            catalog_function(&process->catalog, work->key.function_plus_one - 1)->index == tracker->rhythm.function)
+            catalog_function(&process->catalog, work->key.function_plus_one - 1) == tracker->rhythm.function)
             anchors += work->sums.count - work->sums.captured - work->sums.errors;
     }
     return (uint64_t)time_clamp((anchors + tracker->last_anchors / 2) / tracker->last_anchors);

@@ -1,99 +1,16 @@
 #include "tools/analysis/step_rhythm.h"
 
 #include "tools/analysis/dropped_work.h"
-#include "tools/state/dropped.h"
-#include "tools/symbols/sites.h"
-#include "tools/trace/reader.h"
+#include "tools/analysis/step_layers.h"
+#include "tools/analysis/step_mark.h"
 
 enum {
-    MAX_KEYS = 1 << 16,
     MAX_CANDIDATES = 2048,
-    FEWEST_STEPS = 3,
     MOST_KERNELS_OF_A_BARE_LOOP = 4,
-    FEWEST_TURNS_AROUND_LOGGING = 16,
 };
 
-/* All the work with one key. Gaps are in positions, which a busy machine does not disturb as it does times. */
-struct repeat {
-    uint64_t key, count, order;
-    uint64_t first, last, last_gap;
-    uint64_t steady; /* the sum of the gaps that are like their neighbour */
-    double squared_gaps;
-    bool was_steady;
-    enum likeness likeness;
-    uint32_t site;
-    const struct function *function;
-    uint64_t code; /* see code_of */
-};
-
-struct repeats {
-    VECTOR(struct repeat *) all;
-    struct map by_key;
-    uint64_t calls;
-};
-
-static void add_repeat(struct repeats *repeats, uint64_t key, enum likeness likeness, const struct call *call,
-                       uint64_t position) {
-    struct repeat *repeat = map_get(&repeats->by_key, key);
-    if (!repeat) {
-        if (repeats->all.count >= MAX_KEYS && likeness != SAME_OPTIMIZER)
-            return;
-        map_put(&repeats->by_key, key, *VECTOR_PUSH(repeats->all) = repeat = allocate(sizeof *repeat));
-        *repeat = (struct repeat){
-            .key = key, .order = repeats->calls, .first = position, .last = position, .likeness = likeness};
-    }
-    uint64_t gap = position - repeat->last;
-    bool is_steady = gap && gap < 2 * repeat->last_gap && repeat->last_gap < 2 * gap;
-    repeat->steady += is_steady ? gap + (repeat->was_steady ? 0 : repeat->last_gap) : 0;
-    repeat->was_steady = is_steady;
-    repeat->squared_gaps += (double)gap * (double)gap;
-    repeat->last_gap = gap;
-    repeat->last = position;
-    repeat->count++;
-    repeat->site = call->site;
-    repeat->function = call->function;
-}
-
-/* A line that ends one turn and begins the next has one visit too many. Its first call, just before it, is right. */
-static void drop_straddling_visits(struct repeats *repeats) {
-    for (size_t i = 1; i < repeats->all.count; i++) {
-        struct repeat *visit = repeats->all.items[i];
-        const struct repeat *call = repeats->all.items[i - 1];
-        if (visit->likeness == SAME_VISIT && call->order == visit->order && visit->count > FEWEST_STEPS &&
-            call->count % visit->count && call->count % (visit->count - 1) == 0)
-            visit->count = visit->steady = 0;
-    }
-}
-
-/* Gives the last position. */
-static uint64_t read_repeats(struct repeats *repeats, struct process *process) {
-    struct interval dropped = dropped_period(process);
-    struct beat_reader beats = {0};
-    struct reader *reader = reader_open(process);
-    for (const struct trace_event *event; (event = reader_next(reader));) {
-        if (event->kind != TRACE_BEGIN || interval_holds(dropped, event->call->start_ns))
-            continue;
-        if (call_is_rest(event->call)) {
-            repeats->calls++;
-            add_repeat(repeats, beat_read_rest(&beats, event->call), SAME_WAIT, event->call, beats.position);
-        }
-        if (!call_is_beat(event->call))
-            continue;
-        struct beat beat = beat_read(&beats, event->call);
-        repeats->calls++;
-        for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
-            if (beat.keys[likeness])
-                add_repeat(repeats, beat.keys[likeness], likeness, event->call, beats.position);
-    }
-    reader_close(reader);
-    beat_reader_free(&beats);
-    drop_straddling_visits(repeats);
-    return beats.position;
-}
-
-/* The gap that a random piece of work lies in. */
-static double usual_gap(const struct repeat *repeat) {
-    return repeat->last > repeat->first ? repeat->squared_gaps / (double)(repeat->last - repeat->first) : 0;
+static const struct stack *stack_of(const struct repeat *repeat) {
+    return sites_stack(repeat->function->catalog, repeat->site);
 }
 
 /* A loop goes on when its kernels or its lines change, so what it does throughout marks it best. */
@@ -103,12 +20,12 @@ static bool outlasts(const struct repeat *a, const struct repeat *b) {
 }
 
 /* Of several optimizers, the one that steps least often closes the loop. */
-static const struct repeat *find_optimizer(const struct repeats *repeats, uint64_t work) {
+static const struct repeat *find_optimizer(const struct repeats *repeats) {
     const struct repeat *best = NULL;
     for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
-        if (each->likeness == SAME_OPTIMIZER && each->count >= FEWEST_STEPS && each->last - each->first >= work / 4 &&
-            (!best || each->count <= best->count))
+        if (each->likeness == SAME_OPTIMIZER && each->count >= FEWEST_STEPS &&
+            each->last - each->first >= repeats->work / 4 && (!best || each->count <= best->count))
             best = each;
     }
     return best;
@@ -116,7 +33,7 @@ static const struct repeat *find_optimizer(const struct repeats *repeats, uint64
 
 /* The same for one line of a Python model, whoever calls it: the prompt's pass and the tokens' share theirs. */
 static uint64_t code_of(const struct repeat *repeat) {
-    const struct stack *at = sites_stack(repeat->function->catalog, repeat->site);
+    const struct stack *at = stack_of(repeat);
     while (at && strstr(at->frame->file, "/torch/"))
         at = at->outer;
     return at && at->outer && strstr(at->frame->file, ".py") ? beat_mix((uintptr_t)at->frame, repeat->function->index)
@@ -129,11 +46,13 @@ static int compare_counts(const void *left, const void *right) {
 }
 
 static bool computes(const struct repeat *repeat) {
-    return repeat->likeness < SAME_BURST && !(repeat->function->traits & (TRAIT_COPY | TRAIT_MEMSET));
+    if (repeat->is_layer || repeat->likeness >= SAME_BURST)
+        return false;
+    return repeat->likeness == SAME_MODEL || !(repeat->function->traits & (TRAIT_COPY | TRAIT_MEMSET));
 }
 
 /* Moves to the front what computes at a steady rate through most of the work, the rarest first, and counts it. */
-static size_t gather_candidates(struct repeats *repeats, uint64_t work) {
+static size_t gather_candidates(struct repeats *repeats) {
     struct repeat **all = repeats->all.items;
     uint64_t steadiest = 0;
     size_t count = 0;
@@ -143,17 +62,13 @@ static size_t gather_candidates(struct repeats *repeats, uint64_t work) {
             steadiest = all[i]->steady;
     for (size_t i = 0; i < repeats->all.count && count < MAX_CANDIDATES; i++) {
         struct repeat *each = all[i];
-        if (computes(each) && each->steady && each->steady >= work / 4 && each->steady * 5 >= steadiest * 3) {
+        if (computes(each) && each->steady && each->steady >= repeats->work / 4 && each->steady * 5 >= steadiest * 3) {
             each->code = code_of(each);
             all[i] = all[count];
             all[count++] = each;
         }
     }
     return count;
-}
-
-static bool are_as_frequent(const struct repeat *a, const struct repeat *b) {
-    return a->count * 4 <= b->count * 5 && b->count * 4 <= a->count * 5;
 }
 
 static bool is_outlasted(struct repeat *const *candidates, size_t count, const struct repeat *repeat) {
@@ -193,26 +108,23 @@ static const struct repeat *steadiest_peer(struct repeat *const *candidates, siz
     return best;
 }
 
-/* PyTorch fills in the gradient of the loss once in each backward(), whatever the model. */
-static bool starts_backward(const struct repeat *repeat) {
-    const struct stack *stack = sites_stack(repeat->function->catalog, repeat->site);
-    return stack && stack->frame->function && !strcmp(stack->frame->function, "_make_grads");
-}
-
 static bool is_backward(const struct repeat *repeat) {
-    return repeat->site & SITE_BACKWARD || starts_backward(repeat);
+    return repeat->scope.kind == SCOPE_BACKWARD || stack_starts_backward(stack_of(repeat));
 }
 
-/* Loops nest: layers, steps, logging, epochs. The step is the outermost that has real work of its own. */
-static const struct repeat *find_loop(struct repeats *repeats, uint64_t work) {
-    size_t count = gather_candidates(repeats, work), kept = 0, most_peers = 0;
-    struct repeat **candidates = repeats->all.items;
+static const struct repeat *find_backward(struct repeat *const *candidates, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (starts_backward(candidates[i]) && !is_outlasted(candidates, count, candidates[i]))
+        if (stack_starts_backward(stack_of(candidates[i])) && !is_outlasted(candidates, count, candidates[i]))
             return candidates[i];
     for (size_t i = 0; i < count; i++)
-        if (candidates[i]->site & SITE_BACKWARD && !is_outlasted(candidates, count, candidates[i]))
+        if (is_backward(candidates[i]) && !is_outlasted(candidates, count, candidates[i]))
             return steadiest_peer(candidates, count, candidates[i]);
+    return NULL;
+}
+
+/* Keeps at the front those that can mark a loop, still the rarest first, and counts them. */
+static size_t drop_side_issues(struct repeat **candidates, size_t count) {
+    size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
         struct repeat *each = candidates[i];
         if (!has_busier_twin(candidates + i, count - i, each) && !is_outlasted(candidates, count, each)) {
@@ -220,64 +132,105 @@ static const struct repeat *find_loop(struct repeats *repeats, uint64_t work) {
             candidates[kept++] = each;
         }
     }
-    for (size_t i = 0; i < kept; i++) {
-        size_t peers = count_peers(candidates, kept, candidates[i]);
+    return kept;
+}
+
+static const struct repeat *find_model(struct repeat *const *candidates, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (candidates[i]->likeness == SAME_MODEL)
+            return candidates[i];
+    return NULL;
+}
+
+/* Loops nest: layers, steps, logging, epochs. The step is the outermost that has real work of its own. */
+static const struct repeat *find_loop(struct repeat *const *candidates, size_t count) {
+    size_t most_peers = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t peers = count_peers(candidates, count, candidates[i]);
         most_peers = peers > most_peers ? peers : most_peers;
     }
-    for (size_t i = 0; i < kept; i++) {
-        size_t peers = count_peers(candidates, kept, candidates[i]);
+    for (size_t i = 0; i < count; i++) {
+        size_t peers = count_peers(candidates, count, candidates[i]);
         if (candidates[i]->function->traits & (TRAIT_COMPUTE | TRAIT_GRAPH_LAUNCH) ||
             (peers >= 2 && peers * 2 >= most_peers))
-            return steadiest_peer(candidates, kept, candidates[i]);
+            return steadiest_peer(candidates, count, candidates[i]);
     }
-    return kept ? candidates[kept - 1] : NULL;
+    return count ? candidates[count - 1] : NULL;
 }
 
-/* People log every 5, 10 or 100 steps. Only many such stretches of a single line's work are taken for steps. */
-static bool may_be_logging(const struct repeat *outer, const struct repeat *loop, bool is_one_line) {
-    uint64_t turns = (loop->count + outer->count / 2) / outer->count;
-    return turns % 5 == 0 && (!is_one_line || outer->count < FEWEST_TURNS_AROUND_LOGGING);
+/* The order of what a step can be, after the user's mark. */
+static const struct repeat *find_anchor(struct repeats *repeats) {
+    const struct repeat *optimizer = find_optimizer(repeats);
+    size_t count = gather_candidates(repeats);
+    struct repeat **candidates = repeats->all.items;
+    const struct repeat *backward = find_backward(candidates, count);
+    if (optimizer && !(backward && outlasts(backward, optimizer)))
+        return optimizer;
+    if (backward)
+        return backward;
+    count = drop_side_issues(candidates, count);
+    const struct repeat *model = find_model(candidates, count);
+    return model ? model : find_loop(candidates, count);
 }
 
-/* A few kernels that go round with no copy or wait of their own are the inside of the loop that has one. */
-static const struct repeat *find_enclosing(const struct repeats *repeats, const struct repeat *loop) {
-    const struct repeat *best = loop;
-    uint64_t span = loop->last - loop->first, work = 0;
-    bool is_one_line = true;
+/* The most frequent wait or copy that comes steadily all through the loop, or NULL. */
+static const struct repeat *find_outer_wait(const struct repeats *repeats, const struct repeat *loop) {
+    const struct repeat *best = NULL;
     for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
+        if ((each->likeness == SAME_CALL || each->likeness == SAME_WAIT) && function_waits(each->function) &&
+            each->count >= FEWEST_STEPS && each->steady * 4 >= (loop->last - loop->first) * 3 &&
+            each->last >= loop->last && !each->is_layer &&
+            (!best || each->count > best->count || (each->count == best->count && each->order > best->order)))
+            best = each;
+    }
+    return best;
+}
+
+/*
+ * A bare loop, of a few kernels and nothing else, may be too little for a step. It is the inside of the loop that
+ * waits for it if it is one line, or if that loop has a kernel of its own. How many turns it makes plays no part.
+ */
+static const struct repeat *find_enclosing(const struct repeats *repeats, const struct repeat *loop) {
+    const struct repeat *wait = find_outer_wait(repeats, loop);
+    uint64_t work = 0;
+    bool is_one_line = true, has_inner_loop = false, has_outer_kernel = false;
+    for (size_t i = 0; wait && i < repeats->all.count; i++) {
+        const struct repeat *each = repeats->all.items[i];
+        has_outer_kernel |= is_kernel(each) && are_as_frequent(each, wait) && each->steady * 2 >= wait->steady;
         if (each->count * 2 <= loop->count)
             continue;
         if (function_waits(each->function) || each->function->traits & (TRAIT_GRAPH_LAUNCH | TRAIT_COLLECTIVE))
             return loop;
         work += each->likeness == SAME_CALL ? each->count : 0;
         is_one_line &= each->site == loop->site;
+        has_inner_loop |= is_more_frequent(each->count, loop->count);
     }
-    if ((work + loop->count / 2) / loop->count > MOST_KERNELS_OF_A_BARE_LOOP)
-        return loop;
-    for (size_t i = 0; i < repeats->all.count; i++) {
-        const struct repeat *each = repeats->all.items[i];
-        if (function_waits(each->function) && (each->likeness == SAME_CALL || each->likeness == SAME_WAIT) &&
-            each->count >= FEWEST_STEPS && each->steady * 4 >= span * 3 && each->last >= loop->last &&
-            (best == loop || each->count > best->count || (each->count == best->count && each->order > best->order)))
-            best = each;
-    }
-    return may_be_logging(best, loop, is_one_line) ? loop : best;
+    bool is_bare = wait && (work + loop->count / 2) / loop->count <= MOST_KERNELS_OF_A_BARE_LOOP;
+    return is_bare && (is_one_line || (has_outer_kernel && !has_inner_loop)) ? wait : loop;
 }
 
 /* Where no work comes once in every turn, only a loop's waits show that it goes on with other kernels or lines. */
 static const struct repeat *follow_through(const struct repeats *repeats, const struct repeat *loop) {
     const struct repeat *burst = map_get(&repeats->by_key, burst_key(loop->site)), *best = loop;
-    if (burst && burst->count > loop->count && outlasts(burst, loop))
+    if (burst && !burst->is_layer && burst->count > loop->count && outlasts(burst, loop))
         return burst;
     for (size_t i = 0; i < repeats->all.count; i++) {
         const struct repeat *each = repeats->all.items[i];
-        if (each->likeness == SAME_WAIT && each->count > loop->count && outlasts(each, loop) &&
+        if (each->likeness == SAME_WAIT && !each->is_layer && each->count > loop->count && outlasts(each, loop) &&
             each->steady * 4 >= (each->last - each->first) * 3 && 1.5 * usual_gap(each) > usual_gap(loop) &&
             (best == loop || each->count <= best->count))
             best = each;
     }
     return best;
+}
+
+/* Goes outwards while the loop is one of layers. NULL if too few passes go through them. */
+static const struct repeat *leave_layers(const struct repeats *repeats, const struct repeat *loop, bool is_native) {
+    for (const struct repeat *pass; (pass = layers_find_pass(repeats, loop)); loop = pass)
+        if (pass->count < FEWEST_STEPS)
+            return is_native ? NULL : loop; /* in Python, a model would show in the stacks */
+    return loop;
 }
 
 /* The top of the loop: of all that comes in every step, what came first. */
@@ -297,7 +250,72 @@ static const struct repeat *find_opener(const struct repeats *repeats, const str
 
 /* Nothing of a step comes after its optimizer, but another anchor may lie between two layers. */
 static uint64_t count_openers(const struct repeat *opener, const struct repeat *anchor) {
-    return anchor->likeness != SAME_OPTIMIZER && opener->count % anchor->count == 0 ? opener->count / anchor->count : 0;
+    if (anchor->likeness == SAME_OPTIMIZER || opener->count % anchor->count)
+        return 0;
+    return opener->count / anchor->count * opener->stride;
+}
+
+static struct rhythm rhythm_of(const struct repeat *anchor, const struct repeat *opener, const char *basis) {
+    struct rhythm rhythm = {.count = anchor->count,
+                            .anchor = anchor->key,
+                            .stride = anchor->stride,
+                            .opener = opener->likeness == SAME_WAIT ? 0 : opener->key,
+                            .openers = count_openers(opener, anchor),
+                            .last_position = anchor->last,
+                            .site = anchor->site,
+                            .function = anchor->function,
+                            .basis = basis};
+    if (anchor->function)
+        rhythm.line = stack_site(anchor->likeness == SAME_MODEL ? anchor->scope.caller : stack_of(anchor));
+    return rhythm;
+}
+
+/*
+ * A line's runs are told apart by what the program does between them. Where that is nothing, as with a `train_step()`
+ * that is alone in its loop, or only a wait now and then, the steps inside the line count its runs. Work that comes
+ * once in each visit, as the prompt's does in `generate()`, shows that the visits are the runs after all.
+ */
+static struct rhythm find_marked(struct repeats *repeats, const char *mark) {
+    const struct repeat *visits = map_get(&repeats->by_key, mark_key()), *inner = find_anchor(repeats);
+    if (!visits)
+        return (struct rhythm){0};
+    bool has_more_runs = inner && is_more_frequent(inner->count, visits->count);
+    for (size_t i = 0; visits->count > 1 && i < repeats->all.count; i++) {
+        const struct repeat *each = repeats->all.items[i];
+        has_more_runs &= !is_kernel(each) || each->count != visits->count || each->last < visits->last;
+    }
+    const struct stack *line = visits->function ? mark_find_line(mark, stack_of(visits)) : NULL;
+    const char *basis = line ? "what begins" : "what begins with the NVTX range that --step-at names";
+    if (has_more_runs && inner->likeness == SAME_CALL && !is_backward(inner))
+        inner = leave_layers(repeats, inner, false);
+    struct rhythm rhythm =
+        has_more_runs ? rhythm_of(inner, find_opener(repeats, inner), basis) : rhythm_of(visits, visits, basis);
+    rhythm.line = line ? line->frame : NULL;
+    return rhythm;
+}
+
+static bool has_layers(const struct repeats *repeats) {
+    for (size_t i = 0; i < repeats->all.count; i++)
+        if (repeats->all.items[i]->is_layer && repeats->all.items[i]->count >= FEWEST_STEPS)
+            return true;
+    return false;
+}
+
+static struct rhythm find_unmarked(struct repeats *repeats, bool is_native) {
+    const struct repeat *anchor = find_anchor(repeats);
+    const char *basis = "one turn of the loop";
+    if (!anchor)
+        return (struct rhythm){.has_only_layers = has_layers(repeats)};
+    if (anchor->likeness == SAME_OPTIMIZER) {
+        basis = "one step of the optimizer";
+    } else if (is_backward(anchor)) {
+        basis = "one backward pass";
+    } else if ((anchor = follow_through(repeats, anchor))->likeness == SAME_MODEL) {
+        basis = "one call of the model";
+    } else if ((anchor = leave_layers(repeats, find_enclosing(repeats, anchor), is_native)) == NULL) {
+        return (struct rhythm){.has_only_layers = true};
+    }
+    return rhythm_of(anchor, find_opener(repeats, anchor), basis);
 }
 
 static bool may_have_work(const struct catalog *catalog) {
@@ -309,24 +327,11 @@ static bool may_have_work(const struct catalog *catalog) {
 
 struct rhythm rhythm_find(struct process *process) {
     struct repeats repeats = {0};
-    struct rhythm rhythm = {0};
-    uint64_t work = may_have_work(&process->catalog) ? read_repeats(&repeats, process) : 0;
-    const struct repeat *anchor = find_optimizer(&repeats, work), *loop = find_loop(&repeats, work);
-    if (!anchor || (loop && is_backward(loop) && outlasts(loop, anchor)))
-        anchor = loop && !is_backward(loop) ? find_enclosing(&repeats, follow_through(&repeats, loop)) : loop;
-    const struct repeat *opener = anchor ? find_opener(&repeats, anchor) : NULL;
-    if (anchor)
-        rhythm = (struct rhythm){.count = anchor->count,
-                                 .anchor = anchor->key,
-                                 .opener = opener->likeness == SAME_WAIT ? 0 : opener->key,
-                                 .openers = count_openers(opener, anchor),
-                                 .last_position = anchor->last,
-                                 .site = anchor->site,
-                                 .function = anchor->function->index,
-                                 .basis = anchor->likeness == SAME_OPTIMIZER ? "one step of the optimizer"
-                                          : is_backward(anchor)              ? "one backward pass"
-                                                                             : "one turn of the loop"};
-    map_free(&repeats.by_key, free);
-    free(repeats.all.items);
+    if (process->step_at || may_have_work(&process->catalog))
+        repeats_read(&repeats, process);
+    layers_find_in_frameworks(&repeats, process);
+    struct rhythm rhythm = process->step_at ? find_marked(&repeats, process->step_at)
+                                            : find_unmarked(&repeats, !process->catalog.stacks->codes.count);
+    repeats_free(&repeats);
     return rhythm;
 }

@@ -20,11 +20,13 @@ void step_tracker_init(struct step_tracker *tracker, struct steps *steps, struct
                                      .devices = devices,
                                      .kernels = kernels,
                                      .rhythm = rhythm,
+                                     .beats.mark = process->step_at,
                                      .row_limit = share > FEWEST_ROWS ? share : FEWEST_ROWS,
                                      .steps_in_a_row = 1,
                                      .dropped = dropped_period(process)};
     steps->basis = rhythm.basis;
-    steps->site = stack_site(sites_stack(&process->catalog, rhythm.site));
+    steps->site = rhythm.line;
+    steps->has_only_layers = rhythm.has_only_layers;
 }
 
 static struct step *last_row(const struct step_tracker *tracker) {
@@ -98,29 +100,55 @@ static bool is_in_last_step(const struct step_tracker *tracker) {
            tracker->part != IN_MISSING && tracker->began_ns >= tracker->dropped.end_ns;
 }
 
-static void count_anchor(struct step_tracker *tracker, const struct call *call) {
-    if (call->site == tracker->rhythm.site && call->function->index == tracker->rhythm.function)
-        ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
+/* The last step has no next one to end it. It is whole when it has done as much as the one before. */
+static bool last_step_is_whole(const struct step_tracker *tracker) {
+    return is_in_last_step(tracker) && tracker->is_armed && tracker->work >= tracker->last_work &&
+           !beat_reader_is_in_mark(&tracker->beats);
+}
+
+static void follow_rhythm(struct step_tracker *tracker, const struct beat *beat, int64_t time_ns) {
+    const struct rhythm *rhythm = &tracker->rhythm;
+    bool is_work = beat->keys[SAME_CALL], is_first = !tracker->is_open && !tracker->part;
+    bool is_anchor = beat_has(beat, rhythm->anchor) && tracker->anchor_keys++ % rhythm->stride == 0;
+    bool is_opener = rhythm->opener ? beat_has(beat, rhythm->opener) : is_work;
+    bool is_due = tracker->is_armed && (!tracker->is_open || tracker->openers >= rhythm->openers);
+    bool is_overdue = is_anchor && tracker->is_armed && (is_work || is_opener);
+    /* The openers are not spread evenly after all. */
+    if (is_overdue && !is_due)
+        tracker->rhythm.openers = 0;
+    if ((is_opener && (is_due || is_first)) || is_overdue)
+        begin_step(tracker, time_ns);
+    else if (is_work && last_step_is_whole(tracker))
+        end_loop(tracker);
+    tracker->is_armed |= is_anchor;
+    tracker->openers += is_opener;
+}
+
+/* For the start of a call or of a marked range. Returns whether the loop goes on. */
+static bool pass_time(struct step_tracker *tracker, int64_t time_ns) {
+    int64_t gap_ns = time_ns - tracker->quiet_since_ns;
+    if (!tracker->part && interval_length(tracker->dropped) && time_ns >= tracker->dropped.start_ns)
+        begin_missing(tracker);
+    if (gap_ns > LONG_GAP_NS && gap_ns > tracker->last_length_ns && last_step_is_whole(tracker))
+        end_loop(tracker);
+    if (tracker->is_open && gap_ns >= LONG_GAP_NS) {
+        add(last_row(tracker), STEP_AWAY, gap_ns);
+        tracker->unclaimed_gap_ns += gap_ns;
+    }
+    return !tracker->is_over;
+}
+
+static void add_range(struct step_tracker *tracker, const struct trace_event *event) {
+    struct beat beat;
+    if (interval_holds(tracker->dropped, event->time_ns) || !window_has(tracker->process->window, event->time_ns) ||
+        !beat_read(&tracker->beats, event, &beat) || !pass_time(tracker, event->time_ns))
+        return;
+    follow_rhythm(tracker, &beat, event->time_ns);
+    if (event->time_ns > tracker->quiet_since_ns)
+        tracker->quiet_since_ns = event->time_ns;
 }
 
 static void add_work(struct step_tracker *tracker, const struct call *call) {
-    const struct rhythm *rhythm = &tracker->rhythm;
-    if (!interval_holds(tracker->dropped, call->start_ns)) {
-        struct beat beat = beat_read(&tracker->beats, call);
-        bool is_anchor = beat_has(&beat, rhythm->anchor), is_first = !tracker->is_open && !tracker->part;
-        bool is_opener = !rhythm->opener || beat_has(&beat, rhythm->opener);
-        bool is_due = tracker->is_armed && (!tracker->is_open || tracker->openers >= rhythm->openers);
-        /* The openers are not spread evenly after all. */
-        if (is_anchor && tracker->is_armed && !is_due)
-            tracker->rhythm.openers = 0;
-        if ((is_opener && (is_due || is_first)) || (is_anchor && tracker->is_armed))
-            begin_step(tracker, call->start_ns);
-        else if (is_in_last_step(tracker) && tracker->is_armed && tracker->work >= tracker->last_work)
-            end_loop(tracker);
-        tracker->is_armed |= is_anchor;
-        tracker->openers += is_opener;
-    }
-    count_anchor(tracker, call);
     tracker->work++;
     /* A gap before backward work is the hand-over to another thread. */
     if (tracker->is_open && tracker->unclaimed_gap_ns && !(call->site & SITE_BACKWARD))
@@ -128,25 +156,18 @@ static void add_work(struct step_tracker *tracker, const struct call *call) {
     tracker->unclaimed_gap_ns = 0;
 }
 
-static void add_call(struct step_tracker *tracker, const struct call *call) {
-    int64_t gap_ns = call->start_ns - tracker->quiet_since_ns;
-    if (!tracker->part && interval_length(tracker->dropped) && call->start_ns >= tracker->dropped.start_ns)
-        begin_missing(tracker);
-    if (is_in_last_step(tracker) && tracker->is_armed && gap_ns > LONG_GAP_NS && gap_ns > tracker->last_length_ns &&
-        tracker->work >= tracker->last_work)
-        end_loop(tracker);
-    if (tracker->is_over)
+static void add_call(struct step_tracker *tracker, const struct trace_event *event) {
+    const struct call *call = event->call;
+    struct beat beat;
+    if (!pass_time(tracker, call->start_ns))
         return;
-    if (tracker->is_open && gap_ns >= LONG_GAP_NS) {
-        add(last_row(tracker), STEP_AWAY, gap_ns);
-        tracker->unclaimed_gap_ns += gap_ns;
-    }
-    if (call_is_beat(call)) {
+    if (!interval_holds(tracker->dropped, call->start_ns) && beat_read(&tracker->beats, event, &beat))
+        follow_rhythm(tracker, &beat, call->start_ns);
+    if (call->site == tracker->rhythm.site && call->function == tracker->rhythm.function &&
+        (call_is_beat(call) || call_is_rest(call)))
+        ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
+    if (call_is_beat(call))
         add_work(tracker, call);
-    } else if (call_is_rest(call) && beat_read_rest(&tracker->beats, call) == tracker->rhythm.anchor) {
-        tracker->is_armed |= !interval_holds(tracker->dropped, call->start_ns);
-        count_anchor(tracker, call);
-    }
     if (call->end_ns > tracker->quiet_since_ns)
         tracker->quiet_since_ns = call->end_ns;
     if (!tracker->is_open || call->captured || call->failed)
@@ -203,7 +224,7 @@ static void follow_memory(struct step_tracker *tracker, const struct call *call)
 void step_tracker_add_event(struct step_tracker *tracker, const struct trace_event *event) {
     const struct call *call = event->call;
     if (event->kind == TRACE_BEGIN && !(call_traits(call) & TRAIT_POLL) && !call->carried && !call->is_remnant)
-        add_call(tracker, call);
+        add_call(tracker, event);
     else if (event->kind == TRACE_END && call_traits(call) & (TRAIT_MEMORY | TRAIT_UNMAPS))
         follow_memory(tracker, call);
     else if (event->kind == TRACE_ACTIVITY)
@@ -211,6 +232,8 @@ void step_tracker_add_event(struct step_tracker *tracker, const struct trace_eve
     else if (event->kind == TRACE_HOST && tracker->is_open)
         step_costs_add(&tracker->costs, CAUSE_SAMPLE, NULL, sites_stack(&tracker->process->catalog, event->host.site),
                        event->time_ns, event->host.duration_ns);
+    else if (event->kind >= TRACE_RANGE_PUSH && event->kind <= TRACE_MARK)
+        add_range(tracker, event);
 }
 
 void step_tracker_add_blocking(struct step_tracker *tracker, const struct blocking *blocking) {

@@ -27,6 +27,7 @@ struct step_tracker {
     uint64_t work, last_work;       /* in this step and in the one before */
     uint64_t anchors, last_anchors; /* the same for calls like the anchor's */
     uint64_t openers;               /* in this step */
+    uint64_t anchor_keys;           /* so far */
 
     /* Around what the size cap dropped, the steps that are not whole give way to estimates. */
     struct interval dropped, missing;

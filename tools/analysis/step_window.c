@@ -32,7 +32,8 @@ struct steps steps_in_window(const struct run *run, struct process *process) {
     analysis_read(&whole, &alone, ANALYSE_STEPS, NULL, 0);
     process->window = window;
     const struct steps *all = &whole.processes.items[0].steps;
-    struct steps steps = {.source = all->source, .basis = all->basis, .site = all->site};
+    struct steps steps = {
+        .source = all->source, .basis = all->basis, .site = all->site, .has_only_layers = all->has_only_layers};
     for (size_t i = 0; i < all->rows.count; i++) {
         const struct step *row = &all->rows.items[i];
         struct step part = window_overlaps(window, row->when.start_ns, row->when.end_ns - 1) ? cut_row(all, row, window)

@@ -36,6 +36,7 @@ struct steps {
     enum activity_source source; /* SOURCE_NONE: the device's figures are unknown */
     const char *basis;           /* what a step is, as in "one step of the optimizer" */
     const struct site *site;     /* of that, or NULL */
+    bool has_only_layers;        /* there are none, since what repeats lies inside one pass through a model */
 };
 
 static inline int64_t step_mean(const struct step *row, enum step_figure figure) {

@@ -35,7 +35,7 @@ enum command_flag {
     COMMAND_JSON = 1,    /* takes --json */
     COMMAND_SELECTS = 2, /* takes --all-runs and --rank */
     COMMAND_WRAPS = 4,   /* its operands are another command, so the first of them ends the options */
-    COMMAND_WINDOWS = 8, /* takes --since, --until and --steps */
+    COMMAND_WINDOWS = 8, /* takes --since, --until, --steps and --step-at */
 };
 
 /* Has either `show` or `execute`. Both return the exit status. */

@@ -25,6 +25,7 @@ static int execute_diff(const struct invocation *invocation) {
              "60-69`");
     if (invocation->selection.all_runs)
         fail("diff compares one run with another, so it does not take --all-runs");
+    bad_stretch.step_at = invocation->stretch.step_at;
     struct runs runs[2];
     struct side sides[2];
     struct differences differences;

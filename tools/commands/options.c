@@ -35,6 +35,8 @@ void options_list(struct option_list *list, const struct command *command, struc
         {"until", 0, OPTION_DURATION, &invocation->stretch.until_ns, "TIME", "only up to this time"},
         {"steps", 0, OPTION_NUMBERS, &invocation->stretch.steps, "A-B",
          "only these steps, as `gputrace steps` numbers them"},
+        {"step-at", 0, OPTION_TEXT, &invocation->stretch.step_at, "PLACE",
+         "begin a step at each run of this FILE:LINE or NVTX range"},
     };
     for (size_t i = 0; command->flags & COMMAND_WINDOWS && i < COUNT_OF(of_window); i++)
         list->items[list->count++] = of_window[i];

@@ -13,8 +13,10 @@ static int64_t top = -1;
 static void print_text(const struct terminal *terminal, const struct analysis *analysis) {
     struct excerpt excerpt = {top > 0 ? (size_t)top : top < 0 ? DEFAULT_ROWS : SIZE_MAX, columns};
     size_t shown = 0;
+    bool has_layers = false;
     for (size_t i = 0; i < analysis->processes.count; i++) {
         const struct process_analysis *result = &analysis->processes.items[i];
+        has_layers |= result->steps.has_only_layers;
         if (!result->steps.count)
             continue;
         if (result->process->rank != NO_RANK)
@@ -29,6 +31,10 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
         timing_print(terminal, &analysis->timing);
     else if (analysis->run->processes.items[0]->window.is_set)
         terminal_line(terminal, STYLE_PLAIN, "No step starts in this part of the run.");
+    else if (has_layers)
+        terminal_line(terminal, STYLE_PLAIN,
+                      "No steps: what repeats in this run is likely the layers of a model. If it is a loop of steps, "
+                      "name its line with --step-at. `gputrace lines` shows where the time went.");
     else
         terminal_line(terminal, STYLE_PLAIN,
                       "No steps: nothing in this run's GPU work repeats. `gputrace lines` shows where its time went.");
@@ -61,7 +67,9 @@ const struct command steps_command = {
     .summary = "the steps of a job, and where each one's time went",
     .operands = "[TRACE...]",
     .details = "Finds the steps from the work that repeats, with no annotation, and numbers them from 0. Each has its "
-               "time on the device, the host's waiting and working, and the memory that was held.",
+               "time on the device, the host's waiting and working, and the memory that was held.\n"
+               "A step is one of the optimizer, or else a backward pass, a call of the model, or a turn of the main "
+               "loop. --step-at overrules that, in every command.",
     .flags = COMMAND_JSON | COMMAND_SELECTS | COMMAND_WINDOWS,
     .options = options,
     .show = show_steps,

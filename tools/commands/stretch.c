@@ -1,6 +1,7 @@
 #include "tools/commands/stretch.h"
 
 #include "tools/analysis/analysis.h"
+#include "tools/analysis/step_mark_check.h"
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 
@@ -29,7 +30,7 @@ static void narrow_to_steps(const char *typed, const struct run *run, struct int
     }
     analysis_free(&analysis);
     if (!most)
-        fail("this run has no steps, since nothing in its GPU work repeats: use --since and --until");
+        fail("this run has no steps: use --since and --until, or mark them with --step-at");
     if (!interval_length(all))
         fail("this run has no step %" PRIu64 ": its steps are 0-%" PRIu64, first, most - 1);
     for (size_t i = 0; i < run->processes.count; i++) {
@@ -38,10 +39,18 @@ static void narrow_to_steps(const char *typed, const struct run *run, struct int
     }
 }
 
+void stretch_mark_steps(const struct stretch *stretch, const struct run *run) {
+    for (size_t i = 0; i < run->processes.count; i++)
+        run->processes.items[i]->step_at = stretch->step_at;
+}
+
 void stretch_apply(const struct stretch *stretch, const struct run *run) {
     struct interval *stretches = allocate(run->processes.count * sizeof *stretches);
     if (stretch->since_ns > stretch->until_ns)
         fail("--since is later than --until");
+    if (stretch->step_at)
+        mark_check(stretch->step_at, run);
+    stretch_mark_steps(stretch, run);
     if (stretch->steps)
         narrow_to_steps(stretch->steps, run, stretches);
     for (size_t i = 0; stretch_is_set(stretch) && i < run->processes.count; i++) {

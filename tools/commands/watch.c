@@ -14,6 +14,7 @@ static int64_t interval_ns = 1000000000, stuck_ns = 5000000000;
 static bool once;
 
 struct watch {
+    const struct stretch *stretch;
     struct map paths; /* of the traces that were chosen at the start */
     struct runs runs;
     struct glance glance;
@@ -31,26 +32,28 @@ static bool is_watched(const struct watch *watch, const struct run *run) {
 }
 
 static void take_glance(struct watch *watch) {
-    for (size_t i = 0; i < watch->runs.count; i++)
+    for (size_t i = 0; i < watch->runs.count; i++) {
+        stretch_mark_steps(watch->stretch, watch->runs.items[i]);
         if (is_watched(watch, watch->runs.items[i]))
             glance_add_run(&watch->glance, watch->runs.items[i]);
+    }
     glance_finish(&watch->glance);
     glance_add_steps(&watch->glance);
 }
 
 static void start(struct watch *watch, const struct invocation *invocation) {
     command_find_runs(&watch->runs, &invocation->selection);
-    for (size_t i = 0; i < watch->runs.count; i++)
+    for (size_t i = 0; i < watch->runs.count; i++) {
+        stretch_apply(watch->stretch, watch->runs.items[i]);
         for (size_t j = 0; j < watch->runs.items[i]->all.count; j++)
             map_put(&watch->paths, path_key(watch->runs.items[i]->all.items[j]), watch);
-    if (!stretch_is_set(&invocation->stretch)) {
+    }
+    if (!stretch_is_set(watch->stretch)) {
         take_glance(watch);
         return;
     }
-    for (size_t i = 0; i < watch->runs.count; i++) {
-        stretch_apply(&invocation->stretch, watch->runs.items[i]);
+    for (size_t i = 0; i < watch->runs.count; i++)
         glance_add_stretch(&watch->glance, watch->runs.items[i]);
-    }
     glance_finish(&watch->glance);
 }
 
@@ -95,7 +98,7 @@ static void follow(struct watch *watch, const struct selection *selection) {
 static int execute_watch(const struct invocation *invocation) {
     const char *kind = getenv("TERM");
     bool redraws = !once && !invocation->json && isatty(STDOUT_FILENO) && !(kind && strcmp(kind, "dumb") == 0);
-    struct watch watch = {0};
+    struct watch watch = {.stretch = &invocation->stretch};
     struct json json = {0};
     start(&watch, invocation);
     if (redraws && watch.glance.live_count)

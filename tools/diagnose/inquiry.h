@@ -29,7 +29,6 @@ struct inquiry {
     const struct function *fatal_function;
     struct suspects fatal_suspects;
     bool crash_is_explained;
-    bool grew_by_layer;                            /* memory did, in what is likely one pass through a model */
     int64_t driver_cuda, runtime_cuda, cudnn_cuda; /* as they were reported, or -1 */
     int64_t device_count;                          /* as the program was told, or -1 */
     char *scratch[8];

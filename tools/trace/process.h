@@ -54,6 +54,7 @@ struct process {
     uint64_t ids_end;             /* in format 1, the id of its last call, once known */
     bool ids_known;
     struct window window;
+    const char *step_at; /* the place that the user says its steps begin at, or NULL */
 
     /* While loaded. Those from `state` on keep their values afterwards. */
     unsigned loads;

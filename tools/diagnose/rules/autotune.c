@@ -1,6 +1,6 @@
 /* repeated-autotune: one layer is searched, planned or compiled again and again. A warm-up does each once. */
+#include "tools/analysis/framework.h"
 #include "tools/analysis/window.h"
-#include "tools/diagnose/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 #include "tools/libraries/cudnn/cudnn.h"

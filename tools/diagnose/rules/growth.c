@@ -1,6 +1,5 @@
 /* memory-growth: the memory that is held rises step after step. A cache that fills up levels off instead. */
-#include "tools/diagnose/framework.h"
-#include "tools/diagnose/one_pass.h"
+#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 
@@ -121,17 +120,11 @@ static void list_lines(struct finding *finding, const struct step_costs *costs, 
     finding->site = listed[0];
 }
 
-static void take_call(void *state, struct inquiry *inquiry, const struct call *call) {
-    if (call_traits(call) & (TRAITS_DEVICE_WORK | TRAIT_WAIT))
-        one_pass_add_call(state, inquiry, call);
-}
-
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     const struct steps *steps = &inquiry->pass->result->steps;
     const struct devices *devices = &inquiry->pass->result->devices;
     int64_t capacity = 0, failed_ns = -1;
-    bool are_layers = one_pass_finish(state, inquiry);
-    (void)run_state;
+    (void)state, (void)run_state;
     for (size_t i = 0; i < devices->all.count; i++) {
         const struct device *device = devices->all.items[i];
         capacity =
@@ -147,8 +140,6 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     bool ran_out = failed_ns >= 0 && growth.bytes >= capacity / 10;
     if (!growth.each ||
         (!ran_out && growth.bytes < room / (may_be_a_cache(inquiry->pass->step_costs, &growth) ? 3 : 200)))
-        return;
-    if ((inquiry->grew_by_layer = are_layers))
         return;
     struct finding *finding = inquiry_report(inquiry, FINDING_MEMORY_GROWTH, SEVERITY_WARNING);
     uint64_t last = growth.last->number + growth.last->count - 1;
@@ -179,4 +170,4 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     finding_advice(finding, "%s", advice[framework_of_process(inquiry->process)]);
 }
 
-const struct rule growth_rule = {.state_size = sizeof(struct one_pass), .call = take_call, .conclude = conclude};
+const struct rule growth_rule = {.conclude = conclude};

@@ -1,6 +1,6 @@
 /* gpu-idle: a device was opened, and then had nothing to do for nearly all of the run. */
+#include "tools/analysis/framework.h"
 #include "tools/analysis/window.h"
-#include "tools/diagnose/framework.h"
 #include "tools/diagnose/rule.h"
 
 enum {

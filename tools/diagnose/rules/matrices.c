@@ -1,5 +1,5 @@
 /* no-tensor-cores and misaligned-shape: costly matrix products that miss the card's fastest units. */
-#include "tools/diagnose/framework.h"
+#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 

@@ -1,6 +1,6 @@
 /* out-of-memory and idle-larger-device. */
+#include "tools/analysis/framework.h"
 #include "tools/analysis/request.h"
-#include "tools/diagnose/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
 #include "tools/diagnose/speed.h"
@@ -113,6 +113,11 @@ static enum framework find_reserver(const struct inquiry *inquiry, const struct 
     return owner == FRAMEWORK_PYTORCH || owner == framework_of_stack(shortage->request.stack) ? FRAMEWORK_NONE : owner;
 }
 
+static bool is_in_first_pass(const struct inquiry *inquiry, const struct shortage *shortage) {
+    const struct stack *stack = shortage->request.stack;
+    return inquiry->pass->result->steps.has_only_layers && (stack_scope(stack).kind || !framework_of_stack(stack));
+}
+
 static void advise(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage,
                    const struct allocation *largest, int64_t total, int64_t others) {
     struct finding *growth = inquiry_find(inquiry, FINDING_MEMORY_GROWTH);
@@ -136,8 +141,8 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
                        "The library needs memory of its own, and the program had taken nearly all of it. Lower "
                        "the batch size, or stop the framework from reserving the whole device:");
         finding_command(finding, "export TF_FORCE_GPU_ALLOW_GROWTH=true XLA_PYTHON_CLIENT_PREALLOCATE=false");
-    } else if (inquiry->grew_by_layer) {
-        finding_evidence(finding, "Memory rose steadily, likely from layer to layer of one model.");
+    } else if (is_in_first_pass(inquiry, shortage)) {
+        finding_evidence(finding, "It likely ran out among the layers of one model, before any step was done.");
         finding_advice(finding, "Lower the batch size or the model's size, or keep fewer activations: without "
                                 "gradients for inference, or with checkpointing for training. If the model is called "
                                 "in a loop, see that its results are not kept.");

@@ -1,5 +1,5 @@
 /* input-starved and launch-bound: the device idles in every step, because the host does not keep up. */
-#include "tools/diagnose/framework.h"
+#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 

@@ -1,5 +1,5 @@
 /* straggler: one rank takes longer over its own part of each step, and the others wait for it. */
-#include "tools/diagnose/framework.h"
+#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 

@@ -1,6 +1,6 @@
 /* sync-heavy and pageable-copies. Waiting for a busy device costs nothing: only the time that it then idles counts. */
 #include "tools/analysis/copies.h"
-#include "tools/diagnose/framework.h"
+#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 

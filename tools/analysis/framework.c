@@ -1,4 +1,4 @@
-#include "tools/diagnose/framework.h"
+#include "tools/analysis/framework.h"
 
 static const struct {
     const char *name, *marks[2]; /* in the path of one of its files */
@@ -80,19 +80,46 @@ static bool calls_model(const struct site *frame) {
            has_any(frame->file, layers, COUNT_OF(layers));
 }
 
-const struct stack *stack_caller_of_model(const struct stack *stack) {
-    const struct stack *caller = NULL;
-    for (; stack; stack = stack->outer)
-        caller = calls_model(stack->frame) ? stack->outer : caller;
-    return caller;
-}
-
-bool stack_is_building_model(const struct stack *stack) {
+static bool builds_model(const struct stack *stack) {
     static const char *const builders[] = {"torch/optim/", "torch/nn/init.py", "torch/nn/modules/module.py",
                                            "/modeling_utils.py"};
-    /* An outer constructor may be a trainer's, with the whole loop inside it. */
-    return stack && (is_function(stack->site, "__init__") || is_function(stack->frame, "__init__") ||
-                     passes_through(stack, builders, COUNT_OF(builders)));
+    /* A package's constructor may have the whole program inside it, as that of a forked process does. */
+    for (const struct stack *at = stack; at; at = at->outer)
+        if (is_function(at->frame, "__init__") && (at == stack || !at->frame->is_installed))
+            return true;
+    return passes_through(stack, builders, COUNT_OF(builders));
+}
+
+bool stack_starts_backward(const struct stack *stack) {
+    return stack && is_function(stack->frame, "_make_grads");
+}
+
+struct scope stack_scope(const struct stack *stack) {
+    struct scope model = {0};
+    unsigned modules = 0;
+    bool has_users_code = false;
+    if (stack_starts_backward(stack))
+        return model;
+    for (const struct stack *at = stack; at; at = at->outer) {
+        if (is_function(at->frame, "_engine_run_backward"))
+            return (struct scope){.kind = SCOPE_BACKWARD};
+        if (strstr(at->frame->file, "torch/_dynamo/convert_frame"))
+            return (struct scope){.kind = SCOPE_BUILDING};
+        modules += is_function(at->frame, "_call_impl");
+        has_users_code |= !strstr(at->frame->file, "/torch/");
+        if (calls_model(at->frame) && at->outer)
+            model = (struct scope){SCOPE_MODEL, modules > 1 || has_users_code, at->outer};
+    }
+    return model.kind || !builds_model(stack) ? model : (struct scope){.kind = SCOPE_BUILDING};
+}
+
+const struct site *stack_caller_of_optimizer(const struct stack *stack) {
+    const struct site *line = NULL;
+    for (; stack && stack->outer; stack = stack->outer)
+        if (strstr(stack->frame->file, "torch/optim/") &&
+            (is_function(stack->frame, "step") || is_function(stack->frame, "wrapper")))
+            line = stack->outer->frame;
+    return line;
 }
 
 bool stack_is_awaiting_request(const struct stack *stack) {

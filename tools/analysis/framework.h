@@ -25,11 +25,25 @@ enum framework framework_of_stack(const struct stack *stack);
 bool stack_is_loading_data(const struct stack *stack);
 bool stack_is_compiling(const struct stack *stack);
 
-/* The frame that made the outermost call of a model or a layer, or NULL if there is no such call. */
-const struct stack *stack_caller_of_model(const struct stack *stack);
+/* The call of a framework that a stack lies in. What repeats inside one such call is no step. */
+struct scope {
+    enum {
+        SCOPE_NONE,
+        SCOPE_MODEL,
+        SCOPE_BACKWARD,
+        SCOPE_BUILDING, /* a constructor, a move or conversion of weights, a compiler, or an optimizer */
+    } kind;
+    bool may_loop;              /* the model has layers or the user's code in it */
+    const struct stack *caller; /* the frame that made the outermost call of a model; NULL for the other kinds */
+};
 
-/* In a constructor, moving or converting weights, or in an optimizer, which makes its state in the first step. */
-bool stack_is_building_model(const struct stack *stack);
+struct scope stack_scope(const struct stack *stack);
+
+/* The line that called an optimizer's step(), or NULL. */
+const struct site *stack_caller_of_optimizer(const struct stack *stack);
+
+/* PyTorch fills in the gradient of the loss once in each backward(), whatever the model. */
+bool stack_starts_backward(const struct stack *stack);
 
 /* In an event loop, a socket or a prompt: there is nothing to do until somebody asks. */
 bool stack_is_awaiting_request(const struct stack *stack);
