@@ -1,6 +1,7 @@
 """Which traces make a run: the newest, the ranks of a job, and one clock for all."""
 
 import resource
+import socket
 
 import pytest
 from synthetic import Trace
@@ -85,3 +86,13 @@ def test_more_ranks_than_descriptors(work):
 
     assert "100 GPU calls in 100 processes" in work.gputrace("summary", preexec_fn=limit).stdout
     assert work.gputrace("calls", "--json", preexec_fn=limit).stdout.count("\n") == 100
+
+
+@pytest.mark.parametrize(("boot_id", "state"), [("an earlier one", "vanished"), ([], None)])
+def test_a_process_in_a_sandbox_on_this_host_is_not_taken_for_dead(work, boot_id, state):
+    """A trace from gVisor has neither a boot id nor a lock."""
+    trace = Trace(host=socket.gethostname(), boot_id=boot_id)
+    trace.lane().call("cudaSetDevice", 0, at=100)
+    trace.ending = (0, 0)
+    trace.write(work.traces)
+    assert work.json("summary")[0]["processes"][0]["state"] == state

@@ -33,13 +33,26 @@ static char listed_state(const struct process *process) {
     return span_number(rest) == note_number(process->identity, FIELD(process, start_time), -1) ? name_end[2] : 0;
 }
 
-static bool is_of_this_boot(const struct process *process) {
-    char boot[64];
+enum boot {
+    BOOT_SAME,
+    BOOT_OTHER,
+    BOOT_UNKNOWN,
+};
+
+/* gVisor has no boot id, so inside it the host's name has to do. */
+static enum boot compare_boot(const struct process *process, bool is_same_host) {
+    char own[64];
     const char *traced = note_text(process->identity, FIELD(process, boot_id));
-    return traced && read_line("/proc/sys/kernel/random/boot_id", boot, sizeof boot) && strcmp(boot, traced) == 0;
+    bool has_own = read_line("/proc/sys/kernel/random/boot_id", own, sizeof own);
+    if (traced && has_own)
+        return strcmp(own, traced) == 0 ? BOOT_SAME : BOOT_OTHER;
+    return !traced && !has_own && is_same_host ? BOOT_SAME : BOOT_UNKNOWN;
 }
 
+/* gVisor, known by its lack of a boot id, gives a namespace a new number each time it is asked. */
 static bool has_foreign_pid(const struct process *process) {
+    if (!note_text(process->identity, FIELD(process, boot_id)))
+        return false;
     struct stat own;
     int64_t traced = note_number(process->identity, FIELD(process, pid_namespace), 0);
     return traced && (stat("/proc/self/ns/pid", &own) != 0 || own.st_ino != (uint64_t)traced);
@@ -47,7 +60,10 @@ static bool has_foreign_pid(const struct process *process) {
 
 enum process_state liveness_ask(const struct process *process) {
     char host[256] = "";
-    bool is_here = is_of_this_boot(process), is_foreign = has_foreign_pid(process);
+    gethostname(host, sizeof host - 1);
+    bool is_same_host = strcmp(host, process->host) == 0;
+    enum boot boot = compare_boot(process, is_same_host);
+    bool is_here = boot == BOOT_SAME, is_foreign = has_foreign_pid(process);
     if (is_here && !is_foreign && listed_state(process))
         return PROCESS_RUNNING;
     enum lock_state lock =
@@ -59,8 +75,8 @@ enum process_state liveness_ask(const struct process *process) {
         return kill((pid_t)process->pid, 0) == 0 || errno == EPERM ? PROCESS_RUNNING : PROCESS_VANISHED;
     if (is_here && note_digits(process->identity, FIELD(process, pid_namespace)))
         return PROCESS_VANISHED;
-    gethostname(host, sizeof host - 1);
-    return lock != LOCK_HELD && strcmp(host, process->host) == 0 ? PROCESS_VANISHED : PROCESS_UNKNOWN;
+    bool may_live = boot == BOOT_UNKNOWN ? lock != LOCK_FREE : lock == LOCK_HELD;
+    return is_same_host && !may_live ? PROCESS_VANISHED : PROCESS_UNKNOWN;
 }
 
 bool liveness_is_suspended(const struct process *process, uint64_t now_monotonic_ns) {
