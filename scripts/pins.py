@@ -300,7 +300,11 @@ ROOTS = {
     ),
 }
 
-GROUPS = {"pythons": tuple(f"python{version}" for version in PYTHONS)}
+GROUPS = {
+    "pythons": tuple(f"python{version}" for version in PYTHONS),
+    # All that `make check` may download. With the distribution's packages, it has to stay under 200 MB.
+    "quick": ("test",),
+}
 
 ENVIRONMENTS: dict[str, tuple[str, ...]] = {
     "pip": (),

@@ -40,7 +40,7 @@ def cross_compiler(name: str, platform: str) -> list[str]:
 
 def compiler(name: str) -> list[str]:
     """The command that builds a test's program for the platform that has been entered."""
-    if not CURRENT:
+    if CURRENT not in PLATFORMS:
         return [name]
     command = cross_compiler(name, CURRENT)
     return command if CURRENT == "aarch64" else [*command, "-L/lib64", f"-Wl,--dynamic-linker={OLD_LOADER}"]

@@ -1,3 +1,5 @@
+import os
+
 import platforms
 import pytest
 
@@ -9,6 +11,13 @@ def work(tmp_path):
     from harness import Workspace
 
     return Workspace(tmp_path)
+
+
+@pytest.fixture
+def simulated() -> None:
+    import simulator
+
+    simulator.require()
 
 
 @pytest.fixture
@@ -33,9 +42,12 @@ def on_tmpfs(work):
 
 
 def pytest_runtest_setup(item):
-    mark = item.get_closest_marker("not_emulated")
-    if mark and platforms.CURRENT == "aarch64" and mark.kwargs.get("case", "") in item.name:
-        pytest.skip(mark.args[0])
+    if reason := os.environ.get("GPUTRACE_TEST_SKIP"):
+        pytest.skip(reason)
+    for platform, name in (("aarch64", "not_emulated"), ("gvisor", "not_in_gvisor")):
+        for mark in item.iter_markers(name) if platform == platforms.CURRENT else ():
+            if mark.kwargs.get("case", "") in item.name:
+                pytest.skip(mark.args[0])
 
 
 def pytest_unconfigure(config):

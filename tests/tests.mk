@@ -23,20 +23,40 @@ $(BUILD)/unit/%: tests/unit/%.c $(filter-out %/main.c.o,$(READER_OBJECTS))
 	@mkdir -p $(@D)
 	$(call announce,Linking $@)$(CC) $(BASE_FLAGS) $(CFLAGS) $(READER_FLAGS) -o $@ $(filter %.c %.o,$^) $(READER_LIBS) -lcmocka
 
-.PHONY: test test-frameworks test-programs lint tables bench
+# Chosen tests fetch what they need themselves. For a whole suite that comes first, or it would upset the tests of timing.
+CHOSEN = $(TESTS)$(filter -k%,$(PYTEST_FLAGS))
+prefetch = $(if $(CHOSEN),,$(FETCH) $(1) >/dev/null)
 
-test-programs:
+# Files that are fast, and in which few tests need a download.
+QUICK_TESTS = tests/unit \
+    $(patsubst %,tests/shim/test_%.py,loader calling recording blocked_signals secrets) \
+    $(patsubst %,tests/crash/test_crash_%.py,capture handlers report) \
+    $(patsubst %,tests/diagnose/test_diagnose_%.py,libraries queues steps xids) \
+    $(patsubst %,tests/reader/test_%.py,attention_masks capped_reading command_line endings habits kernels layers libs) \
+    $(patsubst %,tests/reader/test_%.py,reading run_command runs samples)
+
+.PHONY: check test test-frameworks own-programs test-programs lint tables bench
+
+own-programs:
 	@scripts/packages.sh install build fetch test
-	@$(FETCH) test viewers promtool cuda10 cuda11 cuda12 cuda13 nvcc math11 math12 math13 pythons >/dev/null
-	@$(MAKE) --no-print-directory -s $(JOBS) all sim $(UNIT_TESTS)
+	+@$(SUBMAKE) all $(UNIT_TESTS)
 
-test: test-programs
-	@$(PYTEST) tests $(addprefix --ignore=tests/,frameworks fuzz sanitized aarch64 packages)
+test-programs: own-programs
+	@scripts/packages.sh install go
+	@$(call prefetch,test viewers promtool cuda10 cuda11 cuda12 cuda13 nvcc math11 math12 math13 driver12 driver13 pythons)
+	+@$(SUBMAKE) sim
+
+check: own-programs
+	@GPUTRACE_TEST_SCOPE=quick $(PYTEST) -m 'not slow' $(QUICK_TESTS)
+
+test: $(if $(CHOSEN),own-programs,test-programs)
+	@$(if $(CHOSEN),GPUTRACE_TEST_SCOPE=chosen) $(PYTEST) \
+	    $(or $(TESTS),tests $(addprefix --ignore=tests/,frameworks fuzz sanitized aarch64 packages))
 
 test-frameworks: test-programs
 	@scripts/packages.sh install browser
-	@$(FETCH) torch frameworks onnxruntime notebook >/dev/null
-	@$(PYTEST) tests/frameworks
+	@$(call prefetch,torch torch-newest frameworks onnxruntime notebook)
+	@$(PYTEST) $(or $(TESTS),tests/frameworks)
 
 lint:
 	@scripts/packages.sh install build fetch test lint

@@ -211,6 +211,7 @@ def test_crash_during_exit(work):
 
 @pytest.mark.parametrize("way", ["SEGV", "ABORT"])
 @pytest.mark.not_emulated("the core is qemu's own")
+@pytest.mark.not_in_gvisor("gVisor dumps no core")
 def test_the_core_dump_is_as_without_the_shim(work, way):
     pattern = Path("/proc/sys/kernel/core_pattern").read_text()
     limit = resource.getrlimit(resource.RLIMIT_CORE)[1]

@@ -26,6 +26,7 @@ OWN_STACK = """
 static char own[1 << 16];
 static void use_own_stack(void) { sigaltstack(&(stack_t){.ss_sp = own, .ss_size = sizeof own}, NULL); }
 """
+KEEPS_FLAGS = "the shim keeps the flags of a one-shot handler that has run, as Linux does, and gVisor clears them"
 
 
 def install(flags="0", number="SIGSEGV"):
@@ -35,6 +36,7 @@ def install(flags="0", number="SIGSEGV"):
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("alias", ALIASES)
 @pytest.mark.not_emulated("qemu's sigpending leaves out SIGSEGV")
+@pytest.mark.not_in_gvisor(KEEPS_FLAGS, case="sysv_signal")
 def test_handler_that_reports_and_raises_again(work, alias, when):
     steps = [ALIASES[alias], f'library = dlopen("./{crashing.LIBRARY}", RTLD_NOW)']
     crashing.library(work)
@@ -65,6 +67,7 @@ ENDINGS = {
 
 @pytest.mark.parametrize("ending", ENDINGS)
 @pytest.mark.not_emulated("qemu's sigpending leaves out SIGSEGV", case="[kill")
+@pytest.mark.not_in_gvisor(KEEPS_FLAGS, case="one-shot")
 def test_the_first_fault_is_reported_however_the_handler_ends_the_process(work, ending):
     body, flags, status = ENDINGS[ending]
     source = f"static void mine(int number) {{ show(); {body} }} int main() {{ {install(flags)} cudaSetDevice(SEGV); }}"

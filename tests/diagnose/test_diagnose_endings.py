@@ -9,6 +9,7 @@ import simulator
 from diagnosing import build, finding, simulate, start, stop
 from harness import without_a_driver
 
+pytestmark = pytest.mark.usefixtures("simulated")
 WITH_SIMULATOR = {"LD_LIBRARY_PATH": simulator.FOLDER}
 RANK = """import ctypes, os
 class Id(ctypes.Structure): _fields_ = [("bytes", ctypes.c_char * 128)]

@@ -251,7 +251,7 @@ def test_compiling_in_every_step(work, until):
 
 
 @pytest.mark.parametrize("until", [30, 3])
-def test_a_compiler_in_python_that_runs_in_every_step(work, until):
+def test_a_compiler_in_python_that_runs_in_every_step(work, simulated, until):
     (work.path / "site-packages/triton").mkdir(parents=True)
     (work.path / "site-packages/triton/__init__.py").write_text(f"""import ctypes, time
 cuda, p, f = ctypes.CDLL("{simulator.FOLDER}/libcuda.so.1"), ctypes.c_void_p(), ctypes.c_void_p()

@@ -11,6 +11,7 @@ import pytest
 import simulator
 from harness import READER, fetched, without_a_driver
 
+pytestmark = pytest.mark.usefixtures("simulated")
 DRIVER = {"LD_LIBRARY_PATH": simulator.FOLDER}
 CPU_TORCH = '__version__ = "2.1.0+cpu"\nclass version: cuda = None'
 

@@ -18,7 +18,7 @@ LEFT_OUT = {
     r"pip install ": "tests/packages/test_pip.py runs it",
     r"(sudo )?make install|tar xf |sudo apt install ": "tests/packages/test_packages.py runs it",
     r"make demo": "tests/crash/test_crash_real_cudnn.py runs its script",
-    r"make( test| sim)?$": "it builds or starts the tests",
+    r"make( check| test| sim)?$": "it builds or starts the tests",
     r".* make gpu-check|mkdir -p build/lib ": "it is for a machine with a GPU",
     r"docker |srun ": "it needs Docker or a cluster",
     r"gputrace COMMAND": "it is a synopsis",

@@ -16,6 +16,7 @@ PAUSED = {"GPUTRACE_PAUSED": 1}
 
 
 def run(work, program, env=None, traced=True):
+    simulator.require()
     paths = {"PYTHONPATH": ROOT / "python", "LD_LIBRARY_PATH": simulator.FOLDER, "PATH": f"{BUILD}:{os.defpath}"}
     done = work.run(sys.executable, "-c", PRELUDE + program, env=paths | (env or {}), traced=traced)
     assert done.returncode == 0, done.stderr

@@ -180,7 +180,7 @@ def test_estimates_are_marked(job, work):
     assert work.gputrace("kernels", "--columns", "mean_ns,max_ns,p50_ns,p99_ns").stdout.count("~4.00 µs") == 4
 
 
-def test_an_idle_gap_names_the_line_where_python_was(work):
+def test_an_idle_gap_names_the_line_where_python_was(work, simulated):
     script = f"""import ctypes, time
 cuda, p = ctypes.CDLL("{simulator.FOLDER}/libcuda.so.1"), ctypes.c_void_p()
 cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(p), 0), cuda.cuCtxSetCurrent(p)

@@ -6,7 +6,7 @@ import subprocess
 
 import crashing
 import pytest
-from harness import Workspace
+from harness import ROOT, Workspace
 
 SOURCE = """package main
 
@@ -40,6 +40,7 @@ func main() {
 
 @pytest.fixture(scope="module")
 def app(tmp_path_factory):
+    subprocess.run([ROOT / "scripts/packages.sh", "install", "go"], check=True)  # Large, so only on demand.
     work = Workspace(tmp_path_factory.mktemp("go"))
     crashing.library(work)
     (work.path / "main.go").write_text(SOURCE)

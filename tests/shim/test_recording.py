@@ -50,6 +50,7 @@ def test_threads_keep_their_order(work):
 
 @pytest.mark.parametrize("fork", ["fork()", "syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)"])
 @pytest.mark.not_emulated("qemu ignores MADV_WIPEONFORK", case="SYS_clone")
+@pytest.mark.not_in_gvisor("gVisor has no MADV_WIPEONFORK", case="SYS_clone")
 def test_fork_and_exec_are_one_run(work, fork):
     main = f"""if (argc > 1) return cudaSetDevice(4);
         cudaSetDevice(1);
@@ -147,6 +148,7 @@ START_COUNTING = """finished = mmap(NULL, 16, PROT_WRITE, MAP_SHARED, open("fini
     write(1, "!", 1); work(0)"""
 
 
+@pytest.mark.slow
 def test_kills_lose_no_finished_call_and_duplicate_none(work):
     """GPUTRACE_TEST_KILLS=1000 makes this the long version."""
     program(work, START_COUNTING, before=COUNTERS, source=QUIET)
@@ -168,6 +170,7 @@ def test_kills_lose_no_finished_call_and_duplicate_none(work):
             file.unlink()
 
 
+@pytest.mark.slow
 @pytest.mark.not_emulated("qemu itself grows with every thread")
 def test_short_threads_grow_neither_the_file_nor_the_memory(work):
     before = """static void *work(void *unused) { cudaSetDevice(1); return NULL; }

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import fetch
+import pins
 import platforms
 import pytest
 
@@ -23,7 +24,15 @@ PREAMBLE = "#define _GNU_SOURCE 1\n" + "".join(f"#include <{name}.h>\n" for name
 # Whatever the machine has set must not decide a test.
 FOREIGN_VARIABLES = ("LD_", "GPUTRACE_", "GPUSIM_", "CUDA", "CUDNN", "CONDA", "NO_COLOR", "COLUMNS", "LIBRARY_PATH")
 
-fetched = functools.cache(fetch.fetch)
+# `make check` sets "quick". With "chosen", make has left the downloads and the simulator to the tests that need them.
+SCOPE = os.environ.get("GPUTRACE_TEST_SCOPE")
+
+
+@functools.cache
+def fetched(name: str) -> Path:
+    if SCOPE == "quick" and name not in pins.GROUPS["quick"]:
+        pytest.skip(f"`make check` does not download {name}")
+    return fetch.fetch(name)
 
 
 def has_driver():

@@ -21,6 +21,7 @@ def in_notebook_environment(work, *arguments, env=None):
 
 def run_cells(work, *cells, kernel="gputrace", env=None):
     """Returns for each cell its `status`, the `text` that it printed, and its `result` by media type."""
+    simulator.require()
     installed = in_notebook_environment(work, "-m", "gputrace", "install-kernel")
     assert installed.returncode == 0, installed.stderr
     request = json.dumps({"kernel": kernel, "cells": cells, "preload": " ".join(map(str, simulator.PRELOAD))})

@@ -20,6 +20,7 @@ def path(version):
 
 def run(work, version, script, *arguments, env=None):
     """Runs `script` as job.py. It must succeed and say nothing on standard error."""
+    simulator.require()
     (work.path / "job.py").write_text(OPENING + script, encoding="utf-8")
     done = work.run(path(version), "job.py", *map(str, arguments), env={"LC_ALL": "C.UTF-8"} | (env or {}))
     assert (done.returncode, done.stderr) == (0, ""), (done.returncode, done.stderr)

@@ -1,8 +1,12 @@
 """Runs programs on the simulated GPU stack, and reads its reports. See docs/simulator.md."""
 
+import fcntl
+import functools
 import json
+import os
+import subprocess
 
-from harness import BUILD, ROOT, fetched
+from harness import BUILD, ROOT, SCOPE, fetched
 
 FOLDER = BUILD / "sim"
 WORKLOADS = ROOT / "tests/frameworks/workloads"
@@ -20,8 +24,20 @@ def libraries(major):
 PRELOAD = libraries(12)
 
 
+@functools.cache
+def require() -> None:
+    """A test that uses neither `flags` nor `settings` calls this, or has the fixture `simulated`."""
+    fetched("cuda12"), fetched("cuda13")
+    if SCOPE == "chosen":
+        with (BUILD / "sim.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            make = ["make", "-s", f"-j{os.cpu_count()}", "-C", ROOT, f"BUILD={BUILD}", "sim"]
+            subprocess.run(make, env=os.environ | {"MAKEFLAGS": ""}, check=True)
+
+
 def flags(*names, major=12):
     """Compiler flags for NVIDIA's headers and the stand-ins: `flags("cudart", "cudnn")`."""
+    require()
     return [
         f"-isystem{fetched(f'cuda{major}')}/include",
         f"-idirafter{fetched('cuda13')}/include",
@@ -33,6 +49,7 @@ def flags(*names, major=12):
 
 def settings(work, **values):
     """The environment that sends reports to `work`. `kernels="*:5us"` sets GPUSIM_KERNELS, and so on."""
+    require()
     return {"GPUSIM_REPORT_DIR": work.path / "reports"} | {f"GPUSIM_{name.upper()}": values[name] for name in values}
 
 
