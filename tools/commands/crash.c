@@ -2,6 +2,7 @@
 #include "tools/base/shell_words.h"
 #include "tools/commands/command.h"
 #include "tools/crash/crash_view.h"
+#include "tools/render/alike.h"
 #include "tools/render/units.h"
 #include "tools/repro/repro.h"
 #include "tools/views/process_view.h"
@@ -62,6 +63,28 @@ static void print_next_step(const struct invocation *invocation, const struct cr
     text_free(&traces);
 }
 
+static void print_others(const struct terminal *terminal, struct crash *const *crashes, size_t count) {
+    struct alike alike = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct crash *crash = crashes[i];
+        alike_add(&alike, crash->process->rank, crash->kind == CRASH_FAULT);
+        alike_add_fact(&alike, span_of(unit_signal(crash->signal).text));
+        alike_add_fact(&alike, span_of(crash_call(crash) ? crash_call(crash)->function : ""));
+        alike_add_fact(&alike, span_of(crash->others.count ? "other calls" : ""));
+    }
+    alike_finish(&alike, MOST_HEADLINES);
+    terminal_heading(terminal, "Other processes that died (--full shows their reports)");
+    for (size_t i = 0; i < alike.groups.count; i++) {
+        struct text text = {0};
+        alike_add_lead(&text, &alike.groups.items[i]);
+        crash_add_headline(&text, crashes[alike.groups.items[i].shown->index]);
+        terminal_line(terminal, STYLE_PLAIN, "  %s", text_string(&text));
+        text_free(&text);
+    }
+    alike_print_rest(terminal, &alike);
+    alike_free(&alike);
+}
+
 /* When one rank crashes, the launcher kills the others, and their reports would bury the one that matters. */
 static void print_crashes(const struct invocation *invocation, const struct crashes *crashes) {
     const struct terminal *terminal = &invocation->terminal;
@@ -74,15 +97,7 @@ static void print_crashes(const struct invocation *invocation, const struct cras
         print_next_step(invocation, all[shown]);
     }
     if (shown < count)
-        terminal_heading(terminal, "Other processes that died (--full shows their reports)");
-    for (size_t i = shown; i < count && i < shown + MOST_HEADLINES; i++) {
-        struct text text = {0};
-        crash_add_headline(&text, all[i]);
-        terminal_line(terminal, STYLE_PLAIN, "  %s", text_string(&text));
-        text_free(&text);
-    }
-    if (count > shown + MOST_HEADLINES)
-        terminal_line(terminal, STYLE_DIM, "  … and %zu more", count - shown - MOST_HEADLINES);
+        print_others(terminal, all + shown, count - shown);
 }
 
 static int show_crash(const struct invocation *invocation, const struct run *run) {

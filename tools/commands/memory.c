@@ -1,64 +1,51 @@
 #include "tools/commands/command.h"
 #include "tools/render/table_json.h"
-#include "tools/render/units.h"
 #include "tools/views/memory_view.h"
 
 static int64_t top = 5;
 static const char *columns;
 static bool all_columns;
 
-/* Returns how many devices it showed. */
-static size_t show_process(const struct invocation *invocation, const struct device_owner *owner) {
-    const struct process_analysis *result = owner->result;
-    const struct terminal *terminal = &invocation->terminal;
-    const struct usage *pinned = &result->devices.pinned;
-    size_t shown = 0;
-    for (size_t i = 0; i < result->devices.all.count; i++) {
-        const struct device *device = result->devices.all.items[i];
-        if (!device->is_used)
-            continue;
-        shown++;
-        if (invocation->json) {
-            row_print_json(&memory_table, owner, device);
-        } else {
-            memory_print(terminal, owner, device,
-                         (struct excerpt){top ? (size_t)top : SIZE_MAX, all_columns ? "all" : NULL});
-            terminal_blank(terminal);
-        }
+/* Each of these returns how many devices or processes it has shown. */
+static size_t print_blocks(const struct terminal *terminal, const struct analysis *analysis) {
+    struct result_list chosen = {0};
+    for (size_t i = 0; i < analysis->processes.count; i++) {
+        const struct devices *devices = &analysis->processes.items[i].devices;
+        bool is_used = devices->pinned.allocations;
+        for (size_t j = 0; j < devices->all.count; j++)
+            is_used |= devices->all.items[j]->is_used;
+        if (is_used)
+            *VECTOR_PUSH(chosen) = &analysis->processes.items[i];
     }
-    if (pinned->allocations && !invocation->json) {
-        terminal_line(terminal, STYLE_PLAIN,
-                      "Pinned host memory: peak %s in %s allocation%s; %s still live at the end.",
-                      unit_bytes(pinned->peak_bytes).text, unit_count((int64_t)pinned->allocations).text,
-                      plural(pinned->allocations), unit_bytes(pinned->live_bytes).text);
-        terminal_blank(terminal);
-    }
-    return shown;
+    rank_blocks_print(terminal, &memory_blocks, analysis, chosen,
+                      (struct excerpt){top ? (size_t)top : SIZE_MAX, all_columns ? "all" : NULL});
+    free(chosen.items);
+    return chosen.count;
 }
 
-/* One row for each device. Returns how many there are. */
-static size_t print_columns(const struct terminal *terminal, const struct analysis *analysis) {
-    struct listing listing = listing_begin(&memory_table, (struct excerpt){SIZE_MAX, columns}, NULL);
+static size_t print_rows(const struct invocation *invocation, const struct analysis *analysis) {
+    struct listing listing = listing_begin(&memory_table, (struct excerpt){SIZE_MAX, columns ? columns : "all"}, NULL);
+    listing.alike.keeps_apart = !top;
     for (size_t i = 0; i < analysis->processes.count; i++) {
         struct device_owner owner = {&analysis->processes.items[i], &analysis->ops};
-        for (size_t j = 0; j < owner.result->devices.all.count; j++)
-            if (owner.result->devices.all.items[j]->is_used)
-                listing_add(&listing, &owner, owner.result->devices.all.items[j]);
+        for (size_t j = 0; j < owner.result->devices.all.count; j++) {
+            const struct device *device = owner.result->devices.all.items[j];
+            if (device->is_used && invocation->json)
+                row_print_json(&memory_table, &owner, device);
+            else if (device->is_used)
+                listing_add(&listing, &owner, device);
+        }
     }
-    listing_print(&listing, terminal, NULL);
+    listing_print(&listing, &invocation->terminal, NULL);
     return listing.count;
 }
 
 static int show_memory(const struct invocation *invocation, const struct run *run) {
     struct analysis analysis;
-    size_t shown = 0;
     table_check_keys(&memory_table, columns);
     analysis_read(&analysis, run, ANALYSE_MEMORY | ANALYSE_WORK | ANALYSE_OPS, NULL, 0);
-    if (columns && !invocation->json)
-        shown = print_columns(&invocation->terminal, &analysis);
-    else
-        for (size_t i = 0; i < analysis.processes.count; i++)
-            shown += show_process(invocation, &(struct device_owner){&analysis.processes.items[i], &analysis.ops});
+    size_t shown = columns || invocation->json ? print_rows(invocation, &analysis)
+                                               : print_blocks(&invocation->terminal, &analysis);
     if (!invocation->json && shown)
         terminal_line(
             &invocation->terminal, STYLE_DIM,
@@ -71,7 +58,7 @@ static int show_memory(const struct invocation *invocation, const struct run *ru
 }
 
 static const struct option options[] = {
-    {"top", 'n', OPTION_NUMBER, &top, "N", "allocations and workspaces to list (default 5)"},
+    {"top", 'n', OPTION_NUMBER, &top, "N", "allocations and workspaces to list (default 5; 0 for all, of every rank)"},
     {"columns", 'c', OPTION_TEXT, &columns, "LIST",
      "show these fields of the JSON as text, such as device,peak_bytes; or all"},
     {"all-columns", 0, OPTION_FLAG, &all_columns, NULL, "every field of allocations, workspaces and copies"},

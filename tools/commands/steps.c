@@ -10,24 +10,35 @@ enum {
 static const char *columns;
 static int64_t top = -1;
 
-static void print_text(const struct terminal *terminal, const struct analysis *analysis) {
-    struct excerpt excerpt = {top > 0 ? (size_t)top : top < 0 ? DEFAULT_ROWS : SIZE_MAX, columns};
-    size_t shown = 0;
-    bool has_layers = false;
+/* A rank without steps is worth a word where others have some, but its loader's workers are not. */
+static struct result_list choose_processes(const struct analysis *analysis) {
+    struct result_list chosen = {0};
+    struct map ranks = {0};
     for (size_t i = 0; i < analysis->processes.count; i++) {
         const struct process_analysis *result = &analysis->processes.items[i];
-        has_layers |= result->steps.has_only_layers;
-        if (!result->steps.count)
-            continue;
-        if (result->process->rank != NO_RANK)
-            terminal_line(terminal, STYLE_DIM, "Rank %d, pid %u", result->process->rank, result->process->pid);
-        else if (analysis->processes.count > 1)
-            terminal_line(terminal, STYLE_DIM, "Process %u", result->process->pid);
-        steps_print(terminal, result, excerpt);
-        terminal_blank(terminal);
-        shown++;
+        if (result->steps.count) {
+            *VECTOR_PUSH(chosen) = result;
+            map_put(&ranks, (uint64_t)result->process->rank, result->process);
+        }
     }
-    if (shown)
+    for (size_t i = 0; chosen.count && i < analysis->processes.count; i++) {
+        const struct process_analysis *result = &analysis->processes.items[i];
+        if (result->process->rank != NO_RANK && !map_put(&ranks, (uint64_t)result->process->rank, result->process))
+            *VECTOR_PUSH(chosen) = result;
+    }
+    map_free(&ranks, NULL);
+    return chosen;
+}
+
+static void print_text(const struct terminal *terminal, const struct analysis *analysis) {
+    struct excerpt excerpt = {top > 0 ? (size_t)top : top < 0 ? DEFAULT_ROWS : SIZE_MAX, columns};
+    struct result_list chosen = choose_processes(analysis);
+    bool has_layers = false;
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        has_layers |= analysis->processes.items[i].steps.has_only_layers;
+    rank_blocks_print(terminal, &step_blocks, analysis, chosen, excerpt);
+    free(chosen.items);
+    if (chosen.count)
         timing_print(terminal, &analysis->timing);
     else if (analysis->run->processes.items[0]->window.is_set)
         terminal_line(terminal, STYLE_PLAIN, "No step starts in this part of the run.");
@@ -58,7 +69,8 @@ static int show_steps(const struct invocation *invocation, const struct run *run
 static const struct option options[] = {
     {"columns", 'c', OPTION_TEXT, &columns, "LIST",
      "show these fields of the JSON as text, such as step,wait_ns; or all"},
-    {"top", 'n', OPTION_NUMBER, &top, "N", "rows to show for each process (default 20, and all in JSON; 0 for all)"},
+    {"top", 'n', OPTION_NUMBER, &top, "N",
+     "rows to show for each process (default 20, and all in JSON; 0 for all, of every rank)"},
     {0},
 };
 

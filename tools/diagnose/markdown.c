@@ -4,6 +4,8 @@
 #include "tools/diagnose/finding_view.h"
 #include "tools/diagnose/masking.h"
 #include "tools/diagnose/versions.h"
+#include "tools/render/alike.h"
+#include "tools/views/process_table.h"
 #include "tools/views/process_view.h"
 
 enum {
@@ -78,20 +80,36 @@ static void print_finding(struct page *page, const struct finding *finding, cons
 }
 
 static void print_processes(struct page *page, const struct analysis *analysis) {
-    open_block(page, "## Processes");
-    for (size_t i = 0; i < analysis->processes.count && i < MAX_PROCESSES; i++) {
+    struct alike alike = {0};
+    struct text text = {0};
+    for (size_t i = 0; i < analysis->processes.count; i++, text.length = 0) {
         const struct process_analysis *result = &analysis->processes.items[i];
-        struct text text = {0};
+        process_add_ending(&text, result->process);
+        alike_add(&alike, result->process->rank, process_ended_badly(result->process));
+        alike_add_fact(&alike, text_span(&text));
+        alike_add_figure(&alike, UNIT_COUNT, (double)result->counts.calls);
+        alike_add_figure(&alike, UNIT_COUNT, (double)result->counts.errors);
+    }
+    alike_finish(&alike, MAX_PROCESSES);
+    open_block(page, "## Processes");
+    for (size_t i = 0; i < alike.groups.count; i++, text.length = 0) {
+        const struct process_analysis *result = &analysis->processes.items[alike.groups.items[i].shown->index];
+        alike_add_lead(&text, &alike.groups.items[i]);
         process_add_command(&text, result->process);
+        if (result->process->rank != NO_RANK)
+            text_format(&text, " (rank %d)", result->process->rank);
         text_add(&text, ": ");
         process_add_ending(&text, result->process);
         code_line(page, "%s; %s, %s GPU calls, %s failed", text_string(&text),
                   unit_duration(result->process->end_ns - result->process->start_ns).text,
                   unit_count((int64_t)result->counts.calls).text, unit_count((int64_t)result->counts.errors).text);
-        text_free(&text);
     }
-    if (analysis->processes.count > MAX_PROCESSES)
-        code_line(page, "and %zu more", analysis->processes.count - MAX_PROCESSES);
+    if (alike.rest.members.count) {
+        alike_add_rest(&text, &alike);
+        code_line(page, "%s", text_string(&text));
+    }
+    text_free(&text);
+    alike_free(&alike);
 }
 
 static void print_machine(struct page *page, const struct process_analysis *result) {

@@ -4,7 +4,10 @@
 
 struct listing listing_begin(const struct table *table, struct excerpt excerpt, const char *keys) {
     keys = excerpt.columns ? excerpt.columns : keys ? keys : table->in_text;
-    return (struct listing){.table = table, .excerpt = excerpt, .columns = table_select(table, keys)};
+    return (struct listing){.table = table,
+                            .excerpt = excerpt,
+                            .columns = table_select(table, keys),
+                            .alike.keeps_apart = excerpt.rows == SIZE_MAX};
 }
 
 void listing_leave_out(struct listing *listing, const char *keys) {
@@ -71,18 +74,81 @@ static void cell_add_text(struct text *text, const struct listing *listing, cons
     json_free(&nested);
 }
 
+static const struct column *rank_column(const struct listing *listing) {
+    for (size_t i = 0; i < listing->columns.count; i++)
+        if (listing->columns.items[i]->flags & COLUMN_RANK)
+            return listing->columns.items[i];
+    return NULL;
+}
+
+/* -1 when unknown. */
+static double read_number(const struct column *column, const void *whole, const void *row) {
+    struct cell cell = {.form = FORM_EXPORT, .whole = whole};
+    column_read(column, &cell, row);
+    return !cell.is_known ? -1 : unit_is_real(column->unit) ? cell.real : (double)cell.number;
+}
+
+/* What the user asked for is never hidden behind another rank's. */
+static void describe_cell(struct listing *listing, const struct column *column, const void *whole, const void *row,
+                          struct span text) {
+    if (column->flags & COLUMN_RANK || (column->flags & COLUMN_OWN && !listing->excerpt.columns))
+        return;
+    if (column->unit >= UNIT_COUNT && column->unit <= UNIT_SHARE)
+        alike_add_figure(&listing->alike, column->unit, read_number(column, whole, row));
+    else
+        alike_add_fact(&listing->alike, text);
+}
+
 void listing_add(struct listing *listing, const void *whole, const void *row) {
-    if (listing->count++ >= listing->excerpt.rows)
+    const struct column *rank_of = rank_column(listing);
+    /* Any rank may turn out to be the odd one, so all are kept until the end. */
+    if (listing->count++ >= listing->excerpt.rows && !rank_of)
         return;
     enum style style = listing->table->style ? listing->table->style(whole, row) : STYLE_PLAIN;
     struct text text = {0};
+    if (rank_of)
+        alike_add(&listing->alike, (int)read_number(rank_of, whole, row),
+                  style == STYLE_ERROR || style == STYLE_WARNING);
     for (size_t i = 0; i < listing->columns.count; i++, text.length = 0) {
         const struct column *column = listing->columns.items[i];
         cell_add_text(&text, listing, column, whole, row);
         listing->text.style = column->flags & COLUMN_ALARM ? STYLE_ERROR : style;
         text_table_add(&listing->text, text_string(&text));
+        if (rank_of)
+            describe_cell(listing, column, whole, row, text_span(&text));
     }
     text_free(&text);
+}
+
+static const struct text_cell *cell_of(const struct listing *listing, const struct alike_member *member,
+                                       size_t column) {
+    return &listing->text.cells.items[member->index * listing->columns.count + column];
+}
+
+static struct text_cell shared_cell(const struct listing *listing, const struct alike_group *group, size_t column) {
+    unsigned flags = listing->columns.items[column]->flags;
+    const struct text_cell *cell = cell_of(listing, flags & COLUMN_OWN ? *group->members.items : group->shown, column);
+    struct text text = {0};
+    bool varies = false;
+    for (size_t i = 0; flags & COLUMN_OWN && i < group->members.count; i++)
+        varies |= strcmp(cell_of(listing, group->members.items[i], column)->text, cell->text) != 0;
+    if (flags & COLUMN_RANK && group->members.count > 1)
+        alike_add_ranks(&text, group);
+    else
+        text_format(&text, "%s%s", cell->text, varies ? "…" : "");
+    return (struct text_cell){text_take(&text), cell->style};
+}
+
+/* Leaves one row for each group of ranks. */
+static void share_rows(struct listing *listing) {
+    struct alike *alike = &listing->alike;
+    struct text_table shared = {0};
+    alike_finish(alike, listing->excerpt.rows);
+    for (size_t i = 0; i < alike->groups.count; i++)
+        for (size_t column = 0; column < listing->columns.count; column++)
+            *VECTOR_PUSH(shared.cells) = shared_cell(listing, &alike->groups.items[i], column);
+    text_table_clear(&listing->text);
+    listing->text = shared;
 }
 
 /* What the user asked for goes by its key, and is never cut or left out. */
@@ -98,12 +164,18 @@ void listing_print(struct listing *listing, const struct terminal *terminal, con
         if (listing->columns.items[i] == listing->sorted_by)
             columns[i].flags &= ~(unsigned)COLUMN_OPTIONAL;
     }
+    if (listing->alike.members.count)
+        share_rows(listing);
     listing->text.columns = columns;
     listing->text.column_count = listing->columns.count;
     if (heading && listing->count)
         terminal_heading(terminal, heading);
     text_table_print(&listing->text, terminal);
-    print_rest(terminal, listing->count, listing->excerpt.rows);
+    if (listing->alike.members.count)
+        alike_print_rest(terminal, &listing->alike);
+    else
+        print_rest(terminal, listing->count, listing->excerpt.rows);
+    alike_free(&listing->alike);
     free(listing->columns.items);
     free(columns);
 }

@@ -1,6 +1,7 @@
 /* The rows of a table as text for people. */
 #pragma once
 
+#include "tools/render/alike.h"
 #include "tools/render/text_table.h"
 
 /* How much of a table is wanted. */
@@ -17,6 +18,7 @@ struct listing {
     const struct column *sorted_by; /* stays however narrow the terminal is; may be NULL */
     struct column_list columns;
     struct text_table text;
+    struct alike alike; /* of the rows, if a COLUMN_RANK is shown. With room for all, it keeps them apart */
 };
 
 /* `keys` are the view's choice of columns, or NULL for the table's. */

@@ -33,6 +33,8 @@ enum column_flag {
     COLUMN_ALARM = 128,   /* has the colour of errors */
     COLUMN_CODE = 256,    /* has a fixed-width font in the report */
     COLUMN_BAR = 512,     /* is also drawn as a bar in the report */
+    COLUMN_RANK = 1024,   /* ranks that are alike share a row of text, and this lists them */
+    COLUMN_OWN = 2048,    /* differs even between ranks that are alike, as a pid does */
 };
 
 struct column {

@@ -126,9 +126,13 @@ void text_table_print(struct text_table *table, const struct terminal *terminal)
         print_row(table, terminal, widths, NULL);
     for (size_t i = 0; i + table->column_count <= table->cells.count; i += table->column_count)
         print_row(table, terminal, widths, &table->cells.items[i]);
+    text_table_clear(table);
+    free(widths);
+}
+
+void text_table_clear(struct text_table *table) {
     while (table->cells.count)
         free(table->cells.items[--table->cells.count].text);
     free(table->cells.items);
     table->cells.items = NULL;
-    free(widths);
 }

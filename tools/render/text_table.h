@@ -36,3 +36,4 @@ void text_table_format(struct text_table *table, const char *format, ...) __attr
 
 /* Prints the table, unless it has no rows, and frees its cells. */
 void text_table_print(struct text_table *table, const struct terminal *terminal);
+void text_table_clear(struct text_table *table); /* only frees them */

@@ -35,15 +35,15 @@ static void show_peak(struct cell *cell, const void *device) {
 }
 
 static const struct column identity_columns[] = {
-    {"device", "device", UNIT_ID, MEMBER(device, index), "its number in this process"},
-    {"pid", "pid", UNIT_ID, GET(get_pid), "the process", .show = show_pid},
-    {"rank", "rank", UNIT_ID, GET(get_rank), "of the process", COLUMN_SPARSE},
+    {"device", "device", UNIT_ID, MEMBER(device, index), "its number in this process", COLUMN_OWN},
+    {"pid", "pid", UNIT_ID, GET(get_pid), "the process", COLUMN_OWN, .show = show_pid},
+    {"rank", "rank", UNIT_ID, GET(get_rank), "of the process", COLUMN_SPARSE | COLUMN_RANK},
     {"name", "name", UNIT_TEXT, MEMBER(device, name), "its model", COLUMN_CUT_END},
     {"capability", "capability", UNIT_TEXT, GET(get_capability), "its compute capability, such as `9.0`",
      COLUMN_OPTIONAL},
     {"total_bytes", "memory", UNIT_BYTES, MEMBER(device, memory), "all its memory"},
     {"multiprocessors", "multiprocessors", UNIT_COUNT, MEMBER(device, multiprocessors), "how many it has"},
-    {"pci", "PCI id", UNIT_TEXT, MEMBER(device, pci), "its address on the bus", COLUMN_OPTIONAL},
+    {"pci", "PCI id", UNIT_TEXT, MEMBER(device, pci), "its address on the bus", COLUMN_OPTIONAL | COLUMN_OWN},
     {"uuid", "UUID", UNIT_TEXT, MEMBER(device, uuid), "as the driver gives it"},
     {"peak_bytes", "peak", UNIT_BYTES, MEMBER(device, usage.peak_bytes), "the most that the process held",
      .show = show_peak},

@@ -86,8 +86,8 @@ static void print_copies(const struct terminal *terminal, const struct device *d
     listing_print(&listing, terminal, "Copies");
 }
 
-void memory_print(const struct terminal *terminal, const struct device_owner *owner, const struct device *device,
-                  struct excerpt excerpt) {
+static void print_device(const struct terminal *terminal, const struct device_owner *owner, const struct device *device,
+                         struct excerpt excerpt) {
     print_headline(terminal, owner->result, device);
     if (device->usage.peak_bytes)
         print_plot(terminal, &device->usage, owner->result->process->end_ns);
@@ -96,3 +96,39 @@ void memory_print(const struct terminal *terminal, const struct device_owner *ow
     print_workspaces(terminal, device, owner->ops, excerpt);
     print_copies(terminal, device, excerpt.columns);
 }
+
+static void print_block(const struct terminal *terminal, const struct analysis *analysis,
+                        const struct process_analysis *result, struct excerpt excerpt) {
+    const struct usage *pinned = &result->devices.pinned;
+    for (size_t i = 0; i < result->devices.all.count; i++) {
+        if (result->devices.all.items[i]->is_used) {
+            print_device(terminal, &(struct device_owner){result, &analysis->ops}, result->devices.all.items[i],
+                         excerpt);
+            terminal_blank(terminal);
+        }
+    }
+    if (pinned->allocations) {
+        terminal_line(terminal, STYLE_PLAIN,
+                      "Pinned host memory: peak %s in %s allocation%s; %s still live at the end.",
+                      unit_bytes(pinned->peak_bytes).text, unit_count((int64_t)pinned->allocations).text,
+                      plural(pinned->allocations), unit_bytes(pinned->live_bytes).text);
+        terminal_blank(terminal);
+    }
+}
+
+static void describe(struct alike *alike, const struct process_analysis *result) {
+    alike_add_figure(alike, UNIT_BYTES, (double)result->devices.pinned.peak_bytes);
+    for (size_t i = 0; i < result->devices.all.count; i++) {
+        const struct device *device = result->devices.all.items[i];
+        if (!device->is_used)
+            continue;
+        alike_add_fact(alike, span_of(device->name ? device->name : ""));
+        alike_add_fact(alike, span_of(device->failed ? "failed" : ""));
+        alike_add_figure(alike, UNIT_BYTES, (double)device->usage.peak_bytes);
+        alike_add_figure(alike, UNIT_BYTES, (double)device->usage.live_bytes);
+        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+            alike_add_figure(alike, UNIT_BYTES, (double)device->copies[direction].bytes);
+    }
+}
+
+const struct block_view memory_blocks = {describe, print_block};

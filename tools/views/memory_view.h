@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/views/device_view.h"
+#include "tools/views/rank_blocks.h"
 
 extern const struct table memory_table;         /* rows are struct device, and the whole is a struct device_owner */
 extern const struct table allocation_table;     /* rows are struct allocation */
@@ -10,8 +11,7 @@ extern const struct table workspace_table;      /* rows are struct op */
 extern const struct table copy_table; /* rows are struct copy_total, and the whole is an enum direction or NULL */
 
 /* The excerpt is of each table, so its columns are "all" or NULL. */
-void memory_print(const struct terminal *terminal, const struct device_owner *owner, const struct device *device,
-                  struct excerpt excerpt);
+extern const struct block_view memory_blocks;
 
 struct op_list {
     const struct op **items;

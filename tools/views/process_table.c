@@ -106,12 +106,12 @@ static void get_damaged(struct cell *cell, const void *row) {
 }
 
 static const struct column identity_columns[] = {
-    {"pid", "pid", UNIT_ID, GET(get_pid), "on its own machine"},
+    {"pid", "pid", UNIT_ID, GET(get_pid), "on its own machine", COLUMN_OWN},
     {"ppid", "parent", UNIT_ID, GET(get_parent), "its parent's"},
-    {"rank", "rank", UNIT_ID, GET(get_rank), "in its job", COLUMN_SPARSE},
-    {"host", "host", UNIT_TEXT, GET(get_host), "its machine", COLUMN_OPTIONAL},
+    {"rank", "rank", UNIT_ID, GET(get_rank), "in its job", COLUMN_SPARSE | COLUMN_RANK},
+    {"host", "host", UNIT_TEXT, GET(get_host), "its machine", COLUMN_OPTIONAL | COLUMN_OWN},
     {"command", "command", UNIT_TEXT, GET(get_command), "the start of its command line; in JSON, the list of its words",
-     COLUMN_CUT_END | COLUMN_OPTIONAL},
+     COLUMN_CUT_END | COLUMN_OPTIONAL | COLUMN_OWN},
     {"file", "file", UNIT_TEXT, GET(get_file), "its trace"},
     {"state", "state", UNIT_TEXT, GET(get_state),
      "`running`, `exited`, `signalled`, `exec`, or `vanished` if its ending is unknown"},

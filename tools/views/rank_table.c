@@ -36,8 +36,8 @@ static enum style style_of(const void *ranks, const void *rank) {
 }
 
 static const struct column columns[] = {
-    {"rank", "rank", UNIT_ID, MEMBER(rank, number), "its number"},
-    {"host", "host", UNIT_TEXT, MEMBER(rank, host), "the machine of its first process", COLUMN_CUT_END},
+    {"rank", "rank", UNIT_ID, MEMBER(rank, number), "its number", COLUMN_RANK},
+    {"host", "host", UNIT_TEXT, MEMBER(rank, host), "the machine of its first process", COLUMN_CUT_END | COLUMN_OWN},
     {"calls", "calls", UNIT_COUNT, MEMBER(rank, calls), "of all its processes"},
     {"collectives", "collectives", UNIT_COUNT, MEMBER(rank, collectives), "calls of NCCL's collectives"},
     {"host_waiting_ns", "host waiting", UNIT_DURATION, MEMBER(rank, waiting_ns[WAITING_ON_HOST]),
@@ -62,7 +62,7 @@ void ranks_print(const struct terminal *terminal, const struct ranks *ranks, str
     struct listing listing = listing_begin(&rank_table, excerpt, NULL);
     for (size_t i = 0; i < ranks->all.count; i++)
         listing_add(&listing, ranks, ranks->all.items[i]);
-    listing_print(&listing, terminal, "Ranks, those that wait least for the others first");
+    listing_print(&listing, terminal, "Ranks, and how long they wait for the others");
     if (!ranks->straggler)
         terminal_line(terminal, STYLE_DIM, "%s",
                       ranks->usual_waiting_ns >= 0

@@ -77,7 +77,8 @@ static double folding_factor(const struct steps *steps, size_t room) {
     return 1 + margin;
 }
 
-void steps_print(const struct terminal *terminal, const struct process_analysis *result, struct excerpt excerpt) {
+static void print_steps(const struct terminal *terminal, const struct process_analysis *result,
+                        struct excerpt excerpt) {
     const struct steps *steps = &result->steps;
     char *headline = steps_headline(steps);
     terminal_line(terminal, STYLE_BOLD, "%s", headline);
@@ -102,3 +103,34 @@ void steps_print(const struct terminal *terminal, const struct process_analysis 
         terminal_line(terminal, STYLE_DIM,
                       "The size cap dropped the calls of the estimated steps, so their figures come from sums.");
 }
+
+static void print_block(const struct terminal *terminal, const struct analysis *analysis,
+                        const struct process_analysis *result, struct excerpt excerpt) {
+    if (result->process->rank != NO_RANK)
+        terminal_line(terminal, STYLE_DIM, "Rank %d, pid %u", result->process->rank, result->process->pid);
+    else if (analysis->processes.count > 1)
+        terminal_line(terminal, STYLE_DIM, "Process %u", result->process->pid);
+    if (result->steps.count)
+        print_steps(terminal, result, excerpt);
+    else
+        terminal_line(terminal, STYLE_BOLD, "No steps.");
+    terminal_blank(terminal);
+}
+
+static void describe(struct alike *alike, const struct process_analysis *result) {
+    static const enum step_figure times[] = {STEP_DURATION, STEP_WORKING, STEP_WAIT, STEP_HOST};
+    const struct steps *steps = &result->steps;
+    if (!steps->count)
+        return;
+    /* A stall shows only in the mean. */
+    struct step sum = steps_sum(steps, steps_warm_up(steps), steps->rows.count);
+    alike_add_fact(alike, span_of(steps->basis));
+    alike_add_figure(alike, UNIT_COUNT, (double)steps->count);
+    alike_add_figure(alike, UNIT_COUNT, (double)steps->typical.figures[STEP_LAUNCHES]);
+    alike_add_figure(alike, UNIT_BYTES, (double)sum.live_bytes);
+    alike_add_figure(alike, UNIT_DURATION, (double)step_mean(&sum, STEP_DURATION));
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        alike_add_figure(alike, UNIT_DURATION, (double)steps->typical.figures[times[i]]);
+}
+
+const struct block_view step_blocks = {describe, print_block};

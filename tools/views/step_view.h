@@ -1,8 +1,7 @@
 /* The steps of a process, as a table and as a plot. */
 #pragma once
 
-#include "tools/analysis/analysis.h"
-#include "tools/render/listing.h"
+#include "tools/views/rank_blocks.h"
 
 /* A row is a struct step, and its whole a struct process_analysis. */
 extern const struct table step_table;
@@ -11,4 +10,4 @@ extern const struct table step_table;
 char *steps_headline(const struct steps *steps);
 
 /* Long runs of like steps are folded into one line each, unless the excerpt has room for all. */
-void steps_print(const struct terminal *terminal, const struct process_analysis *result, struct excerpt excerpt);
+extern const struct block_view step_blocks;

@@ -42,9 +42,9 @@ static enum style thread_style(const void *watching, const void *row) {
 }
 
 static const struct column thread_columns[] = {
-    {"pid", "pid", UNIT_ID, GET(get_pid), "its process"},
-    {"rank", "rank", UNIT_ID, GET(get_rank), "of its process", COLUMN_SPARSE},
-    {"tid", "thread", UNIT_ID, MEMBER(thread_glance, tid), "the thread"},
+    {"pid", "pid", UNIT_ID, GET(get_pid), "its process", COLUMN_OWN},
+    {"rank", "rank", UNIT_ID, GET(get_rank), "of its process", COLUMN_SPARSE | COLUMN_RANK},
+    {"tid", "thread", UNIT_ID, MEMBER(thread_glance, tid), "the thread", COLUMN_OWN},
     {"in_flight", "state", UNIT_FLAG, MEMBER(thread_glance, in_flight), "it is in a call", .show = show_in_flight},
     {"stuck", "stuck", UNIT_FLAG, GET(get_stuck), "it has been for longer than `--stuck-after`"},
     {"function", "call", UNIT_TEXT, MEMBER(thread_glance, function),
