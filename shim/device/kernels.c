@@ -163,7 +163,12 @@ const struct observer kernel_name_observer = {
     .after = learn_name,
 };
 
+/* A short name needs no mapping, which is dear in a sandbox. */
 static uint64_t id_of_text(struct thread *thread, const char *name) {
+    char start[256];
+    long length = peek_string(&thread->readable, start, name, sizeof start);
+    if (length < (long)sizeof start)
+        return length > 0 ? kernel_id_of_name((struct span){start, (size_t)length}) : 0;
     struct text copy = read_name(thread, name);
     uint64_t id = kernel_id_of_name((struct span){copy.bytes, copy.length});
     text_close(&copy);
