@@ -209,7 +209,7 @@ static void before_launch(const struct call *call) {
         name_launch(call, id);
 }
 
-/* Nothing tells a function's handle from a kernel's, but a program mostly has one sort. So the last guess comes first. */
+/* Nothing tells a function's handle from a kernel's, but a program mostly has one sort, so the last guess leads. */
 static const char *ask_name(void *handle) {
     static bool was_kernel;
     const char *name = NULL;

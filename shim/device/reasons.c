@@ -7,6 +7,7 @@
 #include "shim/device/state.h"
 #include "shim/process/process.h"
 #include "shim/process/trace.h"
+#include "shim/store/log.h"
 
 /* Notes are never dropped, so past the first few failures of a kind they share a budget. */
 enum {
@@ -14,6 +15,7 @@ enum {
     ALWAYS_NOTED = 3,
     MOST_OF_A_KIND = 200,
     BUDGET = 96 << 10,
+    PERCENT_OF_NOTES = 40, /* A small trace needs the rest for the names of kernels and functions. */
     NOTE_OVERHEAD = 96,
 };
 
@@ -67,9 +69,13 @@ static void write_note(const struct call *call, struct span text) {
     trace_note(&note);
 }
 
+static bool has_room(void) {
+    return LOAD(spent) < BUDGET && log_notes_percent() < PERCENT_OF_NOTES;
+}
+
 /* A call that has no reason of its own has that of the last failure inside it. */
 void reasons_note(const struct call *call, uint64_t earlier) {
-    bool is_wanted = earlier < ALWAYS_NOTED || (earlier < MOST_OF_A_KIND && LOAD(spent) < BUDGET);
+    bool is_wanted = earlier < ALWAYS_NOTED || (earlier < MOST_OF_A_KIND && has_room());
     struct text own = is_wanted ? text_open(LONGEST_REASON) : (struct text){0};
     if (call->function->library->family == FAMILY_CUDNN)
         cudnn_message_take(call, &own);

@@ -4,6 +4,7 @@ import re
 
 import pytest
 import simulator
+from diagnosing import simulate
 from harness import fetched, real_stack, without_a_driver
 
 CUDNN = """#include <cudnn.h>
@@ -127,6 +128,13 @@ def test_our_queries_stay_out_of_the_drivers_log_and_out_of_reasons(work):
     assert work.run("./app", "launch").stdout.count("cuFuncGetName") == 1
     assert reasons(work, "cuMemFree_v2") == ["no block 5"]
     assert [(row["name"], row["launches"]) for row in work.json("kernels")] == [("step", 8)]
+
+
+def test_repeated_reasons_leave_a_small_trace_room_for_names(work):
+    main = 'use(0); for (int i = 0; i < 160; i++) cudaMalloc(&buffer, 999 * GiB); launch("late")'
+    simulate(work, main, env={"GPUTRACE_MAX_SIZE": "1M"})
+    assert "CUDA_ERROR_OUT_OF_MEMORY" in reasons(work, "cudaMalloc")[0]
+    assert {row["name"] for row in work.json("kernels")} == {"step", "late"}
 
 
 def test_nccls_last_error(work):
