@@ -56,6 +56,7 @@ def test_only_the_libraries_modules_know_functions_by_name():
     }
     found -= {("tools/doctor/driver.c", "cuDriverGetVersion")}  # which it calls, not reads from a trace
     found -= {("tools/diagnose/fault_meanings.c", "*EmbeddingBag*")}  # a kernel of PyTorch's
+    found = {(path, literal) for path, literal in found if "*KernelImpl*" not in literal}  # kernels of PyTorch's too
     assert found == set()
 
 

@@ -97,7 +97,7 @@ static void add_string(const struct scan *scan, struct span *code, struct contex
     context->named = SECRECY_NONE;
     context->is_named_by_string = true;
     /* Attention has tensors that are called key and token, and they move to devices. */
-    if (context->given && !span_matches(content, "cpu|cuda?(:[0-9])"))
+    if (context->given && !span_matches(content, "cpu|cuda|cuda:[0-9]"))
         secrets_add_value(&scan->output, content, context->given);
     else
         context->named = add_words(scan, content, has_code);
