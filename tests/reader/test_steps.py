@@ -61,6 +61,12 @@ def test_it_does_not_matter_how_many_turns_lie_between_waits(work, turn, is_a_st
     assert len(steps_of(work, main)) == (1400 if is_a_step else 1400 // every)
 
 
+@pytest.mark.parametrize(("every", "at"), [(8, 0), (10, 0), (9, 8), (16, 15)])
+def test_a_loop_of_one_line_may_end_between_two_waits(work, every, at):
+    steps = steps_of(work, f'TIMES(i, 600) {{ RUN("add"); if (i % {every} == {at}) SYNC; }}')
+    assert sum(step["launches"] for step in steps) == 600 and {step["launches"] for step in steps[1:-1]} == {every}
+
+
 BLOCK = 'RUN("norm"); RUN("gemm"); RUN("act"); RUN("norm"); RUN("gemm");'
 PASS = f'RUN("embed"); TIMES(j, 32) {{ {BLOCK} }} RUN("head");'
 

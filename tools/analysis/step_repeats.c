@@ -46,7 +46,7 @@ static struct repeat *add_repeat(struct counting *counting, uint64_t key, enum l
 }
 
 static void place(struct repeat *repeat, const struct call *call, const struct beat *beat) {
-    if (repeat) {
+    if (repeat && (repeat->site != call->site || repeat->function != call->function)) {
         repeat->site = call->site;
         repeat->function = call->function;
         repeat->scope = beat->origin->scope;

@@ -180,7 +180,7 @@ static const struct repeat *find_outer_wait(const struct repeats *repeats, const
         const struct repeat *each = repeats->all.items[i];
         if ((each->likeness == SAME_CALL || each->likeness == SAME_WAIT) && function_waits(each->function) &&
             each->count >= FEWEST_STEPS && each->steady * 4 >= (loop->last - loop->first) * 3 &&
-            each->last >= loop->last && !each->is_layer &&
+            each->last + each->last_gap >= loop->last && !each->is_layer &&
             (!best || each->count > best->count || (each->count == best->count && each->order > best->order)))
             best = each;
     }
