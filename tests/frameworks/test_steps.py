@@ -1,5 +1,7 @@
 """Steps and the findings about speed and memory, on real PyTorch."""
 
+from typing import Any
+
 import pytest
 import simulator
 from diagnosing import finding
@@ -151,13 +153,13 @@ CALLS_OF_A_MODEL = {
 
 
 @pytest.mark.parametrize("name", WITHOUT_STEPS)
-def test_layers_are_no_steps(work, name):
+def test_layers_are_no_steps(work: Any, name: str) -> None:
     run(work, MODELS + WITHOUT_STEPS[name])
     assert work.json("steps") == []
 
 
 @pytest.mark.parametrize("name", CALLS_OF_A_MODEL)
-def test_a_call_of_the_model_is_a_step(work, name):
+def test_a_call_of_the_model_is_a_step(work: Any, name: str) -> None:
     model, turn = CALLS_OF_A_MODEL[name]
     run(work, MODELS + f"net = {model}\ntorch.set_grad_enabled(False)\nfor i in range(24):\n    {turn}")
     launches = [step["launches"] for step in work.json("steps")]
@@ -165,7 +167,7 @@ def test_a_call_of_the_model_is_a_step(work, name):
     assert "A step is one call of the model at job.py:" in work.gputrace("steps").stdout
 
 
-def test_the_users_mark_comes_before_the_optimizer(work):
+def test_the_users_mark_comes_before_the_optimizer(work: Any) -> None:
     source = f"""{MODELS}
 net = Recurrent()
 optimizer = torch.optim.Adam(net.parameters())
@@ -185,7 +187,7 @@ for epoch in range(2):
     run(work, source)
     lines = [line.strip() for line in (work.path / "job.py").read_text().splitlines()]
 
-    def count(place):
+    def count(place: str) -> int:
         return len(work.json("steps", "--step-at", f"job.py:{lines.index(place) + 1}"))
 
     assert len(work.json("steps")) == count("optimizer.step()") == count("loss = train()") == 16
@@ -193,3 +195,13 @@ for epoch in range(2):
     assert count("h = self.cell(h).tanh()") == 48 * 20
     assert count("loss.item()") == 4
     assert len(work.json("steps", "--step-at", "epoch")) == 2
+
+
+@pytest.mark.parametrize(("passes", "steps"), [(1, 0), (2, 0), (6, 6)])
+def test_the_newest_pytorch_has_no_steps_inside_backward(work: Any, passes: int, steps: int) -> None:
+    # Its backward thread can abort a Python that is shutting down.
+    loop = f"net = encoder()\nfor _ in range({passes}):\n    net(x).sum().backward()\nos._exit(0)"
+    (work.path / "job.py").write_text(f"import os, torch\n{MODELS}{loop}")
+    command, options = simulator.workload(work, "torch-newest", work.path / "job.py")
+    assert work.run(*command, **options).returncode == 0
+    assert len(work.json("steps")) == steps

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import gputrace
 import pytest
@@ -40,7 +41,7 @@ def test_keywords_become_options(work):
     )
 
 
-def test_steps_can_be_marked(work):
+def test_steps_can_be_marked(work: Any) -> None:
     simulate(work, 'cudaSetDevice(0); for (int i = 0; i < 2; i++) {\nlaunch("first");\nlaunch("second"); }')
     line = (work.path / "app.c").read_text().splitlines().index('launch("first");') + 1
     run = gputrace.load(work.traces)

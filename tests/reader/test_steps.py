@@ -1,5 +1,7 @@
 """Steps, from C programs on the simulator."""
 
+from typing import Any
+
 import pytest
 import simulator
 from diagnosing import build
@@ -56,13 +58,13 @@ def test_a_bare_inner_loop_is_no_step(work, inner, end, launches):
 
 @pytest.mark.parametrize("every", [7, 8, 10, 25])
 @pytest.mark.parametrize(("turn", "is_a_step"), [('RUN("add");', False), ('RUN("scale"); RUN("add");', True)])
-def test_it_does_not_matter_how_many_turns_lie_between_waits(work, turn, is_a_step, every):
+def test_it_does_not_matter_how_many_turns_lie_between_waits(work: Any, turn: str, is_a_step: bool, every: int) -> None:
     main = f"TIMES(i, 1400) {{ {turn} if (i % {every} == {every - 1}) SYNC; }}"
     assert len(steps_of(work, main)) == (1400 if is_a_step else 1400 // every)
 
 
 @pytest.mark.parametrize(("every", "at"), [(8, 0), (10, 0), (9, 8), (16, 15)])
-def test_a_loop_of_one_line_may_end_between_two_waits(work, every, at):
+def test_a_loop_of_one_line_may_end_between_two_waits(work: Any, every: int, at: int) -> None:
     steps = steps_of(work, f'TIMES(i, 600) {{ RUN("add"); if (i % {every} == {at}) SYNC; }}')
     assert sum(step["launches"] for step in steps) == 600 and {step["launches"] for step in steps[1:-1]} == {every}
 
@@ -83,17 +85,17 @@ PASS = f'RUN("embed"); TIMES(j, 32) {{ {BLOCK} }} RUN("head");'
     ],
     ids=["one pass", "two passes", "set-up", "one kernel", "heads", "library"],
 )
-def test_layers_are_no_steps(work, main):
+def test_layers_are_no_steps(work: Any, main: str) -> None:
     assert steps_of(work, main) == []
     assert "likely the layers of a model" in work.gputrace("steps").stdout
 
 
 @pytest.mark.parametrize("end", ["", "SYNC;"])
-def test_passes_through_layers_are_the_steps(work, end):
+def test_passes_through_layers_are_the_steps(work: Any, end: str) -> None:
     assert [step["launches"] for step in steps_of(work, f"TIMES(i, 20) {{ {PASS} {end} }}")] == [162] * 20
 
 
-def test_a_last_pass_that_is_cut_short_is_a_step(work):
+def test_a_last_pass_that_is_cut_short_is_a_step(work: Any) -> None:
     layers = f"TIMES(j, 32) {{ {BLOCK} if (i == 9 && j == 20) return 0; }}"
     assert len(steps_of(work, f'TIMES(i, 20) {{ RUN("embed"); {layers} RUN("head"); SYNC; }}')) == 10
 
@@ -109,7 +111,7 @@ def test_a_last_pass_that_is_cut_short_is_a_step(work):
     ],
     ids=["waits", "rare waits", "copies", "nothing after", "nothing before"],
 )
-def test_loops_that_are_no_layers(work, main):
+def test_loops_that_are_no_layers(work: Any, main: str) -> None:
     assert len(steps_of(work, main)) == 32
 
 

@@ -6,23 +6,34 @@ enum {
     WEIGHT_OF_A_GRAPH = 100
 };
 
-static const struct beat_origin *origin_of(struct beat_reader *reader, const struct call *call) {
+/* Backward work has no mark, since it only borrows the stack of its forward work. */
+static const struct beat_origin backward = {.scope.kind = SCOPE_BACKWARD};
+
+static const struct beat_origin *origin_of_site(struct beat_reader *reader, const struct call *call) {
     struct beat_origin *origin = map_get(&reader->origins, call->site);
     if (origin)
         return origin;
-    map_put(&reader->origins, call->site, origin = allocate(sizeof *origin));
-    /* Backward work only borrows the stack of its forward work. */
-    if (call->site & SITE_BACKWARD) {
-        origin->scope.kind = SCOPE_BACKWARD;
-        return origin;
-    }
     const struct stack *stack = call_stack(call), *marked = reader->mark ? mark_find_line(reader->mark, stack) : NULL;
+    map_put(&reader->origins, call->site, origin = allocate(sizeof *origin));
     origin->optimizer = stack_caller_of_optimizer(stack);
     origin->is_marked = marked;
+    origin->starts_backward = stack_starts_backward(stack);
     /* Who marks a line inside a model wants its layers for steps. */
     if (!stack_scope(marked).kind)
         origin->scope = stack_scope(stack);
+    while (stack && stack->outer)
+        stack = stack->outer;
+    origin->is_of_a_helper = !stack || framework_of_stack(stack);
     return origin;
+}
+
+/* In a release of PyTorch that the shim does not know, backward work is what its threads do during backward(). */
+static const struct beat_origin *origin_of(struct beat_reader *reader, const struct call *call) {
+    const struct beat_origin *origin = call->site & SITE_BACKWARD ? &backward : origin_of_site(reader, call);
+    uint64_t lane = call->lane + 1ULL;
+    if (origin->starts_backward || lane == reader->lane_in_backward)
+        reader->lane_in_backward = origin->starts_backward ? lane : 0;
+    return reader->lane_in_backward && origin->is_of_a_helper && !origin->starts_backward ? &backward : origin;
 }
 
 uint64_t call_key(const struct call *call) {
@@ -53,7 +64,7 @@ static struct beat arrive(struct beat_reader *reader, const struct call *call) {
     __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
     const struct beat_origin *before = lane->origin, *origin = lane->origin = origin_of(reader, call);
     struct beat beat = {.origin = origin};
-    if (origin == before || call->site & SITE_BACKWARD)
+    if (origin == before || origin == &backward)
         return beat;
     if (origin->scope.kind == SCOPE_MODEL && (!before || before->scope.caller != origin->scope.caller))
         beat.keys[SAME_MODEL] = model_key(origin->scope.caller);

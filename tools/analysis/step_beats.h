@@ -22,7 +22,8 @@ enum likeness {
 struct beat_origin {
     struct scope scope;
     const struct site *optimizer; /* the line that called its step(), or NULL */
-    bool is_marked;
+    bool is_marked, starts_backward;
+    bool is_of_a_helper; /* a thread that a framework started, as far as the stack shows */
 };
 
 /* Reads the events of a process, one after another. All zeros but `mark` is the start. */
@@ -37,7 +38,8 @@ struct beat_reader {
     struct map origins; /* by site */
     uint64_t position;  /* how much computing has been submitted */
 
-    bool is_on_line; /* the latest work or wait came from the marked line */
+    uint64_t lane_in_backward; /* that has called backward() and done nothing since, plus one */
+    bool is_on_line;           /* the latest work or wait came from the marked line */
     struct {
         uint64_t id;
         uint32_t lane, depth;
