@@ -42,7 +42,6 @@ void block_pack(struct block_header *block, const void *body, size_t body_size, 
     block->stored_size = (uint32_t)size;
     block->body_size = (uint32_t)body_size;
     block->times_size = (uint32_t)times_size;
-    block->reserved = 0;
     block->checksum = block_checksum(block);
 }
 

@@ -10,7 +10,7 @@
 #define TRACE_LIVE_BYTE (1ULL << 62)
 
 enum {
-    TRACE_FORMAT = 2,
+    TRACE_FORMAT = 3,
     SLOT_SIZE = 64 << 10,
     SLOT_MAGIC = 0x746f6c73,
     BLOCK_MAGIC = 0x6b6c62f7,
@@ -18,10 +18,11 @@ enum {
     CRASH_OFFSET = 4096,
     MAX_DEPTH = 32,
     MAX_LANES = 16384,
-    LANE_COUNTERS = 64,
+    LANE_COUNTERS = 128,
+    LATEST_SIZE = 8192, /* of a lane's ring of its latest calls */
+    LARGEST_LATEST = 1024,
     OUTBOX_PLACES = 4,
     MEMORY_POOLS = 33, /* pinned host memory, then each device */
-    SERIES_POINTS = 128,
 };
 
 struct clock_pair {
@@ -36,15 +37,24 @@ enum ending {
     ENDING_EXEC,
 };
 
-/* What the size cap has left. The header has two, so that one store switches from old to new. */
-struct retention {
-    uint64_t ring_start;
-    uint64_t carry_start;
-    uint64_t carry_end;
-    uint64_t dropped_calls;
-    uint64_t dropped_from_ticks;
-    uint64_t dropped_until_ticks;
-    uint64_t forgotten_records; /* needed by live objects, but too many to carry */
+/* The tables that have reached their bound, so that new entries were merged into coarser ones. */
+enum bound {
+    BOUND_KINDS = 1,
+    BOUND_STACKS = 2,
+    BOUND_NAMES = 4,
+    BOUND_DESCRIPTORS = 8,
+    BOUND_ALLOCATIONS = 16,
+};
+
+/* How a trace that was converted from another format differs from one that the shim writes. */
+enum quirk {
+    QUIRK_RESTATES_DROPPED =
+        1, /* paused calls rebuild the state that a gap hides. Where they may mislead, a call has a kind */
+    QUIRK_RESTATES_IN_PART = 2,  /* some of those are missing */
+    QUIRK_ONLY_TOTALS = 4,       /* of what was dropped, only each function's totals are known */
+    QUIRK_NO_MEMORY_FIGURES = 8, /* the header's are empty */
+    QUIRK_EMPTY_PAUSES = 16,     /* a pause holds no calls at all */
+    QUIRK_IDS_RUN_ON = 32,       /* its ids start after the `id_count` of each earlier process of the run */
 };
 
 /* Kept as the calls are made, so that no drop or pause touches them. */
@@ -64,10 +74,11 @@ struct file_header {
     struct clock_pair latest;
     uint64_t notes_end;
     uint64_t head_end;
-    uint64_t ring_end;
-    struct retention retention[2];
-    uint32_t current_retention;
-    uint32_t paused; /* also written by the reader */
+    uint64_t ring_start, ring_end;
+    uint64_t dropped_calls, dropped_from_ticks, dropped_until_ticks; /* of the blocks before `ring_start` */
+    uint64_t short_ticks; /* since when calls may take the short path, or 0 */
+    uint32_t bounds;      /* of enum bound */
+    uint32_t paused;      /* also written by the reader */
 
     uint32_t ending;
     int32_t ending_code; /* the exit status or the signal */
@@ -82,11 +93,12 @@ struct file_header {
     uint64_t host_memory_limit;
     uint64_t oom_kills; /* since the start, in the process's cgroup */
 
-    uint64_t archive_end[2]; /* one for each retention */
-
     uint32_t ended_by_parent;  /* it died of a signal that its parent sent */
     uint32_t untracked_memory; /* an allocation is missing from `memory` */
     struct memory_figures memory[MEMORY_POOLS];
+
+    uint64_t quirks; /* of enum quirk */
+    uint64_t id_count;
 };
 
 enum slot_kind {
@@ -94,9 +106,8 @@ enum slot_kind {
     SLOT_NOTES,
     SLOT_HEAD,
     SLOT_RING,
-    SLOT_CARRY,
-    SLOT_ARCHIVE,
     SLOT_OUTBOX,
+    SLOT_TABLE,
 };
 
 struct slot_header {
@@ -117,7 +128,31 @@ struct block_origin {
     uint32_t lane;
     uint32_t tid;
     int32_t device; /* -1 when unknown */
-    uint32_t reserved;
+    uint32_t span;  /* in a block of a stream: its last event is at most this << SPAN_SHIFT ticks later */
+};
+
+enum {
+    SPAN_SHIFT = 12
+};
+
+/* The totals of a function that has no kinds. The times are those of the calls that were recorded. */
+struct counter {
+    uint64_t calls, timed_calls, ticks, outermost_ticks;
+};
+
+enum latest_state {
+    LATEST_REPEAT,    /* the call with this serial */
+    LATEST_IN_SETTER, /* before the call with this serial */
+    LATEST_SETTER,
+    LATEST_VOID, /* an event has it after all */
+};
+
+/* A call that took the short path, followed by its arguments and its outputs. */
+struct latest_call {
+    uint64_t serial;
+    uint16_t function, arguments_size;
+    uint16_t back; /* the distance to the one before */
+    uint8_t outputs_size, state;
 };
 
 /* A thread's buffer. Events grow up from the start of `bytes`, and their times grow down from its end. */
@@ -127,17 +162,17 @@ struct lane_slot {
     uint64_t committed; /* bytes of events in the low half, bytes of times in the high half */
     uint64_t serial;
     struct clock_pair latest;
-    uint8_t reserved[40];
-    uint64_t counters[LANE_COUNTERS]; /* of calls that were only counted. In format 1, `bytes` starts here */
-    uint8_t bytes[SLOT_SIZE - 128 - sizeof(uint64_t[LANE_COUNTERS])];
+    uint64_t first_ticks;
+    uint64_t newest_position; /* in `latest_calls`, modulo LATEST_SIZE. 0 if it is empty */
+    uint8_t reserved[24];
+    struct counter counters[LANE_COUNTERS];
+    uint8_t latest_calls[LATEST_SIZE + LARGEST_LATEST]; /* one that starts near the end runs on, and does not wrap */
+    uint8_t bytes[SLOT_SIZE - 128 - sizeof(struct counter[LANE_COUNTERS]) - LATEST_SIZE - LARGEST_LATEST];
 };
 
 enum block_kind {
     BLOCK_NOTE = 1,
     BLOCK_EVENTS,
-    BLOCK_TOTALS,
-    BLOCK_WORK,
-    BLOCK_SERIES,
 };
 
 /* Followed by `stored_size` bytes of body, then by `times_size` bytes of times. */
@@ -148,23 +183,24 @@ struct block_header {
     uint32_t stored_size; /* the body is LZ4-compressed unless this equals body_size */
     uint32_t body_size;
     uint32_t times_size;
-    uint32_t reserved;
+    uint32_t calls;             /* that start in it, repeats included */
     struct block_origin origin; /* a note has only `ticks` and `tid` */
-};
-
-/* One row of a BLOCK_TOTALS: the part of a function's totals that lay in dropped blocks. */
-struct dropped_total {
-    uint64_t function;
-    uint64_t calls;
-    uint64_t errors;
-    uint64_t ticks;
-    uint64_t outermost_ticks;
 };
 
 struct event_header {
     uint16_t tag;
     uint16_t size;
 };
+
+/* A call that took the short path. It has no entry among the block's times. */
+struct repeat_event {
+    struct event_header header;
+    uint32_t kind;    /* twice its row, plus 1 if its device work was left to be estimated */
+    uint32_t elapsed; /* ticks since the event before */
+    uint32_t ticks;   /* that it took, or REPEAT_OPEN: an event then ends it, as it does any other call */
+};
+
+#define REPEAT_OPEN UINT32_MAX
 
 enum event_tag {
     EVENT_RETURN = 1,
@@ -174,7 +210,7 @@ enum event_tag {
     EVENT_RESUMED,
     EVENT_KERNEL,
     EVENT_PLAN,
-    EVENT_CAPTURED,
+    EVENT_KIND,
     EVENT_ACTIVITY,
     EVENT_RANGE_PUSH,
     EVENT_RANGE_POP,
@@ -183,13 +219,15 @@ enum event_tag {
     EVENT_MARK,
     EVENT_HOST,
     EVENT_IDS,
-    EVENT_ORIGIN,
+    EVENT_SITE,
     EVENT_PAUSED,
     EVENT_UPKEEP,
-    EVENT_ALLOCATED,
-    EVENT_CARRIED,
     EVENT_FREED,
-    EVENT_CALL = 64, /* plus the function's id */
+    EVENT_ARGUMENTS,
+    EVENT_OBJECTS,
+    EVENT_CAPTURED,
+    EVENT_REPEAT = 63,
+    EVENT_CALL, /* plus the function's id */
 };
 
 enum activity_source {
@@ -208,18 +246,20 @@ enum activity_kind {
 
 /* Whether a kernel's launch has been counted from its call. */
 enum launch_seen {
-    LAUNCH_UNSAID, /* in format 1, and for a record that came too late to be tied to its call */
+    LAUNCH_UNSAID, /* for a record that came too late to be tied to its call */
     LAUNCH_SEEN,
     LAUNCH_SEEN_UNNAMED,
     LAUNCH_UNSEEN,
 };
 
-/* The numbers of an EVENT_ACTIVITY. Format 1 ends with `bytes`. */
+/* The numbers of an EVENT_ACTIVITY. */
 struct activity_event {
-    uint64_t source, kind, lane_plus_one, serial, device_plus_one, stream;
+    uint64_t source, work, lane_plus_one, serial, device_plus_one, stream;
     uint64_t start_ticks, nanoseconds, kernel_plus_one;
     uint64_t grid[3], block[3], bytes;
-    uint64_t function_plus_one, site, shape, seen; /* of its call, which may be dropped before it is */
+    uint64_t function_plus_one, site, kind, seen; /* of its call, which may be dropped before it is */
+    uint64_t piece;                               /* the row that has its time */
+    uint64_t sampled_kind, usual_ns;              /* whose untimed calls take this long from now on */
 };
 
 /* A site is twice the number of its innermost frame, plus 1 for backward work. 0 is none. */
@@ -227,52 +267,109 @@ enum {
     SITE_BACKWARD = 1
 };
 
-/* An operation's shape is a hash, 0 if it is unknown, or this if a search for an algorithm runs it. */
-enum {
-    SHAPE_OF_A_TRIAL = 1,
-    SHAPE_BITS = 56,
+enum row_sort {
+    ROW_CALL = 1, /* a kind of call */
+    ROW_PIECE,    /* device work of its parent's that was timed: one kernel, or its copies, say */
+    ROW_FAILURE,  /* those of its parent's calls that gave one status */
+    ROW_SAMPLE,   /* where Python was while it made no call */
+    ROW_OBJECT,   /* a descriptor's content */
+    ROW_ALLOCATION,
 };
 
-/* Set above the hash if that parameter's descriptor has a setting from another lane, which the cap may drop. */
-static inline uint64_t shape_shared_bit(int parameter) {
-    return (uint64_t)1 << (SHAPE_BITS + parameter % (64 - SHAPE_BITS));
+/* Rows lie one after another in a slot of the table, and are numbered from 1. A size of 0 ends them. */
+struct row_header {
+    uint16_t size, sort;
+    uint32_t number;
+};
+
+enum kind_flag {
+    KIND_NESTED = 1,
+    KIND_CAPTURED = 2, /* it goes into a graph, and runs nothing */
+    KIND_COARSE = 4,   /* it stands for calls of many sizes, and only `ranges` says which */
+    KIND_HAS_STREAM = 8,
+    KIND_UNSIZED = 16,  /* the content of one of its descriptors is unknown */
+    KIND_SUMMARY = 32,  /* of a converted trace: sums of calls that have no events */
+    KIND_BARE = 64,     /* of a converted trace: it counts in its function's totals, and in nothing else */
+    KIND_GUESSED = 128, /* of a converted trace: its descriptors say which operation its calls count for, but are not
+                           shown as theirs */
+};
+
+/* Where one end of a copy lies. */
+enum copy_side {
+    SIDE_UNKNOWN,
+    SIDE_PAGEABLE,
+    SIDE_PINNED,
+    SIDE_DEVICE,
+};
+
+/* The values that one parameter had in a coarse kind. */
+struct number_range {
+    uint64_t least, most, sum;
+};
+
+/* A row of the first four sorts: what it is, and its totals over the whole run. */
+struct kind_row {
+    struct row_header header;
+    uint64_t calls[2]; /* the second are those whose device work was left to be estimated */
+    uint64_t ticks;
+    uint64_t full_from; /* the shim's own: calls take the full path once there have been this many */
+    uint64_t bytes;     /* that it allocated on a device */
+    uint64_t first_id;
+
+    /* What an untimed call is taken to have run. */
+    struct estimate {
+        uint64_t usual_ns;  /* lately, and 0 until one has been measured */
+        uint64_t calls, ns; /* so far. Each later one takes `usual_ns` */
+        uint32_t kernel_plus_one;
+        uint16_t device_plus_one;
+        uint8_t work; /* an enum activity_kind */
+        uint8_t reserved;
+    } estimate;
+
+    /* For a call, only `calls`: those of which any work was timed. */
+    struct measured {
+        uint64_t calls, ns, longest_ns;
+    } measured;
+    uint64_t scratch[2]; /* the shim's own */
+
+    uint64_t stream;
+    uint32_t parent; /* the kind of the innermost call around it that has one */
+    uint32_t site;
+    uint32_t kernel_plus_one;
+    uint32_t status;
+    uint32_t layer;                                 /* a row, or 0 */
+    uint16_t function_plus_one, outermost_plus_one; /* the second is the function that the program called */
+    uint16_t device_plus_one;
+    uint16_t range_count, call_size; /* of what follows: a number_range for each parameter, and then a stated call */
+    uint8_t flags, source, phase;
+    uint8_t work, seen; /* of a piece */
+    uint8_t from_side, to_side;
+    uint8_t reserved[3];
+};
+
+/* Over the whole run. */
+static inline uint64_t kind_estimated_ns(const struct estimate *estimate, uint64_t untimed_calls) {
+    uint64_t later = untimed_calls > estimate->calls ? untimed_calls - estimate->calls : 0;
+    return estimate->ns + later * estimate->usual_ns;
 }
 
-static inline uint64_t shape_hash(uint64_t shape) {
-    return shape & (((uint64_t)1 << SHAPE_BITS) - 1);
-}
-
-/* The kinds of row in a BLOCK_WORK. Those of activities come first. */
-enum work_kind {
-    WORK_CALLS = ACTIVITY_SPAN + 1,
-    WORK_FAILURES,
-    WORK_HOST,
+/* What a stated call is to the descriptor that it belongs to. */
+enum object_part {
+    PART_CREATION,
+    PART_FILLING,
+    PART_SETTING,
+    PART_DESTRUCTION,
 };
 
-/* What the dropped blocks held of one kind of work. On disk it is a row of numbers. */
-struct dropped_work {
-    struct work_key {
-        uint64_t kind, function_plus_one, site, shape, kernel_plus_one, device_plus_one, status;
-    } key;
-    struct work_sums {
-        uint64_t count; /* calls, launches, failures or samples. An unnamed launch that gets a name leaves as a -1 */
-        uint64_t captured, errors, ticks, bytes;
-        uint64_t pieces, timed_calls, device_ns, longest_ns, source;
-    } sums; /* for failures, `pieces` are the outermost ones, and `ticks` is when the first of those began */
-};
-
-enum series_kind {
-    SERIES_LAUNCHES,
-    SERIES_BUSY_NS,
-    SERIES_WAIT_TICKS,
-    SERIES_MEMORY, /* the most that was held */
-    SERIES_KINDS
-};
-
-/* Point n covers 2 ** shift ticks, from n times that after the header's start. On disk it is a row of numbers. */
-struct series {
-    uint64_t kind, pool, shift, count;
-    uint64_t points[SERIES_POINTS];
+/* Memory that the process holds, or a mapping of it. A row is used again once its `key` is 0. */
+struct allocation_row {
+    struct row_header header;
+    uint64_t key; /* its address or its handle */
+    uint64_t bytes;
+    uint64_t mapped; /* for a mapping, the handle of the memory behind it */
+    uint64_t call_id, ticks;
+    uint32_t site;
+    uint16_t function_plus_one, pool;
 };
 
 _Static_assert(sizeof(struct lane_slot) == SLOT_SIZE, "a lane fills its slot");

@@ -1,8 +1,8 @@
 #include "common/gpu_library.h"
 
 const struct family_description family_descriptions[FAMILY_COUNT] = {
-#define LIBRARY(constant, product, form, word, ...) \
-    [FAMILY_##constant] = {FAMILY_##product, VERSION_##form, __VA_ARGS__},
+#define LIBRARY(constant, product, form, newest, word, ...) \
+    [FAMILY_##constant] = {FAMILY_##product, VERSION_##form, newest, __VA_ARGS__},
 #include "common/api/libraries.def"
 };
 

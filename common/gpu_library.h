@@ -14,6 +14,7 @@ enum version_form {
 extern const struct family_description {
     enum family product;
     enum version_form version_form;
+    unsigned newest; /* the last major version whose headers the tables were made from */
     char title[16], files[32], version_function[24], log_switches[64], not_ready[24];
 } family_descriptions[FAMILY_COUNT];
 

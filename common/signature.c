@@ -7,7 +7,7 @@ typedef char word[20];
 
 static const word families[] = {
     "",
-#define LIBRARY(constant, product, form, word, ...) word,
+#define LIBRARY(constant, product, form, newest, word, ...) word,
 #include "common/api/libraries.def"
 };
 static const word traits[] = {
@@ -144,6 +144,21 @@ bool row_applies(struct span row, unsigned version) {
     return (!first.length || version >= span_number(first)) && (!last.length || version <= span_number(last));
 }
 
+enum keeping signature_keeping(const struct signature *signature, int index) {
+    const struct parameter *parameter = &signature->parameters[index];
+    bool is_factor = parameter->access == ACCESS_HOST_IN ||
+                     (parameter->type.kind == VALUE_BYTE && parameter->count_kind == COUNT_FIXED);
+    if (parameter->access == ACCESS_OUT || parameter->type.kind == VALUE_POINTER || is_factor)
+        return KEPT_NOTHING;
+    if (parameter->type.kind != VALUE_HANDLE)
+        return KEPT_VALUE;
+    static const char identities[][16] = {"CUstream", "cudaStream_t", "CUgraphExec", "cudaGraphExec_t"};
+    for (size_t i = 0; i < sizeof identities / sizeof *identities; i++)
+        if (span_is(parameter->c_type, identities[i]))
+            return KEPT_VALUE;
+    return signature->family > FAMILY_RUNTIME ? KEPT_CONTENT : KEPT_NOTHING;
+}
+
 static bool take_bytes(const uint8_t **at, const uint8_t *end, struct argument *argument) {
     uint64_t size_plus_one;
     if (!varint_take(at, end, &size_plus_one) || size_plus_one > (uint64_t)(end - *at) + 1)
@@ -168,6 +183,19 @@ bool arguments_split(const struct signature *signature, const uint8_t *at, const
             whole = take_bytes(&at, end, &arguments[i]);
     }
     return whole;
+}
+
+uint8_t *arguments_join(const struct signature *signature, const struct argument *arguments, bool with_pointers,
+                        uint8_t *at) {
+    for (int i = 0; i < signature->parameter_count; i++) {
+        const struct parameter *parameter = &signature->parameters[i];
+        bool is_pointer = parameter->access != ACCESS_VALUE || parameter->type.kind == VALUE_POINTER;
+        if (parameter->access != ACCESS_COPY)
+            at = varint_put(at, is_pointer && !with_pointers ? 0 : arguments[i].value);
+        if (parameter->access != ACCESS_VALUE && parameter->access != ACCESS_OUT)
+            at = varint_put_bytes(at, arguments[i].bytes, arguments[i].size);
+    }
+    return at;
 }
 
 void arguments_add_outputs(const struct signature *signature, const uint8_t *at, const uint8_t *end,

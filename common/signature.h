@@ -106,6 +106,26 @@ int signature_find(const struct signature *signature, const char *parameter);
 
 uint64_t signature_traits(struct span row);
 
+/* What a kind knows of a parameter, and so what is known of it in a call that is recorded by its kind alone. */
+enum keeping {
+    KEPT_NOTHING, /* pointers, scaling factors, outputs, and the driver's other handles */
+    KEPT_VALUE,   /* without the pointers in it, if it is an array or a struct */
+    KEPT_CONTENT, /* of a descriptor, but not its address */
+};
+
+enum keeping signature_keeping(const struct signature *signature, int parameter);
+
+/* A coarse kind keeps only the range of these. */
+static inline bool parameter_is_size(const struct parameter *parameter) {
+    return parameter->access == ACCESS_VALUE &&
+           (parameter->type.kind == VALUE_SIGNED || parameter->type.kind == VALUE_UNSIGNED);
+}
+
+/* An attribute of eight untyped bytes may be a pointer. */
+static inline bool word_may_be_address(uint64_t word) {
+    return word - (1ULL << 40) < 1ULL << 57;
+}
+
 /* What tells a handle from all others. Small numbers would be taken for the default streams, or for NULL. */
 static inline uint64_t handle_identity(uint64_t value, size_t size) {
     return size == sizeof(uint32_t) ? (uint32_t)value | 1ULL << 62 : value;
@@ -126,6 +146,9 @@ struct argument {
 bool arguments_split(const struct signature *signature, const uint8_t *at, const uint8_t *end,
                      struct argument *arguments);
 
+/* The reverse, in as few bytes as it can. Without `with_pointers` those are written as 0. */
+uint8_t *arguments_join(const struct signature *signature, const struct argument *arguments, bool with_pointers,
+                        uint8_t *at);
 /* Adds the outputs, from what follows the result in a return's payload. */
 void arguments_add_outputs(const struct signature *signature, const uint8_t *at, const uint8_t *end,
                            struct argument *arguments);

@@ -30,6 +30,12 @@ static inline uint8_t *varint_put(uint8_t *at, uint64_t value) {
     return varint_put_in(at, value, varint_length(value));
 }
 
+/* Their number plus 1 and then the bytes, or 0 if they are NULL. */
+static inline uint8_t *varint_put_bytes(uint8_t *at, const void *bytes, size_t size) {
+    at = varint_put(at, bytes ? size + 1 : 0);
+    return bytes ? (uint8_t *)memcpy(at, bytes, size) + size : at;
+}
+
 static inline const uint8_t *varint_get(const uint8_t *at, uint64_t *value) {
     if (__builtin_expect(*at == 0, 0)) {
         memcpy(value, at + 1, 8);

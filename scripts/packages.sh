@@ -42,6 +42,7 @@ dist-test zsh command:zsh
 lint shellcheck command:shellcheck
 bench uftrace command:uftrace
 bench ltrace command:ltrace
+bench valgrind command:valgrind
 LIST
 }
 

@@ -1,4 +1,4 @@
-/* The C side of the trampoline: what happens before and after every intercepted call. */
+/* The full path: what happens before and after a call that is recorded with all its arguments, or only counted. */
 #include "shim/call.h"
 #include "shim/base/hash.h"
 #include "shim/bind/lazy.h"
@@ -18,17 +18,6 @@
 enum {
     POLL_PERIOD = 1 << 22
 };
-
-static inline void set_busy(struct thread *thread, bool busy) {
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    thread->busy = busy;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-}
-
-/* By a load of its own: one that takes in the neighbouring flags would stall behind the last call's store. */
-static inline bool is_busy(const struct thread *thread) {
-    return __atomic_load_n(&thread->busy, __ATOMIC_RELAXED);
-}
 
 static inline void release_if_borrowed(struct thread *thread) {
     if (UNLIKELY(thread->ended) && !(thread->lane && thread->lane->depth))
@@ -51,37 +40,35 @@ static inline uint64_t readable_stack_bytes(struct thread *thread, const struct 
     return in_page;
 }
 
-/* A counted call's frame leads to the one around it, and has a seal, since longjmp and exceptions leave no notice. */
-static ALWAYS_INLINE void begin_counting(struct thread *thread, struct frame *frame, unsigned counter) {
-    thread->lane->slot->counters[counter - 1]++;
-    frame->recorded = false;
-    frame->observer_state = (uintptr_t)thread->counted;
-    frame->serial = ~(uintptr_t)frame;
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    thread->counted = frame;
-}
-
 static bool is_being_counted(struct thread *thread, const struct frame *frame, const void *stack_pointer) {
     uint64_t seal;
     return (uintptr_t)frame - (uintptr_t)stack_pointer < SAME_STACK_DISTANCE &&
            peek(&thread->readable, &seal, &frame->serial, sizeof seal) && seal == ~(uintptr_t)frame;
 }
 
-/* A counted call is recorded after all if it fails, crashes or leads to a recorded one. */
+/*
+ * A counted call is recorded after all if it fails, crashes or leads to a recorded one. After a longjmp a new frame can
+ * lie where a counted one did, so a call around a frame is looked for only above it.
+ */
 RARELY_CALLED static void record_counted(struct thread *thread, struct frame *frame, const void *stack_pointer) {
     thread->counted = NULL;
     if (!frame || !thread->lane || !is_being_counted(thread, frame, stack_pointer))
         return;
-    record_counted(thread, (struct frame *)frame->observer_state, frame);
+    record_counted(thread, (struct frame *)frame->observer_state, frame + 1);
+    if (((const struct function *)frame->function)->way == WAY_SETTER && lane_has_latest(thread->lane, frame->depth))
+        lane_latest_at(thread->lane, frame->depth)->state = LATEST_VOID;
     frame->serial = frame->observer_state = 0;
-    if ((frame->recorded = record_call(thread, frame, false)))
-        thread->lane->slot->counters[((const struct function *)frame->function)->counter - 1]--;
+    frame->recorded = record_call(thread, frame, false);
 }
 
-void call_record_counted(const void *stack_pointer) {
+void call_record_crash(const void *stack_pointer) {
     struct thread *thread = thread_current;
-    if (thread && !thread->busy)
-        record_counted(thread, thread->counted, stack_pointer);
+    if (!thread || thread->busy)
+        return;
+    record_counted(thread, thread->counted, stack_pointer);
+    struct lane *lane = thread->lane;
+    if (lane && lane->depth && events_may_lack_setters() && frame_is_intact(thread, &lane->open[lane->depth - 1]))
+        objects_show(lane, &lane->open[lane->depth - 1]);
 }
 
 static uint64_t poll_key(const struct frame *frame) {
@@ -90,7 +77,7 @@ static uint64_t poll_key(const struct frame *frame) {
 
 static inline bool may_count(struct thread *thread, const struct frame *frame) {
     const struct function *function = frame->function;
-    if (!thread->lane && !thread_make_room(thread, 0))
+    if (!(function->traits & (TRAIT_IDLE | TRAIT_POLL)) || (!thread->lane && !thread_make_room(thread, 0)))
         return false;
     const struct lane *lane = thread->lane;
     return function->traits & TRAIT_IDLE || thread->counted ||
@@ -101,6 +88,7 @@ static inline bool may_count(struct thread *thread, const struct frame *frame) {
 RARELY_CALLED static void note_pause(struct thread *thread, bool paused) {
     static bool noted;
     thread->paused = paused;
+    thread->short_lane = NULL;
     if (EXCHANGE(noted, paused) == paused)
         return;
     int saved_errno = errno;
@@ -108,6 +96,18 @@ RARELY_CALLED static void note_pause(struct thread *thread, bool paused) {
     note_number(&note, FIELD(pause, paused), paused);
     trace_note(&note);
     errno = saved_errno;
+}
+
+/* Lets the thread's later calls, and those through this thunk, try the short path. */
+static inline void offer_short_path(struct thread *thread, const struct binding *binding) {
+    struct lane *lane = thread->lane;
+    if (!LOAD(trace_header->short_ticks)) {
+        if (!kinds_are_in_use(lane))
+            return;
+        STORE(trace_header->short_ticks, lane->ticks);
+    }
+    thread->short_lane = lane->is_paused || thread->paused || thread->ended || thread->needs_attention ? NULL : lane;
+    binding_open_short_path(binding);
 }
 
 static ALWAYS_INLINE void *begin(struct thread *thread, const struct binding *binding, struct frame *frame) {
@@ -120,24 +120,32 @@ static ALWAYS_INLINE void *begin(struct thread *thread, const struct binding *bi
     if (UNLIKELY(paused != thread->paused))
         note_pause(thread, paused);
     frame->function = function;
+    frame->is_short = false;
     if (UNLIKELY(function->counter) && !paused && may_count(thread, frame)) {
-        begin_counting(thread, frame, function->counter);
+        begin_counting(thread, frame, counter_of(thread->lane, function));
         set_busy(thread, false);
         return binding->real;
     }
 
     bool wanted = function->recorded && (LIKELY(!paused) || function->changes_state);
     if (UNLIKELY(thread->counted) && wanted)
-        record_counted(thread, thread->counted, frame);
+        record_counted(thread, thread->counted, frame + 1);
     bool recorded = LIKELY(wanted) && record_call(thread, frame, paused);
     frame->recorded = recorded;
     frame->observer_state = 0;
     if (UNLIKELY(wanted && !recorded))
         FETCH_ADD(trace_header->lost_calls, 1);
+    struct call call = {thread, function, frame, recorded ? thread->lane : NULL, 0, false};
+    if (function->follows_objects)
+        objects_begin_call(&call);
     if (function->observers)
-        observers_before(&(struct call){thread, function, frame, recorded ? thread->lane : NULL, 0});
+        observers_before(&call);
     else if (UNLIKELY(!recorded))
         frame->stack_bytes = FRAME_JUMP;
+    if (LIKELY(recorded)) {
+        count_call(&call);
+        offer_short_path(thread, binding);
+    }
     set_busy(thread, false);
     return binding->real;
 }
@@ -203,6 +211,34 @@ static inline struct lane *lane_of(const struct thread *thread, const struct fra
     return lane;
 }
 
+/* Of a counted call that has returned. A setter comes here only if the short path could not end it. */
+static inline bool needs_a_record(const struct function *function, uint64_t result) {
+    return function->traits & TRAIT_POLL ? (int64_t)result != function->not_ready
+                                         : function->way == WAY_SETTER || function_failed(function, result);
+}
+
+static inline void end_recorded(struct call *call, uint64_t ticks) {
+    struct lane *lane = call->lane;
+    bool has_failed = UNLIKELY(call->result) && function_failed(call->function, call->result);
+    if (UNLIKELY(call->is_repeat = call_in_lane(call)->position != 0))
+        lane_complete_repeats(lane);
+    lane->is_clock_held = true;
+    if (has_failed)
+        device_note_reason(call);
+    if (call->function->observers)
+        observers_after(call);
+    record_return(call, ticks);
+    lane->is_clock_held = false;
+    if (UNLIKELY(call->result) && call_does(call, TRAIT_POLL)) {
+        lane->poll_key = poll_key(call->frame);
+        lane->poll_serial = lane->slot->serial;
+    }
+    if (UNLIKELY(lane->needs_excerpt) && !lane->depth)
+        lane_keep_excerpt(lane);
+    if (has_failed)
+        device_note_failure(call);
+}
+
 CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
     uint64_t ticks = clock_ticks();
     if (UNLIKELY(*trace_owner_mark == TRACE_FORKED))
@@ -214,28 +250,16 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
     const struct function *function = frame->function;
     uint64_t result = frame->result[0] & function->result_mask;
     if (UNLIKELY(thread->counted == frame)) {
-        if (function->traits & TRAIT_POLL ? (int64_t)result != function->not_ready : function_failed(function, result))
+        if (needs_a_record(function, result))
             record_counted(thread, frame, frame);
         else
-            thread->counted = (struct frame *)frame->observer_state;
+            end_counting(thread, frame);
     }
-    struct lane *lane = lane_of(thread, frame);
-    if (LIKELY(lane))
-        lane->is_clock_held = true;
-    if (UNLIKELY(function_failed(function, result)) && lane)
-        device_note_reason(&(struct call){thread, function, frame, lane, result});
-    if (function->observers)
-        observers_after(&(struct call){thread, function, frame, lane, result});
-    if (LIKELY(lane)) {
-        record_return(thread, frame, result, ticks);
-        lane->is_clock_held = false;
-        if (UNLIKELY(result) && function->traits & TRAIT_POLL) {
-            lane->poll_key = poll_key(frame);
-            lane->poll_serial = lane->slot->serial;
-        }
-        if (UNLIKELY(function_failed(function, result)))
-            device_note_failure(&(struct call){thread, function, frame, lane, result});
-    }
+    struct call call = {thread, function, frame, lane_of(thread, frame), result, false};
+    if (LIKELY(call.lane))
+        end_recorded(&call, ticks);
+    else if (function->observers && !frame->is_short)
+        observers_after(&call);
     set_busy(thread, false);
     release_if_borrowed(thread);
 }
@@ -248,11 +272,11 @@ CALLED_FROM_ASSEMBLY struct counted_result call_counted(struct frame *frame, uns
     const struct binding *binding = &bindings[thunk];
     const uint64_t *given = frame->integers;
     frame->function = binding->function;
-    begin_counting(thread, frame, thunk_counters[thunk]);
+    begin_counting(thread, frame, &thread->lane->slot->counters[binding->counter - 1]);
     uint64_t (*real)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t) = binding->real;
     uint64_t result = real(given[0], given[1], given[2], given[3], given[4], given[5]);
     if (LIKELY(!(uint32_t)result && thread->counted == frame)) {
-        thread->counted = (struct frame *)frame->observer_state;
+        end_counting(thread, frame);
     } else {
         frame->result[0] = result;
         frame->stack_bytes = 0;

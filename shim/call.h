@@ -1,4 +1,4 @@
 #pragma once
 
-/* For a crash: records the calls that the thread is in and that were only being counted. */
-void call_record_counted(const void *stack_pointer);
+/* Records the calls that the thread is in and that were only being counted, and the innermost call's descriptors. */
+void call_record_crash(const void *stack_pointer);

@@ -1,10 +1,14 @@
-/* Writes a call and its return into the thread's lane. For call.c, into which it is compiled. */
+/* Writes a call on the full path and its return into the thread's lane. For call.c, into which it is compiled. */
 #pragma once
 
+#include "shim/counting.h"
 #include "shim/crash/stacks.h"
+#include "shim/device/kernels.h"
+#include "shim/device/memory.h"
+#include "shim/device/pinned.h"
 #include "shim/record/arguments.h"
-#include "shim/record/shapes.h"
-#include "shim/record/thread.h"
+#include "shim/record/kinds.h"
+#include "shim/record/objects.h"
 #include "shim/stacks/site.h"
 #include "shim/store/file.h"
 
@@ -12,44 +16,34 @@
 enum {
     ROOM_FOR_NESTED_CALLS = 2048,
     WRITTEN_SOON = 192, /* the program pushes the lane out of the cache before it comes round again */
-    SAME_STACK_DISTANCE = 1 << 20
 };
-
-#define TRAITS_WITH_SITE                                                                                  \
-    (TRAITS_DEVICE_WORK | TRAIT_WAIT | TRAIT_MEMORY | TRAIT_ENDS_GROUP | TRAIT_BENCHMARKS | TRAIT_PLANS | \
-     TRAIT_COMPILES | TRAIT_LOADS_CODE | TRAIT_BEGINS_CAPTURE | TRAIT_STARTS_LIBRARY | TRAIT_MAKES_CONTEXT)
 
 /* longjmp leaves no notice. A frame that is overwritten, or is not above the new one on its stack, is gone. */
 static inline bool has_been_left(struct thread *thread, const struct open_call *call, const struct frame *frame) {
-    const void *function;
-    if (!peek(&thread->readable, &function, &call->frame->function, sizeof function) || function != call->function)
-        return true;
-    return UNLIKELY((uintptr_t)frame - (uintptr_t)call->frame < SAME_STACK_DISTANCE) && !alternate_stack_is_in_use();
+    return !frame_is_intact(thread, call) ||
+           (UNLIKELY((uintptr_t)frame - (uintptr_t)call->frame < SAME_STACK_DISTANCE) && !alternate_stack_is_in_use());
 }
 
 __attribute__((noinline)) static void close_abandoned_calls(struct thread *thread, const struct frame *frame) {
     struct lane *lane = thread->lane;
     while (lane->depth && has_been_left(thread, &lane->open[lane->depth - 1], frame))
         lane_unwind(lane, lane->depth - 1);
+    lane_complete_repeats(lane);
 }
 
-/* Nested calls share the site of the first that has one. Work inside other work, or inside a search, is part of that.
- */
-static inline void find_origin(struct thread *thread, const struct frame *frame, uint32_t *site, bool *is_own,
-                               uint64_t *shape) {
-    const struct lane *lane = thread->lane;
-    const struct function *function = frame->function;
-    bool has_site = false;
-    uint64_t around = 0;
-    for (unsigned i = 0; i < lane->depth; i++) {
-        around |= lane->open[i].function->traits;
-        has_site |= lane->open[i].has_origin;
-        *site |= lane->open[i].site;
+/* Nested calls share the site of the first that has one. */
+static inline void begin_open_call(struct thread *thread, const struct frame *frame, struct open_call *call) {
+    const struct open_call *around = thread->lane->depth ? call - 1 : NULL;
+    *call = (struct open_call){.frame = frame, .function = frame->function, .repeats_allowed = UINT32_MAX};
+    if (around) {
+        call->site = around->site;
+        call->marks.has_site = around->marks.has_site;
+        call->marks.is_captured = around->marks.is_captured;
     }
-    *is_own = !has_site || (function->traits & TRAITS_DEVICE_WORK && !(around & TRAITS_DEVICE_WORK));
-    *shape = around & TRAIT_BENCHMARKS ? SHAPE_OF_A_TRIAL : 0;
-    if (!has_site)
-        *site = site_of_call(thread, lane->depth ? lane->open[0].frame : frame);
+    if (!call->marks.has_site && call->function->traits & TRAITS_WITH_SITE) {
+        call->site = site_of_call(thread, thread->lane->open[0].frame);
+        call->marks.has_site = true;
+    }
 }
 
 static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame, bool paused) {
@@ -68,11 +62,8 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
     if (UNLIKELY(lane->is_paused != paused) && !lane->depth)
         lane_set_paused(lane, paused);
 
-    uint32_t site = 0;
-    uint64_t shape = 0;
-    bool has_origin = false;
-    if (function->traits & TRAITS_WITH_SITE)
-        find_origin(thread, frame, &site, &has_origin, &shape);
+    struct open_call *call = &lane->open[lane->depth];
+    begin_open_call(thread, frame, call);
     uint8_t *arguments = lane_payload(lane), *end = arguments_put(arguments, function, frame, &thread->readable);
     uint64_t serial = lane->slot->serial, ticks = clock_ticks();
     if (lane_is_due_upkeep(lane, ticks)) {
@@ -82,42 +73,100 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
     __builtin_prefetch(end + WRITTEN_SOON, true);
     lane_commit(lane, EVENT_CALL + function->id, end, ticks);
     lane->slot->serial = serial + 1;
-    lane->open[lane->depth] =
-        (struct open_call){frame, function, lane->ticks, serial, serial + lane->id_lead, arguments, end, 0, 0, false};
-    frame->serial = serial;
+    call->ticks = lane->ticks;
+    call->serial = frame->serial = serial;
+    call->id = serial + lane->id_lead;
+    call->arguments = arguments;
+    call->arguments_end = end;
     frame->depth = lane->depth++;
-    if (has_origin)
-        lane_set_origin(lane, site,
-                        !shape && function->traits & (TRAIT_COMPUTE | TRAIT_COLLECTIVE) ? shape_of_call(lane) : shape);
-    if (function->shapes_objects && function->role == ROLE_DESTROY)
-        shapes_follow(lane, &thread->readable);
     return true;
 }
 
-RARELY_CALLED static void give_failure_a_site(struct thread *thread) {
-    struct lane *lane = thread->lane;
-    uint32_t site = 0;
-    for (unsigned i = 0; i < lane->depth; i++)
-        site |= lane->open[i].site;
-    if (!lane->open[lane->depth - 1].has_origin)
-        lane_set_origin(lane, site ? site : site_of_call(thread, lane->open[0].frame), 0);
+static inline struct kind_row *find_kind(const struct call *call) {
+    const struct function *function = call->function;
+    struct kind_facts facts = {.locate_copy = memory_locate_copy};
+    if (call_does(call, TRAIT_LAUNCH) && !call_in_lane(call)->kernel_plus_one)
+        facts.unnamed_kernel = kernel_unnamed_as(function, call->frame);
+    if (function->from_parameter != NO_PARAMETER && function->to_parameter != NO_PARAMETER) {
+        facts.from_pinned = pinned_has(call_argument(call, function->from_parameter));
+        facts.to_pinned = pinned_has(call_argument(call, function->to_parameter));
+    }
+    return kind_of_call(call, &facts);
 }
 
-static inline void record_return(struct thread *thread, const struct frame *frame, uint64_t result, uint64_t ticks) {
-    const struct function *function = frame->function;
-    struct lane *lane = thread->lane;
-    if (UNLIKELY(result) && function_failed(function, result))
-        give_failure_a_site(thread);
-    else if (function->shapes_objects && function->role != ROLE_DESTROY)
-        shapes_follow(lane, &thread->readable);
+/* Whether a reader may lack the setters that came before. */
+static inline bool events_may_lack_setters(void) {
+    return LOAD(trace_header->short_ticks) || LOAD(trace_header->ring_end);
+}
+
+/* Adds a call that has been recorded to its totals, once the observers have said what they know of it. */
+static inline void count_call(const struct call *call) {
+    struct lane *lane = call->lane;
+    struct open_call *open = call_in_lane(call);
+    if (!lane->is_paused && call->function->counter)
+        counter_of(lane, call->function)->calls++;
+    else if (!lane->is_paused)
+        open->kind = find_kind(call);
+    if (call->function->observers)
+        observers_with_kind(call);
+    if (open->kind) {
+        kind_count(open);
+        lane_put_kind(lane, open);
+        if (UNLIKELY(open->kind->flags & KIND_COARSE) && call->function->descriptors && events_may_lack_setters())
+            objects_show(lane, open);
+    }
+    if (open->site != (open->kind ? open->kind->site : open > lane->open ? open[-1].site : 0))
+        lane_detail(lane, EVENT_SITE, open->site);
+}
+
+/* A failure keeps all that is known of it: its line, its own arguments, and its descriptors as they are. */
+RARELY_CALLED static void record_failure(const struct call *call) {
+    struct lane *lane = call->lane;
+    struct open_call *open = call_in_lane(call);
+    if (!open->marks.has_site) {
+        open->site = site_of_call(call->thread, lane->open[0].frame);
+        lane_detail(lane, EVENT_SITE, open->site);
+    }
+    if (open->position && (lane_has_room(lane, call->function->largest_event) || lane_flush(lane)))
+        lane_commit(lane, EVENT_ARGUMENTS,
+                    arguments_put(lane_payload(lane), call->function, call->frame, &call->thread->readable),
+                    lane->ticks);
+    if (events_may_lack_setters())
+        objects_show(lane, open);
+    if (!lane->is_paused)
+        kinds_count_failure(call);
+}
+
+static inline void add_time(const struct lane *lane, const struct open_call *call) {
+    uint64_t ticks = lane->ticks - call->ticks;
+    ticks -= call->excused < ticks ? call->excused : ticks;
+    if (call->kind) {
+        kind_add(&call->kind->ticks, ticks);
+    } else if (call->function->counter && !lane->is_paused) {
+        struct counter *counter = counter_of(lane, call->function);
+        counter->timed_calls++;
+        counter->ticks += ticks;
+        counter->outermost_ticks += call == lane->open ? ticks : 0;
+    }
+}
+
+static inline void record_return(const struct call *call, uint64_t ticks) {
+    const struct function *function = call->function;
+    struct lane *lane = call->lane;
+    if (UNLIKELY(call->result) && function_failed(function, call->result))
+        record_failure(call);
+    else if (function->follows_objects && objects_are_needed_for(call) && events_may_lack_setters())
+        objects_show(lane, call_in_lane(call));
+    if (function->follows_objects)
+        objects_end_call(call);
     bool has_room = LIKELY(lane_has_room(lane, function->largest_event)) || lane_flush(lane);
     uint8_t *end = lane_payload(lane);
-    if (result || function->outputs)
-        end = varint_put(end, result);
-    if (function->outputs && has_room && function_succeeded(function, result))
-        end = arguments_put_outputs(end, function, frame, &thread->readable);
+    if (call->result || function->outputs)
+        end = varint_put(end, call->result);
+    if (function->outputs && has_room && function_succeeded(function, call->result))
+        end = arguments_put_outputs(end, function, call->frame, &call->thread->readable);
     lane_commit(lane, EVENT_RETURN, end, ticks);
-    lane->depth--;
+    add_time(lane, &lane->open[--lane->depth]);
     if (lane_is_due_upkeep(lane, ticks))
         lane_do_upkeep(lane);
 }

@@ -7,7 +7,6 @@
 #include "shim/bind/proc_address.h"
 #include "shim/bind/scan.h"
 #include "shim/call.h"
-#include "shim/cap/carry.h"
 #include "shim/child_hooks.h"
 #include "shim/crash/crash.h"
 #include "shim/crash/report.h"
@@ -17,6 +16,7 @@
 #include "shim/process/process.h"
 #include "shim/process/trace.h"
 #include "shim/record/arguments.h"
+#include "shim/record/kinds.h"
 #include "shim/stacks/site.h"
 #include "shim/timing/timing.h"
 
@@ -31,7 +31,7 @@ void shim_after_fork(void) {
     locks_after_fork();
     trace_after_fork();
     threads_after_fork();
-    carry_after_fork();
+    kinds_after_fork();
     sites_after_fork();
     crash_after_fork();
     device_after_fork();
@@ -76,8 +76,7 @@ static void start(void) {
     clock_start();
     settings_read();
     trace_start();
-    log_start(&carry_keeper);
-    report_record_counted_calls = call_record_counted;
+    report_record_calls = call_record_crash;
     threads_start(end_thread);
     observer_add(&proc_address_observer);
     device_add_observers();

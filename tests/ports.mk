@@ -1,5 +1,5 @@
 # The shim's tests again on other platforms, and the tests of the packages.
-PORTABLE_TESTS = $(patsubst %,tests/shim/test_%.py,loader calling recording blocked_signals) \
+PORTABLE_TESTS = $(patsubst %,tests/shim/test_%.py,loader calling recording blocked_signals short_path) \
     $(patsubst %,tests/crash/test_crash_%.py,capture handlers)
 PYTEST_ON = GPUTRACE_BUILD=$(abspath $(BUILD)) GPUTRACE_TEST_SHIM=$(abspath $(2)) \
     $(PLATFORMS) $(1) $(TEST_PYTHON) -m pytest $(PYTEST_FLAGS)

@@ -10,7 +10,7 @@ JOBS = -j$(shell nproc)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 
 # The recorder without the hooks, so that it can be linked into a program.
-RECORDER_SOURCES := $(wildcard $(addsuffix /*,$(addprefix shim/,base store process record cap))) shim/arch/$(ARCH).c tests/unit/plain_copy.c $(COMMON_SOURCES)
+RECORDER_SOURCES := $(wildcard $(addsuffix /*,$(addprefix shim/,base store process record))) shim/arch/$(ARCH).c tests/unit/plain_copy.c $(COMMON_SOURCES)
 
 $(BUILD)/unit/shim_%: tests/unit/shim_%.c $(RECORDER_SOURCES) $(wildcard common/*.h)
 	@mkdir -p $(@D)
@@ -29,7 +29,7 @@ prefetch = $(if $(CHOSEN),,$(FETCH) $(1) >/dev/null)
 
 # Files that are fast, and in which few tests need a download.
 QUICK_TESTS = tests/unit \
-    $(patsubst %,tests/shim/test_%.py,loader calling recording blocked_signals secrets) \
+    $(patsubst %,tests/shim/test_%.py,loader calling recording blocked_signals short_path secrets) \
     $(patsubst %,tests/crash/test_crash_%.py,capture handlers report) \
     $(patsubst %,tests/diagnose/test_diagnose_%.py,libraries queues steps xids) \
     $(patsubst %,tests/reader/test_%.py,attention_masks capped_reading command_line endings habits kernels layers libs) \

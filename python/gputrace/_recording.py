@@ -14,7 +14,7 @@ from ._reader import TraceWarning
 # Of struct file_header, in common/format.h.
 MAGIC = b"GTRACE\r\n"
 PID_OFFSET = 12
-PAUSED_OFFSET = 204
+PAUSED_OFFSET = 132
 
 
 class OwnTrace(NamedTuple):

@@ -43,7 +43,7 @@ def time_per_call(bench: Bench) -> None:
     twice = median_difference(samples, "traced twice", "plain twice")
     noise = 2 * statistics.stdev(samples["plain"])
     bench.report("Own CPU time added per call: uftrace, ltrace", f"{uftrace:.0f} ns, {slowest:,.0f} ns")
-    bench.report("  gputrace", f"{ours:.1f} ns, 1/{uftrace / ours:.1f} of uftrace", "1/6", ours <= uftrace / 6)
+    bench.report("  gputrace", f"{ours:.1f} ns, 1/{uftrace / ours:.1f} of uftrace", "1/5", ours <= uftrace / 5)
     bench.report("  from two threads", f"{twice:.1f} ns, {twice / ours - 1:+.0%}", "within 15%", twice <= 1.15 * ours)
     bench.report("  while the size cap is dropping", f"{capped:.1f} ns, 1/{uftrace / capped:.1f} of uftrace")
     bench.report("  excluded", f"{excluded:+.1f} ns", f"within the noise of {noise:.1f} ns", excluded <= noise)

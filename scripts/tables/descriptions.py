@@ -54,7 +54,7 @@ class Library:
         product, form = (self.part_of or self.family).upper(), self.version.get("form", "none").upper()
         texts = [self.family, self.title, " ".join(self.files), self.version.get("function", "")]
         quoted = ", ".join(f'"{text}"' for text in [*texts, " ".join(self.log_switches), self.not_ready])
-        return f"LIBRARY({self.family.upper()}, {product}, {form}, {quoted})"
+        return f"LIBRARY({self.family.upper()}, {product}, {form}, {max(self.releases.values()) // 100}, {quoted})"
 
 
 LIBRARIES = sorted(

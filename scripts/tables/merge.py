@@ -17,7 +17,8 @@ RENUMBERED_RUNTIME = 1001
 
 LIBRARIES_HEADING = """/*
  * Made by `make tables`.
- * LIBRARY(constant, product, form of version, word, title, files, version function, log switches, not-ready status)
+ * LIBRARY(constant, product, form of version, newest major, word, title, files, version function, log switches,
+ *         not-ready status)
  */"""
 
 Content = TypeVar("Content")

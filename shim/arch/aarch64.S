@@ -64,10 +64,12 @@
 
 /* Entered from a thunk, whose number is in w17. */
 function dispatch
-    adrp x9, thunk_counters
-    add x9, x9, :lo12:thunk_counters
+    adrp x9, thunk_routes
+    add x9, x9, :lo12:thunk_routes
     ldrb w9, [x9, w17, uxtw]
     cbz w9, trampoline
+    cmp w9, ROUTE_IDLE
+    b.ne short_dispatch
     open_frame FRAME_SIZE
     move_integers stp
     str x17, AT(FRAME_RESULT)
@@ -80,6 +82,33 @@ function dispatch
     ldr x17, AT(FRAME_RESULT)
     close_frame_and b trampoline
 end dispatch
+
+function short_dispatch
+    .cfi_personality 0x1b, call_unwinding
+    open_frame (FRAME_SIZE + FORWARDED_STACK_BYTES)
+    move_arguments stp
+    str x17, AT(FRAME_RESULT)
+    sub x0, x29, FRAME_SIZE
+    mov w1, w17
+    bl short_enter
+    mov x17, x0
+    cbz x0, 3f
+1:  cbz x1, 2f
+    add x10, x29, x1
+    ldr x9, [x10, 8]
+    sub x1, x1, 8
+    str x9, [sp, x1]
+    b 1b
+2:  move_arguments ldp
+    blr x17
+    mov x1, x0
+    sub x0, x29, FRAME_SIZE
+    bl short_leave
+    close_frame_and ret
+3:  move_arguments ldp
+    ldr x17, AT(FRAME_RESULT)
+    close_frame_and b trampoline
+end short_dispatch
 
 function trampoline
     .cfi_personality 0x1b, call_unwinding

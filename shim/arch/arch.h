@@ -29,7 +29,7 @@ struct frame {
     const void *function;
     uint64_t serial;
     uint64_t depth;
-    uint64_t recorded;
+    uint32_t recorded, is_short; /* the second is set only for call_leave */
     uint64_t observer_state;
 };
 
@@ -52,7 +52,16 @@ void *call_enter(struct frame *frame, unsigned thunk);
 void call_leave(struct frame *frame);
 int call_unwinding(int version, int actions);
 
-/* The short way, for a function with a counter. It calls nothing if the thread needs the long one. */
+/* The short path forwards only the function's own stack words. Without `real`, the call takes the full path. */
+struct short_start {
+    void *real;
+    uint64_t stack_bytes;
+};
+
+struct short_start short_enter(struct frame *frame, unsigned thunk);
+uint64_t short_leave(struct frame *frame, uint64_t result);
+
+/* For an idle query. It calls nothing if the thread needs the full path. */
 enum {
     COUNTED_ARGUMENTS = 6
 };

@@ -4,6 +4,12 @@
 #define THUNK_COUNT 32768
 #define THUNK_SIZE 16
 
+/* Where a thunk leads. */
+#define ROUTE_FULL 0
+#define ROUTE_IDLE 1
+#define ROUTE_SHORT 2
+#define ROUTE_SHORT_WITH_VECTORS 3
+
 /* More than any function passes on the stack. */
 #define FORWARDED_STACK_BYTES 320
 

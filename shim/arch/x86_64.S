@@ -37,6 +37,13 @@
     .endr
 .endm
 
+.macro save_arguments
+    save_integers
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    movups %xmm\n, AT(FRAME_VECTORS + 16 * \n)
+    .endr
+.endm
+
 .macro restore_arguments
     restore_integers
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7
@@ -48,9 +55,10 @@
 
 /* Entered from a thunk, whose number is in r11. */
 function dispatch
-    lea thunk_counters(%rip), %r10
-    cmpb $0, (%r10, %r11)
-    je trampoline
+    lea thunk_routes(%rip), %r10
+    cmpb $ROUTE_IDLE, (%r10, %r11)
+    jb trampoline
+    ja short_dispatch
     open_frame FRAME_SIZE
     save_integers
     mov %r11, AT(FRAME_RESULT)
@@ -65,13 +73,49 @@ function dispatch
     close_frame_and jmp trampoline
 end dispatch
 
+.macro short_call save, restore
+    open_frame FRAME_SIZE + FORWARDED_STACK_BYTES
+    \save
+    mov %r11, AT(FRAME_RESULT)
+    lea AT(0), %rdi
+    mov %r11d, %esi
+    call short_enter
+    mov %rax, %r11
+    test %rax, %rax
+    jz 3f
+    test %edx, %edx
+    jz 2f
+1:  mov 8(%rbp, %rdx), %rax
+    mov %rax, -8(%rsp, %rdx)
+    sub $8, %edx
+    ja 1b
+2:  \restore
+    call *%r11
+    lea AT(0), %rdi
+    mov %rax, %rsi
+    call short_leave
+    close_frame_and ret
+3:  \restore
+    mov AT(FRAME_RESULT), %r11
+    close_frame_and jmp trampoline
+.endm
+
+function short_dispatch
+    .cfi_personality 0x1b, call_unwinding
+    cmpb $ROUTE_SHORT, (%r10, %r11)
+    jne short_with_vectors
+    short_call save_integers, restore_integers
+end short_dispatch
+
+function short_with_vectors
+    .cfi_personality 0x1b, call_unwinding
+    short_call save_arguments, restore_arguments
+end short_with_vectors
+
 function trampoline
     .cfi_personality 0x1b, call_unwinding
     open_frame FRAME_SIZE + FORWARDED_STACK_BYTES
-    save_integers
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
-    movups %xmm\n, AT(FRAME_VECTORS + 16 * \n)
-    .endr
+    save_arguments
     lea AT(0), %rdi
     mov %r11d, %esi
     call call_enter

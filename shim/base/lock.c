@@ -2,6 +2,7 @@
 
 #include "shim/base/guest.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <sys/syscall.h>
@@ -23,8 +24,11 @@ void lock_take(struct lock *lock) {
     uint64_t before = signal_mask(SIG_BLOCK, ~(signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGSYS)));
     uint32_t state = 0;
     if (!__atomic_compare_exchange_n(&lock->state, &state, held, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
-        while ((EXCHANGE(lock->state, held | CONTENDED) & ~(uint32_t)CONTENDED) == held)
+        while ((EXCHANGE(lock->state, held | CONTENDED) & ~(uint32_t)CONTENDED) == held) {
+            int saved_errno = errno;
             syscall(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, held | CONTENDED, NULL);
+            errno = saved_errno;
+        }
     lock->signals_before = before;
 }
 

@@ -10,14 +10,15 @@
 
 enum {
     DEFAULT_MAX_SIZE = 1 << 30,
-    DEFAULT_CUPTI_RECORDS = 1000000
+    DEFAULT_CUPTI_RECORDS = 1000000,
+    DEFAULT_FULL_CALLS = 250000
 };
 
 struct settings settings;
 
 static struct complaint {
     const char *name, *value, *advice;
-} complaints[8];
+} complaints[16];
 static unsigned complaint_count;
 
 const char *environment_get(const char *name) {
@@ -122,13 +123,13 @@ static uint64_t max_size(void) {
     return DEFAULT_MAX_SIZE;
 }
 
-static uint64_t cupti_records(void) {
-    const char *value = variable("GPUTRACE_CUPTI_RECORDS");
+static uint64_t count(const char *name, uint64_t usual, const char *advice) {
+    const char *value = variable(name);
     if (value && !value[strspn(value, "0123456789")])
         return (uint64_t)span_number(span_of(value));
     if (value)
-        complain("GPUTRACE_CUPTI_RECORDS", "it takes a number, and is now 1000000");
-    return DEFAULT_CUPTI_RECORDS;
+        complain(name, advice);
+    return usual;
 }
 
 static const char *trace_folder(void) {
@@ -158,8 +159,11 @@ void settings_read(void) {
     settings.max_size = max_size();
     settings.timing = (enum timing_mode)choice("GPUTRACE_TIMING", "auto|" YES " cupti events sampled " NO,
                                                "it takes auto, cupti, events, sampled or off, and is now auto");
-    settings.records_all = choice("GPUTRACE_RECORD", "work all", "it takes work or all, and is now work");
-    settings.cupti_records = cupti_records();
+    settings.record =
+        (enum record_mode)choice("GPUTRACE_RECORD", "auto work all", "it takes auto, work or all, and is now auto");
+    settings.full_calls = count("GPUTRACE_FULL_CALLS", DEFAULT_FULL_CALLS, "it takes a number, and is now 250000");
+    settings.cupti_records =
+        count("GPUTRACE_CUPTI_RECORDS", DEFAULT_CUPTI_RECORDS, "it takes a number, and is now 1000000");
     settings.sync = flag("GPUTRACE_SYNC");
     settings.nvml = !choice("GPUTRACE_NVML", YES " " NO, "it takes 0 or 1, and is now 1");
     settings.quiet = flag("GPUTRACE_QUIET");

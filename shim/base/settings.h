@@ -12,6 +12,12 @@ enum timing_mode {
     TIMING_OFF
 };
 
+enum record_mode {
+    RECORD_AUTO,
+    RECORD_WORK,
+    RECORD_ALL
+};
+
 extern struct settings {
     const char *folder;
     const char *run;
@@ -20,7 +26,9 @@ extern struct settings {
     uint64_t max_size;        /* 0 for no cap */
     enum timing_mode timing;
     uint64_t cupti_records; /* after which `auto` goes on sampled */
-    bool nvml, sync, quiet, paused, records_all;
+    enum record_mode record;
+    uint64_t full_calls; /* that `auto` records in full before it takes the short path */
+    bool nvml, sync, quiet, paused;
 } settings;
 
 enum {

@@ -8,7 +8,7 @@
 #include "shim/record/observer.h"
 
 struct binding bindings[THUNK_COUNT];
-CALLED_FROM_ASSEMBLY uint8_t thunk_counters[THUNK_COUNT];
+CALLED_FROM_ASSEMBLY uint8_t thunk_routes[THUNK_COUNT];
 static unsigned binding_count;
 static struct map by_row_and_library;
 static struct lock wrap_lock, prepare_lock;
@@ -72,29 +72,18 @@ void *binding_wrap(struct span name, void *real) {
     return binding ? binding_thunk(binding) : real;
 }
 
-static bool takes_only_registers(const struct function *function) {
-    for (int i = 0; i < function->parameter_count; i++) {
-        const struct capture *capture = &function->captures[i];
-        size_t size =
-            function->signature->parameters[i].access == ACCESS_COPY ? capture->element.size : sizeof(uint64_t);
-        if (capture->place.offset + size > COUNTED_ARGUMENTS * sizeof(uint64_t))
-            return false;
-    }
-    return true;
-}
-
 void binding_prepare(struct binding *binding) {
     lock_take(&prepare_lock);
     if (!binding->function) {
         struct span name = api_field(binding->row, 0);
         bool recorded = settings_include(name);
-        unsigned observers = observers_of(name, signature_traits(binding->row), recorded);
-        struct function *function = function_create(binding->row, binding->library, recorded, observers != 0);
-        if (function)
-            function->observers = observers;
+        struct watchers watchers = observers_of(name, signature_traits(binding->row), recorded);
+        struct function *function = function_create(binding->row, binding->library, recorded, watchers);
         STORE(binding->function, function);
-        if (function && function->counter && function->traits & TRAIT_IDLE && takes_only_registers(function))
-            STORE(thunk_counters[binding - bindings], function->counter);
+        if (function && function->way == WAY_IDLE) {
+            binding->counter = function->counter;
+            STORE(thunk_routes[binding - bindings], ROUTE_IDLE);
+        }
     }
     lock_release(&prepare_lock);
 }

@@ -1,11 +1,13 @@
 /* Ties each thunk to a function and its real address. */
 #pragma once
 
+#include "shim/base/guest.h"
 #include "shim/bind/module.h"
 
 struct binding {
     void *real;
     const struct function *function; /* made at the first call */
+    uint8_t counter;                 /* as the function's, for an idle query */
     struct span row;
     const struct library *library;
     uintptr_t offset;       /* of `real` in the library */
@@ -14,8 +16,15 @@ struct binding {
 
 extern struct binding bindings[THUNK_COUNT];
 
-/* The function's counter, for the thunks that lead to call_counted. */
-extern uint8_t thunk_counters[THUNK_COUNT];
+/* One of ROUTE_FULL and the like for each thunk. */
+extern uint8_t thunk_routes[THUNK_COUNT];
+
+/* For a binding that has its function. */
+static inline void binding_open_short_path(const struct binding *binding) {
+    const struct function *function = binding->function;
+    if (function->way >= WAY_SETTER && UNLIKELY(!LOAD(thunk_routes[binding - bindings])))
+        STORE(thunk_routes[binding - bindings], function->has_vectors ? ROUTE_SHORT_WITH_VECTORS : ROUTE_SHORT);
+}
 
 /* Whether calls of a name are of interest at all: it is in the table, and not filtered out. */
 bool binding_is_wanted(struct span name);

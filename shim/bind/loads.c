@@ -28,7 +28,7 @@ void load_begin(struct thread *thread, const char *name, int flags, const void *
                                 .name = state->name_text.bytes,
                                 .caller = module_at(caller),
                                 .start_ns = clock_monotonic_ns()};
-    thread->needs_attention = true;
+    thread_ask_attention(thread);
     if (gpu_library_is_known(name) && load_is_worth_noting(request, false))
         load_note_request(thread, request, !strchr(name, '/') && !module_named(name) && !is_probe(request));
 }

@@ -98,7 +98,7 @@ static void run_program_handler(int number, siginfo_t *info, void *context) {
     if (is_doomed || is_worth_a_provisional_note()) {
         report_provisionally(&delivery.fault);
         if (thread_current)
-            thread_current->needs_attention = true;
+            thread_ask_attention(thread_current);
     }
     struct hidden_block hidden = masks_hidden;
     errno = saved_errno;

@@ -88,7 +88,7 @@ static struct hidden_block reveal_for_change(void) {
 
 static void look_again_at_next_call(void) {
     if (thread_current)
-        thread_current->needs_attention = true;
+        thread_ask_attention(thread_current);
 }
 
 void masks_reveal_until_next_call(bool for_change) {

@@ -22,7 +22,7 @@ enum {
 };
 
 bool report_process_is_exiting;
-void (*report_record_counted_calls)(const void *stack_pointer);
+void (*report_record_calls)(const void *stack_pointer);
 
 static struct report {
     pid_t reporter;
@@ -91,7 +91,7 @@ static void close_abandoned_calls(void) {
     uintptr_t stack = report.fault->registers[ARCH_STACK_POINTER];
     while (lane && lane->depth && stack - 1 - (uintptr_t)lane->open[lane->depth - 1].frame < NEAR_STACK_POINTER)
         lane_unwind(lane, lane->depth - 1);
-    report_record_counted_calls((const void *)stack);
+    report_record_calls((const void *)stack);
 }
 
 static void find_frames(void) {

@@ -25,4 +25,4 @@ void report_wait_for_other_thread(void);
 void report_after_fork(void);
 
 extern bool report_process_is_exiting;
-extern void (*report_record_counted_calls)(const void *stack_pointer);
+extern void (*report_record_calls)(const void *stack_pointer);

@@ -88,7 +88,12 @@ static void describe_plan(const struct call *call, void *plan) {
     }
     destroy_descriptors(&backend, &engine, engines);
     destroy_descriptors(&backend, &config, configs);
-    lane_event(call->lane, EVENT_PLAN, numbers, count, (struct span){0});
+    struct lane *lane = call->lane;
+    if (!lane_has_room(lane, count * VARINT_MAX) && !lane_flush(lane))
+        return;
+    const uint8_t *start = lane_payload(lane);
+    if (lane_event(lane, EVENT_PLAN, numbers, count, (struct span){0}) && lane->next - start <= LONGEST_PLAN)
+        lane->plan_size = (size_t)((uint8_t *)mempcpy(lane->plan, start, (size_t)(lane->next - start)) - lane->plan);
 }
 
 /* Only a plan made from an engine configuration is asked: a query that fails would replace cuDNN's last error. */
@@ -109,6 +114,7 @@ static void watch_plan(const struct call *call) {
 const struct observer plan_observer = {
     .names = "cudnnBackendSetAttribute cudnnBackendFinalize cudnnBackendDestroyDescriptor",
     .in_pauses = true,
+    .skips_repeats = true,
     .after = watch_plan,
 };
 
@@ -164,8 +170,8 @@ static void note_algorithms(const struct call *call) {
             note_algorithm(call, (const char *)call_pointer(call, RESULTS) + (size_t)i * HEURISTIC_RESULT_SIZE);
 }
 
-const struct observer lt_algorithm_observer = {.names = "cublasLtMatmul cublasLtMatmulAlgoGetHeuristic",
-                                               .after = note_algorithms};
+const struct observer lt_algorithm_observer = {
+    .names = "cublasLtMatmul cublasLtMatmulAlgoGetHeuristic", .skips_repeats = true, .after = note_algorithms};
 
 void algorithms_after_fork(void) {
     map_clear(&noted_algorithms);

@@ -4,9 +4,9 @@
 #include "shim/base/waiting.h"
 #include "shim/device/driver.h"
 #include "shim/device/nvml.h"
+#include "shim/device/worker.h"
 #include "shim/process/trace.h"
 #include "shim/store/file.h"
-#include "shim/timing/worker.h"
 
 #include <stdlib.h>
 

@@ -6,13 +6,13 @@
 #include "shim/device/cudnn_message.h"
 #include "shim/device/driver.h"
 #include "shim/device/facts.h"
-#include "shim/device/holdings.h"
 #include "shim/device/kernels.h"
 #include "shim/device/lt_log.h"
 #include "shim/device/memory.h"
 #include "shim/device/state.h"
 #include "shim/device/versions.h"
 #include "shim/device/windows.h"
+#include "shim/record/objects.h"
 
 void device_add_observers(void) {
     observer_add(&initialisation_observer);
@@ -20,6 +20,7 @@ void device_add_observers(void) {
     observer_add(&current_device_observer);
     observer_add(&memory_observer);
     observer_add(&window_observer);
+    observer_add(&handle_stream_observer);
     observer_add(&kernel_name_observer);
     observer_add(&launch_observer);
     observer_add(&plan_observer);
@@ -47,7 +48,7 @@ void device_after_fork(void) {
     cards_after_fork();
     device_forget_failures();
     facts_after_fork();
-    holdings_after_fork();
+    memory_after_fork();
     kernels_after_fork();
     algorithms_after_fork();
 }

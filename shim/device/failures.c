@@ -5,7 +5,6 @@
 #include "shim/device/facts.h"
 #include "shim/device/fault.h"
 #include "shim/device/reasons.h"
-#include "shim/device/state.h"
 #include "shim/process/trace.h"
 #include "shim/stacks/unwind.h"
 
@@ -61,7 +60,7 @@ static void add_kernel_attribute(struct note *note, const struct number_field *f
 
 /* Only a handle that is known by name is safe to ask about. */
 static void add_kernel_limits(const struct call *call, struct note *note) {
-    if (!call_does(call, TRAIT_LAUNCH) || !device_state(call->thread)->kernel || !driver_is_usable())
+    if (!call_does(call, TRAIT_LAUNCH) || !call_in_lane(call)->kernel_plus_one || !driver_is_usable())
         return;
     void *kernel = call_pointer(call, call->function->kernel_parameter);
     add_kernel_attribute(note, FIELD(failure, max_threads), KERNEL_MAX_THREADS, kernel);
@@ -96,7 +95,9 @@ static uint64_t key_of(const struct call *call) {
 
 RARELY_CALLED void device_note_reason(const struct call *call) {
     struct query query = thread_begin_query(call->thread);
-    reasons_note(call, map_get(&counts, key_of(call)));
+    uint64_t count = map_get(&counts, key_of(call));
+    reasons_note(call, count);
+    call->lane->needs_excerpt |= count < BACKTRACES;
     if (call->function->library->family == FAMILY_DRIVER || driver_is_usable())
         driver_skip_log();
     thread_end_query(call->thread, query);

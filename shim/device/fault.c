@@ -3,9 +3,8 @@
 #include "shim/base/waiting.h"
 #include "shim/device/cards.h"
 #include "shim/device/driver.h"
+#include "shim/device/worker.h"
 #include "shim/process/trace.h"
-#include "shim/timing/cupti.h"
-#include "shim/timing/worker.h"
 
 enum {
     MOST_UNFINISHED = 64
@@ -20,6 +19,8 @@ enum progress {
 /* Those of which cuda.h says that the process must be relaunched. */
 static const short sticky_statuses[] = {214, 220, 226, 700, 702, 710, 714, 715, 716, 717, 718, 719, 721};
 
+void (*fault_ask_for_unfinished)(void);
+
 static uint32_t progress;
 
 static bool is_sticky(int status) {
@@ -31,7 +32,7 @@ static bool is_sticky(int status) {
 
 static void collect(struct thread *thread) {
     (void)thread;
-    cupti_flush_unfinished();
+    fault_ask_for_unfinished();
     cards_wait_for_xid();
     STORE(progress, COLLECTED);
     wake_waiters(&progress);
@@ -54,7 +55,7 @@ bool fault_is_being_collected(void) {
 
 void fault_note_unfinished(const struct activity_event *activity) {
     static unsigned count;
-    if (activity->kind != ACTIVITY_KERNEL || FETCH_ADD(count, 1) >= MOST_UNFINISHED)
+    if (activity->work != ACTIVITY_KERNEL || FETCH_ADD(count, 1) >= MOST_UNFINISHED)
         return;
     struct note note = note_begin(NOTE(unfinished));
     if (activity->lane_plus_one) {

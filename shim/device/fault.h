@@ -8,6 +8,9 @@
 /* Takes any status of the driver, and acts on the first that means a dead context. Inside a query. */
 void fault_collect(int status);
 
+/* Timing sets it. It answers through fault_note_unfinished. */
+extern void (*fault_ask_for_unfinished)(void);
+
 bool fault_is_being_collected(void);
 
 /* Work that had started and not ended then. */

@@ -10,7 +10,12 @@ struct holding {
     uint64_t mapped;     /* for a mapping, the key of the memory behind it */
     uint32_t references; /* a handle's, and its mappings */
     uint32_t pool;
-    uint64_t maker; /* the id of the call that made it, or 0 if that was not recorded */
+
+    /* Of the call that made it. The id is 0 if that was not recorded. */
+    uint64_t call_id, ticks;
+    uint32_t site;
+    uint16_t function_plus_one;
+    struct allocation_row *row; /* NULL if the table had no room */
 };
 
 /* A pointer holds until the next addition or removal. */
@@ -20,5 +25,8 @@ void holdings_remove(struct holding *holding);
 
 /* Removes those for which `take` returns true. */
 void holdings_take_all(bool (*take)(const struct holding *holding, void *context), void *context);
+
+/* Looks at them all, so it is for rare questions. -1 if there are too many. */
+int holdings_cover(uint64_t address);
 
 void holdings_after_fork(void);

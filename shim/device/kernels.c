@@ -5,11 +5,9 @@
 #include "shim/base/pages.h"
 #include "shim/bind/module.h"
 #include "shim/device/driver.h"
-#include "shim/device/state.h"
-#include "shim/process/trace.h"
+#include "shim/device/kernel_names.h"
 
 enum {
-    LONGEST_NAME = 32 << 10,
     MOST_REGISTRATIONS = 1 << 20,
     MOST_ORIGINS = 1 << 16,
     LATEST_ORIGINS = 1024,
@@ -30,34 +28,17 @@ struct origin {
     uint64_t owner, owner_unloads; /* the module or library, and how often that handle had been unloaded */
 };
 
-static struct map origins, unloads, ids_by_handle, ids_by_name;
-static uint64_t kernel_count;
+static struct map origins, unloads, ids_by_handle;
+static uint64_t unload_count;
 
 /* A program that gets a new handle for each launch would fill any table. Past a limit, only the latest are kept. */
 static struct origin latest_origins[LATEST_ORIGINS];
 static unsigned origin_count;
 
-static struct lock naming_lock;
-
-uint64_t kernel_id_of_name(struct span name) {
-    name.length = name.length < LONGEST_NAME ? name.length : LONGEST_NAME - 1;
-    uint64_t key = checksum(name.text, name.length), id = map_get(&ids_by_name, key);
-    if (id || !name.length)
-        return id;
-    lock_take(&naming_lock);
-    if (!(id = map_get(&ids_by_name, key))) {
-        struct note note = note_begin(NOTE(kernel));
-        note_number(&note, FIELD(kernel, id), kernel_count);
-        note_format(&note, FIELD(kernel, name), "%.*s", SPAN_ARGUMENTS(name));
-        trace_note(&note);
-        map_put(&ids_by_name, key, id = ++kernel_count);
-    }
-    lock_release(&naming_lock);
-    return id;
-}
+static struct lock registration_lock;
 
 static struct text read_name(struct thread *thread, const char *name) {
-    struct text copy = text_open(LONGEST_NAME);
+    struct text copy = text_open(LONGEST_KERNEL_NAME);
     long length = copy.capacity ? peek_string(&thread->readable, copy.bytes, name, copy.capacity - 1) : 0;
     copy.length = length > 0 ? (size_t)length : 0;
     return copy;
@@ -81,10 +62,10 @@ static void register_function(const struct call *call) {
     };
     static const struct module *last_module;
     if (!LOAD(registrations)) {
-        lock_take(&naming_lock);
+        lock_take(&registration_lock);
         if (!registrations)
             STORE(registrations, pages_map(MOST_REGISTRATIONS * sizeof *registrations));
-        lock_release(&naming_lock);
+        lock_release(&registration_lock);
     }
     if (!registrations || LOAD(registration_count) >= MOST_REGISTRATIONS - 1024)
         return;
@@ -151,6 +132,7 @@ static void learn_name(const struct call *call) {
     } else {
         uint64_t owner = signature->parameter_count ? call_argument(call, 0) : 0;
         map_put(&unloads, owner, map_get(&unloads, owner) + 1);
+        FETCH_ADD(unload_count, 1);
         map_clear(&ids_by_handle);
     }
 }
@@ -164,15 +146,30 @@ const struct observer kernel_name_observer = {
 };
 
 /* A short name needs no mapping, which is dear in a sandbox. */
-static uint64_t id_of_text(struct thread *thread, const char *name) {
+static struct kernel_number number_of_text(struct thread *thread, const char *name) {
     char start[256];
     long length = peek_string(&thread->readable, start, name, sizeof start);
     if (length < (long)sizeof start)
-        return length > 0 ? kernel_id_of_name((struct span){start, (size_t)length}) : 0;
+        return kernel_number_of((struct span){start, length > 0 ? (size_t)length : 0});
     struct text copy = read_name(thread, name);
-    uint64_t id = kernel_id_of_name((struct span){copy.bytes, copy.length});
+    struct kernel_number number = kernel_number_of((struct span){copy.bytes, copy.length});
     text_close(&copy);
-    return id;
+    return number;
+}
+
+static uint64_t remember(uint64_t handle, struct kernel_number number) {
+    if (!number.is_shared)
+        map_remember(&ids_by_handle, handle, number.plus_one);
+    return number.plus_one;
+}
+
+uint64_t kernel_unnamed_as(const struct function *launch, const struct frame *frame) {
+    return hash_mix(function_argument(launch, frame, launch->kernel_parameter), LOAD(unload_count)) | KERNEL_UNNAMED;
+}
+
+uint64_t kernel_known_as(const struct function *launch, const struct frame *frame) {
+    uint64_t id = map_get(&ids_by_handle, function_argument(launch, frame, launch->kernel_parameter));
+    return UNLIKELY(id == NAMELESS) ? kernel_unnamed_as(launch, frame) : id;
 }
 
 static uint64_t handle_of(const struct call *call) {
@@ -184,27 +181,28 @@ const void *kernel_stub_of(const struct call *launch) {
     return (const void *)(origin && origin->source ? origin->source : handle_of(launch));
 }
 
-static void name_launch(const struct call *call, uint64_t id) {
-    device_state(call->thread)->kernel = id;
-    lane_detail(call->lane, EVENT_KERNEL, id - 1);
+static struct open_call *launch_around(const struct call *call) {
+    struct open_call *around = call->frame->depth ? call_in_lane(call) - 1 : NULL;
+    return around && around->function->traits & TRAIT_LAUNCH ? around : NULL;
 }
 
-static bool is_inside_launch(const struct call *call) {
-    uint64_t depth = call->frame->depth;
-    return depth && (call->lane->open[depth - 1].function->signature->traits & TRAIT_LAUNCH);
+static void name_launch(const struct call *call, uint64_t id) {
+    call_in_lane(call)->kernel_plus_one = (uint32_t)id;
+    lane_detail(call->lane, EVENT_KERNEL, id - 1);
+    if (launch_around(call))
+        launch_around(call)->kernel_plus_one = (uint32_t)id;
 }
 
 static void before_launch(const struct call *call) {
     uint64_t handle = handle_of(call), id = map_get(&ids_by_handle, handle);
-    struct device_state *state = device_state(call->thread);
     /* The runtime gets its handles from the driver by ways that the shim does not see. */
-    if (is_inside_launch(call) && state->kernel)
-        id = state->kernel;
-    if (!id && origin_of(handle) == latest_place_of(handle) && name_of(handle))
-        id = kernel_id_of_name(span_of(name_of(handle)));
-    if (!id && (id = name_of(handle) ? id_of_text(call->thread, name_of(handle)) : 0))
-        map_put(&ids_by_handle, handle, id);
-    state->kernel = 0;
+    if (launch_around(call) && launch_around(call)->kernel_plus_one)
+        id = launch_around(call)->kernel_plus_one;
+    const char *name = id ? NULL : name_of(handle);
+    if (name && origin_of(handle) == latest_place_of(handle))
+        id = kernel_number_of(span_of(name)).plus_one;
+    else if (name)
+        id = remember(handle, number_of_text(call->thread, name));
     if (id && id != NAMELESS)
         name_launch(call, id);
 }
@@ -224,26 +222,32 @@ static const char *ask_name(void *handle) {
 
 /* Only a handle that the driver has just accepted is safe to ask about. */
 static void after_launch(const struct call *call) {
-    uint64_t handle = handle_of(call), named = device_state(call->thread)->kernel;
-    if (call->result || (named && is_inside_launch(call)) || map_get(&ids_by_handle, handle) ||
+    const struct open_call *open = call_in_lane(call);
+    uint64_t handle = handle_of(call), named = open->kernel_plus_one;
+    if (call->result || (named && launch_around(call)) || map_get(&ids_by_handle, handle) ||
         (named && origin_of(handle)))
         return;
     /* By the driver call inside. Otherwise every launch would search the registrations again. */
     if (named) {
-        map_put(&ids_by_handle, handle, named);
+        map_remember(&ids_by_handle, handle, named);
         return;
     }
     const char *name = call->function->signature->family == FAMILY_DRIVER ? ask_name((void *)handle) : NULL;
-    uint64_t id = name ? id_of_text(call->thread, name) : 0;
-    map_put(&ids_by_handle, handle, id ? id : NAMELESS);
-    if (id)
-        name_launch(call, id);
+    struct kernel_number number = name ? number_of_text(call->thread, name) : (struct kernel_number){0};
+    if (!number.plus_one) {
+        map_remember(&ids_by_handle, handle, NAMELESS);
+        return;
+    }
+    name_launch(call, remember(handle, number));
+    /* Its kind was made for this handle alone. */
+    if (open->kind && open->kind->call_size)
+        STORE(open->kind->kernel_plus_one, number.plus_one);
 }
 
-const struct observer launch_observer = {.traits = TRAIT_LAUNCH, .before = before_launch, .after = after_launch};
+const struct observer launch_observer = {
+    .traits = TRAIT_LAUNCH, .skips_repeats = true, .before = before_launch, .after = after_launch};
 
 void kernels_after_fork(void) {
     map_clear(&ids_by_handle);
-    map_clear(&ids_by_name);
-    kernel_count = 0;
+    kernel_names_after_fork();
 }

@@ -1,12 +1,18 @@
-/* Names the kernel of each launch. A name goes into the trace once, at its first launch. */
+/* Names the kernel of each launch. */
 #pragma once
 
 #include "shim/record/observer.h"
 
 extern const struct observer kernel_name_observer, launch_observer;
 
-/* The id of its `kernel` note, plus 1; 0 for no name. */
-uint64_t kernel_id_of_name(struct span name);
+#define KERNEL_UNNAMED (1ULL << 63)
+
+/* What stands for the kernel of a launch in its kind: its number + 1, or kernel_unnamed_as. 0 if that is not known yet.
+ */
+uint64_t kernel_known_as(const struct function *launch, const struct frame *frame);
+
+/* Has KERNEL_UNNAMED. */
+uint64_t kernel_unnamed_as(const struct function *launch, const struct frame *frame);
 
 /* The function in the program that a launch's handle stands for, as far as that is known. */
 const void *kernel_stub_of(const struct call *launch);

@@ -1,10 +1,13 @@
 #include "shim/device/memory.h"
 
 #include "shim/base/text.h"
-#include "shim/cap/series.h"
+#include "shim/device/allocation_rows.h"
 #include "shim/device/driver.h"
 #include "shim/device/holdings.h"
+#include "shim/device/pinned.h"
 #include "shim/device/state.h"
+#include "shim/record/kinds.h"
+#include "shim/record/progress.h"
 #include "shim/store/file.h"
 
 enum {
@@ -17,17 +20,26 @@ enum {
 static const uint64_t handle_mark = 1ULL << 63;
 
 static struct lock lock;
+static struct lane *lane_at_work; /* of the call that holds the lock, or NULL */
+
+static void lock_for(const struct call *call) {
+    lock_take(&lock);
+    lane_at_work = call->lane;
+}
 
 static void change(const struct holding *holding, int sign) {
     struct memory_figures *figures = &trace_header->memory[holding->pool];
-    uint64_t before = figures->live_bytes, ticks = clock_ticks();
     figures->live_bytes += (uint64_t)sign * holding->bytes;
     figures->live_allocations += (uint64_t)sign;
     if (figures->live_bytes > figures->peak_bytes) {
         figures->peak_bytes = figures->live_bytes;
-        figures->peak_ticks = ticks;
+        figures->peak_ticks = clock_ticks();
     }
-    series_set_level(holding->pool, ticks, before, figures->live_bytes);
+    progress_see_memory(holding->pool, figures->live_bytes);
+    if (holding->pool == PINNED_POOL && !(holding->key & handle_mark) && sign > 0)
+        pinned_add(holding->key, holding->bytes);
+    else if (holding->pool == PINNED_POOL)
+        pinned_remove(holding->key);
 }
 
 static void release(uint64_t key) {
@@ -37,6 +49,7 @@ static void release(uint64_t key) {
     uint64_t mapped = holding->mapped;
     if (!mapped)
         change(holding, -1);
+    allocation_row_end(holding, lane_at_work);
     holdings_remove(holding);
     if (mapped)
         release(mapped);
@@ -46,9 +59,12 @@ static void hold(struct holding holding) {
     /* Its free was not seen. */
     while (holdings_find(holding.key))
         release(holding.key);
-    if (holding.pool >= MEMORY_POOLS || !holdings_add(holding))
+    if (holding.pool >= MEMORY_POOLS || !holdings_add(holding)) {
         trace_header->untracked_memory = true;
-    else if (!holding.mapped)
+        return;
+    }
+    allocation_row_begin(holdings_find(holding.key));
+    if (!holding.mapped)
         change(&holding, 1);
 }
 
@@ -118,15 +134,14 @@ static uint64_t key_of_subject(const struct call *call) {
     return value && call->function->captures[subject].element.is_handle ? value | handle_mark : value;
 }
 
-static uint64_t id_of(const struct call *call) {
-    return call->lane ? call->lane->open[call->frame->depth].id : 0;
-}
-
-/* An unmapping that covers several mappings has no one maker. */
-static uint64_t find_maker(const struct call *call) {
-    bool unmaps = call_does(call, TRAIT_UNMAPS);
-    const struct holding *holding = holdings_find(key_of_subject(call));
-    return holding && (!unmaps || holding->bytes == number_named(call, "size")) ? holding->maker : 0;
+static struct holding made_by(const struct call *call, struct holding holding) {
+    const struct open_call *open = call->lane ? call_in_lane(call) : NULL;
+    holding.references = 1;
+    holding.call_id = open ? open->id : 0;
+    holding.ticks = open ? open->ticks : clock_ticks();
+    holding.site = open ? open->site : 0;
+    holding.function_plus_one = (uint16_t)(open ? call->function->id + 1 : 0);
+    return holding;
 }
 
 /* Memory is free for others as soon as its release has begun. */
@@ -140,14 +155,13 @@ static void before(const struct call *call) {
         state->memory_frame = call->frame;
         state->memory_function = call->function;
     }
-    call->frame->observer_state = 1; /* plus the maker of what it frees */
+    call->frame->observer_state = true;
     state->released = (struct holding){0};
-    if (!call_does(call, TRAIT_MEMORY | TRAIT_UNMAPS) || call->function->role != ROLE_DESTROY)
+    if (!call_does(call, TRAIT_MEMORY) || call->function->role != ROLE_DESTROY)
         return;
-    lock_take(&lock);
-    call->frame->observer_state += find_maker(call);
+    lock_for(call);
     const struct holding *holding = holdings_find(key_of_subject(call));
-    if (holding && !holding->mapped && call_does(call, TRAIT_MEMORY)) {
+    if (holding && !holding->mapped) {
         state->released = *holding;
         release(holding->key);
     }
@@ -173,8 +187,10 @@ static void unmap(uint64_t start, uint64_t size) {
 
 static bool take_if_on_device(const struct holding *holding, void *pool) {
     bool is_taken = holding->pool == *(uint32_t *)pool && !holding->mapped && !(holding->key & handle_mark);
-    if (is_taken)
+    if (is_taken) {
         change(holding, -1);
+        allocation_row_end(holding, lane_at_work);
+    }
     return is_taken;
 }
 
@@ -187,20 +203,21 @@ static void follow_virtual_memory(const struct call *call) {
     else if (memory)
         memory->references++;
     if (memory && call_does(call, TRAIT_MAPS) && address)
-        hold((struct holding){address, size, key, 1, PINNED_POOL, id_of(call)});
+        hold(made_by(call, (struct holding){.key = address, .bytes = size, .mapped = key}));
 }
 
 static void allocate(const struct call *call) {
-    struct holding holding = {key_of_subject(call), size_of(call), 0, 1, pool_of(call), id_of(call)};
+    struct holding holding =
+        made_by(call, (struct holding){.key = key_of_subject(call), .bytes = size_of(call), .pool = pool_of(call)});
     if (!holding.key)
         return;
-    lock_take(&lock);
+    lock_for(call);
     hold(holding);
     if (holding.pool < MEMORY_POOLS)
         trace_header->memory[holding.pool].allocations++;
     lock_release(&lock);
-    if (call->lane && holding.pool != PINNED_POOL)
-        lane_detail(call->lane, EVENT_ALLOCATED, holding.bytes);
+    if (call->lane && call_in_lane(call)->kind && holding.pool != PINNED_POOL)
+        kind_add(&call_in_lane(call)->kind->bytes, holding.bytes);
 }
 
 static void after(const struct call *call) {
@@ -214,12 +231,10 @@ static void after(const struct call *call) {
             allocate(call);
         return;
     }
-    if (call->lane && call->frame->observer_state > 1)
-        lane_detail(call->lane, EVENT_FREED, call->frame->observer_state - 1);
     bool resets = call_does(call, TRAIT_RESETS_DEVICE);
     uint32_t pool =
         !resets ? 0 : 1 + (uint32_t)(call->function->parameter_count ? (int)call_argument(call, 0) : device_of(call));
-    lock_take(&lock);
+    lock_for(call);
     if (call->result && state->released.key)
         undo_release(state->released);
     else if (!call->result && resets)
@@ -235,3 +250,24 @@ const struct observer memory_observer = {
     .before = before,
     .after = after,
 };
+
+static enum copy_side side_of(const struct call *call, int parameter) {
+    uint64_t address = parameter == NO_PARAMETER ? 0 : call_argument(call, parameter);
+    if (!address || pinned_has(address))
+        return address ? SIDE_PINNED : SIDE_UNKNOWN;
+    lock_take(&lock);
+    int is_held = pinned_is_complete() && !trace_header->untracked_memory ? holdings_cover(address) : -1;
+    lock_release(&lock);
+    return is_held < 0 ? SIDE_UNKNOWN : is_held ? SIDE_DEVICE : SIDE_PAGEABLE;
+}
+
+void memory_locate_copy(const struct call *call, struct kind_row *kind) {
+    kind->from_side = (uint8_t)side_of(call, call->function->from_parameter);
+    kind->to_side = (uint8_t)side_of(call, call->function->to_parameter);
+}
+
+void memory_after_fork(void) {
+    holdings_after_fork();
+    allocation_rows_after_fork();
+    pinned_after_fork();
+}

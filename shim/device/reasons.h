@@ -8,4 +8,3 @@ void reasons_note(const struct call *call, uint64_t earlier);
 
 /* From a library's callback, for the calls that are open on this thread. */
 void reasons_offer(struct span text);
-

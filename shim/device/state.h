@@ -4,24 +4,11 @@
 #include "shim/device/holdings.h"
 #include "shim/record/thread.h"
 
-/* The last call whose timing or capture stands for the calls nested in it. */
-struct covering_call {
-    uint64_t depth_plus_one, serial;
-};
-
 struct device_state {
-    struct covering_call covering;
-    uint64_t kernel; /* of the launch in progress */
     uint64_t unfinished_plan;
     const struct frame *memory_frame; /* of the outermost call about memory that is open */
     const struct function *memory_function;
-    struct holding released;     /* by the free in progress */
-    bool is_timed_without_cupti; /* the work in progress */
-    bool is_captured;
-    uint32_t graph;                      /* that is being launched */
-    const struct frame *estimated_frame; /* of the call in progress that gets no events, with what it is like */
-    const struct stratum *stratum;
-    void *stream;
+    struct holding released;       /* by the free in progress */
     struct timed_call *timed_call; /* the call in progress that has events around it */
     struct text reason;            /* the last that a library gave */
     uint64_t reason_serial;        /* of the outermost call then, plus 1 */

@@ -10,6 +10,7 @@
 #include "shim/store/file.h"
 #include "shim/store/log.h"
 #include "shim/store/outbox.h"
+#include "shim/store/table.h"
 
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -146,6 +147,7 @@ void trace_after_fork(void) {
     file_after_fork();
     log_after_fork();
     outbox_after_fork();
+    table_after_fork();
     process_facts.forked = true;
     process_facts.parent_initialised |= process_facts.initialised;
 }

@@ -1,8 +1,7 @@
 #include "shim/record/arguments.h"
 
 enum {
-    NOT_READ = 0,
-    NEAR_ON_STACK = 256 << 10
+    NOT_READ = 0
 };
 
 bool (*arguments_in_loaded_object)(const void *address);
@@ -66,7 +65,7 @@ uint8_t *arguments_put_bytes(uint8_t *at, const struct function *function, const
 }
 
 static bool is_plainly_on_host(const void *address, const struct frame *frame) {
-    return (uintptr_t)address - (uintptr_t)frame < NEAR_ON_STACK || arguments_in_loaded_object(address);
+    return arguments_is_near(address, frame) || arguments_in_loaded_object(address);
 }
 
 uint8_t *arguments_put_other(uint8_t *at, const struct function *function, const struct frame *frame, int index,

@@ -8,6 +8,11 @@
 /* Tells whether an address lies in a loaded object, and so is not device memory. */
 extern bool (*arguments_in_loaded_object)(const void *address);
 
+/* On the caller's stack. */
+static inline bool arguments_is_near(const void *address, const struct frame *frame) {
+    return (uintptr_t)address - (uintptr_t)frame < 256 << 10;
+}
+
 uint8_t *arguments_put_other(uint8_t *at, const struct function *function, const struct frame *frame, int index,
                              struct peek_cache *cache);
 uint8_t *arguments_put_bytes(uint8_t *at, const struct function *function, const struct frame *frame, int index,

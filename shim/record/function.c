@@ -1,9 +1,11 @@
 #include "shim/record/function.h"
 
 #include "common/api_rows.h"
+#include "common/format.h"
 #include "common/gpu_library.h"
 #include "common/varint.h"
 #include "shim/base/guest.h"
+#include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/base/pages.h"
 #include "shim/base/settings.h"
@@ -11,7 +13,6 @@
 
 static struct function *functions[MAX_FUNCTIONS];
 static unsigned function_count;
-static uint8_t counter_count;
 static struct map noted_types;
 
 const struct function *function_by_id(uint64_t id) {
@@ -50,19 +51,29 @@ static struct field take_field(struct span *members) {
 
 /* Returns the number of members if all are floating-point, since such a struct travels in vector registers. */
 static unsigned describe_struct(struct type_row row, struct capture *capture) {
-    unsigned covered = 0, floats = 0, others = 0;
+    unsigned covered = 0, floats = 0, others = 0, pointers = 0;
     for (struct span members = row.members; members.length;) {
         struct field field = take_field(&members);
         covered += field.type.size * field.count;
+        pointers += field.type.kind == VALUE_POINTER;
         *(field.type.kind == VALUE_FLOAT ? &floats : &others) += field.count;
     }
     uint8_t *mask = covered < row.size ? arena_allocate(row.size) : NULL;
-    while (mask && row.members.length) {
+    uint8_t *key_mask = pointers ? arena_allocate(row.size) : NULL;
+    while (row.members.length) {
         struct field field = take_field(&row.members);
-        memset(mask + field.offset, 0xff, (size_t)field.type.size * field.count);
+        if (mask)
+            memset(mask + field.offset, 0xff, (size_t)field.type.size * field.count);
+        if (key_mask && field.type.kind != VALUE_POINTER)
+            memset(key_mask + field.offset, 0xff, (size_t)field.type.size * field.count);
     }
     capture->field_mask = mask;
+    capture->key_mask = key_mask;
     return others ? 0 : floats;
+}
+
+static struct element element_of(struct value_type type, unsigned size) {
+    return (struct element){(uint16_t)size, type.kind == VALUE_HANDLE, type.kind == VALUE_POINTER};
 }
 
 static const struct element *describe_variant(struct span members, unsigned version) {
@@ -72,7 +83,7 @@ static const struct element *describe_variant(struct span members, unsigned vers
         int64_t selector = span_number(span_cut(&member, ','));
         struct value_type type = value_type_parse(member);
         if (selector < VARIANT_CHOICES)
-            choices[selector] = (struct element){(uint16_t)type_row(type, version).size, type.kind == VALUE_HANDLE};
+            choices[selector] = element_of(type, type_row(type, version).size);
     }
     return choices;
 }
@@ -86,7 +97,7 @@ static unsigned describe_parameter(const struct parameter *parameter, unsigned v
                                    struct placement *placement, struct capture *capture) {
     struct type_row row = type_row(parameter->type, version);
     unsigned floats = parameter->type.kind == VALUE_FLOAT;
-    capture->element = (struct element){(uint16_t)row.size, parameter->type.kind == VALUE_HANDLE};
+    capture->element = element_of(parameter->type, row.size);
     if (span_is(row.kind, "struct"))
         floats = describe_struct(row, capture);
     if (span_is(row.kind, "variant"))
@@ -125,33 +136,43 @@ static struct step step_of(const struct parameter *parameter, const struct captu
     return step;
 }
 
-/* Addresses and scaling factors differ between calls of one operation. */
-static void find_shape_parameters(struct function *function) {
-    for (int i = 0; i < function->signature->parameter_count; i++) {
-        const struct parameter *parameter = &function->signature->parameters[i];
-        bool is_scalar = parameter->type.kind == VALUE_BYTE && parameter->count_kind == COUNT_FIXED;
-        if (i == function->signature->subject || i == function->stream_parameter ||
-            parameter->type.kind == VALUE_POINTER || parameter->type.kind == VALUE_FLOAT)
-            continue;
-        if (parameter->access == ACCESS_VALUE)
-            *(parameter->type.kind == VALUE_HANDLE ? &function->shape_handles : &function->shape_numbers) |= 1ULL << i;
-        else if (parameter->access == ACCESS_IN && !is_scalar)
-            function->shape_arrays |= 1ULL << i;
-    }
+static enum key_more more_of(const struct function *function, int index) {
+    const struct parameter *parameter = &function->signature->parameters[index];
+    const struct capture *capture = &function->captures[index];
+    if (function->steps[index].kind != STEP_OTHER)
+        return function->steps[index].kind == STEP_NUMBER ? MORE_NOTHING : capture->key_mask ? MORE_OTHER : MORE_STRUCT;
+    bool is_plain = parameter->access != ACCESS_COPY && parameter->count_kind != COUNT_TERMINATED &&
+                    parameter->written == NO_PARAMETER && !capture->field_mask && !capture->key_mask;
+    return is_plain ? MORE_ARRAY : MORE_OTHER;
 }
 
-static bool is_plain_setter(const struct function *function) {
+static void plan_key(struct function *function, struct key_step *steps) {
     const struct signature *signature = function->signature;
-    bool is_plain =
-        signature->role == ROLE_SET && !signature->subject && signature->parameters[0].access == ACCESS_VALUE;
-    for (int i = 1; i < signature->parameter_count; i++)
-        is_plain &= function->shape_numbers >> i & 1;
-    return is_plain;
-}
-
-static uint8_t take_counter(const struct function *function) {
-    bool may_count = function->recorded && !settings.records_all && function->traits & (TRAIT_IDLE | TRAIT_POLL);
-    return may_count && counter_count < LANE_COUNTERS ? ++counter_count : 0;
+    function->key_steps = steps;
+    function->seed = hash_mix(1, function->id);
+    steps[0] = (struct key_step){.more = MORE_END};
+    for (int i = 0; i < signature->parameter_count; i++) {
+        const struct parameter *parameter = &signature->parameters[i];
+        enum keeping keeping =
+            signature->role && i == signature->subject ? KEPT_NOTHING : signature_keeping(signature, i);
+        bool is_value = parameter->access == ACCESS_VALUE, is_last = i + 1 == signature->parameter_count;
+        enum key_more more = more_of(function, i);
+        steps[i] = (struct key_step){
+            .mask = function->captures[i].mask,
+            .factor = is_value && keeping == KEPT_VALUE ? hash_mix(2, (uint64_t)i) | 1 : 0,
+            .offset = function->steps[i].offset,
+            .more = (uint8_t)(!more && is_last ? MORE_END : more),
+            .parameter = (uint8_t)i,
+            .is_last = is_last,
+            .is_kept = keeping != KEPT_NOTHING,
+            .is_host_only = parameter->access == ACCESS_HOST_IN,
+            .count_step = (uint8_t)(parameter->count_kind == COUNT_PARAMETER ? parameter->count + 1 : 0),
+        };
+        function->descriptors |= (uint64_t)(is_value && keeping == KEPT_CONTENT) << i;
+        function->may_list_descriptors |= !is_value && keeping != KEPT_NOTHING &&
+                                          (function->captures[i].element.is_handle || function->captures[i].variant);
+        function->sizes |= (uint64_t)parameter_is_size(parameter) << i;
+    }
 }
 
 static void note_type(struct value_type type, unsigned version) {
@@ -214,44 +235,93 @@ static const struct signature *parse_signature(struct span row) {
 }
 
 static void find_standard_parameters(struct function *function) {
-    function->kernel_parameter = function->stream_parameter = function->config_parameter = NO_PARAMETER;
-    for (int i = 0; i < function->signature->parameter_count; i++) {
+    function->kernel_parameter = function->stream_parameter = NO_PARAMETER;
+    function->from_parameter = function->to_parameter = NO_PARAMETER;
+    function->config_parameter = NO_PARAMETER;
+    for (int8_t i = 0; i < function->signature->parameter_count; i++) {
         const struct parameter *parameter = &function->signature->parameters[i];
+        bool is_address = parameter->access == ACCESS_VALUE && parameter->type.kind == VALUE_POINTER;
         if (globs_match("f func kernel", ' ', parameter->name))
             function->kernel_parameter = i;
         if (globs_match("CUstream cudaStream_t", ' ', parameter->c_type))
             function->stream_parameter = i;
-        if (globs_match("CUlaunchConfig cudaLaunchConfig_t", ' ', parameter->type.name))
-            function->config_parameter = i;
+        if (is_address && globs_match("src srcHost srcDevice", ' ', parameter->name))
+            function->from_parameter = i;
+        if (is_address && globs_match("dst dstHost dstDevice", ' ', parameter->name))
+            function->to_parameter = i;
+        if (globs_match("CUlaunchConfig cudaLaunchConfig_t", ' ', parameter->type.name)) {
+            function->config_parameter = (uint8_t)i;
+            function->config_stream_offset =
+                function_field_offset(function, i, function->signature->family == FAMILY_DRIVER ? "hStream" : "stream");
+        }
     }
 }
 
-struct function *function_create(struct span row, const struct library *library, bool recorded, bool is_observed) {
-    const struct signature *signature = function_count < MAX_FUNCTIONS ? parse_signature(row) : NULL;
-    size_t captures_size = signature ? (size_t)signature->parameter_count * sizeof(struct capture) : 0;
-    char *memory =
-        signature ? arena_allocate(captures_size + sizeof(struct function) + _Alignof(struct function)) : NULL;
-    if (!memory)
+/* Returns the most bytes that its arguments can take, without arrays whose length an argument gives. */
+static unsigned describe_parameters(struct function *function, unsigned result_size) {
+    const struct signature *signature = function->signature;
+    struct placement placement = {0};
+    unsigned fixed_bytes = 0, output_bytes = 0;
+    arch_place_result(&placement, result_size);
+    for (int i = 0; i < signature->parameter_count; i++) {
+        const struct parameter *parameter = &signature->parameters[i];
+        unsigned most = describe_parameter(parameter, function->library->version, function->longest_read, &placement,
+                                           &function->captures[i]);
+        function->largest_event += most;
+        function->steps[i] = step_of(parameter, &function->captures[i]);
+        function->outputs |= (uint64_t)(parameter->access == ACCESS_OUT) << i;
+        output_bytes += parameter->access == ACCESS_OUT ? most : 0;
+        fixed_bytes += parameter->access == ACCESS_OUT || more_of(function, i) == MORE_ARRAY ? 2 * VARINT_MAX : most;
+    }
+    function->has_small_outputs = output_bytes && output_bytes <= LARGEST_SMALL_OUTPUTS;
+    function->latest_overhead =
+        (uint8_t)(sizeof(struct latest_call) + (function->has_small_outputs ? output_bytes : 0) + sizeof(uint64_t) - 1);
+    function->stack_bytes = (uint16_t)placement.stack_bytes;
+    function->has_vectors = placement.vectors != 0;
+    return fixed_bytes;
+}
+
+/* Side by side with their key's steps, so that the functions which a step calls lie in few pages. */
+static struct function *allocate_function(size_t steps) {
+    enum {
+        CHUNK_SIZE = 64 << 10
+    };
+    static char *next;
+    static size_t left;
+    size_t size = (sizeof(struct function) + steps * sizeof(struct key_step) + 63) & ~(size_t)63;
+    if (size > left)
+        left = (next = pages_map(CHUNK_SIZE)) ? CHUNK_SIZE : 0;
+    if (size > left)
         return NULL;
-    struct function *function = (struct function *)(((uintptr_t)memory + captures_size + 63) & ~(uintptr_t)63);
+    left -= size;
+    return (struct function *)((next += size) - size);
+}
+
+struct function *function_create(struct span row, const struct library *library, bool recorded,
+                                 struct watchers watchers) {
+    const struct signature *signature = function_count < MAX_FUNCTIONS ? parse_signature(row) : NULL;
+    size_t count = signature ? (size_t)signature->parameter_count + 1 : 0;
+    struct capture *captures = signature ? arena_allocate(count * sizeof *captures) : NULL;
+    struct function *function = captures ? allocate_function(count) : NULL;
+    if (!function)
+        return NULL;
     bool has_object = signature->role != ROLE_NONE;
 
     struct type_row result = type_row(signature->result, library->version);
     *function = (struct function){
         .id = function_count++,
         .parameter_count = (uint8_t)signature->parameter_count,
-        .captures = (struct capture *)memory,
+        .captures = captures,
         .traits = signature->traits,
         .role = (uint8_t)signature->role,
         .subject = (uint8_t)signature->subject,
         .key = (int8_t)signature->key,
         .changes_state = has_object || signature->traits & (TRAITS_END_OF_CONTEXT | TRAIT_RETAINS),
-        .shapes_objects = has_object && !(signature->traits & (TRAIT_MEMORY | TRAIT_MAPS | TRAIT_UNMAPS)) &&
-                          !(signature->role == ROLE_SET && signature->traits & TRAIT_BINDS_STREAM) &&
-                          signature->parameters[signature->subject].type.kind == VALUE_HANDLE &&
-                          signature->family > FAMILY_RUNTIME,
+        .follows_objects = has_object && !(signature->traits & (TRAIT_MEMORY | TRAIT_MAPS | TRAIT_UNMAPS)) &&
+                           signature->parameters[signature->subject].type.kind == VALUE_HANDLE,
+        .observers = watchers.all,
+        .repeat_observers = watchers.of_repeats,
         .returns_status = signature->traits & TRAIT_STATUS,
-        .resets_device = signature->traits & TRAIT_RESETS_DEVICE,
         .recorded = recorded && !(signature->traits & TRAIT_REGISTRATION),
         .largest_event = 2 * VARINT_MAX,
         .longest_read = longest_read(signature),
@@ -260,21 +330,11 @@ struct function *function_create(struct span row, const struct library *library,
         .library = library,
         .signature = signature,
     };
-    struct placement placement = {0};
-    arch_place_result(&placement, result.size);
-    for (int i = 0; i < signature->parameter_count; i++) {
-        const struct parameter *parameter = &signature->parameters[i];
-        function->largest_event +=
-            describe_parameter(parameter, library->version, function->longest_read, &placement, &function->captures[i]);
-        function->steps[i] = step_of(parameter, &function->captures[i]);
-        function->outputs |= (uint64_t)(parameter->access == ACCESS_OUT) << i;
-    }
+    unsigned fixed_bytes = describe_parameters(function, result.size);
     function->subject_size = has_object ? (uint8_t)function->captures[signature->subject].element.size : 0;
-    function->stack_bytes = placement.stack_bytes;
     find_standard_parameters(function);
-    find_shape_parameters(function);
-    function->is_plain_setter = is_plain_setter(function);
-    function->counter = is_observed ? 0 : take_counter(function);
+    plan_key(function, (struct key_step *)(function + 1));
+    function_choose_way(function, fixed_bytes);
     STORE(functions[function->id], function);
     if (function->recorded)
         note_function(function, row);

@@ -9,7 +9,8 @@ enum {
     LONGEST_READ = 4096,
     MOST_LONG_READS = 5,
     VARIANT_CHOICES = 64,
-    LARGEST_STEP = 16
+    LARGEST_STEP = 16,
+    LARGEST_SMALL_OUTPUTS = 128,
 };
 
 /* A GPU library, which stays the same one if it is unloaded and loaded again. */
@@ -24,7 +25,7 @@ struct library {
 
 struct element {
     uint16_t size;
-    bool is_handle;
+    bool is_handle, is_pointer;
 };
 
 struct capture {
@@ -33,6 +34,7 @@ struct capture {
     uint8_t small_output; /* the size of an output that is one plain number, otherwise 0 */
     struct element element;
     const uint8_t *field_mask;     /* for a struct with gaps: 0xff at each byte of a field */
+    const uint8_t *key_mask;       /* the same without its pointers, if it has any */
     const struct element *variant; /* by the selector's value */
 };
 
@@ -49,37 +51,85 @@ struct step {
     uint8_t width; /* the most bytes that its number has needed so far, or the struct's size */
 };
 
+enum key_more {
+    MORE_NOTHING,
+    MORE_END,    /* it is the last, and otherwise as above */
+    MORE_STRUCT, /* as STEP_BYTES */
+    MORE_ARRAY,  /* of plain elements */
+    MORE_OTHER,
+};
+
+/* How one argument is copied and hashed on the way to a kind: see key.h. */
+struct key_step {
+    uint64_t mask, factor; /* the factor is 0 for what is not kept */
+    uint16_t offset;
+    uint8_t more, parameter;
+    uint8_t is_last, is_kept, is_host_only;
+    uint8_t count_step; /* plus 1, or 0 for a fixed count */
+};
+
+/* What a function's calls do once they are no longer recorded in full. */
+enum way {
+    WAY_FULL,
+    WAY_IDLE,   /* they raise a counter */
+    WAY_SETTER, /* and also change an object */
+    WAY_REPEAT, /* they are recorded by their kind */
+};
+
 struct function {
     const struct library *library;
     const struct signature *signature;
     struct capture *captures;
     int64_t not_ready; /* -1 if no status means that */
-    int kernel_parameter, stream_parameter, config_parameter;
-    bool resets_device;
-    uint64_t shape_numbers, shape_handles, shape_arrays; /* a bit for each parameter that is part of its shape */
+    int config_parameter, config_stream_offset;
+    uint64_t sizes; /* a bit for each parameter, as parameter_is_size says */
+    uint8_t way;
+    bool has_vectors; /* among its arguments */
+    bool has_sizes;   /* its arguments are part of its kind */
 
     /* What every call reads starts a cache line. */
     _Alignas(64) uint64_t traits;
-    uint64_t outputs; /* one bit for each parameter */
-    uint64_t result_mask;
+    const struct key_step *key_steps;
+    uint64_t seed;        /* of its keys */
+    uint64_t descriptors; /* a bit for each parameter that is one, but for the subject */
+    uint64_t outputs;     /* a bit for each parameter */
     unsigned id;
-    unsigned observers;
-    uint16_t stack_bytes, largest_event, longest_read;
+    unsigned observers, repeat_observers;
+    uint16_t stack_bytes;
+    uint8_t latest_overhead;             /* of an entry among the latest calls, with the room for its outputs */
+    uint8_t counter;                     /* in each lane, plus 1. A function with a counter has no kinds */
+    uint8_t role, subject, subject_size; /* as in the signature */
+    int8_t key, kernel_parameter, stream_parameter, from_parameter, to_parameter;
+    bool follows_objects;
+
+    uint64_t result_mask;
+    uint16_t largest_event, longest_read;
     uint8_t parameter_count;
-    uint8_t counter; /* in each lane, plus 1, if its calls may be counted in place of being recorded */
     bool returns_status;
     bool recorded;      /* or merely observed */
     bool changes_state; /* of an object or of memory, so it is recorded in a pause too */
-    bool shapes_objects : 1;
-    bool is_plain_setter : 1;            /* all that follows its object in an event is part of the shape */
-    uint8_t role, subject, subject_size; /* as in the signature */
-    int8_t key;
+    bool has_small_outputs;
+    bool is_simple_setter;     /* of one object, with no other output and no descriptor as an argument */
+    bool may_list_descriptors; /* in an array */
     struct step steps[MAX_PARAMETERS];
 };
 
+#define TRAITS_WITH_SITE                                                                                  \
+    (TRAITS_DEVICE_WORK | TRAIT_WAIT | TRAIT_MEMORY | TRAIT_ENDS_GROUP | TRAIT_BENCHMARKS | TRAIT_PLANS | \
+     TRAIT_COMPILES | TRAIT_LOADS_CODE | TRAIT_BEGINS_CAPTURE | TRAIT_STARTS_LIBRARY | TRAIT_MAKES_CONTEXT)
+
+/* Bits of those that watch a function, and of those among them that must see its repeats too. */
+struct watchers {
+    unsigned all, of_repeats;
+};
+
 /* Also writes its row and types to the trace if it is recorded. NULL if the table is full. */
-struct function *function_create(struct span row, const struct library *library, bool recorded, bool is_observed);
+struct function *function_create(struct span row, const struct library *library, bool recorded,
+                                 struct watchers watchers);
 const struct function *function_by_id(uint64_t id);
+
+/* In function_way.c. `fixed_bytes` is the most that its arguments take, without long arrays. */
+void function_choose_way(struct function *function, unsigned fixed_bytes);
 
 /* What the parameter is, or leads to, in this call. */
 struct element function_element(const struct function *function, int parameter, const struct argument *arguments);

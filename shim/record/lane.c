@@ -1,9 +1,11 @@
 #include "shim/record/lane.h"
 
+#include "common/events.h"
 #include "shim/base/lock.h"
 #include "shim/base/pages.h"
 #include "shim/process/host_memory.h"
 #include "shim/process/trace.h"
+#include "shim/record/progress.h"
 #include "shim/store/file.h"
 #include "shim/store/log.h"
 #include "shim/store/outbox.h"
@@ -14,13 +16,14 @@
 
 enum {
     MOST_RESUMED_BYTES = 16 << 10,
+    EXCERPTS_PERCENT = 80, /* of the room for notes */
     MOST_CALLS_IN_A_BLOCK = SLOT_SIZE / (sizeof(struct event_header) + 1),
 };
 
 static struct lock lanes_lock;
 static struct lane *idle, *all;
 
-static uint64_t ids_taken;
+static uint64_t ids_taken, flushed_calls;
 
 /* Each block has a range of ids. What is left of it goes back if it can, so that one thread's ids have no gaps. */
 static void take_ids(struct lane *lane) {
@@ -35,10 +38,6 @@ static void take_ids(struct lane *lane) {
 
 static void put_number(struct lane *lane, enum event_tag tag, uint64_t number) {
     lane_commit(lane, tag, varint_put(lane_payload(lane), number), lane->ticks);
-}
-
-static void put_origin(struct lane *lane, const struct open_call *call) {
-    lane_commit(lane, EVENT_ORIGIN, varint_put(varint_put(lane_payload(lane), call->site), call->shape), lane->ticks);
 }
 
 static void start_block(struct lane *lane) {
@@ -60,11 +59,13 @@ static struct lane *create(void) {
     if (!lane || !(lane->slot = log_add_lane())) {
         pages_unmap(lane, sizeof *lane);
         if (log_has_all_lanes() && !file_has_own_descriptors() && !EXCHANGE(warned, true))
-            trace_warning("GPUTRACE_MAX_SIZE has no room for more threads: calls of further ones are not recorded");
+            trace_warning(
+                "GPUTRACE_MAX_SIZE or the disk has no room for more threads: calls of further ones are not recorded");
         return NULL;
     }
     trace_warn_of_full_folder();
-    lane->ticks = clock_ticks();
+    lane->slot->first_ticks = lane->ticks = clock_ticks();
+    lane->next_position = LATEST_SIZE;
     lane->device = -1;
     lane->tid = (uint32_t)syscall(SYS_gettid);
     start_block(lane);
@@ -111,6 +112,17 @@ void lane_give_back(struct lane *lane) {
     lock_release(&lanes_lock);
 }
 
+void lane_complete_repeats(struct lane *lane) {
+    for (struct open_call *call = lane->open; call < lane->open + lane->depth && call->position; call++) {
+        const struct latest_call *latest = lane_latest_at(lane, call->position);
+        call->arguments = call->arguments_end = (const uint8_t *)(latest + 1);
+        if (lane_has_latest(lane, call->position))
+            call->arguments_end += latest->arguments_size % LARGEST_LATEST;
+        if (call->serial >= lane->slot->origin.serial)
+            call->id = call->serial + lane->id_lead;
+    }
+}
+
 /* So that the block can be read alone. */
 static void restate_open_calls(struct lane *lane) {
     uint8_t *saved = lane->packed.block_bytes, *at = saved;
@@ -133,8 +145,10 @@ static void restate_open_calls(struct lane *lane) {
         call->arguments = memcpy(at, call->arguments, size);
         call->arguments_end = at + size;
         lane_commit(lane, EVENT_RESUMED, at + size, lane->ticks);
-        if (call->has_origin)
-            put_origin(lane, call);
+        if (call->kind)
+            put_number(lane, EVENT_KIND, 2 * (uint64_t)call->kind->header.number + call->marks.is_untimed);
+        else if (call->site)
+            put_number(lane, EVENT_SITE, call->site);
     }
 }
 
@@ -146,8 +160,13 @@ bool lane_flush(struct lane *lane) {
     }
     uint64_t started = clock_ticks();
     int saved_errno = errno;
+    uint64_t span = ((lane->ticks - slot->origin.ticks) >> SPAN_SHIFT) + 1;
+    slot->origin.span = span < UINT32_MAX ? (uint32_t)span : UINT32_MAX;
+    lane_complete_repeats(lane);
     bool logged = outbox_take(slot) || (outbox_drain() && log_append_lane(slot, &lane->packed));
     if (logged) {
+        FETCH_ADD(flushed_calls, slot->serial - slot->origin.serial);
+        progress_note_if_due();
         /* Empty first: with the new sequence, the old events would no longer look like a duplicate. */
         start_block(lane);
         STORE(slot->origin.sequence, slot->origin.sequence + 1);
@@ -173,13 +192,74 @@ void lanes_flush_idle(void) {
     }
 }
 
+uint64_t lane_calls_so_far(const struct lane *lane) {
+    return __atomic_load_n(&flushed_calls, __ATOMIC_RELAXED) + lane->slot->serial - lane->slot->origin.serial;
+}
+
+/* A block can start at any event that no call is open at, given the state of the lane there. */
+struct excerpt {
+    struct event_cursor events;
+    struct block_origin origin;
+};
+
+static struct excerpt find_outermost_call(const struct lane *lane) {
+    const struct lane_slot *slot = lane->slot;
+    const uint8_t *end = slot->bytes + sizeof slot->bytes;
+    struct excerpt start = {events_open(slot->bytes, (size_t)(lane->next - slot->bytes), lane->next_time,
+                                        (size_t)(end - lane->next_time), slot->origin.ticks),
+                            slot->origin};
+    struct excerpt at = start;
+    struct event event;
+    for (struct event_cursor next = at.events; events_next(&next, &event); at.events = next) {
+        uint64_t number = 0;
+        if (event.tag >= EVENT_REPEAT && at.origin.serial == lane->open[0].serial)
+            return at;
+        varint_take(&event.payload, event.end, &number);
+        at.origin.serial += event.tag >= EVENT_REPEAT;
+        at.origin.ticks = next.ticks;
+        at.origin.tid = lane->tid;
+        at.origin.device = event.tag == EVENT_DEVICE   ? (int)number - 1
+                           : event.tag == EVENT_THREAD ? -1
+                                                       : at.origin.device;
+    }
+    return start;
+}
+
+void lane_keep_excerpt(struct lane *lane) {
+    enum {
+        LARGEST_EXCERPT = 24 << 10
+    };
+    struct excerpt excerpt = find_outermost_call(lane);
+    size_t size = (size_t)(lane->next - excerpt.events.next),
+           times_size = (size_t)(excerpt.events.next_time - lane->next_time);
+    lane->needs_excerpt = false;
+    if (size + times_size > LARGEST_EXCERPT)
+        return;
+    /* It starts with its ids, as every block does, and so with one more time. */
+    uint8_t *body = lane->packed.block_bytes + SLOT_SIZE / 2;
+    uint8_t *at = varint_put(body + sizeof(struct event_header), excerpt.origin.serial + lane->id_lead);
+    struct event_header ids = {EVENT_IDS, (uint16_t)(at - body - sizeof ids)};
+    memcpy(body, &ids, sizeof ids);
+    uint8_t *times = mempcpy(at, excerpt.events.next, size);
+    *(uint8_t *)mempcpy(times, lane->next_time, times_size) = 1;
+    lane->packed.block.kind = BLOCK_EVENTS;
+    lane->packed.block.origin = excerpt.origin;
+    lane->packed.block.calls = (uint32_t)(lane->slot->serial - excerpt.origin.serial);
+    int saved_errno = errno;
+    block_pack(&lane->packed.block, body, (size_t)(times - body), times, times_size + 1, lane->packed.compressor);
+    if (log_notes_percent() < EXCERPTS_PERCENT)
+        log_append_note(&lane->packed.block, false);
+    errno = saved_errno;
+}
+
 void lanes_after_fork(void) {
     for (struct lane *next; all; all = next) {
         next = all->next_of_all;
         pages_unmap(all, sizeof *all);
     }
     idle = NULL;
-    ids_taken = 0;
+    ids_taken = flushed_calls = 0;
+    progress_after_fork();
 }
 
 /* A killed process has no last word, so the clocks are paired again every few milliseconds. */
@@ -206,22 +286,14 @@ bool lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, 
     return true;
 }
 
-void lane_set_origin(struct lane *lane, uint32_t site, uint64_t shape) {
-    struct open_call *call = &lane->open[lane->depth - 1];
-    if (!lane_has_room(lane, (size_t)2 * VARINT_MAX) && !lane_flush(lane))
-        return;
-    call->site = site;
-    call->shape = shape;
-    call->has_origin = true;
-    put_origin(lane, call);
-}
-
 void lane_excuse(struct lane *lane, uint64_t since_ticks) {
     uint64_t now = clock_ticks();
     since_ticks = since_ticks > lane->excused_until ? since_ticks : lane->excused_until;
     if (now <= since_ticks || !lane_has_room(lane, VARINT_MAX))
         return;
     lane->excused_until = now;
+    for (unsigned i = 0; i < lane->depth; i++)
+        lane->open[i].excused += now - (since_ticks > lane->open[i].ticks ? since_ticks : lane->open[i].ticks);
     lane_commit(lane, EVENT_UPKEEP, varint_put(lane_payload(lane), now - since_ticks), now);
 }
 

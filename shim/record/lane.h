@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/block.h"
+#include "common/span.h"
 #include "common/varint.h"
 #include "shim/base/clock.h"
 #include "shim/record/function.h"
@@ -14,29 +15,67 @@ enum {
     ROOM_FOR_ENDINGS = MAX_DEPTH * (VARINT_MAX + EVENT_OVERHEAD)
 };
 
+struct marks {
+    _Alignas(8) bool has_site;
+    bool is_captured, may_be_captured;
+    bool needs_timing; /* no call around it has seen to that */
+    bool is_untimed;   /* its device work is left to be estimated */
+    bool has_events;   /* around it, which time that work */
+    bool covers;       /* its timing or its capture stands for the calls inside it */
+};
+
 struct open_call {
     const struct frame *frame;
     const struct function *function;
-    uint64_t ticks, serial, id;
+    struct kind_row *kind; /* NULL for a function with a counter, in a pause, and until the observers have run */
+    uint64_t ticks, serial;
+    uint64_t excused;  /* ticks that were the shim's */
+    uint64_t position; /* among the latest calls if it is a repeat, otherwise 0 */
+    uint8_t *event;    /* of a repeat, while the lane's `stamp` is still this one */
+    uint32_t stamp;
+    uint32_t site, kernel_plus_one;
+    uint32_t repeats_allowed; /* before its kind has to take the full path again */
+    struct marks marks;
+
+    /* A repeat gets these only from lane_complete_repeats. */
+    uint64_t id;
     const uint8_t *arguments, *arguments_end;
-    uint64_t shape; /* 0 unless it is an operation whose descriptors are known */
-    uint32_t site;
-    bool has_origin; /* an event has given the two above */
+};
+
+enum {
+    BODY_CLASSES = 3,
+    LONGEST_PLAN = 1024,
+    FOLLOWERS = 2048
 };
 
 struct lane {
     struct lane_slot *slot;
     uint8_t *next, *next_time;
-    bool is_closed;     /* an event was lost, so no call may follow in this block */
-    bool is_paused;     /* its calls are recorded only for the state that they change */
-    bool is_clock_held; /* a call has returned, so what is written about it takes no time */
-    uint64_t ticks, upkeep_ticks, excused_until;
-    uint64_t first_id, id_lead;     /* of this block's calls: the first, and how far ahead of their serials they are */
-    uint64_t poll_key, poll_serial; /* the last call, if it was a poll that found its work unfinished */
+    uint64_t ticks, upkeep_ticks;
+    uint64_t first_id, id_lead; /* of this block's calls: the first, and how far ahead of their serials they are */
+    uint64_t next_position;     /* among the latest calls */
+    uint32_t next_follower;
+    uint32_t stamp; /* changes with every event but a repeat */
     unsigned depth;
     uint32_t tid;
     int32_t device;
+    bool is_closed;     /* an event was lost, so no call may follow in this block */
+    bool is_paused;     /* its calls are recorded only for the state that they change */
+    bool is_clock_held; /* a call has returned, so what is written about it takes no time */
+    bool needs_excerpt; /* of its outermost call, in which something has failed */
+    uint64_t excused_until;
+    uint64_t poll_key, poll_serial; /* the last call, if it was a poll that found its work unfinished */
+    size_t plan_size;               /* of the EVENT_PLAN of the call that is returning, which `plan` has */
+    struct spare_bodies {
+        struct body *first;
+        unsigned count;
+    } spare_bodies[BODY_CLASSES]; /* for objects.c */
     struct open_call open[MAX_DEPTH];
+    uint8_t plan[LONGEST_PLAN];
+    struct follower {
+        uint64_t key;
+        struct kind_row *kind;
+    } followers[FOLLOWERS]; /* the repeat that last came after one of each kind */
     struct lane *next_idle, *next_of_all;
     struct packed_lane packed;
 };
@@ -49,6 +88,11 @@ void lane_give_back(struct lane *lane);
 bool lane_flush(struct lane *lane);
 void lanes_flush_idle(void);
 void lanes_after_fork(void);
+
+/* Roughly how many calls the process has recorded. */
+uint64_t lane_calls_so_far(const struct lane *lane);
+/* Copies the events of the outermost call, which has just ended, to where the size cap does not reach. */
+void lane_keep_excerpt(struct lane *lane);
 
 void lane_do_upkeep(struct lane *lane);
 
@@ -79,6 +123,7 @@ static inline void lane_commit(struct lane *lane, unsigned tag, uint8_t *payload
     uint8_t *start = lane->next, *next_time = varint_put_downward(lane->next_time, elapsed);
     memcpy(start, &header, sizeof header);
     lane->ticks += elapsed;
+    lane->stamp++;
     lane->next = payload_end;
     lane->next_time = next_time;
     uint64_t times_size = (uint64_t)(slot->bytes + sizeof slot->bytes - next_time);
@@ -87,9 +132,6 @@ static inline void lane_commit(struct lane *lane, unsigned tag, uint8_t *payload
 
 /* An event of numbers and then text, outside the usual path. */
 bool lane_event(struct lane *lane, enum event_tag tag, const uint64_t *numbers, size_t count, struct span text);
-/* Says where the innermost call came from. */
-void lane_set_origin(struct lane *lane, uint32_t site, uint64_t shape);
-
 /* The time since then was the shim's, and no part of the open calls'. */
 void lane_excuse(struct lane *lane, uint64_t since_ticks);
 
@@ -98,6 +140,22 @@ static inline void lane_detail(struct lane *lane, enum event_tag tag, uint64_t n
     if (LIKELY(lane_has_room(lane, VARINT_MAX)) || lane_flush(lane))
         lane_commit(lane, tag, varint_put(lane_payload(lane), number), lane->ticks);
 }
+
+static inline void lane_put_kind(struct lane *lane, const struct open_call *call) {
+    lane_detail(lane, EVENT_KIND, 2 * (uint64_t)call->kind->header.number + call->marks.is_untimed);
+}
+
+static inline struct latest_call *lane_latest_at(const struct lane *lane, uint64_t position) {
+    return (struct latest_call *)(lane->slot->latest_calls + position % LATEST_SIZE);
+}
+
+/* Whether later ones have left it whole. */
+static inline bool lane_has_latest(const struct lane *lane, uint64_t position) {
+    return lane->next_position - position <= LATEST_SIZE - LARGEST_LATEST;
+}
+
+/* Fills in what the short path has left out of the open calls, which it must before the lane is emptied. */
+void lane_complete_repeats(struct lane *lane);
 
 void lane_set_paused(struct lane *lane, bool paused);
 void lane_set_device(struct lane *lane, int device);

@@ -1,18 +1,30 @@
 #include "shim/record/observer.h"
 
 static const struct observer *observers[32];
-static unsigned observer_count, essential, in_pauses, with_before, with_after;
+static unsigned observer_count, essential, in_pauses, of_repeats;
+
+enum moment {
+    BEFORE,
+    WITH_KIND,
+    AFTER,
+    MOMENTS
+};
 
 /* Side by side, so that a call touches few cache lines. */
-static void (*befores[32])(const struct call *call), (*afters[32])(const struct call *call);
+static struct {
+    unsigned present;
+    void (*callbacks[32])(const struct call *call);
+} moments[MOMENTS];
 
 void observer_add(const struct observer *observer) {
+    void (*callbacks[MOMENTS])(const struct call *call) = {observer->before, observer->with_kind, observer->after};
     essential |= (unsigned)observer->essential << observer_count;
     in_pauses |= (unsigned)(observer->essential || observer->in_pauses) << observer_count;
-    with_before |= (unsigned)(observer->before != NULL) << observer_count;
-    with_after |= (unsigned)(observer->after != NULL) << observer_count;
-    befores[observer_count] = observer->before;
-    afters[observer_count] = observer->after;
+    of_repeats |= (unsigned)!observer->skips_repeats << observer_count;
+    for (enum moment moment = 0; moment < MOMENTS; moment++) {
+        moments[moment].present |= (unsigned)(callbacks[moment] != NULL) << observer_count;
+        moments[moment].callbacks[observer_count] = callbacks[moment];
+    }
     observers[observer_count++] = observer;
 }
 
@@ -25,34 +37,36 @@ static unsigned observers_wanting(struct span name, uint64_t traits) {
     return found;
 }
 
-unsigned observers_of(struct span name, uint64_t traits, bool recorded) {
-    unsigned found = observers_wanting(name, traits);
-    return recorded ? found : found & essential;
+struct watchers observers_of(struct span name, uint64_t traits, bool recorded) {
+    unsigned found = observers_wanting(name, traits) & (recorded ? ~0U : essential);
+    return (struct watchers){found, found & of_repeats};
 }
 
 bool observers_need(struct span name, uint64_t traits) {
     return observers_wanting(name, traits) & essential;
 }
 
-static unsigned active(const struct call *call) {
-    return call->function->observers & (!call->lane ? essential : call->lane->is_paused ? in_pauses : ~0U);
-}
-
-void observers_before(const struct call *call) {
-    unsigned left = active(call) & with_before;
+static void notify(const struct call *call, enum moment moment) {
+    unsigned left = call->is_repeat ? call->function->repeat_observers : call->function->observers;
+    left &= moments[moment].present & (!call->lane ? essential : call->lane->is_paused ? in_pauses : ~0U);
     if (!left)
         return;
     struct query query = thread_begin_query(call->thread);
     for (; left; left &= left - 1)
-        befores[__builtin_ctz(left)](call);
+        moments[moment].callbacks[__builtin_ctz(left)](call);
     thread_end_query(call->thread, query);
 }
 
+void observers_before(const struct call *call) {
+    notify(call, BEFORE);
+}
+
+void observers_with_kind(const struct call *call) {
+    notify(call, WITH_KIND);
+}
+
 void observers_after(const struct call *call) {
-    struct query query = thread_begin_query(call->thread);
-    for (unsigned left = active(call) & with_after; left; left &= left - 1)
-        afters[__builtin_ctz(left)](call);
-    thread_end_query(call->thread, query);
+    notify(call, AFTER);
 }
 
 uint64_t call_number_at(const struct call *call, int parameter) {

@@ -23,6 +23,7 @@ static void (*end_callback)(struct thread *thread);
 void thread_release(struct thread *thread) {
     int saved_errno = errno;
     thread->busy = true;
+    thread->short_lane = NULL;
     end_callback(thread);
     if (thread->lane)
         lane_give_back(thread->lane);
@@ -108,7 +109,7 @@ void thread_end_query(struct thread *thread, struct query query) {
 void threads_after_fork(void) {
     lanes_after_fork();
     if (thread_current) {
-        thread_current->lane = NULL;
+        thread_current->lane = thread_current->short_lane = NULL;
         thread_current->retry_after = 0;
         thread_current->paused = false;
         thread_current->counted = NULL;

@@ -1,4 +1,4 @@
-/* What the shim keeps for each thread. Static TLS is scarce, so only a pointer lives there. */
+/* What the shim keeps for each thread. Static TLS is scarce, so little more than a pointer lives there. */
 #pragma once
 
 #include "shim/base/lock.h"
@@ -19,10 +19,11 @@ enum {
 
 struct thread {
     struct lane *lane;
-    bool busy;            /* inside the shim, so the lane may be half written */
-    bool querying;        /* making the shim's own calls, so what they call in turn is passed through */
-    bool needs_attention; /* before its next call */
-    bool ended;           /* its destructors have run, so the state goes back after each call */
+    struct lane *short_lane; /* the same, while its calls may take the short path. Otherwise NULL */
+    bool busy;               /* inside the shim, so the lane may be half written */
+    bool querying;           /* making the shim's own calls, so what they call in turn is passed through */
+    bool needs_attention;    /* before its next call */
+    bool ended;              /* its destructors have run, so the state goes back after each call */
     bool paused;
     struct frame *counted;    /* the innermost call that is being counted, not recorded */
     unsigned range_depth;     /* of NVTX */
@@ -35,6 +36,12 @@ struct thread {
 };
 
 extern __thread struct thread *thread_current;
+
+/* Of the calling thread. */
+static inline void thread_ask_attention(struct thread *thread) {
+    thread->needs_attention = true;
+    thread->short_lane = NULL;
+}
 
 /* `on_end` releases what the slots hold. */
 void threads_start(void (*on_end)(struct thread *thread));

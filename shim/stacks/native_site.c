@@ -55,10 +55,9 @@ static uint32_t write_stack(const uintptr_t *addresses, unsigned count) {
 }
 
 RARELY_CALLED static uint32_t unwind(struct thread *thread, const struct frame *frame) {
-    if (!tree_has_room(false))
-        return 0;
     int saved_errno = errno;
-    struct backtrace *backtrace = FETCH_ADD(unwind_count, 1) < MOST_UNWINDS ? pages_map(sizeof *backtrace) : NULL;
+    bool may_unwind = FETCH_ADD(unwind_count, 1) < MOST_UNWINDS && tree_room(false) != ROOM_FOR_LINES;
+    struct backtrace *backtrace = may_unwind ? pages_map(sizeof *backtrace) : NULL;
     uintptr_t caller = (uintptr_t)arch_return_address(frame);
     uint64_t registers[ARCH_REGISTER_COUNT] = {0}, key = first_key(frame), keys[DEPTH], distances[DEPTH];
     unsigned first = 0, count = 1;

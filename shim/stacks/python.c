@@ -8,6 +8,7 @@ enum {
     FIRST_OWNER_WITHOUT_CODE = 3,
     REFERENCE_TAGS = 3,
     FINGERPRINTED_BYTES = 240,
+    FINGERPRINTED_LINE_BYTES = 16 << 10,
     MOST_SKIPPED_FRAMES = 4 * MOST_PYTHON_FRAMES,
     LONGEST_LINE_TABLE = 1 << 24
 };
@@ -31,14 +32,26 @@ static int64_t offset_of(const struct interpreter *python, const char *frame, co
     return (int64_t)((uintptr_t)pointer_at(frame, at->position) - start);
 }
 
+static const char *innermost_frame(const struct python_layout *at, const char *state) {
+    return pointer_at(at->c_frame ? pointer_at(state, at->c_frame) : state, at->current_frame);
+}
+
+static const char *code_of(const struct python_layout *at, const char *frame) {
+    return (const char *)((uintptr_t)pointer_at(frame, at->code) & ~(uintptr_t)REFERENCE_TAGS);
+}
+
+static bool has_code(const struct python_layout *at, const char *frame) {
+    return !at->owner || frame[at->owner] < FIRST_OWNER_WITHOUT_CODE;
+}
+
 unsigned python_walk(const struct interpreter *python, const char *state, struct python_frame *frames) {
     const struct python_layout *at = &python->layout;
-    const char *frame = pointer_at(at->c_frame ? pointer_at(state, at->c_frame) : state, at->current_frame);
+    const char *frame = innermost_frame(at, state);
     unsigned count = 0;
     for (unsigned skipped = 0; frame && count < MOST_PYTHON_FRAMES && skipped < MOST_SKIPPED_FRAMES;
          frame = pointer_at(frame, at->previous)) {
-        const char *code = (const char *)((uintptr_t)pointer_at(frame, at->code) & ~(uintptr_t)REFERENCE_TAGS);
-        if (at->owner && frame[at->owner] >= FIRST_OWNER_WITHOUT_CODE)
+        const char *code = code_of(at, frame);
+        if (!has_code(at, frame))
             skipped++;
         else
             frames[count++] = (struct python_frame){code, offset_of(python, frame, code)};
@@ -173,7 +186,23 @@ uint64_t python_fingerprint(const struct interpreter *python, const char *code) 
     struct bytes table = line_table_of(at, code);
     size_t size = (size_t)(table.end - table.next);
     uint64_t hash = hash_mix((uint64_t)number_at(code, at->first_line) << 32 | size,
-                             checksum(table.next, size < FINGERPRINTED_BYTES ? size : FINGERPRINTED_BYTES));
+                             checksum(table.next, size < FINGERPRINTED_LINE_BYTES ? size : FINGERPRINTED_LINE_BYTES));
     return add_end_of(add_end_of(hash, string_at(at, pointer_at(code, at->name))),
                       string_at(at, pointer_at(code, at->file)));
+}
+
+/* Since 3.11 a position points into its code, so one word says both. */
+uint64_t python_hash_stack(const struct interpreter *python, const char *state) {
+    const struct python_layout at = python->layout;
+    const char *frame = innermost_frame(&at, state);
+    uint64_t hash = 0;
+    for (unsigned left = MOST_PYTHON_FRAMES + MOST_SKIPPED_FRAMES; frame && left; left--) {
+        if (at.instructions)
+            hash = hash * 0x9e3779b97f4a7c15 + (uintptr_t)pointer_at(frame, at.position);
+        else
+            hash = hash * 0x9e3779b97f4a7c15 + (uintptr_t)code_of(&at, frame) +
+                   ((uint64_t)number_at(frame, at.position) << 47);
+        frame = pointer_at(frame, at.previous);
+    }
+    return hash;
 }

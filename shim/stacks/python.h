@@ -17,6 +17,9 @@ struct python_frame {
 /* The innermost first. Returns how many. */
 unsigned python_walk(const struct interpreter *python, const char *state, struct python_frame *frames);
 
+/* Of where each frame stands. It does not tell code from other code that has come to lie at its address. */
+uint64_t python_hash_stack(const struct interpreter *python, const char *state);
+
 /* 0 for a frame that Python itself would not show. */
 int python_line(const struct interpreter *python, struct python_frame frame);
 

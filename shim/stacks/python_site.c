@@ -14,7 +14,6 @@ enum {
     DEPTH_BITS = 8,
     MOST_CHECKED_FRAMES = 7,
     DESCRIPTION_CAPACITY = 256 << 10,
-    MOST_STACKS = 1 << 17,
     KNOWN = 1ULL << 63,
     HAS_USER_FRAME = 1ULL << 32,
 };
@@ -24,14 +23,15 @@ enum {
  * depths of the frames whose code may have been replaced, and only with their fingerprints to the site.
  */
 static struct map depths_by_hash, sites_by_key;
-static unsigned stack_count;
+static uint32_t stacks_added; /* by calls. A new one is a sign that code has changed */
 
 struct reading {
     const struct interpreter *python;
     const char *state;
     unsigned count;
     uint64_t hash, depths, key;
-    struct text description; /* of each frame, outermost first: line, first line, name and file */
+    struct text description;           /* of each frame, outermost first: line, first line, name and file */
+    size_t innermost_users, innermost; /* where those frames start in the description */
     bool may_move, has_user_frame;
     struct python_frame frames[MOST_PYTHON_FRAMES];
 };
@@ -68,6 +68,7 @@ static void describe(void *argument) {
         int line = python_line(reading->python, reading->frames[depth]);
         if (!line)
             continue;
+        reading->innermost = text->length;
         text_format(text, "%d\t%d\t", line, python_first_line(reading->python, code));
         const char *name = text->bytes + text->length;
         python_add_name(reading->python, code, text);
@@ -76,6 +77,7 @@ static void describe(void *argument) {
         python_add_file(reading->python, code, text);
         bool is_users = !python_file_is_installed(file);
         reading->has_user_frame |= is_users;
+        reading->innermost_users = is_users ? reading->innermost : reading->innermost_users;
         bool is_module = span_starts(span_of(name), "<module>");
         uint64_t checked = is_module ? module_depth : is_users || python_file_is_generated(file) ? depth + 1 : 0;
         if (checked)
@@ -97,24 +99,33 @@ static bool has_moved(struct reading *reading) {
     return moved;
 }
 
+/* What the tree has room for: all of it, or from the user's innermost frame in, or that frame alone. */
+static uint32_t add_to_tree(const struct reading *reading, enum tree_room room) {
+    size_t start = room == ROOM_FOR_STACKS   ? 0
+                   : reading->has_user_frame ? reading->innermost_users
+                                             : reading->innermost;
+    struct branch branch = branch_begin();
+    for (struct span rest = span_of(reading->description.bytes + start); rest.length;) {
+        struct span frame = span_cut(&rest, '\n'), line = span_cut(&frame, '\t'), first = span_cut(&frame, '\t');
+        branch_add(&branch, FIELD(stack, code), frame, (uint64_t)span_number(line), (int)span_number(first));
+        if (room == ROOM_FOR_LINES)
+            break;
+    }
+    return branch_end(&branch);
+}
+
 RARELY_CALLED static uint64_t add_stack(struct reading *reading) {
-    bool may_move = reading->may_move;
-    if (LOAD(stack_count) >= (may_move ? MOST_STACKS / 2 : MOST_STACKS) || !tree_has_room(may_move))
-        return 0;
     int saved_errno = errno;
     uint64_t found = 0;
     reading->description = text_open(DESCRIPTION_CAPACITY);
     reading->has_user_frame = false;
-    if (attempt(describe, reading) && !(may_move && has_moved(reading))) {
-        struct branch branch = branch_begin();
-        for (struct span rest = span_of(reading->description.bytes); rest.length;) {
-            struct span frame = span_cut(&rest, '\n'), line = span_cut(&frame, '\t'), start = span_cut(&frame, '\t');
-            branch_add(&branch, FIELD(stack, code), frame, (uint64_t)span_number(line), (int)span_number(start));
-        }
-        found = branch_end(&branch) | (reading->has_user_frame ? HAS_USER_FRAME : 0) | KNOWN;
-        map_put(&depths_by_hash, reading->hash, reading->depths);
-        map_put(&sites_by_key, reading->key, found);
-        FETCH_ADD(stack_count, 1);
+    reading->innermost_users = reading->innermost = 0;
+    if (attempt(describe, reading) && !(reading->may_move && has_moved(reading))) {
+        found =
+            add_to_tree(reading, tree_room(reading->may_move)) | (reading->has_user_frame ? HAS_USER_FRAME : 0) | KNOWN;
+        map_remember(&depths_by_hash, reading->hash, reading->depths);
+        map_remember(&sites_by_key, reading->key, found);
+        FETCH_ADD(stacks_added, !reading->may_move);
     }
     text_close(&reading->description);
     errno = saved_errno;
@@ -135,8 +146,41 @@ struct python_site python_site_of(const struct interpreter *python, const char *
     return (struct python_site){(uint32_t)found, found & HAS_USER_FRAME};
 }
 
+enum {
+    RECENT_STACKS = 1 << 13,
+    RECENT_SITE_BITS = 24,
+};
+
+/* The high bits of a stack's hash, then its site, then whether it has a frame of the user's. */
+static uint64_t recent[RECENT_STACKS];
+
+struct hashing {
+    const struct interpreter *python;
+    const char *state;
+    uint64_t hash;
+};
+
+static void hash_stack(void *argument) {
+    struct hashing *hashing = argument;
+    hashing->hash = python_hash_stack(hashing->python, hashing->state);
+}
+
+struct python_site python_site_quickly(const struct interpreter *python, const char *state, uint64_t period) {
+    struct hashing hashing = {python, state, 0};
+    if (!state || !attempt(hash_stack, &hashing) || !hashing.hash)
+        return (struct python_site){0};
+    uint64_t key = hash_mix(hashing.hash, period + ((uint64_t)LOAD(stacks_added) << 40));
+    uint64_t *place = &recent[key % RECENT_STACKS], entry = __atomic_load_n(place, __ATOMIC_RELAXED);
+    if (UNLIKELY((entry ^ key) >> RECENT_SITE_BITS)) {
+        struct python_site found = python_site_of(python, state, false);
+        entry = key >> RECENT_SITE_BITS << RECENT_SITE_BITS | (uint64_t)found.site << 1 | found.has_user_frame;
+        __atomic_store_n(place, entry, __ATOMIC_RELAXED);
+    }
+    return (struct python_site){(entry & ((1U << RECENT_SITE_BITS) - 1)) >> 1, entry & 1};
+}
+
 void python_sites_after_fork(void) {
     map_clear(&depths_by_hash);
     map_clear(&sites_by_key);
-    stack_count = 0;
+    memset(recent, 0, sizeof recent);
 }

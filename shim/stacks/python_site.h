@@ -11,4 +11,7 @@ struct python_site {
 /* A thread that may be running is read twice, and gives no site if it has moved. */
 struct python_site python_site_of(const struct interpreter *python, const char *state, bool may_move);
 
+/* For the calling thread. It goes by one word of each frame, and asks the above only once in each period. */
+struct python_site python_site_quickly(const struct interpreter *python, const char *state, uint64_t period);
+
 void python_sites_after_fork(void);

@@ -24,7 +24,7 @@ uint32_t site_of_latest_caller(void) {
     return state ? python_site_of(LOAD(latest_caller.python), state, true).site : 0;
 }
 
-uint32_t site_of_call(struct thread *thread, const struct frame *frame) {
+static inline uint32_t site_of(struct thread *thread, const struct frame *frame, bool is_repeat) {
     const struct interpreter *python = interpreter_find();
     if (!python)
         return native_site_of(thread, frame);
@@ -33,7 +33,8 @@ uint32_t site_of_call(struct thread *thread, const struct frame *frame) {
     __atomic_store_n(&latest_caller.calls, __atomic_load_n(&latest_caller.calls, __ATOMIC_RELAXED) + 1,
                      __ATOMIC_RELAXED);
     const char *state = interpreter_own_state(python);
-    struct python_site own = python_site_of(python, state, false);
+    struct python_site own = is_repeat ? python_site_quickly(python, state, site_trust_period(thread->lane))
+                                       : python_site_of(python, state, false);
     uint32_t forward = 0, backward = autograd_is_in_backward(&forward) ? SITE_BACKWARD : 0;
     if (own.site && !backward) {
         autograd_note_forward(own.site);
@@ -51,6 +52,14 @@ uint32_t site_of_call(struct thread *thread, const struct frame *frame) {
     if (!site && python->minor && python->is_initialised())
         site = site_of_latest_caller();
     return site ? site | backward : 0;
+}
+
+uint32_t site_of_call(struct thread *thread, const struct frame *frame) {
+    return site_of(thread, frame, false);
+}
+
+uint32_t site_of_repeat(struct thread *thread, const struct frame *frame) {
+    return site_of(thread, frame, true);
 }
 
 /* Its state is gone, so the first caller, which is mostly the main thread, takes its place. */

@@ -6,17 +6,25 @@
 #include "shim/base/map.h"
 #include "shim/process/trace.h"
 #include "shim/store/log.h"
+#include "shim/store/table.h"
 
 enum {
-    MOST_FRAMES = 1 << 17,
+    MOST_FRAMES = 1 << 18,
     TOO_MANY = MOST_FRAMES + 1,
-    PERCENT_FOR_SAMPLES = 50,
-    PERCENT_FOR_CALLS = 85
+    PERCENT_FOR_SAMPLES = 25,
+    PERCENT_FOR_STACKS = 50,
+    PERCENT_FOR_INNER_FRAMES = 65,
+    PERCENT_FOR_LINES = 85,
 };
 
 static struct lock lock;
 static struct map places, frames;
 static uint32_t place_count, frame_count;
+
+static unsigned percent_used(void) {
+    unsigned of_frames = 100 * LOAD(frame_count) / MOST_FRAMES, of_notes = log_notes_percent();
+    return of_frames > of_notes ? of_frames : of_notes;
+}
 
 struct branch branch_begin(void) {
     struct note note = note_begin(NOTE(stack));
@@ -29,7 +37,7 @@ void branch_add(struct branch *branch, const struct text_field *field, struct sp
     uint64_t place_key = checksum(place.text, place.length),
              key = hash_mix(hash_mix(place_key, position), branch->frame);
     uint32_t frame = (uint32_t)map_get(&frames, key), number = (uint32_t)map_get(&places, place_key);
-    if (frame || frame_count == MOST_FRAMES) {
+    if (frame || percent_used() >= PERCENT_FOR_LINES) {
         branch->frame = frame ? frame : TOO_MANY;
         return;
     }
@@ -52,9 +60,13 @@ uint32_t branch_end(struct branch *branch) {
     return branch->frame == TOO_MANY ? 0 : 2 * branch->frame;
 }
 
-bool tree_has_room(bool for_sample) {
-    return for_sample ? LOAD(frame_count) < MOST_FRAMES / 2 && log_notes_percent() < PERCENT_FOR_SAMPLES
-                      : LOAD(frame_count) < MOST_FRAMES && log_notes_percent() < PERCENT_FOR_CALLS;
+enum tree_room tree_room(bool for_sample) {
+    unsigned used = percent_used();
+    if (used < (for_sample ? PERCENT_FOR_SAMPLES : PERCENT_FOR_STACKS))
+        return ROOM_FOR_STACKS;
+    if (!for_sample)
+        table_note_bound(BOUND_STACKS);
+    return used < PERCENT_FOR_INNER_FRAMES && !for_sample ? ROOM_FOR_INNER_FRAMES : ROOM_FOR_LINES;
 }
 
 void tree_after_fork(void) {

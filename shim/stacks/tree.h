@@ -19,7 +19,14 @@ void branch_add(struct branch *branch, const struct text_field *field, struct sp
 /* Returns the site, which is 0 for an empty stack, or once there are too many. */
 uint32_t branch_end(struct branch *branch);
 
-/* Samples find new stacks all the time. They leave room for the calls' stacks, and those for the names of kernels. */
-bool tree_has_room(bool for_sample);
+/* As the tree fills up, a new stack keeps less, so that every call still has its line. */
+enum tree_room {
+    ROOM_FOR_STACKS,
+    ROOM_FOR_INNER_FRAMES,
+    ROOM_FOR_LINES
+};
+
+/* Samples find new stacks all the time, so they leave most of the room to calls. */
+enum tree_room tree_room(bool for_sample);
 
 void tree_after_fork(void);

@@ -19,10 +19,9 @@
 enum {
     FREE_SLOTS = 1024,
     SLOTS_BETWEEN_MEASURES = 16,
-    FEWEST_SLOTS_TO_TURN_OVER = 12,
-    SLOTS_FOR_AN_ENDING = 3,      /* one to turn over, and two for the sums of the dropped calls */
-    MOST_SLOTS_OF_AN_ENDING = 31, /* a larger file sets more aside for those sums */
-    MOST_MAPPINGS = 1 + MAX_LANES + OUTBOX_PLACES,
+    FEWEST_SLOTS_TO_TURN_OVER = 4,
+    CAP_OF_AN_ENDING = 8 << 20,
+    MOST_MAPPINGS = 2 * MAX_LANES,
 };
 
 static struct file_header no_header;
@@ -37,6 +36,7 @@ static struct {
     uint32_t slot_count;
     uint32_t measured_at;
     uint32_t lasting_count; /* of the slots that are never released */
+    uint32_t known_limit;
     uint32_t lane_count, mapping_count, free_count;
     uint32_t free_slots[FREE_SLOTS];
     void *mappings[MOST_MAPPINGS];
@@ -244,6 +244,7 @@ static void measure_room(void) {
     file.room = room_measure(file.descriptor, file.slot_count);
     file.measured_at = file.slot_count;
     STORE(file.is_folder_full, file.room.is_folder_full);
+    STORE(file.known_limit, (uint32_t)file_slot_limit());
 }
 
 bool file_create(const char *program) {
@@ -287,16 +288,24 @@ void file_end_access(void) {
 uint64_t file_slot_limit(void) {
     uint64_t least = file.lasting_count + file.lasting_count / 2 + FEWEST_SLOTS_TO_TURN_OVER;
     uint64_t cap = settings.max_size ? settings.max_size / SLOT_SIZE : UINT32_MAX;
-    least = least < FEWEST_SLOTS ? FEWEST_SLOTS : least;
-    if (file.is_folder_full) {
-        bool is_small = file.slot_count + SLOTS_FOR_AN_ENDING <= MOST_SLOTS_OF_AN_ENDING &&
-                        file.lasting_count + SLOTS_FOR_AN_ENDING + file.lane_count <= MOST_SLOTS_OF_AN_ENDING;
-        /* The lanes are all written out at exit, and must not push each other out. */
-        least = (is_small ? file.lasting_count + SLOTS_FOR_AN_ENDING : least) + file.lane_count;
-    }
+    /* The lanes are all written out at exit, and must not push each other out. */
+    least = (file.is_folder_full ? file.lasting_count + 1 : least) + (file.lane_count ? file.lane_count : 1);
+    least = least < FEWEST_SLOTS && !file.is_folder_full ? FEWEST_SLOTS : least;
     least = least < cap ? least : cap;
     least = least < file.slot_count ? file.slot_count : least;
     return file.room.slots > least ? file.room.slots : least;
+}
+
+uint64_t file_known_slot_limit(void) {
+    return LOAD(file.known_limit);
+}
+
+/* An ending needs the thread and the line that failed, and a framework has many of both before that. */
+uint64_t file_planned_slots(void) {
+    uint64_t limit = file_known_slot_limit();
+    uint64_t least =
+        (settings.max_size && settings.max_size < CAP_OF_AN_ENDING ? settings.max_size : CAP_OF_AN_ENDING) / SLOT_SIZE;
+    return limit > least ? limit : least;
 }
 
 uint64_t file_spare_slots(void) {
@@ -325,7 +334,7 @@ uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
         file.free_count--;
     else
         file.slot_count++;
-    file.lasting_count += kind != SLOT_RING && kind != SLOT_CARRY;
+    file.lasting_count += kind != SLOT_RING;
     file.lane_count += kind == SLOT_LANE;
     return slot;
 }
@@ -335,7 +344,8 @@ uint32_t file_take_slot(enum slot_kind kind, uint64_t index) {
  * is labelled and not used would fill the file, and hide a real one from the reader.
  */
 void *file_take_mapped_slot(enum slot_kind kind, uint64_t index) {
-    void *mapped = may_take_slot() && reserve(next_slot()) ? map_slot(next_slot()) : NULL;
+    void *mapped =
+        file.mapping_count < MOST_MAPPINGS && may_take_slot() && reserve(next_slot()) ? map_slot(next_slot()) : NULL;
     if (!mapped || file_take_slot(kind, index))
         return mapped;
     unmap_latest_slot();

@@ -24,6 +24,12 @@ bool file_is_folder_full(void);
 /* Whether a SIGBUS was in a mapped slot, which private memory then replaces so that the program can go on. */
 bool file_survive_fault(const void *address);
 
+/* As file_slot_limit was when the room was last measured. */
+uint64_t file_known_slot_limit(void);
+
+/* What notes and lanes take their shares of: the limit, unless little room is left. */
+uint64_t file_planned_slots(void);
+
 /* Gives a deleted file's room back. Every write checks this too. */
 void file_check_existence(void);
 

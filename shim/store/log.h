@@ -7,26 +7,6 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum {
-    MOST_CARRY_SLOTS = 24
-};
-
-/* Takes what the carry has no room for, and is never rewritten. */
-struct archive {
-    size_t (*room)(void);
-    bool (*append)(const struct block_header *block);
-};
-
-/* Saves what still matters from the blocks that are dropped. It runs under file_lock. */
-struct keeper {
-    bool (*start)(size_t budget, struct archive archive);
-    void (*absorb)(const struct block_header *block, const uint8_t *body, struct retention *retention);
-    /* All that it has saved so far, in at most the budget. */
-    bool (*write)(bool (*append)(const struct block_header *block), struct retention *retention);
-};
-
-void log_start(const struct keeper *keeper);
-
 /* Room to compress a lane in. */
 struct packed_lane {
     _Alignas(64) char compressor[BLOCK_COMPRESSOR_SIZE];
@@ -49,7 +29,8 @@ struct lane_slot *log_add_lane(void);
 /* The same for the outbox. A small cap has no slots to spare for it. */
 struct lane_slot *log_add_outbox_place(void);
 
-/* Whether the cap allows no more. */
+void *log_add_table_slot(uint64_t index);
+/* Whether the cap allows no more lanes. */
 bool log_has_all_lanes(void);
 
 void log_after_fork(void);

@@ -40,6 +40,7 @@ static void copy_events(struct lane_slot *to, const struct lane_slot *from) {
     uint32_t body_size = (uint32_t)from->committed, times_size = (uint32_t)(from->committed >> 32);
     size_t times_start = sizeof from->bytes - times_size;
     to->origin = from->origin;
+    to->serial = from->serial;
     __atomic_thread_fence(__ATOMIC_RELEASE);
     memcpy(to->bytes, from->bytes, body_size);
     memcpy(to->bytes + times_start, from->bytes + times_start, times_size);

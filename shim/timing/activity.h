@@ -3,9 +3,16 @@
 
 #include "shim/record/lane.h"
 
+/* What timing keeps in a kind's `scratch`. */
+enum {
+    SCRATCH_OF_SOURCE, /* the sampler's state, or for CUPTI how many calls it has been told of */
+    SCRATCH_LAST_TIMED,
+};
+
 /* The call that work belongs to. */
 struct origin {
-    uint64_t serial, shape;
+    uint64_t serial;
+    struct kind_row *kind; /* or NULL */
     uint32_t site;
     uint16_t lane_plus_one, function_plus_one; /* 0 if no call is known */
 };
@@ -14,7 +21,10 @@ struct origin {
 struct origin activity_origin(const struct lane *lane);
 
 void activity_set_origin(struct activity_event *activity, struct origin origin);
-void activity_write(struct lane *lane, const struct activity_event *activity);
+
+/* Adds it to the totals too. `kind` is its origin's. */
+void activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind);
+
 void activities_lost(uint64_t count);
 
 /* By the rate of the clock so far. */

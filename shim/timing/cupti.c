@@ -4,10 +4,10 @@
 #include "common/count.h"
 #include "shim/base/settings.h"
 #include "shim/base/waiting.h"
+#include "shim/device/worker.h"
 #include "shim/timing/activity.h"
 #include "shim/timing/cupti_buffers.h"
 #include "shim/timing/cupti_layout.h"
-#include "shim/timing/worker.h"
 
 enum {
     FLUSH_PERIOD_MS = 500,
@@ -189,9 +189,9 @@ bool cupti_start(struct thread *thread, void (*on_loss)(const char *reason), str
     return false;
 }
 
-void cupti_expect_records(void) {
+void cupti_expect_records(uint64_t calls) {
     /* Not worth an atomic addition: a count that is a little low only notices a little later. */
-    uint64_t unanswered = __atomic_load_n(&cupti_counts.unanswered, __ATOMIC_RELAXED) + 1;
+    uint64_t unanswered = __atomic_load_n(&cupti_counts.unanswered, __ATOMIC_RELAXED) + calls;
     __atomic_store_n(&cupti_counts.unanswered, unanswered, __ATOMIC_RELAXED);
     if (unanswered > MOST_UNANSWERED && cupti_stop())
         report_loss("CUPTI's records stopped coming: a copy that is linked into the program may have taken them");

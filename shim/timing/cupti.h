@@ -7,7 +7,7 @@
 bool cupti_start(struct thread *thread, void (*on_loss)(const char *reason), struct text *reason);
 
 /* Work has been submitted. If that goes on and no record comes, something else has taken them. */
-void cupti_expect_records(void);
+void cupti_expect_records(uint64_t calls);
 
 void cupti_flush(void);
 

@@ -1,9 +1,9 @@
 #include "shim/timing/cupti_buffers.h"
 
 #include "shim/base/pages.h"
+#include "shim/device/driver.h"
 #include "shim/device/fault.h"
-#include "shim/device/kernels.h"
-#include "shim/device/state.h"
+#include "shim/device/kernel_names.h"
 #include "shim/process/trace.h"
 #include "shim/store/file.h"
 #include "shim/timing/cupti_layout.h"
@@ -25,16 +25,20 @@ void cupti_note_submission(uint32_t correlation) {
     const struct lane *lane = thread ? thread->lane : NULL;
     struct submission submission = {activity_origin(lane), .is_ignored = trace_header->paused};
     if (lane && lane->depth) {
-        const struct device_state *state = device_state(thread);
-        uint64_t traits = lane->open[lane->depth - 1].function->traits;
-        submission.is_ignored |= state->is_timed_without_cupti && traits & TRAITS_DEVICE_WORK;
-        submission.graph = traits & TRAIT_GRAPH_LAUNCH ? (uint16_t)state->graph : 0;
+        const struct open_call *call = &lane->open[lane->depth - 1];
+        uint64_t traits = call->function->traits;
+        for (const struct open_call *around = lane->open; around <= call; around++) {
+            submission.is_ignored |=
+                (around->marks.has_events || around->marks.is_untimed) && traits & TRAITS_DEVICE_WORK;
+            if (around->function->traits & traits & TRAIT_GRAPH_LAUNCH && !submission.graph)
+                submission.graph = (uint16_t)graphs_find(around);
+        }
         if (traits & TRAIT_LAUNCH) {
-            submission.kernel_plus_one = (uint32_t)state->kernel;
-            submission.seen = state->kernel ? LAUNCH_SEEN : LAUNCH_SEEN_UNNAMED;
+            submission.kernel_plus_one = call->kernel_plus_one;
+            submission.seen = call->kernel_plus_one ? LAUNCH_SEEN : LAUNCH_SEEN_UNNAMED;
         }
         /* Not worth an atomic addition: a count that is a little low ends the last wait a little early. */
-        if (submission.seen && !submission.is_ignored && !state->is_captured)
+        if (submission.seen && !submission.is_ignored && !call->marks.is_captured)
             __atomic_store_n(&cupti_counts.expected, __atomic_load_n(&cupti_counts.expected, __ATOMIC_RELAXED) + 1,
                              __ATOMIC_RELAXED);
     }
@@ -84,7 +88,7 @@ static void name_kernel(struct record *record) {
     struct activity_event *activity = &record->activity;
     activity->kernel_plus_one = record->submission.kernel_plus_one;
     if (!activity->kernel_plus_one && record->name)
-        activity->kernel_plus_one = kernel_id_of_name(span_of(record->name));
+        activity->kernel_plus_one = kernel_number_of(span_of(record->name)).plus_one;
     if (record->submission.graph)
         graphs_attribute(record->submission.graph, activity);
 }
@@ -107,12 +111,12 @@ static void write_records(uint8_t *buffer, size_t used) {
             continue;
         record.activity.start_ticks = ticks_at(&conversion, record.activity.start_ticks);
         activity_set_origin(&record.activity, record.submission.origin);
-        if (record.activity.kind == ACTIVITY_KERNEL)
+        if (record.activity.work == ACTIVITY_KERNEL)
             name_kernel(&record);
         if (outcome == RECORD_UNTIMED)
             fault_note_unfinished(&record.activity);
         else
-            activity_write(lane, &record.activity);
+            activity_write(lane, &record.activity, record.submission.origin.kind);
         if (lane)
             lane->is_clock_held = true;
     }
@@ -131,7 +135,8 @@ void cupti_take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t s
     (void)context, (void)stream;
     int saved_errno = errno;
     STORE(cupti_counts.unanswered, 0);
-    if (used && trace_is_ours())
+    /* A child has lost the rows that its parent's records lead to. */
+    if (used && trace_is_ours() && driver_is_usable())
         write_records(buffer, used);
     if (size == BUFFER_SIZE)
         pages_unmap(EXCHANGE(spare_buffer, buffer), BUFFER_SIZE);

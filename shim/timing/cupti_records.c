@@ -65,7 +65,7 @@ static uint64_t long_at(const uint8_t *record, size_t offset) {
 
 static void read_kernel(const uint8_t *bytes, struct record *record) {
     struct activity_event *activity = &record->activity;
-    activity->kind = ACTIVITY_KERNEL;
+    activity->work = ACTIVITY_KERNEL;
     activity->device_plus_one = word_at(bytes, KERNEL_DEVICE) + 1;
     activity->stream = word_at(bytes, KERNEL_STREAM);
     for (size_t axis = 0; axis < 3; axis++) {
@@ -82,7 +82,7 @@ static void read_kernel(const uint8_t *bytes, struct record *record) {
 
 static void read_transfer(const uint8_t *bytes, uint32_t kind, struct record *record) {
     struct activity_event *activity = &record->activity;
-    activity->kind = kind == KIND_MEMSET ? ACTIVITY_MEMSET : ACTIVITY_COPY;
+    activity->work = kind == KIND_MEMSET ? ACTIVITY_MEMSET : ACTIVITY_COPY;
     activity->device_plus_one = word_at(bytes, COPY_DEVICE) + 1;
     activity->stream = word_at(bytes, COPY_STREAM);
     activity->bytes = long_at(bytes, COPY_BYTES);

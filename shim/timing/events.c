@@ -32,7 +32,8 @@ struct timed_call {
     void *stream;
     unsigned launches, other_work;
     struct activity_event activity;
-    struct stratum *stratum; /* or NULL */
+    struct samples *samples; /* or NULL */
+    struct kind_row *kind;   /* of its origin, or NULL */
     uint64_t submitted_ticks;
     struct timed_call *next;
 };
@@ -108,7 +109,7 @@ static bool make_events(struct timed_call *timed, void *context, void *current) 
         return false;
     if (timed->pool->device < 0)
         DRIVER(cuCtxGetDevice, &timed->pool->device);
-    if (DRIVER(cuEventCreate, &timed->start, 0) == 0 && driver.cuEventCreate(&timed->stop, 0) != 0) {
+    if (DRIVER(cuEventCreate, &timed->start, 0) == 0 && DRIVER(cuEventCreate, &timed->stop, 0) != 0) {
         DRIVER(cuEventDestroy_v2, timed->start);
         timed->stop = NULL;
     }
@@ -123,7 +124,7 @@ static void give_up(struct timed_call *timed) {
     lock_release(&captures_lock);
 }
 
-bool events_begin(const struct call *call, void *stream, struct stratum *stratum) {
+bool events_begin(const struct call *call, void *stream, struct samples *samples) {
     void *current = NULL;
     if (DRIVER(cuCtxGetCurrent, &current) != 0 || !current)
         return false;
@@ -148,12 +149,14 @@ bool events_begin(const struct call *call, void *stream, struct stratum *stratum
         return true;
     }
     timed->stream = stream;
-    timed->stratum = stratum;
+    timed->samples = samples;
     timed->submitted_ticks = submitted_ticks;
     timed->launches = timed->other_work = 0;
     timed->activity = (struct activity_event){
         .source = SOURCE_EVENT, .device_plus_one = (uint32_t)(timed->pool->device + 1), .stream = (uintptr_t)stream};
-    activity_set_origin(&timed->activity, activity_origin(call->lane));
+    struct origin origin = activity_origin(call->lane);
+    activity_set_origin(&timed->activity, origin);
+    timed->kind = origin.kind;
     call->frame->observer_state = (uintptr_t)timed;
     device_state(call->thread)->timed_call = timed;
     return true;
@@ -198,15 +201,18 @@ static bool collect_head(struct thread *thread, struct queue *queue) {
     float milliseconds = 0;
     /* Any other failure is a dead context or a driver that is shutting down. */
     timed->pool->failed = status != 0;
-    if (status == 0 && DRIVER(cuEventElapsedTime, &milliseconds, timed->start, timed->stop) == 0 && milliseconds > 0) {
+    bool has_time =
+        status == 0 && DRIVER(cuEventElapsedTime, &milliseconds, timed->start, timed->stop) == 0 && milliseconds > 0;
+    if (has_time) {
         timed->activity.nanoseconds = (uint64_t)((double)milliseconds * 1e6 + 0.5);
         timed->activity.start_ticks = start_ticks_of(timed, milliseconds);
-        activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, &timed->activity);
-    } else if (status != 0 || timed->activity.kind != ACTIVITY_SPAN) {
-        activities_lost(1);
     }
-    if (status == 0 && timed->stratum)
-        stratum_add_time(timed->stratum, &timed->activity);
+    if (status == 0 && timed->samples)
+        samples_add(timed->samples, &timed->activity);
+    if (has_time)
+        activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, &timed->activity, timed->kind);
+    else if (status != 0 || timed->activity.work != ACTIVITY_SPAN)
+        activities_lost(1);
     if ((timed = renew_anchor(pop(&queue->head))))
         recycle(timed);
     return true;
@@ -262,7 +268,7 @@ static void count_work(struct timed_call *timed, const struct call *call) {
         return;
     if (traits & TRAIT_LAUNCH) {
         timed->launches++;
-        timed->activity.kernel_plus_one = device_state(call->thread)->kernel;
+        timed->activity.kernel_plus_one = call_in_lane(call)->kernel_plus_one;
     } else {
         timed->other_work++;
     }
@@ -270,11 +276,11 @@ static void count_work(struct timed_call *timed, const struct call *call) {
 
 static void classify(struct timed_call *timed, uint64_t traits) {
     bool is_one_kernel = timed->launches == 1 && !timed->other_work;
-    timed->activity.kind = traits & TRAIT_COPY     ? ACTIVITY_COPY
+    timed->activity.work = traits & TRAIT_COPY     ? ACTIVITY_COPY
                            : traits & TRAIT_MEMSET ? ACTIVITY_MEMSET
                            : is_one_kernel         ? ACTIVITY_KERNEL
                                                    : ACTIVITY_SPAN;
-    if (timed->activity.kind != ACTIVITY_KERNEL)
+    if (timed->activity.work != ACTIVITY_KERNEL)
         timed->activity.kernel_plus_one = 0;
     else
         timed->activity.seen = LAUNCH_SEEN;
@@ -294,8 +300,6 @@ void events_end(const struct call *call) {
                     (!captures_are_open() || stream_capture_state(timed->stream) == CAPTURE_NONE) &&
                     DRIVER(cuEventRecord, timed->stop, timed->stream) == 0;
     activities_lost(!recorded && !call->result);
-    if (recorded)
-        stratum_occupy(timed->stratum, call, timed->stream);
     lock_take(&captures_lock);
     if (recorded && timed->pool->generation == timed->generation)
         enqueue(call->thread, timed);

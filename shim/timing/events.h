@@ -11,7 +11,7 @@ enum {
 bool events_are_available(void);
 
 /* On a stream that is not being captured. Returns false if there is no context to make events in yet. */
-bool events_begin(const struct call *call, void *stream, struct stratum *stratum);
+bool events_begin(const struct call *call, void *stream, struct samples *samples);
 
 /* After every call of device work, also those nested in a timed one. */
 void events_end(const struct call *call);

@@ -2,7 +2,6 @@
 
 #include "shim/base/map.h"
 #include "shim/base/pages.h"
-#include "shim/device/state.h"
 
 enum {
     MOST_NODES = 1 << 20,
@@ -28,8 +27,8 @@ void graphs_add_captured(const struct call *call) {
     if (!nodes)
         nodes = pages_map(sizeof *nodes);
     if (nodes && node_count < MOST_NODES && (is_launch || call_does(call, TRAIT_COMPUTE | TRAIT_COLLECTIVE)))
-        nodes->all[node_count++] = (struct node){activity_origin(call->lane).site,
-                                                 is_launch ? (uint32_t)device_state(call->thread)->kernel : 0};
+        nodes->all[node_count++] =
+            (struct node){activity_origin(call->lane).site, is_launch ? call_in_lane(call)->kernel_plus_one : 0};
     lock_release(&lock);
 }
 
@@ -53,8 +52,8 @@ static void follow(const struct call *call) {
 const struct observer graph_observer = {
     .traits = TRAIT_ENDS_CAPTURE | TRAIT_INSTANTIATES, .essential = true, .after = follow};
 
-uint32_t graphs_find(const struct call *call) {
-    return (uint32_t)map_get(&by_handle, call_argument(call, 0));
+uint32_t graphs_find(const struct open_call *call) {
+    return (uint32_t)map_get(&by_handle, function_argument(call->function, call->frame, 0));
 }
 
 static const struct node *next_with(struct graph *graph, uint64_t kernel_plus_one) {

@@ -10,7 +10,7 @@ extern const struct observer graph_observer;
 void graphs_add_captured(const struct call *call);
 
 /* A number for the graph that a call launches, or 0 if it was not captured. */
-uint32_t graphs_find(const struct call *call);
+uint32_t graphs_find(const struct open_call *call);
 
 /* Gives a kernel of that graph the site of the call that was captured. From one thread at a time. */
 void graphs_attribute(uint32_t graph, struct activity_event *activity);

@@ -2,9 +2,9 @@
 
 #include "shim/base/clock.h"
 #include "shim/device/driver.h"
+#include "shim/device/worker.h"
 #include "shim/store/file.h"
 #include "shim/store/outbox.h"
-#include "shim/timing/worker.h"
 
 enum {
     PERIOD_MS = 500,

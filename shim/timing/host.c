@@ -2,10 +2,11 @@
 
 #include "shim/crash/dispositions.h"
 #include "shim/device/driver.h"
+#include "shim/device/worker.h"
+#include "shim/record/kinds.h"
 #include "shim/stacks/site.h"
 #include "shim/store/file.h"
 #include "shim/timing/heartbeat.h"
-#include "shim/timing/worker.h"
 
 enum {
     SHORTEST_PERIOD_MS = 4,
@@ -27,10 +28,17 @@ static void find_site(void *site) {
 static void sample(struct thread *thread, uint64_t since_ticks) {
     if (trace_header->paused || is_in_a_call(LOAD(latest_caller.thread)))
         return;
-    uint64_t numbers[] = {0, clock_ticks() - since_ticks};
-    dispositions_while_ours(find_site, &numbers[0]);
-    if (numbers[0] && thread_make_room(thread, sizeof numbers))
-        lane_event(thread->lane, EVENT_HOST, numbers, 2, (struct span){0});
+    uint64_t site = 0, ticks = clock_ticks() - since_ticks;
+    dispositions_while_ours(find_site, &site);
+    if (!site || !thread_make_room(thread, (size_t)3 * VARINT_MAX))
+        return;
+    struct kind_row *kind = kind_of_sample((uint32_t)site);
+    if (kind) {
+        kind_add(&kind->calls[0], 1);
+        kind_add(&kind->ticks, ticks);
+    }
+    lane_event(thread->lane, EVENT_HOST, (uint64_t[]){site, ticks, kind ? kind->header.number : 0}, 3,
+               (struct span){0});
 }
 
 static void watch(struct thread *thread) {

@@ -1,23 +1,15 @@
-/* Chooses which work gets events, and estimates the rest from the calls like it: same function, site, shape and kernel.
- */
+/* Chooses which calls of a kind get events, and keeps the kind's estimate for the rest. */
 #pragma once
 
-#include "shim/record/observer.h"
 #include "shim/timing/activity.h"
 
-struct stratum;
+struct samples;
 
-/* Of a call that is beginning. NULL if there are too many kinds to tell apart: such work is always timed. */
-struct stratum *stratum_of(const struct call *call);
+/* Of a call that is beginning. NULL if its kind does not tell its size: such work is always timed. */
+struct samples *samples_of(const struct open_call *call);
 
-bool stratum_is_due(struct stratum *stratum);
-void stratum_add_time(struct stratum *stratum, const struct activity_event *measured);
+/* Also says in `call` whether it is left to be estimated, and how many repeats may follow it untimed. */
+bool samples_are_due(struct samples *samples, struct open_call *call);
 
-/* After a call that was not timed: writes its estimate. */
-void stratum_estimate(const struct stratum *stratum, const struct call *call, void *stream);
-
-/* After one that was, since later work on the stream waits for it. Accepts NULL. */
-void stratum_occupy(const struct stratum *stratum, const struct call *call, void *stream);
-
-/* The program has waited for this stream, or with NULL for all. */
-void sampler_note_idle(void *stream);
+/* Adds the new estimate to `measured`. From one thread at a time. */
+void samples_add(struct samples *samples, struct activity_event *measured);

@@ -1,51 +1,15 @@
 #include "shim/timing/streams.h"
 
-#include "shim/base/map.h"
 #include "shim/device/driver.h"
+#include "shim/record/kinds.h"
 
 enum {
     MOST_CAPTURES = 128
 };
 
-/* Tracked from the setters, since a getter would crash on a bad handle in the shim's name. */
-static struct map streams_of_handles, config_offsets;
-
-static void set_stream_of_handle(const struct call *call) {
-    if (call->result)
-        return;
-    bool creates = call->function->stream_parameter == NO_PARAMETER;
-    void *stream = creates ? NULL : call_pointer(call, call->function->stream_parameter);
-    map_put(&streams_of_handles, call_handle(call, 0), (uintptr_t)(stream ? stream : STREAM_LEGACY));
-}
-
-const struct observer handle_stream_observer = {
-    .traits = TRAIT_BINDS_STREAM,
-    .essential = true,
-    .after = set_stream_of_handle,
-};
-
-static bool read_configured_stream(const struct call *call, void **stream) {
-    const struct function *function = call->function;
-    uint64_t offset = map_get(&config_offsets, (uintptr_t)function);
-    if (!offset) {
-        const char *field = function->signature->family == FAMILY_DRIVER ? "hStream" : "stream";
-        offset = (uint64_t)function_field_offset(function, function->config_parameter, field);
-        map_put(&config_offsets, (uintptr_t)function, offset);
-    }
-    return peek(&call->thread->readable, stream, (const char *)call_pointer(call, function->config_parameter) + offset,
-                sizeof *stream);
-}
-
 void *stream_of(const struct call *call) {
-    const struct function *function = call->function;
-    void *stream = NULL;
-    if (function->stream_parameter != NO_PARAMETER)
-        stream = call_pointer(call, function->stream_parameter);
-    else if (function->signature->traits & TRAIT_COMPUTE)
-        return (void *)map_get(&streams_of_handles, call_handle(call, 0));
-    else if (function->config_parameter != NO_PARAMETER && !read_configured_stream(call, &stream))
-        return NULL;
-    return stream ? stream : function->signature->traits & TRAIT_PER_THREAD ? STREAM_PER_THREAD : STREAM_LEGACY;
+    uint64_t stream;
+    return !call_stream(call, &stream) ? NULL : stream ? (void *)stream : STREAM_LEGACY;
 }
 
 enum capture_state stream_capture_state(void *stream) {
@@ -82,6 +46,7 @@ static void before_capture_call(const struct call *call) {
     if (capture_count < MOST_CAPTURES) {
         captures[capture_count] = capture_of(call);
         STORE(capture_count, capture_count + 1);
+        work_plan_need_full_path(FULL_FOR_CAPTURE, true);
     }
     lock_release(&captures_lock);
 }
@@ -98,6 +63,7 @@ static void after_capture_call(const struct call *call) {
         if (captures[i].stream == ended.stream && captures[i].family == ended.family) {
             captures[i] = captures[capture_count - 1];
             STORE(capture_count, capture_count - 1);
+            work_plan_need_full_path(FULL_FOR_CAPTURE, capture_count != 0);
             break;
         }
     lock_release(&captures_lock);

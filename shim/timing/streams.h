@@ -6,7 +6,7 @@
 #define STREAM_LEGACY ((void *)1)
 #define STREAM_PER_THREAD ((void *)2)
 
-extern const struct observer handle_stream_observer, capture_observer;
+extern const struct observer capture_observer;
 
 /* Never the ambiguous stream 0. NULL if it is not known. */
 void *stream_of(const struct call *call);

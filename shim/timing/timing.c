@@ -6,16 +6,22 @@
 #include "shim/device/driver.h"
 #include "shim/device/fault.h"
 #include "shim/device/state.h"
+#include "shim/device/worker.h"
 #include "shim/process/trace.h"
+#include "shim/record/kinds.h"
 #include "shim/timing/cupti.h"
 #include "shim/timing/events.h"
 #include "shim/timing/graphs.h"
 #include "shim/timing/heartbeat.h"
 #include "shim/timing/host.h"
 #include "shim/timing/streams.h"
-#include "shim/timing/worker.h"
 
 #include <stdlib.h>
+
+enum {
+    REPEATS_UNDER_CUPTI = 255,
+    REPEATS_BEFORE_TIMING = 255, /* which only a call on the full path can start */
+};
 
 enum progress {
     NOT_STARTED,
@@ -23,14 +29,18 @@ enum progress {
     STARTED
 };
 
-static enum activity_source source;
 static uint32_t progress; /* an enum progress */
 static const char *rival; /* why CUPTI is another tool's */
+
+static void set_source(enum activity_source source) {
+    STORE(work_plan.source, (uint8_t)source);
+    work_plan_need_full_path(FULL_FOR_TIMING, source == SOURCE_EVENT || settings.sync);
+}
 
 static void use(enum activity_source chosen, const char *reason) {
     static const char names[][8] = {
         [SOURCE_NONE] = "none", [SOURCE_CUPTI] = "cupti", [SOURCE_EVENT] = "event", [SOURCE_ESTIMATE] = "sampled"};
-    STORE(source, chosen);
+    set_source(chosen);
     struct note note = note_begin(NOTE(timing));
     note_text(&note, FIELD(timing, source), names[chosen]);
     if (reason)
@@ -58,7 +68,7 @@ static void finish(void) {
     if (!thread || thread->busy)
         return;
     struct query query = thread_begin_query(thread);
-    STORE(source, SOURCE_NONE);
+    set_source(SOURCE_NONE);
     cupti_finish();
     events_finish(thread);
     thread_end_query(thread, query);
@@ -136,61 +146,71 @@ RARELY_CALLED static void start_once(const struct call *call) {
     lane_excuse(call->lane, since_ticks);
 }
 
+/* A repeat that is to be timed by events leaves the short path, unless the calls inside it are timed in its place. */
+static bool covers(const struct open_call *call) {
+    return call->position
+               ? takes_events(call->function) && (call->marks.is_untimed || call->kind->source < SOURCE_EVENT)
+               : call->marks.covers;
+}
+
 static bool is_covered(const struct call *call) {
-    const struct covering_call *covering = &device_state(call->thread)->covering;
-    return covering->depth_plus_one && covering->depth_plus_one <= call->frame->depth &&
-           call->lane->open[covering->depth_plus_one - 1].serial == covering->serial;
+    for (uint64_t depth = 0; depth < call->frame->depth; depth++)
+        if (covers(&call->lane->open[depth]))
+            return true;
+    return false;
 }
 
-/* Without its descriptors, one operation cannot stand for another. */
-static bool has_known_size(const struct call *call) {
-    return !call_does(call, TRAIT_COMPUTE) || call->lane->open[call->frame->depth].shape > SHAPE_OF_A_TRIAL;
-}
-
-static bool begin_timing(const struct call *call, void *stream, bool is_sampled) {
-    struct device_state *state = device_state(call->thread);
-    struct stratum *stratum = is_sampled && has_known_size(call) ? stratum_of(call) : NULL;
-    if (stratum && !stratum_is_due(stratum)) {
-        state->estimated_frame = call->frame;
-        state->stratum = stratum;
-        state->stream = stream;
-        return true;
-    }
-    uint64_t since_ticks = clock_ticks();
-    bool began = stream_capture_state(stream) == CAPTURE_NONE && events_begin(call, stream, stratum);
-    lane_excuse(call->lane, since_ticks);
-    return began;
+/* A kind says whether its calls are captured, so that is asked first. */
+static void before_work(const struct call *call) {
+    struct open_call *open = call_in_lane(call);
+    bool has_started = LOAD(progress) == STARTED;
+    if (UNLIKELY(!has_started))
+        open->repeats_allowed = REPEATS_BEFORE_TIMING;
+    if (!driver_is_usable() || is_covered(call))
+        return;
+    if (UNLIKELY(!has_started))
+        start_once(call);
+    enum capture_state capture = CAPTURE_NONE;
+    if (captures_are_open())
+        capture = stream_of(call) ? stream_capture_state(stream_of(call)) : CAPTURE_UNKNOWN;
+    open->marks.is_captured = capture == CAPTURE_ACTIVE;
+    open->marks.may_be_captured = capture == CAPTURE_UNKNOWN;
+    open->marks.needs_timing = true;
 }
 
 /* Returns false to leave it to the calls nested in this one: the stream may be unknown, or no context current yet. */
-static bool prepare_timing(const struct call *call) {
-    enum activity_source current = LOAD(source);
-    struct device_state *state = device_state(call->thread);
-    bool wants_events = current >= SOURCE_EVENT && takes_events(call->function), may_be_captured = captures_are_open();
-    void *stream = wants_events || may_be_captured ? stream_of(call) : NULL;
-    enum capture_state capture = !may_be_captured ? CAPTURE_NONE
-                                 : stream         ? stream_capture_state(stream)
-                                                  : CAPTURE_UNKNOWN;
-    state->is_timed_without_cupti = current != SOURCE_CUPTI;
-    state->graph = call_does(call, TRAIT_GRAPH_LAUNCH) ? graphs_find(call) : 0;
-    state->estimated_frame = NULL;
-    state->is_captured = capture == CAPTURE_ACTIVE;
-    if (capture == CAPTURE_ACTIVE)
-        lane_event(call->lane, EVENT_CAPTURED, NULL, 0, (struct span){0});
-    else if (wants_events)
-        return stream && capture == CAPTURE_NONE && begin_timing(call, stream, current == SOURCE_ESTIMATE);
-    else if (current == SOURCE_CUPTI)
-        cupti_expect_records();
-    return capture != CAPTURE_UNKNOWN;
+static bool time_by_events(const struct call *call, bool is_sampled) {
+    struct open_call *open = call_in_lane(call);
+    void *stream = open->marks.may_be_captured ? NULL : stream_of(call);
+    struct samples *samples = stream && is_sampled ? samples_of(open) : NULL;
+    if (samples && !samples_are_due(samples, open))
+        return true;
+    if (!samples && (stream || open->marks.may_be_captured))
+        open->repeats_allowed = 0;
+    uint64_t since_ticks = clock_ticks();
+    open->marks.has_events =
+        stream && stream_capture_state(stream) == CAPTURE_NONE && events_begin(call, stream, samples);
+    lane_excuse(call->lane, since_ticks);
+    return open->marks.has_events;
 }
 
-static void before_work(const struct call *call) {
-    if (!driver_is_usable() || is_covered(call))
-        return;
-    if (UNLIKELY(LOAD(progress) != STARTED))
-        start_once(call);
-    if (prepare_timing(call) && takes_events(call->function))
-        device_state(call->thread)->covering = (struct covering_call){call->frame->depth + 1, call->frame->serial};
+/* CUPTI needs nothing of a repeat, but has to be told now and then how many there have been. */
+static void time_by_cupti(struct open_call *call) {
+    uint64_t calls = call->kind ? kind_calls(call->kind) + 1 : 1;
+    uint64_t told = call->kind ? EXCHANGE(call->kind->scratch[SCRATCH_OF_SOURCE], calls) : 0;
+    call->repeats_allowed = REPEATS_UNDER_CUPTI;
+    cupti_expect_records(calls - told <= REPEATS_UNDER_CUPTI + 1 ? calls - told : 1);
+}
+
+static void begin_timing(const struct call *call) {
+    struct open_call *open = call_in_lane(call);
+    enum activity_source source = open->kind ? open->kind->source : LOAD(work_plan.source);
+    bool has_dealt = !open->marks.may_be_captured, needs_time = open->marks.needs_timing && !open->marks.is_captured;
+    if (needs_time && source >= SOURCE_EVENT && takes_events(call->function))
+        has_dealt = time_by_events(call, source == SOURCE_ESTIMATE);
+    else if (needs_time && source == SOURCE_CUPTI)
+        time_by_cupti(open);
+    open->marks.covers = open->marks.needs_timing && has_dealt && takes_events(call->function);
 }
 
 static bool is_nccl(const struct function *function) {
@@ -218,8 +238,8 @@ static void wait_for_work(const struct call *call) {
     note_number(&note, FIELD(device_fault, status), status);
     if (call->lane->device >= 0)
         note_number(&note, FIELD(device_fault, device), call->lane->device);
-    if ((call->function->traits & TRAIT_LAUNCH) && device_state(call->thread)->kernel)
-        note_number(&note, FIELD(device_fault, kernel), device_state(call->thread)->kernel - 1);
+    if (call_in_lane(call)->kernel_plus_one)
+        note_number(&note, FIELD(device_fault, kernel), call_in_lane(call)->kernel_plus_one - 1);
     trace_note(&note);
     fault_collect(status);
 }
@@ -231,35 +251,27 @@ static bool is_blocking_copy(const struct function *function) {
 
 static void after_work(const struct call *call) {
     struct device_state *state = device_state(call->thread);
-    bool has_events = LOAD(source) >= SOURCE_EVENT;
-    if (state->estimated_frame == call->frame) {
-        state->estimated_frame = NULL;
-        if (!call->result)
-            stratum_estimate(state->stratum, call, state->stream);
-    } else if (state->timed_call || call->frame->observer_state) {
+    bool has_events = LOAD(work_plan.source) >= SOURCE_EVENT;
+    if (state->timed_call || call->frame->observer_state)
         events_end(call);
-    }
-    if (UNLIKELY(state->is_captured) && !call->result && !(call_does(call, TRAIT_LAUNCH) && is_inside(call, is_launch)))
+    if (UNLIKELY(call_in_lane(call)->marks.is_captured) && !call->result &&
+        !(call_does(call, TRAIT_LAUNCH) && is_inside(call, is_launch)))
         graphs_add_captured(call);
-    if (has_events && is_blocking_copy(call->function) && !call->result && !is_inside(call, is_work)) {
-        sampler_note_idle(stream_of(call));
+    if (has_events && is_blocking_copy(call->function) && !call->result && !is_inside(call, is_work))
         events_collect(call->thread);
-    }
     if (settings.sync && driver_is_usable())
         wait_for_work(call);
 }
 
-static const struct observer work_observer = {.traits = TRAITS_DEVICE_WORK, .before = before_work, .after = after_work};
+static const struct observer work_observer = {.traits = TRAITS_DEVICE_WORK,
+                                              .skips_repeats = true,
+                                              .before = before_work,
+                                              .with_kind = begin_timing,
+                                              .after = after_work};
 
-/* Waiting for an event says nothing of the work behind it. */
 static void after_wait(const struct call *call) {
-    if (LOAD(source) < SOURCE_EVENT || call->result || call->frame->depth)
-        return;
-    if (call->function->stream_parameter != NO_PARAMETER)
-        sampler_note_idle(stream_of(call));
-    else if (!call->function->parameter_count)
-        sampler_note_idle(NULL);
-    events_collect(call->thread);
+    if (LOAD(work_plan.source) >= SOURCE_EVENT && !call->result && !call->frame->depth)
+        events_collect(call->thread);
 }
 
 static const struct observer wait_observer = {.traits = TRAIT_WAIT, .after = after_wait};
@@ -301,9 +313,9 @@ static void give_way(const struct call *call) {
 static const struct observer rival_observer = {.traits = TRAIT_TAKES_CUPTI, .essential = true, .before = give_way};
 
 void timing_add_observers(void) {
+    fault_ask_for_unfinished = cupti_flush_unfinished;
     if (settings.timing == TIMING_AUTO || settings.timing == TIMING_CUPTI)
         observer_add(&rival_observer);
-    observer_add(&handle_stream_observer);
     observer_add(&capture_observer);
     observer_add(&work_observer);
     observer_add(&graph_observer);
@@ -317,6 +329,5 @@ void timing_add_observers(void) {
 
 /* A child of a process that had started timing can make no CUDA call, so there is nothing to start again. */
 void timing_after_fork(void) {
-    source = SOURCE_NONE;
     workers_after_fork();
 }

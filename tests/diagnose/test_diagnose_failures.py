@@ -55,12 +55,12 @@ def test_an_allocation_that_the_program_gets_over(work, retry):
 
 
 def set_host_memory(work, used, limit, kills):
-    """The header's last three fields, which only a machine that is really out of memory would set like this."""
+    """The header's fields of host memory, which only a machine that is really out of memory would set like this."""
     (trace,) = work.traces.glob("*.gtrace")
     with open(trace, "r+b") as file:
-        file.seek(256)
+        file.seek(184)
         assert 0 < struct.unpack("<Q", file.read(8))[0] < 1 << 50
-        file.seek(256)
+        file.seek(184)
         file.write(struct.pack("<3Q", used, limit, kills))
 
 

@@ -4,6 +4,7 @@
  */
 #include "common/block.h"
 #include "tools/commands/command.h"
+#include "tools/convert/old/layout.h"
 
 #include <setjmp.h>
 #include <stdio.h>
@@ -15,15 +16,18 @@ enum piece_kind {
     CRASH,
     HEAD,
     RING,
-    CARRIED,
-    TOTALS,
+    EXCERPT,
+    TABLE,
     LANE,
     HEADER,
     DAMAGE,
     CUT,
     MODULE,
-    ARCHIVED,
     OUTBOX,
+    LANE_HEAD, /* the counters and the latest calls of the last lane */
+    CARRIED,   /* this and the rest are of the earlier formats, which the header may name */
+    ARCHIVED,
+    TOTALS,
     WORK,
     SERIES,
     PIECE_KINDS
@@ -48,6 +52,8 @@ static const char *const commands[] = {
     "memory --json",
     "kernels --slowest 3",
     "kernels --json",
+    "steps --steps 2-3",
+    "lines",
     "crash",
     "crash --json",
     "repro",
@@ -69,7 +75,7 @@ static struct {
     struct draft {
         uint8_t bytes[STREAM_SIZE];
         size_t size;
-    } streams[SLOT_ARCHIVE + 1];
+    } streams[OLD_SLOT_ARCHIVE + 1];
 } trace;
 
 static struct {
@@ -97,7 +103,7 @@ static void write_file(const char *path, const void *bytes, size_t size) {
 }
 
 /* A piece of events is an origin, the size of its times, the body and the times. */
-static size_t pack(enum block_kind kind, const uint8_t *bytes, size_t size) {
+static size_t pack(unsigned kind, const uint8_t *bytes, size_t size) {
     uint16_t times = 0;
     block.header = (struct block_header){.kind = kind};
     if (kind == BLOCK_EVENTS && size >= sizeof block.header.origin + sizeof times) {
@@ -111,7 +117,7 @@ static size_t pack(enum block_kind kind, const uint8_t *bytes, size_t size) {
     return block_size(&block.header);
 }
 
-static void append(enum slot_kind kind, size_t size) {
+static void append(unsigned kind, size_t size) {
     struct draft *stream = &trace.streams[kind];
     if (size <= STREAM_SIZE - stream->size) {
         memcpy(stream->bytes + stream->size, &block, size);
@@ -119,62 +125,92 @@ static void append(enum slot_kind kind, size_t size) {
     }
 }
 
-static void *add_slot(enum slot_kind kind, uint64_t index) {
+static void *add_slot(unsigned kind, uint64_t index) {
     uint8_t *slot = trace.slots[trace.slot_count - (trace.slot_count == MOST_SLOTS)];
     trace.slot_count += trace.slot_count < MOST_SLOTS;
     memset(slot, 0, SLOT_SIZE);
     return memcpy(slot, &(struct slot_header){SLOT_MAGIC, kind, index}, sizeof(struct slot_header));
 }
 
-static void add_lane(enum slot_kind kind, const uint8_t *bytes, size_t size) {
+static bool is_old(void) {
+    uint32_t format = ((struct file_header *)trace.slots[0])->format;
+    return format == 1 || format == 2;
+}
+
+static size_t start_of_events(void) {
+    if (!is_old())
+        return offsetof(struct lane_slot, bytes);
+    return ((struct old_header *)trace.slots[0])->format == 1 ? offsetof(struct old_lane_head, counters)
+                                                              : sizeof(struct old_lane_head);
+}
+
+static void add_lane(unsigned kind, const uint8_t *bytes, size_t size) {
     pack(BLOCK_EVENTS, bytes, size < SLOT_SIZE / 2 ? size : SLOT_SIZE / 2);
     struct lane_slot *lane = add_slot(kind, block.header.origin.lane);
     size_t body = block.header.body_size, times = block.header.times_size;
     lane->origin = block.header.origin;
     lane->committed = (uint64_t)times << 32 | body;
-    memcpy(lane->bytes, block.bytes, body);
+    memcpy((uint8_t *)lane + start_of_events(), block.bytes, body);
     memcpy(lane->bytes + sizeof lane->bytes - times, block.bytes + body, times);
 }
 
 static void add_piece(enum piece_kind kind, const uint8_t *bytes, size_t size) {
     struct file_header *header = (struct file_header *)trace.slots[0];
-    static const enum slot_kind streams[] = {
-        [HEAD] = SLOT_HEAD, [RING] = SLOT_RING, [CARRIED] = SLOT_CARRY, [ARCHIVED] = SLOT_ARCHIVE};
+    static const enum slot_kind streams[] = {[HEAD] = SLOT_HEAD, [RING] = SLOT_RING, [EXCERPT] = SLOT_NOTES};
     if (kind == NOTE) {
         append(SLOT_NOTES, pack(BLOCK_NOTE, bytes, size));
     } else if (kind == CRASH && size < SLOT_SIZE / 2) {
-        header->crash_size = (uint32_t)pack(BLOCK_NOTE, bytes, size);
-        memcpy(trace.slots[0] + CRASH_OFFSET, &block, header->crash_size);
-    } else if (kind == HEAD || kind == RING || kind == CARRIED || kind == ARCHIVED) {
+        uint32_t *crash_size = is_old() ? &((struct old_header *)header)->crash_size : &header->crash_size;
+        *crash_size = (uint32_t)pack(BLOCK_NOTE, bytes, size);
+        memcpy(trace.slots[0] + CRASH_OFFSET, &block, *crash_size);
+    } else if (kind == HEAD || kind == RING || kind == EXCERPT) {
         append(streams[kind], pack(BLOCK_EVENTS, bytes, size));
-    } else if (kind == TOTALS || kind == WORK || kind == SERIES) {
-        append(SLOT_CARRY, pack(kind == TOTALS ? BLOCK_TOTALS : kind == WORK ? BLOCK_WORK : BLOCK_SERIES, bytes, size));
+    } else if (kind == CARRIED || kind == ARCHIVED) {
+        append(kind == CARRIED ? OLD_SLOT_CARRY : OLD_SLOT_ARCHIVE, pack(BLOCK_EVENTS, bytes, size));
+    } else if (kind >= TOTALS) {
+        append(OLD_SLOT_CARRY, pack(OLD_BLOCK_TOTALS + (kind - TOTALS), bytes, size));
+    } else if (kind == TABLE) {
+        memcpy((struct slot_header *)add_slot(SLOT_TABLE, trace.slot_count) + 1, bytes,
+               size < SLOT_PAYLOAD ? size : SLOT_PAYLOAD);
+    } else if (kind == LANE_HEAD && trace.slot_count > 1) {
+        const size_t start = offsetof(struct lane_slot, newest_position),
+                     room = offsetof(struct lane_slot, bytes) - start;
+        memcpy(trace.slots[trace.slot_count - 1] + start, bytes, size < room ? size : room);
     } else if (kind == LANE || kind == OUTBOX) {
-        add_lane(kind == LANE ? SLOT_LANE : SLOT_OUTBOX, bytes, size);
+        add_lane(kind == LANE ? SLOT_LANE : is_old() ? OLD_SLOT_OUTBOX : SLOT_OUTBOX, bytes, size);
     } else if (kind == HEADER) {
-        memcpy(header, bytes, size < sizeof *header ? size : sizeof *header);
+        memcpy(header, bytes, size < CRASH_OFFSET ? size : CRASH_OFFSET);
     } else if (kind == MODULE) {
         write_file("module.so", bytes, size);
     }
 }
 
+static void lay_out_old(struct old_header *header) {
+    header->ring_end = trace.streams[SLOT_RING].size;
+    for (int i = 0; i < 2; i++) {
+        header->retention[i].ring_start = header->retention[i].carry_start = 0;
+        header->retention[i].carry_end = trace.streams[OLD_SLOT_CARRY].size;
+        header->archive_end[i] = trace.streams[OLD_SLOT_ARCHIVE].size;
+    }
+}
+
 static void lay_out(void) {
     struct file_header *header = (struct file_header *)trace.slots[0];
-    for (enum slot_kind kind = SLOT_NOTES; kind <= SLOT_ARCHIVE; kind++)
+    for (unsigned kind = SLOT_NOTES; kind <= OLD_SLOT_ARCHIVE; kind++)
         for (size_t at = 0; at < trace.streams[kind].size; at += SLOT_PAYLOAD)
             memcpy((struct slot_header *)add_slot(kind, at / SLOT_PAYLOAD) + 1, trace.streams[kind].bytes + at,
                    SLOT_PAYLOAD);
     memcpy(header->magic, TRACE_MAGIC, sizeof header->magic);
-    header->format = TRACE_FORMAT;
+    header->format = is_old() ? header->format : TRACE_FORMAT;
     header->checksum = file_header_checksum(header);
     header->notes_end = trace.streams[SLOT_NOTES].size;
     header->head_end = trace.streams[SLOT_HEAD].size;
-    header->ring_end = trace.streams[SLOT_RING].size;
-    for (int i = 0; i < 2; i++) {
-        header->retention[i].ring_start = header->retention[i].carry_start = 0;
-        header->retention[i].carry_end = trace.streams[SLOT_CARRY].size;
-        header->archive_end[i] = trace.streams[SLOT_ARCHIVE].size;
+    if (is_old()) {
+        lay_out_old((struct old_header *)header);
+        return;
     }
+    header->ring_end = trace.streams[SLOT_RING].size;
+    header->ring_start = 0;
 }
 
 static size_t file_size;
@@ -217,7 +253,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
         return 0;
     memset(trace.slots[0], 0, SLOT_SIZE);
     trace.slot_count = 1;
-    for (enum slot_kind kind = SLOT_NOTES; kind <= SLOT_ARCHIVE; kind++)
+    for (unsigned kind = SLOT_NOTES; kind <= OLD_SLOT_ARCHIVE; kind++)
         trace.streams[kind].size = 0;
     unlink("module.so");
     unlink("out");

@@ -9,8 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-NOTE, CRASH, HEAD, RING, CARRIED, TOTALS, LANE, HEADER, DAMAGE, CUT, MODULE, ARCHIVED, OUTBOX, WORK, SERIES = range(15)
-SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 280, 25
+NOTE, CRASH, HEAD, RING, EXCERPT, TABLE, LANE, HEADER, DAMAGE, CUT, MODULE, OUTBOX, LANE_HEAD = range(13)
+CARRIED, ARCHIVED, TOTALS, WORK, SERIES = range(13, 18)
+SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 416, 27
+NEWEST_POSITION, EVENTS_START = 96, {1: 128, 2: 640, 3: 13440}  # In a lane's slot, by format.
 LONGEST_BODY, LONGEST_SHORT_BODY, LONGEST_SHORT_NOTE = 24000, 3000, 700
 SAMPLES = Path(__file__).resolve().parents[1] / "samples"
 
@@ -50,24 +52,29 @@ def pieces(data, longest):
             CRASH,
             re.sub(b"module=", f"module=0123 ./module.so\0frame=0 {address} 1\0module=".encode(), body, count=1),
         )
-    streams, events_start = {}, 128 if data[8] == 1 else 640
+    streams, events_start, is_old = {}, EVENTS_START[data[8]], data[8] < 3
     for start in range(SLOT, len(data), SLOT):
         kind, index = struct.unpack_from("<4xIQ", data, start)
         slot = data[start : start + SLOT]
-        if kind in (1, 7):
+        if kind in (1, 7 if is_old else 5):
             size, times = struct.unpack_from("<II", slot, 56)
             piece = events(slot[16:56], slot[events_start : events_start + size], slot[SLOT - times :], longest)
             if kind == 1:
                 yield LANE, piece
+                if not is_old and any(slot[NEWEST_POSITION : NEWEST_POSITION + 8]):
+                    yield LANE_HEAD, slot[NEWEST_POSITION:events_start]
             yield OUTBOX, piece  # as when a kill comes just after the copying
+        elif kind == 6 and not is_old:
+            yield TABLE, slot[16:].rstrip(b"\0") + bytes(1)
         else:
             streams.setdefault(kind, []).append((index, slot[16:]))
     for stream, slots in streams.items():
         found = list(blocks(b"".join(payload for _, payload in sorted(slots))))
-        first_of_each_kind = {block[0]: block for block in reversed(found[2:])}.values()
-        for kind, origin, body, times in found if stream == 2 else [*found[:2], *first_of_each_kind]:
+        last_of_each_kind = {block[0]: block for block in found[2:]}.values()
+        for kind, origin, body, times in found if stream == 2 else [*found[:2], *last_of_each_kind]:
             if kind == 2:
-                yield {3: HEAD, 4: RING, 5: CARRIED, 6: ARCHIVED}[stream], events(origin, body, times, longest)
+                piece = {2: EXCERPT, 3: HEAD, 4: RING, 5: CARRIED, 6: ARCHIVED}[stream]
+                yield piece, events(origin, body, times, longest)
             else:
                 yield {1: NOTE, 3: TOTALS, 4: WORK, 5: SERIES}[kind], body
     yield DAMAGE, bytes([0, 0, 1, 0])

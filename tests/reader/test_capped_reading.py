@@ -4,49 +4,16 @@ import csv
 import struct
 
 import pytest
-from synthetic import ACTIVITY, CARRY, HEAD, RING, Trace, payload
+from synthetic import ACTIVITY, RING, ROW_OBJECT, Trace, payload
 
 PUSH, POP, START, END = 10, 11, 12, 13
 TENSOR, BUFFER, COMM = 0x5000, 0x7000_0000, 0x50
 BAD_PARAM = 2000
 MS = 10**6
-EXITED, KILLED = (1, 0), (2, 9)
-DROPPED_PERIOD_OFFSET, ENDING_OFFSET = 120, 208
+KILLED = (2, 9)
+SETTING = 2
 CREATE, SET, DESTROY = "cudnnCreateTensorDescriptor", "cudnnSetTensor4dDescriptor", "cudnnDestroyTensorDescriptor"
-
-
-class Capped(Trace):
-    """Keeps the header's dropped period as the shim does."""
-
-    def __init__(self, **options):
-        super().__init__(**options)
-        self.gaps, self.ending = [], EXITED
-
-    def lose(self, lane, until, **calls):
-        """The lane's events so far stay in the head, and the next are dropped."""
-        if lane.body:
-            lane.flush(HEAD)
-        self.gaps.append((self.start + lane.time, self.start + until))
-        lane.time = until
-        lane.serial += sum(calls.values())
-        lane.flush(None)
-        for function, count in calls.items():
-            self.drop(function, count)
-
-    def carry(self, lane):
-        """A lane to flush to CARRY, with calls of this one's thread."""
-        carried = self.carried()
-        carried.tid = lane.tid
-        carried.restart()
-        return carried
-
-    def header(self):
-        header = bytearray(super().header())
-        if self.gaps:
-            starts, ends = zip(*self.gaps, strict=True)
-            struct.pack_into("<2Q", header, DROPPED_PERIOD_OFFSET, min(starts), max(ends))
-        struct.pack_into("<Ii", header, ENDING_OFFSET, *self.ending)
-        return bytes(header)
+USE = "cudnnGetTensorSizeInBytes"
 
 
 def pointer(value):
@@ -62,115 +29,108 @@ def shape(lane, size, **options):
 
 
 def use(lane, at=None, **options):
-    lane.call("cudnnGetTensorSizeInBytes", TENSOR, 0x7FF0, at=at, **options)
+    lane.call(USE, TENSOR, 0x7FF0, at=at, **options)
 
 
 def sizes_used(work):
-    return [(call["args"]["tensorDesc"].get("dims") or [None])[0] for call in work.calls("cudnnGetTensorSizeInBytes")]
+    return [(call["args"]["tensorDesc"].get("dims") or [None])[0] for call in work.calls(USE)]
 
 
 def diagnosis(work):
     return " ".join(work.gputrace("diagnose", status=(0, 1)).stdout.split())
 
 
-def shared_descriptor(**dropped):
-    """The main thread makes a descriptor, and loses its calls until 9000. A quiet thread uses it meanwhile."""
-    trace = Capped()
+def stated_use(trace, size):
+    """The kind of a use of a descriptor of this size."""
+    content = trace.stated(CREATE, 0) + trace.stated(SET, TENSOR, 0, 0, size, size, size, size, part=SETTING)
+    names = [(trace.row(ROW_OBJECT, content), 0)]
+    return trace.kind(USE, trace.stated(USE, TENSOR, 0, names=names))
+
+
+def with_a_descriptor():
+    """The main thread makes a descriptor and uses it. There is also a quiet thread."""
+    trace = Trace()
     main, quiet = trace.lane(), trace.lane()
     create(main)
     shape(main, 1)
-    trace.lose(main, 9000, **dropped)
+    use(main, kind=stated_use(trace, 1))
+    return trace, main, quiet
+
+
+def test_after_a_gap_a_shape_is_that_of_the_calls_kind_or_unknown(work):
+    trace, main, quiet = with_a_descriptor()
+    trace.lose(main, 9000, **{SET: 2})
     use(quiet, at=5000)
-    return trace, main, trace.carry(main)
+    use(quiet, at=6000, kind=stated_use(trace, 2))
+    use(main)
+    use(main, kind=stated_use(trace, 3))
+    trace.write(work.traces)
+    assert sizes_used(work) == [1, None, 2, None, 3]
 
 
-def test_a_shape_is_unknown_until_the_carried_setter_that_may_have_replaced_another(work):
-    trace, main, carried = shared_descriptor(**{SET: 2})
-    shape(carried, 3, at=6000)
-    carried.flush(CARRY)
-    use(trace.lanes[1], at=7000)
+def test_a_descriptor_that_was_made_after_the_gap_is_known(work):
+    trace, main, _ = with_a_descriptor()
+    trace.lose(main, 9000, **{DESTROY: 1})
+    create(main)
+    shape(main, 4)
     use(main)
     trace.write(work.traces)
-    assert sizes_used(work) == [None, 3, 3]
+    assert sizes_used(work) == [1, 4]
 
 
-def test_a_shape_is_unknown_before_a_carried_destruction(work):
-    trace, _, carried = shared_descriptor(**{SET: 1, DESTROY: 1})
-    carried.call(DESTROY, TENSOR, at=6000)
-    carried.flush(CARRY)
-    trace.write(work.traces)
-    assert sizes_used(work) == [None]
-
-
-def test_a_shape_is_unknown_if_its_address_may_have_been_used_again(work):
-    trace, _, _ = shared_descriptor(**{SET: 1, CREATE: 1, DESTROY: 1})
-    trace.lanes[1].call(DESTROY, TENSOR)
-    trace.write(work.traces)
-    assert sizes_used(work) == [None]
-
-
-def test_a_shape_that_nothing_undid_is_known(work):
-    trace, _, _ = shared_descriptor(**{SET: 1000})
-    trace.write(work.traces)
-    assert sizes_used(work) == [1]
-
-
-def test_a_shape_is_known_if_no_setter_of_its_type_was_dropped(work):
-    trace, _, carried = shared_descriptor(**{"cudnnSetStream": 1000, DESTROY: 1})
-    carried.call(DESTROY, TENSOR, at=6000)
-    carried.flush(CARRY)
-    trace.write(work.traces)
-    assert sizes_used(work) == [1]
-
-
-@pytest.mark.parametrize(("later", "size"), [("destroys", 5), ("reuses the address", 5), ("sets", None)])
-def test_a_quiet_thread_knows_its_own_descriptor_unless_another_sets_it(work, later, size):
-    trace = Capped()
-    main, quiet = trace.lane(), trace.lane()
-    trace.lose(main, 9000, **{CREATE: 9, SET: 9, DESTROY: 9})
+def test_a_descriptor_that_was_made_in_the_gap_may_have_been_set_by_another_thread(work):
+    trace, main, quiet = with_a_descriptor()
+    trace.lose(main, 9000, **{SET: 9})
     create(quiet, at=5000)
     shape(quiet, 5)
     use(quiet)
-    carried = trace.carry(main)
-    if later == "reuses the address":
-        quiet.call(DESTROY, TENSOR)
-        create(carried, at=5500)
-    if later == "destroys":
-        carried.call(DESTROY, TENSOR, at=6000)
-    else:
-        shape(carried, 7, at=6000)
-    carried.flush(CARRY)
     trace.write(work.traces)
-    assert sizes_used(work) == [size]
+    assert sizes_used(work) == [1, None]
 
 
-@pytest.mark.parametrize(("at", "is_accused"), [(5000, False), (9500, True)])
-def test_a_destroyed_handle_may_have_been_made_again_in_the_dropped_period(work, at, is_accused):
-    trace = Capped()
-    main, quiet = trace.lane(), trace.lane()
-    create(main)
-    main.call(DESTROY, TENSOR)
-    trace.lose(main, 9000, **{CREATE: 1, DESTROY: 1})
-    shape(quiet, -1, status=BAD_PARAM, at=at)
+@pytest.mark.parametrize(("destroyed_at", "is_accused"), [(1000, False), (9100, True)])
+def test_a_destroyed_handle_may_have_been_made_again_in_the_gap(work, destroyed_at, is_accused):
+    trace, main, quiet = with_a_descriptor()
+    main.time = 2000
+    trace.lose(main, 9000, **{CREATE: 1})
+    quiet.call(DESTROY, TENSOR, at=destroyed_at)
+    shape(quiet, -1, status=BAD_PARAM, at=9500)
     trace.write(work.traces)
     assert ("invalid-handle" in diagnosis(work)) == is_accused
 
 
-def test_a_descriptor_is_not_called_unset_when_its_setter_may_be_dropped(work):
-    trace = Capped()
-    main, quiet = trace.lane(), trace.lane()
+@pytest.mark.parametrize("has_gap", [True, False])
+def test_a_descriptor_is_not_called_unset_when_its_setter_may_be_dropped(work, has_gap):
+    trace, main, quiet = with_a_descriptor()
     create(main)
-    trace.lose(main, 9000, **{SET: 1, DESTROY: 1})
+    if has_gap:
+        trace.lose(main, 9000, **{SET: 1})
     use(quiet, at=5000, status=BAD_PARAM)
-    carried = trace.carry(main)
-    carried.call(DESTROY, TENSOR, at=6000)
-    carried.flush(CARRY)
     trace.write(work.traces)
-    assert "never set" not in diagnosis(work)
+    assert ("never set" in diagnosis(work)) != has_gap
+
+
+def test_a_setter_on_the_short_path_leaves_no_stale_shape(work):
+    trace, main, _ = with_a_descriptor()
+    trace.short_from = main.time
+    main.repeat(stated_use(trace, 2))
+    trace.write(work.traces)
+    assert sizes_used(work) == [1, 2]
+
+
+def test_rows_that_name_themselves_or_nothing_do_no_harm(work):
+    trace = Trace()
+    lane, trace.short_from = trace.lane(), 0
+    holder = trace.row(ROW_OBJECT, trace.stated(SET, TENSOR, 0, 0, 5, 5, 5, 5, part=SETTING, names=[(1, 0), (99, 0)]))
+    lane.repeat(trace.kind(USE, trace.stated(USE, TENSOR, 0, names=[(holder, 0)]), parent=2))
+    lane.repeat(trace.kind(USE, trace.stated(USE, TENSOR, 0, names=[(3, 0)])))
+    lane.repeat(holder)
+    trace.write(work.traces)
+    assert sizes_used(work) == [5, None] and "damaged" in work.gputrace("summary").stderr
 
 
 def test_a_copy_is_not_called_pageable_when_its_buffer_may_be_dropped(work):
-    trace = Capped()
+    trace = Trace()
     main, quiet = trace.lane(), trace.lane()
     main.call("cudaMalloc", 0x7FF0, 4096, outputs=pointer(BUFFER))
     trace.lose(main, 9000, cudaMallocHost=1, cudaFreeHost=1)
@@ -182,7 +142,7 @@ def test_a_copy_is_not_called_pageable_when_its_buffer_may_be_dropped(work):
 
 def polled():
     """A thread that polls has lost all its calls from the start on, so the dropped period covers the head too."""
-    trace = Capped()
+    trace = Trace()
     main, poller = trace.lane(), trace.lane()
     trace.lose(poller, 8 * MS, cudaGetDevice=1000)
     return trace, main
@@ -206,7 +166,7 @@ def test_ranges_end_at_the_gap_of_their_own_lane(work):
 
 
 def test_a_lane_without_a_gap_keeps_its_ranges(work):
-    trace = Capped()
+    trace = Trace()
     main, quiet = trace.lane(), trace.lane()
     quiet.event(PUSH, b"waiting", at=10)
     main.call("cudaSetDevice", 0, at=100)
@@ -217,7 +177,7 @@ def test_a_lane_without_a_gap_keeps_its_ranges(work):
 
 
 def test_a_started_range_whose_end_may_be_dropped_names_no_later_work(work):
-    trace = Capped()
+    trace = Trace()
     main, quiet = trace.lane(), trace.lane()
     trace.lose(main, 9000, cudaSetDevice=1)
     quiet.event(START, payload(1) + b"whole", at=4000)
@@ -249,7 +209,7 @@ def test_the_busy_share_leaves_out_the_work_of_the_dropped_period(work, has_star
 
 
 def rank_of_two(rank, joins=True):
-    trace = Capped(pid=100 + 10 * rank, env={"RANK": rank})
+    trace = Trace(pid=100 + 10 * rank, env={"RANK": rank})
     lane = trace.lane()
     if joins:
         lane.call("ncclCommInitRank", 0x7FF0, 2, bytes(128), rank, outputs=pointer(COMM))
@@ -326,7 +286,7 @@ def test_a_crash_may_lie_in_a_lost_call(work, command):
 
 
 def test_a_kill_may_lie_in_a_lost_call(work):
-    trace = Capped()
+    trace = Trace()
     trace.ending = KILLED
     trace.lane().call("cudaSetDevice", 0)
     trace.lost_calls = 1

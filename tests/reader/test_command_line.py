@@ -41,7 +41,7 @@ def test_help_and_version(work):
     for command in "run", *COMMANDS:
         assert f"\n  {command} " in overview
         assert work.gputrace(command, "--help").stdout.startswith(f"Usage: gputrace {command} ")
-    assert work.gputrace("--version").stdout.endswith(" (trace format 2)\n")
+    assert work.gputrace("--version").stdout.endswith(" (trace format 3)\n")
     assert work.gputrace(status=(2,)).stderr == overview
 
 

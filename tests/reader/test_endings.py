@@ -12,7 +12,7 @@ from harness import READER, SHIM
 RUNTIME = """int cudaSetDevice(int n) { if (n == 9) *(volatile int *)0 = 1; return 0; }
 int cudaMemset(void *p, int value, size_t size) { return 0; }"""
 WORK = "cudaMemset(0, 0, 1);"
-ENDING_OFFSET = 208
+ENDING_OFFSET = 136
 CONTAINER = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
 
 

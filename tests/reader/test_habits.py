@@ -30,7 +30,8 @@ def test_gzipped_traces(work):
     assert "cannot be unpacked" in work.gputrace("summary", packed, env={"TMPDIR": "/absent"}, status=(2,)).stderr
     packed.write_bytes(packed.read_bytes()[: packed.stat().st_size // 2])
     (summary,) = work.json("summary", packed)
-    assert 0 < summary["calls"] < 600000 and "truncated" in summary["caveats"][0]
+    assert summary["calls"] == 600000 and "truncated" in summary["caveats"][0], "the table has the totals"
+    assert 0 < work.json("summary", "--since", 0, packed)[0]["calls"] < 600000
 
 
 def test_values_as_people_type_them(work):

@@ -120,4 +120,5 @@ def test_kernels_beyond_the_limit_are_counted(work, trace):
     for number in range(2, 16400):
         finish(lane, None, number, 10)
     trace.write(work.traces)
-    assert "14 more launches are in no row" in work.gputrace("kernels").stderr
+    assert "too many kernels" in work.gputrace("kernels").stderr
+    assert [work.json("kernels")[0][key] for key in ("name", "launches", "device_ns")] == ["(further kernels)", 14, 140]

@@ -1,4 +1,4 @@
-"""The reader's folders keep the order that docs/architecture.md gives them."""
+"""The folders of the shim and of the reader keep the order that docs/architecture.md gives them."""
 
 import graphlib
 import re
@@ -7,12 +7,20 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-SOURCES = {path.relative_to(ROOT): path.read_text() for path in sorted(ROOT.glob("tools/*/**/*.[ch]"))}
-INCLUDES = {path: [Path(name) for name in re.findall(r'#include "(tools/.+)"', text)] for path, text in SOURCES.items()}
 
 
-def rows_of_the_tree():
-    table = (ROOT / "docs/architecture.md").read_text().split("| `tools/` |")[1].split("\n\n")[0]
+def sources_of(part):
+    return {path.relative_to(ROOT): path.read_text() for path in sorted(ROOT.glob(f"{part}/*/**/*.[ch]"))}
+
+
+def includes_of(part):
+    return {
+        path: list(map(Path, re.findall(f'#include "({part}/.+)"', text))) for path, text in sources_of(part).items()
+    }
+
+
+def rows_of_the_tree(part):
+    table = (ROOT / "docs/architecture.md").read_text().split(f"| `{part}/` |")[1].split("\n\n")[0]
     return {
         folder: row
         for row, line in enumerate(table.splitlines()[2:])
@@ -20,20 +28,23 @@ def rows_of_the_tree():
     }
 
 
-def test_a_folder_includes_only_those_above_it():
-    rows = rows_of_the_tree()
-    assert set(rows) == {path.parts[1] for path in SOURCES}
+@pytest.mark.parametrize("part", ["shim", "tools"])
+def test_a_folder_includes_only_those_above_it(part):
+    rows, includes = rows_of_the_tree(part), includes_of(part)
+    assert set(rows) == {path.parts[1] for path in includes}
     upwards = [
         (path, header)
-        for path, headers in INCLUDES.items()
+        for path, headers in includes.items()
         for header in headers
-        if header.parts[1] != path.parts[1] and rows[header.parts[1]] >= rows[path.parts[1]]
+        if header.parts[1] != path.parts[1] and rows.get(header.parts[1], len(rows)) >= rows[path.parts[1]]
     ]
     assert upwards == []
 
 
-def test_no_headers_include_each_other():
-    assert len(list(graphlib.TopologicalSorter(INCLUDES).static_order())) >= len(SOURCES) > 100
+@pytest.mark.parametrize("part", ["shim", "tools"])
+def test_no_headers_include_each_other(part):
+    includes = includes_of(part)
+    assert len(list(graphlib.TopologicalSorter(includes).static_order())) >= len(includes) > 100
 
 
 def names_a_function(literal):
@@ -47,7 +58,7 @@ def names_a_function(literal):
 
 def test_only_the_libraries_modules_know_functions_by_name():
     assert all(map(names_a_function, ["cuInit", "cu?(da)StreamCreate*", "a|ncclSend", "*EnablePeerAccess", "Async"]))
-    code = {path: re.sub(r"/\*.*?\*/", "", text, flags=re.S) for path, text in SOURCES.items()}
+    code = {path: re.sub(r"/\*.*?\*/", "", text, flags=re.S) for path, text in sources_of("tools").items()}
     found = {
         (str(path), literal)
         for path, text in code.items()
@@ -60,7 +71,7 @@ def test_only_the_libraries_modules_know_functions_by_name():
     assert found == set()
 
 
-@pytest.mark.parametrize("folder", ["shim/bind", "shim/record", "shim/store", "shim/cap", "shim/timing", "tools/repro"])
+@pytest.mark.parametrize("folder", ["shim/bind", "shim/record", "shim/store", "shim/timing", "tools/repro"])
 def test_no_modules_depend_on_each_other(folder):
     uses = {}
     for path in ROOT.glob(f"{folder}/*.[ch]"):

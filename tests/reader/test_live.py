@@ -102,7 +102,7 @@ def test_clean_removes_only_our_traces_of_old_finished_runs(work):
         job.stdout.readline()
         runs = [finished(number) for number in range(1, 8)]
         elsewhere = bytearray(runs[0].read_bytes())
-        elsewhere[208:212] = bytes(4)  # no ending, on another machine
+        elsewhere[136:140] = bytes(4)  # no ending, on another machine
         runs[0].write_bytes(elsewhere)
         runs[1].symlink_to(runs[1].rename(work.path / "linked.gtrace"))
         (work.traces / "notes.gtrace").write_text("not a trace")

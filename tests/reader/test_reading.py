@@ -5,7 +5,7 @@ import struct
 
 import pytest
 import synthetic
-from synthetic import CARRY, RING, SLOT, Trace
+from synthetic import PAUSED, RING, SLOT, Trace, payload
 
 TENSOR = 0x1000
 
@@ -34,8 +34,8 @@ def test_threads_and_processes_merge_by_start_time(work):
     second.call("cudaSetDevice", 4, at=2000)
     parent.write(work.traces), child.write(work.traces)
     seen = [(call["id"], call["pid"], call["start_ns"], call["duration_ns"]) for call in work.json("calls")]
-    assert seen == [(1, 100, 100, 5000), (2, 100, 200, 10), (4, 200, 1050, 10), (3, 100, 2000, 10)]
-    assert [call["id"] for call in work.json("calls", "--pid", 200)] == [4]
+    assert seen == [(1, 100, 100, 5000), (2, 100, 200, 10), (10**12 + 1, 200, 1050, 10), (3, 100, 2000, 10)]
+    assert [call["id"] for call in work.json("calls", "--pid", 200)] == [10**12 + 1]
 
 
 def test_a_call_that_spans_blocks_keeps_its_arguments_and_outputs(work):
@@ -84,16 +84,16 @@ def test_a_lane_that_was_flushed_just_before_a_kill_is_not_read_twice(work):
     assert devices(work) == [0, 1, 2]
 
 
-def test_the_size_cap_keeps_totals_and_carried_shapes(work):
+def test_the_size_cap_keeps_totals_and_paused_calls_rebuild_shapes(work):
     trace = Trace()
-    lane, carried = trace.lane(), trace.carried()
+    lane, paused = trace.lane(), trace.lane()
     lane.begin("cudaDeviceSynchronize", at=100)
     lane.flush()
     lane.serial, lane.time = 1000, 5000
     lane.flush(None)
-    carried.call("cudnnCreateTensorDescriptor", 0x7FF0, outputs=[struct.pack("<Q", TENSOR)], at=2000)
-    carried.call("cudnnSetTensor4dDescriptor", TENSOR, 0, 0, 8, 3, 32, 32)
-    carried.flush(CARRY)
+    paused.event(PAUSED, payload(1))
+    paused.call("cudnnCreateTensorDescriptor", 0x7FF0, outputs=[struct.pack("<Q", TENSOR)], at=2000)
+    paused.call("cudnnSetTensor4dDescriptor", TENSOR, 0, 0, 8, 3, 32, 32)
     trace.drop("cudaStreamSynchronize", 999, errors=2, ticks=3000)
     lane.resume("cudaStreamSynchronize", 4000, 999, 0)
     lane.end(at=6000)

@@ -40,7 +40,7 @@ def test_ranks_are_one_run_and_a_repeat_is_another(work, launcher):
     for pid, rank, second in (1, 0, 1), (2, 1, 1), (3, 1, 3), (4, 0, 3):
         add(work, pid, f"run{pid}", second, env=LAUNCHERS[launcher](rank))
     assert runs(work, "--all-runs") == [[1, 2], [3, 4]]
-    assert [(call["pid"], call["id"]) for call in work.json("calls", "--rank", 0)] == [(4, 2)]
+    assert [(call["pid"], call["id"]) for call in work.json("calls", "--rank", 0)] == [(4, 10**12 + 1)]
     assert "no traced process has rank 5" in work.gputrace("summary", "--rank", 5, status=(2,)).stderr
 
 

@@ -200,7 +200,7 @@ def test_a_window_on_a_capped_trace_says_what_it_lacks(work):
     start, end = map(float, re.search(r"between (\S+) s and (\S+) s", work.gputrace("kernels").stderr).groups())
     assert work.json("kernels", "--since", 0)[0]["launches"] == 300000
     assert "this window lacks them" in work.gputrace("kernels", "--since", (start + end) / 2).stderr
-    assert work.gputrace("kernels", "--since", end + 1e-5).stderr == ""
+    assert "dropped" not in work.gputrace("kernels", "--since", end + 1e-5).stderr
     after = work.json("calls", "-f", "cuLaunchKernel", "--since", end + 1e-5)
     assert work.json("kernels", "--since", end + 1e-5)[0]["launches"] == len(after)
 

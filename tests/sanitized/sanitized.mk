@@ -1,7 +1,7 @@
 # The tests again, with the reader and the shim under AddressSanitizer and UndefinedBehaviorSanitizer.
 SANITIZED = $(BUILD)/sanitized
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
-SANITIZED_TESTS = $(addprefix tests/,shim reader diagnose crash export) --ignore=tests/shim/test_tables.py
+SANITIZED_TESTS = $(addprefix tests/,shim reader convert diagnose crash export) --ignore=tests/shim/test_tables.py
 # These take long for their volume alone, and smaller cases run the same code.
 VOLUMINOUS = only_the_end_of_a_long_trace or 5M-5242880 or 10-sampled-env or (test_every_routine and not cusparse)
 

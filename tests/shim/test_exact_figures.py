@@ -16,6 +16,7 @@ PLANTED = ",".join(
     [f"kernel{i}:{100 + 50 * i}ns" for i in range(8)] + [f"*conv_fwd*:{CONVOLUTION_NS}ns", f"*Sgemm*:{PRODUCT_NS}ns"]
 )
 CAPPED, PAUSED = {"GPUTRACE_MAX_SIZE": "1M"}, {"GPUTRACE_PAUSED": 1}
+SHORT = {"GPUTRACE_FULL_CALLS": 1000}
 WITH_OUTBOX = {"GPUTRACE_MAX_SIZE": "4M"}
 # The argument that tells a function's failures apart, and its value in the Nth.
 FAILURES = {
@@ -70,33 +71,15 @@ def is_whole(op):
     return size_of(op) is not None and "unknown" not in op["shape"] and (op["op"] == "matmul" or bool(op.get("y")))
 
 
-def may_lack_shapes(seed, env):
-    """The threads share descriptors, so a call may need a setter from another thread's gap.
-
-    How many do is up to the scheduler. They are among the calls that the cap kept, which are the fewer.
-    """
-    return "GPUTRACE_MAX_SIZE" in env and threads_of(seed) > 1
-
-
-def check_work(work, own, is_shape_optional):
+def check_work(work, own):
     kernels = {row["symbol"]: (row["launches"], row["device_ns"]) for row in work.json("kernels")}
     assert kernels == timed.simulated_figures(work)
     ops = work.json("ops")
     for kind, duration_ns in {"conv_fwd": CONVOLUTION_NS, "matmul": PRODUCT_NS}.items():
         rows, truth = [op for op in ops if op["op"] == kind], dict(own[kind])
-        calls = sum(truth.values())
-        assert (sum(op["calls"] for op in rows), sum(op["device_ns"] or 0 for op in rows)) == (
-            calls,
-            calls * duration_ns,
-        )
-        known = {size_of(op): (op["calls"], op["device_ns"] or 0) for op in rows if is_whole(op)}
-        assert len(known) == sum(map(is_whole, rows))
-        unknown = sum(op["calls"] for op in rows if not is_whole(op))
-        assert unknown <= (calls / 2 if is_shape_optional else 0)
-        unknown_ns = sum(op["device_ns"] or 0 for op in rows if not is_whole(op))
-        for size, count in truth.items():
-            found, device_ns = known.get(size, (0, 0))
-            assert count - unknown <= found <= count and 0 <= count * duration_ns - device_ns <= unknown_ns
+        assert all(map(is_whole, rows))
+        found = sorted((size_of(op), op["calls"], op["device_ns"]) for op in rows)
+        assert found == sorted((size, count, count * duration_ns) for size, count in truth.items() if count)
     assert sum(total["calls"] for row in work.json("memory") for total in row["copies"].values()) == own["copies"][0][1]
 
 
@@ -118,30 +101,39 @@ def check_shapes(work):
             for launcher in kernel["launched_by"]:
                 shown = re.search(r"(\d+)\D4\D8\D8", launcher["shape"] or "")
                 launches[shown and shown[1] == named[1]] += launcher["launches"]
-    assert launches[True] and not launches[False]
-    return launches
+    assert list(+launches) == [True]
 
 
 @pytest.mark.parametrize(
     ("seed", "timing", "env"),
     [(1, "cupti", {}), (2, "events", {})]
     + [(seed, ["cupti", "events", "sampled"][seed % 3], CAPPED) for seed in range(3, 9)]
-    + [(9, "cupti", WITH_OUTBOX), (10, "sampled", WITH_OUTBOX)],
+    + [(9, "cupti", WITH_OUTBOX), (10, "sampled", WITH_OUTBOX)]
+    + [(seed, ["cupti", "sampled"][seed % 2], CAPPED | SHORT) for seed in range(18, 24)],
 )
 def test_random_jobs_keep_exact_figures(work, seed, timing, env):
     own = run_job(work, seed, timing, env, steps=200_000 if env is WITH_OUTBOX else 60_000 if env else 10_000)
     check_memory(work, own)
-    check_work(work, own, may_lack_shapes(seed, env))
+    check_work(work, own)
     check_failures(work, own)
     check_shapes(work)
 
 
-@pytest.mark.parametrize(("seed", "env"), [(12, PAUSED), (13, PAUSED | CAPPED), (14, PAUSED), (15, PAUSED | CAPPED)])
+@pytest.mark.parametrize(
+    ("seed", "env"),
+    [
+        (12, PAUSED),
+        (13, PAUSED | CAPPED),
+        (14, PAUSED),
+        (15, PAUSED | CAPPED),
+        (16, PAUSED | SHORT),
+        (17, PAUSED | CAPPED | SHORT),
+    ],
+)
 def test_pauses_keep_memory_and_shapes(work, seed, env):
     own = run_job(work, seed, "cupti", env)
     check_memory(work, own)
-    shapes = check_shapes(work)
-    assert shapes[None] <= (shapes[True] if may_lack_shapes(seed, env) else 0)
+    check_shapes(work)
     launches = sum(row["launches"] for row in work.json("kernels"))
     assert 0 < launches < sum(count for count, _ in timed.simulated_figures(work).values())
 
@@ -211,7 +203,7 @@ def test_more_shapes_than_a_small_cap_can_name_still_add_up(work):
     ops = work.json("ops")
     assert (sum(op["calls"] for op in ops), sum(op["device_ns"] or 0 for op in ops)) == (60_000, 6_000_000)
     assert max(op["calls"] for op in ops if op.get("m")) == 20
-    assert not any(op["device_ns"] == 2000 and op["calls"] < 19 for op in ops)
+    assert all(op["device_ns"] == 100 * op["calls"] for op in ops)
     assert list(timed.figures(work).values()) == [(60_000, 60_000, 6_000_000)]
     for command in ("ops", "kernels"):
         assert "--by-range leaves out" in work.gputrace(command, "--by-range").stderr

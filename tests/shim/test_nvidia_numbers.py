@@ -126,7 +126,7 @@ int main(void) {
         enum record_outcome outcome = cupti_record_read((uint8_t *)record, &read);
         struct activity_event a = read.activity; const char *name = read.name; a.serial = read.submission.origin.serial;
         if (outcome != RECORD_TIMED) puts(outcome == RECORD_OTHER ? "other" : "untimed");
-        else printf("kind %lu, call %lu, %lu ns on %lu:%lu, %s %lu%lu%lu %lu%lu%lu, %lu bytes\n", a.kind, a.serial,
+        else printf("kind %lu, call %lu, %lu ns on %lu:%lu, %s %lu%lu%lu %lu%lu%lu, %lu bytes\n", a.work, a.serial,
                     a.nanoseconds, a.device_plus_one - 1, a.stream, name ?: "-", a.grid[0], a.grid[1], a.grid[2],
                     a.block[0], a.block[1], a.block[2], a.bytes);
     }

@@ -8,7 +8,7 @@ import pytest
 import synthetic
 import timed
 
-SLOT_SIZE, SLOT_OUTBOX, COMMITTED_OFFSET = 64 << 10, 7, 56
+SLOT_SIZE, SLOT_OUTBOX, COMMITTED_OFFSET = 64 << 10, 5, 56
 BEFORE = r"""
 #include <dirent.h>
 #include <fcntl.h>

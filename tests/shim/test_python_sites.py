@@ -225,4 +225,4 @@ launch(1, b"late" * 100)
 """
     pythons.run(work, "3.12", LAUNCHES + script, env=SMALL_CAP)
     assert {row["name"]: row["launches"] for row in work.json("kernels")} == {"step": 3000, "late" * 100: 1}
-    assert 100 < {row["line"]: row["launches"] for row in work.json("lines")}[7] < 3000
+    assert {row["line"]: row["launches"] for row in work.json("lines")}[7] == 3001

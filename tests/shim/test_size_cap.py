@@ -21,6 +21,9 @@ NOISE = """static void noise(int rounds) {
 }"""
 
 
+IN_FULL = {"GPUTRACE_RECORD": "work"}  # Otherwise the noise would only be counted, and fill no cap.
+
+
 def file_size(work):
     (file,) = work.traces.glob("*.gtrace")
     return file.stat().st_size
@@ -35,8 +38,8 @@ def test_start_and_end_are_kept_and_totals_stay_exact(work, cap, limit):
     gap = next(index for index, device in enumerate(kept) if device != index)
     tail = next(index for index, device in enumerate(kept) if 1500000 - device == len(kept) - index)
     assert gap > 1000 and len(kept) - tail > 1000 and kept[tail:] == list(range(kept[tail], 1500000))
-    dropped_from = 1500000 - work.json("summary")[0]["dropped_calls"] - (len(kept) - tail)
-    assert kept[dropped_from:tail] == [device for device in range(dropped_from, dropped_from + 30) if device % 10 == 9]
+    assert tail - gap <= 1, "only a call that the gap cuts lies between them"
+    assert work.json("summary")[0]["dropped_calls"] == kept[tail] - gap
     assert (total(work)["calls"], total(work)["errors"]) == (1500000, 150000)
     for command in ("summary", "calls", "ops", "memory", "libs"):
         shown = work.gputrace(command)
@@ -118,7 +121,11 @@ def test_what_was_made_in_the_dropped_part_keeps_its_shape(work):
         cudnnGetTensorSizeInBytes(legacy, &size);
         cudnnBackendExecute(handle, plan, pack); cudnnBackendExecute(handle, plan, pack); }"""
     work.compile("app", "#include <cudnn.h>\n" + NOISE + PLAN + main, *simulator.flags("cudnn", "cudart"))
-    env = simulator.settings(work, devices="A,B", inject="cudnnBackendExecute:2:segv") | {"GPUTRACE_MAX_SIZE": "2M"}
+    env = (
+        simulator.settings(work, devices="A,B", inject="cudnnBackendExecute:2:segv")
+        | IN_FULL
+        | {"GPUTRACE_MAX_SIZE": "2M"}
+    )
     work.run_both_ways(env=env, status=-11)
     assert file_size(work) <= 2 << 20
     assert work.calls("cudnnBackendFinalize") == []
@@ -158,37 +165,34 @@ def batch_sizes(work):
     return batch_sizes_of(work.calls("cudnnGetTensorSizeInBytes"))
 
 
-def test_more_live_objects_than_the_carry_holds(work):
-    """The carry has room for 2,000 of these. Some are changed or destroyed after they have gone to the archive."""
+def test_many_live_objects_from_the_dropped_part(work):
+    """Some are changed or destroyed in a later part that is dropped too."""
     main = """int main() { noise(80000); hoard(8000); noise(500000);
         cudnnSetTensor4dDescriptor(held[100], CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 9999, 6, 7, 8);
         for (int i = 1; i < 100; i++) cudnnDestroyTensorDescriptor(held[i]);
         noise(500000); use(8000, 100); }"""
     build_on_simulator(work, HOARD + main)
-    work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "4M"})
+    work.run_both_ways(env=simulator.settings(work) | IN_FULL | {"GPUTRACE_MAX_SIZE": "4M"})
     assert file_size(work) <= 4 << 20
     assert batch_sizes(work) == [1, 9999, *range(201, 8000, 100)]
     assert "are unknown" not in work.gputrace("summary").stderr
 
 
-@pytest.mark.parametrize("lead", [0, 40000], ids=["from the head", "archived"])
-def test_more_live_objects_than_the_archive_holds(work, lead):
-    """The change of one early descriptor is forgotten."""
+@pytest.mark.parametrize("lead", [0, 40000], ids=["from the head", "from the dropped part"])
+def test_more_live_objects_than_the_trace_has_room_for(work, lead):
+    """Only those that are used take room. The early one has changed in between."""
     main = f"""int main() {{ cudnnTensorDescriptor_t changed; noise({lead}); cudnnCreateTensorDescriptor(&changed);
         cudnnSetTensor4dDescriptor(changed, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 99999, 6, 7, 8); hoard(30000);
         cudnnSetTensor4dDescriptor(changed, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1, 6, 7, 8);
         hoard(40000); held[0] = changed; noise(300000); use(40000, 100); }}"""
     build_on_simulator(work, HOARD + main)
-    work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "2M"})
+    work.run_both_ways(env=simulator.settings(work) | IN_FULL | {"GPUTRACE_MAX_SIZE": "2M"})
     assert file_size(work) <= 2 << 20
-    sizes = batch_sizes(work)
-    assert None in sizes and sizes[-1] == 39901
-    assert all(size in (None, 1 + 100 * index) for index, size in enumerate(sizes))
-    assert "are unknown" in work.gputrace("summary").stderr
+    assert batch_sizes(work) == list(range(1, 40000, 100))
 
 
 def test_shapes_of_a_job_that_drops_blocks_while_it_is_read(work):
-    """The reader is held up in the head by a full pipe, and the job replaces the carry meanwhile."""
+    """The reader is held up in the head by a full pipe, and the job drops more meanwhile."""
     main = """int main() { for (int i = 0; i < 5000; i++) cudaGetLastError();
         noise(200000); hoard(5000); noise(1200000); use(5000, 1000); puts("ready"); fflush(stdout);
         getchar(); noise(100000); }"""
@@ -210,7 +214,7 @@ def test_device_reset_in_the_dropped_part(work):
         noise(60000); cudaDeviceReset(); cudaMalloc(&memory, 4 << 20); cudaDeviceReset(); cudaMalloc(&memory, 8 << 20);
         noise(200000); }"""
     build_on_simulator(work, main)
-    work.run_both_ways(env=simulator.settings(work, devices="A,B") | {"GPUTRACE_MAX_SIZE": "2M"})
+    work.run_both_ways(env=simulator.settings(work, devices="A,B") | IN_FULL | {"GPUTRACE_MAX_SIZE": "2M"})
     assert work.calls("cudaDeviceReset") == []
     assert [row["live_bytes"] for row in work.json("memory")] == [1 << 20, 8 << 20]
 
@@ -227,7 +231,7 @@ def test_memory_of_a_quiet_thread_that_another_freed_in_the_dropped_part(work, r
             }}
             for (int j = 0; j < 1500000; j++) cudaGetLastError(); }}"""
     build_on_simulator(work, main)
-    work.run_both_ways(env=simulator.settings(work) | {"GPUTRACE_MAX_SIZE": "2M"})
+    work.run_both_ways(env=simulator.settings(work) | IN_FULL | {"GPUTRACE_MAX_SIZE": "2M"})
     assert work.calls("cudaMalloc")[-1]["args"]["size"] == 1 << 20
     assert work.json("memory")[0]["live_bytes"] == 0
 
@@ -240,5 +244,5 @@ def test_more_threads_than_the_cap_has_lanes(work):
         for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL)"""
     program(work, main, before=before, source=FAILING_TENTH)
     (warning,) = work.run_both_ways(env={"GPUTRACE_MAX_SIZE": "1M"}).stderr.splitlines()
-    assert "GPUTRACE_MAX_SIZE has no room for more threads" in warning
+    assert "GPUTRACE_MAX_SIZE or the disk has no room for more threads" in warning
     assert (total(work)["calls"], work.json("summary")[0]["lost_calls"]) == (5, 3)

@@ -42,10 +42,11 @@ static int set_up(void **state) {
                                          .role = row->signature->role,
                                          .signature = row->signature,
                                          .catalog = &process.catalog,
+                                         .counter = -1,
                                          .row = row};
         *VECTOR_PUSH(process.catalog.functions) = &functions[i];
     }
-    objects_init(&objects, &process);
+    objects_init(&objects, &process, (struct interval){INT64_MAX, INT64_MAX});
     return 0;
 }
 
@@ -74,7 +75,8 @@ static void make_call(int function, uint64_t handle, uint64_t size, uint64_t oth
 
 static void assert_judged(uint64_t handle, enum handle_state expected, uint64_t cause_id) {
     const struct call *cause;
-    assert_int_equal(objects_judge(&objects, &functions[DESTROY].signature->parameters[0], handle, INT64_MAX, &cause),
+    assert_int_equal(objects_judge(&objects, &functions[DESTROY].signature->parameters[0], handle,
+                                   objects_find(&objects, handle, 0), NULL, &cause),
                      expected);
     assert_int_equal(cause ? cause->id : 0, cause_id);
 }
@@ -88,10 +90,10 @@ static void a_child_is_a_snapshot(void **state) {
     make_call(SET, CHILD, 6, 0);
     make_call(DESTROY, CHILD, 0, 0);
     make_call(CREATE, CHILD, 0, 0);
-    const struct object *child = record_child(object_setting(objects_find(&objects, PARENT), "set"), 2, 0);
+    const struct object *child = record_child(object_setting(objects_find(&objects, PARENT, 0), "set"), 2, 0);
     assert_int_equal(value_integer(object_argument(child, "size"), -1), 5);
     assert_null(child->destruction);
-    assert_int_equal(objects_find(&objects, CHILD)->settings.count, 0);
+    assert_int_equal(objects_find(&objects, CHILD, 0)->settings.count, 0);
 }
 
 static void handles_are_judged(void **state) {
@@ -103,7 +105,7 @@ static void handles_are_judged(void **state) {
     assert_judged(PARENT, HANDLE_DESTROYED, 2);
     make_call(CREATE, 0, 0, 0);
     assert_judged(CHILD, HANDLE_FAILED, 3);
-    process.file.header.format = 1;
+    process.file.header.quirks = QUIRK_EMPTY_PAUSES;
     process.was_paused = true;
     process.gaps.paused_until_ns = INT64_MAX;
     assert_judged(PARENT, HANDLE_UNKNOWABLE, 0);

@@ -96,7 +96,7 @@ static void every_row_can_be_recorded(void **state) {
     unsigned count = 0;
     for (struct span row = api_function_from(span_of("")); row.length; row = api_function_after(row), count++) {
         assert_int_not_equal(api_function(api_field(row, 0), 1300).length, 0);
-        const struct function *function = function_create(row, &library, false, false);
+        const struct function *function = function_create(row, &library, false, (struct watchers){0});
         assert_non_null(function);
         assert_in_range(function->stack_bytes, 0, FORWARDED_STACK_BYTES);
         assert_in_range(function->largest_event, 1, 24 << 10);

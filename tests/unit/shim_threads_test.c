@@ -1,7 +1,6 @@
 /* The recorder under ThreadSanitizer: lanes change hands, and the size cap drops blocks, all at once. */
 #include "common/api_rows.h"
 #include "shim/base/settings.h"
-#include "shim/cap/carry.h"
 #include "shim/process/trace.h"
 #include "shim/record/thread.h"
 #include "shim/store/file.h"
@@ -35,6 +34,7 @@ static void *record_calls(void *seed) {
         struct lane *lane = thread->lane;
         uint64_t pointer = (i + (uintptr_t)seed) * 0x9e3779b97f4a7c15 >> 20;
         lane_commit(lane, EVENT_CALL + function->id, varint_put(lane_payload(lane), pointer), clock_ticks());
+        lane->slot->serial++;
         lane_commit(lane, EVENT_RETURN, lane_payload(lane), clock_ticks());
         if (i % 10000 == 0)
             trace_warning("a note between calls");
@@ -50,9 +50,8 @@ static void threads_share_one_capped_file(void **state) {
     clock_start();
     settings_read();
     trace_start();
-    log_start(&carry_keeper);
     threads_start(release_nothing);
-    function = function_create(api_function(span_of("cudaFree"), 1200), &library, true, false);
+    function = function_create(api_function(span_of("cudaFree"), 1200), &library, true, (struct watchers){0});
     for (uintptr_t round = 0; round < ROUNDS; round++) {
         pthread_t threads[THREADS];
         for (uintptr_t i = 0; i < THREADS; i++)
@@ -61,8 +60,7 @@ static void threads_share_one_capped_file(void **state) {
             pthread_join(threads[i], NULL);
     }
     assert_int_equal(refused, 0);
-    assert_in_range(trace_header->retention[trace_header->current_retention].dropped_calls,
-                    THREADS * ROUNDS * CALLS / 2, THREADS * ROUNDS * CALLS);
+    assert_in_range(trace_header->dropped_calls, THREADS * ROUNDS * CALLS / 2, THREADS * ROUNDS * CALLS);
 }
 
 int main(void) {

@@ -21,17 +21,15 @@ struct trackers {
 };
 
 static void add_work(struct trackers *trackers, const struct call *call) {
-    if (call->carried || call->is_remnant || call_is_inside(call, TRAITS_DEVICE_WORK)) {
+    if (call->is_uncounted || call_is_inside(call, TRAITS_DEVICE_WORK)) {
         if (trackers->parts & ANALYSE_KERNELS)
             kernel_tracker_begin_call(&trackers->kernels, call, call->device);
-        if (trackers->parts & ANALYSE_QUEUES && call_traits(call) & TRAIT_LAUNCH && !call->carried)
+        if (trackers->parts & ANALYSE_QUEUES && call_traits(call) & TRAIT_LAUNCH && !call->is_uncounted)
             queues_add_inner_launch(&trackers->queues, call);
         return;
     }
     struct devices *devices = trackers->memory.devices;
-    struct arguments arguments;
-    arguments_decode(&arguments, call);
-    struct place place = work_place(trackers->memory.objects, &arguments);
+    struct place place = stream_place(trackers->memory.objects, call);
     if (trackers->parts & ANALYSE_KERNELS)
         kernel_tracker_begin_call(&trackers->kernels, call, place.device);
     if (trackers->parts & ANALYSE_QUEUES)
@@ -40,7 +38,8 @@ static void add_work(struct trackers *trackers, const struct call *call) {
         return;
     devices_add_work(devices, call, place);
     if (call_traits(call) & TRAIT_COPY)
-        device_add_copy(devices_get(devices, place.device), copy_decode(&trackers->memory, &arguments), call);
+        device_add_copy(devices_get(devices, place.device), copy_decode(&trackers->memory, call), 1,
+                        call_duration(call));
 }
 
 static void add_activity(struct trackers *trackers, const struct trace_event *event) {
@@ -84,10 +83,8 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
     bool has_ops = trackers->parts & ANALYSE_OPS;
     if (event->kind == TRACE_BEGIN) {
         tally_add_call(&trackers->tally, call);
-        if (call->is_remnant)
-            tally_add_remnant(&trackers->tally, call);
-        else if (function_waits(call->function) && !call->depth && trackers->parts & ANALYSE_LINES &&
-                 call_duration(call) > 0)
+        if (function_waits(call->function) && !call->depth && trackers->parts & ANALYSE_LINES &&
+            call_duration(call) > 0)
             lines_cost(trackers->lines, call_stack(call))->wait_ns += (uint64_t)call_duration(call);
         if (has_ops && (call->parent || trackers->ops.rules[call->function->index].purpose == PURPOSE_EXECUTE))
             op_tracker_begin_call(&trackers->ops, call);
@@ -111,13 +108,13 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
 
 /* A call before the window counts in no total, but the memory and the algorithms that it left are still there. */
 static void track_earlier(struct trackers *trackers, const struct trace_event *event) {
+    if (event->call->is_repeat)
+        return;
     struct call call = *event->call;
     bool has_ops = trackers->parts & ANALYSE_OPS;
-    if (event->kind == TRACE_BEGIN && call.carried && has_ops)
-        op_tracker_begin_call(&trackers->ops, &call);
     if (event->kind == TRACE_END && has_ops)
         op_tracker_end_call(&trackers->ops, &call);
-    call.carried = true;
+    call.is_uncounted = true;
     if (changes_memory(trackers, &call))
         (event->kind == TRACE_BEGIN ? memory_begin_call : memory_end_call)(&trackers->memory, &call);
 }
@@ -128,12 +125,12 @@ static void reach_window(struct trackers *trackers) {
     trackers->has_reached_window = true;
 }
 
-static bool is_in_window(struct trackers *trackers, struct window window, const struct trace_event *event) {
-    if (event->time_ns >= window.since_ns)
+static bool is_in_window(struct trackers *trackers, const struct window *window, const struct trace_event *event) {
+    if (event->time_ns >= window->since_ns)
         reach_window(trackers);
-    if (window_admits(&trackers->filter, window, event))
+    if (window_admits(&trackers->filter, *window, event))
         return true;
-    if ((event->kind == TRACE_BEGIN || event->kind == TRACE_END) && event->call->start_ns <= window.until_ns)
+    if ((event->kind == TRACE_BEGIN || event->kind == TRACE_END) && event->call->start_ns <= window->until_ns)
         track_earlier(trackers, event);
     return false;
 }
@@ -162,7 +159,9 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     kernel_tracker_init(&trackers->kernels, &analysis->kernels, &trackers->ops);
     queues_init(&trackers->queues, &model->objects);
     timing_add_process(&analysis->timing, process);
-    memory_init(&trackers->memory, &result->devices, &model->objects, &analysis->lines);
+    memory_init(&trackers->memory, &result->devices, model, &analysis->lines);
+    if (!(analysis->parts & ANALYSE_MEMORY))
+        trackers->memory.catch_up_ns = INT64_MAX;
     trackers->lines = analysis->kernels.lines = &analysis->lines;
     range_tracker_init(&trackers->ranges, process, &model->dropped,
                        analysis->parts & ANALYSE_BY_RANGE ? &analysis->range_names : NULL);
@@ -192,11 +191,23 @@ static void note_cards(struct ops *ops, const struct devices *devices) {
     }
 }
 
+/* The table knows no ranges. */
+static void add_remainder(struct trackers *trackers, const struct process *process) {
+    unsigned parts = trackers->parts & ANALYSE_BY_RANGE ? 0 : trackers->parts;
+    tally_add_remainder(&trackers->tally, process);
+    dropped_add_work(process,
+                     (struct work_takers){parts & ANALYSE_OPS ? &trackers->ops : NULL,
+                                          parts & ANALYSE_KERNELS ? &trackers->kernels : NULL,
+                                          parts & ANALYSE_MEMORY ? &trackers->memory : NULL,
+                                          parts & ANALYSE_WORK ? trackers->memory.devices : NULL, trackers->lines});
+}
+
 static void read_process(struct analysis *analysis, struct process *process, const struct observer *observers,
                          size_t count) {
     process_load(process);
     /* The tracker sees only the window, so it cannot number the steps. */
-    bool cuts_steps = analysis->parts & ANALYSE_STEPS && process->window.is_set && !process->window.last_blocks;
+    bool cuts_steps = analysis->parts & ANALYSE_STEPS && process->window.is_set && !process->window.last_blocks &&
+                      !process->window.numbers_steps;
     struct steps cut_steps = cuts_steps ? steps_in_window(analysis->run, process) : (struct steps){0};
     struct rhythm rhythm = analysis->parts & ANALYSE_STEPS ? rhythm_find(process) : (struct rhythm){0};
     struct model *model = model_open(process);
@@ -217,8 +228,13 @@ static void read_process(struct analysis *analysis, struct process *process, con
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, &pass);
     for (const struct trace_event *event; (event = model_next(model));) {
-        if (process->window.is_set && !is_in_window(&trackers, process->window, event))
+        if (!process->window.is_set || trackers.memory.catch_up_ns <= process->window.until_ns)
+            memory_pass_time(&trackers.memory, event->time_ns);
+        if (process->window.is_set && !is_in_window(&trackers, &process->window, event)) {
+            if (process->window.numbers_steps && rhythm.count)
+                step_tracker_add_outside(&trackers.steps, model, event);
             continue;
+        }
         trackers.queues.latest.ns = 0;
         track(&trackers, event);
         if (rhythm.count)
@@ -240,11 +256,9 @@ static void read_process(struct analysis *analysis, struct process *process, con
         reach_window(&trackers);
     memory_finish(&trackers.memory);
     if (analysis->parts & ANALYSE_MEMORY && !process->window.is_set)
-        dropped_add_memory(&result->devices, process);
-    op_tracker_finish(&trackers.ops);
-    /* The sums know no ranges. */
-    if (analysis->parts & ANALYSE_OPS && !(analysis->parts & ANALYSE_BY_RANGE) && window_holds_dropped(process))
-        dropped_add_work(&trackers.ops, analysis->parts & ANALYSE_KERNELS ? &trackers.kernels : NULL, &analysis->lines);
+        dropped_add_memory(&trackers.memory);
+    if (window_holds_dropped(process))
+        add_remainder(&trackers, process);
     range_tracker_finish(&trackers.ranges);
     kernel_tracker_finish(&trackers.kernels);
     for (size_t i = 0; i < result->devices.all.count; i++)
@@ -258,13 +272,14 @@ static void read_process(struct analysis *analysis, struct process *process, con
     if (analysis->parts & ANALYSE_RANKS)
         ranks_add_process(&analysis->ranks, process, &result->counts, &result->devices, &analysis->totals,
                           &analysis->ops);
-    analysis->dropped_calls += trace_file_retention(&process->file)->dropped_calls;
+    analysis->dropped_calls += process->file.header.dropped_calls;
     analysis->lost_calls += process->file.header.lost_calls;
     for (size_t i = 0; i < count; i++)
         if (observers[i].end_process)
             observers[i].end_process(observers[i].context, &pass);
     op_tracker_free(&trackers.ops);
     tally_free(&trackers.tally);
+    memory_free(&trackers.memory);
     queues_free(&trackers.queues);
     step_tracker_free(&trackers.steps);
     window_filter_free(&trackers.filter);

@@ -70,7 +70,7 @@ struct pass {
     const struct step_costs *step_costs;
 };
 
-/* Any of the functions may be NULL. Carried calls are delivered too: see call->carried. */
+/* Any of the functions may be NULL. Uncounted calls are delivered too: see call->is_uncounted. */
 struct observer {
     void *context;
     void (*begin_process)(void *context, const struct pass *pass);

@@ -1,6 +1,7 @@
 #include "tools/analysis/busy.h"
 
 #include "tools/analysis/timing.h"
+#include "tools/base/sort.h"
 #include "tools/state/dropped.h"
 
 enum {
@@ -63,18 +64,9 @@ static void settle(struct busy *busy, struct interval work) {
     busy->has_settled = true;
 }
 
-static int compare_starts(const void *left, const void *right) {
-    const struct interval *a = left, *b = right;
-    return COMPARE(a->start_ns, b->start_ns);
-}
-
 static void settle_oldest(struct busy *busy, size_t count) {
     struct interval *items = busy->pending.items;
-    size_t sorted = 1;
-    while (sorted < busy->pending.count && items[sorted - 1].start_ns <= items[sorted].start_ns)
-        sorted++;
-    if (sorted < busy->pending.count)
-        VECTOR_SORT(busy->pending, compare_starts);
+    sort_by_time(items, busy->pending.count, sizeof *items);
     for (size_t i = 0; i < count; i++)
         settle(busy, items[i]);
     busy->pending.count -= count;

@@ -2,22 +2,22 @@
 
 #include "tools/libraries/dims.h"
 
-enum side {
-    SIDE_UNKNOWN,
-    SIDE_HOST,
-    SIDE_DEVICE,
+enum end {
+    END_UNKNOWN,
+    END_HOST,
+    END_DEVICE,
 };
 
 enum {
-    KIND_TO_DEVICE = 1, /* the bits of a cudaMemcpyKind */
-    KIND_FROM_DEVICE = 2,
-    KIND_DEFAULT = 4,
+    COPY_TO_DEVICE = 1, /* the bits of a cudaMemcpyKind */
+    COPY_FROM_DEVICE = 2,
+    COPY_DEFAULT = 4,
     MEMORY_TYPE_HOST = 1,
     MEMORY_TYPE_UNIFIED = 4,
 };
 
 struct endpoint {
-    enum side side;
+    enum end side;
     uint64_t address; /* 0 when it has none */
 };
 
@@ -70,69 +70,90 @@ static struct endpoint endpoint_of(const struct arguments *arguments, struct val
                                    const struct endpoint_names *names) {
     int64_t type = field(description, names->type, 0);
     if (type == MEMORY_TYPE_HOST)
-        return (struct endpoint){SIDE_HOST, (uint64_t)field(description, names->host, 0)};
+        return (struct endpoint){END_HOST, (uint64_t)field(description, names->host, 0)};
     if (type)
-        return (struct endpoint){type == MEMORY_TYPE_UNIFIED ? SIDE_UNKNOWN : SIDE_DEVICE,
+        return (struct endpoint){type == MEMORY_TYPE_UNIFIED ? END_UNKNOWN : END_DEVICE,
                                  (uint64_t)field(description, names->device, 0)};
     struct value address = argument_named(arguments, names->arguments);
     if (address.kind == VALUE_HANDLE)
-        return (struct endpoint){SIDE_DEVICE, 0};
+        return (struct endpoint){END_DEVICE, 0};
     return (struct endpoint){
-        SIDE_UNKNOWN, (uint64_t)field(description, names->pitched, address.count == 1 ? value_integer(address, 0) : 0)};
+        END_UNKNOWN, (uint64_t)field(description, names->pitched, address.count == 1 ? value_integer(address, 0) : 0)};
 }
 
 static int64_t kind_from_traits(uint64_t traits) {
-    int kind = (traits & TRAIT_TO_DEVICE ? KIND_TO_DEVICE : 0) | (traits & TRAIT_FROM_DEVICE ? KIND_FROM_DEVICE : 0);
-    return kind ? kind : KIND_DEFAULT;
+    int kind = (traits & TRAIT_TO_DEVICE ? COPY_TO_DEVICE : 0) | (traits & TRAIT_FROM_DEVICE ? COPY_FROM_DEVICE : 0);
+    return kind ? kind : COPY_DEFAULT;
 }
 
 /* An address in no allocation is the host's, provided that the trace has every allocation. */
-static void locate(struct endpoint *endpoint, const struct memory *memory, bool is_complete) {
-    if (endpoint->side != SIDE_UNKNOWN || !endpoint->address)
+static void locate(struct endpoint *endpoint, const struct memory *memory, bool is_complete, enum copy_side stated) {
+    if (endpoint->side == END_UNKNOWN && stated != SIDE_UNKNOWN)
+        endpoint->side = stated == SIDE_DEVICE ? END_DEVICE : END_HOST;
+    if (endpoint->side != END_UNKNOWN || !endpoint->address)
         return;
     const struct allocation *allocation = memory_find(memory, endpoint->address, NULL);
     if (allocation)
-        endpoint->side = allocation->kind == ALLOCATION_PINNED ? SIDE_HOST : SIDE_DEVICE;
+        endpoint->side = allocation->kind == ALLOCATION_PINNED ? END_HOST : END_DEVICE;
     else if (is_complete)
-        endpoint->side = SIDE_HOST;
+        endpoint->side = END_HOST;
 }
 
-struct copy copy_decode(const struct memory *memory, const struct arguments *arguments) {
+static struct copy read_copy(const struct memory *memory, const struct arguments *arguments) {
     uint64_t traits = arguments->signature->traits;
     struct value description = argument_named(arguments, "p|pCopy");
     struct endpoint from = endpoint_of(arguments, description, &source_names),
                     to = endpoint_of(arguments, description, &target_names);
     int64_t kind = field(description, "kind", argument_integer(arguments, "kind", -1));
     kind = kind < 0 ? kind_from_traits(traits) : kind;
-    if (kind < KIND_DEFAULT) {
-        from.side = kind & KIND_FROM_DEVICE ? SIDE_DEVICE : SIDE_HOST;
-        to.side = kind & KIND_TO_DEVICE ? SIDE_DEVICE : SIDE_HOST;
+    if (kind < COPY_DEFAULT) {
+        from.side = kind & COPY_FROM_DEVICE ? END_DEVICE : END_HOST;
+        to.side = kind & COPY_TO_DEVICE ? END_DEVICE : END_HOST;
     } else if (traits & (TRAIT_TO_DEVICE | TRAIT_FROM_DEVICE)) {
-        (traits & TRAIT_TO_DEVICE ? &to : &from)->side = SIDE_DEVICE;
+        (traits & TRAIT_TO_DEVICE ? &to : &from)->side = END_DEVICE;
     }
-    bool is_complete = memory_is_complete(memory);
-    locate(&from, memory, is_complete);
-    locate(&to, memory, is_complete);
-    struct copy copy = {size_of(arguments, description), DIRECTION_UNKNOWN, false};
-    if (from.side == SIDE_UNKNOWN || to.side == SIDE_UNKNOWN)
+    bool is_complete = memory_is_complete(memory, arguments->call->start_ns);
+    /* The kind tells where the events cannot. */
+    const struct kind *own = arguments->call->kind;
+    bool asks_kind = own && (arguments->is_stated || arguments->call->is_repeat || !is_complete);
+    enum copy_side from_side = asks_kind ? own->row->from_side : SIDE_UNKNOWN,
+                   to_side = asks_kind ? own->row->to_side : SIDE_UNKNOWN;
+    locate(&from, memory, is_complete, from_side);
+    locate(&to, memory, is_complete, to_side);
+    struct copy copy = {size_of(arguments, description), .direction = DIRECTION_UNKNOWN};
+    if (from.side == END_UNKNOWN || to.side == END_UNKNOWN)
         return copy;
-    copy.direction = from.side == SIDE_HOST ? (to.side == SIDE_HOST ? HOST_TO_HOST : HOST_TO_DEVICE)
-                                            : (to.side == SIDE_HOST ? DEVICE_TO_HOST : DEVICE_TO_DEVICE);
-    uint64_t host_address = from.side == SIDE_HOST ? from.address : to.address;
-    copy.is_pageable = from.side != to.side && is_complete && host_address && traits & TRAIT_ASYNCHRONOUS &&
-                       !memory_find(memory, host_address, NULL);
+    copy.direction = from.side == END_HOST ? (to.side == END_HOST ? HOST_TO_HOST : HOST_TO_DEVICE)
+                                           : (to.side == END_HOST ? DEVICE_TO_HOST : DEVICE_TO_DEVICE);
+    uint64_t host_address = from.side == END_HOST ? from.address : to.address;
+    enum copy_side host_side = from.side == END_HOST ? from_side : to_side;
+    bool is_unpinned = host_side != SIDE_UNKNOWN
+                           ? host_side == SIDE_PAGEABLE
+                           : is_complete && host_address && !memory_find(memory, host_address, NULL);
+    copy.is_pageable = from.side != to.side && traits & TRAIT_ASYNCHRONOUS && is_unpinned;
     return copy;
 }
 
-static void add_to_total(struct copy_total *total, struct copy copy, const struct call *call) {
-    total->calls++;
-    total->unsized += copy.bytes < 0;
-    total->bytes += copy.bytes < 0 ? 0 : (uint64_t)copy.bytes;
-    total->host_ns += call_duration(call) < 0 ? 0 : (uint64_t)call_duration(call);
+struct copy copy_decode(const struct memory *memory, const struct call *call) {
+    struct copy *known = call->is_stated && call->kind ? &memory->copies[call->kind->index] : NULL;
+    if (known && known->is_read)
+        return *known;
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    struct copy copy = read_copy(memory, &arguments);
+    copy.is_read = true;
+    return known ? *known = copy : copy;
 }
 
-void device_add_copy(struct device *device, struct copy copy, const struct call *call) {
-    add_to_total(&device->copies[copy.direction], copy, call);
+static void add_to_total(struct copy_total *total, struct copy copy, uint64_t count, int64_t host_ns) {
+    total->calls += count;
+    total->unsized += copy.bytes < 0 ? count : 0;
+    total->bytes += copy.bytes < 0 ? 0 : count * (uint64_t)copy.bytes;
+    total->host_ns += host_ns < 0 ? 0 : (uint64_t)host_ns;
+}
+
+void device_add_copy(struct device *device, struct copy copy, uint64_t count, int64_t host_ns) {
+    add_to_total(&device->copies[copy.direction], copy, count, host_ns);
     if (copy.is_pageable)
-        add_to_total(&device->pageable, copy, call);
+        add_to_total(&device->pageable, copy, count, host_ns);
 }

@@ -3,11 +3,5 @@
 
 #include "tools/analysis/memory.h"
 
-struct copy {
-    int64_t bytes; /* -1 when unknown */
-    enum direction direction;
-    bool is_pageable; /* it is asynchronous, and its host side is known not to be pinned */
-};
-
-struct copy copy_decode(const struct memory *memory, const struct arguments *arguments);
-void device_add_copy(struct device *device, struct copy copy, const struct call *call);
+struct copy copy_decode(const struct memory *memory, const struct call *call);
+void device_add_copy(struct device *device, struct copy copy, uint64_t count, int64_t host_ns);

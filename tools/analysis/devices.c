@@ -42,20 +42,26 @@ void devices_init(struct devices *devices, const struct catalog *catalog) {
     }
 }
 
-void devices_add_work(struct devices *devices, const struct call *call, struct place place) {
+struct device *devices_count_work(struct devices *devices, struct place place, uint64_t count) {
     struct device *device = devices_get(devices, place.device);
+    size_t at = 0;
     device->is_used = true;
-    if (!device->work++)
+    device->work += count;
+    while (at < device->streams.count && device->streams.items[at].stream != place.stream)
+        at++;
+    if (!place.has_stream || at == MAX_STREAMS)
+        return device;
+    if (at == device->streams.count)
+        VECTOR_PUSH(device->streams)->stream = place.stream;
+    device->streams.items[at].work += count;
+    return device;
+}
+
+void devices_add_work(struct devices *devices, const struct call *call, struct place place) {
+    struct device *device = devices_count_work(devices, place, 1);
+    if (device->work == 1)
         device->first_work_ns = call->start_ns;
     device->last_work_ns = call->start_ns;
-    for (size_t i = 0; place.has_stream && i < device->streams.count; i++) {
-        if (device->streams.items[i].stream == place.stream) {
-            device->streams.items[i].work++;
-            return;
-        }
-    }
-    if (place.has_stream && device->streams.count < MAX_STREAMS)
-        *VECTOR_PUSH(device->streams) = (struct stream_total){place.stream, 1};
 }
 
 void devices_free(struct devices *devices) {

@@ -14,6 +14,13 @@ enum direction {
     DIRECTION_COUNT,
 };
 
+struct copy {
+    int64_t bytes; /* -1 when unknown */
+    enum direction direction;
+    bool is_pageable; /* it is asynchronous, and its host side is known not to be pinned */
+    bool is_read;
+};
+
 struct copy_total {
     uint64_t calls, bytes, host_ns;
     uint64_t unsized; /* calls whose bytes are unknown */
@@ -63,5 +70,6 @@ void devices_free(struct devices *devices);
 /* Adds the device if it is new. */
 struct device *devices_get(struct devices *devices, int index);
 
-/* Counts a call that has one of TRAITS_DEVICE_WORK. */
+/* Counts a call that has one of TRAITS_DEVICE_WORK, or calls whose times are unknown. */
 void devices_add_work(struct devices *devices, const struct call *call, struct place place);
+struct device *devices_count_work(struct devices *devices, struct place place, uint64_t count);

@@ -1,130 +1,180 @@
 #include "tools/analysis/dropped_work.h"
 
-#include "tools/state/dropped.h"
-#include "tools/trace/limits.h"
+#include "tools/analysis/copies.h"
+#include "tools/state/remainder.h"
+#include "tools/state/sums.h"
+#include "tools/trace/estimates.h"
 
-static uint64_t nanoseconds(const struct process *process, uint64_t ticks) {
-    return (uint64_t)process_duration(process, (int64_t)(ticks & INT64_MAX));
+struct failed {
+    int64_t dropped;
+    uint64_t untimed; /* in the whole run */
+};
+
+static void add_times(struct work_takers takers, const struct process *process, const struct activity *sum,
+                      int64_t count, uint64_t longest_ns) {
+    const struct stack *stack = sites_stack(&process->catalog, sum->site);
+    struct op *op = takers.ops ? op_tracker_find_by_kind(takers.ops, sum->call_kind) : NULL;
+    if (op)
+        op_add_time(takers.ops->ops, op, stack, sum->site, (uint64_t)sum->duration_ns, sum->source);
+    if (takers.kernels) {
+        lines_add_time(takers.lines, stack, sum->site, (uint64_t)count, (uint64_t)sum->duration_ns, sum->source);
+        kernel_tracker_add_times(takers.kernels, sum, (uint64_t)count, longest_ns);
+    }
 }
 
-static void add_calls(struct op_tracker *ops, struct op *op, const struct dropped_work *work,
-                      const struct stack *stack) {
-    const struct work_sums *sums = &work->sums;
-    uint64_t host_ns = nanoseconds(ops->objects->process, sums->ticks);
-    op->calls += sums->count;
-    op->errors += sums->errors;
-    op->captured += sums->captured;
-    op->devices |= work->key.device_plus_one - 1 < 64 ? (uint64_t)1 << (work->key.device_plus_one - 1) : 0;
-    distribution_add_sum(&op->host, sums->count, host_ns, 0);
-    site_totals_add(&op->sites, stack, (uint32_t)work->key.site, sums->count, 0);
-    ops->ops->calls += sums->count;
-    ops->ops->host_ns += host_ns;
+static void add_pieces(struct work_takers takers, const struct process *process, const struct kind *piece,
+                       struct remainder rest) {
+    const struct kind_row *row = piece->row;
+    struct activity sum = {.source = row->source % (SOURCE_ESTIMATE + 1),
+                           .kind = row->work % (ACTIVITY_SPAN + 1),
+                           .device = kind_device(piece),
+                           .duration_ns = rest.ns,
+                           .kernel = (int64_t)row->kernel_plus_one - 1,
+                           .function = piece->parent ? piece->parent->function : piece->function,
+                           .site = row->site,
+                           .call_kind = piece->parent,
+                           .seen = row->seen % (LAUNCH_UNSEEN + 1)};
+    bool is_summary = kind_is(piece, KIND_SUMMARY);
+    if (is_summary && takers.kernels && sum.kind == ACTIVITY_KERNEL)
+        kernel_tracker_add_summary(takers.kernels, &sum, row->calls[0], row->calls[1]);
+    if (!is_summary || row->measured.calls)
+        add_times(takers, process, &sum, is_summary ? time_clamp(row->measured.calls) : rest.calls,
+                  row->measured.longest_ns);
 }
 
-void dropped_add_work(struct op_tracker *ops, struct kernel_tracker *kernels, struct lines *lines) {
-    const struct process *process = ops->objects->process;
-    for (size_t i = 0; i < process->lanes.dropped_work.count; i++) {
-        const struct dropped_work *work = &process->lanes.dropped_work.items[i];
-        const struct work_key *key = &work->key;
-        const struct function *function =
-            key->function_plus_one ? catalog_function(&process->catalog, key->function_plus_one - 1) : NULL;
-        const struct stack *stack = sites_stack(&process->catalog, (uint32_t)key->site);
-        struct op *op = key->kind <= WORK_CALLS ? op_tracker_find_by_hash(ops, function, key->shape) : NULL;
-        enum activity_source source = (enum activity_source)(work->sums.source & 3);
-        if (key->kind == WORK_HOST) {
-            lines_cost(lines, stack)->away_ns += nanoseconds(process, work->sums.ticks);
-        } else if (key->kind == WORK_CALLS) {
-            lines_cost(lines, stack)->allocated_bytes += work->sums.bytes;
-            lines_cost(lines, stack)->wait_ns +=
-                function && function_waits(function) ? nanoseconds(process, work->sums.ticks) : 0;
-            if (op)
-                add_calls(ops, op, work, stack);
-        } else if (key->kind <= ACTIVITY_SPAN) {
-            lines_add_time(lines, stack, (uint32_t)key->site, work->sums.pieces, work->sums.device_ns, source);
-            if (kernels)
-                kernel_tracker_add_dropped(kernels, work);
-            if (op) {
-                op_add_time(ops->ops, op, stack, (uint32_t)key->site, work->sums.device_ns, source);
-                op->timed_calls += work->sums.timed_calls;
-            }
+/* Gives their number. */
+static int64_t add_estimates(struct work_takers takers, const struct process *process, const struct kind *kind,
+                             struct remainder rest, uint64_t failed) {
+    struct activity sum = estimate_of_kind(kind);
+    int64_t count = rest.estimates - time_clamp(failed);
+    sum.duration_ns = rest.estimated_ns - time_clamp(failed * kind->row->estimate.usual_ns);
+    if (!rest.calls || !count || !kind->row->estimate.usual_ns)
+        return 0;
+    add_times(takers, process, &sum, count, 0);
+    return count;
+}
+
+static void add_op_calls(struct op_tracker *ops, const struct call *call, struct remainder rest, int64_t errors) {
+    struct op *op = op_tracker_find_by_kind(ops, call->kind);
+    if (!op)
+        return;
+    op->timed_calls += (uint64_t)rest.timed_calls;
+    if (op_tracker_kind_around(ops, call->kind) != call->kind || (!rest.calls && !rest.ns))
+        return;
+    op_add_calls(ops, op, call, (uint64_t)rest.calls);
+    op->errors += (uint64_t)errors;
+    distribution_add_sum(&op->host, (uint64_t)rest.calls, (uint64_t)rest.ns, 0);
+    ops->ops->host_ns += (uint64_t)rest.ns;
+}
+
+static void add_device_work(struct work_takers takers, const struct call *call, int64_t count, int64_t ns) {
+    struct device *device =
+        devices_count_work(takers.devices, stream_place(takers.memory->objects, call), (uint64_t)count);
+    if (call_traits(call) & TRAIT_COPY)
+        device_add_copy(device, copy_decode(takers.memory, call), (uint64_t)count, ns);
+}
+
+static bool is_outermost_allocator(const struct kind *kind) {
+    return kind_outermost_with(kind, TRAIT_MEMORY) == kind && kind->function->role == ROLE_CREATE;
+}
+
+static void add_calls(struct work_takers takers, const struct process *process, const struct kind *kind,
+                      struct remainder rest, struct failed failed) {
+    struct call call = kind_as_call(kind);
+    int64_t succeeded = rest.calls - failed.dropped;
+    rest.timed_calls += add_estimates(takers, process, kind, rest, failed.untimed);
+    if (takers.ops)
+        add_op_calls(takers.ops, &call, rest, failed.dropped);
+    if (takers.kernels && succeeded && !kind_is(kind, KIND_SUMMARY) && call_traits(&call) & TRAIT_LAUNCH)
+        kernel_tracker_add_launches(takers.kernels, kind, (uint64_t)succeeded);
+    if (rest.outermost_ns && function_waits(kind->function))
+        lines_cost(takers.lines, call_stack(&call))->wait_ns += (uint64_t)rest.outermost_ns;
+    if (takers.devices && succeeded && !call.captured && kind_outermost_with(kind, TRAITS_DEVICE_WORK) == kind)
+        add_device_work(takers, &call, succeeded, rest.ns);
+    if (takers.memory && failed.dropped && is_outermost_allocator(kind)) {
+        struct device *device = devices_get(takers.memory->devices, call.device);
+        device->is_used = true;
+        device->failed += (uint64_t)failed.dropped;
+    }
+}
+
+void dropped_add_work(const struct process *process, struct work_takers takers) {
+    const struct kinds *kinds = &process->kinds;
+    struct failed *failed = allocate(kinds->all.count * sizeof *failed);
+    for (size_t i = 0; i < kinds->all.count; i++) {
+        const struct kind *kind = kinds->all.items[i];
+        if (kind->row->header.sort == ROW_FAILURE && kind->parent) {
+            failed[kind->parent->index].dropped =
+                time_clamp(failed[kind->parent->index].dropped + remainder_of_kind(process, kind).calls);
+            failed[kind->parent->index].untimed += kind->row->calls[1];
         }
     }
+    for (size_t i = 0; i < kinds->all.count; i++) {
+        const struct kind *kind = kinds->all.items[i];
+        struct remainder rest = remainder_of_kind(process, kind);
+        enum row_sort sort = kind->row->header.sort;
+        if (kind_is(kind, KIND_BARE))
+            continue;
+        if (sort == ROW_CALL && (rest.calls || rest.ns || rest.timed_calls))
+            add_calls(takers, process, kind, rest, failed[i]);
+        else if (sort == ROW_PIECE && (rest.calls > 0 || kind_is(kind, KIND_SUMMARY)))
+            add_pieces(takers, process, kind, rest);
+        else if (sort == ROW_SAMPLE && rest.calls > 0)
+            lines_cost(takers.lines, sites_stack(&process->catalog, kind->row->site))->away_ns += (uint64_t)rest.ns;
+    }
+    free(failed);
 }
 
-struct interval series_interval(const struct process *process, const struct series *series, size_t point) {
-    uint64_t start = process->file.header.start.ticks;
-    return (struct interval){process_time(process, start + (point << series->shift)),
-                             process_time(process, start + ((point + 1) << series->shift))};
-}
-
-int64_t series_value(const struct process *process, const struct series *series, size_t point) {
-    uint64_t value = series->points[point];
-    return time_clamp(series->kind == SERIES_WAIT_TICKS ? nanoseconds(process, value) : value);
-}
-
-/* The calls that were kept show nothing of what was both made and freed in the dropped period. */
-static void raise_timeline(struct timeline *timeline, const struct process *process, const struct series *series) {
-    struct interval dropped = dropped_period(process);
-    for (size_t i = 0; timeline && i < timeline->count; i++) {
+/* The events show nothing of what was held in the dropped period, but the notes have the most of each stretch. */
+static void fill_timeline(struct timeline *timeline, const struct sums *sums, unsigned pool, struct interval dropped,
+                          bool is_restated) {
+    for (size_t i = 0; i < timeline->count; i++) {
         struct interval step = {timeline->start_ns + (int64_t)i * timeline->step_ns,
                                 timeline->start_ns + (int64_t)(i + 1) * timeline->step_ns};
-        for (size_t point = 0; point < series->count; point++)
-            if (interval_length(
-                    interval_overlap(interval_overlap(step, dropped), series_interval(process, series, point))) &&
-                series_value(process, series, point) > timeline->bytes[i])
-                timeline->bytes[i] = series_value(process, series, point);
+        int64_t most = -1;
+        for (const struct sums_point *point = sums->items + 1; point < sums->items + sums->count; point++)
+            if (interval_length(interval_overlap(interval_overlap(step, dropped),
+                                                 (struct interval){point[-1].time_ns, point->time_ns})))
+                most = point->most_bytes[pool] > most ? point->most_bytes[pool] : most;
+        bool is_all_dropped = !is_restated && interval_length(interval_overlap(step, dropped)) == timeline->step_ns;
+        if (most > timeline->bytes[i] || (most >= 0 && is_all_dropped))
+            timeline->bytes[i] = most;
     }
 }
 
-static struct usage *usage_of_pool(struct devices *devices, uint64_t pool) {
-    return pool ? &devices_get(devices, (int)pool - 1)->usage : &devices->pinned;
+static void take_figures(struct usage *usage, const struct process *process, const struct memory_figures *figures) {
+    usage_start(usage, process->start_ns);
+    usage_finish(usage, process->end_ns);
+    usage->live_bytes = time_clamp(figures->live_bytes);
+    usage->peak_bytes = time_clamp(figures->peak_bytes);
+    usage->peak_ns = process_time(process, figures->peak_ticks);
+    usage->allocations = figures->allocations;
+    usage->live_allocations = figures->live_allocations;
 }
 
-/* The sums do not say where a copy went or how much it moved. */
-static void add_requests(struct devices *devices, const struct process *process, const struct dropped_work *work) {
-    const struct work_sums *sums = &work->sums;
-    const struct function *function = work->key.kind == WORK_CALLS && work->key.function_plus_one
-                                          ? catalog_function(&process->catalog, work->key.function_plus_one - 1)
-                                          : NULL;
-    bool allocates = function && function->traits & TRAIT_MEMORY && function->signature->role == ROLE_CREATE;
-    if (!allocates && !(function && function->traits & TRAIT_COPY))
-        return;
-    struct device *device = devices_get(devices, (int)(work->key.device_plus_one % LIMIT_DEVICES) - 1);
-    device->is_used = true;
-    if (allocates) {
-        device->failed += sums->errors;
-        return;
-    }
-    struct copy_total *total = &device->copies[DIRECTION_UNKNOWN];
-    total->calls += sums->count - sums->errors - sums->captured;
-    total->unsized += sums->count - sums->errors - sums->captured;
-    total->host_ns += nanoseconds(process, sums->ticks);
-}
-
-void dropped_add_memory(struct devices *devices, const struct process *process) {
+void dropped_add_memory(struct memory *memory) {
+    const struct process *process = memory->objects->process;
     const struct file_header *header = &process->file.header;
-    if (header->format == 1 || !trace_file_retention(&process->file)->ring_start)
+    struct devices *devices = memory->devices;
+    if (!header->dropped_calls || trace_file_has(&process->file, QUIRK_NO_MEMORY_FIGURES))
         return;
+    struct sums sums = sums_read(process);
     devices->memory_is_partial = header->untracked_memory || process->gaps.filtered & CALLS_MEMORY;
     for (unsigned pool = 0; pool < MEMORY_POOLS; pool++) {
-        const struct memory_figures *figures = &header->memory[pool];
-        if (!figures->allocations)
+        if (!header->memory[pool].allocations)
             continue;
         if (pool)
             devices_get(devices, (int)pool - 1)->is_used = true;
-        struct usage *usage = usage_of_pool(devices, pool);
-        usage_start(usage, process->start_ns);
-        usage_finish(usage, process->end_ns);
-        usage->live_bytes = time_clamp(figures->live_bytes);
-        usage->peak_bytes = time_clamp(figures->peak_bytes);
-        usage->peak_ns = process_time(process, figures->peak_ticks);
-        usage->allocations = figures->allocations;
-        usage->live_allocations = figures->live_allocations;
+        struct usage *usage = pool ? &devices_get(devices, (int)pool - 1)->usage : &devices->pinned;
+        take_figures(usage, process, &header->memory[pool]);
+        fill_timeline(usage->timeline, &sums, pool, dropped_period(process),
+                      trace_file_has(&process->file, QUIRK_RESTATES_DROPPED));
     }
-    for (size_t i = 0; i < process->lanes.dropped_work.count; i++)
-        add_requests(devices, process, &process->lanes.dropped_work.items[i]);
-    for (size_t i = 0; i < process->lanes.series.count; i++)
-        if (process->lanes.series.items[i].kind == SERIES_MEMORY)
-            raise_timeline(usage_of_pool(devices, process->lanes.series.items[i].pool)->timeline, process,
-                           &process->lanes.series.items[i]);
+    free(sums.items);
+    for (size_t i = 0; i < process->kinds.all.count; i++) {
+        const struct kind_row *row = process->kinds.all.items[i]->row;
+        if (row->header.sort == ROW_CALL && row->bytes > memory->bytes_by_kind[i])
+            lines_cost(memory->lines, sites_stack(&process->catalog, row->site))->allocated_bytes +=
+                row->bytes - memory->bytes_by_kind[i];
+    }
 }

@@ -1,5 +1,6 @@
 #include "tools/analysis/geometry.h"
 
+#include "tools/trace/kinds.h"
 #include "tools/trace/value.h"
 
 /* The runtime passes a dim3 and the driver three numbers, each either directly or in a configuration. */
@@ -30,13 +31,28 @@ static void read_extent(uint32_t *extent, const struct arguments *arguments, con
     }
 }
 
-struct geometry geometry_of_launch(const struct call *call) {
+static struct geometry read_geometry(const struct call *call) {
     struct arguments arguments;
     struct geometry geometry;
     arguments_decode(&arguments, call);
     read_extent(geometry.grid, &arguments, &grid_names);
     read_extent(geometry.block, &arguments, &block_names);
     return geometry;
+}
+
+struct geometry geometry_of_launch(const struct call *call) {
+    struct kind *kind = (struct kind *)call->kind;
+    struct geometry geometry;
+    if (!kind || !kind->has_call || kind_is(kind, KIND_COARSE))
+        return read_geometry(call);
+    _Static_assert(sizeof kind->extents == sizeof geometry, "a kind has room for it");
+    if (!kind->has_extents) {
+        struct call first = kind_as_call(kind);
+        geometry = read_geometry(&first);
+        memcpy(kind->extents, &geometry, sizeof geometry);
+        kind->has_extents = true;
+    }
+    return *(struct geometry *)memcpy(&geometry, kind->extents, sizeof geometry);
 }
 
 struct geometry geometry_of_activity(const struct activity *activity) {

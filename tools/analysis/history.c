@@ -1,10 +1,17 @@
 #include "tools/analysis/history.h"
 
-#include "tools/base/alloc.h"
+#include <stdbool.h>
+#include <string.h>
+
+enum {
+    NEARBY = 2
+};
 
 struct history_lane {
     char *items;
     size_t count;
+    size_t capacity;
+    size_t found; /* last. Activities come nearly in order */
 };
 
 static void *item_at(const struct history *history, const struct history_lane *lane, size_t index) {
@@ -18,20 +25,20 @@ static void forget_oldest(struct history *history, struct history_lane *lane, si
     history->count -= count;
     if (count)
         memmove(lane->items, item_at(history, lane, count), lane->count * history->item_size);
+    if (lane->capacity > 4 * lane->count + 4)
+        lane->items = reallocate(lane->items, (lane->capacity = 2 * lane->count + 1) * history->item_size);
 }
 
 void *history_add(struct history *history, uint32_t lane_number, uint64_t serial) {
-    struct history_lane *lane = map_get(&history->lanes, lane_number);
-    if (!lane)
-        map_put(&history->lanes, lane_number, lane = allocate(sizeof *lane));
+    while (history->lanes.count <= lane_number)
+        (void)VECTOR_PUSH(history->lanes);
+    struct history_lane *lane = &history->lanes.items[lane_number];
     bool is_full = ++history->count > history->limit;
-    for (size_t i = 0; is_full && i < history->lanes.capacity; i++) {
-        struct history_lane *each = history->lanes.entries[i].value;
-        if (each)
-            forget_oldest(history, each, each->count / 2);
-    }
-    lane->items = vector_grow(lane->items, lane->count, history->item_size);
-    return memcpy(item_at(history, lane, lane->count++), &serial, sizeof serial);
+    for (size_t i = 0; is_full && i < history->lanes.count; i++)
+        forget_oldest(history, &history->lanes.items[i], history->lanes.items[i].count / 2);
+    if (lane->count == lane->capacity)
+        lane->items = reallocate(lane->items, (lane->capacity = 2 * lane->count + 1) * history->item_size);
+    return memcpy(memset(item_at(history, lane, lane->count++), 0, history->item_size), &serial, sizeof serial);
 }
 
 static uint64_t serial_at(const struct history *history, const struct history_lane *lane, size_t index) {
@@ -39,10 +46,16 @@ static uint64_t serial_at(const struct history *history, const struct history_la
 }
 
 void *history_find(const struct history *history, int64_t lane_number, uint64_t serial) {
-    const struct history_lane *lane = map_get(&history->lanes, (uint64_t)lane_number);
+    struct history_lane *lane =
+        (uint64_t)lane_number < history->lanes.count ? &history->lanes.items[lane_number] : NULL;
     size_t low = 0, high = lane ? lane->count : 0;
     if (high && serial_at(history, lane, high - 1) <= serial)
-        low = high;
+        return item_at(history, lane, high - 1);
+    if (high && lane->found + NEARBY < high && serial_at(history, lane, lane->found) <= serial &&
+        serial < serial_at(history, lane, lane->found + NEARBY)) {
+        low = lane->found;
+        high = low + NEARBY;
+    }
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (serial_at(history, lane, middle) <= serial)
@@ -50,16 +63,23 @@ void *history_find(const struct history *history, int64_t lane_number, uint64_t 
         else
             high = middle;
     }
-    return low ? item_at(history, lane, low - 1) : NULL;
+    return low ? item_at(history, lane, lane->found = low - 1) : NULL;
+}
+
+void history_forget_if_last(struct history *history, uint32_t lane_number, void *item) {
+    struct history_lane *lane = &history->lanes.items[lane_number];
+    if (item != item_at(history, lane, lane->count - 1))
+        return;
+    if (history->forget)
+        history->forget(history->context, item);
+    lane->count--;
+    history->count--;
 }
 
 void history_free(struct history *history) {
-    for (size_t i = 0; i < history->lanes.capacity; i++) {
-        struct history_lane *lane = history->lanes.entries[i].value;
-        if (lane) {
-            forget_oldest(history, lane, lane->count);
-            free(lane->items);
-        }
+    for (size_t i = 0; i < history->lanes.count; i++) {
+        forget_oldest(history, &history->lanes.items[i], history->lanes.items[i].count);
+        free(history->lanes.items[i].items);
     }
-    map_free(&history->lanes, free);
+    free(history->lanes.items);
 }

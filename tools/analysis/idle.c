@@ -3,7 +3,8 @@
 #include <stdio.h>
 
 enum {
-    MAX_EXPLAINED = 64 /* gaps in one process */
+    MAX_EXPLAINED = 64,          /* gaps in one process */
+    LATEST_SAMPLE_NS = 50000000, /* after a gap, that may still reach back into it */
 };
 
 struct function_share {
@@ -65,45 +66,37 @@ static void conclude(struct watched_gap *watched, const struct process *process)
     map_free(&watched->site_times, free);
 }
 
-static void watch(struct process *process, struct watched_gap *watched, size_t count) {
-    struct reader *reader = reader_open(process);
-    struct interval all = watched[0].gap->when;
-    for (size_t i = 0; i < count; i++) {
-        struct interval when = watched[i].gap->when;
-        watched[i].shares = allocate(process->catalog.functions.count * sizeof *watched[i].shares);
-        all.start_ns = when.start_ns < all.start_ns ? when.start_ns : all.start_ns;
-        all.end_ns = when.end_ns > all.end_ns ? when.end_ns : all.end_ns;
-    }
-    for (const struct trace_event *event; (event = reader_next(reader)) && event->time_ns < all.end_ns;) {
-        const struct call *call = event->call;
-        bool counts = event->kind == TRACE_BEGIN && !call->depth && !call->carried && call->end_ns > all.start_ns;
-        for (size_t i = 0; counts && i < count; i++)
-            add_call(&watched[i], call);
-        for (size_t i = 0; event->kind == TRACE_HOST && i < count; i++)
-            add_sample(&watched[i], stack_site(sites_stack(&process->catalog, event->host.site)),
+static void explain(struct process *process, struct idle_gap *gap) {
+    struct watched_gap watched = {gap, gap->when.start_ns,
+                                  .shares = allocate(process->catalog.functions.count * sizeof *watched.shares)};
+    struct reader *reader = reader_open_at(process, gap->when.start_ns);
+    gap->host = (struct host_doing){0};
+    for (const struct trace_event *event;
+         (event = reader_next(reader)) && event->time_ns - LATEST_SAMPLE_NS < gap->when.end_ns;) {
+        if (event->kind == TRACE_BEGIN && !event->call->depth && !event->call->is_uncounted)
+            add_call(&watched, event->call);
+        else if (event->kind == TRACE_HOST)
+            add_sample(&watched, stack_site(sites_stack(&process->catalog, event->host.site)),
                        (struct interval){event->time_ns - event->host.duration_ns, event->time_ns});
     }
-    for (size_t i = 0; i < count; i++)
-        conclude(&watched[i], process);
+    conclude(&watched, process);
     reader_close(reader);
 }
 
 static void explain_process(struct process_analysis *result) {
-    struct watched_gap watched[MAX_EXPLAINED];
+    /* Loading starts this anew, and a reading that stops early would leave it too small. */
+    int64_t end_ns = result->process->end_ns;
     size_t count = 0;
     for (size_t i = 0; i < result->devices.all.count; i++) {
         struct busy *busy = &result->devices.all.items[i]->busy;
         for (size_t j = 0; j < busy->gap_count && count < MAX_EXPLAINED; j++) {
-            busy->gaps[j].host = (struct host_doing){0};
-            watched[count++] =
-                (struct watched_gap){.gap = &busy->gaps[j], .covered_until_ns = busy->gaps[j].when.start_ns};
+            if (!count++)
+                process_load(result->process);
+            explain(result->process, &busy->gaps[j]);
         }
     }
-    if (!count)
-        return;
-    /* Loading starts this anew, and a reading that stops early would leave it too small. */
-    int64_t end_ns = result->process->end_ns;
-    watch(result->process, watched, count);
+    if (count)
+        process_unload(result->process);
     result->process->end_ns = end_ns;
 }
 

@@ -3,5 +3,5 @@
 
 #include "tools/analysis/analysis.h"
 
-/* Fills in `host` of every gap. A gap is known only after its calls have gone by, so this reads the run again. */
+/* Fills in `host` of every gap. A gap is known only after its calls have gone by, so this reads those again. */
 void idle_gaps_explain(struct analysis *analysis);

@@ -2,19 +2,18 @@
 
 #include "tools/analysis/timing.h"
 #include "tools/state/work.h"
-#include "tools/trace/limits.h"
 
 enum {
     MAX_RANGED_KERNELS = 1 << 16, /* pairs of a kernel and a range */
     MAX_SUBMISSIONS = 1 << 18     /* how far back an activity can still find its call */
 };
 
-static const uint64_t untracked_key = UINT64_MAX - 1;
+static const uint64_t further_key = UINT64_MAX - 1;
 
 /* A kernel in this process. */
 struct known_kernel {
-    struct kernel *kernel; /* NULL if the run has no room for it */
-    uint64_t awaited;      /* launches that have been counted, and not yet timed */
+    struct kernel *kernel;
+    uint64_t awaited; /* launches that have been counted, and not yet timed */
 };
 
 /* An outermost call of device work, which is what an activity names. */
@@ -35,23 +34,53 @@ static const struct catalog *catalog_of(const struct kernel_tracker *tracker) {
     return &tracker->ops->objects->process->catalog;
 }
 
+static struct recent_kernel *recent_of(const struct kernel_tracker *tracker, int64_t id) {
+    return (struct recent_kernel *)&tracker->recent[(uint64_t)id % COUNT_OF(tracker->recent)];
+}
+
 static bool has_name(const struct kernel_tracker *tracker, int64_t id) {
-    return id >= 0 && catalog_kernel(catalog_of(tracker), id);
+    return id >= 0 &&
+           (recent_of(tracker, id)->id_plus_one == (uint64_t)id + 1 || catalog_kernel(catalog_of(tracker), id));
+}
+
+/* The table knows what each kernel will have cost by the end. */
+static void choose_costliest(struct kernel_tracker *tracker) {
+    const struct kinds *kinds = &tracker->ops->objects->process->kinds;
+    for (size_t i = 0; i < kinds->all.count; i++) {
+        const struct kind_row *row = kinds->all.items[i]->row;
+        uint32_t kernel_plus_one = row->kernel_plus_one ? row->kernel_plus_one : row->estimate.kernel_plus_one;
+        if (kernel_plus_one && row->header.sort <= ROW_PIECE)
+            costliest_add(&tracker->costliest, kernel_plus_one - 1, kinds->all.items[i]);
+    }
+    costliest_choose(&tracker->costliest, COSTLY_KERNELS);
+}
+
+static struct kernel *find_row(struct kernel_tracker *tracker, int64_t id, const char *range) {
+    const char *symbol = catalog_kernel(catalog_of(tracker), id);
+    struct kernel *kernel = kernels_get(tracker->kernels, symbol, range, false);
+    if (kernel)
+        return kernel;
+    if (!tracker->costliest.has_chosen)
+        choose_costliest(tracker);
+    kernel = kernels_get(tracker->kernels, symbol, range, !symbol || costliest_has(&tracker->costliest, (uint64_t)id));
+    return kernel ? kernel : kernels_get_further(tracker->kernels);
 }
 
 static struct known_kernel *kernel_of(struct kernel_tracker *tracker, int64_t id, const struct submission *submission) {
     const char *range = submission ? submission->range : NULL;
+    if (id >= 0 && !range && recent_of(tracker, id)->id_plus_one == (uint64_t)id + 1)
+        return recent_of(tracker, id)->known;
     id = has_name(tracker, id) ? id : -1;
     uint64_t key = range_group_key((uint64_t)id, range);
     struct known_kernel *known = map_get(&tracker->by_id, key);
     if (!known && range && tracker->by_id.count >= MAX_RANGED_KERNELS)
-        known = map_get(&tracker->by_id, key = untracked_key);
+        known = map_get(&tracker->by_id, key = further_key);
     if (!known) {
         map_put(&tracker->by_id, key, known = allocate(sizeof *known));
-        if (key != untracked_key)
-            known->kernel =
-                kernels_get(tracker->kernels, id < 0 ? NULL : catalog_kernel(catalog_of(tracker), id), range);
+        known->kernel = key == further_key ? kernels_get_further(tracker->kernels) : find_row(tracker, id, range);
     }
+    if (id >= 0 && !range)
+        *recent_of(tracker, id) = (struct recent_kernel){(uint64_t)id + 1, known};
     return known;
 }
 
@@ -82,6 +111,7 @@ void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels
 void kernel_tracker_finish(struct kernel_tracker *tracker) {
     history_free(&tracker->submissions);
     map_free(&tracker->by_id, free);
+    costliest_free(&tracker->costliest);
     free(tracker->function_names);
 }
 
@@ -129,7 +159,7 @@ static void add_launch(struct kernel_tracker *tracker, struct submission *submis
     if (submission->kernel || !has_name(tracker, call->kernel))
         return;
     struct known_kernel *known = submission->kernel = kernel_of(tracker, call->kernel, submission);
-    if (is_captured && known->kernel) {
+    if (is_captured) {
         known->kernel->captured++;
     } else if (submission->unnamed) {
         submission->unnamed--;
@@ -144,7 +174,7 @@ void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call
         outermost = call_traits(around) & TRAITS_DEVICE_WORK ? around : outermost;
         is_captured |= around->captured;
     }
-    if (call->carried || call->is_remnant)
+    if (call->is_uncounted)
         return;
     struct submission *submission = outermost == call ? add_submission(tracker, call, device)
                                                       : find_submission(tracker, call->lane, outermost->serial);
@@ -152,7 +182,7 @@ void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call
         add_launch(tracker, submission, call, is_captured);
 }
 
-/* Whether this is the time of a launch that has been counted under this name. Format 1 does not say. */
+/* Whether this is the time of a launch that has been counted under this name. */
 static bool claim_launch(struct kernel_tracker *tracker, const struct activity *activity, struct known_kernel *known,
                          struct submission *submission) {
     if (activity->seen == LAUNCH_SEEN_UNNAMED && has_name(tracker, activity->kernel)) {
@@ -191,42 +221,78 @@ static void add_kernel_time(struct kernel_tracker *tracker, const struct activit
         kernels_add_launches(tracker->kernels, known->kernel, 1, latest->launcher, &latest->geometry, activity->device);
     if (submission)
         submission->is_opaque_graph = false;
-    if (known->kernel) {
-        distribution_add(&known->kernel->time, (uint64_t)activity->duration_ns);
-        site_totals_add(&known->kernel->sites, latest->launcher.stack, latest->launcher.site, 0,
-                        (uint64_t)activity->duration_ns);
-        known->kernel->source = source_of_sum(known->kernel->source, activity->source);
-    }
+    distribution_add(&known->kernel->time, (uint64_t)activity->duration_ns);
+    site_totals_add(&known->kernel->sites, latest->launcher.stack, latest->launcher.site, 0,
+                    (uint64_t)activity->duration_ns);
+    known->kernel->source = source_of_sum(known->kernel->source, activity->source);
 }
 
 static struct launcher launcher_without_call(struct kernel_tracker *tracker, const struct function *function,
-                                             uint64_t shape) {
-    bool has_dropped = tracker->ops->objects->process->lanes.dropped_work.count;
-    return (struct launcher){.function = function ? name_of(tracker, function) : NULL,
-                             .op = has_dropped ? op_tracker_find_by_hash(tracker->ops, function, shape) : NULL};
+                                             const struct kind *kind, uint32_t site) {
+    function = kind && kind->outermost ? kind->outermost : function;
+    return (struct launcher){function ? name_of(tracker, function) : NULL, op_tracker_find_by_kind(tracker->ops, kind),
+                             sites_stack(catalog_of(tracker), site), site};
 }
 
-void kernel_tracker_add_dropped(struct kernel_tracker *tracker, const struct dropped_work *work) {
-    const struct work_key *key = &work->key;
-    const struct function *function =
-        key->function_plus_one ? catalog_function(catalog_of(tracker), key->function_plus_one - 1) : NULL;
-    struct launcher launcher = launcher_without_call(tracker, function, key->shape);
-    launcher.site = (uint32_t)key->site;
-    launcher.stack = sites_stack(catalog_of(tracker), launcher.site);
-    tracker->kernels->timed[key->kind].count += work->sums.pieces;
-    tracker->kernels->timed[key->kind].device_ns += work->sums.device_ns;
-    if (key->kind != ACTIVITY_KERNEL)
+/* A launch inside another is the same launch, and only names it if that has no name. */
+void kernel_tracker_add_launches(struct kernel_tracker *tracker, const struct kind *kind, uint64_t count) {
+    const struct kind *launch = kind_outermost_with(kind, TRAIT_LAUNCH),
+                      *work = kind_outermost_with(kind, TRAITS_DEVICE_WORK);
+    struct call call = kind_as_call(launch), submitted = kind_as_call(work);
+    int64_t id = (int64_t)kind->row->kernel_plus_one - 1;
+    bool is_captured = false, is_named_around = false;
+    for (const struct kind *around = kind; around; around = around->parent) {
+        is_captured |= kind_is(around, KIND_CAPTURED);
+        is_named_around |= around != kind && kind_traits(around) & TRAIT_LAUNCH &&
+                           has_name(tracker, (int64_t)around->row->kernel_plus_one - 1);
+    }
+    if (is_named_around || (!has_name(tracker, id) && (kind != launch || is_captured)))
         return;
-    struct kernel *kernel = kernel_of(tracker, (int64_t)key->kernel_plus_one - 1, NULL)->kernel;
-    if (work->sums.count)
-        kernels_add_launches(tracker->kernels, kernel, work->sums.count, launcher, &(struct geometry){0},
-                             (int)(key->device_plus_one % LIMIT_DEVICES) - 1);
-    if (!kernel)
+    if (is_captured) {
+        kernel_of(tracker, id, NULL)->kernel->captured += count;
         return;
-    kernel->captured += work->sums.captured;
-    kernel->source = source_of_sum(kernel->source, (enum activity_source)(work->sums.source & 3));
-    distribution_add_sum(&kernel->time, work->sums.pieces, work->sums.device_ns, work->sums.longest_ns);
-    site_totals_add(&kernel->sites, launcher.stack, launcher.site, 0, work->sums.device_ns);
+    }
+    struct launcher launcher = launcher_without_call(tracker, work->function, work, submitted.site);
+    struct geometry geometry = geometry_of_launch(&call);
+    int device = stream_place(tracker->ops->objects, &submitted).device;
+    kernels_add_launches(tracker->kernels, kernel_of(tracker, id, NULL)->kernel, count, launcher, &geometry, device);
+    if (kind != launch)
+        kernels_add_launches(tracker->kernels, kernel_of(tracker, -1, NULL)->kernel, -count, launcher, &geometry, -1);
+}
+
+void kernel_tracker_add_summary(struct kernel_tracker *tracker, const struct activity *sum, uint64_t launches,
+                                uint64_t captured) {
+    if (!launches && !captured)
+        return;
+    struct kernel *kernel = kernel_of(tracker, sum->kernel, NULL)->kernel;
+    kernel->captured += captured;
+    if (launches)
+        kernels_add_launches(tracker->kernels, kernel, launches,
+                             launcher_without_call(tracker, sum->function, sum->call_kind, sum->site),
+                             &(struct geometry){0}, sum->device);
+}
+
+void kernel_tracker_add_times(struct kernel_tracker *tracker, const struct activity *sum, uint64_t count,
+                              uint64_t longest_ns) {
+    struct launcher launcher = launcher_without_call(tracker, sum->function, sum->call_kind, sum->site);
+    tracker->kernels->timed[sum->kind].count += count;
+    tracker->kernels->timed[sum->kind].unattributed += sum->function ? 0 : count;
+    tracker->kernels->timed[sum->kind].device_ns += (uint64_t)sum->duration_ns;
+    if (sum->kind != ACTIVITY_KERNEL)
+        return;
+    bool names_launches = sum->seen == LAUNCH_SEEN_UNNAMED && has_name(tracker, sum->kernel);
+    bool takes_call_name =
+        kind_traits(sum->call_kind) & TRAIT_LAUNCH && sum->seen == LAUNCH_SEEN && sum->call_kind->row->kernel_plus_one;
+    struct kernel *kernel =
+        kernel_of(tracker, takes_call_name ? sum->call_kind->row->kernel_plus_one - 1 : sum->kernel, NULL)->kernel;
+    if (names_launches)
+        kernels_add_launches(tracker->kernels, kernel_of(tracker, -1, NULL)->kernel, -count, launcher,
+                             &(struct geometry){0}, -1);
+    if (names_launches || sum->seen == LAUNCH_UNSEEN)
+        kernels_add_launches(tracker->kernels, kernel, count, launcher, &(struct geometry){0}, sum->device);
+    kernel->source = source_of_sum(kernel->source, sum->source);
+    distribution_add_sum(&kernel->time, count, (uint64_t)sum->duration_ns, longest_ns);
+    site_totals_add(&kernel->sites, launcher.stack, launcher.site, 0, (uint64_t)sum->duration_ns);
 }
 
 void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity) {
@@ -237,8 +303,8 @@ void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct ac
                                                .call_start_ns = submission->start_ns,
                                                .tid = submission->tid};
     else
-        tracker->latest =
-            (struct attribution){.launcher = launcher_without_call(tracker, activity->function, activity->shape)};
+        tracker->latest = (struct attribution){
+            .launcher = launcher_without_call(tracker, activity->function, activity->call_kind, activity->site)};
     if (activity->site != tracker->latest.launcher.site) {
         tracker->latest.launcher.site = activity->site;
         tracker->latest.launcher.stack = sites_stack(catalog_of(tracker), activity->site);
@@ -250,4 +316,6 @@ void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct ac
     tracker->kernels->timed[activity->kind].device_ns += (uint64_t)activity->duration_ns;
     if (activity->kind == ACTIVITY_KERNEL)
         add_kernel_time(tracker, activity, submission);
+    if (submission && activity->source == SOURCE_ESTIMATE)
+        history_forget_if_last(&tracker->submissions, (uint32_t)activity->lane, submission);
 }

@@ -28,7 +28,12 @@ struct kernel_tracker {
     struct history submissions;
     struct map by_id;            /* the catalog's kernels */
     const char **function_names; /* by function->index */
-    struct attribution latest;   /* of the last activity */
+    struct recent_kernel {
+        uint64_t id_plus_one;
+        struct known_kernel *known;
+    } recent[256]; /* of those that have a name, outside any range */
+    struct costliest costliest;
+    struct attribution latest; /* of the last activity */
 };
 
 void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, struct op_tracker *ops);
@@ -37,8 +42,15 @@ void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels
 void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call *call, int device);
 void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity);
 
-/* For a row whose kind is that of an activity. */
-void kernel_tracker_add_dropped(struct kernel_tracker *tracker, const struct dropped_work *work);
+/* For work whose events are gone: launches of a kind, and times like that of an activity, whose duration is their sum.
+ */
+void kernel_tracker_add_launches(struct kernel_tracker *tracker, const struct kind *kind, uint64_t count);
+void kernel_tracker_add_times(struct kernel_tracker *tracker, const struct activity *sum, uint64_t count,
+                              uint64_t longest_ns);
 
 /* Counts the launches that never got a name, and frees the tracker. */
 void kernel_tracker_finish(struct kernel_tracker *tracker);
+
+/* The launches of a piece that is a KIND_SUMMARY. */
+void kernel_tracker_add_summary(struct kernel_tracker *tracker, const struct activity *sum, uint64_t launches,
+                                uint64_t captured);

@@ -2,20 +2,15 @@
 
 enum {
     MAX_KERNELS = 16384,
+    ROOM_FOR_COSTLY = MAX_KERNELS + 6 * COSTLY_KERNELS,
     MAX_SYMBOL_BYTES = 64 << 20,
     MAX_FUNCTION_NAMES = 8192,
     MAX_GEOMETRIES = 16,
     MAX_LAUNCHERS = 32,
-    MAX_STAND_INS = 256, /* among a kernel's launchers, besides those. Many may turn out to be one */
 };
 
-struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range) {
-    struct span name = span_of(symbol ? symbol : "");
-    uint64_t key = range_group_key(map_key(name), range);
-    struct kernel *kernel = map_get(&kernels->by_symbol, key);
-    if (kernel || kernels->all.count == MAX_KERNELS || kernels->symbol_bytes + name.length > MAX_SYMBOL_BYTES)
-        return kernel;
-    kernel = allocate(sizeof *kernel);
+static struct kernel *add(struct kernels *kernels, uint64_t key, struct span name, const char *range) {
+    struct kernel *kernel = allocate(sizeof *kernel);
     kernel->symbol = name.length ? string_copy(name.text) : NULL;
     kernel->is_collective = kernel_name_is_collective(kernel->symbol);
     kernel->range = range;
@@ -24,6 +19,22 @@ struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const ch
     *VECTOR_PUSH(kernels->all) = kernel;
     map_put(&kernels->by_symbol, key, kernel);
     return kernel;
+}
+
+struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range, bool is_costly) {
+    struct span name = span_of(symbol ? symbol : "");
+    uint64_t key = range_group_key(map_key(name), range);
+    struct kernel *kernel = map_get(&kernels->by_symbol, key);
+    if (kernel || kernels->all.count >= (is_costly ? ROOM_FOR_COSTLY : MAX_KERNELS) ||
+        kernels->symbol_bytes + name.length > (is_costly ? 2 : 1) * (size_t)MAX_SYMBOL_BYTES)
+        return kernel;
+    return add(kernels, key, name, range);
+}
+
+struct kernel *kernels_get_further(struct kernels *kernels) {
+    if (!kernels->further)
+        kernels->further = add(kernels, 0, span_of("(further kernels)"), NULL);
+    return kernels->further;
 }
 
 const char *kernels_keep_function(struct kernels *kernels, const struct function *function) {
@@ -45,57 +56,31 @@ static void add_geometry(struct kernel *kernel, const struct geometry *geometry,
         *VECTOR_PUSH(kernel->geometries) = (struct geometry_total){*geometry, count};
 }
 
-static bool is_stand_in(const struct op *op) {
-    return op != op_listed(op);
-}
-
-/* Fails without room. */
-static bool add_launcher(struct kernel *kernel, struct launcher launcher, uint64_t count) {
+static void add_launcher(struct kernel *kernel, struct launcher launcher, uint64_t count) {
     for (size_t i = 0; i < kernel->launchers.count; i++) {
         struct launcher_total *total = &kernel->launchers.items[i];
         if (total->launcher.function == launcher.function && total->launcher.op == launcher.op) {
             total->launches += count;
-            return true;
+            return;
         }
     }
-    if (is_stand_in(launcher.op) ? kernel->stand_ins == MAX_STAND_INS
-                                 : kernel->launchers.count - kernel->stand_ins == MAX_LAUNCHERS)
-        return false;
-    kernel->stand_ins += is_stand_in(launcher.op);
-    *VECTOR_PUSH(kernel->launchers) = (struct launcher_total){launcher, count};
-    return true;
-}
-
-static void add_listed_launcher(struct kernel *kernel, struct launcher launcher, uint64_t count) {
-    launcher.op = op_listed(launcher.op);
-    add_launcher(kernel, launcher, count);
+    /* Further operations share their function's entry, so that the entries add up. */
+    if (kernel->launchers.count >= MAX_LAUNCHERS && launcher.op)
+        add_launcher(kernel, (struct launcher){.function = launcher.function}, count);
+    else if (kernel->launchers.count < 2 * MAX_LAUNCHERS)
+        *VECTOR_PUSH(kernel->launchers) = (struct launcher_total){launcher, count};
 }
 
 void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
                           const struct geometry *geometry, int device) {
     kernels->launches += count;
     lines_cost(kernels->lines, launcher.stack)->launches += count;
-    if (!kernel) {
-        kernels->untracked_launches += count;
-        return;
-    }
     kernel->launches += count;
     kernel->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
-    if (!add_launcher(kernel, launcher, count) && is_stand_in(launcher.op))
-        add_listed_launcher(kernel, launcher, count);
+    add_launcher(kernel, launcher, count);
     site_totals_add(&kernel->sites, launcher.stack, launcher.site, count, 0);
     if (geometry_is_known(geometry))
         add_geometry(kernel, geometry, count);
-}
-
-static void replace_stand_ins(struct kernel *kernel) {
-    struct launcher_total *totals = kernel->launchers.items;
-    size_t count = kernel->launchers.count;
-    memset(&kernel->launchers, 0, sizeof kernel->launchers);
-    kernel->stand_ins = 0;
-    for (size_t i = 0; i < count; i++)
-        add_listed_launcher(kernel, totals[i].launcher, totals[i].launches);
-    free(totals);
 }
 
 static int compare_kernels(const void *left, const void *right) {
@@ -125,7 +110,6 @@ void kernels_sort(struct kernels *kernels) {
     kernels->all.count = kept;
     VECTOR_SORT(kernels->all, compare_kernels);
     for (size_t i = 0; i < kernels->all.count; i++) {
-        replace_stand_ins(kernels->all.items[i]);
         site_totals_sort(&kernels->all.items[i]->sites);
         VECTOR_SORT(kernels->all.items[i]->geometries, compare_geometries);
         VECTOR_SORT(kernels->all.items[i]->launchers, compare_launchers);

@@ -4,6 +4,10 @@
 #include "tools/analysis/geometry.h"
 #include "tools/analysis/ops.h"
 
+enum {
+    COSTLY_KERNELS = 1024 /* of a process, which find room when others do not */
+};
+
 /* What the program called to launch a kernel. */
 struct launcher {
     const char *function;      /* the outermost call's; NULL if no call is known */
@@ -34,7 +38,6 @@ struct kernel {
     uint64_t devices;                         /* a bit for each of the first 64 */
     VECTOR(struct geometry_total) geometries; /* the first few; the commonest first, after kernels_sort */
     VECTOR(struct launcher_total) launchers;  /* the same */
-    size_t stand_ins;                         /* among those, until kernels_sort */
     struct site_totals sites;
 };
 
@@ -51,7 +54,7 @@ struct kernels {
     uint64_t launches;
     struct activity_total timed[ACTIVITY_SPAN + 1]; /* by kind. A span's time belongs to no single kernel */
     uint64_t opaque_graph_launches;                 /* whose kernels were not seen, and are in no row */
-    uint64_t untracked_launches;                    /* of kernels beyond the number that is kept */
+    struct kernel *further;                         /* the row of all those that found no room, or NULL */
 };
 
 /* NCCL's kernels also come from graphs, and from copies of it that are linked statically. Accepts NULL. */
@@ -60,12 +63,14 @@ static inline bool kernel_name_is_collective(const char *symbol) {
 }
 
 /* Adds the kernel if it is new. NULL if there is no room. */
-struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range);
+struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const char *range, bool is_costly);
+
+struct kernel *kernels_get_further(struct kernels *kernels);
 
 /* A copy that lasts as long as the kernels do, or NULL if there is no room. */
 const char *kernels_keep_function(struct kernels *kernels, const struct function *function);
 
-/* Accepts a NULL kernel. A count that is negative as a signed number takes launches back. */
+/* A count that is negative as a signed number takes launches back. */
 void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
                           const struct geometry *geometry, int device);
 

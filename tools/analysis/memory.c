@@ -1,7 +1,9 @@
 #include "tools/analysis/memory.h"
 
+#include "tools/analysis/held.h"
 #include "tools/analysis/request.h"
 #include "tools/analysis/window.h"
+#include "tools/symbols/sites.h"
 
 #include <search.h>
 #include <stdio.h>
@@ -26,7 +28,9 @@ struct holding {
     struct allocation allocation;
     struct memory *memory;
     uint64_t handle_references, ranges;
-    bool is_carried;
+    bool is_uncounted;
+    bool is_confirmed; /* it was still held at the end of the gap */
+    int64_t freed_ns;  /* where that is known ahead, or else INT64_MAX */
 };
 
 struct range {
@@ -49,10 +53,28 @@ static enum effect effect_of(const struct signature *signature) {
     return signature->traits & TRAIT_RESETS_DEVICE ? EFFECT_RESET : EFFECT_NONE;
 }
 
-void memory_init(struct memory *memory, struct devices *devices, const struct objects *objects, struct lines *lines) {
-    const struct catalog *catalog = &objects->process->catalog;
-    *memory = (struct memory){
-        .devices = devices, .objects = objects, .lines = lines, .effects = allocate(catalog->functions.count)};
+/* In a converted trace, the rows are of dropped calls alone. */
+static bool gap_hides_none(const struct process *process) {
+    for (size_t i = 0; i < process->kinds.all.count; i++) {
+        const struct kind *kind = process->kinds.all.items[i];
+        if (kind_traits(kind) & TRAIT_MEMORY && kind->function->role == ROLE_CREATE)
+            return false;
+    }
+    return trace_file_has(&process->file, QUIRK_RESTATES_DROPPED) && !process->window.last_blocks;
+}
+
+void memory_init(struct memory *memory, struct devices *devices, struct model *model, struct lines *lines) {
+    const struct catalog *catalog = &model->process->catalog;
+    const struct kinds *kinds = &model->process->kinds;
+    *memory = (struct memory){.devices = devices,
+                              .objects = &model->objects,
+                              .lines = lines,
+                              .effects = allocate(catalog->functions.count),
+                              .model = model,
+                              .gap_hides_none = gap_hides_none(model->process),
+                              .catch_up_ns = kinds->allocations.count ? model->gap.end_ns : INT64_MAX,
+                              .bytes_by_kind = allocate(kinds->all.count * sizeof *memory->bytes_by_kind),
+                              .copies = allocate(kinds->all.count * sizeof *memory->copies)};
     for (size_t i = 0; i < catalog->functions.count; i++)
         memory->effects[i] = (uint8_t)effect_of(catalog->functions.items[i]->signature);
 }
@@ -79,10 +101,10 @@ const struct allocation *memory_find(const struct memory *memory, uint64_t addre
     return range ? &range->holding->allocation : NULL;
 }
 
-bool memory_is_complete(const struct memory *memory) {
-    const struct objects *objects = memory->objects;
-    return !memory->devices->memory_is_partial && !process_may_lack(objects->process, CALLS_MEMORY) &&
-           !(objects->doubts && doubts_cover_allocations(objects->doubts, objects->event));
+bool memory_is_complete(const struct memory *memory, int64_t time_ns) {
+    struct interval gap = memory->model->gap;
+    return !memory->devices->memory_is_partial && !process_may_lack(memory->objects->process, CALLS_MEMORY) &&
+           (time_ns <= gap.start_ns || time_ns >= gap.end_ns || memory->gap_hides_none);
 }
 
 static struct usage *usage_of(struct memory *memory, const struct allocation *allocation) {
@@ -114,8 +136,13 @@ static void remove_range(struct memory *memory, struct range *range, const struc
         return;
     tdelete(range, &memory->ranges, compare_starts);
     memory->count -= range->is_mapping;
-    range->holding->ranges--;
-    release_if_unused(range->holding, cause);
+    struct holding *holding = range->holding;
+    /* Its handle may have been released in the gap. */
+    if (!--holding->ranges && holding->handle_references && cause && cause->end_ns >= holding->freed_ns) {
+        holding->handle_references = 0;
+        map_remove(&memory->handles, holding->allocation.address);
+    }
+    release_if_unused(holding, cause);
     free(range);
 }
 
@@ -148,7 +175,7 @@ static bool subject_is_handle(const struct signature *signature) {
 static void add_failure(struct memory *memory, const struct allocation *request, const struct call *call) {
     struct device *device = devices_get(memory->devices, request->device);
     struct span status = value_name(call_result(call));
-    device->failed += !call->is_remnant;
+    device->failed++;
     if (device->failures.count < MAX_FAILURES)
         (void)VECTOR_PUSH(device->failures);
     struct failed_request *failure = &device->failures.items[device->failures.count - 1];
@@ -163,36 +190,44 @@ static void add_failure(struct memory *memory, const struct allocation *request,
     snprintf(failure->status_name, sizeof failure->status_name, "%.*s", (int)status.length, status.text);
 }
 
-static void allocate_memory(struct memory *memory, const struct arguments *arguments) {
-    const struct call *call = arguments->call;
-    struct allocation allocation = request_decode(memory->objects, arguments);
-    bool by_handle = subject_is_handle(arguments->signature);
-    if (call->failed && !call->carried)
-        add_failure(memory, &allocation, call);
-    if (call->failed || !allocation.address || !has_room(memory))
-        return;
-    /* Carried calls have no nesting, so the runtime's may repeat the driver's. Otherwise a free was missed. */
-    struct range *old = by_handle ? NULL : find_range(memory, allocation.address, compare_starts);
-    if (old && call->carried && old->holding->is_carried && old->holding->allocation.bytes == allocation.bytes)
-        return;
-    remove_range(memory, old, call);
+/* What lay there before was freed unseen. */
+static struct holding *hold(struct memory *memory, struct allocation allocation, bool by_handle,
+                            const struct call *cause) {
     struct holding *holding = allocate(sizeof *holding);
     allocation.serial = ++memory->last_serial;
-    *holding = (struct holding){allocation, memory, by_handle, 0, call->carried};
+    *holding = (struct holding){allocation, memory, by_handle, 0, cause->is_uncounted, .freed_ns = INT64_MAX};
     memory->count++;
     if (by_handle) {
-        release_handle(memory, allocation.address, true, call);
+        release_handle(memory, allocation.address, true, cause);
         map_put(&memory->handles, allocation.address, holding);
     } else {
         add_range(
             memory,
             (struct range){allocation.address, allocation.bytes > 0 ? (uint64_t)allocation.bytes : 0, holding, false},
-            call);
+            cause);
     }
-    /* What the size cap dropped has its own sums. */
-    if (allocation.kind != ALLOCATION_PINNED && allocation.bytes > 0 && !call->carried)
-        lines_cost(memory->lines, allocation.stack)->allocated_bytes += (uint64_t)allocation.bytes;
     usage_add(usage_of(memory, &allocation), &allocation, window_interval(memory->objects->process).start_ns);
+    return holding;
+}
+
+static void allocate_memory(struct memory *memory, const struct arguments *arguments) {
+    const struct call *call = arguments->call;
+    struct allocation allocation = request_decode(memory->objects, arguments);
+    bool by_handle = subject_is_handle(arguments->signature);
+    if (call->failed && !call->is_uncounted)
+        add_failure(memory, &allocation, call);
+    if (call->failed || !allocation.address || !has_room(memory))
+        return;
+    /* In a converted trace, the runtime's restated call may repeat the driver's. */
+    struct range *old = by_handle ? NULL : find_range(memory, allocation.address, compare_starts);
+    if (old && call->is_uncounted && old->holding->is_uncounted && old->holding->allocation.bytes == allocation.bytes)
+        return;
+    hold(memory, allocation, by_handle, call);
+    if (allocation.kind == ALLOCATION_PINNED || allocation.bytes <= 0 || call->is_uncounted)
+        return;
+    lines_cost(memory->lines, allocation.stack)->allocated_bytes += (uint64_t)allocation.bytes;
+    if (call->kind)
+        memory->bytes_by_kind[call->kind->index] += (uint64_t)allocation.bytes;
 }
 
 /* One call may cover several mappings that lie side by side. */
@@ -206,19 +241,80 @@ static void unmap(struct memory *memory, const struct arguments *arguments) {
     }
 }
 
-static void reset_device(struct memory *memory, const struct arguments *arguments) {
-    int64_t device = argument_integer(arguments, "dev", arguments->call->device);
+static void remove_ranges(struct memory *memory, bool (*goes)(const struct range *range, int64_t detail),
+                          int64_t detail, const struct call *cause) {
     void *kept = NULL;
     while (memory->ranges) {
         struct range *range = *(struct range **)memory->ranges;
-        if (!range->is_mapping && range->holding->allocation.device == device) {
-            remove_range(memory, range, arguments->call);
+        if (goes(range, detail)) {
+            remove_range(memory, range, cause);
         } else {
             tdelete(range, &memory->ranges, compare_starts);
             tsearch(range, &kept, compare_starts);
         }
     }
     memory->ranges = kept;
+}
+
+static bool is_on_device(const struct range *range, int64_t device) {
+    return !range->is_mapping && range->holding->allocation.device == device;
+}
+
+static bool is_unconfirmed(const struct range *range, int64_t unused) {
+    (void)unused;
+    return range->is_mapping || !range->holding->is_confirmed;
+}
+
+static struct holding *find_held(const struct memory *memory, const struct allocation *allocation, bool by_handle) {
+    const struct range *range = by_handle ? NULL : find_range(memory, allocation->address, compare_starts);
+    struct holding *holding = by_handle ? map_get(&memory->handles, allocation->address)
+                              : range   ? range->holding
+                                        : NULL;
+    return holding && holding->allocation.call_id == allocation->call_id ? holding : NULL;
+}
+
+static void drop_unconfirmed(struct memory *memory, const struct call *cause) {
+    VECTOR(uint64_t) gone = {0};
+    for (size_t i = 0; i < memory->handles.capacity; i++) {
+        const struct holding *holding = memory->handles.entries[i].value;
+        if (holding && !holding->is_confirmed)
+            *VECTOR_PUSH(gone) = memory->handles.entries[i].key;
+    }
+    for (size_t i = 0; i < gone.count; i++)
+        release_handle(memory, gone.items[i], true, cause);
+    free(gone.items);
+    remove_ranges(memory, is_unconfirmed, 0, cause);
+}
+
+static void take_held(struct memory *memory, const struct held *held, bool may_add, const struct call *cause) {
+    bool by_handle;
+    struct allocation allocation = request_of_row(memory->objects->process, &held->row, &by_handle);
+    struct holding *holding = held->row.mapped ? map_get(&memory->handles, request_handle(held->row.mapped))
+                                               : find_held(memory, &allocation, by_handle);
+    if (held->row.mapped) {
+        if (may_add && holding && has_room(memory))
+            add_range(memory, (struct range){held->row.key, held->row.bytes, holding, true}, cause);
+        return;
+    }
+    if (!holding && may_add && has_room(memory))
+        holding = hold(memory, allocation, by_handle, cause);
+    if (holding && may_add)
+        holding->freed_ns = held->freed_ns;
+    if (holding)
+        holding->is_confirmed = true;
+}
+
+/* What went goes before what came is added, or the peak would have both. */
+void memory_catch_up(struct memory *memory) {
+    struct held_list held = held_at(memory->model->process, memory->catch_up_ns, 2 * MAX_TRACKED);
+    struct call cause = {.start_ns = memory->catch_up_ns, .end_ns = memory->catch_up_ns};
+    memory->catch_up_ns = INT64_MAX;
+    for (size_t i = 0; i < held.count; i++)
+        take_held(memory, &held.items[i], false, &cause);
+    drop_unconfirmed(memory, &cause);
+    for (size_t i = 0; i < held.count; i++)
+        take_held(memory, &held.items[i], true, &cause);
+    free(held.items);
 }
 
 /* What the runtime or NCCL does for an allocation or a free is part of that call. */
@@ -255,7 +351,7 @@ void memory_end_call(struct memory *memory, const struct call *call) {
     if (effect == EFFECT_ALLOCATE)
         allocate_memory(memory, &arguments);
     else if (effect == EFFECT_RESET && !call->failed)
-        reset_device(memory, &arguments);
+        remove_ranges(memory, is_on_device, argument_integer(&arguments, "dev", call->device), call);
     else if (effect == EFFECT_RETAIN && holding)
         holding->handle_references++;
     else if (effect == EFFECT_MAP && holding && has_room(memory))
@@ -281,15 +377,23 @@ static void release_at_end(void *value) {
 void memory_finish(struct memory *memory) {
     const struct process *process = memory->objects->process;
     struct interval dropped = dropped_period(process);
+    if (memory->catch_up_ns != INT64_MAX && memory->catch_up_ns <= window_interval(process).end_ns)
+        memory_catch_up(memory);
     while (memory->ranges)
         remove_range(memory, *(struct range **)memory->ranges, NULL);
     map_free(&memory->handles, release_at_end);
-    free(memory->effects);
     for (size_t i = 0; i < memory->devices->all.count; i++)
         usage_finish(&memory->devices->all.items[i]->usage, window_interval(process).end_ns);
     usage_finish(&memory->devices->pinned, window_interval(process).end_ns);
-    memory->devices->memory_is_partial |=
-        process_may_lack(process, CALLS_MEMORY) || process_lacks_dropped_work(process) || process->window.last_blocks ||
-        (process->window.is_set && trace_file_retention(&process->file)->dropped_calls &&
-         window_overlaps(process->window, dropped.start_ns, dropped.end_ns));
+    memory->devices->memory_is_partial |= process_may_lack(process, CALLS_MEMORY) ||
+                                          process_lacks_dropped_work(process) ||
+                                          (process->window.last_blocks && !process->kinds.allocations.count) ||
+                                          (process->window.is_set && process->file.header.dropped_calls &&
+                                           window_overlaps(process->window, dropped.start_ns, dropped.end_ns));
+}
+
+void memory_free(struct memory *memory) {
+    free(memory->effects);
+    free(memory->bytes_by_kind);
+    free(memory->copies);
 }

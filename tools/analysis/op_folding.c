@@ -1,9 +1,6 @@
 #include "tools/analysis/op_folding.h"
 
 #include "tools/analysis/timing.h"
-#include "tools/base/text.h"
-
-#include <stdio.h>
 
 enum {
     FEWEST_SHAPES = 4,
@@ -16,14 +13,6 @@ struct layer {
     size_t candidates;
     VECTOR(const struct op *) members;
 };
-
-static size_t size_count(const struct op_field *field) {
-    return field->kind == FIELD_DIMS ? field->dims.count : field->kind == FIELD_NUMBER;
-}
-
-static int64_t size_at(const struct op_field *field, size_t index) {
-    return field->kind == FIELD_DIMS ? field->dims.items[index] : field->number;
-}
 
 static uint64_t mix(uint64_t key, uint64_t more) {
     key = (key ^ more) * 0x9e3779b97f4a7c15;
@@ -40,13 +29,13 @@ static size_t keys_of(const struct op *op, uint64_t *keys) {
     for (size_t i = 0; i < op->shape.field_count; i++) {
         const struct op_field *field = &op->shape.fields[i];
         bool is_data = !op_shape_field(&op->shape, "w") || !strcmp(field->name, "x") || !strcmp(field->name, "y");
-        fixed = mix(fixed, map_key(span_of(field->name)) + size_count(field) * 2 + field->kind);
+        fixed = mix(fixed, map_key(span_of(field->name)) + op_field_size_count(field) * 2 + field->kind);
         fixed = mix(fixed, field->kind == FIELD_WORD ? map_key(span_of(field->word)) : 0);
-        for (size_t j = 0; j < size_count(field); j++) {
+        for (size_t j = 0; j < op_field_size_count(field); j++) {
             if (is_data && count < MOST_SIZES)
-                sizes[count++] = size_at(field, j);
+                sizes[count++] = op_field_sizes(field)[j];
             else
-                fixed = mix(fixed, (uint64_t)size_at(field, j));
+                fixed = mix(fixed, (uint64_t)op_field_sizes(field)[j]);
         }
     }
     if (op_shape_field(&op->shape, "w")) {
@@ -79,26 +68,10 @@ static struct layer *largest_layer(const struct map *layers, const struct op *op
 }
 
 static void widen_field(struct op_field *field, const struct layer *layer, size_t at) {
-    struct text text = {0};
-    bool varies = false;
-    for (size_t i = 0; i < size_count(field); i++) {
-        int64_t least = size_at(field, i), most = least;
-        for (size_t j = 0; j < layer->members.count; j++) {
-            int64_t size = size_at(&layer->members.items[j]->shape.fields[at], i);
-            least = size < least ? size : least;
-            most = size > most ? size : most;
-        }
-        text_format(&text, "%s%lld", i ? "×" : "", (long long)least);
-        if (most > least)
-            text_format(&text, "…%lld", (long long)most);
-        varies |= most > least;
-    }
-    if (varies) {
-        snprintf(field->word, sizeof field->word, "%s", text_string(&text));
-        field->kind = FIELD_WORD;
-        field->is_usual = false;
-    }
-    text_free(&text);
+    struct op_field most = *field;
+    for (size_t i = 0; i < layer->members.count; i++)
+        op_field_widen(field, &most, &layer->members.items[i]->shape.fields[at]);
+    op_field_show_range(field, &most);
 }
 
 static void add_member(struct op *sum, const struct op *op) {

@@ -1,13 +1,12 @@
 #include "tools/analysis/ops.h"
 
+#include "tools/analysis/op_rows.h"
 #include "tools/analysis/timing.h"
 #include "tools/libraries/cudnn/cudnn.h"
 #include "tools/state/work.h"
 
 enum {
-    MAX_OPS = 16384,
     MAX_CACHED_PLANS = 1 << 16,
-    MAX_HASHES = 1 << 18,
     MAX_SPANS = 1 << 19, /* how many operations back an activity can still find its own */
 };
 
@@ -22,86 +21,137 @@ void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct o
     const struct catalog *catalog = &objects->process->catalog;
     *tracker = (struct op_tracker){.ops = ops, .objects = objects};
     tracker->spans = (struct history){.item_size = sizeof(struct op_span), .limit = MAX_SPANS};
+    tracker->by_kind = allocate(objects->process->kinds.all.count * sizeof(struct op *));
+    tracker->searches = allocate(objects->process->kinds.all.count * sizeof(struct search *));
     tracker->rules = allocate(catalog->functions.count * sizeof *tracker->rules);
     for (size_t i = 0; i < catalog->functions.count; i++)
         tracker->rules[i] = op_rule_for(catalog->functions.items[i]);
 }
 
-static uint64_t combine(uint64_t shape_key, uint64_t algorithm_key) {
-    return shape_key * 3 + algorithm_key;
+static void describe(const struct op_tracker *tracker, struct op_draft *draft, const struct arguments *arguments) {
+    const struct op_rule *rule = &tracker->rules[arguments->call->function->index];
+    op_draft_init(draft, rule->kind);
+    rule->describe(draft, tracker->objects, arguments);
 }
 
-const struct op *ops_find_candidate(const struct ops *ops, const struct search *search,
-                                    const struct candidate *candidate) {
-    return map_get(&ops->by_algorithm, combine(search->shape_key, candidate->algorithm_key));
+const struct kind *op_tracker_kind_around(const struct op_tracker *tracker, const struct kind *kind) {
+    const struct kind *found = NULL;
+    for (; kind; kind = kind->parent)
+        found = tracker->rules[kind->function->index].purpose != PURPOSE_NONE ? kind : found;
+    return found && tracker->rules[found->function->index].purpose == PURPOSE_EXECUTE ? found : NULL;
 }
 
-const struct op *ops_find_settled(const struct ops *ops, const struct op *op) {
-    return op->stands_for ? op_listed(stand_ins_find(&ops->stand_ins, op->key)) : map_get(&ops->by_identity, op->key);
+/* The table knows what each operation will have cost by the end. */
+static void choose_costliest(struct op_tracker *tracker) {
+    const struct kinds *kinds = &tracker->objects->process->kinds;
+    uint64_t *identities = allocate(kinds->all.count * sizeof *identities);
+    for (size_t i = 0; i < kinds->all.count; i++) {
+        const struct kind *row = kinds->all.items[i];
+        bool is_piece = row->row->header.sort == ROW_PIECE;
+        const struct kind *kind = op_tracker_kind_around(tracker, is_piece ? row->parent : row->has_call ? row : NULL);
+        if (kind == row) {
+            struct call call = kind_as_call(kind);
+            struct arguments arguments;
+            struct op_draft draft;
+            arguments_decode(&arguments, &call);
+            describe(tracker, &draft, &arguments);
+            identities[i] = op_identity(&draft, kind->function);
+        }
+        if (kind == row || (kind && is_piece))
+            costliest_add(&tracker->costliest, identities[kind->index], row);
+    }
+    free(identities);
+    costliest_choose(&tracker->costliest, COSTLY_OPS);
 }
 
-static struct op *find_or_add(struct ops *ops, const struct op_draft *draft, const struct call *call,
-                              const char *range) {
-    uint64_t shape_key = op_shape_key(&draft->shape);
-    uint64_t key = combine(shape_key, draft->algorithm_key) * 3 + map_key(call->function->signature->name);
-    key = range_group_key(key, range);
-    struct op *op = map_get(&ops->by_identity, key);
-    if (op || ops->all.count == MAX_OPS)
+static struct op *find_row(struct op_tracker *tracker, const struct op_draft *draft, const struct call *call,
+                           const char *range) {
+    struct op *op = ops_get(tracker->ops, draft, call->function, range, false);
+    if (op)
         return op;
-    *VECTOR_PUSH(ops->all) = op = allocate(sizeof *op);
-    map_put(&ops->by_identity, key, op);
-    map_put(&ops->by_algorithm, combine(shape_key, draft->algorithm_key), op);
-    op->key = key;
-    op->shape = op_shape_copy(&draft->shape);
-    op->shape_key = shape_key;
-    op->range = range;
-    op->traits = call_traits(call);
-    op->function = string_format("%.100s", call->function->name);
-    op->algorithm = *draft->algorithm ? string_copy(draft->algorithm) : NULL;
-    op->algorithm_key = draft->algorithm_key;
-    op->workspace_required = op->workspace_offered = -1;
-    return op;
+    if (!tracker->costliest.has_chosen)
+        choose_costliest(tracker);
+    op = ops_get(tracker->ops, draft, call->function, range,
+                 costliest_has(&tracker->costliest, op_identity(draft, call->function)));
+    tracker->ops->is_full |= !op;
+    return op ? op : ops_get_merged(tracker->ops, draft, call, range);
 }
 
 static int64_t larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-static struct op *identify(struct op_tracker *tracker, const struct op_rule *rule, const struct arguments *arguments) {
-    uint64_t plan = rule->describe == describe_execution ? execution_identity(tracker->objects, arguments) : 0;
-    const char *range = range_tracker_group(tracker->ranges, arguments->call);
-    struct op *op = plan ? map_get(&tracker->by_plan, range_group_key(plan, range)) : NULL;
-    uint64_t hash = range_group_key(shape_hash(arguments->call->shape), range);
-    if (op && (arguments->call->shape <= SHAPE_OF_A_TRIAL || map_get(&tracker->by_hash, hash)))
-        return op;
+static struct op *identify(struct op_tracker *tracker, const struct call *call, const char *range) {
+    struct arguments arguments;
     struct op_draft draft;
-    op_draft_init(&draft, rule->kind);
-    uint64_t misses = doubts_misses(tracker->objects->doubts);
-    rule->describe(&draft, tracker->objects, arguments);
-    bool is_whole = misses == doubts_misses(tracker->objects->doubts),
-         has_hash = arguments->call->shape > SHAPE_OF_A_TRIAL;
-    /* Among dropped calls, another thread may have set a descriptor unseen. */
-    bool is_doubtful =
-        !is_whole || arguments->call->carried || doubts_surround(tracker->objects->doubts, arguments->call->start_ns);
-    if (has_hash && is_doubtful && (op = map_get(&tracker->by_hash, hash)))
+    arguments_decode(&arguments, call);
+    bool has_plan = tracker->rules[call->function->index].describe == describe_execution;
+    uint64_t plan = has_plan ? execution_identity(tracker->objects, &arguments) : 0;
+    struct op *op = plan ? map_get(&tracker->by_plan, range_group_key(plan, range)) : NULL;
+    if (op)
         return op;
-    if (!(op = find_or_add(tracker->ops, &draft, arguments->call, range)))
-        return NULL;
-    if (has_hash && is_whole && tracker->by_hash.count < MAX_HASHES)
-        map_put(&tracker->by_hash, hash, op);
+    describe(tracker, &draft, &arguments);
+    op = find_row(tracker, &draft, call, range);
     if (draft.workspace_required < 0)
         draft.workspace_required = searches_workspace(&tracker->ops->searches, &draft.shape, draft.algorithm_key);
     op->workspace_required = larger(op->workspace_required, draft.workspace_required);
     op->workspace_offered = larger(op->workspace_offered, draft.workspace_offered);
     op->is_fallback |= draft.is_fallback;
     op->search = map_get(&tracker->ops->searches.by_shape, op->shape_key);
-    if (has_hash && !is_whole)
-        return stand_ins_get(&tracker->ops->stand_ins, op, hash);
     if (tracker->by_plan.count == MAX_CACHED_PLANS)
         map_free(&tracker->by_plan, NULL);
     if (plan)
         map_put(&tracker->by_plan, range_group_key(plan, range), op);
     return op;
+}
+
+/* It is described twice: with the least of each size, and with the most. */
+static struct op *identify_coarse(struct op_tracker *tracker, const struct kind *kind, const char *range) {
+    struct call call = kind_as_call(kind);
+    struct op *op = NULL;
+    for (int wants_most = 0; wants_most < 2; wants_most++) {
+        struct arguments arguments;
+        struct op_draft draft;
+        arguments_decode(&arguments, &call);
+        arguments_take_range(&arguments, wants_most);
+        describe(tracker, &draft, &arguments);
+        op = ops_get_merged(tracker->ops, &draft, &call, range);
+    }
+    return op;
+}
+
+/* A call on the full path is read for itself, since it may say more than its kind. */
+static struct op *op_of_call(struct op_tracker *tracker, const struct call *call, const char *range) {
+    const struct kind *kind = call->kind;
+    if (!kind)
+        return identify(tracker, call, range);
+    uint64_t key = range_group_key(kind->index, range);
+    struct op *op = range ? map_get(&tracker->by_kind_and_range, key) : tracker->by_kind[kind->index];
+    bool is_coarse = kind_is(kind, KIND_COARSE);
+    struct call stated;
+    if (kind_is(kind, KIND_GUESSED)) {
+        stated = kind_as_call(kind);
+        call = &stated;
+    }
+    if (op && (call->is_repeat || call->is_stated || is_coarse))
+        return op;
+    op = is_coarse ? identify_coarse(tracker, kind, range) : identify(tracker, call, range);
+    if (tracker->by_kind_and_range.count == MAX_CACHED_PLANS)
+        map_free(&tracker->by_kind_and_range, NULL);
+    if (range)
+        map_put(&tracker->by_kind_and_range, key, op);
+    else
+        tracker->by_kind[kind->index] = op;
+    return op;
+}
+
+struct op *op_tracker_find_by_kind(struct op_tracker *tracker, const struct kind *kind) {
+    if (!(kind = op_tracker_kind_around(tracker, kind)))
+        return NULL;
+    if (tracker->by_kind[kind->index])
+        return tracker->by_kind[kind->index];
+    struct call call = kind_as_call(kind);
+    return op_of_call(tracker, &call, NULL);
 }
 
 static void add_span(struct op_tracker *tracker, const struct call *call, struct op *op) {
@@ -128,22 +178,20 @@ static const struct call *enclosing_call(const struct op_tracker *tracker, const
     return found;
 }
 
-static void count_execution(struct op_tracker *tracker, const struct op_rule *rule, const struct call *call) {
-    struct arguments arguments;
-    arguments_decode(&arguments, call);
-    struct op *op = identify(tracker, rule, &arguments);
-    if (!op) {
-        tracker->ops->untracked_calls++;
-        return;
-    }
-    int device = work_place(tracker->objects, &arguments).device;
+void op_add_calls(struct op_tracker *tracker, struct op *op, const struct call *call, uint64_t count) {
+    int device = stream_place(tracker->objects, call).device;
     op_note_call(op, call->id);
-    op->calls++;
-    site_totals_add(&op->sites, call_stack(call), call->site, 1, 0);
-    op->errors += call->failed;
-    op->captured += call->captured;
+    op->calls += count;
+    site_totals_add(&op->sites, call_stack(call), call->site, count, 0);
+    op->captured += call->captured ? count : 0;
     op->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
-    tracker->ops->calls++;
+    tracker->ops->calls += count;
+}
+
+static void count_execution(struct op_tracker *tracker, const struct call *call) {
+    struct op *op = op_of_call(tracker, call, range_tracker_group(tracker->ranges, call));
+    op_add_calls(tracker, op, call, 1);
+    op->errors += call->failed;
     if (call_duration(call) >= 0) {
         distribution_add(&op->host, (uint64_t)call_duration(call));
         tracker->ops->host_ns += (uint64_t)call_duration(call);
@@ -156,40 +204,12 @@ static void count_execution(struct op_tracker *tracker, const struct op_rule *ru
 }
 
 void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call) {
-    const struct op_rule *rule = &tracker->rules[call->function->index];
     const struct call *outer = enclosing_call(tracker, call);
     struct op_span *span = outer ? find_span(tracker, outer->lane, outer->serial) : NULL;
     if (span)
         span->last_serial = call->serial;
-    if (outer || rule->purpose != PURPOSE_EXECUTE || call->is_remnant)
-        return;
-    /* A call whose end was dropped is among the sums of what was. */
-    if (!call->carried && !(call->outcome == CALL_LOST && tracker->objects->process->lanes.dropped_work.count)) {
-        count_execution(tracker, rule, call);
-    } else if (call->shape > SHAPE_OF_A_TRIAL) {
-        struct arguments arguments;
-        arguments_decode(&arguments, call);
-        struct op *op = identify(tracker, rule, &arguments);
-        if (op)
-            op_note_call(op, call->id);
-    }
-}
-
-static bool is_execution(const struct op_tracker *tracker, const struct function *function, uint64_t hash) {
-    return function && hash != SHAPE_OF_A_TRIAL && tracker->rules[function->index].purpose == PURPOSE_EXECUTE;
-}
-
-struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct function *function, uint64_t hash) {
-    if (!is_execution(tracker, function, hash))
-        return NULL;
-    uint64_t key = range_group_key(shape_hash(hash), NULL);
-    struct op *op = map_get(&tracker->by_hash, key);
-    if (op)
-        return op;
-    struct op_draft draft;
-    op_draft_init(&draft, tracker->rules[function->index].kind);
-    op = find_or_add(tracker->ops, &draft, &(struct call){.function = function}, NULL);
-    return hash && !tracker->has_finished ? stand_ins_get(&tracker->ops->stand_ins, op, key) : op;
+    if (!outer && tracker->rules[call->function->index].purpose == PURPOSE_EXECUTE && !call->is_uncounted)
+        count_execution(tracker, call);
 }
 
 void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint32_t site, uint64_t device_ns,
@@ -200,10 +220,21 @@ void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint
     site_totals_add(&op->sites, stack, site, 0, device_ns);
 }
 
+/* A repeat has no answer, so it adds only itself to the search of its kind. */
 void op_tracker_end_call(struct op_tracker *tracker, const struct call *call) {
     const struct op_rule *rule = &tracker->rules[call->function->index];
-    if (rule->purpose > PURPOSE_EXECUTE && !enclosing_call(tracker, call))
-        searches_add_call(&tracker->ops->searches, rule, tracker->objects, call);
+    struct search **known =
+        call->is_stated && call->kind && call_succeeded(call) ? &tracker->searches[call->kind->index] : NULL;
+    if (rule->purpose <= PURPOSE_EXECUTE || (known && rule->purpose == PURPOSE_WORKSPACE) ||
+        enclosing_call(tracker, call))
+        return;
+    if (known && *known) {
+        search_count_call(*known, call);
+        return;
+    }
+    struct search *search = searches_add_call(&tracker->ops->searches, rule, tracker->objects, call);
+    if (known)
+        *known = search;
 }
 
 static void add_timed(struct op_tracker *tracker, struct op *op, const struct activity *activity, bool is_new_call) {
@@ -219,60 +250,20 @@ void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *
     if (span) {
         add_timed(tracker, span->op, activity, !span->timed);
         span->timed = true;
-    } else if (tracker->objects->process->lanes.dropped_work.count &&
-               is_execution(tracker, activity->function, activity->shape)) {
-        add_timed(tracker, op_tracker_find_by_hash(tracker, activity->function, activity->shape), activity,
-                  activity->serial != tracker->last_serial_without_call);
-        tracker->last_serial_without_call = activity->serial;
+    } else if (activity->call_kind) {
+        uint64_t call = activity->serial * MAX_LANES + (uint64_t)activity->lane + 1;
+        add_timed(tracker, op_tracker_find_by_kind(tracker, activity->call_kind), activity,
+                  call != tracker->last_gone_call);
+        tracker->last_gone_call = call;
     }
-}
-
-void op_tracker_finish(struct op_tracker *tracker) {
-    stand_ins_settle(&tracker->ops->stand_ins, &tracker->by_hash);
-    tracker->has_finished = true;
 }
 
 void op_tracker_free(struct op_tracker *tracker) {
     free(tracker->rules);
+    free(tracker->by_kind);
+    free(tracker->searches);
     map_free(&tracker->by_plan, NULL);
-    map_free(&tracker->by_hash, NULL);
+    map_free(&tracker->by_kind_and_range, NULL);
+    costliest_free(&tracker->costliest);
     history_free(&tracker->spans);
-}
-
-static int compare_ops(const void *left, const void *right) {
-    const struct op *a = *(struct op *const *)left, *b = *(struct op *const *)right;
-    int order = COMPARE(op_device_ns(b), op_device_ns(a));
-    order = order ? order : COMPARE(op_host_ns(b), op_host_ns(a));
-    return order ? order : COMPARE(a->first_id, b->first_id);
-}
-
-/* A call that only shows what a shape is can leave an operation that nothing ran. */
-void ops_sort(struct ops *ops) {
-    size_t kept = 0;
-    for (size_t i = 0; i < ops->all.count; i++) {
-        site_totals_sort(&ops->all.items[i]->sites);
-        if (ops->all.items[i]->calls || ops->all.items[i]->timed_calls)
-            ops->all.items[kept++] = ops->all.items[i];
-    }
-    ops->all.count = kept;
-    VECTOR_SORT(ops->all, compare_ops);
-}
-
-static void op_free(void *value) {
-    struct op *op = value;
-    distribution_free(&op->host);
-    free(op->shape.fields);
-    free(op->sites.items);
-    free(op->function);
-    free(op->algorithm);
-    free(op);
-}
-
-void ops_free(struct ops *ops) {
-    map_free(&ops->by_identity, op_free);
-    map_free(&ops->by_algorithm, NULL);
-    stand_ins_free(&ops->stand_ins);
-    searches_free(&ops->searches);
-    free(ops->all.items);
-    *ops = (struct ops){0};
 }

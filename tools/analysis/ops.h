@@ -1,9 +1,9 @@
 /* The distinct operations of a run. A call that a library makes for an operation is part of it, not another one. */
 #pragma once
 
+#include "tools/analysis/costliest.h"
 #include "tools/analysis/history.h"
 #include "tools/analysis/lines.h"
-#include "tools/analysis/op_stand_ins.h"
 #include "tools/analysis/searches.h"
 #include "tools/base/distribution.h"
 #include "tools/libraries/cards.h"
@@ -11,7 +11,6 @@
 #include "tools/trace/event.h"
 
 struct op {
-    uint64_t key; /* the same in another pass over the run */
     struct op_shape shape;
     uint64_t shape_key; /* the same for another algorithm or function, and in another run */
     char *function;
@@ -31,17 +30,17 @@ struct op {
     struct site_totals sites;
     bool is_folded;        /* it stands for several shapes: see op_folding.h */
     struct search *search; /* for its shape, or NULL */
-    struct op *stands_for; /* NULL unless it is a stand-in: see op_stand_ins.h */
+    struct op_field *most; /* NULL unless it merges many shapes. Until ops_sort, `shape` then has the least sizes */
 };
 
 struct ops {
     VECTOR(struct op *) all;
-    struct stand_ins stand_ins;
     struct map by_identity, by_algorithm;
     struct searches searches;
     uint64_t calls, host_ns, device_ns; /* of them all */
-    uint64_t untracked_calls;           /* of operations beyond the number that is kept */
-    const struct card *card;            /* NULL unless they all ran on one known kind */
+    size_t merged_rows;
+    bool is_full;            /* the reader itself has had to merge some */
+    const struct card *card; /* NULL unless they all ran on one known kind */
     bool has_cards;
 };
 
@@ -51,10 +50,12 @@ struct op_tracker {
     const struct objects *objects;
     struct op_rule *rules; /* by function->index */
     struct map by_plan;
-    struct map by_hash; /* the shim's, for calls that were dropped or whose descriptors were */
+    struct op **by_kind; /* by kind->index, outside any range. NULL until it is known */
+    struct map by_kind_and_range;
+    struct search **searches; /* by kind->index, once one is known */
+    struct costliest costliest;
     struct history spans;
-    uint64_t last_serial_without_call;
-    bool has_finished;
+    uint64_t last_gone_call; /* of an activity, which had been dropped */
     struct range_tracker *ranges;
 };
 
@@ -62,26 +63,23 @@ void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct o
 void op_tracker_begin_call(struct op_tracker *tracker, const struct call *call);
 void op_tracker_end_call(struct op_tracker *tracker, const struct call *call);
 void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity);
-void op_tracker_finish(struct op_tracker *tracker);
 void op_tracker_free(struct op_tracker *tracker);
 
 /* The operation that a recent call is, or is nested in, or NULL. Activities name their call in this way. */
 const struct op *op_tracker_find(const struct op_tracker *tracker, int64_t lane, uint64_t serial);
 
-/* For work whose call is gone. NULL if it is no operation's, and one of unknown shape if no call like it was kept. */
-struct op *op_tracker_find_by_hash(struct op_tracker *tracker, const struct function *function, uint64_t hash);
+/* The kind of the operation that the calls of a kind are, or are nested in, or NULL. Accepts NULL. */
+const struct kind *op_tracker_kind_around(const struct op_tracker *tracker, const struct kind *kind);
+
+/* That kind's operation, or NULL. For work whose call is gone. */
+struct op *op_tracker_find_by_kind(struct op_tracker *tracker, const struct kind *kind);
+
+/* Counts calls like this one, but for their time and their failures. */
+void op_add_calls(struct op_tracker *tracker, struct op *op, const struct call *call, uint64_t count);
 
 /* `site` is the trace's number for `stack`. */
 void op_add_time(struct ops *ops, struct op *op, const struct stack *stack, uint32_t site, uint64_t device_ns,
                  enum activity_source source);
-
-/* Itself, unless it is a stand-in. Accepts NULL. */
-static inline const struct op *op_listed(const struct op *op) {
-    return op && op->stands_for ? op->stands_for : op;
-}
-
-/* The listed operation of a finished pass that `op`, of another pass over the run, ends up in. Or NULL. */
-const struct op *ops_find_settled(const struct ops *ops, const struct op *op);
 
 /* Accepts 0, for none. */
 static inline void op_note_call(struct op *op, uint64_t id) {

@@ -135,13 +135,12 @@ void queues_add_inner_launch(struct queues *queues, const struct call *call) {
 }
 
 void queues_add_wait(struct queues *queues, const struct call *call) {
-    struct arguments arguments;
     if (!queues->load || !call_succeeded(call) || call->result)
         return;
-    arguments_decode(&arguments, call);
-    if (call_traits(call) & TRAIT_POLL && argument_find(&arguments, "stream|hStream") < 0)
+    if (call_traits(call) & TRAIT_POLL &&
+        argument_find(&(struct arguments){.signature = call->function->signature}, "stream|hStream") < 0)
         return;
-    struct place place = work_place(queues->objects, &arguments);
+    struct place place = stream_place(queues->objects, call);
     for (size_t i = 0; i < queues->all.count; i++) {
         struct queue *queue = queues->all.items[i];
         bool is_same_device = queue->place.device == place.device || queue->place.device < 0 || place.device < 0;

@@ -58,3 +58,23 @@ struct allocation request_decode(const struct objects *objects, const struct arg
     take_location(&allocation, object_argument(objects_argument(objects, arguments, "pool|memPool"), "poolProps"));
     return allocation;
 }
+
+struct allocation request_of_row(const struct process *process, const struct allocation_row *row, bool *by_handle) {
+    const struct function *function = catalog_function(&process->catalog, row->function_plus_one - 1ULL);
+    const struct signature *signature = function->signature;
+    uint64_t id = row->call_id % IDS_PER_PROCESS;
+    struct allocation allocation = {
+        .address = request_handle(row->key),
+        .kind = row->pool ? cuda_allocation_kind(function) : ALLOCATION_PINNED,
+        .device = row->pool ? row->pool - 1 : 0,
+        .stack = sites_stack(&process->catalog, row->site),
+        .call_id = id ? process->id_base + id : 0,
+        .start_ns = process_time(process, row->ticks),
+        .is_live = true,
+    };
+    allocation.bytes =
+        allocation.kind == ALLOCATION_ARRAY || row->bytes > (uint64_t)max_allocation_bytes ? -1 : (int64_t)row->bytes;
+    snprintf(allocation.function, sizeof allocation.function, "%s", function->name);
+    *by_handle = signature->subject >= 0 && signature->parameters[signature->subject].type.kind == VALUE_HANDLE;
+    return allocation;
+}

@@ -36,6 +36,16 @@ int64_t searches_workspace(const struct searches *searches, const struct op_shap
     return bytes ? *bytes : -1;
 }
 
+void search_count_call(struct search *search, const struct call *call) {
+    if (!search->function || strcmp(search->function, call->function->name) != 0) {
+        free(search->function);
+        search->function = string_format("%.100s", call->function->name);
+    }
+    search->calls += !call->is_uncounted;
+    search->host_ns += call->is_uncounted ? 0 : (uint64_t)call_duration(call);
+    search->last_start_ns = call->start_ns;
+}
+
 static struct search *count_search(struct searches *searches, const struct op_shape *shape, const struct call *call) {
     uint64_t key = op_shape_key(shape);
     struct search *search = map_get(&searches->by_shape, key);
@@ -47,11 +57,7 @@ static struct search *count_search(struct searches *searches, const struct op_sh
         search->shape_key = key;
         map_put(&searches->by_shape, key, search);
     }
-    free(search->function);
-    search->function = string_format("%.100s", call->function->name);
-    search->calls += !call->carried;
-    search->host_ns += call->carried ? 0 : (uint64_t)call_duration(call);
-    search->last_start_ns = call->start_ns;
+    search_count_call(search, call);
     return search;
 }
 
@@ -81,8 +87,8 @@ static void add_candidate(struct searches *searches, struct search *search, cons
     candidate->workspace = draft->workspace_required;
 }
 
-static void add_results(struct searches *searches, struct op_draft *draft, const struct objects *objects,
-                        const struct arguments *arguments) {
+static struct search *add_results(struct searches *searches, struct op_draft *draft, const struct objects *objects,
+                                  const struct arguments *arguments) {
     struct search *search = count_search(searches, &draft->shape, arguments->call);
     struct value results = argument_named(arguments, "perfResults|heuristicResultsArray");
     bool is_measured = arguments->signature->traits & TRAIT_BENCHMARKS; /* heuristics only guess, or give -1 */
@@ -101,6 +107,7 @@ static void add_results(struct searches *searches, struct op_draft *draft, const
         if (!value_integer(status, 0))
             remember_workspace(searches, draft);
     }
+    return search;
 }
 
 static void add_plan(struct searches *searches, struct op_draft *draft, const struct objects *objects,
@@ -114,23 +121,23 @@ static void add_plan(struct searches *searches, struct op_draft *draft, const st
         add_candidate(searches, search, draft, -1, call_result(arguments->call));
 }
 
-void searches_add_call(struct searches *searches, const struct op_rule *rule, const struct objects *objects,
-                       const struct call *call) {
+struct search *searches_add_call(struct searches *searches, const struct op_rule *rule, const struct objects *objects,
+                                 const struct call *call) {
     if (call->outcome != CALL_RETURNED || (call->failed && rule->purpose != PURPOSE_FINALISE))
-        return;
+        return NULL;
     struct arguments arguments;
     struct op_draft draft;
     arguments_decode(&arguments, call);
     op_draft_init(&draft, rule->kind);
     if (rule->purpose == PURPOSE_FINALISE) {
         add_plan(searches, &draft, objects, &arguments);
-        return;
+        return NULL;
     }
     rule->describe(&draft, objects, &arguments);
     if (rule->purpose == PURPOSE_SEARCH)
-        add_results(searches, &draft, objects, &arguments);
-    else
-        remember_workspace(searches, &draft);
+        return add_results(searches, &draft, objects, &arguments);
+    remember_workspace(searches, &draft);
+    return NULL;
 }
 
 static void search_free(void *value) {

@@ -29,9 +29,12 @@ struct searches {
     size_t candidate_count;
 };
 
-/* Takes a call that asks about an operation. Call it at the call's end. */
-void searches_add_call(struct searches *searches, const struct op_rule *rule, const struct objects *objects,
-                       const struct call *call);
+/* Takes a call that asks about an operation. Call it at the call's end. Gives the search that counted it, or NULL. */
+struct search *searches_add_call(struct searches *searches, const struct op_rule *rule, const struct objects *objects,
+                                 const struct call *call);
+
+/* Counts one more call like an earlier one. */
+void search_count_call(struct search *search, const struct call *call);
 
 /* What the library said that this shape and algorithm need, or -1. */
 int64_t searches_workspace(const struct searches *searches, const struct op_shape *shape, uint64_t algorithm_key);

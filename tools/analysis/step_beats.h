@@ -57,13 +57,13 @@ static inline uint64_t beat_mix(uint64_t key, uint64_t more) {
 }
 
 static inline bool call_is_beat(const struct call *call) {
-    return call_traits(call) & TRAITS_DEVICE_WORK && !call->failed && !call->captured && !call->carried &&
-           !call->is_remnant && !call_is_inside(call, TRAITS_DEVICE_WORK);
+    return call_traits(call) & TRAITS_DEVICE_WORK && !call->failed && !call->captured && !call->is_uncounted &&
+           !call_is_inside(call, TRAITS_DEVICE_WORK);
 }
 
 static inline bool call_is_rest(const struct call *call) {
     return call_traits(call) & TRAIT_WAIT && !(call_traits(call) & (TRAITS_DEVICE_WORK | TRAIT_POLL)) && !call->depth &&
-           !call->failed && !call->carried && !call->is_remnant;
+           !call->failed && !call->is_uncounted;
 }
 
 static inline bool beat_has(const struct beat *beat, uint64_t key) {

@@ -1,5 +1,6 @@
 #include "tools/analysis/step_overlap.h"
 
+#include "tools/base/sort.h"
 #include "tools/trace/process.h"
 
 enum {
@@ -30,19 +31,10 @@ static void cover(struct step *row, enum step_figure figure, int64_t *until_ns, 
         row->figures[figure] = time_clamp((__int128)row->figures[figure] + more_ns);
 }
 
-static int compare_starts(const void *left, const void *right) {
-    return COMPARE(((const struct timed_piece *)left)->when.start_ns,
-                   ((const struct timed_piece *)right)->when.start_ns);
-}
-
 static void settle_oldest(struct step_overlap *overlap, struct steps *steps, size_t count) {
     struct timed_piece *pieces = overlap->pending.items;
     struct step *row = NULL;
-    size_t sorted = 1;
-    while (sorted < overlap->pending.count && pieces[sorted - 1].when.start_ns <= pieces[sorted].when.start_ns)
-        sorted++;
-    if (sorted < overlap->pending.count)
-        VECTOR_SORT(overlap->pending, compare_starts);
+    sort_by_time(pieces, overlap->pending.count, sizeof *pieces);
     for (size_t i = 0; i < count; i++) {
         struct interval when =
             place_on_stream(overlap, &pieces[i], !pieces[i].is_placed || steps->source == SOURCE_ESTIMATE);

@@ -1,6 +1,5 @@
 #include "tools/analysis/step_repeats.h"
 
-#include "tools/analysis/dropped_work.h"
 #include "tools/state/dropped.h"
 #include "tools/trace/reader.h"
 
@@ -85,6 +84,7 @@ void repeats_read(struct repeats *repeats, struct process *process) {
     struct counting counting = {.repeats = repeats, .beats.mark = process->step_at};
     struct reader *reader = reader_open(process);
     struct beat beat;
+    reader_skim(reader, EMPTY_WINDOW, TRAITS_OF_BEATS);
     for (const struct trace_event *event; (event = reader_next(reader));) {
         const struct call *call = event->kind == TRACE_BEGIN ? event->call : NULL;
         uint64_t position = counting.beats.position;

@@ -1,6 +1,5 @@
 #include "tools/analysis/step_rhythm.h"
 
-#include "tools/analysis/dropped_work.h"
 #include "tools/analysis/step_layers.h"
 #include "tools/analysis/step_mark.h"
 
@@ -325,7 +324,7 @@ static bool may_have_work(const struct catalog *catalog) {
     return false;
 }
 
-struct rhythm rhythm_find(struct process *process) {
+static struct rhythm read_rhythm(struct process *process) {
     struct repeats repeats = {0};
     if (process->step_at || may_have_work(&process->catalog))
         repeats_read(&repeats, process);
@@ -334,4 +333,25 @@ struct rhythm rhythm_find(struct process *process) {
                                             : find_unmarked(&repeats, !process->catalog.stacks->codes.count);
     repeats_free(&repeats);
     return rhythm;
+}
+
+/* A function does not outlast the load of its process. */
+struct known_rhythm {
+    struct rhythm rhythm;
+    const char *step_at;
+    size_t function_plus_one;
+};
+
+struct rhythm rhythm_find(struct process *process) {
+    struct known_rhythm *known = process->rhythm;
+    if (process->window.last_blocks || process->state == PROCESS_RUNNING || process->state == PROCESS_UNKNOWN)
+        return read_rhythm(process);
+    if (!known || known->step_at != process->step_at || known->function_plus_one > process->catalog.functions.count) {
+        struct rhythm rhythm = read_rhythm(process);
+        process->rhythm = known = reallocate(known, sizeof *known);
+        *known = (struct known_rhythm){rhythm, process->step_at, rhythm.function ? rhythm.function->index + 1 : 0};
+    }
+    known->rhythm.function =
+        known->function_plus_one ? process->catalog.functions.items[known->function_plus_one - 1] : NULL;
+    return known->rhythm;
 }

@@ -1,6 +1,5 @@
 #include "tools/analysis/step_tracker.h"
 
-#include "tools/analysis/dropped_work.h"
 #include "tools/analysis/timing.h"
 #include "tools/state/dropped.h"
 #include "tools/trace/run.h"
@@ -50,6 +49,13 @@ static void halve_rows(struct step_tracker *tracker) {
     tracker->steps_in_a_row *= 2;
 }
 
+static int64_t count_held(const struct step_tracker *tracker) {
+    __int128 bytes = 0;
+    for (size_t i = 0; i < tracker->devices->all.count; i++)
+        bytes += tracker->devices->all.items[i]->usage.live_bytes;
+    return time_clamp(bytes);
+}
+
 static void begin_step(struct step_tracker *tracker, int64_t start_ns) {
     if (tracker->is_open) {
         last_row(tracker)->when.end_ns = start_ns;
@@ -60,6 +66,7 @@ static void begin_step(struct step_tracker *tracker, int64_t start_ns) {
     if (tracker->part == IN_MISSING) {
         tracker->part = AFTER_MISSING;
         tracker->missing.end_ns = start_ns;
+        tracker->held_bytes = count_held(tracker);
     }
     if (!tracker->is_open || last_row(tracker)->count >= tracker->steps_in_a_row) {
         if (tracker->steps->rows.count >= tracker->row_limit)
@@ -140,7 +147,8 @@ static bool pass_time(struct step_tracker *tracker, int64_t time_ns) {
 
 static void add_range(struct step_tracker *tracker, const struct trace_event *event) {
     struct beat beat;
-    if (interval_holds(tracker->dropped, event->time_ns) || !window_has(tracker->process->window, event->time_ns) ||
+    if (interval_holds(tracker->dropped, event->time_ns) ||
+        !(tracker->process->window.numbers_steps || window_has(tracker->process->window, event->time_ns)) ||
         !beat_read(&tracker->beats, event, &beat) || !pass_time(tracker, event->time_ns))
         return;
     follow_rhythm(tracker, &beat, event->time_ns);
@@ -202,28 +210,25 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
         row->done_ns = time_clamp(activity->start_ns + activity->duration_ns);
     bool is_copy = activity->kind == ACTIVITY_COPY || (activity->function && activity->function->traits & TRAIT_COPY);
     step_costs_add(&tracker->costs, is_copy ? CAUSE_COPY : CAUSE_DEVICE,
-                   op_listed(op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial)),
+                   op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial),
                    sites_stack(&tracker->process->catalog, activity->site), submitted_ns, activity->duration_ns);
 }
 
 static void follow_memory(struct step_tracker *tracker, const struct call *call) {
     int64_t before = tracker->held_bytes;
-    tracker->held_bytes = 0;
-    for (size_t i = 0; i < tracker->devices->all.count; i++)
-        tracker->held_bytes =
-            time_clamp((__int128)tracker->held_bytes + tracker->devices->all.items[i]->usage.live_bytes);
+    tracker->held_bytes = count_held(tracker);
     /* What is freed after the last step's work is the program's tidying up. */
     if (!tracker->is_open || (tracker->held_bytes < before && is_in_last_step(tracker)))
         return;
     last_row(tracker)->live_bytes = tracker->held_bytes;
-    if (tracker->held_bytes > before && !call->carried)
+    if (tracker->held_bytes > before && !call->is_uncounted)
         step_costs_add(&tracker->costs, CAUSE_MEMORY, NULL, call_stack(call), call->start_ns,
                        tracker->held_bytes - before);
 }
 
 void step_tracker_add_event(struct step_tracker *tracker, const struct trace_event *event) {
     const struct call *call = event->call;
-    if (event->kind == TRACE_BEGIN && !(call_traits(call) & TRAIT_POLL) && !call->carried && !call->is_remnant)
+    if (event->kind == TRACE_BEGIN && !(call_traits(call) & TRAIT_POLL) && !call->is_uncounted)
         add_call(tracker, event);
     else if (event->kind == TRACE_END && call_traits(call) & (TRAIT_MEMORY | TRAIT_UNMAPS))
         follow_memory(tracker, call);
@@ -234,6 +239,16 @@ void step_tracker_add_event(struct step_tracker *tracker, const struct trace_eve
                        event->time_ns, event->host.duration_ns);
     else if (event->kind >= TRACE_RANGE_PUSH && event->kind <= TRACE_MARK)
         add_range(tracker, event);
+}
+
+/* Beats are enough to find where a step begins, but any call can be the end of the last. */
+void step_tracker_add_outside(struct step_tracker *tracker, struct model *model, const struct trace_event *event) {
+    if (event->kind != TRACE_ACTIVITY && event->kind != TRACE_HOST)
+        step_tracker_add_event(tracker, event);
+    if (event->kind == TRACE_BEGIN && tracker->beats.position >= tracker->rhythm.last_position && !tracker->reads_all) {
+        reader_skim(model->reader, (struct window){0}, 0);
+        tracker->reads_all = true;
+    }
 }
 
 void step_tracker_add_blocking(struct step_tracker *tracker, const struct blocking *blocking) {
@@ -273,7 +288,8 @@ void step_tracker_finish(struct step_tracker *tracker) {
     if (!steps->rows.count)
         return;
     set_pace(steps);
-    steps->typical = steps_median(steps, steps_warm_up(steps), steps->rows.count);
+    if (!tracker->process->window.numbers_steps)
+        steps->typical = steps_median(steps, steps_warm_up(steps), steps->rows.count);
 }
 
 void step_tracker_free(struct step_tracker *tracker) {

@@ -7,6 +7,7 @@
 #include "tools/analysis/step_overlap.h"
 #include "tools/analysis/step_rhythm.h"
 #include "tools/analysis/steps.h"
+#include "tools/state/model.h"
 
 struct step_tracker {
     struct steps *steps;
@@ -20,9 +21,10 @@ struct step_tracker {
     size_t row_limit;
     uint64_t steps_in_a_row;
 
-    bool is_open;  /* the last row is taking calls */
-    bool is_armed; /* the anchor has come, so the next opener begins a step */
-    bool is_over;  /* the loop has ended */
+    bool is_open;   /* the last row is taking calls */
+    bool is_armed;  /* the anchor has come, so the next opener begins a step */
+    bool is_over;   /* the loop has ended */
+    bool reads_all; /* the last step has come, so nothing more is skimmed */
     int64_t began_ns, last_length_ns, quiet_since_ns, unclaimed_gap_ns, held_bytes;
     uint64_t work, last_work;       /* in this step and in the one before */
     uint64_t anchors, last_anchors; /* the same for calls like the anchor's */
@@ -46,6 +48,9 @@ void step_tracker_init(struct step_tracker *tracker, struct steps *steps, struct
 
 /* Only if the rhythm has a count, and after the trackers of kernels and memory have had the event. */
 void step_tracker_add_event(struct step_tracker *tracker, const struct trace_event *event);
+
+/* For an event outside a window that numbers the steps. */
+void step_tracker_add_outside(struct step_tracker *tracker, struct model *model, const struct trace_event *event);
 void step_tracker_add_blocking(struct step_tracker *tracker, const struct blocking *blocking);
 void step_tracker_finish(struct step_tracker *tracker);
 void step_tracker_free(struct step_tracker *tracker);

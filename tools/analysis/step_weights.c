@@ -34,6 +34,7 @@ struct weights weights_follow(struct process *process, const struct repeat *oper
     struct addresses first = {0};
     struct model *model = model_open(process);
     const struct trace_event *event;
+    reader_skim(model->reader, EMPTY_WINDOW, TRAITS_OF_BEATS);
     for (uint64_t turn = 0;
          weights.are_known && !weights.period && turn < operation->count && (event = model_next(model));) {
         if (event->kind != TRACE_BEGIN || !call_is_beat(event->call) || call_key(event->call) != operation->key)

@@ -1,7 +1,9 @@
 #include "tools/analysis/step_window.h"
+#include "tools/state/dropped.h"
 
 enum {
-    RECENT_STEPS = 20
+    RECENT_STEPS = 20,
+    MARGIN_NS = 200000000, /* read before and after a window, for what the queues hold at its edges */
 };
 
 /* Of a row of several steps, those that start in the window, each with the mean. */
@@ -23,15 +25,57 @@ static struct step cut_row(const struct steps *steps, const struct step *row, st
     return part;
 }
 
-struct steps steps_in_window(const struct run *run, struct process *process) {
+static struct steps read_steps(const struct run *run, struct process *process, struct window read) {
     struct window window = process->window;
     struct run alone = *run;
-    struct analysis whole;
+    struct analysis analysis;
     alone.processes = (struct process_list){&process, 1};
-    process->window = (struct window){0};
-    analysis_read(&whole, &alone, ANALYSE_STEPS, NULL, 0);
+    process->window = read;
+    process->window.numbers_steps = true;
+    analysis_read(&analysis, &alone, ANALYSE_STEPS, NULL, 0);
     process->window = window;
-    const struct steps *all = &whole.processes.items[0].steps;
+    struct steps steps = analysis.processes.items[0].steps;
+    analysis.processes.items[0].steps = (struct steps){0};
+    analysis_free(&analysis);
+    return steps;
+}
+
+/* Two rows more on either side, since a step's figures depend on the one before it. */
+static struct interval rows_around(const struct steps *steps, struct window window) {
+    struct interval around = {INT64_MAX, INT64_MIN};
+    for (size_t i = 0, count = steps->rows.count; i < count; i++) {
+        const struct step *rows = steps->rows.items;
+        if (!window_overlaps(window, rows[i].when.start_ns, rows[i].when.end_ns))
+            continue;
+        if (around.start_ns == INT64_MAX)
+            around.start_ns = rows[i < 2 ? 0 : i - 2].when.start_ns;
+        around.end_ns = rows[i + 2 < count ? i + 2 : count - 1].when.end_ns;
+    }
+    return around;
+}
+
+/* A step may reach beyond any margin, and the estimated ones go by all the others. */
+struct steps steps_around(const struct run *run, struct process *process, struct window window) {
+    struct interval dropped = dropped_period(process);
+    if (!process->file.header.short_ticks || window_overlaps(window, dropped.start_ns, dropped.end_ns))
+        return read_steps(run, process, (struct window){0});
+    if (window.since_ns > window.until_ns)
+        return read_steps(run, process, window);
+    struct window read = {true, time_clamp(window.since_ns) - MARGIN_NS,
+                          .until_ns = time_clamp(window.until_ns) + MARGIN_NS};
+    struct steps steps = read_steps(run, process, read);
+    struct interval around = rows_around(&steps, window);
+    if (around.start_ns >= read.since_ns && around.end_ns <= read.until_ns)
+        return steps;
+    steps_free(&steps);
+    return read_steps(run, process,
+                      (struct window){true, around.start_ns - MARGIN_NS, .until_ns = around.end_ns + MARGIN_NS});
+}
+
+struct steps steps_in_window(const struct run *run, struct process *process) {
+    struct window window = process->window;
+    struct steps whole = steps_around(run, process, window);
+    const struct steps *all = &whole;
     struct steps steps = {
         .source = all->source, .basis = all->basis, .site = all->site, .has_only_layers = all->has_only_layers};
     for (size_t i = 0; i < all->rows.count; i++) {
@@ -44,7 +88,7 @@ struct steps steps_in_window(const struct run *run, struct process *process) {
     }
     if (steps.count)
         steps.typical = steps_median(&steps, 0, steps.rows.count);
-    analysis_free(&whole);
+    steps_free(&whole);
     return steps;
 }
 

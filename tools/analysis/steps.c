@@ -25,12 +25,15 @@ struct interval steps_interval(const struct steps *steps, uint64_t first, uint64
 
 struct step *steps_row_at(const struct steps *steps, int64_t time_ns) {
     size_t low = 0, high = steps->rows.count;
+    if (steps->found < high && interval_holds(steps->rows.items[steps->found].when, time_ns))
+        return &steps->rows.items[steps->found];
     if (high && steps->rows.items[high - 1].when.start_ns <= time_ns)
         low = high - 1;
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
         *(steps->rows.items[middle].when.start_ns <= time_ns ? &low : &high) = middle;
     }
+    ((struct steps *)steps)->found = low;
     return high && interval_holds(steps->rows.items[low].when, time_ns) ? &steps->rows.items[low] : NULL;
 }
 

@@ -32,6 +32,7 @@ struct step {
 struct steps {
     VECTOR(struct step) rows;
     uint64_t count;
+    size_t found;                /* the row that steps_row_at gave last */
     struct step typical;         /* the median of each figure; `when` is all the time after the warm-up */
     enum activity_source source; /* SOURCE_NONE: the device's figures are unknown */
     const char *basis;           /* what a step is, as in "one step of the optimizer" */

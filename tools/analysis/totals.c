@@ -1,6 +1,6 @@
 #include "tools/analysis/totals.h"
 
-#include "tools/analysis/window.h"
+#include "tools/state/remainder.h"
 #include "tools/trace/value.h"
 
 enum {
@@ -19,17 +19,14 @@ static struct function_total *total_of(struct totals *totals, const struct funct
     return total;
 }
 
-static void add_dropped(struct tally *tally, const struct process *process, const struct dropped_total *dropped) {
-    struct function_total *total = tally->by_function[catalog_function(&process->catalog, dropped->function)->index];
-    uint64_t outermost_ns = (uint64_t)process_duration(process, (int64_t)(dropped->outermost_ticks & INT64_MAX));
-    total->calls += dropped->calls;
-    total->errors += dropped->errors;
-    total->host_ns += (uint64_t)process_duration(process, (int64_t)(dropped->ticks & INT64_MAX));
-    total->outermost_ns += outermost_ns;
-    tally->counts.calls += dropped->calls;
-    tally->counts.errors += dropped->errors;
-    tally->counts.host_ns += outermost_ns;
-    tally->counts.wait_ns += total->traits & TRAIT_WAIT ? outermost_ns : 0;
+static void add_rest(struct tally *tally, const struct function *function, struct remainder rest) {
+    struct function_total *total = tally->by_function[function->index];
+    total->calls += (uint64_t)rest.calls;
+    total->host_ns += (uint64_t)rest.ns;
+    total->outermost_ns += (uint64_t)rest.outermost_ns;
+    tally->counts.calls += (uint64_t)rest.calls;
+    tally->counts.host_ns += (uint64_t)rest.outermost_ns;
+    tally->counts.wait_ns += total->traits & TRAIT_WAIT ? (uint64_t)rest.outermost_ns : 0;
 }
 
 static void add_status(struct tally *tally, const struct function *function, int64_t status, uint64_t count,
@@ -55,32 +52,35 @@ void tally_init(struct tally *tally, struct totals *totals, const struct process
     *tally = (struct tally){.by_function = allocate(count * sizeof(struct function_total *))};
     for (size_t i = 0; i < count; i++)
         tally->by_function[i] = total_of(totals, process->catalog.functions.items[i]);
-    if (!window_holds_dropped(process))
-        return;
-    for (size_t i = 0; i < process->lanes.dropped.count; i++)
-        add_dropped(tally, process, &process->lanes.dropped.items[i]);
-    for (size_t i = 0; i < process->lanes.dropped_work.count; i++) {
-        const struct dropped_work *work = &process->lanes.dropped_work.items[i];
-        if (work->key.kind == WORK_FAILURES && work->key.function_plus_one)
-            add_status(tally, catalog_function(&process->catalog, work->key.function_plus_one - 1),
-                       (int32_t)work->key.status, work->sums.count, 0);
-    }
-    /* The idle queries that were only counted have no time. */
-    for (size_t i = 0; !process->window.is_set && i < count; i++) {
-        int counter = process->catalog.functions.items[i]->counter;
-        tally->by_function[i]->calls += counter < 0 ? 0 : process->lanes.counted[counter];
-        tally->counts.calls += counter < 0 ? 0 : process->lanes.counted[counter];
-    }
+}
+
+static void add_failures(struct tally *tally, const struct function *function, uint32_t status, uint64_t count,
+                         uint64_t id) {
+    tally->by_function[function->index]->errors += count;
+    tally->counts.errors += count;
+    if (status)
+        add_status(tally, function, (int32_t)status, count, id);
 }
 
 void tally_add_failure(struct tally *tally, const struct call *call) {
-    tally->by_function[call->function->index]->errors++;
-    tally->counts.errors++;
-    add_status(tally, call->function, (int32_t)call->result, 1, call->id);
+    add_failures(tally, call->function, (uint32_t)call->result, 1, call->id);
 }
 
-void tally_add_remnant(struct tally *tally, const struct call *call) {
-    add_status(tally, call->function, (int32_t)call->result, 0, call->id);
+void tally_add_remainder(struct tally *tally, const struct process *process) {
+    for (size_t i = 0; i < process->kinds.all.count; i++) {
+        const struct kind *kind = process->kinds.all.items[i];
+        struct remainder rest = remainder_of_kind(process, kind);
+        if (kind->row->header.sort == ROW_CALL)
+            add_rest(tally, kind->function, rest);
+        else if (kind->row->header.sort == ROW_FAILURE && kind->function && rest.calls > 0)
+            add_failures(tally, kind->function, kind->row->status, (uint64_t)rest.calls, 0);
+    }
+    /* The calls that were only counted have no time, and so lie in no window. */
+    for (size_t i = 0; i < process->catalog.functions.count; i++) {
+        const struct function *function = process->catalog.functions.items[i];
+        if (function->counter >= 0)
+            add_rest(tally, function, remainder_of_counter(process, function, process->window.is_set));
+    }
 }
 
 void tally_free(struct tally *tally) {

@@ -40,16 +40,19 @@ struct tally {
 
 void tally_init(struct tally *tally, struct totals *totals, const struct process *process);
 void tally_add_failure(struct tally *tally, const struct call *call);
-/* A failure that stays from the dropped part gives its kind an id. */
-void tally_add_remnant(struct tally *tally, const struct call *call);
+
+/* After the events. */
+void tally_add_remainder(struct tally *tally, const struct process *process);
 void tally_free(struct tally *tally);
 
 static inline void tally_add_call(struct tally *tally, const struct call *call) {
-    if (call->carried || call->is_remnant)
+    if (call->is_uncounted)
         return;
     struct function_total *total = tally->by_function[call->function->index];
-    total->calls += !call->resumed;
-    tally->counts.calls += !call->resumed;
+    /* A converted trace has counted a resumed call among the dropped ones. */
+    bool counts = !call->resumed || call->kind || call->function->counter >= 0;
+    total->calls += counts;
+    tally->counts.calls += counts;
     if (call->outcome != CALL_RETURNED) {
         tally->counts.in_flight += call->outcome == CALL_IN_FLIGHT;
         return;

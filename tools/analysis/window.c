@@ -41,7 +41,7 @@ bool window_admits(struct window_filter *filter, struct window window, const str
     if (event->kind != TRACE_BEGIN && event->kind != TRACE_END)
         return true;
     bool counts = window_admits_call(window, event->call);
-    if (counts && event->kind == TRACE_BEGIN && !event->call->carried)
+    if (counts && event->kind == TRACE_BEGIN && !event->call->is_uncounted)
         remember(filter, event->call);
     return counts;
 }
@@ -63,9 +63,8 @@ void window_take_end(struct process *process, size_t blocks) {
     process_load(process);
     for (size_t i = 0; i < process->lanes.all.count; i++) {
         const struct lane *lane = &process->lanes.all.items[i];
-        const struct block *first = lane->pieces.count > blocks && !lane->carried
-                                        ? lane_load(lane, lane->pieces.count - blocks, &scratch)
-                                        : NULL;
+        const struct block *first =
+            lane->pieces.count > blocks ? lane_load(lane, lane->pieces.count - blocks, &scratch) : NULL;
         if (first && process_time(process, first->header.origin.ticks) > since_ns)
             since_ns = process_time(process, first->header.origin.ticks);
     }
@@ -82,6 +81,6 @@ bool window_holds_dropped(const struct process *process) {
 
 bool window_cuts_dropped(const struct process *process) {
     struct interval dropped = dropped_period(process);
-    return trace_file_retention(&process->file)->dropped_calls && !window_holds_dropped(process) &&
+    return process->file.header.dropped_calls && !window_holds_dropped(process) &&
            window_overlaps(process->window, dropped.start_ns, dropped.end_ns);
 }

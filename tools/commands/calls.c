@@ -59,7 +59,7 @@ static bool name_is_wanted(struct lister *lister, const struct function *functio
 }
 
 static bool is_wanted(struct lister *lister, const struct process *process, const struct call *call) {
-    return !call->carried && window_has(process->window, call->start_ns) && call->depth <= filter.depth &&
+    return !call->is_uncounted && window_has(process->window, call->start_ns) && call->depth <= filter.depth &&
            call->end_ns - call->start_ns > filter.slower_than &&
            (!filter.failed || call->failed || call->outcome == CALL_IN_FLIGHT) &&
            (!filter.ids || number_list_has(filter.ids, (int64_t)call->id)) &&

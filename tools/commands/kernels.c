@@ -113,9 +113,8 @@ static int show_kernels(const struct invocation *invocation, const struct run *r
         print_text(&invocation->terminal, &analysis, &slowest);
     if (by_range && analysis.dropped_calls)
         warn("--by-range leaves out the launches that the size cap dropped: their ranges are unknown");
-    if (analysis.kernels.untracked_launches)
-        warn("%s more launches are in no row: only the first %zu kernels are kept",
-             unit_count((int64_t)analysis.kernels.untracked_launches).text, analysis.kernels.all.count);
+    if (analysis.kernels.further)
+        warn("there are too many kernels: of the later ones, only the costliest have rows of their own");
     free(slowest.launches.items);
     analysis_free(&analysis);
     return 0;

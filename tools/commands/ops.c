@@ -94,9 +94,8 @@ static int show_ops(const struct invocation *invocation, const struct run *run) 
         row_print_json(&op_table, &analysis.ops, analysis.ops.all.items[i]);
     if (by_range && analysis.dropped_calls)
         warn("--by-range leaves out the operations that the size cap dropped: their ranges are unknown");
-    if (analysis.ops.untracked_calls)
-        warn("%s more calls are in no row: only the first %zu distinct operations are kept",
-             unit_count((int64_t)analysis.ops.untracked_calls).text, analysis.ops.all.count);
+    if (analysis.ops.is_full)
+        warn("there are too many distinct operations: of the later ones, only the costliest have rows of their own");
     analysis_free(&analysis);
     return 0;
 }

@@ -1,7 +1,7 @@
 #include "tools/commands/stretch.h"
 
-#include "tools/analysis/analysis.h"
 #include "tools/analysis/step_mark_check.h"
+#include "tools/analysis/step_window.h"
 #include "tools/base/message.h"
 #include "tools/base/progress.h"
 
@@ -13,22 +13,22 @@ static void narrow_to_steps(const char *typed, const struct run *run, struct int
     uint64_t first = (uint64_t)span_number(span_cut(&rest, '-')),
              last = rest.length ? (uint64_t)span_number(rest) : first;
     struct interval all = {INT64_MAX, INT64_MIN};
-    struct analysis analysis;
     uint64_t most = 0;
     if (strchr(typed, ',') || first > last)
         fail("--steps needs one step or one range, such as 10-19, not '%s'", typed);
     progress_start(run_file_bytes(run));
-    analysis_read(&analysis, run, ANALYSE_STEPS, NULL, 0);
-    progress_start(0);
     for (size_t i = 0; i < run->processes.count; i++) {
-        const struct steps *steps = &analysis.processes.items[i].steps;
-        struct interval own = stretches[i] = steps_interval(steps, first, last);
-        most = steps->count > most ? steps->count : most;
+        process_load(run->processes.items[i]);
+        struct steps steps = steps_around(run, run->processes.items[i], EMPTY_WINDOW);
+        process_unload(run->processes.items[i]);
+        struct interval own = stretches[i] = steps_interval(&steps, first, last);
+        most = steps.count > most ? steps.count : most;
+        steps_free(&steps);
         if (interval_length(own))
             all = (struct interval){own.start_ns < all.start_ns ? own.start_ns : all.start_ns,
                                     own.end_ns > all.end_ns ? own.end_ns : all.end_ns};
     }
-    analysis_free(&analysis);
+    progress_start(0);
     if (!most)
         fail("this run has no steps: use --since and --until, or mark them with --step-at");
     if (!interval_length(all))

@@ -14,8 +14,12 @@ static size_t recent_limit(const struct crashes *crashes) {
     return crashes->recent_calls ? crashes->recent_calls : RECENT_CALLS;
 }
 
+static bool is_of_crashed_thread(const struct crash *crash, const struct call *call) {
+    return !crash->tid || call->tid == crash->tid;
+}
+
 static bool is_worth_recalling(const struct crash *crash, const struct call *call) {
-    return (!crash->tid || call->tid == crash->tid) && !call->carried && !call->depth &&
+    return is_of_crashed_thread(crash, call) && !call->is_uncounted && !call->depth &&
            call->outcome != CALL_IN_FLIGHT && (call->failed || !(call_traits(call) & TRAIT_BOOKKEEPING));
 }
 
@@ -42,24 +46,59 @@ static void begin_process(struct crashes *crashes, struct process *process) {
     if (!has_died(process) || !window_has(process->window, note ? process_time(process, note->ticks) : process->end_ns))
         return;
     struct crash *crash = crashes->current = crash_new(process, note ? CRASH_FAULT : CRASH_KILLED);
+    crashes->next_serials = allocate(MAX_LANES * sizeof *crashes->next_serials);
     crash_add_note(crash, &crashes->symbols, note);
     crashes->recent_since_ns = find_recent_start(crash, process, recent_limit(crashes));
 }
 
-static void see_event(struct crashes *crashes, const struct model *model, const struct trace_event *event) {
+static void keep_call(struct crashes *crashes, const struct model *model, const struct call *call) {
     struct crash *crash = crashes->current;
-    const struct call *call = event->call;
-    if (!crash || event->kind != TRACE_BEGIN)
-        return;
     if (call->outcome == CALL_IN_FLIGHT) {
         struct kept_calls *calls = call->tid == crash->tid ? &crash->in_flight : &crash->others;
         if (calls->count < MOST_IN_FLIGHT)
             kept_calls_add(calls, model, call);
-    } else if (call->start_ns >= crashes->recent_since_ns && is_worth_recalling(crash, call)) {
-        if (crash->recent.count == recent_limit(crashes))
-            kept_calls_drop_first(&crash->recent);
-        kept_calls_add(&crash->recent, model, call);
+        return;
     }
+    if (crash->recent.count == recent_limit(crashes))
+        kept_calls_drop_first(&crash->recent);
+    kept_calls_add(&crash->recent, model, call);
+}
+
+/* Setters on the short path are no events. The lane's ring has the latest, with their place among the calls. */
+static void keep_setters_after(struct crashes *crashes, const struct model *model, const struct call *call) {
+    const struct process *process = model->process;
+    const struct latest_calls *calls = &lanes_find(&process->lanes, call->lane)->latest;
+    uint64_t serial = crashes->next_serials[call->lane];
+    for (size_t i = 0; latest_calls_may_have(calls, serial) && i < calls->all.count; i++) {
+        const struct latest *latest = &calls->all.items[i];
+        if (latest->head.serial != serial || latest->head.state == LATEST_REPEAT)
+            continue;
+        struct call setter = stated_as_call(
+            &(struct stated_call){catalog_function(&process->catalog, latest->head.function), .tid = call->tid,
+                                  .arguments = latest->arguments, .outputs = latest->outputs, .plan = NO_PAYLOAD});
+        setter.is_stated = false;
+        setter.outcome = latest->head.state == LATEST_IN_SETTER ? CALL_IN_FLIGHT : CALL_RETURNED;
+        setter.start_ns = setter.end_ns =
+            call->end_ns > process_short_ns(process) ? call->end_ns : process_short_ns(process);
+        setter.device = call->device;
+        if (setter.outcome == CALL_IN_FLIGHT || is_of_crashed_thread(crashes->current, call))
+            keep_call(crashes, model, &setter);
+    }
+}
+
+static void see_event(struct crashes *crashes, const struct model *model, const struct trace_event *event) {
+    const struct call *call = event->call;
+    if (!crashes->current)
+        return;
+    if (event->kind == TRACE_END && !call->depth && call->outcome == CALL_RETURNED &&
+        model->process->file.header.short_ticks)
+        keep_setters_after(crashes, model, call);
+    if (event->kind != TRACE_BEGIN)
+        return;
+    crashes->next_serials[call->lane] = call->serial + 1;
+    if (call->outcome == CALL_IN_FLIGHT ||
+        (call->start_ns >= crashes->recent_since_ns && is_worth_recalling(crashes->current, call)))
+        keep_call(crashes, model, call);
 }
 
 static bool are_of_one_thread(const struct kept_calls *calls) {
@@ -89,6 +128,7 @@ static void end_process(struct crashes *crashes) {
     if (!crash)
         return;
     crashes->current = NULL;
+    free(crashes->next_serials);
     if (is_uneventful(crash)) {
         crash_free(crash);
         return;
@@ -127,6 +167,10 @@ void crashes_read(struct crashes *crashes, const struct run *run) {
         begin_process(crashes, process);
         if (crashes->current) {
             struct model *model = model_open(process);
+            reader_skim(
+                model->reader,
+                (struct window){crashes->recent_since_ns != INT64_MAX, crashes->recent_since_ns, .until_ns = INT64_MAX},
+                0);
             for (const struct trace_event *event; (event = model_next(model));)
                 see_event(crashes, model, event);
             model_close(model);

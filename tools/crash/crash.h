@@ -54,6 +54,7 @@ struct crashes {
     struct symbols symbols;
     struct crash *current;
     int64_t recent_since_ns;
+    uint64_t *next_serials; /* by lane */
 };
 
 struct observer crashes_observer(struct crashes *crashes);

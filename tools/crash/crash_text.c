@@ -57,8 +57,12 @@ static void print_in_flight(const struct terminal *terminal, const struct crash 
         terminal_heading(terminal, crash->kind == CRASH_CALL ? "Call" : "Call in flight");
     for (size_t i = 0; i < crash->in_flight.count; i++) {
         const struct kept_call *call = &crash->in_flight.items[i];
-        terminal_line(terminal, STYLE_PLAIN, "  %s%s (call %" PRIu64 ", thread %u, at %s s)", i ? "which called " : "",
-                      call->function, call->id, call->tid, unit_time(call->start_ns).text);
+        if (call->id)
+            terminal_line(terminal, STYLE_PLAIN, "  %s%s (call %" PRIu64 ", thread %u, at %s s)",
+                          i ? "which called " : "", call->function, call->id, call->tid,
+                          unit_time(call->start_ns).text);
+        else
+            terminal_line(terminal, STYLE_PLAIN, "  %s (thread %u)", call->function, call->tid);
         print_arguments(terminal, call);
     }
 }
@@ -85,7 +89,7 @@ static void print_calls(const struct terminal *terminal, const char *title, cons
     for (size_t i = 0; i < shown; i++) {
         const struct kept_call *call = &calls->items[i];
         struct text line = {0};
-        text_format(&line, "  %6" PRIu64 "  ", call->id);
+        text_format(&line, "  %6s  ", call->id ? unit_id(call->id).text : "");
         if (with_threads)
             text_format(&line, "thread %u  %*s", call->tid, 2 * (int)call->depth, "");
         size_t indent = line.length + 2;

@@ -1,5 +1,6 @@
 #include "tools/diagnose/collectives.h"
 #include "tools/libraries/nccl/nccl.h"
+#include "tools/state/remainder.h"
 
 #include <stdio.h>
 
@@ -35,17 +36,18 @@ static bool is_collective(const struct function *function) {
     return function->traits & TRAIT_COLLECTIVE && !(function->traits & TRAIT_POINT_TO_POINT);
 }
 
+static bool is_of_collective(const struct kind *kind, const void *unused) {
+    (void)unused;
+    return is_collective(kind->function) && !kind_is(kind, KIND_NESTED);
+}
+
 /* The size cap keeps only totals. So the collectives before the end of the dropped period have no known number. */
 static void count_dropped(struct member_log *log) {
-    const struct process *process = log->process;
+    struct dropped_calls dropped = remainder_count(log->process, is_of_collective, NULL);
     log->counted_dropped = true;
-    for (size_t i = 0; i < process->lanes.dropped.count; i++) {
-        const struct dropped_total *total = &process->lanes.dropped.items[i];
-        if (!is_collective(catalog_function(&process->catalog, total->function)))
-            continue;
-        log->has_gap |= total->errors != 0;
-        log->known_from = log->count += total->calls & UINT32_MAX;
-    }
+    log->has_gap |= dropped.errors != 0;
+    if (dropped.calls)
+        log->known_from = log->count += dropped.calls & UINT32_MAX;
 }
 
 static void add_collective(struct collectives *collectives, const struct model *model,
@@ -82,23 +84,16 @@ void collectives_add_call(struct collectives *collectives, const struct inquiry 
                 argument_integer(&arguments, "rank|myrank", -1), argument_integer(&arguments, "nranks", -1));
 }
 
-static bool makes_communicator(const struct function *function) {
-    const struct signature *signature = function->signature;
+static bool makes_communicator(const struct kind *kind, const void *unused) {
+    const struct signature *signature = kind->function->signature;
+    (void)unused;
     return signature->role == ROLE_CREATE &&
            span_is(parameter_base_type(&signature->parameters[signature->subject]), "ncclComm_t");
 }
 
-static uint64_t dropped_calls_of(const struct process *process, bool (*is_wanted)(const struct function *)) {
-    uint64_t calls = 0;
-    for (size_t i = 0; i < process->lanes.dropped.count; i++)
-        if (is_wanted(catalog_function(&process->catalog, process->lanes.dropped.items[i].function)))
-            calls += process->lanes.dropped.items[i].calls & UINT32_MAX;
-    return calls;
-}
-
 void collectives_finish(struct collectives *collectives, const struct process *process) {
-    uint64_t unseen = dropped_calls_of(process, makes_communicator);
-    bool dropped_any = unseen || dropped_calls_of(process, is_collective);
+    uint64_t unseen = remainder_count(process, makes_communicator, NULL).calls;
+    bool dropped_any = unseen || remainder_count(process, is_of_collective, NULL).calls;
     collectives->lacks_members = unseen;
     for (size_t i = 0; i < collectives->logs.count; i++) {
         struct member_log *log = collectives->logs.items[i];

@@ -8,16 +8,32 @@ static const struct rule *const rules[] = {
 #undef RULE
 };
 
+/* The rules that take one sort of event, by their place in `rules`. */
+struct takers {
+    size_t count;
+    uint8_t places[COUNT_OF(rules)];
+};
+
 struct diagnosis {
+    struct takers of_calls, of_repeats, of_activities;
     struct findings findings;
     struct inquiry inquiry;
     void *states[COUNT_OF(rules)], *run_states[COUNT_OF(rules)];
 };
 
+static void add_taker(struct takers *takers, size_t place, bool takes) {
+    if (takes)
+        takers->places[takers->count++] = (uint8_t)place;
+}
+
 struct diagnosis *diagnosis_new(void) {
     struct diagnosis *diagnosis = allocate(sizeof *diagnosis);
-    for (size_t i = 0; i < COUNT_OF(rules); i++)
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
         diagnosis->run_states[i] = allocate(rules[i]->run_state_size + 1);
+        add_taker(&diagnosis->of_calls, i, rules[i]->call);
+        add_taker(&diagnosis->of_repeats, i, rules[i]->call && !rules[i]->skips_repeats);
+        add_taker(&diagnosis->of_activities, i, rules[i]->activity);
+    }
     return diagnosis;
 }
 
@@ -34,18 +50,19 @@ static void begin_process(void *context, const struct pass *pass) {
 static void take_event(void *context, const struct pass *pass, const struct trace_event *event) {
     struct diagnosis *diagnosis = context;
     (void)pass;
-    if (event->kind == TRACE_BEGIN && !event->call->carried) {
+    if (event->kind == TRACE_BEGIN && !event->call->is_uncounted) {
         inquiry_add_call(&diagnosis->inquiry, event->call);
-        for (size_t i = 0; i < COUNT_OF(rules); i++)
-            if (rules[i]->call)
-                rules[i]->call(diagnosis->states[i], &diagnosis->inquiry, event->call);
+        const struct takers *takers =
+            event->call->is_repeat && call_succeeded(event->call) ? &diagnosis->of_repeats : &diagnosis->of_calls;
+        for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
+            rules[*place]->call(diagnosis->states[*place], &diagnosis->inquiry, event->call);
     } else if (event->kind == TRACE_HOST) {
         diagnosis->inquiry.host_site = event->host.site;
         diagnosis->inquiry.host_ns = event->time_ns;
     } else if (event->kind == TRACE_ACTIVITY) {
-        for (size_t i = 0; i < COUNT_OF(rules); i++)
-            if (rules[i]->activity)
-                rules[i]->activity(diagnosis->states[i], &diagnosis->inquiry, &event->activity);
+        const struct takers *takers = &diagnosis->of_activities;
+        for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
+            rules[*place]->activity(diagnosis->states[*place], &diagnosis->inquiry, &event->activity);
     }
 }
 

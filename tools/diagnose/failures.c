@@ -9,10 +9,28 @@ void failures_init(struct failures *failures, const struct catalog *catalog) {
     *failures = (struct failures){.last_success_ns = allocate(catalog->functions.count * sizeof(int64_t))};
 }
 
-char *call_status_name(const struct call *call) {
-    const struct member *known = function_status(call->function, (int32_t)call->result);
+static char *status_name(const struct function *function, int32_t status) {
+    const struct member *known = function_status(function, status);
     return known ? string_format("%.*s", (int)(known->name.length < 100 ? known->name.length : 100), known->name.text)
-                 : string_format("status %d", (int32_t)call->result);
+                 : string_format("status %d", status);
+}
+
+char *call_status_name(const struct call *call) {
+    return status_name(call->function, (int32_t)call->result);
+}
+
+bool process_may_have_failed(const struct process *process, unsigned symptoms) {
+    bool may_have =
+        !process->file.header.short_ticks || process->file.header.write_errno || damage_exists(&process->file.damage);
+    for (size_t i = 0; i < process->kinds.all.count && !may_have; i++) {
+        const struct kind *kind = process->kinds.all.items[i];
+        char *name = kind->row->header.sort == ROW_FAILURE && kind->function
+                         ? status_name(kind->function, (int32_t)kind->row->status)
+                         : NULL;
+        may_have = name && status_meaning_by_name(kind->function->signature->family, name)->symptoms & symptoms;
+        free(name);
+    }
+    return may_have;
 }
 
 static uint64_t key_of(const struct call *call) {

@@ -53,3 +53,6 @@ void failures_explain(struct failures *failures, unsigned symptoms, int64_t sinc
 
 /* The name of a call's status, or else its number. To be freed. */
 char *call_status_name(const struct call *call);
+
+/* Whether a call of the process may have failed with one of the symptoms. The table of a long run tells beforehand. */
+bool process_may_have_failed(const struct process *process, unsigned symptoms);

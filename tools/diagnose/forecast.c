@@ -21,10 +21,13 @@ struct usual_time {
 };
 
 /* A library's call is timed with all of its kernels. */
-static uint64_t kind_of(const struct function *function, uint32_t site, uint64_t shape, int64_t kernel) {
-    uint64_t parts[] = {function->index, site, shape_hash(shape),
+static uint64_t kind_of(const struct function *function, uint32_t site, const struct kind *kind, int64_t kernel) {
+    uint64_t parts[] = {function->index, site, function->traits & TRAIT_COMPUTE ? (uintptr_t)kind : 0,
                         function->traits & TRAIT_LAUNCH ? (uint64_t)kernel : 0};
-    return map_key((struct span){(const char *)parts, sizeof parts});
+    uint64_t key = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        key = ((key ^ key >> 29) + parts[i]) * 0x9e3779b97f4a7c15;
+    return key;
 }
 
 static uint64_t blocks_of(struct geometry geometry) {
@@ -54,8 +57,8 @@ static int64_t mean_of(const struct usual_time *usual) {
 
 void forecast_add_activity(struct forecast *forecast, const struct activity *activity) {
     if (activity->function)
-        add_time(&forecast->usual_times, kind_of(activity->function, activity->site, activity->shape, activity->kernel),
-                 activity, false);
+        add_time(&forecast->usual_times,
+                 kind_of(activity->function, activity->site, activity->call_kind, activity->kernel), activity, false);
     if (activity->kernel >= 0)
         add_time(&forecast->kernel_times, kernel_key(activity->kernel, blocks_of(geometry_of_activity(activity))),
                  activity, true);
@@ -106,7 +109,7 @@ void forecast_add_work(struct forecast *forecast, const struct call *call, struc
     if (usual_ns < 0) {
         captured = NULL;
         usual_ns =
-            mean_of(map_get(&forecast->usual_times, kind_of(call->function, call->site, call->shape, call->kernel)));
+            mean_of(map_get(&forecast->usual_times, kind_of(call->function, call->site, call->kind, call->kernel)));
     }
     uint64_t stream = place.stream * LIMIT_DEVICES + (uint64_t)place.device;
     int64_t *end_ns = map_get(&forecast->stream_ends, stream);

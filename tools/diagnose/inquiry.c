@@ -1,20 +1,21 @@
 #include "tools/diagnose/inquiry.h"
 
 #include "common/gpu_library.h"
+#include "tools/state/remainder.h"
 #include "tools/symbols/demangle.h"
 
 enum {
     KERNEL_NAME_WIDTH = 120
 };
 
+static bool is_work(const struct kind *kind, const void *unused) {
+    (void)unused;
+    return kind_traits(kind) & TRAITS_DEVICE_WORK;
+}
+
 static bool has_dropped_work(const struct process *process) {
-    for (size_t i = 0; i < process->lanes.dropped.count; i++) {
-        const struct dropped_total *total = &process->lanes.dropped.items[i];
-        if (catalog_function(&process->catalog, total->function)->signature->traits & TRAITS_DEVICE_WORK &&
-            total->calls > total->errors)
-            return true;
-    }
-    return false;
+    struct dropped_calls dropped = remainder_count(process, is_work, NULL);
+    return dropped.calls > dropped.errors;
 }
 
 void inquiry_begin(struct inquiry *inquiry, const struct pass *pass, struct findings *findings) {
@@ -88,7 +89,7 @@ const struct note *inquiry_own_crash(const struct inquiry *inquiry) {
 
 bool inquiry_has_all(const struct inquiry *inquiry, unsigned kinds) {
     return !inquiry->process->window.is_set && !process_may_lack(inquiry->process, kinds) &&
-           !trace_file_retention(&inquiry->process->file)->dropped_calls;
+           !inquiry->process->file.header.dropped_calls;
 }
 
 enum severity inquiry_severity_of_trouble(const struct inquiry *inquiry, int64_t time_ns) {

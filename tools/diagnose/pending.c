@@ -51,13 +51,14 @@ static void measure(struct launches *launches, const struct call *launch) {
 
 static void add_work(struct pending *pending, const struct objects *objects, const struct call *call) {
     struct arguments arguments;
-    arguments_decode(&arguments, call);
+    if (call_traits(call) & TRAIT_GRAPH_LAUNCH)
+        arguments_decode(&arguments, call);
     uint64_t graph = call->captured                           ? pending->captures
                      : call_traits(call) & TRAIT_GRAPH_LAUNCH ? capture_of(pending, &arguments, 0)
                                                               : 0;
     struct launches *launches =
-        find_or_add(pending, (struct launches){call->function, call->kernel, call->site,
-                                               work_place(objects, &arguments), graph, .is_captured = call->captured});
+        find_or_add(pending, (struct launches){call->function, call->kernel, call->site, stream_place(objects, call),
+                                               graph, .is_captured = call->captured});
     if (!launches)
         return;
     if (!call->captured)
@@ -139,13 +140,11 @@ void pending_add_call(struct pending *pending, const struct objects *objects, co
     } else if (traits & TRAIT_LAUNCH) {
         add_inner_launch(pending, call);
     } else if (traits & (TRAIT_COPY | TRAIT_MEMSET) && traits & TRAIT_ASYNCHRONOUS && !call->depth && !call->captured) {
-        arguments_decode(&arguments, call);
-        forecast_add_work(&pending->forecast, call, work_place(objects, &arguments), 0, NULL);
+        forecast_add_work(&pending->forecast, call, stream_place(objects, call), 0, NULL);
     } else if (traits & TRAIT_BEGINS_CAPTURE) {
         pending->captures++;
     } else if (traits & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call)) {
-        arguments_decode(&arguments, call);
-        vouch(pending, work_place(objects, &arguments), traits & TRAIT_DRAINS_DEVICE);
+        vouch(pending, stream_place(objects, call), traits & TRAIT_DRAINS_DEVICE);
     } else if (traits & (TRAIT_ENDS_CAPTURE | TRAIT_INSTANTIATES)) {
         arguments_decode(&arguments, call);
         follow_graph(pending, &arguments);

@@ -4,11 +4,12 @@
 #include "tools/diagnose/inquiry.h"
 
 /*
- * A rule has one state for each process and one for the run, which start as zeros. Any function may be NULL. Carried
+ * A rule has one state for each process and one for the run, which start as zeros. Any function may be NULL. Uncounted
  * calls are not delivered. `conclude` and `conclude_run` free whatever their state points to.
  */
 struct rule {
     size_t state_size, run_state_size;
+    bool skips_repeats; /* that succeed: it looks for failures, and for calls that keep to the full path */
     void (*begin)(void *state, struct inquiry *inquiry);
     void (*call)(void *state, struct inquiry *inquiry, const struct call *call); /* at its TRACE_BEGIN */
     void (*activity)(void *state, struct inquiry *inquiry, const struct activity *activity);

@@ -21,7 +21,7 @@ static void begin_process(void *side, const struct pass *pass) {
 
 static void take_event(void *context, const struct pass *pass, const struct trace_event *event) {
     struct side *side = context;
-    if (event->kind != TRACE_BEGIN || !event->call->failed || event->call->carried || event->call->parent)
+    if (event->kind != TRACE_BEGIN || !event->call->failed || event->call->is_uncounted || event->call->parent)
         return;
     failures_add_call(&side->current, pass->model, event->call);
     const struct failure *failure = failures_of_call(&side->current, event->call);

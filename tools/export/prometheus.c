@@ -139,7 +139,7 @@ static void add_process(struct exporter *exporter, const struct glance *glance, 
     add_sample(exporter, PAUSED, result->is_paused, "%s", "");
     add_sample(exporter, CALLS, (double)result->calls, "%s", "");
     add_sample(exporter, OPEN_CALL, (double)oldest_ns / 1e9, "%s", "");
-    for (int device = 0; header->format > 1 && device + 1 < MEMORY_POOLS; device++) {
+    for (int device = 0; device + 1 < MEMORY_POOLS; device++) {
         const struct memory_figures *figures = &header->memory[device + 1];
         if (!figures->allocations)
             continue;

@@ -73,7 +73,6 @@ struct exporter {
     unsigned analyses;
     struct window window;    /* of the current process */
     struct analysis earlier; /* the steps, which a launch needs before its process is over */
-    struct analysis settled; /* the operations, if calls were dropped: see op_stand_ins.h */
     struct origin origin;
 };
 
@@ -102,20 +101,15 @@ static bool is_in_window(const struct exporter *exporter, int64_t start_ns, int6
     return window_overlaps(exporter->window, start_ns, end_ns);
 }
 
-static uint64_t op_id(const struct exporter *exporter, const struct op *op) {
-    op = exporter->settled.run ? ops_find_settled(&exporter->settled.ops, op) : op;
-    return op ? op->first_id : 0;
-}
-
 static void export_call(void *exporter, const struct pass *pass, const struct trace_event *event) {
     const struct call *call = event->call;
-    if (event->kind != TRACE_BEGIN || call->carried ||
+    if (event->kind != TRACE_BEGIN || call->is_uncounted ||
         !is_in_window(exporter, call->start_ns, call->outcome == CALL_IN_FLIGHT ? INT64_MAX : call->end_ns))
         return;
     const struct op *op = op_tracker_find(pass->ops, call->lane, call->serial);
     bool is_own = op && !(call->parent && op_tracker_find(pass->ops, call->lane, call->parent->serial));
     struct call_setting setting = {pass->model, call_place(&pass->model->objects, call),
-                                   range_tracker_name(pass->ranges, call), is_own ? op_id(exporter, op) : 0};
+                                   range_tracker_name(pass->ranges, call), is_own ? op->first_id : 0};
     deliver(exporter, &call_table, &setting, call);
 }
 
@@ -140,15 +134,10 @@ static void export_range(void *exporter, const struct nvtx_range *range) {
         deliver(exporter, &range_table, NULL, range);
 }
 
-static void take_overlaps(void *unused, const struct pass *pass) {
-    (void)unused;
-    pass->process->window.takes_overlaps = true;
-}
-
 static void begin_process(void *context, const struct pass *pass) {
     struct exporter *exporter = context;
     set_process(exporter, pass->process);
-    take_overlaps(NULL, pass);
+    pass->process->window.takes_overlaps = true;
     exporter->window = pass->process->window;
     pass->memory->on_release = export_allocation;
     pass->ranges->on_close = export_range;
@@ -190,13 +179,6 @@ static void export_totals(struct exporter *exporter, const struct analysis *anal
     run_caveats(analysis->run, export_caveat, exporter);
 }
 
-static bool has_dropped_calls(const struct run *run) {
-    for (size_t i = 0; i < run->processes.count; i++)
-        if (trace_file_retention(&run->processes.items[i]->file)->dropped_calls)
-            return true;
-    return false;
-}
-
 static void export_run(struct exporter *exporter, const struct run *run) {
     struct diagnosis *diagnosis = sheet_of(exporter, &finding_table) ? diagnosis_new() : NULL;
     struct observer observers[] = {
@@ -208,11 +190,9 @@ static void export_run(struct exporter *exporter, const struct run *run) {
     };
     struct analysis analysis;
     exporter->origin.run = run->name;
-    exporter->earlier = exporter->settled = (struct analysis){0};
+    exporter->earlier = (struct analysis){0};
     if (sheet_of(exporter, &launch_table))
         analysis_read(&exporter->earlier, run, ANALYSE_STEPS, NULL, 0);
-    if (sheet_of(exporter, &call_table) && has_dropped_calls(run))
-        analysis_read(&exporter->settled, run, ANALYSE_OPS, &(struct observer){.begin_process = take_overlaps}, 1);
     analysis_read(&analysis, run, exporter->analyses, observers, COUNT_OF(observers));
     struct findings findings = diagnosis ? diagnosis_finish(diagnosis, &analysis) : (struct findings){0};
     export_totals(exporter, &analysis);
@@ -223,7 +203,6 @@ static void export_run(struct exporter *exporter, const struct run *run) {
     findings_free(&findings);
     analysis_free(&analysis);
     analysis_free(&exporter->earlier);
-    analysis_free(&exporter->settled);
 }
 
 void tables_export(const struct sheet_sink *sink, const struct runs *runs, const char *only) {

@@ -111,7 +111,7 @@ static void add_range(void *context, const struct nvtx_range *range) {
 }
 
 static void count_usage(struct timeline_writer *writer, int device, const struct usage *usage, int64_t time_ns) {
-    struct counter *counter = usage->allocations ? tracks_counter(&writer->tracks, device) : NULL;
+    struct counter_track *counter = usage->allocations ? tracks_counter(&writer->tracks, device) : NULL;
     if (counter && counter->value != usage->live_bytes)
         perfetto_count(writer->perfetto, counter->track, writer->offset_ns + time_ns,
                        counter->value = usage->live_bytes);
@@ -133,7 +133,7 @@ static void on_event(void *context, const struct pass *pass, const struct trace_
     struct timeline_writer *writer = context;
     const struct call *call = event->call;
     bool is_call = event->kind == TRACE_BEGIN || event->kind == TRACE_END;
-    if (is_call && !call->carried && (writer->has_bookkeeping || !is_mere_bookkeeping(call)) &&
+    if (is_call && !call->is_uncounted && (writer->has_bookkeeping || !is_mere_bookkeeping(call)) &&
         is_shown(writer, call_interval(pass->process, call)))
         (event->kind == TRACE_BEGIN ? begin_call : end_call)(writer, pass, call);
     else if (event->kind == TRACE_ACTIVITY)
@@ -158,10 +158,10 @@ static void on_begin(void *context, const struct pass *pass) {
 }
 
 static void mark_gaps(struct timeline_writer *writer, const struct process *process) {
-    const struct retention *retention = trace_file_retention(&process->file);
+    const struct file_header *header = &process->file.header;
     struct interval dropped = dropped_period(process);
-    if (retention->dropped_calls && is_shown(writer, dropped)) {
-        char *name = string_format("The size cap dropped %s calls", unit_count((int64_t)retention->dropped_calls).text);
+    if (header->dropped_calls && is_shown(writer, dropped)) {
+        char *name = string_format("The size cap dropped %s calls", unit_count((int64_t)header->dropped_calls).text);
         uint64_t track = perfetto_track(writer->perfetto, writer->tracks.own, "Missing");
         begin_slice(writer, track, dropped.start_ns, name);
         perfetto_close(writer->perfetto);

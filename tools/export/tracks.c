@@ -119,14 +119,14 @@ uint64_t tracks_stream(struct tracks *tracks, const struct activity *activity, s
     return shelve(tracks, &stream->shelf, stream->name, when);
 }
 
-struct counter *tracks_counter(struct tracks *tracks, int device) {
-    struct counter *counter = map_get(&tracks->counters, (uint64_t)device);
+struct counter_track *tracks_counter(struct tracks *tracks, int device) {
+    struct counter_track *counter = map_get(&tracks->counters, (uint64_t)device);
     if (counter)
         return counter;
     char *name = device == PINNED_MEMORY ? string_copy("Pinned host memory")
                                          : string_format("GPU %s memory", unit_count(device).text);
     map_put(&tracks->counters, (uint64_t)device, counter = allocate(sizeof *counter));
-    *counter = (struct counter){perfetto_bytes_track(tracks->perfetto, tracks->own, name), -1};
+    *counter = (struct counter_track){perfetto_bytes_track(tracks->perfetto, tracks->own, name), -1};
     free(name);
     return counter;
 }

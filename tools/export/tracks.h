@@ -20,7 +20,7 @@ struct tracks {
 };
 
 /* The last value that a memory counter was given. */
-struct counter {
+struct counter_track {
     uint64_t track;
     int64_t value;
 };
@@ -39,4 +39,4 @@ uint64_t tracks_stream(struct tracks *tracks, const struct activity *activity, s
 enum {
     PINNED_MEMORY = -2
 };
-struct counter *tracks_counter(struct tracks *tracks, int device);
+struct counter_track *tracks_counter(struct tracks *tracks, int device);

@@ -27,8 +27,8 @@ static bool is_always_created(struct span type) {
 }
 
 enum handle_state handle_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
-                               int64_t at_ns, const struct call **cause) {
-    enum handle_state state = objects_judge(objects, parameter, handle, at_ns, cause);
+                               const struct object *object, const struct call *user, const struct call **cause) {
+    enum handle_state state = objects_judge(objects, parameter, handle, object, user, cause);
     if ((state != HANDLE_FAILED && state != HANDLE_NEVER_CREATED) || is_always_created(parameter_base_type(parameter)))
         return state;
     *cause = NULL;

@@ -72,7 +72,7 @@ const struct allowance *allowance_of(const struct function *function);
 
 /* As objects_judge, but silent about a type whose handles can come from elsewhere. */
 enum handle_state handle_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
-                               int64_t at_ns, const struct call **cause);
+                               const struct object *object, const struct call *user, const struct call **cause);
 
 /* NULL if the list is, or if nothing in it matches. */
 const char *function_text_find(const struct function_text *list, struct span function);

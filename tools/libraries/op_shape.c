@@ -1,4 +1,5 @@
 #include "tools/libraries/op_shape.h"
+#include "tools/base/text.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -111,6 +112,34 @@ void op_add_product(struct op_draft *draft, int64_t m, int64_t n, int64_t k, int
     double bytes = (double)batch * (rows * depth + depth * columns + rows * columns) * (type ? type->bits : 0) / 8;
     draft->shape.flops = (type && data_type_is_complex(type) ? 8 : 2) * rows * columns * depth * (double)batch;
     draft->shape.tensor_bytes = type && bytes < 1e18 ? (int64_t)bytes : -1;
+}
+
+void op_field_widen(struct op_field *least, struct op_field *most, const struct op_field *field) {
+    for (size_t i = 0; i < op_field_size_count(least) && i < op_field_size_count(field); i++) {
+        int64_t size = op_field_sizes(field)[i], *low = op_field_sizes(least) + i, *high = op_field_sizes(most) + i;
+        *low = size < *low ? size : *low;
+        *high = size > *high ? size : *high;
+    }
+}
+
+void op_field_show_range(struct op_field *least, const struct op_field *most) {
+    struct text text = {0};
+    bool varies = false, is_known = true;
+    for (size_t i = 0; i < op_field_size_count(least); i++) {
+        int64_t low = op_field_sizes(least)[i], high = op_field_sizes(most)[i];
+        text_format(&text, "%s%lld", i ? "×" : "", (long long)low);
+        if (high > low)
+            text_format(&text, "…%lld", (long long)high);
+        varies |= high > low;
+        is_known &= low >= 0;
+    }
+    if (varies) {
+        set_text(least->word, sizeof least->word, is_known ? text_span(&text) : span_of(""));
+        least->kind = FIELD_WORD;
+        least->is_usual = false;
+        least->is_range = true;
+    }
+    text_free(&text);
 }
 
 uint64_t op_shape_key(const struct op_shape *shape) {

@@ -20,7 +20,8 @@ enum op_field_kind {
 struct op_field {
     char name[OP_NAME_SIZE];
     uint32_t kind;     /* an enum op_field_kind */
-    uint32_t is_usual; /* such as a stride of 1, which people need not be told */
+    uint16_t is_usual; /* such as a stride of 1, which people need not be told */
+    uint16_t is_range; /* its word stands for several sizes, such as "1…64" */
     union {
         struct dims dims;
         int64_t number;
@@ -67,6 +68,21 @@ void enum_short_name(char *name, size_t size, struct value value, int skipped_wo
 /* Adds m, n, k and batch, and sets the FLOPs. */
 void op_add_product(struct op_draft *draft, int64_t m, int64_t n, int64_t k, int64_t batch,
                     const struct data_type *type);
+
+/* A field's sizes are its dimensions or its number. A word has none. */
+static inline size_t op_field_size_count(const struct op_field *field) {
+    return field->kind == FIELD_DIMS ? field->dims.count : field->kind == FIELD_NUMBER;
+}
+
+static inline int64_t *op_field_sizes(const struct op_field *field) {
+    return (int64_t *)(field->kind == FIELD_DIMS ? field->dims.items : &field->number);
+}
+
+/* Makes the range from `least` to `most` take in the sizes of a field like them. */
+void op_field_widen(struct op_field *least, struct op_field *most, const struct op_field *field);
+
+/* Where they differ, `least` becomes the range in words, as in "8×1…512". */
+void op_field_show_range(struct op_field *least, const struct op_field *most);
 
 /* Equal for equal shapes, in any trace. */
 uint64_t op_shape_key(const struct op_shape *shape);

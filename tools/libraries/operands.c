@@ -27,7 +27,7 @@ void operands_find(struct operands *operands, const struct objects *objects, con
     const struct signature *signature = arguments->signature;
     const struct library_module *module = module_of(signature->family);
     *operands = (struct operands){0};
-    for (int i = 0; arguments->are_known && i < signature->parameter_count; i++) {
+    for (int i = 0; arguments_are_own(arguments) && i < signature->parameter_count; i++) {
         const struct parameter *parameter = &signature->parameters[i];
         if (parameter->access != ACCESS_VALUE || parameter->type.kind != VALUE_POINTER || !arguments->raw[i].value)
             continue;

@@ -48,14 +48,14 @@ static bool judge_live(struct suspect *suspect, const struct objects *objects, c
 }
 
 static bool judge_handle(struct suspect *suspect, const struct objects *objects, const struct call *call,
-                         uint64_t handle) {
+                         uint64_t handle, const struct object *object) {
     const struct call *cause;
     if (!handle && may_be_null(call, suspect->name))
         return false;
-    switch (handle_judge(objects, &call->function->signature->parameters[suspect->parameter], handle, call->start_ns,
+    switch (handle_judge(objects, &call->function->signature->parameters[suspect->parameter], handle, object, call,
                          &cause)) {
     case HANDLE_LIVE:
-        return judge_live(suspect, objects, call, objects_find(objects, handle));
+        return judge_live(suspect, objects, call, object);
     case HANDLE_DESTROYED:
         return accuse(suspect, SUSPECT_DESTROYED, because_of("was destroyed by", cause));
     case HANDLE_FAILED:
@@ -83,7 +83,8 @@ static bool judge(struct suspect *suspect, const struct objects *objects, const 
     if (parameter->access == ACCESS_IN && raw->value && !raw->bytes && !is_empty)
         return accuse(suspect, SUSPECT_UNREADABLE, string_copy("points to memory that the host cannot read"));
     for (size_t i = 0; value.kind == VALUE_HANDLE && parameter->access != ACCESS_OUT && i < value.count; i++)
-        if (!is_made_here && judge_handle(suspect, objects, arguments->call, value_handle(value_element(value, i))))
+        if (!is_made_here && judge_handle(suspect, objects, arguments->call, value_handle(value_element(value, i)),
+                                          objects_named(objects, arguments, index, i)))
             return true;
     for (size_t i = 0; i < operands->count; i++) {
         const struct operand *operand = &operands->items[i];
@@ -101,7 +102,7 @@ void suspects_find(struct suspects *suspects, const struct objects *objects, con
     *suspects = (struct suspects){0};
     arguments_decode(&arguments, call);
     operands_find(&operands, objects, &arguments);
-    for (int i = 0; arguments.are_known && i < arguments.signature->parameter_count; i++) {
+    for (int i = 0; arguments_are_own(&arguments) && i < arguments.signature->parameter_count; i++) {
         struct span name = arguments.signature->parameters[i].name;
         struct suspect suspect = {.parameter = i, .name = string_format("%.*s", (int)name.length, name.text)};
         if (judge(&suspect, objects, &arguments, &operands))

@@ -1,6 +1,6 @@
 #include "tools/report/overview.h"
-#include "tools/analysis/dropped_work.h"
 #include "tools/analysis/window.h"
+#include "tools/state/sums.h"
 
 #include <math.h>
 
@@ -33,7 +33,7 @@ static struct strip *strip_new(const struct process *process, int64_t start_ns) 
     strip->step_ns = interval_length((struct interval){start_ns, window_interval(process).end_ns}) / OVERVIEW_STEPS + 1;
     strip->crash_ns = process->catalog.crash ? process_time(process, process->catalog.crash->ticks) : -1;
     strip->crash_ns = window_has(process->window, strip->crash_ns) ? strip->crash_ns : -1;
-    if (trace_file_retention(&process->file)->dropped_calls)
+    if (process->file.header.dropped_calls)
         strip->dropped = dropped_period(process);
     return strip;
 }
@@ -56,7 +56,7 @@ static void add_blocking(struct strip *strip, const struct blocking *blocking) {
 static void on_event(void *context, const struct pass *pass, const struct trace_event *event) {
     struct overview *overview = context;
     struct interval when;
-    if (event->kind == TRACE_BEGIN && !event->call->depth && !event->call->carried) {
+    if (event->kind == TRACE_BEGIN && !event->call->depth && !event->call->is_uncounted) {
         if (!overview->current)
             overview->current = strip_new(pass->process, event->call->start_ns);
         add_call(overview->current, event->call);
@@ -68,32 +68,20 @@ static void on_event(void *context, const struct pass *pass, const struct trace_
         add_blocking(overview->current, &pass->queues->latest);
 }
 
-/* Of the time spent queueing work only the sum is left, which is spread as the launches were. */
-static double dropped_ns_per_launch(const struct process *process) {
-    double ns = 0, launches = 0;
-    for (size_t i = 0; i < process->lanes.dropped.count; i++) {
-        const struct dropped_total *total = &process->lanes.dropped.items[i];
-        if (doing_of(catalog_function(&process->catalog, total->function)->traits) == DOING_WORK)
-            ns += (double)process_duration(process, (int64_t)(total->outermost_ticks & INT64_MAX));
+/* The sums include what quiet threads have kept from the dropped period. */
+static void add_dropped(struct strip *strip) {
+    static const enum doing doings[] = {
+        [SUM_DEVICE_NS] = DOING_DEVICE, [SUM_WAIT_NS] = DOING_WAIT, [SUM_WORK_NS] = DOING_WORK};
+    struct sums sums = sums_read(strip->process);
+    for (size_t step = 0; sums.count && step < OVERVIEW_STEPS; step++) {
+        int64_t start_ns = strip->start_ns + (int64_t)step * strip->step_ns;
+        struct interval when = interval_overlap(strip->dropped, (struct interval){start_ns, start_ns + strip->step_ns});
+        for (enum sum sum = SUM_DEVICE_NS; sum < SUM_COUNT; sum++) {
+            double *busy_ns = &strip->busy_ns[doings[sum]][step], dropped_ns = sums_growth(&sums, sum, when);
+            *busy_ns = interval_length(when) == strip->step_ns ? fmax(*busy_ns, dropped_ns) : *busy_ns + dropped_ns;
+        }
     }
-    for (size_t i = 0; i < process->lanes.series.count; i++) {
-        const struct series *series = &process->lanes.series.items[i];
-        for (size_t point = 0; series->kind == SERIES_LAUNCHES && point < series->count; point++)
-            launches += (double)series_value(process, series, point);
-    }
-    return launches > 0 ? ns / launches : 0;
-}
-
-static void add_dropped(struct strip *strip, const struct series *series, enum doing doing, double ns_per_unit) {
-    struct interval shown = {strip->start_ns, window_interval(strip->process).end_ns};
-    for (size_t point = 0; point < series->count; point++) {
-        struct interval whole = series_interval(strip->process, series, point),
-                        when = interval_overlap(whole, strip->dropped);
-        when = interval_length(when) ? when : whole;
-        add_share(strip, doing, interval_overlap(when, shown),
-                  ns_per_unit * (double)series_value(strip->process, series, point) /
-                      (double)(interval_length(when) + 1));
-    }
+    free(sums.items);
 }
 
 static int compare_importance(const void *left, const void *right) {
@@ -105,18 +93,11 @@ static int compare_importance(const void *left, const void *right) {
 
 static void on_end(void *context, const struct pass *pass) {
     struct overview *overview = context;
-    const struct lanes *lanes = &pass->process->lanes;
+    (void)pass;
     schedule_free(&overview->schedule);
     if (!overview->current)
         return;
-    double ns_per_launch = dropped_ns_per_launch(pass->process);
-    for (size_t i = 0; i < lanes->series.count; i++) {
-        const struct series *series = &lanes->series.items[i];
-        if (series->kind == SERIES_LAUNCHES)
-            add_dropped(overview->current, series, DOING_WORK, ns_per_launch);
-        else if (series->kind == SERIES_BUSY_NS || series->kind == SERIES_WAIT_TICKS)
-            add_dropped(overview->current, series, series->kind == SERIES_BUSY_NS ? DOING_DEVICE : DOING_WAIT, 1);
-    }
+    add_dropped(overview->current);
     *VECTOR_PUSH(overview->strips) = overview->current;
     overview->current = NULL;
     VECTOR_SORT(overview->strips, compare_importance);

@@ -6,6 +6,7 @@
 #include "tools/repro/buffers.h"
 #include "tools/repro/values.h"
 #include "tools/state/attribute.h"
+#include "tools/state/stand_ins.h"
 #include "tools/views/call_view.h"
 
 #include <inttypes.h>
@@ -93,7 +94,7 @@ static const char *plain_pointer(struct replay *replay, const struct parameter *
     if (!is_known && !address_is_wild(address) && signature->traits & TRAIT_QUESTION &&
         signature->family <= FAMILY_RUNTIME && span_matches(parameter->c_type, "?(struct )@(cuda|CU)+([!*]) \\*"))
         return declare_output(program, parameter, program_type(program, pointee(parameter)), 1);
-    if (!is_known && address && signature->role == ROLE_DESTROY && memory_is_complete(program->memory)) {
+    if (!is_known && address && signature->role == ROLE_DESTROY && program->has_all_memory) {
         program_note(program, "%.*s was no live allocation. It is passed as it was.", SPAN(parameter->name));
         expression = program_string(program, "(void *)0x%" PRIx64, address);
     } else {
@@ -139,7 +140,7 @@ static const char *scale(struct replay *replay, const struct parameter *paramete
                           (uint64_t)value_integer(value_retyped(bytes, VALUE_UNSIGNED), 0));
 }
 
-/* The shim reads cuBLAS's alpha and beta only where they plainly are on the host. */
+/* The shim reads cuBLAS's alpha and beta only where they plainly are on the host, and a repeat has neither. */
 static const char *unread_scale(struct replay *replay, const struct parameter *parameter, uint64_t address) {
     struct program *program = replay->program;
     enum value_kind kind;
@@ -221,7 +222,7 @@ const char *argument_expression(struct replay *replay, int index) {
         return output(replay, parameter);
     if (value_is_known(value))
         return input(replay, index);
-    if (parameter->access == ACCESS_HOST_IN)
+    if (parameter->access == ACCESS_HOST_IN || (address_is_stand_in(raw->value) && !raw->bytes))
         return unread_scale(replay, parameter, raw->value);
     if (requested_count(arguments, parameter) <= 0)
         return "(void *)&(int64_t){0}";

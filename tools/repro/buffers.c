@@ -2,6 +2,7 @@
 
 #include "tools/repro/object_name.h"
 #include "tools/state/attribute.h"
+#include "tools/state/stand_ins.h"
 
 #include <inttypes.h>
 
@@ -42,11 +43,14 @@ static int64_t room_at(const struct program *program, uint64_t address) {
 static enum helper choose_maker(struct program *program, const struct operand *operand, bool may_be_host) {
     if (memory_find(program->memory, operand->address, NULL))
         return address_is_on_device(program, operand->address) ? HELPER_DEVICE_MEMORY : HELPER_PINNED_MEMORY;
+    if (address_is_stand_in(operand->address))
+        program_note(program, "The trace lacks some of its pointers, so those get aligned buffers of their own. "
+                              "GPUTRACE_RECORD=work keeps them all.");
     if (may_be_host)
         return HELPER_HOST_MEMORY;
     if (!program->had_device_memory)
         return HELPER_ANY_MEMORY;
-    if (memory_is_complete(program->memory) && operand->bytes && !operand->is_freed_early)
+    if (program->has_all_memory && !address_is_stand_in(operand->address) && operand->bytes && !operand->is_freed_early)
         program_note(program,
                      "%.*s pointed to no live allocation that the trace knows. If it was freed or host memory, "
                      "that may be the fault, which this program does not repeat.",
@@ -84,6 +88,14 @@ static struct buffer *latest_asked_at(const struct program *program, uint64_t ad
     return NULL;
 }
 
+/* Of a copy or a memset. */
+static bool may_be_on_host(const struct call *call, const struct operand *operand) {
+    if (!address_is_stand_in(operand->address) || !call->kind)
+        return true;
+    enum copy_side side = span_starts(operand->name, "src") ? call->kind->row->from_side : call->kind->row->to_side;
+    return side == SIDE_PAGEABLE || side == SIDE_PINNED;
+}
+
 void buffers_add(struct program *program, const struct arguments *arguments) {
     const struct signature *signature = arguments->signature;
     bool is_transfer = signature->traits & (TRAIT_COPY | TRAIT_MEMSET);
@@ -100,7 +112,7 @@ void buffers_add(struct program *program, const struct arguments *arguments) {
         if (address_is_wild(operand.address) ||
             (answer && earlier && earlier->answer && strcmp(earlier->answer, answer) == 0))
             continue;
-        struct buffer *buffer = add(program, operand, is_transfer);
+        struct buffer *buffer = add(program, operand, is_transfer && may_be_on_host(arguments->call, &operand));
         buffer->answer = answer;
         buffer->is_plan_workspace = span_is(operand.name, "workspace") && signature->family == FAMILY_CUDNN &&
                                     signature->parameters[operand.parameter].type.kind == VALUE_HANDLE;

@@ -3,6 +3,7 @@
 #include "tools/libraries/cublas/cublas.h"
 #include "tools/libraries/suspects.h"
 #include "tools/repro/replay.h"
+#include "tools/state/stand_ins.h"
 #include "tools/symbols/backtrace.h"
 
 #include <strings.h>
@@ -135,7 +136,8 @@ static void write_timing_loop(const struct replay *replay, const struct call *ca
     program_line(program, "printf(\"%%.3f us per call over %%d calls\\n\", (now() - started) * 1e6 / runs, runs);");
 }
 
-void chosen_call_write(struct program *program, const struct call *call, const struct stages *stages, bool timed) {
+static void write_call(struct program *program, const struct call *call, const struct call *recorded,
+                       const struct stages *stages, bool timed) {
     const struct signature *signature = call->function->signature;
     bool has_status = signature->traits & TRAIT_STATUS;
     bool is_repeatable =
@@ -149,7 +151,7 @@ void chosen_call_write(struct program *program, const struct call *call, const s
     replay_prepare(&replay, call);
     if (program->refusal)
         return;
-    suspects_find(&suspects, program->objects, call);
+    suspects_find(&suspects, program->objects, recorded);
     check_lt_algorithm(&replay, suspects.count);
     program_paragraph(program);
     program->helpers |= timed ? HELPER_CLOCK : 0;
@@ -165,4 +167,11 @@ void chosen_call_write(struct program *program, const struct call *call, const s
         write_timing_loop(&replay, call);
     program_line(program, "return 0;");
     suspects_free(&suspects);
+}
+
+void chosen_call_write(struct program *program, const struct call *call, const struct stages *stages, bool timed) {
+    struct call whole = *call;
+    uint8_t *own = stand_ins_give(&whole, &program->objects->stated->stand_ins);
+    write_call(program, &whole, call, stages, timed);
+    free(own);
 }

@@ -19,7 +19,7 @@ enum helper {
 struct program {
     const struct objects *objects; /* as the chosen call found them */
     const struct memory *memory;
-    bool had_device_memory;
+    bool had_device_memory, has_all_memory; /* the second is memory_is_complete */
     struct text prototypes, body;
     unsigned families; /* a bit for each enum family that it calls */
     unsigned helpers;

@@ -54,7 +54,7 @@ void replay_prepare(struct replay *replay, const struct call *call) {
     replay->handle_expression = handle_expression;
     arguments_decode(&replay->arguments, call);
     replay->function = use_function(program, replay->arguments.signature);
-    if (!replay->arguments.are_known)
+    if (!arguments_are_own(&replay->arguments))
         program_refuse(program, "the trace lacks the arguments of %s", call->function->name);
     buffers_add(program, &replay->arguments);
     /* Objects first, so that the buffers and outputs are declared next to the call. */
@@ -235,7 +235,8 @@ static const char *unknown_handle(struct replay *replay, struct parameter parame
         return "0";
     }
     if (!address_is_wild(handle) &&
-        handle_judge(program->objects, &parameter, handle, INT64_MAX, &cause) == HANDLE_UNKNOWABLE)
+        handle_judge(program->objects, &parameter, handle, NULL, replay->record ? NULL : replay->arguments.call,
+                     &cause) == HANDLE_UNKNOWABLE)
         program_refuse(program, "the trace does not show how %.*s (0x%" PRIx64 ") was made", SPAN(parameter.name),
                        handle);
     program_note(program, "%.*s was never created. It is passed as it was: 0x%" PRIx64 ".%s", SPAN(parameter.name),
@@ -246,8 +247,8 @@ static const char *unknown_handle(struct replay *replay, struct parameter parame
 static const char *handle_expression(struct replay *replay, int index, size_t element, uint64_t handle) {
     struct program *program = replay->program;
     const struct parameter *parameter = &replay->arguments.signature->parameters[index];
-    const struct object *object =
-        replay->record ? record_child(replay->record, index, element) : objects_find(program->objects, handle);
+    const struct object *object = replay->record ? record_child(replay->record, index, element)
+                                                 : objects_named(program->objects, &replay->arguments, index, element);
     if (!handle)
         return "NULL";
     if (!object || (!object->creation && (address_is_wild(handle) || !parameter_is_descriptor(parameter))))

@@ -12,7 +12,8 @@
 static const struct call *find_call(struct model *model, struct memory *memory, struct stages *stages, uint64_t id,
                                     bool *had_memory) {
     for (const struct trace_event *event; (event = model_next(model));) {
-        if (event->kind == TRACE_BEGIN && event->call->id == id && !event->call->carried)
+        memory_pass_time(memory, event->time_ns);
+        if (event->kind == TRACE_BEGIN && event->call->id == id && !event->call->is_uncounted)
             return event->call;
         if (event->kind == TRACE_BEGIN && memory_is_affected(memory, event->call))
             memory_begin_call(memory, event->call);
@@ -30,15 +31,17 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
     if (!process)
         return string_format("this run has no call %" PRIu64 ": `gputrace calls` lists the ids", call_id);
     struct model *model = model_open(process);
+    model->objects.stated->wants_stand_ins = true;
     struct devices devices;
     struct memory memory;
     devices_init(&devices, &process->catalog);
     struct lines lines = {0};
-    memory_init(&memory, &devices, &model->objects, &lines);
+    memory_init(&memory, &devices, model, &lines);
     struct program program = {.objects = &model->objects, .memory = &memory};
     struct stages stages = {0};
     const struct call *call = find_call(model, &memory, &stages, call_id, &program.had_device_memory);
     char *problem = NULL;
+    program.has_all_memory = call && memory_is_complete(&memory, call->start_ns);
     if (call)
         chosen_call_write(&program, call, &stages, timed);
     if (!call) {
@@ -55,6 +58,7 @@ char *repro_write(struct text *source, const struct run *run, uint64_t call_id, 
     program_free(&program);
     stages_free(&stages);
     memory_finish(&memory);
+    memory_free(&memory);
     lines_free(&lines);
     devices_free(&devices);
     model_close(model);

@@ -51,7 +51,8 @@ static void shorten(struct history *history, size_t count) {
 void stages_add_call(struct stages *stages, const struct objects *objects, const struct call *call) {
     const struct sequence *sequence = sequence_of(call->function);
     struct arguments arguments;
-    if (!sequence || !call_succeeded(call) || !name_matches(call->function->name, sequence->stages))
+    if (!sequence || !call_succeeded(call) || !objects_are_complete(objects, call->start_ns) ||
+        !name_matches(call->function->name, sequence->stages))
         return;
     arguments_decode(&arguments, call);
     const struct object *carrier = objects_argument(objects, &arguments, sequence->carrier);
@@ -75,6 +76,14 @@ void stages_add_call(struct stages *stages, const struct objects *objects, const
         history->stages[history->count++] = objects_keep_call(objects, &arguments);
 }
 
+static bool has_stages(const struct catalog *catalog, const struct sequence *sequence) {
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        if (sequence_of(catalog->functions.items[i]) == sequence &&
+            name_matches(catalog->functions.items[i]->name, sequence->stages))
+            return true;
+    return false;
+}
+
 void stages_write(const struct stages *stages, struct program *program, const struct call *chosen) {
     const struct sequence *sequence = sequence_of(chosen->function);
     struct arguments arguments;
@@ -82,6 +91,9 @@ void stages_write(const struct stages *stages, struct program *program, const st
     const struct object *carrier = sequence ? objects_argument(program->objects, &arguments, sequence->carrier) : NULL;
     if (!carrier || !carrier->creation)
         return;
+    if (!objects_are_complete(program->objects, chosen->start_ns) && has_stages(chosen->function->catalog, sequence))
+        program_refuse(
+            program, "it may depend on earlier calls that the trace cannot tie to it; GPUTRACE_RECORD=work keeps them");
     const struct history *history = map_get(&stages->by_carrier, carrier->handle);
     size_t count = history && history->serial == carrier->serial ? count_before(history, &arguments) : 0;
     if (process_may_lack_between(program->objects->process, CALLS_WORK, carrier->creation->call.start_ns,

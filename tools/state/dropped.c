@@ -26,9 +26,10 @@ static void add_gap(struct dropped *dropped, const struct process *process, cons
     for (size_t piece = in_head; !before && piece-- > 0;)
         before = lane_load(lane, piece, scratch);
     uint64_t next_sequence = before ? before->header.origin.sequence + 1 : 0;
-    uint64_t from = before ? last_ticks(before) : trace_file_retention(&process->file)->dropped_from_ticks;
+    uint64_t from = before ? last_ticks(before) : process->file.header.dropped_from_ticks;
     for (size_t piece = in_head; !after && piece < lane_piece_count(lane); piece++)
-        after = lane_load(lane, piece, scratch);
+        after =
+            piece < lane->pieces.count && lane->pieces.items[piece].is_excerpt ? NULL : lane_load(lane, piece, scratch);
     if (after && after->header.origin.sequence > next_sequence)
         *VECTOR_PUSH(dropped->gaps) = (struct lane_gap){
             lane->number, {process_time(process, from), process_time(process, after->header.origin.ticks)}};
@@ -40,22 +41,21 @@ static int compare_starts(const void *left, const void *right) {
 }
 
 struct interval dropped_period(const struct process *process) {
-    const struct retention *retention = trace_file_retention(&process->file);
-    if (!retention->dropped_until_ticks)
+    const struct file_header *header = &process->file.header;
+    if (!header->dropped_until_ticks)
         return (struct interval){INT64_MIN, INT64_MIN};
-    return (struct interval){process_time(process, retention->dropped_from_ticks),
-                             process_time(process, retention->dropped_until_ticks)};
+    return (struct interval){process_time(process, header->dropped_from_ticks),
+                             process_time(process, header->dropped_until_ticks)};
 }
 
 void dropped_find(struct dropped *dropped, const struct process *process) {
-    const struct retention *retention = trace_file_retention(&process->file);
+    const struct file_header *header = &process->file.header;
     struct block scratch = {0};
     *dropped = (struct dropped){.period = dropped_period(process)};
-    if (!retention->ring_start && !retention->dropped_calls)
+    if (!header->ring_start && !header->dropped_calls)
         return;
     for (size_t i = 0; i < process->lanes.all.count; i++)
-        if (!process->lanes.all.items[i].carried)
-            add_gap(dropped, process, &process->lanes.all.items[i], &scratch);
+        add_gap(dropped, process, &process->lanes.all.items[i], &scratch);
     block_free(&scratch);
     VECTOR_SORT(dropped->gaps, compare_starts);
 }

@@ -24,7 +24,6 @@ struct dropped {
 void dropped_find(struct dropped *dropped, const struct process *process);
 void dropped_free(struct dropped *dropped);
 
-/* The carry gives the state at the end of the period. Inside it, what was undone before that end is missing. */
 static inline bool dropped_surrounds(const struct dropped *dropped, int64_t time_ns) {
     return time_ns < dropped->period.end_ns && time_ns > dropped->period.start_ns;
 }

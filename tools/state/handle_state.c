@@ -20,11 +20,18 @@ bool objects_may_be_remade(const struct objects *objects, const struct object *d
                                 call->start_ns, by_ns);
 }
 
+/* The shim follows every object, so a kind lacks only those that there never were. */
+static bool names_all_objects(const struct process *process, const struct call *call) {
+    return call && call->kind && call->kind->has_call && !kind_is(call->kind, KIND_COARSE) &&
+           call->function->signature->family > FAMILY_RUNTIME && !(process->file.header.bounds & BOUND_DESCRIPTORS) &&
+           !trace_file_has(&process->file, QUIRK_RESTATES_DROPPED);
+}
+
 enum handle_state objects_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
-                                int64_t at_ns, const struct call **cause) {
+                                const struct object *object, const struct call *user, const struct call **cause) {
     const struct process *process = objects->process;
-    const struct object *object = objects_find(objects, handle);
     struct span type = parameter_base_type(parameter);
+    int64_t at_ns = user ? user->start_ns : INT64_MAX - 1;
     *cause = NULL;
     if (object && object->creation && !object->destruction)
         return HANDLE_LIVE;
@@ -36,8 +43,9 @@ enum handle_state objects_judge(const struct objects *objects, const struct para
         return HANDLE_DESTROYED;
     }
     bool may_be_inherited = handle && note_number(process->identity, FIELD(process, forked), 0);
-    bool may_be_forgotten =
-        handle && (objects->forgot_destroyed || trace_file_retention(&process->file)->dropped_calls);
+    bool is_complete =
+        !objects->forgot_destroyed && !process->file.header.dropped_calls && objects_are_complete(objects, at_ns);
+    bool may_be_forgotten = handle && !is_complete && (object || !names_all_objects(process, user));
     if (may_be_inherited || may_be_forgotten)
         return HANDLE_UNKNOWABLE;
     *cause = last_failed_creation(objects, type);

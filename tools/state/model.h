@@ -11,12 +11,14 @@
  */
 #pragma once
 
+#include "tools/state/dropped.h"
 #include "tools/state/objects.h"
 #include "tools/trace/reader.h"
 
 struct model {
     struct process *process;
     struct dropped dropped;
+    struct interval gap; /* in which calls were dropped or skipped. Empty, at INT64_MAX, if none were */
     struct objects objects;
     struct reader *reader;
     const struct call *destroying; /* has been delivered, and takes effect before the next event */
@@ -30,7 +32,8 @@ static inline const struct trace_event *model_next(struct model *model) {
         objects_begin_call(&model->objects, model->destroying);
         model->destroying = NULL;
     }
-    const struct trace_event *event = model->objects.event = reader_next(model->reader);
+    model->objects.setter = NULL;
+    const struct trace_event *event = reader_next(model->reader);
     if (event && event->kind == TRACE_END && event->call->function->role != ROLE_NONE)
         objects_end_call(&model->objects, event->call);
     else if (event && event->kind == TRACE_BEGIN && event->call->function->role == ROLE_DESTROY)

@@ -28,6 +28,7 @@ static struct record *record_retain(struct record *record) {
 
 struct object *object_copy(const struct object *object) {
     struct object *copy = object_new(object->handle, object->serial);
+    copy->since_ns = object->since_ns;
     copy->height = object->height;
     copy->filling_element = object->filling_element;
     copy->has_defaults = object->has_defaults;

@@ -27,8 +27,9 @@ struct object {
     uint16_t height; /* 1 more than that of its highest child */
     uint16_t filling_element;
     bool has_defaults; /* wherever it shows no setting: the trace has its creation, and no filter hides a setter */
-    uint64_t handle;
-    uint64_t serial;                  /* the same in all its snapshots, and in no other object of the process */
+    uint64_t handle;   /* 0 if only its content is known */
+    int64_t since_ns;  /* when the first call that built it began */
+    uint64_t serial;   /* the same in all its snapshots, and in no other object of the process */
     struct record *creation;          /* NULL if the trace lacks it */
     struct record *filling;           /* a getter that wrote to it as `filling_element` of its answer, or NULL */
     struct record *destruction;       /* NULL while it lives */
@@ -42,6 +43,11 @@ struct object *object_copy(const struct object *object);
 struct object *object_retain(const struct object *object);
 void object_release(struct object *object);
 void record_release(struct record *record);
+
+/* The attribute that a call sets, or 0. */
+static inline uint32_t arguments_key(const struct arguments *arguments) {
+    return arguments->signature->key < 0 ? 0 : (uint32_t)arguments->raw[arguments->signature->key].value;
+}
 
 struct record *record_new(const struct call *call, uint32_t key);
 void record_add_child(struct record *record, int parameter, size_t element, const struct object *child);
@@ -57,7 +63,7 @@ void object_raise(struct object *object, const struct record *record);
  */
 static inline bool record_overwrite(struct record *record, const struct call *call) {
     size_t size = call->arguments.size;
-    if (record->references > 1 || call->outputs.size || call->plan.size ||
+    if (record->references > 1 || call->outputs.size || call->plan.size || call->objects.size ||
         size + 2 * sizeof(uint64_t) > record->capacity)
         return false;
     record->call = *call;
@@ -74,3 +80,7 @@ const struct record *object_setting(const struct object *object, const char *fun
 
 /* The memory that all objects and records take now. */
 size_t object_memory_used(void);
+
+static inline bool object_memory_is_left(void) {
+    return object_memory_used() < 112 << 20;
+}

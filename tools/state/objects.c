@@ -4,7 +4,6 @@
 
 enum {
     MAX_GRAVES = 16384,
-    MAX_OBJECT_MEMORY = 112 << 20,
 };
 
 struct grave {
@@ -23,9 +22,30 @@ static bool concerns_an_object(const struct signature *signature) {
     return !(signature->traits & TRAIT_MEMORY) && signature->parameters[signature->subject].type.kind == VALUE_HANDLE;
 }
 
-void objects_init(struct objects *objects, const struct process *process) {
+static uint64_t subject_type(const struct function *function) {
+    return map_key(parameter_base_type(&function->signature->parameters[function->signature->subject]));
+}
+
+static void find_short_types(struct objects *objects) {
+    const struct catalog *catalog = &objects->process->catalog;
+    struct map types = {0};
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        if (catalog->functions.items[i]->role != ROLE_NONE && catalog->functions.items[i]->counter >= 0)
+            map_put(&types, subject_type(catalog->functions.items[i]), objects);
+    for (size_t i = 0; i < catalog->functions.count; i++)
+        objects->makers[i].has_short_type = catalog->functions.items[i]->role != ROLE_NONE &&
+                                            map_get(&types, subject_type(catalog->functions.items[i]));
+    map_free(&types, NULL);
+}
+
+void objects_init(struct objects *objects, const struct process *process, struct interval gap) {
     size_t count = process->catalog.functions.count;
-    *objects = (struct objects){.process = process, .makers = allocate(count * sizeof *objects->makers)};
+    *objects = (struct objects){.process = process,
+                                .makers = allocate(count * sizeof *objects->makers),
+                                .stated = allocate(sizeof *objects->stated),
+                                .short_ns = process_short_ns(process),
+                                .gap = gap};
+    find_short_types(objects);
     for (size_t i = 0; i < count; i++) {
         const struct function *function = process->catalog.functions.items[i];
         for (int p = 0; p < function->signature->parameter_count; p++)
@@ -47,8 +67,45 @@ void objects_free(struct objects *objects) {
     map_free(&objects->by_handle, release_object);
     for (size_t i = 0; objects->makers && i < objects->process->catalog.functions.count; i++)
         record_release(objects->makers[i].last_failure);
+    object_release(objects->just_set);
+    stated_objects_free(objects->stated);
+    free(objects->stated);
     free(objects->makers);
     free(objects->graves.items);
+}
+
+static bool is_current(const struct objects *objects, const struct object *object, int64_t time_ns) {
+    const struct record *any = object->creation         ? object->creation
+                               : object->settings.count ? object->settings.items[0]
+                                                        : object->destruction;
+    if (time_ns > objects->gap.start_ns && object->since_ns < objects->gap.end_ns)
+        return false;
+    return time_ns < objects->short_ns || (any && !objects->makers[any->call.function->index].has_short_type);
+}
+
+const struct object *objects_find(const struct objects *objects, uint64_t handle, int64_t time_ns) {
+    const struct object *object = map_get(&objects->by_handle, handle);
+    return object && is_current(objects, object, time_ns) ? object : NULL;
+}
+
+const struct object *objects_named(const struct objects *objects, const struct arguments *arguments, int parameter,
+                                   size_t element) {
+    const struct call *call = arguments->call;
+    if (parameter < 0)
+        return NULL;
+    if (call == objects->setter && parameter == arguments->signature->subject)
+        return objects->just_set;
+    if (call->kind && trace_file_has(&objects->process->file, QUIRK_RESTATES_DROPPED))
+        return kind_is(call->kind, KIND_GUESSED) && !call->is_stated
+                   ? NULL
+                   : stated_objects_find(objects->stated, arguments, parameter, element);
+    const struct object *stated = call->is_stated || !objects_are_complete(objects, call->start_ns)
+                                      ? stated_objects_find(objects->stated, arguments, parameter, element)
+                                      : NULL;
+    if (stated)
+        return stated;
+    return objects_find(objects, value_handle(value_element(argument_value(arguments, parameter), element)),
+                        call->start_ns);
 }
 
 static uint64_t subject_of(const struct arguments *arguments) {
@@ -56,15 +113,14 @@ static uint64_t subject_of(const struct arguments *arguments) {
 }
 
 static bool has_room(struct objects *objects) {
-    bool room = object_memory_used() < MAX_OBJECT_MEMORY;
+    bool room = object_memory_is_left();
     objects->overflowed |= !room;
     return room;
 }
 
 struct record *objects_keep_call(const struct objects *objects, const struct arguments *arguments) {
     const struct signature *signature = arguments->signature;
-    struct record *record =
-        record_new(arguments->call, signature->key < 0 ? 0 : (uint32_t)arguments->raw[signature->key].value);
+    struct record *record = record_new(arguments->call, arguments_key(arguments));
     if (!objects->makers[arguments->call->function->index].names_handles)
         return record;
     for (int p = 0; p < signature->parameter_count; p++) {
@@ -72,7 +128,7 @@ struct record *objects_keep_call(const struct objects *objects, const struct arg
             continue;
         struct value value = argument_value(arguments, p);
         for (size_t i = 0; value.kind == VALUE_HANDLE && i < value.count; i++)
-            record_add_child(record, p, i, objects_find(objects, value_handle(value_element(value, i))));
+            record_add_child(record, p, i, objects_named(objects, arguments, p, i));
     }
     return record;
 }
@@ -91,10 +147,12 @@ static void count_as_gone(struct objects *objects, const struct object *object) 
 }
 
 /* Without room the handle is left unknown, rather than with the state of an earlier object. */
-static struct object *replace(struct objects *objects, uint64_t handle) {
+static struct object *replace(struct objects *objects, uint64_t handle, const struct call *call) {
     struct object *object = has_room(objects) ? object_new(handle, ++objects->last_serial) : NULL;
     struct object *old =
         object ? map_put(&objects->by_handle, handle, object) : map_remove(&objects->by_handle, handle);
+    if (object)
+        object->since_ns = call->start_ns;
     count_as_gone(objects, old);
     object_release(old);
     return object;
@@ -115,7 +173,7 @@ static void create(struct objects *objects, const struct call *call) {
         if (!handle)
             continue;
         struct record *record = objects_keep_call(objects, &arguments);
-        struct object *object = replace(objects, handle);
+        struct object *object = replace(objects, handle, call);
         maker->created++;
         maker->live++;
         if (!object) {
@@ -139,7 +197,7 @@ static bool find_repeated(struct objects *objects, const struct call *call, uint
 
 /* The commonest call of all sets the same things again, and needs only its first argument decoded. */
 static inline bool set_quickly(struct objects *objects, const struct call *call) {
-    if (!objects->makers[call->function->index].sets_plainly || !call_succeeded(call))
+    if (!objects->makers[call->function->index].sets_plainly || call->kind || !call_succeeded(call))
         return false;
     const uint8_t *at = call->arguments.bytes;
     uint64_t handle;
@@ -150,6 +208,17 @@ static inline bool set_quickly(struct objects *objects, const struct call *call)
            record_overwrite(objects->repeated_record, call);
 }
 
+/* So that a plan can be read when it has been finalised. */
+static void set_stated(struct objects *objects, const struct arguments *arguments, struct record *record) {
+    const struct object *found = stated_objects_find(objects->stated, arguments, arguments->signature->subject, 0);
+    if (!found)
+        return;
+    object_release(objects->just_set);
+    record->references++;
+    object_add_setting(objects->just_set = object_copy(found), record);
+    objects->setter = arguments->call;
+}
+
 static void set(struct objects *objects, const struct call *call) {
     struct arguments arguments;
     arguments_decode(&arguments, call);
@@ -158,10 +227,13 @@ static void set(struct objects *objects, const struct call *call) {
         return;
     struct record *record = objects_keep_call(objects, &arguments);
     struct object *object = map_get(&objects->by_handle, handle);
-    bool is_stale = object && object->destruction &&
-                    (objects_may_be_remade(objects, object, call->start_ns) || objects_doubt(objects, object));
+    if (!objects_are_complete(objects, call->start_ns))
+        set_stated(objects, &arguments, record);
+    bool is_stale =
+        object && object->destruction &&
+        (objects_may_be_remade(objects, object, call->start_ns) || !is_current(objects, object, call->start_ns));
     if (!object || is_stale || !has_room(objects))
-        object = replace(objects, handle);
+        object = replace(objects, handle, call);
     if (object)
         object_add_setting(writable(objects, object), record);
     else
@@ -194,7 +266,7 @@ static void get(struct objects *objects, const struct call *call) {
         if (answer.kind != VALUE_HANDLE)
             continue;
         struct record *getter = objects_keep_call(objects, &arguments);
-        record_add_child(getter, signature->subject, 0, objects_find(objects, subject_of(&arguments)));
+        record_add_child(getter, signature->subject, 0, objects_named(objects, &arguments, signature->subject, 0));
         fill(objects, getter, answer);
         record_release(getter);
     }
@@ -224,8 +296,8 @@ void objects_begin_call(struct objects *objects, const struct call *call) {
     arguments_decode(&arguments, call);
     uint64_t handle = subject_of(&arguments);
     struct object *object = map_get(&objects->by_handle, handle);
-    if (object ? object->destruction && objects_doubt(objects, object) : handle != 0)
-        object = replace(objects, handle);
+    if (object ? !is_current(objects, object, call->start_ns) : handle != 0)
+        object = replace(objects, handle, call);
     if (!object || object->destruction)
         return;
     count_as_gone(objects, object);
@@ -254,6 +326,6 @@ void objects_end_call(struct objects *objects, const struct call *call) {
 
 const struct object *objects_argument(const struct objects *objects, const struct arguments *arguments,
                                       const char *names) {
-    const struct object *object = objects_find(objects, value_handle(argument_named(arguments, names)));
+    const struct object *object = objects_named(objects, arguments, argument_find(arguments, names), 0);
     return object && !object->destruction ? object : NULL;
 }

@@ -1,9 +1,13 @@
-/* Which object each handle of a process stands for, as the roles in the tables' rows say. */
+/*
+ * Which object each handle of a process stands for, as the roles in the tables' rows say.
+ *
+ * The events tell that only while they are complete. A setter on the short path leaves none, and a gap hides any call.
+ * From then on an object is what the call's kind states, or else unknown, unless nothing can have changed it unseen.
+ */
 #pragma once
 
-#include "tools/state/doubts.h"
-#include "tools/state/object.h"
-#include "tools/trace/process.h"
+#include "tools/state/interval.h"
+#include "tools/state/stated_objects.h"
 
 enum handle_state {
     HANDLE_LIVE,
@@ -17,8 +21,9 @@ enum handle_state {
 struct maker {
     uint64_t created, live;
     struct record *last_failure;
-    bool names_handles; /* besides its subject */
-    bool sets_plainly;  /* its first parameter, with neither an attribute nor other handles */
+    bool names_handles;  /* besides its subject */
+    bool sets_plainly;   /* its first parameter, with neither an attribute nor other handles */
+    bool has_short_type; /* some function for its subject's type may take the short path */
 };
 
 struct objects {
@@ -33,11 +38,14 @@ struct objects {
     bool forgot_destroyed;
     bool overflowed; /* so many were alive that later ones were not kept */
 
-    struct doubts *doubts;           /* NULL unless the size cap dropped something */
-    const struct trace_event *event; /* the current one */
+    struct stated_objects *stated;
+    int64_t short_ns;          /* from when on setters may be missing */
+    struct interval gap;       /* in which any call may be. Empty, at INT64_MAX, if there is none */
+    const struct call *setter; /* that has just ended, if only its kind told what it found */
+    struct object *just_set;   /* and what it made of that */
 };
 
-void objects_init(struct objects *objects, const struct process *process);
+void objects_init(struct objects *objects, const struct process *process, struct interval gap);
 void objects_free(struct objects *objects);
 
 /* A call with the objects that it names, as they are now. The caller releases it. */
@@ -47,33 +55,32 @@ struct record *objects_keep_call(const struct objects *objects, const struct arg
 void objects_begin_call(struct objects *objects, const struct call *call);
 void objects_end_call(struct objects *objects, const struct call *call);
 
-static inline bool objects_doubt(const struct objects *objects, const struct object *object) {
-    return objects->doubts && objects->event && doubts_cover(objects->doubts, object, objects->event);
+/* Whether the events have every call up to this time that changed an object. */
+static inline bool objects_are_complete(const struct objects *objects, int64_t time_ns) {
+    return time_ns < objects->short_ns && time_ns <= objects->gap.start_ns;
 }
 
 /*
- * NULL if there is none, or if the trace cannot vouch for its state. It holds until the next event, unless it is
- * retained. It may be a destroyed one.
+ * By the events alone. NULL if there is none, or if it may have changed unseen by this time. It holds until the next
+ * event, unless it is retained. It may be a destroyed one.
  */
-static inline const struct object *objects_find(const struct objects *objects, uint64_t handle) {
-    const struct object *object = map_get(&objects->by_handle, handle);
-    if (object && !objects_doubt(objects, object))
-        return object;
-    if (objects->doubts && handle)
-        doubts_note_miss(objects->doubts);
-    return NULL;
-}
+const struct object *objects_find(const struct objects *objects, uint64_t handle, int64_t time_ns);
+
+/* The same for an element of an argument, by all that the trace says of the call. Accepts NO_PARAMETER. */
+const struct object *objects_named(const struct objects *objects, const struct arguments *arguments, int parameter,
+                                   size_t element);
 
 /* The live object in the first element of a parameter, or NULL. `names` is as for argument_find. */
 const struct object *objects_argument(const struct objects *objects, const struct arguments *arguments,
                                       const char *names);
 
 /*
- * Judges a handle that is passed as `parameter`, as if only traced calls made those of its type: see handle_judge. Sets
- * `cause` to the destruction or the failed creation, or NULL.
+ * Judges a handle that is passed as `parameter`, and the object that it names, as if only traced calls made those of
+ * its type: see handle_judge. Sets `cause` to the destruction or the failed creation, or NULL. `user` is the call that
+ * passes it, or NULL for any time.
  */
 enum handle_state objects_judge(const struct objects *objects, const struct parameter *parameter, uint64_t handle,
-                                int64_t at_ns, const struct call **cause);
+                                const struct object *object, const struct call *user, const struct call **cause);
 
 /* Whether the trace may lack a creation that gave out a destroyed object's handle again. */
 bool objects_may_be_remade(const struct objects *objects, const struct object *destroyed, int64_t by_ns);

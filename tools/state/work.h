@@ -16,6 +16,9 @@ struct place {
 
 struct place work_place(const struct objects *objects, const struct arguments *arguments);
 
+/* The same from the call, whose arguments are read only if its kind does not say. */
+struct place stream_place(const struct objects *objects, const struct call *call);
+
 /* The same for any call. One that gives a device no work has no stream. */
 struct place call_place(const struct objects *objects, const struct call *call);
 
@@ -25,4 +28,9 @@ static inline bool call_is_inside(const struct call *call, uint64_t traits) {
         if (call_traits(call) & traits)
             return true;
     return false;
+}
+
+/* Whether the call's time is the host's waiting for a device. */
+static inline bool function_waits(const struct function *function) {
+    return function->traits & (TRAIT_WAIT | TRAIT_COPY);
 }

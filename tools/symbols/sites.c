@@ -146,7 +146,10 @@ static const struct stack *resolve(const struct catalog *catalog, uint64_t numbe
 }
 
 const struct stack *sites_stack(const struct catalog *catalog, uint32_t site) {
-    return resolve(catalog, site / 2, 0);
+    struct recent_stack *recent = &catalog->stacks->recent[site % COUNT_OF(catalog->stacks->recent)];
+    if (recent->site != site)
+        *recent = (struct recent_stack){site, resolve(catalog, site / 2, 0)};
+    return recent->stack;
 }
 
 const struct site *sites_of_crash(const struct catalog *catalog) {

@@ -1,6 +1,7 @@
 /* One recorded call, complete with its result. value.h decodes its arguments. */
 #pragma once
 
+#include "common/varint.h"
 #include "tools/trace/catalog.h"
 
 enum outcome {
@@ -16,32 +17,52 @@ struct payload {
     size_t size;
 };
 
+#define NO_PAYLOAD ((struct payload){no_bytes, 0})
+extern const uint8_t no_bytes[2 * VARINT_MAX];
+
+/* Takes a number from its start. Past the end that is 0. */
+static inline uint64_t payload_take(struct payload *payload) {
+    const uint8_t *end = payload->bytes + payload->size;
+    uint64_t number;
+    varint_take(&payload->bytes, end, &number);
+    payload->size = (size_t)(end - payload->bytes);
+    return number;
+}
+
+/* The same for bytes, which are empty if they are missing. */
+struct payload payload_take_bytes(struct payload *payload);
+
+struct kind;
+
 struct call {
     const struct function *function;
     const struct call *parent; /* the call that it is nested in, or NULL */
-    uint64_t id;               /* unique in the run, but in time order only within a thread; 0 for most carried calls */
+    uint64_t id;               /* unique in the run, but in time order only within a thread; 0 if it has none */
     uint64_t serial;           /* with `lane`, how notes and activities name the call */
     int64_t start_ns, end_ns;  /* an unfinished call ends when it was last known to be open */
     int64_t upkeep_ns;         /* between those two, and the shim's own */
     uint64_t result;
-    uint64_t shape; /* as in format.h */
-    uint32_t site;  /* for symbols/sites.h; a nested call has that of the call around it */
-    int64_t kernel; /* for catalog_kernel, or -1 */
+    const struct kind *kind; /* or NULL */
+    uint32_t site;           /* for symbols/sites.h; a nested call has that of the call around it */
+    int64_t kernel;          /* for catalog_kernel, or -1 */
     struct payload arguments, outputs, plan;
+    struct payload objects; /* of its `objects` event */
     uint32_t lane, tid;
     int device; /* the thread's current one at the return; -1 when unknown */
     uint8_t depth;
-    uint8_t outcome; /* an enum outcome */
-    bool failed;     /* it returned a status other than success and "not ready" */
-    bool captured;   /* it went into a stream capture, and ran nothing */
-    bool carried;    /* from a pause or from what the size cap dropped: it rebuilds state, and counts in no total */
-    bool is_remnant; /* one of the first failures in what was dropped, whose totals have it already */
-    bool resumed;    /* its start was dropped, and is counted in the dropped totals; long arguments are missing */
+    uint8_t outcome;   /* an enum outcome */
+    bool failed;       /* it returned a status other than success and "not ready" */
+    bool captured;     /* it went into a stream capture, and ran nothing */
+    bool is_uncounted; /* from a pause or from a row: it rebuilds state, counts in no total and has no duration */
+    bool resumed;      /* its start was dropped, and long arguments are missing */
+    bool is_repeat;    /* it took the short path */
+    bool is_stated;    /* its arguments are those of a row, so the rest of its own are unknown: see value.h */
+    bool is_untimed;   /* its device work was left to be estimated */
 };
 
 /* -1 unless it returned. */
 static inline int64_t call_duration(const struct call *call) {
-    return call->outcome == CALL_RETURNED && !call->carried ? call->end_ns - call->start_ns - call->upkeep_ns : -1;
+    return call->outcome == CALL_RETURNED && !call->is_uncounted ? call->end_ns - call->start_ns - call->upkeep_ns : -1;
 }
 
 static inline bool call_succeeded(const struct call *call) {

@@ -33,6 +33,7 @@ static bool read_function(struct catalog *catalog, const struct note *note) {
     if (!row)
         return false;
     struct function *function = add_function(catalog, row);
+    function->id = (unsigned)id;
     function->version = (unsigned)note_number(note, FIELD(function, version), 0);
     function->not_ready = note_number(note, FIELD(function, not_ready), 0);
     int64_t counter = note_number(note, FIELD(function, counter), -1);
@@ -110,12 +111,11 @@ static bool add_note(struct catalog *catalog, struct note *note) {
 }
 
 /* The crash note lies in the first slot, and is read as a stream of one block. */
-static void read_crash(struct catalog *catalog, struct trace_file *file, struct block *block) {
+bool crash_block_load(struct block *block, struct trace_file *file) {
     struct stream_slot first = {0};
     uint64_t offset = CRASH_OFFSET - sizeof(struct slot_header);
-    struct stream stream = {file, offset, offset + file->header.crash_size, {&first, 1}, NULL};
-    if (file->header.crash_size && block_load(block, &stream, offset))
-        add_note(catalog, note_from_block(block));
+    struct stream stream = {file, offset, offset + file->header.crash_size, {&first, 1}};
+    return file->header.crash_size && block_load(block, &stream, offset);
 }
 
 void catalog_read(struct catalog *catalog, const struct stream *notes) {
@@ -125,6 +125,7 @@ void catalog_read(struct catalog *catalog, const struct stream *notes) {
     *catalog = (struct catalog){0};
     catalog->stacks = allocate(sizeof *catalog->stacks);
     add_function(catalog, row_parse_function("unknown;-;;void,void;;"))->counter = -1;
+    catalog->functions.items[0]->id = UINT16_MAX - EVENT_CALL;
     for (struct block_walk walk = block_walk_start(notes); block_walk_next(&walk);) {
         if ((bytes += (size_t)walk.header.body_size + NOTE_OVERHEAD) > LIMIT_NOTE_BYTES) {
             damage->over_limits = true;
@@ -134,7 +135,8 @@ void catalog_read(struct catalog *catalog, const struct stream *notes) {
             !add_note(catalog, note_from_block(&block)))
             damage->corrupt = true;
     }
-    read_crash(catalog, notes->file, &block);
+    if (crash_block_load(&block, notes->file))
+        add_note(catalog, note_from_block(&block));
     block_free(&block);
     for (size_t i = 0; i < catalog->functions.count; i++)
         catalog->functions.items[i]->library = catalog_library(catalog, catalog->functions.items[i]->library_id);

@@ -7,6 +7,7 @@
 
 struct function {
     const char *name;
+    unsigned id;     /* in the trace */
     unsigned index;  /* dense, for arrays of catalog->functions.count items */
     uint64_t traits; /* as in the signature, but one load nearer */
     enum role role;
@@ -23,6 +24,10 @@ struct function {
 struct stack_index {
     struct map frames, codes, binaries; /* the rest of each field, by its number */
     struct map resolved;
+    struct recent_stack {
+        uint32_t site; /* 0 if it is free */
+        const struct stack *stack;
+    } recent[512];
 };
 
 struct catalog {
@@ -37,6 +42,9 @@ struct catalog {
 
 void catalog_read(struct catalog *catalog, const struct stream *notes);
 void catalog_free(struct catalog *catalog);
+
+/* The block of the crash note. Fails if there is none, or if it is damaged. */
+bool crash_block_load(struct block *block, struct trace_file *file);
 
 static inline const struct function *catalog_function(const struct catalog *catalog, uint64_t id) {
     return id < catalog->by_id.count ? catalog->by_id.items[id] : catalog->functions.items[0];

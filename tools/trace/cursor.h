@@ -10,7 +10,7 @@ struct cursor {
     const struct lane *lane;
     size_t next_piece;
     struct block_origin origin; /* of the current piece */
-    bool started;
+    bool started, is_in_excerpt;
     bool after_gap; /* events are missing before the current piece, or after the last */
 };
 
@@ -23,11 +23,19 @@ struct resumed_call {
     const uint8_t *arguments;
 };
 
-struct resumed_call resumed_call_decode(const struct event *event, unsigned format);
+struct resumed_call resumed_call_decode(const struct event *event);
+
+static inline struct payload event_payload(const struct event *event) {
+    return (struct payload){event->payload, (size_t)(event->end - event->payload)};
+}
+
+/* The first of its payload. */
+static inline uint64_t event_number(const struct event *event) {
+    struct payload payload = event_payload(event);
+    return payload_take(&payload);
+}
 
 static inline int device_decode(const struct event *event) {
-    const uint8_t *at = event->payload;
-    uint64_t device_plus_one;
-    varint_take(&at, event->end, &device_plus_one);
+    uint64_t device_plus_one = event_number(event);
     return device_plus_one <= INT32_MAX ? (int)device_plus_one - 1 : -1;
 }

@@ -37,8 +37,11 @@ static void decode_activity(struct activity *activity, const struct event *event
     uint64_t function_plus_one = take(&at, end);
     activity->function = function_plus_one ? catalog_function(&process->catalog, function_plus_one - 1) : NULL;
     activity->site = (uint32_t)take(&at, end);
-    activity->shape = take(&at, end);
+    activity->call_kind = kinds_find_call(&process->kinds, take(&at, end));
     activity->seen = (enum launch_seen)(take(&at, end) % (LAUNCH_UNSEEN + 1));
+    activity->piece = kinds_find(&process->kinds, take(&at, end), ROW_PIECE);
+    activity->sampled = kinds_find_call(&process->kinds, take(&at, end));
+    activity->usual_ns = time_clamp(take(&at, end));
 }
 
 bool trace_event_decode(struct trace_event *decoded, const struct event *event, const struct process *process) {
@@ -55,6 +58,7 @@ bool trace_event_decode(struct trace_event *decoded, const struct event *event, 
     if (event->tag == EVENT_HOST) {
         decoded->host.site = (uint32_t)take(&at, event->end);
         decoded->host.duration_ns = process_duration(process, (int64_t)(take(&at, event->end) & INT64_MAX));
+        decoded->host.row = kinds_find(&process->kinds, take(&at, event->end), ROW_SAMPLE);
         return true;
     }
     decoded->range_id = event->tag == EVENT_RANGE_START || event->tag == EVENT_RANGE_END ? take(&at, event->end) : 0;

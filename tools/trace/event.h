@@ -29,16 +29,21 @@ struct activity {
     uint64_t grid[3], block[3];
     uint64_t bytes;
 
-    /* Of its call, which may have been dropped. Format 1 has none of these. */
+    /* Of its call, which may have been dropped. */
     const struct function *function; /* or NULL */
     uint32_t site;                   /* for a kernel of a graph, where it was captured */
-    uint64_t shape;
+    const struct kind *call_kind;    /* or NULL */
     enum launch_seen seen;
+
+    const struct kind *piece;   /* the row that has its time, or NULL */
+    const struct kind *sampled; /* or NULL: the kind whose untimed calls take `usual_ns` from now on */
+    int64_t usual_ns;
 };
 
 struct host_sample {
     uint32_t site;
-    int64_t duration_ns; /* that it stands for, up to the event's time */
+    int64_t duration_ns;    /* that it stands for, up to the event's time */
+    const struct kind *row; /* or NULL */
 };
 
 struct trace_event {

@@ -3,6 +3,7 @@
 #include "common/block.h"
 #include "tools/base/alloc.h"
 #include "tools/base/message.h"
+#include "tools/trace/converter.h"
 #include "tools/trace/limits.h"
 
 #include <errno.h>
@@ -17,6 +18,12 @@
 
 static const char *open_path; /* identifies the file by the address of its name */
 static int open_descriptor = -1;
+
+static const struct converter *converter;
+
+void trace_files_convert_with(const struct converter *chosen) {
+    converter = chosen;
+}
 
 static void forget_descriptor(void) {
     if (open_descriptor >= 0)
@@ -36,7 +43,9 @@ static int descriptor_of(const struct trace_file *file) {
 }
 
 size_t trace_file_read(const struct trace_file *file, uint64_t offset, void *bytes, size_t size) {
-    const struct spooled *spooled = file->packing.is_packed ? &file->packing.bytes : NULL;
+    const struct spooled *spooled = file->conversion.is_done  ? &file->conversion.bytes
+                                    : file->packing.is_packed ? &file->packing.bytes
+                                                              : NULL;
     if (spooled) {
         size = offset > spooled->size ? 0 : size < spooled->size - offset ? size : spooled->size - offset;
         offset += spooled->start;
@@ -88,7 +97,8 @@ static char *check_header(struct trace_file *file) {
     if (size >= offsetof(struct file_header, pid) && file->header.format > TRACE_FORMAT)
         return string_format("has the newer format %u, and this gputrace reads up to %d: upgrade it",
                              file->header.format, TRACE_FORMAT);
-    if (size < sizeof file->header)
+    file->conversion.is_needed = file->header.format < TRACE_FORMAT && converter;
+    if (file->conversion.is_needed ? !converter->read_header(file, &file->header) : size < sizeof file->header)
         return string_copy("is truncated within its header");
     file->damage.header = file->header.checksum != file_header_checksum(&file->header);
     return NULL;
@@ -106,32 +116,65 @@ void trace_file_close(struct trace_file *file) {
     if (open_path == file->path)
         forget_descriptor();
     spool_release(&file->packing.bytes);
+    spool_release(&file->conversion.bytes);
     free(file->path);
     file->path = NULL;
+}
+
+static struct spooled write_converted(void *context, int descriptor, uint64_t start) {
+    struct trace_file *file = context, original = trace_file_original(file);
+    struct converted converted = converter->convert(&original, descriptor, start);
+    file->damage.truncated |= converted.damage.truncated;
+    file->damage.corrupt |= converted.damage.corrupt;
+    file->damage.over_limits |= converted.damage.over_limits;
+    return (struct spooled){start, converted.size, .error = converted.error};
+}
+
+static void convert(struct trace_file *file) {
+    struct trace_file original = trace_file_original(file);
+    uint64_t fingerprint = converter->fingerprint(&original);
+    if (file->conversion.is_done && fingerprint == file->conversion.fingerprint)
+        return;
+    spool_release(&file->conversion.bytes);
+    file->conversion.bytes = spool_fill(write_converted, file);
+    file->conversion.fingerprint = fingerprint;
+    file->conversion.is_done = true;
+    if (file->conversion.bytes.error)
+        fail("%s is of an earlier format, and cannot be converted in %s (TMPDIR): %s", file->path, spool_folder(),
+             strerror(file->conversion.bytes.error));
+    trace_file_refresh(file);
+}
+
+void trace_file_prepare(struct trace_file *file) {
+    char *problem = file->packing.is_packed && !file->packing.is_whole ? unpack(file, LIMIT_SLOTS) : NULL;
+    if (problem)
+        warn("%s %s", file->path, problem);
+    free(problem);
+    if (file->conversion.is_needed)
+        convert(file);
 }
 
 void trace_file_refresh(struct trace_file *file) {
     struct file_header header;
     struct stat status;
-    char *problem = file->packing.is_packed && !file->packing.is_whole ? unpack(file, LIMIT_SLOTS) : NULL;
-    if (problem)
-        warn("%s %s", file->path, problem);
-    free(problem);
-    if (trace_file_read(file, 0, &header, sizeof header) == sizeof header)
+    if (file->conversion.is_needed && !file->conversion.is_done)
+        converter->read_header(file, &file->header);
+    else if (trace_file_read(file, 0, &header, sizeof header) == sizeof header)
         file->header = header;
     if (!file->packing.is_packed && fstat(descriptor_of(file), &status) == 0)
         file->size = (uint64_t)status.st_size;
 }
 
 bool trace_file_patch(struct trace_file *file, size_t offset, const void *bytes, size_t size) {
-    if (file->packing.is_packed) {
+    size_t in_file = file->conversion.is_needed ? converter->header_offset(offset) : offset;
+    if (file->packing.is_packed || !in_file) {
         errno = ENOTSUP;
         return false;
     }
     int descriptor = open(file->path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (descriptor < 0)
         return false;
-    bool written = pwrite(descriptor, bytes, size, (off_t)offset) == (ssize_t)size;
+    bool written = pwrite(descriptor, bytes, size, (off_t)in_file) == (ssize_t)size;
     int error = errno;
     close(descriptor);
     if (written)

@@ -19,8 +19,7 @@ struct span parameter_base_type(const struct parameter *parameter) {
     return span_cut(&type, '*');
 }
 
-/* The runtime's streams, events and graphs are the driver's: a cudaStream_t is a CUstream. */
-static uint64_t type_key(const struct parameter *parameter) {
+uint64_t parameter_type_key(const struct parameter *parameter) {
     struct span type = parameter_base_type(parameter);
     return span_starts(type, "CU") || span_starts(type, "cuda") ? 0 : map_key(type);
 }
@@ -64,7 +63,7 @@ static void add_filtered(struct gaps *gaps, const struct signature *signature) {
     gaps->filtered |= kinds;
     if (signature->role == ROLE_NONE)
         return;
-    uint64_t key = type_key(&signature->parameters[signature->subject]);
+    uint64_t key = parameter_type_key(&signature->parameters[signature->subject]);
     unsigned *of_type = map_get(&gaps->filtered_by_type, key);
     if (!of_type)
         map_put(&gaps->filtered_by_type, key, of_type = allocate(sizeof *of_type));
@@ -136,11 +135,11 @@ static bool may_lack_anything(const struct process *process, unsigned kinds, int
     const struct gaps *gaps = &process->gaps;
     const unsigned kept_in_pauses =
         CALLS_MEMORY | CALLS_STREAM_CHOICES | CALLS_CREATIONS | CALLS_SETTINGS | CALLS_DESTRUCTIONS;
-    bool is_hidden_by_pauses = header->format == 1 || kinds & ~kept_in_pauses;
+    bool is_hidden_by_pauses = trace_file_has(&process->file, QUIRK_EMPTY_PAUSES) || kinds & ~kept_in_pauses;
     return (is_hidden_by_pauses && gaps->paused_from_ns < until_ns && gaps->paused_until_ns > from_ns &&
             process->was_paused) ||
            gaps->is_filter_unknown || header->lost_calls || header->lost_notes || header->write_errno ||
-           trace_file_retention(&process->file)->forgotten_records || damage_exists(&process->file.damage);
+           trace_file_has(&process->file, QUIRK_RESTATES_IN_PART) || damage_exists(&process->file.damage);
 }
 
 bool process_may_lack(const struct process *process, unsigned kinds) {
@@ -153,7 +152,7 @@ bool process_may_lack_between(const struct process *process, unsigned kinds, int
 
 bool process_filters_for(const struct process *process, unsigned kinds, const struct parameter *handle) {
     const unsigned *filtered =
-        process->gaps.filtered & kinds ? map_get(&process->gaps.filtered_by_type, type_key(handle)) : NULL;
+        process->gaps.filtered & kinds ? map_get(&process->gaps.filtered_by_type, parameter_type_key(handle)) : NULL;
     return filtered && *filtered & kinds;
 }
 

@@ -47,3 +47,7 @@ bool process_filters_for(const struct process *process, unsigned kinds, const st
 
 /* "cudnnHandle_t" for a `const cudnnHandle_t *`. */
 struct span parameter_base_type(const struct parameter *parameter);
+
+/* Equal for handles of one type. The runtime's and the driver's all count as one, since a cudaStream_t is a CUstream.
+ */
+uint64_t parameter_type_key(const struct parameter *parameter);

@@ -23,8 +23,7 @@ static struct lane *lane_numbered(struct lanes *lanes, uint32_t number) {
 
 /* Reads the slot's head before and after its bytes: `committed` then covers only what was already written. */
 static bool copy_buffer(struct trace_file *file, uint64_t offset, struct lane_slot *slot, struct block *buffer) {
-    const size_t head_size =
-        file->header.format > 1 ? offsetof(struct lane_slot, bytes) : offsetof(struct lane_slot, counters);
+    const size_t head_size = offsetof(struct lane_slot, bytes);
     struct block_origin after;
     for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
         if (trace_file_read(file, offset, slot, head_size) < head_size)
@@ -45,6 +44,13 @@ static bool copy_buffer(struct trace_file *file, uint64_t offset, struct lane_sl
     return false;
 }
 
+static void counter_add(struct counter *sum, struct counter more) {
+    sum->calls += more.calls;
+    sum->timed_calls += more.timed_calls;
+    sum->ticks += more.ticks;
+    sum->outermost_ticks += more.outermost_ticks;
+}
+
 /* After all lanes, since that is the way that events move. */
 static void copy_outbox(struct lanes *lanes, struct trace_file *file, uint64_t offset, struct lane_slot *slot) {
     struct block block = {0};
@@ -52,6 +58,18 @@ static void copy_outbox(struct lanes *lanes, struct trace_file *file, uint64_t o
         lanes->outbox[lanes->outbox_count++] = block;
     else
         block_free(&block);
+}
+
+static void add_slot(struct lanes *lanes, struct lane *lane, const struct trace_file *file, uint64_t offset,
+                     const struct lane_slot *slot) {
+    uint64_t position = slot->newest_position;
+    if (position)
+        trace_file_read(file, offset + offsetof(struct lane_slot, newest_position), &position, sizeof position);
+    latest_calls_read(&lane->latest, slot, position);
+    if (slot->latest.monotonic_ns > lanes->latest.monotonic_ns)
+        lanes->latest = slot->latest;
+    for (size_t i = 0; i < LANE_COUNTERS; i++)
+        counter_add(&lanes->counters[i], slot->counters[i]);
 }
 
 static int compare_sequences(const void *a, const void *b) {
@@ -81,12 +99,10 @@ void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file) {
             continue;
         }
         struct lane *lane = lane_numbered(lanes, (uint32_t)slot->slot.index);
-        if (!copy_buffer(file, offset, slot, &lane->buffer))
+        if (copy_buffer(file, offset, slot, &lane->buffer))
+            add_slot(lanes, lane, file, offset, slot);
+        else
             block_free(&lane->buffer);
-        else if (slot->latest.monotonic_ns > lanes->latest.monotonic_ns)
-            lanes->latest = slot->latest;
-        for (size_t i = 0; i < LANE_COUNTERS && file->header.format > 1 && lane->buffer.storage; i++)
-            lanes->counted[i] += slot->counters[i];
         bytes += lane->buffer.capacity;
     }
     for (size_t i = 0; i < places; i++)
@@ -95,52 +111,21 @@ void lanes_copy_buffers(struct lanes *lanes, struct trace_file *file) {
     free(slot);
 }
 
-static void read_totals(struct lanes *lanes, const struct stream *stream, uint64_t offset) {
-    struct block block = {0};
-    const size_t size = sizeof(struct dropped_total);
-    if (block_load(&block, stream, offset))
-        for (size_t at = 0; at + size <= block.header.body_size && lanes->dropped.count <= UINT16_MAX; at += size)
-            memcpy(VECTOR_PUSH(lanes->dropped), block.body + at, size);
-    block_free(&block);
+static struct piece piece_at(const struct block_walk *walk) {
+    return (struct piece){walk->stream, walk->offset, .sequence = walk->header.origin.sequence,
+                          .ticks = walk->header.origin.ticks};
 }
 
-static bool read_numbers(const uint8_t **at, const uint8_t *end, void *row, size_t size) {
-    bool is_whole = true;
-    for (size_t i = 0; i < size / sizeof(uint64_t); i++)
-        is_whole &= varint_take(at, end, (uint64_t *)row + i);
-    return is_whole;
-}
-
-static void read_rows(struct lanes *lanes, const struct stream *stream, uint64_t offset) {
-    struct block block = {0};
-    bool is_loaded = block_load(&block, stream, offset);
-    const uint8_t *at = block.body, *end = is_loaded ? at + block.header.body_size : at;
-    struct dropped_work work;
-    struct series series;
-    while (block.header.kind == BLOCK_WORK && lanes->dropped_work.count <= UINT16_MAX &&
-           read_numbers(&at, end, &work, sizeof work))
-        *VECTOR_PUSH(lanes->dropped_work) = work;
-    while (block.header.kind == BLOCK_SERIES && lanes->series.count < (size_t)SERIES_KINDS * MEMORY_POOLS &&
-           read_numbers(&at, end, &series, sizeof series))
-        if (series.count <= SERIES_POINTS && series.shift <= LIMIT_SERIES_SHIFT && series.pool < MEMORY_POOLS)
-            *VECTOR_PUSH(lanes->series) = series;
-    block_free(&block);
-}
-
-static void index_stream(struct lanes *lanes, const struct stream *stream, struct lane *carried) {
+static void index_stream(struct lanes *lanes, const struct stream *stream) {
     size_t count = 0;
     for (struct block_walk walk = block_walk_start(stream); block_walk_next(&walk);) {
         if (++count > LIMIT_BLOCKS) {
             stream->file->damage.over_limits = true;
             return;
         }
-        if (walk.header.kind == BLOCK_TOTALS) {
-            read_totals(lanes, stream, walk.offset);
-        } else if (walk.header.kind == BLOCK_WORK || walk.header.kind == BLOCK_SERIES) {
-            read_rows(lanes, stream, walk.offset);
-        } else if (walk.header.kind == BLOCK_EVENTS && (carried || walk.header.origin.lane < MAX_LANES)) {
-            struct lane *lane = carried ? carried : lane_numbered(lanes, walk.header.origin.lane);
-            *VECTOR_PUSH(lane->pieces) = (struct piece){stream, walk.offset, NULL};
+        if (walk.header.kind == BLOCK_EVENTS && walk.header.origin.lane < MAX_LANES) {
+            struct lane *lane = lane_numbered(lanes, walk.header.origin.lane);
+            *VECTOR_PUSH(lane->pieces) = piece_at(&walk);
             lane->next_sequence = walk.header.origin.sequence + 1;
         } else {
             /* A block of a newer kind is skipped. Loading it tells it from a damaged one. */
@@ -151,49 +136,56 @@ static void index_stream(struct lanes *lanes, const struct stream *stream, struc
     }
 }
 
-/* Damage then shows at once, while a running process can still be looked at again. */
-static void verify_pieces(const struct lane *lane) {
-    struct block block = {0};
-    for (size_t i = 0; i < lane->pieces.count; i++)
-        lane_load(lane, i, &block);
-    block_free(&block);
+/* It is needed only if its block is gone. One from after the copy of the lane is too new. */
+static void add_excerpt(struct lane *lane, struct piece excerpt) {
+    size_t at = lane->pieces.count;
+    while (at && lane->pieces.items[at - 1].sequence > excerpt.sequence)
+        at--;
+    const struct piece *before = at ? &lane->pieces.items[at - 1] : NULL;
+    if ((before && before->sequence == excerpt.sequence && !before->is_excerpt) ||
+        (lane->buffer.storage && excerpt.sequence >= lane->buffer.header.origin.sequence))
+        return;
+    (void)VECTOR_PUSH(lane->pieces);
+    memmove(lane->pieces.items + at + 1, lane->pieces.items + at, (lane->pieces.count - at - 1) * sizeof excerpt);
+    excerpt.is_excerpt = true;
+    lane->pieces.items[at] = excerpt;
+}
+
+static void index_excerpts(struct lanes *lanes, const struct stream *notes) {
+    size_t count = 0;
+    for (struct block_walk walk = block_walk_start(notes); count < LIMIT_EXCERPTS && block_walk_next(&walk);) {
+        if (walk.header.kind == BLOCK_EVENTS && walk.header.origin.lane < MAX_LANES) {
+            add_excerpt(lane_numbered(lanes, walk.header.origin.lane), piece_at(&walk));
+            count++;
+        }
+    }
 }
 
 void lanes_index(struct lanes *lanes, const struct streams *streams) {
-    struct lane carried = {.number = MAX_LANES, .carried = true}, archived = {.number = MAX_LANES + 1, .carried = true};
-    index_stream(lanes, &streams->carry, &carried);
-    if (streams->carry.copy)
-        verify_pieces(&carried);
-    /* What was forgotten came after the archive, and may have given its handles to other objects. */
-    if (!trace_file_retention(streams->archive.file)->forgotten_records)
-        index_stream(lanes, &streams->archive, &archived);
-    index_stream(lanes, &streams->head, NULL);
-    index_stream(lanes, &streams->ring, NULL);
+    index_stream(lanes, &streams->head);
+    index_stream(lanes, &streams->ring);
     for (const struct block *block = lanes->outbox; block < lanes->outbox + lanes->outbox_count; block++) {
-        struct lane *lane = lane_numbered(lanes, block->header.origin.lane);
-        uint64_t sequence = block->header.origin.sequence;
+        const struct block_origin *origin = &block->header.origin;
+        struct lane *lane = lane_numbered(lanes, origin->lane);
         /* One that is newer than the copy of its lane may follow another that the reading has missed. */
-        if (sequence >= lane->next_sequence &&
-            (!lane->buffer.storage || sequence <= lane->buffer.header.origin.sequence))
-            *VECTOR_PUSH(lane->pieces) = (struct piece){.copy = block};
+        if (origin->sequence >= lane->next_sequence &&
+            (!lane->buffer.storage || origin->sequence <= lane->buffer.header.origin.sequence))
+            *VECTOR_PUSH(lane->pieces) =
+                (struct piece){.copy = block, .sequence = origin->sequence, .ticks = origin->ticks};
     }
-    if (archived.pieces.count)
-        *VECTOR_PUSH(lanes->all) = archived;
-    if (carried.pieces.count)
-        *VECTOR_PUSH(lanes->all) = carried;
+    if (streams->ring.file->header.dropped_calls)
+        index_excerpts(lanes, &streams->notes);
 }
 
 void lanes_free(struct lanes *lanes) {
     for (size_t i = 0; i < lanes->all.count; i++) {
         free(lanes->all.items[i].pieces.items);
         block_free(&lanes->all.items[i].buffer);
+        latest_calls_free(&lanes->all.items[i].latest);
     }
     for (size_t i = 0; i < lanes->outbox_count; i++)
         block_free(&lanes->outbox[i]);
     free(lanes->all.items);
-    free(lanes->dropped.items);
-    free(lanes->dropped_work.items);
-    free(lanes->series.items);
     free(lanes->positions);
     *lanes = (struct lanes){0};
 }
@@ -211,7 +203,7 @@ static uint64_t calls_up_to_end(const struct block *block) {
     struct event_cursor cursor =
         events_open(block->body, block->header.body_size, block->times, block->header.times_size, 0);
     for (struct event event; events_next(&cursor, &event);)
-        calls += event.tag >= EVENT_CALL;
+        calls += event.tag >= EVENT_REPEAT;
     return calls;
 }
 
@@ -219,11 +211,11 @@ uint64_t lanes_count_calls(const struct lanes *lanes) {
     struct block scratch = {0};
     uint64_t total = 0;
     for (size_t i = 0; i < LANE_COUNTERS; i++)
-        total += lanes->counted[i];
+        total += lanes->counters[i].calls > lanes->counters[i].timed_calls
+                     ? lanes->counters[i].calls - lanes->counters[i].timed_calls
+                     : 0;
     for (size_t i = 0; i < lanes->all.count; i++) {
         const struct lane *lane = &lanes->all.items[i];
-        if (lane->carried)
-            continue;
         /* In a running process the stream may have overtaken the copy of the buffer. */
         const struct block *last = NULL;
         for (size_t piece = lane->pieces.count; !last && piece-- > 0;)

@@ -1,32 +1,31 @@
 /* Where the events of each lane lie: its blocks in the streams and the outbox, and last what its buffer still holds. */
 #pragma once
 
-#include "tools/trace/stream.h"
+#include "tools/trace/latest.h"
 
 struct piece {
     const struct stream *stream;
     uint64_t offset;
     const struct block *copy; /* in place of those, for one that was still in the outbox */
+    uint64_t sequence, ticks; /* as in its origin */
+    bool is_excerpt;          /* from the notes: one failure of a block that was dropped */
 };
 
 struct lane {
     uint32_t number;
-    bool carried; /* not a thread's lane, but the calls that the size cap carried forward */
     VECTOR(struct piece) pieces;
     uint64_t next_sequence; /* after its last block in a stream */
     struct block buffer;    /* a copy, with no storage if the lane's slot is missing */
+    struct latest_calls latest;
 };
 
 struct lanes {
     VECTOR(struct lane) all;
-    VECTOR(struct dropped_total) dropped;
-    VECTOR(struct dropped_work) dropped_work;
-    VECTOR(struct series) series; /* of memory, up to the last drop; of the rest, what was dropped */
     struct block outbox[OUTBOX_PLACES];
     size_t outbox_count;
-    uint64_t counted[LANE_COUNTERS];
-    struct clock_pair latest; /* the newest of the lanes' */
-    uint32_t *positions;      /* in `all`, plus one, by lane number */
+    struct counter counters[LANE_COUNTERS]; /* of all lanes */
+    struct clock_pair latest;               /* the newest of the lanes' */
+    uint32_t *positions;                    /* in `all`, plus one, by lane number */
     size_t position_count;
 };
 
@@ -37,6 +36,11 @@ void lanes_free(struct lanes *lanes);
 
 /* The calls that were recorded or counted, those that the size cap dropped included. */
 uint64_t lanes_count_calls(const struct lanes *lanes);
+
+/* Of a call that was read. */
+static inline const struct lane *lanes_find(const struct lanes *lanes, uint32_t number) {
+    return &lanes->all.items[lanes->positions[number] - 1];
+}
 
 static inline size_t lane_piece_count(const struct lane *lane) {
     return lane->pieces.count + (lane->buffer.storage != NULL);

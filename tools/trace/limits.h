@@ -11,7 +11,9 @@ enum {
     LIMIT_LANE_BYTES = 128 << 20,   /* the blocks that are being merged */
     LIMIT_SEARCH_BYTES = 256 << 20, /* false starts checked while looking for a block after damage */
     LIMIT_DEVICES = 1024,
-    LIMIT_SERIES_SHIFT = 54,
+    LIMIT_TABLE_SLOTS = 2048,
+    LIMIT_EXCERPTS = 4096,
+    LIMIT_ROWS = 1 << 22,
     LIMIT_STACK_FRAMES = 1 << 19, /* distinct ones in a run */
     LIMIT_STACK_DEPTH = 256,
 };

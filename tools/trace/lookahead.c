@@ -12,58 +12,43 @@ struct scan {
     struct call *call;
     const struct process *process;
     size_t nested;
-    bool is_first_piece;
-    int64_t remnant_ns;
+    bool is_first_piece, is_captured;
+    int64_t site, kernel; /* that events of their own give, or -1 */
 };
 
-static uint64_t take(const uint8_t **at, const struct event *event) {
-    uint64_t number;
-    varint_take(at, event->end, &number);
-    return number;
-}
-
-static int64_t take_duration(const struct scan *scan, const uint8_t **at, const struct event *event) {
-    return process_duration(scan->process, (int64_t)(take(at, event) & INT64_MAX));
-}
-
-static void take_origin(struct call *call, const uint8_t **at, const struct event *event) {
-    call->site = (uint32_t)take(at, event);
-    call->shape = take(at, event);
-}
-
-static void take_carried(struct scan *scan, const struct event *event) {
-    struct call *call = scan->call;
-    const uint8_t *at = event->payload;
-    take_origin(call, &at, event);
-    call->id = scan->process->id_base + take(&at, event) % IDS_PER_PROCESS;
-    uint64_t lane_plus_one = take(&at, event);
-    if (!lane_plus_one || lane_plus_one > MAX_LANES)
-        return;
-    call->carried = false;
-    call->is_remnant = true;
-    call->lane = (uint32_t)lane_plus_one - 1;
-    call->serial = take(&at, event);
-    scan->remnant_ns = take_duration(scan, &at, event);
+static void take_kind(struct scan *scan, uint64_t number) {
+    const struct kind *kind = kinds_find_call(&scan->process->kinds, number / 2);
+    if (kind && kind->function == scan->call->function)
+        call_take_kind(scan->call, kind, number);
 }
 
 static void take_detail(struct scan *scan, const struct event *event) {
     struct call *call = scan->call;
-    const uint8_t *at = event->payload;
-    if (event->tag == EVENT_KERNEL && at < event->end)
-        call->kernel = (int64_t)(take(&at, event) & INT64_MAX);
-    else if (event->tag == EVENT_ORIGIN)
-        take_origin(call, &at, event);
-    else if (event->tag == EVENT_PLAN)
-        call->plan = (struct payload){at, (size_t)(event->end - at)};
-    else if (event->tag == EVENT_CAPTURED)
-        call->captured = true;
-    else if (event->tag == EVENT_CARRIED && call->carried)
-        take_carried(scan, event);
+    if (event->tag == EVENT_KERNEL && event->payload < event->end) {
+        scan->kernel = (int64_t)(event_number(event) & INT64_MAX);
+    } else if (event->tag == EVENT_KIND) {
+        take_kind(scan, event_number(event));
+    } else if (event->tag == EVENT_SITE) {
+        scan->site = (uint32_t)event_number(event);
+    } else if (event->tag == EVENT_CAPTURED) {
+        scan->is_captured = true;
+    } else if (event->tag == EVENT_PLAN) {
+        call->plan = event_payload(event);
+    } else if (event->tag == EVENT_OBJECTS) {
+        call->objects = event_payload(event);
+    } else if (event->tag == EVENT_ARGUMENTS) {
+        call->arguments = event_payload(event);
+        call->is_stated = false;
+    }
 }
 
 static bool is_preamble(const struct event *event) {
-    return event->tag == EVENT_RESUMED || event->tag == EVENT_ORIGIN || event->tag == EVENT_IDS ||
-           event->tag == EVENT_PAUSED;
+    return event->tag == EVENT_RESUMED || event->tag == EVENT_KIND || event->tag == EVENT_SITE ||
+           event->tag == EVENT_IDS || event->tag == EVENT_PAUSED;
+}
+
+static bool opens_call(const struct event *event) {
+    return event->tag >= EVENT_CALL || (event->tag == EVENT_REPEAT && event_repeat(event).ticks == REPEAT_OPEN);
 }
 
 /* After a gap the call goes on only if the new piece restates it. Sets how many calls are then open inside it. */
@@ -72,7 +57,7 @@ static bool survives_gap(struct scan *scan, struct event_cursor events) {
     bool found = false;
     for (struct event event; events_next(&events, &event) && is_preamble(&event); depth += event.tag == EVENT_RESUMED)
         found |= event.tag == EVENT_RESUMED && depth == scan->call->depth &&
-                 resumed_call_decode(&event, 0).serial == scan->call->serial;
+                 resumed_call_decode(&event).serial == scan->call->serial;
     scan->nested = found ? depth - scan->call->depth - 1 : 0;
     return found;
 }
@@ -81,10 +66,11 @@ static bool survives_gap(struct scan *scan, struct event_cursor events) {
 static bool scan_piece(struct scan *scan, struct event_cursor *events) {
     struct call *call = scan->call;
     bool is_restatement = false;
-    for (struct event event; events_next(events, &event); is_restatement = event.tag == EVENT_RESUMED) {
+    for (struct event event; events_next(events, &event);) {
+        is_restatement =
+            !scan->is_first_piece && (event.tag == EVENT_RESUMED || (is_restatement && is_preamble(&event)));
         bool closes = event.tag == EVENT_RETURN || event.tag == EVENT_UNWOUND;
-        const uint8_t *at = event.payload;
-        if (event.tag >= EVENT_CALL || (event.tag == EVENT_RESUMED && scan->is_first_piece)) {
+        if (opens_call(&event) || (event.tag == EVENT_RESUMED && scan->is_first_piece)) {
             scan->nested++;
         } else if (closes && scan->nested) {
             scan->nested--;
@@ -96,8 +82,9 @@ static bool scan_piece(struct scan *scan, struct event_cursor *events) {
         } else if (event.tag == EVENT_DEVICE) {
             call->device = device_decode(&event);
         } else if (event.tag == EVENT_UPKEEP) {
-            call->upkeep_ns = time_clamp((__int128)call->upkeep_ns + take_duration(scan, &at, &event));
-        } else if (!scan->nested && !(is_restatement && event.tag == EVENT_ORIGIN)) {
+            call->upkeep_ns =
+                time_clamp((__int128)call->upkeep_ns + process_ticks_ns(scan->process, event_number(&event)));
+        } else if (!scan->nested && !is_restatement) {
             take_detail(scan, &event);
         }
     }
@@ -108,7 +95,7 @@ void lookahead_complete(struct open_call *open, const struct cursor *start, stru
     struct cursor cursor = *start;
     struct call *call = &open->call;
     struct block scratch = {0};
-    struct scan scan = {call, process, .is_first_piece = true};
+    struct scan scan = {call, process, .is_first_piece = true, .site = -1, .kernel = -1};
     while (!scan_piece(&scan, &cursor.events)) {
         uint64_t last_ticks = cursor.events.ticks;
         keep_payloads(open);
@@ -120,7 +107,10 @@ void lookahead_complete(struct open_call *open, const struct cursor *start, stru
             break;
         }
     }
-    call_set_end(call, process_time(process, cursor.events.ticks) + scan.remnant_ns);
+    call_set_end(call, process_time(process, cursor.events.ticks));
+    call->captured |= scan.is_captured;
+    call->site = scan.site >= 0 ? (uint32_t)scan.site : call->site;
+    call->kernel = scan.kernel >= 0 ? scan.kernel : call->kernel;
     if (call->outcome == CALL_IN_FLIGHT && process->end_ns > call->end_ns)
         call->end_ns = process->end_ns;
     if (!scan.is_first_piece) {

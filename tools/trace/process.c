@@ -2,6 +2,7 @@
 
 #include "tools/base/clock.h"
 #include "tools/trace/job.h"
+#include "tools/trace/kept.h"
 #include "tools/trace/limits.h"
 #include "tools/trace/liveness.h"
 
@@ -49,6 +50,7 @@ void process_close(struct process *process) {
         process_unload(process);
     trace_file_close(&process->file);
     gaps_free(&process->gaps);
+    free(process->rhythm);
     free(process->warning);
     free(process->identity);
     free(process);
@@ -80,18 +82,21 @@ static void set_state(struct process *process) {
     }
 }
 
+uint64_t tick_rate_between(struct clock_pair start, struct clock_pair latest) {
+    const uint64_t one_to_one = (uint64_t)1 << 32;
+    if (latest.ticks <= start.ticks || latest.monotonic_ns <= start.monotonic_ns)
+        return one_to_one;
+    unsigned __int128 rate =
+        ((unsigned __int128)(latest.monotonic_ns - start.monotonic_ns) << 32) / (latest.ticks - start.ticks);
+    return rate >> 32 < MAX_NS_PER_TICK ? (uint64_t)rate : one_to_one;
+}
+
 static void set_clock(struct process *process) {
     const struct file_header *header = &process->file.header;
     struct clock_pair start = header->start, latest = header->latest;
     if (process->lanes.latest.monotonic_ns > latest.monotonic_ns)
         latest = process->lanes.latest;
-    process->tick_rate = (uint64_t)1 << 32;
-    if (latest.ticks > start.ticks && latest.monotonic_ns > start.monotonic_ns) {
-        unsigned __int128 rate =
-            ((unsigned __int128)(latest.monotonic_ns - start.monotonic_ns) << 32) / (latest.ticks - start.ticks);
-        if (rate >> 32 < MAX_NS_PER_TICK)
-            process->tick_rate = (uint64_t)rate;
-    }
+    process->tick_rate = tick_rate_between(start, latest);
     uint64_t end =
         header->ending_monotonic_ns > latest.monotonic_ns ? header->ending_monotonic_ns : latest.monotonic_ns;
     uint64_t now = (uint64_t)clock_now_ns();
@@ -104,29 +109,42 @@ static void set_clock(struct process *process) {
 /* Fails if the size cap of a running process reused slots meanwhile. */
 static bool index_events(struct process *process) {
     struct trace_file *file = &process->file;
-    if (file->packing.is_packed)
-        trace_file_refresh(file); /* its lanes may lie past the part that is unpacked */
     lanes_copy_buffers(&process->lanes, file);
     trace_file_refresh(file);
     streams_open(&process->streams, file, LIMIT_SLOTS);
-    stream_keep_copy(&process->streams.carry);
     lanes_index(&process->lanes, &process->streams);
     struct file_header now = file->header;
     trace_file_read(file, 0, &now, sizeof now);
-    return !damage_exists(&file->damage) || memcmp(now.retention, file->header.retention, sizeof now.retention) == 0;
+    return !damage_exists(&file->damage) || now.ring_start == file->header.ring_start;
+}
+
+uint64_t process_find_id_base(struct process *process) {
+    if (!trace_file_has(&process->file, QUIRK_IDS_RUN_ON))
+        return process->id_base;
+    process->id_base = 0;
+    for (struct process *earlier = process->earlier; earlier; earlier = earlier->earlier) {
+        if (!earlier->loads && !earlier->file.conversion.is_done)
+            trace_file_prepare(&earlier->file);
+        process->id_base += earlier->file.header.id_count % IDS_PER_PROCESS;
+    }
+    return process->id_base;
 }
 
 void process_load(struct process *process) {
     if (process->loads++)
         return;
+    trace_file_prepare(&process->file);
+    process_find_id_base(process);
     struct damage known = process->file.damage;
     for (int attempt = 1; !index_events(process) && attempt < SNAPSHOT_ATTEMPTS; attempt++) {
         lanes_free(&process->lanes);
         streams_close(&process->streams);
         process->file.damage = known;
     }
+    kinds_read(&process->kinds, &process->streams.table);
     catalog_read(&process->catalog, &process->streams.notes);
     process->catalog.process = process;
+    kinds_link(&process->kinds, &process->catalog);
     set_state(process);
     process->was_paused = process->file.header.paused || catalog_last(&process->catalog, NOTE(pause));
     const char *warning = note_text(catalog_last(&process->catalog, NOTE(warning)), FIELD(warning, text));
@@ -139,35 +157,17 @@ void process_load(struct process *process) {
 void process_unload(struct process *process) {
     if (--process->loads)
         return;
+    kept_free(process->kept);
+    process->kept = NULL;
+    kinds_free(&process->kinds);
     catalog_free(&process->catalog);
     lanes_free(&process->lanes);
     streams_close(&process->streams);
 }
 
-static uint64_t count_calls(struct process *process) {
-    process_load(process);
-    uint64_t count = lanes_count_calls(&process->lanes);
-    process_unload(process);
-    return count;
-}
-
-uint64_t process_id_base(struct process *process) {
-    if (process->file.header.format > 1) {
-        uint64_t base = 0;
-        for (const struct process *earlier = process->earlier; earlier; earlier = earlier->earlier)
-            base += IDS_PER_PROCESS;
-        return base;
-    }
-    VECTOR(struct process *) uncounted = {0};
-    struct process *earlier = process->earlier;
-    for (; earlier && !earlier->ids_known; earlier = earlier->earlier)
-        *VECTOR_PUSH(uncounted) = earlier;
-    uint64_t base = earlier ? earlier->ids_end : 0;
-    while (uncounted.count) {
-        earlier = uncounted.items[--uncounted.count];
-        earlier->ids_end = base += count_calls(earlier);
-        earlier->ids_known = true;
-    }
-    free(uncounted.items);
-    return base;
+size_t process_piece_at(const struct process *process, const struct lane *lane, int64_t time_ns) {
+    size_t piece = lane->pieces.count;
+    while (piece && process_time(process, lane->pieces.items[piece - 1].ticks) >= time_ns)
+        piece--;
+    return piece - (piece > 0);
 }

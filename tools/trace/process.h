@@ -8,6 +8,7 @@
 
 #include "tools/trace/catalog.h"
 #include "tools/trace/gaps.h"
+#include "tools/trace/kinds.h"
 #include "tools/trace/lanes.h"
 
 enum {
@@ -29,7 +30,10 @@ struct window {
     int64_t since_ns, until_ns; /* both included */
     bool takes_overlaps;        /* a call that lasts into it counts too */
     size_t last_blocks;         /* if not 0, no reader sees more of a lane */
+    bool numbers_steps;         /* the steps outside it are found too, without their figures */
 };
+
+#define EMPTY_WINDOW ((struct window){.is_set = true, .since_ns = INT64_MAX, .until_ns = INT64_MIN})
 
 static inline bool window_overlaps(struct window window, int64_t start_ns, int64_t end_ns) {
     return !window.is_set || (start_ns <= window.until_ns && end_ns >= window.since_ns);
@@ -50,9 +54,7 @@ struct process {
     struct process *earlier; /* the one before it in its run, whether or not --rank chose that */
     const struct run *run;
     const struct process *parent; /* NULL unless that left a trace in the run */
-    uint64_t id_base;             /* while a reader is open */
-    uint64_t ids_end;             /* in format 1, the id of its last call, once known */
-    bool ids_known;
+    uint64_t id_base;             /* the id before its first: its calls follow those of the earlier processes */
     struct window window;
     const char *step_at; /* the place that the user says its steps begin at, or NULL */
 
@@ -61,12 +63,15 @@ struct process {
     struct streams streams;
     struct catalog catalog;
     struct lanes lanes;
+    struct kinds kinds;
+    struct kept *kept; /* NULL until a reader has seen all events: see kept.h */
     enum process_state state;
     int64_t end_ns;     /* its ending; now, if it is running; else the last time that it is known to have lived */
     uint64_t tick_rate; /* nanoseconds in 2^32 ticks */
     bool was_paused;
     bool is_suspended; /* it is running but stands still, and `end_ns` is when it stopped */
     struct gaps gaps;
+    void *rhythm;  /* analysis/step_rhythm.c keeps it here. Released with free() */
     char *warning; /* the last that the tracer gave, or NULL */
 };
 
@@ -81,16 +86,18 @@ void process_unload(struct process *process);
 /* Each process has a range of ids of its own, so that none moves while a job runs. */
 #define IDS_PER_PROCESS 1000000000000ULL
 
-/* The ids of a process's calls follow those of the run's earlier processes. This is the id before its first. */
-uint64_t process_id_base(struct process *process);
+/* Sets `id_base`, which in a converted trace may take reading the earlier processes, and returns it. */
+uint64_t process_find_id_base(struct process *process);
 
 /* Asks this machine whether the process is alive, if it recorded no ending. Needs no load. */
 enum process_state process_find_state(const struct process *process);
 
-/* In format 1, only the totals of each function outlive the size cap. */
 static inline bool process_lacks_dropped_work(const struct process *process) {
-    return process->file.header.format == 1 && trace_file_retention(&process->file)->dropped_calls;
+    return trace_file_has(&process->file, QUIRK_ONLY_TOTALS) && process->file.header.dropped_calls;
 }
+
+/* Nanoseconds in 2^32 ticks. */
+uint64_t tick_rate_between(struct clock_pair start, struct clock_pair latest);
 
 /* Keeps absurd times small enough to add and subtract. */
 static inline int64_t time_clamp(__int128 ns) {
@@ -103,6 +110,18 @@ static inline int64_t process_duration(const struct process *process, int64_t ti
     return __builtin_expect((unsigned __int128)ns >> 60 == 0, 1) ? (int64_t)ns : time_clamp(ns);
 }
 
+static inline int64_t process_ticks_ns(const struct process *process, uint64_t ticks) {
+    return process_duration(process, (int64_t)(ticks & INT64_MAX));
+}
+
 static inline int64_t process_time(const struct process *process, uint64_t ticks) {
     return process->start_ns + process_duration(process, (int64_t)(ticks - process->file.header.start.ticks));
 }
+
+/* From when on calls may have taken the short path, or INT64_MAX. */
+static inline int64_t process_short_ns(const struct process *process) {
+    return process->file.header.short_ticks ? process_time(process, process->file.header.short_ticks) : INT64_MAX;
+}
+
+/* The last piece of a lane that starts before this time, or else the first. */
+size_t process_piece_at(const struct process *process, const struct lane *lane, int64_t time_ns);

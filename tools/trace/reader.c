@@ -2,14 +2,14 @@
 
 #include "tools/base/heap.h"
 #include "tools/base/progress.h"
+#include "tools/trace/estimates.h"
 #include "tools/trace/limits.h"
 #include "tools/trace/lookahead.h"
+#include "tools/trace/skim.h"
 
 enum {
     DEPTH_LIMIT = 2 * MAX_DEPTH
 };
-
-static const uint8_t no_bytes[VARINT_MAX];
 
 /* Follows one lane. `next` is the event that it will deal with when its time comes. */
 struct follower {
@@ -18,8 +18,9 @@ struct follower {
     struct event next;
     bool ended;
     uint64_t serial;
-    uint64_t next_id; /* 0 in format 1, whose calls are numbered as they are read */
+    uint64_t next_id;
     bool is_paused;
+    bool is_outside; /* its outermost call lies outside the window of the skim */
     uint32_t tid;
     int device;
     size_t depth;
@@ -37,7 +38,11 @@ struct reader {
     struct follower *to_advance; /* not until the next request, since the last event points into its block */
     bool end_is_next;            /* the call that has just begun has already been read to its end */
     size_t buffer_bytes;
-    uint64_t last_id;
+    int64_t start_ns;
+    struct kept *kept; /* NULL unless it counts them for the process */
+    struct estimates estimates;
+    struct skim skim;
+    bool has_estimate; /* in `event`, to follow the end of its call */
     bool has_one_device;
     struct trace_event event;
 };
@@ -88,9 +93,37 @@ __attribute__((noinline)) static void enter_next_piece(struct reader *reader, st
     follower->is_paused = false;
 }
 
+static inline const struct kind *kind_of_repeat(const struct reader *reader, const struct event *event) {
+    return kinds_find_call(&reader->process->kinds, event_repeat(event).kind / 2);
+}
+
+/* A repeat with a duration lasts for as long as the events are repeats that are nested in it. */
+static inline void close_repeats(const struct reader *reader, struct follower *follower) {
+    size_t depth = follower->depth - follower->closing;
+    if (!depth || !follower->open[depth - 1]->ends_itself)
+        return;
+    const struct kind *next = follower->next.tag == EVENT_REPEAT ? kind_of_repeat(reader, &follower->next) : NULL;
+    for (; depth && follower->open[depth - 1]->ends_itself; depth--) {
+        if (next && next->parent == follower->open[depth - 1]->call.kind)
+            break;
+        follower->closing++;
+    }
+}
+
+static inline void skim(struct reader *reader, struct follower *follower) {
+    if (!reader->skim.verdicts)
+        return;
+    uint64_t count =
+        skim_pass(&reader->skim, &follower->cursor.events, &follower->is_outside, reader->kept, &reader->estimates);
+    follower->serial += count;
+    follower->next_id += follower->next_id ? count : 0;
+}
+
 static inline void advance(struct reader *reader, struct follower *follower) {
+    skim(reader, follower);
     if (!events_next(&follower->cursor.events, &follower->next))
         enter_next_piece(reader, follower);
+    close_repeats(reader, follower);
 }
 
 static inline int64_t next_time(const struct reader *reader, const struct follower *follower) {
@@ -121,8 +154,7 @@ static inline bool is_before_others(const struct reader *reader, int64_t time_ns
 }
 
 /* Most calls return with nothing in between, in their own lane or in any other, and so can skip the heap. */
-__attribute__((always_inline)) static inline void complete_call(struct reader *reader, struct follower *follower,
-                                                                struct open_call *open) {
+static inline void complete_call(struct reader *reader, struct follower *follower, struct open_call *open) {
     struct event_cursor events = follower->cursor.events;
     struct event event;
     if (!events_next(&events, &event) || event.tag != EVENT_RETURN) {
@@ -132,83 +164,186 @@ __attribute__((always_inline)) static inline void complete_call(struct reader *r
     call_take_return(&open->call, &event);
     call_set_end(&open->call, process_time(reader->process, event.ticks));
     if (is_before_others(reader, open->call.end_ns)) {
-        follower->cursor.events.next = events.next;
-        follower->cursor.events.next_time = events.next_time;
-        follower->cursor.events.ticks = events.ticks;
+        follower->cursor.events = events;
         reader->end_is_next = true;
     }
 }
 
-__attribute__((always_inline)) static inline struct call *begin_call(struct reader *reader, struct follower *follower,
-                                                                     uint64_t function, uint64_t serial,
-                                                                     int64_t start_ns, const uint8_t *arguments) {
-    struct process *process = reader->process;
+/* NULL if it lies too deep. */
+__attribute__((always_inline)) static inline struct open_call *
+open_call(struct reader *reader, struct follower *follower, const struct function *function, uint64_t serial,
+          uint64_t id, int64_t start_ns) {
     if (follower->depth == DEPTH_LIMIT) {
-        follower->too_deep++;
-        process->file.damage.over_limits = true;
+        reader->process->file.damage.over_limits = true;
         return NULL;
     }
     struct open_call *open = follower->open[follower->depth];
     if (!open)
         open = follower->open[follower->depth] = allocate(sizeof *open);
     struct call *call = &open->call;
-    call->function = catalog_function(&process->catalog, function);
+    call->function = function;
     call->parent = follower->depth ? &follower->open[follower->depth - 1]->call : NULL;
-    call->id = follower->cursor.lane->carried ? 0
-               : follower->next_id            ? process->id_base + follower->next_id++
-                                              : ++reader->last_id;
-    call->carried = follower->cursor.lane->carried || follower->is_paused;
+    call->id = id ? reader->process->id_base + id : 0;
+    call->is_uncounted = follower->is_paused;
     call->site = call->parent ? call->parent->site : 0;
-    call->shape = 0;
+    call->kind = NULL;
     call->upkeep_ns = 0;
     call->serial = serial;
     call->start_ns = start_ns;
     call->result = 0;
     call->kernel = -1;
-    call->arguments = (struct payload){arguments, (size_t)(follower->next.end - arguments)};
-    call->outputs.bytes = call->plan.bytes = no_bytes;
-    call->outputs.size = call->plan.size = 0;
+    call->arguments = call->outputs = call->plan = call->objects = NO_PAYLOAD;
     call->lane = follower->cursor.lane->number;
     call->tid = follower->tid;
     call->device = follower->device;
     call->depth = (uint8_t)follower->depth++;
-    call->failed = call->captured = call->resumed = call->is_remnant = false;
-    complete_call(reader, follower, open);
+    call->failed = call->captured = call->resumed = call->is_repeat = call->is_stated = call->is_untimed = false;
+    open->ends_itself = false;
+    return open;
+}
+
+static inline bool deliver_call(struct reader *reader, struct follower *follower, struct open_call *open) {
+    struct call *call = &open->call;
+    if (reader->skim.verdicts && !call->depth)
+        follower->is_outside = !window_overlaps(reader->skim.window, call->start_ns,
+                                                call->outcome == CALL_IN_FLIGHT ? INT64_MAX : call->end_ns);
+    open->is_outside = follower->is_outside;
     if (call->device < 0 || call->device >= LIMIT_DEVICES)
         call->device = default_device(reader, call);
     if (!call->function->index)
-        process->file.damage.corrupt = true;
+        reader->process->file.damage.corrupt = true;
+    if (reader->kept)
+        kept_add_call(reader->kept, call);
     reader->event.kind = TRACE_BEGIN;
     reader->event.call = call;
-    return call;
+    return true;
+}
+
+static inline struct open_call *open_next_call(struct reader *reader, struct follower *follower,
+                                               const struct function *function) {
+    return open_call(reader, follower, function, follower->serial++, follower->next_id ? follower->next_id++ : 0,
+                     reader->event.time_ns);
+}
+
+static inline bool begin_call(struct reader *reader, struct follower *follower) {
+    const struct function *function = catalog_function(&reader->process->catalog, follower->next.tag - EVENT_CALL);
+    struct open_call *open = open_next_call(reader, follower, function);
+    follower->too_deep += !open;
+    if (!open)
+        return false;
+    open->call.arguments = event_payload(&follower->next);
+    complete_call(reader, follower, open);
+    return deliver_call(reader, follower, open);
+}
+
+__attribute__((noinline)) static void take_own_arguments(const struct follower *follower, struct call *call) {
+    const struct latest *latest = latest_calls_find(&follower->cursor.lane->latest, call->serial);
+    if (!latest || catalog_function(call->function->catalog, latest->head.function) != call->function)
+        return;
+    call->arguments = latest->arguments;
+    call->outputs = latest->outputs;
+    call->is_stated = false;
+}
+
+/* With no repeat inside it and no other lane in between, its end can skip the heap too. */
+static inline void look_past_repeat(struct reader *reader, struct follower *follower, const struct call *call) {
+    skim(reader, follower);
+    struct event_cursor events = follower->cursor.events;
+    struct event event;
+    if (!events_next(&events, &event) || !is_before_others(reader, call->end_ns))
+        return;
+    const struct kind *next = event.tag == EVENT_REPEAT ? kind_of_repeat(reader, &event) : NULL;
+    reader->end_is_next = !next || next->parent != call->kind;
+}
+
+static inline bool begin_repeat(struct reader *reader, struct follower *follower) {
+    struct repeat_event repeat = event_repeat(&follower->next);
+    const struct kind *kind = kind_of_repeat(reader, &follower->next);
+    struct open_call *open =
+        open_next_call(reader, follower, kind ? kind->function : reader->process->catalog.functions.items[0]);
+    follower->too_deep += !open && repeat.ticks == REPEAT_OPEN;
+    if (!open)
+        return false;
+    struct call *call = &open->call;
+    call->is_repeat = call->is_stated = true;
+    if (kind) {
+        call_take_kind(call, kind, repeat.kind);
+        call->arguments = kind->call.arguments;
+    }
+    if (latest_calls_may_have(&follower->cursor.lane->latest, call->serial))
+        take_own_arguments(follower, call);
+    if (repeat.ticks == REPEAT_OPEN) {
+        complete_call(reader, follower, open);
+        return deliver_call(reader, follower, open);
+    }
+    open->ends_itself = true;
+    call->outcome = CALL_RETURNED;
+    call->end_ns = process_time(reader->process, follower->next.ticks + repeat.ticks);
+    deliver_call(reader, follower, open);
+    look_past_repeat(reader, follower, call);
+    return true;
 }
 
 static bool resume_call(struct reader *reader, struct follower *follower) {
     if (follower->restatement++ < follower->depth || !follower->cursor.after_gap)
         return false;
-    struct resumed_call resumed = resumed_call_decode(&follower->next, reader->process->file.header.format);
-    uint64_t next_id = follower->next_id;
-    follower->next_id = resumed.id % IDS_PER_PROCESS;
-    struct call *call = begin_call(reader, follower, resumed.function, resumed.serial,
-                                   process_time(reader->process, resumed.start_ticks), resumed.arguments);
-    follower->next_id = next_id;
-    return call && (call->resumed = true);
+    struct resumed_call resumed = resumed_call_decode(&follower->next);
+    struct open_call *open =
+        open_call(reader, follower, catalog_function(&reader->process->catalog, resumed.function), resumed.serial,
+                  resumed.id % IDS_PER_PROCESS, process_time(reader->process, resumed.start_ticks));
+    follower->too_deep += !open;
+    if (!open)
+        return false;
+    open->call.arguments = (struct payload){resumed.arguments, (size_t)(follower->next.end - resumed.arguments)};
+    open->call.resumed = true;
+    complete_call(reader, follower, open);
+    return deliver_call(reader, follower, open);
 }
 
 static inline void end_call(struct reader *reader, struct follower *follower) {
+    const struct call *call = &follower->open[--follower->depth]->call;
     reader->event.kind = TRACE_END;
-    reader->event.call = &follower->open[--follower->depth]->call;
-    reader->event.time_ns = reader->event.call->end_ns;
-    reader->event.tid = reader->event.call->tid;
+    reader->event.call = call;
+    reader->event.time_ns = call->end_ns;
+    reader->event.tid = call->tid;
+    if (!call->kind || !reader->estimates.usual_ns)
+        return;
+    if (!follower->open[follower->depth]->is_outside)
+        reader->has_estimate = estimates_end_call(&reader->estimates, call, &reader->event.activity);
+    if (reader->kept && call->is_untimed && call_succeeded(call) && reader->estimates.usual_ns[call->kind->index])
+        kept_add_estimate(reader->kept, call->kind, reader->estimates.usual_ns[call->kind->index]);
+}
+
+static const struct trace_event *deliver_estimate(struct reader *reader) {
+    reader->has_estimate = false;
+    reader->event.kind = TRACE_ACTIVITY;
+    reader->event.call = reader->event.call->parent;
+    return &reader->event;
+}
+
+static bool take_other_event(struct reader *reader, const struct follower *follower) {
+    struct trace_event *event = &reader->event;
+    if (!reader->kept && skim_passes_activity(&reader->skim, &follower->next, event->time_ns))
+        return false;
+    event->call = follower->depth ? &follower->open[follower->depth - 1]->call : NULL;
+    if (!trace_event_decode(event, &follower->next, reader->process))
+        return false;
+    if (event->kind == TRACE_ACTIVITY)
+        estimates_add_activity(&reader->estimates, &event->activity);
+    if (reader->kept && event->kind == TRACE_ACTIVITY)
+        kept_add_activity(reader->kept, &event->activity);
+    if (reader->kept && event->kind == TRACE_HOST && event->host.row) {
+        reader->kept->kinds[event->host.row->index].calls++;
+        reader->kept->kinds[event->host.row->index].ns += (uint64_t)event->host.duration_ns;
+    }
+    return true;
 }
 
 /* Deals with the follower's next event, and says whether that gave something to deliver. */
 static inline bool take_event(struct reader *reader, struct follower *follower) {
     const struct event *event = &follower->next;
-    const uint8_t *at = event->payload;
-    uint64_t number;
-    if (event->tag >= EVENT_CALL)
-        return begin_call(reader, follower, event->tag - EVENT_CALL, follower->serial++, reader->event.time_ns, at);
+    if (event->tag >= EVENT_REPEAT)
+        return event->tag == EVENT_REPEAT ? begin_repeat(reader, follower) : begin_call(reader, follower);
     switch (event->tag) {
     case EVENT_RETURN:
     case EVENT_UNWOUND:
@@ -219,8 +354,7 @@ static inline bool take_event(struct reader *reader, struct follower *follower) 
         end_call(reader, follower);
         return true;
     case EVENT_THREAD:
-        varint_take(&at, event->end, &number);
-        follower->tid = (uint32_t)number;
+        follower->tid = (uint32_t)event_number(event);
         follower->device = -1;
         follower->closing = follower->depth;
         follower->too_deep = 0;
@@ -229,24 +363,31 @@ static inline bool take_event(struct reader *reader, struct follower *follower) 
         follower->device = device_decode(event);
         return false;
     case EVENT_IDS:
-        varint_take(&at, event->end, &number);
-        follower->next_id = number % IDS_PER_PROCESS;
+        follower->next_id = event_number(event) % IDS_PER_PROCESS;
         return false;
     case EVENT_PAUSED:
-        varint_take(&at, event->end, &number);
-        follower->is_paused = number;
+        follower->is_paused = event_number(event);
         return false;
     case EVENT_RESUMED:
         return resume_call(reader, follower);
     default:
-        reader->event.call = follower->depth ? &follower->open[follower->depth - 1]->call : NULL;
-        return trace_event_decode(&reader->event, event, reader->process);
+        return take_other_event(reader, follower);
     }
 }
 
 static inline void note_time(struct reader *reader) {
     if (reader->event.time_ns > reader->process->end_ns)
         reader->process->end_ns = reader->event.time_ns;
+}
+
+static const struct trace_event *finish(struct reader *reader) {
+    if (reader->kept) {
+        kept_finish(reader->kept, reader->process);
+        kept_free(reader->process->kept);
+        reader->process->kept = reader->kept;
+        reader->kept = NULL;
+    }
+    return NULL;
 }
 
 __attribute__((noinline)) static const struct trace_event *merge_next_event(struct reader *reader) {
@@ -257,12 +398,13 @@ __attribute__((noinline)) static const struct trace_event *merge_next_event(stru
             reader->to_advance = NULL;
         }
         if (!reader->heap_count)
-            return NULL;
+            return finish(reader);
         struct follower *follower = &reader->followers[reader->heap[0].source];
         reader->event.lane = follower->cursor.lane->number;
         if (follower->closing) {
             follower->closing--;
             end_call(reader, follower);
+            note_time(reader);
             reorder(reader, follower);
             return &reader->event;
         }
@@ -275,12 +417,25 @@ __attribute__((noinline)) static const struct trace_event *merge_next_event(stru
     }
 }
 
-/* Begins the next call of the lane that was last, if no other lane comes first. */
-static inline bool begin_next_call(struct reader *reader, struct follower *follower) {
+/* Goes on with the next call of the lane that was last, if no other lane comes first. */
+static inline bool go_on_in_lane(struct reader *reader, struct follower *follower) {
+    skim(reader, follower);
     struct event_cursor events = follower->cursor.events;
     struct event event;
-    if (follower->closing || follower->depth == DEPTH_LIMIT || !events_next(&events, &event) || event.tag < EVENT_CALL)
+    if (follower->closing || follower->depth == DEPTH_LIMIT || !events_next(&events, &event) ||
+        event.tag < EVENT_REPEAT)
         return false;
+    const struct open_call *around = follower->depth ? follower->open[follower->depth - 1] : NULL;
+    if (around && around->ends_itself) {
+        const struct kind *next = event.tag == EVENT_REPEAT ? kind_of_repeat(reader, &event) : NULL;
+        if (!next || next->parent != around->call.kind) {
+            if (!is_before_others(reader, around->call.end_ns))
+                return false;
+            end_call(reader, follower);
+            note_time(reader);
+            return true;
+        }
+    }
     int64_t time_ns = process_time(reader->process, event.ticks);
     if (!is_before_others(reader, time_ns))
         return false;
@@ -289,28 +444,28 @@ static inline bool begin_next_call(struct reader *reader, struct follower *follo
     reader->event.time_ns = time_ns;
     reader->event.tid = follower->tid;
     note_time(reader);
-    return begin_call(reader, follower, event.tag - EVENT_CALL, follower->serial++, time_ns, event.payload);
+    return event.tag == EVENT_REPEAT ? begin_repeat(reader, follower) : begin_call(reader, follower);
 }
 
 const struct trace_event *reader_next(struct reader *reader) {
     struct follower *follower = reader->to_advance;
+    if (reader->has_estimate)
+        return deliver_estimate(reader);
     if (!reader->end_is_next)
-        return follower && begin_next_call(reader, follower) ? &reader->event : merge_next_event(reader);
+        return follower && go_on_in_lane(reader, follower) ? &reader->event : merge_next_event(reader);
     reader->end_is_next = false;
-    follower->depth--;
-    reader->event.kind = TRACE_END;
-    reader->event.time_ns = reader->event.call->end_ns;
+    end_call(reader, follower);
     note_time(reader);
     return &reader->event;
 }
 
-struct reader *reader_open_tail(struct process *process, size_t pieces) {
+static struct reader *open_from(struct process *process, size_t pieces, int64_t time_ns) {
     struct reader *reader = allocate(sizeof *reader);
     process_load(process);
-    if (process->file.header.format > 1)
-        process->id_base = process_id_base(process);
     if (process->window.last_blocks && process->window.last_blocks < pieces)
         pieces = process->window.last_blocks;
+    reader->start_ns = INT64_MIN;
+    estimates_init(&reader->estimates, process);
     reader->process = process;
     size_t position = 0;
     reader->has_one_device = catalog_next(&process->catalog, NOTE(device), &position) &&
@@ -321,23 +476,59 @@ struct reader *reader_open_tail(struct process *process, size_t pieces) {
     for (size_t i = 0; i < reader->follower_count; i++) {
         struct follower *follower = &reader->followers[i];
         const struct lane *lane = follower->cursor.lane = &process->lanes.all.items[i];
-        if (lane->pieces.count > pieces && !lane->carried)
-            follower->cursor.next_piece = lane->pieces.count - pieces;
+        size_t first = lane->pieces.count > pieces ? lane->pieces.count - pieces : 0;
+        follower->cursor.next_piece = first = time_ns == INT64_MIN ? first : process_piece_at(process, lane, time_ns);
         enter_next_piece(reader, follower);
+        if (first && process_time(process, follower->cursor.origin.ticks) > reader->start_ns)
+            reader->start_ns = process_time(process, follower->cursor.origin.ticks);
         if (!follower->ended)
             reader->heap[reader->heap_count++] = (struct heap_entry){next_time(reader, follower), i};
     }
     heap_build(reader->heap, reader->heap_count);
+    reader->kept = reader->start_ns == INT64_MIN ? kept_new(process) : NULL;
     return reader;
 }
 
+struct reader *reader_open_tail(struct process *process, size_t pieces) {
+    return open_from(process, pieces, INT64_MIN);
+}
+
+struct reader *reader_open_at(struct process *process, int64_t time_ns) {
+    return open_from(process, SIZE_MAX, time_ns);
+}
+
+void reader_skim(struct reader *reader, struct window window, uint64_t traits) {
+    skim_init(&reader->skim, reader->process, window, traits);
+    for (size_t i = 0; i < reader->follower_count; i++)
+        reader->followers[i].is_outside = false;
+    /* Without a gap, only a reading of everything has a use for the remainder. */
+    if (reader->skim.verdicts && !reader->process->file.header.dropped_calls) {
+        kept_free(reader->kept);
+        reader->kept = NULL;
+    }
+}
+
 struct reader *reader_open(struct process *process) {
-    uint64_t base = process_id_base(process);
-    struct reader *reader = reader_open_tail(process, SIZE_MAX);
-    reader->last_id = base;
-    process->ids_end = base + lanes_count_calls(&process->lanes);
-    process->ids_known = true;
-    return reader;
+    return reader_open_tail(process, SIZE_MAX);
+}
+
+int64_t reader_start_ns(const struct reader *reader) {
+    return reader->start_ns;
+}
+
+const struct kept *process_kept(const struct process *loaded) {
+    struct process *process = (struct process *)loaded; /* only its cache changes */
+    if (process->kept)
+        return process->kept;
+    struct window window = process->window;
+    process->window = (struct window){0};
+    struct reader *reader = reader_open(process);
+    skim_init(&reader->skim, process, EMPTY_WINDOW, 0);
+    while (reader_next(reader))
+        continue;
+    reader_close(reader);
+    process->window = window;
+    return process->kept;
 }
 
 void reader_close(struct reader *reader) {
@@ -349,6 +540,9 @@ void reader_close(struct reader *reader) {
         }
         block_free(&follower->storage);
     }
+    kept_free(reader->kept);
+    skim_free(&reader->skim);
+    estimates_free(&reader->estimates);
     process_unload(reader->process);
     free(reader->followers);
     free(reader->heap);

@@ -107,6 +107,7 @@ static void set_clocks(struct run *run) {
     for (size_t i = 0; i < run->all.count; i++) {
         run->all.items[i]->parent = NULL;
         run->all.items[i]->earlier = i ? run->all.items[i - 1] : NULL;
+        run->all.items[i]->id_base = i * IDS_PER_PROCESS;
         *VECTOR_PUSH(run->processes) = run->all.items[i];
     }
 }

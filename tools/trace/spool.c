@@ -65,6 +65,16 @@ struct spooled spool_unpack(int packed, uint64_t limit) {
     return spooled;
 }
 
+struct spooled spool_fill(struct spooled (*fill)(void *context, int descriptor, uint64_t start), void *context) {
+    if (spool_descriptor() < 0)
+        return (struct spooled){.error = errno};
+    sighandler_t on_limit = signal(SIGXFSZ, SIG_IGN);
+    struct spooled spooled = fill(context, spool, spool_end);
+    signal(SIGXFSZ, on_limit);
+    spool_end += spooled.size;
+    return spooled;
+}
+
 void spool_release(const struct spooled *spooled) {
     if (spooled->size)
         fallocate(spool, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)spooled->start, (off_t)spooled->size);

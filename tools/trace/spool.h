@@ -1,4 +1,4 @@
-/* Gzipped traces are unpacked one after another into a single temporary file without a name. */
+/* Traces that are unpacked or converted go one after another into a single temporary file without a name. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +12,9 @@ struct spooled {
 
 /* Unpacks what is intact of the first `limit` bytes. */
 struct spooled spool_unpack(int packed, uint64_t limit);
+
+/* Takes what `fill` writes to the descriptor from `start` on. */
+struct spooled spool_fill(struct spooled (*fill)(void *context, int descriptor, uint64_t start), void *context);
 int spool_descriptor(void);
 const char *spool_folder(void);
 

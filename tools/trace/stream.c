@@ -8,38 +8,41 @@
 enum {
     SLACK = 16,
     SEARCH_CHUNK = 4096,
-    LARGEST_COPY = 4 << 20
 };
 
 static int compare_slots(const void *a, const void *b) {
     return COMPARE(((const struct stream_slot *)a)->index, ((const struct stream_slot *)b)->index);
 }
 
+void streams_find_slots(const struct trace_file *file, struct stream **by_kind, size_t kinds, size_t slot_limit) {
+    struct slot_header slot;
+    for (uint64_t i = 1; i < slot_limit && trace_file_read(file, i * SLOT_SIZE, &slot, sizeof slot) == sizeof slot; i++)
+        if (slot.magic == SLOT_MAGIC && slot.kind < kinds && by_kind[slot.kind] && slot.index >> 40 == 0)
+            *VECTOR_PUSH(by_kind[slot.kind]->slots) = (struct stream_slot){slot.index, i * SLOT_SIZE};
+    for (size_t i = 0; i < kinds; i++)
+        if (by_kind[i])
+            VECTOR_SORT(by_kind[i]->slots, compare_slots);
+}
+
 void streams_open(struct streams *streams, struct trace_file *file, size_t slot_limit) {
-    const struct retention *retention = trace_file_retention(file);
     *streams = (struct streams){
         .notes = {.file = file, .end = file->header.notes_end},
         .head = {.file = file, .end = file->header.head_end},
-        .ring = {.file = file, .start = retention->ring_start, .end = file->header.ring_end},
-        .carry = {.file = file, .start = retention->carry_start, .end = retention->carry_end},
-        .archive = {.file = file, .end = file->header.archive_end[file->header.current_retention & 1]},
+        .ring = {.file = file, .start = file->header.ring_start, .end = file->header.ring_end},
+        .table = {.file = file},
     };
-    struct stream *by_kind[] = {&streams->notes, &streams->head, &streams->ring, &streams->carry, &streams->archive};
-    struct slot_header slot;
-    for (uint64_t i = 1; i < slot_limit && trace_file_read(file, i * SLOT_SIZE, &slot, sizeof slot) == sizeof slot; i++)
-        if (slot.magic == SLOT_MAGIC && slot.kind >= SLOT_NOTES && slot.kind <= SLOT_ARCHIVE && slot.index >> 40 == 0)
-            *VECTOR_PUSH(by_kind[slot.kind - SLOT_NOTES]->slots) = (struct stream_slot){slot.index, i * SLOT_SIZE};
-    for (size_t i = 0; i < COUNT_OF(by_kind); i++)
-        VECTOR_SORT(by_kind[i]->slots, compare_slots);
+    struct stream *by_kind[] = {[SLOT_NOTES] = &streams->notes,
+                                [SLOT_HEAD] = &streams->head,
+                                [SLOT_RING] = &streams->ring,
+                                [SLOT_TABLE] = &streams->table};
+    streams_find_slots(file, by_kind, COUNT_OF(by_kind), slot_limit);
 }
 
 void streams_close(struct streams *streams) {
     free(streams->notes.slots.items);
     free(streams->head.slots.items);
     free(streams->ring.slots.items);
-    free(streams->carry.slots.items);
-    free(streams->carry.copy);
-    free(streams->archive.slots.items);
+    free(streams->table.slots.items);
     *streams = (struct streams){0};
 }
 
@@ -58,11 +61,6 @@ static const struct stream_slot *slot_from(const struct stream *stream, uint64_t
 
 /* Returns how many bytes there were before the end or a hole. */
 static size_t stream_read(const struct stream *stream, uint64_t offset, void *bytes, size_t size) {
-    if (stream->copy && offset >= stream->start && offset < stream->end) {
-        size = size < stream->end - offset ? size : stream->end - offset;
-        memcpy(bytes, stream->copy + (offset - stream->start), size);
-        return size;
-    }
     size_t done = 0;
     while (done < size && offset < stream->end) {
         const struct stream_slot *slot = slot_from(stream, offset);
@@ -79,17 +77,6 @@ static size_t stream_read(const struct stream *stream, uint64_t offset, void *by
             break;
     }
     return done;
-}
-
-void stream_keep_copy(struct stream *stream) {
-    if (stream->end <= stream->start || stream->end - stream->start > LARGEST_COPY)
-        return;
-    size_t size = stream->end - stream->start;
-    char *copy = allocate(size);
-    if (stream_read(stream, stream->start, copy, size) == size)
-        stream->copy = copy;
-    else
-        free(copy);
 }
 
 static bool read_header(const struct stream *stream, uint64_t offset, struct block_header *header) {

@@ -13,19 +13,19 @@ struct stream {
     struct trace_file *file;
     uint64_t start, end;
     VECTOR(struct stream_slot) slots; /* by index */
-    char *copy;                       /* of all its bytes, or NULL */
 };
 
 struct streams {
-    struct stream notes, head, ring, carry, archive;
+    struct stream notes, head, ring;
+    struct stream table; /* only its slots */
 };
 
 /* Looks at no more than the first `slot_limit` slots. */
 void streams_open(struct streams *streams, struct trace_file *file, size_t slot_limit);
 void streams_close(struct streams *streams);
 
-/* Reads a small stream into memory, since a running process may soon overwrite it. */
-void stream_keep_copy(struct stream *stream);
+/* Gives the slots of each kind to the stream at that index, if there is one. */
+void streams_find_slots(const struct trace_file *file, struct stream **by_kind, size_t kinds, size_t slot_limit);
 
 struct block_walk {
     const struct stream *stream;

@@ -13,16 +13,27 @@ struct value {
     uint64_t bits;
     size_t count;
     bool is_list;
+    bool is_stated; /* it comes from a row, and so its addresses are those of another call */
 };
 
 struct arguments {
     const struct call *call;
     const struct signature *signature;
     bool are_known;                      /* not so for a resumed call whose arguments were left out */
+    bool is_stated;                      /* they come from a row, which has no addresses */
+    uint64_t unknown;                    /* a bit for each parameter of which that row says nothing at all */
     struct argument raw[MAX_PARAMETERS]; /* `value` is what was passed: for an array or an output, the pointer */
 };
 
 void arguments_decode(struct arguments *arguments, const struct call *call);
+
+/* For a call of a coarse kind: makes each size the least that it had, or the most. */
+void arguments_take_range(struct arguments *arguments, bool wants_most);
+
+/* Whether `raw` has the call's own pointers and handles. */
+static inline bool arguments_are_own(const struct arguments *arguments) {
+    return arguments->are_known && !arguments->is_stated;
+}
 
 /* What was passed, pointed to or written. Unknown for NO_PARAMETER, and for memory that was not read. */
 struct value argument_value(const struct arguments *arguments, int parameter);
@@ -39,7 +50,8 @@ struct value call_result(const struct call *call);
 const struct member *function_status(const struct function *function, int64_t status);
 
 static inline bool value_is_known(struct value value) {
-    return value.kind != VALUE_VOID;
+    return value.kind != VALUE_VOID &&
+           !(value.is_stated && (value.kind == VALUE_POINTER || value.kind == VALUE_HANDLE));
 }
 
 static inline bool value_is_struct(struct value value) {

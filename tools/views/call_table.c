@@ -37,6 +37,12 @@ static void get_depth(struct cell *cell, const void *call) {
     cell_number(cell, ((const struct call *)call)->depth);
 }
 
+static void get_start(struct cell *cell, const void *row) {
+    const struct call *call = row;
+    if (!call->is_uncounted)
+        cell_signed(cell, call->start_ns);
+}
+
 static void get_duration(struct cell *cell, const void *call) {
     cell_number(cell, call_duration(call));
 }
@@ -129,7 +135,7 @@ static void get_backward(struct cell *cell, const void *row) {
 }
 
 static const struct column columns[] = {
-    {"id", "id", UNIT_ID, MEMBER(call, id),
+    {"id", "id", UNIT_ID, PART(call, id, get_id),
      "unique in the run, whatever the filters. It never moves, and follows the order of time only within a thread"},
     {"parent_id", "parent", UNIT_ID, GET(get_parent), "the call that it is nested in"},
     {"pid", "pid", UNIT_ID, GET(get_pid), "its process"},
@@ -138,7 +144,7 @@ static const struct column columns[] = {
     {"function", "function", UNIT_TEXT, GET(get_function), "that was called"},
     {"library", "library", UNIT_TEXT, GET(get_library), "its soname; in JSON, its path"},
     {"depth", "depth", UNIT_COUNT, GET(get_depth), "0 for the application's own calls"},
-    {"start_ns", "start", UNIT_TIME, PART(call, start_ns, get_signed), "when it began"},
+    {"start_ns", "start", UNIT_TIME, GET(get_start), "when it began"},
     {"duration_ns", "duration", UNIT_DURATION, GET(get_duration), "unknown unless it returned"},
     {"outcome", "outcome", UNIT_TEXT, GET(get_outcome),
      "`returned`, `in_flight`, `unwound` (by an exception or a jump) or `lost` (in a dropped or damaged part)"},
@@ -158,7 +164,8 @@ static const struct column columns[] = {
      COLUMN_SPARSE},
     {"stack", "stack", UNIT_NESTED, GET(get_stack), "all its frames. Exports have it only for a failed call"},
     {"backward", "backward", UNIT_FLAG, GET(get_backward), "it is the backward work of that line; in JSON, only if so"},
-    {"args", "arguments", UNIT_NESTED, GET(get_arguments), "by the parameter names of NVIDIA's headers"},
+    {"args", "arguments", UNIT_NESTED, GET(get_arguments),
+     "by the parameter names of NVIDIA's headers. One that a repeat did not keep is unknown"},
 };
 
 const struct table call_table = {

@@ -14,7 +14,9 @@ enum {
     LT_POINTER_MODE = 2,
 };
 
-static void descriptors_write(struct json *json, const struct objects *objects, struct value handles) {
+static void descriptors_write(struct json *json, const struct objects *objects, const struct arguments *arguments,
+                              int index) {
+    struct value handles = argument_value(arguments, index);
     if (handles.is_list)
         json_open(json, NULL, '[');
     for (size_t i = 0; i < handles.count; i++) {
@@ -22,8 +24,7 @@ static void descriptors_write(struct json *json, const struct objects *objects, 
             json_symbol(json, NULL, span_of("…"));
             break;
         }
-        uint64_t handle = (uint64_t)value_integer(value_element(handles, i), 0);
-        object_write(json, handle, objects_find(objects, handle));
+        object_write(json, value_element(handles, i), objects_named(objects, arguments, index, i));
     }
     if (handles.is_list)
         json_close(json, ']');
@@ -34,7 +35,7 @@ static const char *cudnn_scale_type(const struct objects *objects, const struct 
     for (int i = 0; i < arguments->signature->parameter_count; i++) {
         struct tensor tensor;
         if (arguments->signature->parameters[i].type.kind == VALUE_HANDLE &&
-            tensor_decode(&tensor, objects_find(objects, arguments->raw[i].value)) && tensor.type)
+            tensor_decode(&tensor, objects_named(objects, arguments, i, 0)) && tensor.type)
             return strcmp(tensor.type->name, "fp64") == 0 ? "fp64" : "fp32";
     }
     return "";
@@ -91,10 +92,10 @@ void call_write_argument(struct json *json, const struct model *model, const str
     bool is_replaced = index == signature->subject && (signature->role == ROLE_CREATE || json->plain);
     bool holds_descriptors = parameter_is_descriptor(parameter) || (parameter->selector >= 0 && !json->plain);
     if (value.kind == VALUE_HANDLE && is_input && holds_descriptors && !is_replaced)
-        descriptors_write(json, &model->objects, value);
+        descriptors_write(json, &model->objects, arguments, index);
     else if (value.kind == VALUE_BYTE && is_scale(parameter))
         scale_write(json, &model->objects, arguments, index);
-    else if (!value_is_known(value) && arguments->are_known && parameter->access != ACCESS_COPY &&
+    else if (!value_is_known(value) && arguments_are_own(arguments) && parameter->access != ACCESS_COPY &&
              (is_input || !arguments->raw[index].value))
         json_pointer(json, NULL, arguments->raw[index].value);
     else

@@ -19,7 +19,7 @@ struct writing {
     size_t name_count;
 };
 
-static void write_within(struct json *json, uint64_t handle, const struct object *object, size_t until);
+static void write_within(struct json *json, struct value handle, const struct object *object, size_t until);
 
 /* Fails if a later setting has already given this key. */
 static bool claim(struct writing *writing, struct span name) {
@@ -51,13 +51,13 @@ static void member_write(struct writing *writing, const struct record *record, i
     if (value.is_list)
         json_open(json, NULL, '[');
     for (size_t i = 0; i < value.count; i++) {
-        uint64_t handle = (uint64_t)value_integer(value_element(value, i), 0);
+        struct value handle = value_element(value, i);
         const struct object *child = record_child(record, parameter, i);
         const struct signature *maker = child && child->creation ? child->creation->call.function->signature : NULL;
         if (child && (!maker || parameter_is_descriptor(&maker->parameters[maker->subject])))
             write_within(json, handle, child, writing->until);
         else
-            json_pointer(json, NULL, handle);
+            value_write(json, NULL, handle);
     }
     if (value.is_list)
         json_close(json, ']');
@@ -103,7 +103,9 @@ static void records_write(struct writing *writing, const struct object *object) 
     const struct object *source = object_source(object);
     if (source) {
         json_key(writing->json, span_of("source"));
-        write_within(writing->json, source->handle, source, writing->until);
+        struct value handle = {VALUE_HANDLE, sizeof(uint64_t), .bits = source->handle, .count = 1,
+                               .is_stated = !source->handle};
+        write_within(writing->json, handle, source, writing->until);
         json_integer(writing->json, "source_element", object->filling_element);
     }
 }
@@ -170,22 +172,22 @@ static bool plan_write(struct writing *writing, const struct object *object) {
     return json->plain && operations;
 }
 
-static void write_within(struct json *json, uint64_t handle, const struct object *object, size_t until) {
+static void write_within(struct json *json, struct value handle, const struct object *object, size_t until) {
     if (json->text.length > until)
         object = NULL;
     if (json->plain && (!object || (!object->settings.count && !object->creation))) {
-        json_pointer(json, NULL, handle);
+        value_write(json, NULL, handle);
         return;
     }
     struct writing writing = {.json = json, .until = until};
     json_open(json, NULL, '{');
     if (!json->plain)
-        json_pointer(json, claimed(&writing, "handle"), handle);
+        value_write(json, claimed(&writing, "handle"), handle);
     size_t start = json->text.length;
     if (object && !shape_write(&writing, object) && !plan_write(&writing, object))
         records_write(&writing, object);
     if (json->plain && json->text.length == start)
-        json_pointer(json, NULL, handle);
+        value_write(json, NULL, handle);
     if (object && object->destruction && json->plain)
         json_symbol(json, NULL, span_of("destroyed"));
     else if (object && object->destruction)
@@ -193,6 +195,6 @@ static void write_within(struct json *json, uint64_t handle, const struct object
     json_close(json, '}');
 }
 
-void object_write(struct json *json, uint64_t handle, const struct object *object) {
+void object_write(struct json *json, struct value handle, const struct object *object) {
     write_within(json, handle, object, json->plain ? json->text.length + PLAIN_BUDGET : JSON_BUDGET);
 }

@@ -5,4 +5,4 @@
 #include "tools/state/object.h"
 
 /* `object` may be NULL: the handle is then all that is known. */
-void object_write(struct json *json, uint64_t handle, const struct object *object);
+void object_write(struct json *json, struct value handle, const struct object *object);

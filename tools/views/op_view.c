@@ -67,7 +67,7 @@ void get_shape_fields(struct cell *cell, const void *member) {
         else if (field->kind == FIELD_NUMBER)
             json_optional(json, field->name, field->number);
         else
-            json_string(json, field->name, *field->word ? field->word : NULL);
+            json_string(json, field->name, *field->word && !field->is_range ? field->word : NULL);
     }
 }
 

@@ -94,7 +94,7 @@ static void get_realtime(struct cell *cell, const void *row) {
 }
 
 static void get_dropped(struct cell *cell, const void *row) {
-    cell_number(cell, (int64_t)trace_file_retention(&process_of(row)->file)->dropped_calls);
+    cell_number(cell, (int64_t)process_of(row)->file.header.dropped_calls);
 }
 
 static void get_lost(struct cell *cell, const void *row) {

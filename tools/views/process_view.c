@@ -86,18 +86,34 @@ __attribute__((format(printf, 2, 3))) static void tell(struct listener *listener
     text_free(&sentence);
 }
 
+static void tell_of_bounds(struct listener *listener, uint32_t bounds) {
+    static const char *const tables[] = {"kinds of call", "stacks", "kernel names", "descriptors", "allocations"};
+    struct text list = {0};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        if (bounds >> i & 1)
+            text_format(&list, "%s%s",
+                        !list.length                                                   ? ""
+                        : bounds >> (i + 1) & ((1U << (COUNT_OF(tables) - i - 1)) - 1) ? ", "
+                                                                                       : " and ",
+                        tables[i]);
+    tell(listener, "it had more %s than the trace has room for, so later ones are merged or unknown; the totals hold",
+         list.length ? text_string(&list) : "entries");
+    text_free(&list);
+}
+
 static void tell_of_losses(struct listener *listener, const struct process *process) {
     const struct file_header *header = &process->file.header;
-    const struct retention *retention = trace_file_retention(&process->file);
-    if (retention->dropped_calls && (window_holds_dropped(process) || window_cuts_dropped(process)))
+    if (header->dropped_calls && (window_holds_dropped(process) || window_cuts_dropped(process)))
         tell(listener, "the size cap dropped %s calls between %s s and %s s; %s",
-             unit_count((int64_t)retention->dropped_calls).text, unit_time(dropped_period(process).start_ns).text,
+             unit_count((int64_t)header->dropped_calls).text, unit_time(dropped_period(process).start_ns).text,
              unit_time(dropped_period(process).end_ns).text,
-             window_cuts_dropped(process) ? "their sums cannot be split, so this window lacks them"
-             : header->format == 1        ? "the totals per function include them"
-                                          : "the totals include them");
-    if (retention->forgotten_records)
+             window_cuts_dropped(process)          ? "their sums cannot be split, so this window lacks them"
+             : process_lacks_dropped_work(process) ? "the totals per function include them"
+                                                   : "the totals include them");
+    if (trace_file_has(&process->file, QUIRK_RESTATES_IN_PART))
         tell(listener, "some descriptors and allocations from the dropped part are unknown");
+    if (header->bounds)
+        tell_of_bounds(listener, header->bounds);
     if (header->write_errno)
         tell(listener, "the file stopped growing: %s", strerror((int)header->write_errno));
     if (header->lost_calls)
@@ -105,7 +121,7 @@ static void tell_of_losses(struct listener *listener, const struct process *proc
     if (header->lost_notes)
         tell(listener, "%s notes on libraries, functions or kernels were lost",
              unit_count((int64_t)header->lost_notes).text);
-    if (process->warning && (retention->dropped_calls || header->lost_calls))
+    if (process->warning && (header->dropped_calls || header->lost_calls))
         tell(listener, "the tracer warned: %s", process->warning);
     if (header->lost_activities)
         tell(listener, "%s device timings were lost", unit_count((int64_t)header->lost_activities).text);

@@ -38,7 +38,7 @@ static int64_t now_in(const struct run *run, const struct process *process) {
 
 bool glance_counts_launch(const struct call *call) {
     const unsigned launching = TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH;
-    return call_traits(call) & launching && !call_is_inside(call, launching) && !call->carried;
+    return call_traits(call) & launching && !call_is_inside(call, launching) && !call->is_uncounted;
 }
 
 static void see_call(struct map *tails, const struct call *call, int64_t window_start_ns) {
@@ -104,7 +104,7 @@ static void read_tails(struct glance *glance, struct process_glance *result, int
     for (const struct trace_event *event; (event = reader_next(reader));) {
         if (event->kind == TRACE_HOST)
             result->site = stack_site(sites_stack(&process->catalog, event->host.site));
-        if (event->kind != TRACE_BEGIN || event->call->carried)
+        if (event->kind != TRACE_BEGIN || event->call->is_uncounted)
             continue;
         see_call(&tails, event->call, window_start_ns);
         result->site = event->call->site || result->is_paused ? NULL : result->site;
@@ -116,7 +116,7 @@ static void read_tails(struct glance *glance, struct process_glance *result, int
 
 static void read_memory(struct process_glance *result) {
     const struct file_header *header = &result->process->file.header;
-    if (header->format == 1)
+    if (trace_file_has(&result->process->file, QUIRK_NO_MEMORY_FIGURES))
         return;
     result->live_bytes = result->peak_bytes = 0;
     result->memory_is_partial = header->untracked_memory || result->process->gaps.filtered & CALLS_MEMORY;
@@ -179,9 +179,6 @@ void glance_add_steps(struct glance *glance) {
         struct process_glance *result = &glance->processes.items[i];
         struct run alone = *result->process->run;
         struct analysis analysis;
-        /* In format 1, numbering its calls would read every earlier process. */
-        if (result->process->file.header.format == 1)
-            continue;
         alone.processes = (struct process_list){&result->process, 1};
         window_take_end(result->process, STEP_BLOCKS);
         analysis_read(&analysis, &alone, ANALYSE_STEPS, NULL, 0);

@@ -21,7 +21,7 @@ struct process_glance {
     bool is_paused, has_rates;
     uint64_t calls;
     double call_rate, launch_rate;  /* per second, lately */
-    int64_t live_bytes, peak_bytes; /* on all its devices; -1 in format 1 */
+    int64_t live_bytes, peak_bytes; /* on all its devices; -1 when unknown */
     bool memory_is_partial;
     int64_t step_ns;         /* lately; -1 when unknown */
     const struct site *site; /* where Python is, if it has made no call since it was last seen; or NULL */

@@ -1,6 +1,7 @@
 """Models to train, each with a batch and a loss. Run as a script, it trains the one that is named."""
 
 import argparse
+import itertools
 
 import torch
 import train
@@ -78,7 +79,22 @@ def small():
     return model, train.make_optimizer(model), train.make_batch()
 
 
-MODELS = {"small": small, "resnet50": resnet50, "gpt2": gpt2}
+class NewShapes:
+    """A batch that has another size each time that it is taken."""
+
+    def __init__(self):
+        self.sizes = itertools.cycle(itertools.product(range(2, 10), range(8, 72), range(8, 72)))
+
+    def __iter__(self):
+        count, height, width = next(self.sizes)
+        return iter((torch.empty(count, 3, height, width, device="cuda"), torch.empty(count, device="cuda").long()))
+
+
+def varied():
+    return (*small()[:2], NewShapes())
+
+
+MODELS = {"small": small, "varied": varied, "resnet50": resnet50, "gpt2": gpt2}
 
 
 def step(model, optimizer, batch):

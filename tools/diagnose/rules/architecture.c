@@ -182,4 +182,5 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     inquiry->crash_is_explained = true;
 }
 
-const struct rule architecture_rule = {.state_size = sizeof(struct state), .call = take_call, .conclude = conclude};
+const struct rule architecture_rule = {
+    .state_size = sizeof(struct state), .skips_repeats = true, .call = take_call, .conclude = conclude};

@@ -99,4 +99,5 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     quoted_call_free(&state->broken_begin);
 }
 
-const struct rule capture_rule = {.state_size = sizeof(struct state), .call = take_call, .conclude = conclude};
+const struct rule capture_rule = {
+    .state_size = sizeof(struct state), .skips_repeats = true, .call = take_call, .conclude = conclude};

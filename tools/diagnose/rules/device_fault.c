@@ -17,6 +17,7 @@ struct state {
     struct quoted_call pinned_call;
     struct interval report; /* the call that first failed of it */
     bool has_stopped;
+    bool is_needless; /* there is no fault to explain */
 };
 
 static void begin(void *context, struct inquiry *inquiry) {
@@ -32,6 +33,8 @@ static void begin(void *context, struct inquiry *inquiry) {
             state->dead_ns = process_time(inquiry->process, note->ticks);
         }
     }
+    state->is_needless =
+        !state->pinned && !state->dead_note && !process_may_have_failed(inquiry->process, SYMPTOM_STICKY);
 }
 
 static bool is_pinned(const struct state *state, const struct call *call) {
@@ -42,7 +45,7 @@ static bool is_pinned(const struct state *state, const struct call *call) {
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     const struct model *model = inquiry->pass->model;
-    if (state->has_stopped || call->start_ns > state->dead_ns)
+    if (state->is_needless || state->has_stopped || call->start_ns > state->dead_ns)
         return;
     if (is_pinned(state, call)) {
         pending_narrow(&state->pending, &model->objects, call);
@@ -64,7 +67,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
 static void take_activity(void *context, struct inquiry *inquiry, const struct activity *activity) {
     struct state *state = context;
     (void)inquiry;
-    if (!state->pinned_call.text)
+    if (!state->is_needless && !state->pinned_call.text)
         pending_add_activity(&state->pending, activity);
 }
 

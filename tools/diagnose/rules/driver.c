@@ -279,4 +279,5 @@ static void conclude(void *runtime, struct inquiry *inquiry, void *run_state) {
     static_runtime_free(runtime);
 }
 
-const struct rule driver_rule = {.state_size = sizeof(struct static_runtime), .call = take_call, .conclude = conclude};
+const struct rule driver_rule = {
+    .state_size = sizeof(struct static_runtime), .skips_repeats = true, .call = take_call, .conclude = conclude};

@@ -14,7 +14,7 @@ enum {
 static const int64_t long_wait = 2 * SECOND, long_wait_while_running = 10 * SECOND;
 
 /* Something that a thread is still waiting in. */
-struct wait {
+struct long_wait {
     const struct function *function; /* NULL if there is none */
     struct quoted_call call;
     struct stuck_call stuck;
@@ -23,9 +23,9 @@ struct wait {
 };
 
 struct state {
-    struct wait open;    /* the oldest call that has not returned */
-    struct wait polling; /* queries that say "not ready", with no work between them. Quoted once they take long */
-    uint64_t polled;     /* what the first of them asked about */
+    struct long_wait open;    /* the oldest call that has not returned */
+    struct long_wait polling; /* queries that say "not ready", with no work between them. Quoted once they take long */
+    uint64_t polled;          /* what the first of them asked about */
     int64_t longest_wait_ns;
     uint64_t waits;
     struct collectives collectives;
@@ -43,7 +43,7 @@ static bool can_block(const struct function *function) {
            function->signature->family == FAMILY_NCCL;
 }
 
-static void describe_wait(struct wait *wait, const struct inquiry *inquiry, const struct call *call) {
+static void describe_wait(struct long_wait *wait, const struct inquiry *inquiry, const struct call *call) {
     struct arguments arguments;
     arguments_decode(&arguments, call);
     bool is_work = call_traits(call) & TRAITS_DEVICE_WORK;
@@ -63,12 +63,12 @@ static void count_wait(struct state *state, int64_t ns) {
 static void end_polling(struct state *state) {
     count_wait(state, state->polling.age_ns);
     quoted_call_free(&state->polling.call);
-    state->polling = (struct wait){0};
+    state->polling = (struct long_wait){0};
 }
 
 /* A loop may also ask about other events, which are ready. */
 static void take_poll(struct state *state, const struct inquiry *inquiry, const struct call *call) {
-    struct wait *polling = &state->polling;
+    struct long_wait *polling = &state->polling;
     bool is_ready = !call->result || call->failed;
     if (is_ready && !polling->polls)
         return;
@@ -93,7 +93,7 @@ static void take_poll(struct state *state, const struct inquiry *inquiry, const 
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
-    struct wait *open = &state->open;
+    struct long_wait *open = &state->open;
     if (call->function->signature->family == FAMILY_NCCL)
         collectives_add_call(&state->collectives, inquiry, call);
     if (call->depth)
@@ -115,8 +115,8 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
 }
 
 /* A loop counts if it went on to the end. A watchdog's queries say less than the call that it watches over. */
-static const struct wait *choose_wait(const struct state *state, const struct process *process) {
-    const struct wait *polling = &state->polling;
+static const struct long_wait *choose_wait(const struct state *state, const struct process *process) {
+    const struct long_wait *polling = &state->polling;
     int64_t silence_ns = process->end_ns - polling->stuck.start_ns - polling->age_ns;
     bool goes_on = polling->function && polling->polls >= FEWEST_POLLS &&
                    silence_ns <= long_wait + 2 * (polling->age_ns / (int64_t)polling->polls);
@@ -124,12 +124,12 @@ static const struct wait *choose_wait(const struct state *state, const struct pr
 }
 
 /* A process that was killed from outside knows only roughly when, unless its parent or `gputrace run` recorded it. */
-static bool age_is_unknown(const struct wait *wait, const struct process *process) {
+static bool age_is_unknown(const struct long_wait *wait, const struct process *process) {
     return process->state != PROCESS_RUNNING && process->file.header.ending == ENDING_UNKNOWN &&
            wait->age_ns < long_wait;
 }
 
-static bool judge(const struct state *state, const struct wait *wait, const struct inquiry *inquiry,
+static bool judge(const struct state *state, const struct long_wait *wait, const struct inquiry *inquiry,
                   enum severity *severity) {
     const struct process *process = inquiry->process;
     bool ended_well =
@@ -150,7 +150,7 @@ static bool judge(const struct state *state, const struct wait *wait, const stru
            !inquiry_worked_after(inquiry, wait->stuck.start_ns + wait->age_ns / 2);
 }
 
-static void set_title(const struct wait *wait, const struct process *process, struct finding *finding) {
+static void set_title(const struct long_wait *wait, const struct process *process, struct finding *finding) {
     const char *name = wait->function->name, *where = wait->polls ? "a loop of " : "";
     struct word age = unit_duration(wait->age_ns);
     bool is_doubtful = finding->severity == SEVERITY_NOTE;
@@ -168,7 +168,7 @@ static void set_title(const struct wait *wait, const struct process *process, st
                       process->state == PROCESS_EXITED ? "exited" : "was stopped");
 }
 
-static void report_first(const struct state *state, const struct wait *wait, struct inquiry *inquiry,
+static void report_first(const struct state *state, const struct long_wait *wait, struct inquiry *inquiry,
                          struct finding *finding) {
     set_title(wait, inquiry->process, finding);
     finding_quote(finding, &wait->call);
@@ -188,7 +188,7 @@ static void report_first(const struct state *state, const struct wait *wait, str
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     struct run_state *run = run_state;
-    const struct wait *wait = choose_wait(state, inquiry->process);
+    const struct long_wait *wait = choose_wait(state, inquiry->process);
     enum severity severity;
     collectives_finish(&state->collectives, inquiry->process);
     collectives_move(&run->collectives, &state->collectives);

@@ -127,7 +127,7 @@ static void report(struct findings *findings, const struct own_work *slow, const
     int64_t more_ns = on_device > on_host ? on_device : on_host, saving_ns = over_steps(more_ns, slow->steps),
             seen_ns = slow->total_ns[place] - usual->total_ns[place];
     /* The steps that the size cap dropped have no gaps to add up. */
-    if (seen_ns < saving_ns && !trace_file_retention(&slow->process->file)->dropped_calls)
+    if (seen_ns < saving_ns && !slow->process->file.header.dropped_calls)
         saving_ns = seen_ns;
     bool others_wait = usual->waiting_ns >= more_ns / 2 && usual->step_ns >= slow->step_ns - more_ns / 2;
     if (!others_wait || more_ns < slow->step_ns / 100 * PERCENT_OF_A_STEP ||

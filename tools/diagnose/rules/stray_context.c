@@ -82,4 +82,5 @@ static void conclude(void *own, struct inquiry *inquiry, void *run_state) {
     }
 }
 
-const struct rule stray_context_rule = {.state_size = sizeof(struct state), .call = take_call, .conclude = conclude};
+const struct rule stray_context_rule = {
+    .state_size = sizeof(struct state), .skips_repeats = true, .call = take_call, .conclude = conclude};

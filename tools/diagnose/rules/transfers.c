@@ -89,9 +89,7 @@ static void end_stall(struct stall *stall, const struct call *call) {
 
 static void take_copy(struct state *state, struct stall *stall, const struct inquiry *inquiry,
                       const struct call *call) {
-    struct arguments arguments;
-    arguments_decode(&arguments, call);
-    struct copy copy = copy_decode(inquiry->pass->memory, &arguments);
+    struct copy copy = copy_decode(inquiry->pass->memory, call);
     bool is_read = copy.bytes >= 0 && copy.bytes <= TINY_BYTES && copy.direction == DEVICE_TO_HOST;
     stall->reads += is_read;
     if (!is_read)

@@ -13,6 +13,7 @@ static const int64_t huge = GIB, worth_remembering = 64 * MIB;
 
 /* The latest answer that named a large workspace. Frameworks ask about algorithms that they never use. */
 struct state {
+    const struct kind *kind; /* of the query, or NULL */
     char *operation, *algorithm;
     int64_t bytes, tensor_bytes;
     struct quoted_call query;
@@ -42,18 +43,25 @@ static void take_draft(struct state *state, const struct op_draft *draft) {
     state->tensor_bytes = draft->shape.tensor_bytes;
     state->refusal = NULL;
     state->was_allocated = false;
+    state->kind = NULL;
 }
 
 static void take_query(struct state *state, const struct inquiry *inquiry, const struct op_rule *rule,
                        const struct call *call) {
     struct arguments arguments;
     struct op_draft draft;
+    /* A repeat has no answer, but it is that of the earlier query of its kind. */
+    if (call->is_stated) {
+        state->is_latest = state->operation && call->kind == state->kind;
+        return;
+    }
     arguments_decode(&arguments, call);
     op_draft_init(&draft, rule->kind);
     rule->describe(&draft, &inquiry->pass->model->objects, &arguments);
     state->is_latest = draft.workspace_required >= worth_remembering;
     if (state->is_latest) {
         take_draft(state, &draft);
+        state->kind = call->kind;
         quoted_call_set(&state->query, inquiry->pass->model, call);
     }
 }

@@ -66,7 +66,7 @@ static void take_handle_workspace(struct op_draft *draft, const struct object *h
 
 static bool may_hide_math_mode(const struct process *process, const struct object *handle) {
     return !(handle && handle->has_defaults) &&
-           (process_may_lack(process, CALLS_SETTINGS) || trace_file_retention(&process->file)->dropped_calls);
+           (process_may_lack(process, CALLS_SETTINGS) || process->file.header.dropped_calls);
 }
 
 static const struct data_type *gemm_compute_type(const struct objects *objects, const struct arguments *arguments,
@@ -176,7 +176,8 @@ void describe_lt_matmul(struct op_draft *draft, const struct objects *objects, c
     add_epilogue(draft, lt_attribute(operation, LT_EPILOGUE, "", 0));
 
     int algorithm = argument_find(arguments, "algo");
-    if (algorithm >= 0 && arguments->are_known && !arguments->raw[algorithm].value)
+    if (algorithm >= 0 && arguments->are_known && !arguments->raw[algorithm].value &&
+        !arguments->raw[algorithm].bytes && !(arguments->unknown >> algorithm & 1))
         op_draft_set_algorithm(draft, span_of("auto"));
     describe_lt_algorithm(draft, &objects->process->catalog, value_field(argument_value(arguments, algorithm), "data"));
     draft->workspace_offered = argument_integer(arguments, "workspaceSizeInBytes", -1);

@@ -37,7 +37,7 @@ static const struct object *descriptor_of(const struct operand *operand, const s
     /* The old RNN functions take a descriptor for each time step, and the first is the largest. */
     struct value handles = argument_value(arguments, found);
     *copies = handles.count;
-    return objects_find(objects, (uint64_t)value_integer(handles, 0));
+    return objects_named(objects, arguments, found, 0);
 }
 
 static void size_sequences(struct operand *operand) {

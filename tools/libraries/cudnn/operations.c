@@ -147,7 +147,7 @@ void describe_cudnn_call(struct op_draft *draft, const struct objects *objects, 
         if (!parameter_is_descriptor(parameter))
             continue;
         struct span type = parameter_base_type(parameter);
-        const struct object *object = objects_find(objects, (uint64_t)value_integer(argument_value(arguments, i), 0));
+        const struct object *object = objects_named(objects, arguments, i, 0);
         struct tensor tensor;
         char name[OP_NAME_SIZE];
         field_name(name, sizeof name, parameter->name);

@@ -1,0 +1,45 @@
+"""PyTorch processes on the simulator that train a few steps whenever they are told to."""
+
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from fetch import fetch
+
+from .measure import BUILD, ROOT, SHIM, Bench
+
+STAND_INS = " ".join(str(library) for library in sorted((BUILD / "sim").glob("lib*.so.*")))
+WORKLOADS = ROOT / "tests/frameworks/workloads"
+PLAIN = {"LD_PRELOAD": STAND_INS}
+TRACED = {"LD_PRELOAD": f"{SHIM} {STAND_INS}"}
+SETTINGS = {
+    "plain": PLAIN,
+    "plain again": PLAIN,
+    "profiler": PLAIN,
+    "stacks": PLAIN,
+    "timing off": TRACED | {"GPUTRACE_TIMING": "off"},
+    "work": TRACED | {"GPUTRACE_TIMING": "off", "GPUTRACE_RECORD": "work"},
+    "sampled": TRACED | {"GPUTRACE_TIMING": "sampled"},
+    "default": TRACED,
+}
+PEERS = ("profiler", "stacks")
+# Enough to get past the calls that a process records in full.
+WARM_UP_STEPS = {"small": 1200, "varied": 1200, "resnet50": 100, "gpt2": 200}
+
+
+def start_stepper(bench: Bench, model: str, name: str, wrapper: Sequence[str] = ()) -> "subprocess.Popen[str]":
+    script = Path(__file__).with_name("stepper.py")
+    return subprocess.Popen(
+        [*wrapper, fetch("torch") / "bin/python", script, model, *[name] * (name in PEERS)],
+        env={"GPUTRACE_DIR": str(bench.traces), "PYTHONPATH": str(WORKLOADS), "PYTHONHASHSEED": "0", **SETTINGS[name]},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
+def step_time(process: "subprocess.Popen[str]", steps: int) -> float:
+    """It makes twice that many, and times the later ones."""
+    assert process.stdin and process.stdout
+    print(steps, file=process.stdin, flush=True)
+    return float(process.stdout.readline())

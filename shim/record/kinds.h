@@ -1,0 +1,73 @@
+/*
+ * Gives each call its kind: all the calls of one function from one stack, with the same sizes, descriptors and kernel.
+ * A kind is a row of the table, defined once, and holds the totals of its calls.
+ *
+ * Some programs never run out of new shapes, as when a model decodes one token after another. Once half of the table is
+ * used, new kinds therefore merge into a coarse one for each line, function and kernel, and in the end into one for
+ * each line, or each function. Their calls keep to the full path. One that keeps coming gets its own row after all.
+ */
+#pragma once
+
+#include "shim/base/hash.h"
+#include "shim/record/observer.h"
+#include "shim/store/table.h"
+
+enum full_path_reason {
+    FULL_FOR_TIMING = 1, /* it has to see every call */
+    FULL_FOR_CAPTURE = 2,
+};
+
+/* What device timing wants of the calls that submit work. */
+extern struct work_plan {
+    uint8_t source;          /* of their times. Kinds of different sources are kept apart */
+    uint8_t needs_full_path; /* the reasons */
+} work_plan;
+
+void work_plan_need_full_path(enum full_path_reason reason, bool is_needed);
+
+/* What tells kinds apart, besides their arguments. */
+struct circumstances {
+    uint32_t parent, site;
+    uint64_t kernel; /* its number, or for one without a name something that stands for its handle */
+    int32_t device;
+    uint8_t source, from_pinned, to_pinned, is_captured;
+};
+
+static inline uint64_t kind_key(uint64_t arguments_key, struct circumstances around) {
+    uint64_t rest = (uint64_t)(uint32_t)around.device << 32 | (uint64_t)around.source << 3 |
+                    (uint64_t)around.from_pinned << 2 | (uint64_t)around.to_pinned << 1 | around.is_captured;
+    return hash_mix(arguments_key + around.kernel * 0xd1342543de82ef95 + rest * 0xaf251af3b0f025b5,
+                    ((uint64_t)around.parent << 32 | around.site) * 0xb564ef22ec7aece5);
+}
+
+static inline uint64_t kind_calls(const struct kind_row *kind) {
+    return __atomic_load_n(&kind->calls[0], __ATOMIC_RELAXED) + __atomic_load_n(&kind->calls[1], __ATOMIC_RELAXED);
+}
+
+static inline void kind_add(uint64_t *total, uint64_t amount) {
+    __atomic_fetch_add(total, amount, __ATOMIC_RELAXED);
+}
+
+/* What the layers above know of a call. */
+struct kind_facts {
+    uint64_t unnamed_kernel; /* as above, or 0 */
+    bool from_pinned, to_pinned;
+    void (*locate_copy)(const struct call *call, struct kind_row *kind); /* sets the sides of a new kind of copy */
+};
+
+/* Of a call on the full path, made if it is new. NULL if the trace cannot be written. */
+struct kind_row *kind_of_call(const struct call *call, const struct kind_facts *facts);
+/* Counts a call on the full path. The first few of a kind stay on it. */
+void kind_count(const struct open_call *call);
+
+void kinds_count_failure(const struct call *call);
+/* `wanted` has all that tells pieces apart. */
+struct kind_row *kind_of_piece(const struct kind_row *wanted);
+struct kind_row *kind_of_sample(uint32_t site);
+
+/* The stream that a call's work goes to, as the program named it. Fails if that is not known. */
+bool call_stream(const struct call *call, uint64_t *stream);
+
+/* Whether the process has made enough calls for repeats to take the short path. */
+bool kinds_are_in_use(const struct lane *lane);
+void kinds_after_fork(void);

@@ -1,0 +1,54 @@
+"""Calls that are nearly alike, or that lie in one another, on the short path."""
+
+import pytest
+import timed
+from stand_ins import RPATH, total
+
+SHORT = {"GPUTRACE_FULL_CALLS": 0}
+
+
+def test_grids_and_blocks_that_nearly_trade_places_are_two_kinds(work):
+    main = """const void *kernel = registered("k"); for (int i = 0; i < 2000; i++)
+        OK(cudaLaunchKernel(kernel, (dim3){131 + i % 2 * 128, 1, 1}, (dim3){256 - i % 2 * 128, 1, 1}, 0, 0, 0))"""
+    timed.build(work, main)
+    timed.run(work, "off", env=SHORT)
+    grids = [str(call["args"]["gridDim"]) for call in work.calls("cudaLaunchKernel")]
+    assert grids[0] != grids[1] and grids == grids[:2] * 1000
+
+
+@pytest.mark.parametrize("setters_after", [0, 1])
+def test_a_setter_that_is_left_by_longjmp(work, setters_after):
+    source = """#include <setjmp.h>
+        int cudnnCreateTensorDescriptor(void **made) { *made = malloc(sizeof(jmp_buf)); return 0; }
+        int cudnnSetTensor(void) { return 0; }
+        int cudnnSetTensor4dDescriptor(void *d, int f, int t, int n) { if (n == 50) longjmp(d, 1); return 0; }"""
+    work.library("lib/libcudnn.so.9", source)
+    main = f"""#include <setjmp.h>
+        int cudnnCreateTensorDescriptor(), cudnnSetTensor4dDescriptor(), cudnnSetTensor();
+        void *d; volatile int n;
+        int main() {{ cudnnCreateTensorDescriptor(&d); cudnnSetTensor(0, d, 0, 0, 0, 0, 0); setjmp(d);
+        while (n < 50 + {setters_after}) cudnnSetTensor4dDescriptor(d, 0, 0, ++n, 3, 5, 7);
+        return cudnnSetTensor(0, d, 0, 0, 0, 0, 0); }}"""
+    work.compile("app", main, "lib/libcudnn.so.9", RPATH)
+    assert work.run(env=SHORT).returncode == 0
+    assert len(work.calls("cudnnSetTensor")) == 2
+
+
+def test_events_that_the_runtime_hands_to_the_driver_are_only_counted(work):
+    main = "for (int i = 0; i < 1000; i++) { cudaEvent_t e; OK(cudaEventCreate(&e)); OK(cudaEventDestroy(e)); }"
+    timed.build(work, main)
+    timed.run(work, "off", env=SHORT)
+    assert total(work, "cudaEventDestroy")["calls"] == 1000 and len(work.calls("cudaEventDestroy")) < 300
+
+
+def test_threads_that_make_descriptors_at_once_keep_errno(work):
+    work.library("lib/libcudnn.so.9", "int cudnnCreateTensorDescriptor(void **made) { *made = made; return 0; }")
+    main = """int cudnnCreateTensorDescriptor(); void *made[8][10000]; int changed;
+        void *make(void *places) { for (int i = 0; i < 10000; i++) {
+            errno = 0, cudnnCreateTensorDescriptor((void **)places + i); if (errno) changed = 1; } return 0; }
+        int main() { pthread_t threads[8];
+        for (int i = 0; i < 8; i++) pthread_create(&threads[i], 0, make, made[i]);
+        for (int i = 0; i < 8; i++) pthread_join(threads[i], 0);
+        return changed; }"""
+    work.compile("app", main, "lib/libcudnn.so.9", RPATH)
+    assert work.run(env=SHORT).returncode == 0
