@@ -85,8 +85,8 @@ def small_network(bench: Bench) -> None:
 
 def new_shapes(bench: Bench) -> None:
     added = median_slowdowns(bench, "varied", ("plain", *PEERS, "timing off", "work"), 20)
-    report_peers(bench, "The same with new shapes in each step", added)
-    report_slowdown(bench, "calls and lines", added, "timing off", 0.16)
+    report_peers(bench, "A step with new shapes", added)
+    report_slowdown(bench, "calls and lines", added, "timing off")
     report_slowdown(bench, "with GPUTRACE_RECORD=work", added, "work")
 
 

@@ -27,7 +27,7 @@ COMMANDS: dict[str, Command] = {
 
 
 def summary_against_uftrace(bench: Bench) -> None:
-    bench.traced([bench.loop, CALLS, 1])
+    bench.traced([bench.loop, CALLS, 1], {"GPUTRACE_RECORD": "work"})
     bench.uftraced([bench.loop, CALLS, 1])
     peer: Command = ["uftrace", "report", "-d", bench.uftrace_data]
     samples = alternate(3, {"ours": lambda: bench.run([READER, "summary"]).cpu, "peer": lambda: bench.run(peer).cpu})
