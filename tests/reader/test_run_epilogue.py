@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import pty
+import select
 import signal
 import subprocess
 import time
@@ -46,6 +47,14 @@ def terminal():
         yield [stack.enter_context(open(end, "r+b", buffering=0)) for end in pty.openpty()]
 
 
+def shows(screen, words):
+    """A terminal hands on what was written in pieces, and a little later."""
+    shown = b""
+    while words not in shown and select.select([screen], [], [], 10)[0]:
+        shown += screen.read(4096)
+    return words in shown
+
+
 def test_a_slow_trace_is_left_for_later_but_has_its_ending(work):
     with held_up(work, "raise(SIGKILL)") as (run, reader):
         assert run.wait(timeout=60) == -signal.SIGKILL
@@ -61,7 +70,7 @@ def test_a_person_at_a_terminal_gets_the_summary_however_long_it_takes(work):
         time.sleep(2.5)
         run.stdin.close()
         assert run.wait(timeout=60) == 7
-        assert b"exited with status 7" in screen.read(4096)
+        assert shows(screen, b"exited with status 7")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGSEGV])
@@ -69,7 +78,7 @@ def test_a_signal_ends_the_reading_and_keeps_the_status(work, number):
     with terminal() as (screen, line), held_up(work, stderr=line) as (run, _):
         run.send_signal(number)
         assert run.wait(timeout=60) == 7
-        assert b"gputrace summary" in screen.read(4096)
+        assert shows(screen, b"gputrace summary")
 
 
 @pytest.mark.parametrize("number", [signal.SIGSEGV, signal.SIGKILL])
@@ -77,7 +86,7 @@ def test_a_crash_of_the_reader_keeps_the_status(work, number):
     with terminal() as (screen, line), held_up(work, "exit(0)", stderr=line) as (run, reader):
         os.kill(reader, number)
         assert run.wait(timeout=60) == 0
-        assert b"cut short" in screen.read(4096)
+        assert shows(screen, b"cut short")
 
 
 @pytest.mark.parametrize("is_closed", [True, False], ids=["closed", "full"])
