@@ -162,7 +162,7 @@ struct lane_slot {
     uint64_t committed; /* bytes of events in the low half, bytes of times in the high half */
     uint64_t serial;
     struct clock_pair latest;
-    uint64_t first_ticks;
+    uint64_t unused;
     uint64_t newest_position; /* in `latest_calls`, modulo LATEST_SIZE. 0 if it is empty */
     uint8_t reserved[24];
     struct counter counters[LANE_COUNTERS];

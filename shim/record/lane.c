@@ -64,7 +64,7 @@ static struct lane *create(void) {
         return NULL;
     }
     trace_warn_of_full_folder();
-    lane->slot->first_ticks = lane->ticks = clock_ticks();
+    lane->ticks = clock_ticks();
     lane->next_position = LATEST_SIZE;
     lane->device = -1;
     lane->tid = (uint32_t)syscall(SYS_gettid);

@@ -15,10 +15,6 @@ enum table_claim {
     CLAIM_FUNCTION = 24,
 };
 
-enum {
-    LARGEST_ROW = 48 << 10
-};
-
 /* Rows by a key of the caller's. The map's lock is the table's. */
 extern struct map table_rows;
 

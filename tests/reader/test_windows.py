@@ -200,7 +200,8 @@ def test_a_window_on_a_capped_trace_says_what_it_lacks(work):
     start, end = map(float, re.search(r"between (\S+) s and (\S+) s", work.gputrace("kernels").stderr).groups())
     assert work.json("kernels", "--since", 0)[0]["launches"] == 300000
     assert "this window lacks them" in work.gputrace("kernels", "--since", (start + end) / 2).stderr
-    assert "dropped" not in work.gputrace("kernels", "--since", end + 1e-5).stderr
+    (caveat,) = work.gputrace("kernels", "--since", end + 1e-5).stderr.splitlines()
+    assert "more kinds of call than the trace has room for" in caveat, "its 999 grids fill the table of a small cap"
     after = work.json("calls", "-f", "cuLaunchKernel", "--since", end + 1e-5)
     assert work.json("kernels", "--since", end + 1e-5)[0]["launches"] == len(after)
 
