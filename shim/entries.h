@@ -6,7 +6,7 @@
 #include "shim/device/kernels.h"
 #include "shim/device/memory.h"
 #include "shim/device/pinned.h"
-#include "shim/record/arguments.h"
+#include "shim/record/key.h"
 #include "shim/record/kinds.h"
 #include "shim/record/objects.h"
 #include "shim/stacks/site.h"
@@ -64,7 +64,8 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
 
     struct open_call *call = &lane->open[lane->depth];
     begin_open_call(thread, frame, call);
-    uint8_t *arguments = lane_payload(lane), *end = arguments_put(arguments, function, frame, &thread->readable);
+    struct keyed keyed = key_put_arguments(lane_payload(lane), function, frame, &thread->readable);
+    uint8_t *arguments = lane_payload(lane), *end = keyed.end;
     uint64_t serial = lane->slot->serial, ticks = clock_ticks();
     if (lane_is_due_upkeep(lane, ticks)) {
         lane_do_upkeep(lane);
@@ -78,6 +79,7 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
     call->id = serial + lane->id_lead;
     call->arguments = arguments;
     call->arguments_end = end;
+    call->arguments_key = keyed.key;
     frame->depth = lane->depth++;
     return true;
 }
@@ -129,7 +131,7 @@ RARELY_CALLED static void record_failure(const struct call *call) {
     }
     if (open->position && (lane_has_room(lane, call->function->largest_event) || lane_flush(lane)))
         lane_commit(lane, EVENT_ARGUMENTS,
-                    arguments_put(lane_payload(lane), call->function, call->frame, &call->thread->readable),
+                    key_put_arguments(lane_payload(lane), call->function, call->frame, &call->thread->readable).end,
                     lane->ticks);
     if (events_may_lack_setters())
         objects_show(lane, open);

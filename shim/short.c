@@ -30,7 +30,7 @@ enum {
 static ALWAYS_INLINE struct keyed put_arguments(struct thread *thread, struct latest_call *latest,
                                                 const struct function *function, const struct frame *frame) {
     uint8_t *start = (uint8_t *)(latest + 1);
-    return key_put_arguments(start, function, frame, &(struct key_target){start + ROOM_FOR_ARRAYS, &thread->readable});
+    return key_put(start, (struct key_source){function, frame, &thread->readable, start + ROOM_FOR_ARRAYS}, true);
 }
 
 /* Returns its position. */
@@ -113,20 +113,6 @@ static ALWAYS_INLINE bool may_lie_in(struct thread *thread, const struct open_ca
            frame_is_intact(thread, around);
 }
 
-/* The program pushes the table out of the cache between two steps, so the next kind is fetched while it runs. */
-static ALWAYS_INLINE struct kind_row *kind_with(struct lane *lane, uint64_t key) {
-    struct follower *follower = &lane->followers[lane->next_follower];
-    if (UNLIKELY(follower->key != key || !follower->kind))
-        *follower = (struct follower){key, table_find(key)};
-    if (UNLIKELY(!follower->kind))
-        return NULL;
-    lane->next_follower = follower->kind->header.number % FOLLOWERS;
-    uintptr_t likely_next = (uintptr_t)lane->followers[lane->next_follower].kind;
-    __builtin_prefetch((const void *)likely_next, true);
-    __builtin_prefetch((const void *)(likely_next + offsetof(struct kind_row, estimate.usual_ns)));
-    return follower->kind;
-}
-
 /* Fills in the call's site and kernel too. NULL if it has no kind yet. */
 static ALWAYS_INLINE struct kind_row *find_kind(struct thread *thread, struct open_call *call,
                                                 const struct open_call *around, uint64_t arguments_key) {
@@ -156,7 +142,7 @@ static ALWAYS_INLINE struct kind_row *find_kind(struct thread *thread, struct op
         call->marks.has_site = true;
     }
     facts.site = call->site;
-    return kind_with(thread->lane, kind_key(arguments_key + objects_key_of_frame(function, frame), facts));
+    return kind_with(thread->lane, kind_key(arguments_key + objects_key_of_frame(function, frame), facts), false);
 }
 
 static ALWAYS_INLINE void put_repeat(struct lane *lane, struct open_call *call, uint64_t ticks) {
@@ -247,6 +233,8 @@ CALLED_FROM_ASSEMBLY struct short_start short_enter(struct frame *frame, unsigne
     const struct function *function = binding->function;
     if (UNLIKELY(!lane || __atomic_load_n(&trace_header->paused, __ATOMIC_RELAXED)))
         return (struct short_start){0};
+    __builtin_prefetch(function->key_steps);
+    __builtin_prefetch(function->key_steps + 2);
     frame->function = function;
     frame->stack_bytes = 0;
     set_busy(thread, true);

@@ -6,10 +6,10 @@ enum {
 
 bool (*arguments_in_loaded_object)(const void *address);
 
-RARELY_CALLED uint8_t *arguments_put_wider(uint8_t *at, const struct step *step, uint64_t value) {
+RARELY_CALLED uint8_t *arguments_put_wider(uint8_t *at, const uint8_t *width, uint64_t value) {
     uint8_t *end = varint_put(at, value);
     if (end - at < VARINT_MAX)
-        __atomic_store_n((uint8_t *)&step->width, (uint8_t)(end - at), __ATOMIC_RELAXED);
+        __atomic_store_n((uint8_t *)width, (uint8_t)(end - at), __ATOMIC_RELAXED);
     return end;
 }
 
@@ -77,7 +77,7 @@ uint8_t *arguments_put_other(uint8_t *at, const struct function *function, const
         struct place place = function->captures[index].place;
         from = place.scattered ? NULL : place.indirect ? from : (const char *)frame + place.offset;
     } else {
-        at = arguments_put_value(at, &function->steps[index], value);
+        at = arguments_put_value(at, &function->key_steps[index].width, value);
     }
     if (access == ACCESS_HOST_IN && !is_plainly_on_host(from, frame))
         from = NULL;

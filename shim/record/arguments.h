@@ -17,38 +17,19 @@ uint8_t *arguments_put_other(uint8_t *at, const struct function *function, const
                              struct peek_cache *cache);
 uint8_t *arguments_put_bytes(uint8_t *at, const struct function *function, const struct frame *frame, int index,
                              const void *from, struct peek_cache *cache);
-uint8_t *arguments_put_wider(uint8_t *at, const struct step *step, uint64_t value);
+uint8_t *arguments_put_wider(uint8_t *at, const uint8_t *width, uint64_t value);
 
 /* Keeping one width for each parameter is quicker than measuring each number, and gives LZ4 even rows. */
-static inline uint8_t *arguments_put_value(uint8_t *at, const struct step *step, uint64_t value) {
-    unsigned width = __atomic_load_n(&step->width, __ATOMIC_RELAXED);
-    return UNLIKELY(value >> 7 * width) ? arguments_put_wider(at, step, value) : varint_put_in(at, value, width);
-}
-
-static inline uint8_t *arguments_put(uint8_t *at, const struct function *function, const struct frame *frame,
-                                     struct peek_cache *cache) {
-    for (int i = 0, count = function->parameter_count; i < count; i++) {
-        const struct step *step = &function->steps[i];
-        if (LIKELY(step->kind == STEP_NUMBER)) {
-            at = arguments_put_value(at, step, function_argument(function, frame, i));
-        } else if (step->kind == STEP_BYTES) {
-            at = varint_put_in(at, step->width + 1U, 1);
-            memcpy(at, (const char *)frame + step->offset, sizeof(uint64_t));
-            if (step->width > sizeof(uint64_t))
-                memcpy(at + sizeof(uint64_t), (const char *)frame + step->offset + sizeof(uint64_t), sizeof(uint64_t));
-            at += step->width;
-        } else {
-            at = arguments_put_other(at, function, frame, i, cache);
-        }
-    }
-    return at;
+static inline uint8_t *arguments_put_value(uint8_t *at, const uint8_t *usual_width, uint64_t value) {
+    unsigned width = __atomic_load_n(usual_width, __ATOMIC_RELAXED);
+    return UNLIKELY(value >> 7 * width) ? arguments_put_wider(at, usual_width, value) : varint_put_in(at, value, width);
 }
 
 static inline uint8_t *arguments_put_outputs(uint8_t *at, const struct function *function, const struct frame *frame,
                                              struct peek_cache *cache) {
     for (uint64_t left = function->outputs; left; left &= left - 1) {
         int index = __builtin_ctzll(left);
-        size_t size = function->captures[index].small_output;
+        size_t size = function->key_steps[index].small_output;
         const char *from = (const char *)function_argument(function, frame, index);
         /* The usual output is a variable of the caller's, among the stack words that were found readable. */
         uintptr_t above = (uintptr_t)from - ((uintptr_t)frame + FRAME_STACK_ARGUMENTS);

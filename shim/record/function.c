@@ -108,8 +108,6 @@ static unsigned describe_parameter(const struct parameter *parameter, unsigned v
     capture->mask = by_value ? mask_of(row.size) : UINT64_MAX;
     if (parameter->access == ACCESS_VALUE)
         return VARINT_MAX;
-    if (parameter->count_kind == COUNT_ONE && !capture->field_mask && (row.size == 4 || row.size == 8))
-        capture->small_output = (uint8_t)row.size;
     bool fixed = parameter->count_kind == COUNT_ONE || parameter->count_kind == COUNT_FIXED;
     return 2 * VARINT_MAX + (fixed                                       ? row.size * (unsigned)parameter->count
                              : parameter->count_kind == COUNT_TERMINATED ? LONGEST_READ
@@ -124,53 +122,52 @@ static uint16_t longest_read(const struct signature *signature) {
     return arrays > MOST_LONG_READS ? LONGEST_READ / 2 : LONGEST_READ;
 }
 
-static struct step step_of(const struct parameter *parameter, const struct capture *capture) {
-    struct step step = {capture->place.offset, STEP_OTHER, (unsigned)__builtin_clzll(capture->mask | 1) & 63, 1};
-    if (parameter->access == ACCESS_VALUE || parameter->access == ACCESS_OUT)
-        step.kind = STEP_NUMBER;
-    if (parameter->access == ACCESS_COPY && !capture->place.indirect && !capture->place.scattered &&
-        !capture->field_mask && capture->element.size <= LARGEST_STEP) {
-        step.kind = STEP_BYTES;
-        step.width = (uint8_t)capture->element.size;
-    }
-    return step;
-}
-
 static enum key_more more_of(const struct function *function, int index) {
     const struct parameter *parameter = &function->signature->parameters[index];
     const struct capture *capture = &function->captures[index];
-    if (function->steps[index].kind != STEP_OTHER)
-        return function->steps[index].kind == STEP_NUMBER ? MORE_NOTHING : capture->key_mask ? MORE_OTHER : MORE_STRUCT;
-    bool is_plain = parameter->access != ACCESS_COPY && parameter->count_kind != COUNT_TERMINATED &&
-                    parameter->written == NO_PARAMETER && !capture->field_mask && !capture->key_mask;
-    return is_plain ? MORE_ARRAY : MORE_OTHER;
+    if (parameter->access == ACCESS_VALUE || parameter->access == ACCESS_OUT)
+        return MORE_NOTHING;
+    if (capture->field_mask || capture->key_mask)
+        return MORE_OTHER;
+    if (parameter->access == ACCESS_COPY)
+        return capture->place.indirect || capture->place.scattered || capture->element.size > LARGEST_STEP
+                   ? MORE_OTHER
+                   : MORE_STRUCT;
+    return parameter->count_kind != COUNT_TERMINATED && parameter->written == NO_PARAMETER ? MORE_ARRAY : MORE_OTHER;
 }
 
-static void plan_key(struct function *function, struct key_step *steps) {
+static void plan_key(struct function *function) {
     const struct signature *signature = function->signature;
-    function->key_steps = steps;
+    struct key_step *steps = function->key_steps;
     function->seed = hash_mix(1, function->id);
-    steps[0] = (struct key_step){.more = MORE_END};
+    steps[0] = (struct key_step){.more = MORE_NO_ARGUMENT, .is_last = true, .width = 1};
     for (int i = 0; i < signature->parameter_count; i++) {
         const struct parameter *parameter = &signature->parameters[i];
         enum keeping keeping =
             signature->role && i == signature->subject ? KEPT_NOTHING : signature_keeping(signature, i);
         bool is_value = parameter->access == ACCESS_VALUE, is_last = i + 1 == signature->parameter_count;
         enum key_more more = more_of(function, i);
+        const struct capture *capture = &function->captures[i];
+        bool is_one_number = parameter->count_kind == COUNT_ONE && !capture->field_mask &&
+                             (capture->element.size == 4 || capture->element.size == 8);
         steps[i] = (struct key_step){
-            .mask = function->captures[i].mask,
+            .mask = capture->mask,
             .factor = is_value && keeping == KEPT_VALUE ? hash_mix(2, (uint64_t)i) | 1 : 0,
-            .offset = function->steps[i].offset,
+            .offset = capture->place.offset,
             .more = (uint8_t)(!more && is_last ? MORE_END : more),
             .parameter = (uint8_t)i,
             .is_last = is_last,
             .is_kept = keeping != KEPT_NOTHING,
             .is_host_only = parameter->access == ACCESS_HOST_IN,
             .count_step = (uint8_t)(parameter->count_kind == COUNT_PARAMETER ? parameter->count + 1 : 0),
+            .width = 1,
+            .small_output = (uint8_t)(is_one_number ? capture->element.size : 0),
+            .count = (uint16_t)parameter->count,
+            .element = capture->variant ? (struct element){0} : capture->element,
         };
         function->descriptors |= (uint64_t)(is_value && keeping == KEPT_CONTENT) << i;
-        function->may_list_descriptors |= !is_value && keeping != KEPT_NOTHING &&
-                                          (function->captures[i].element.is_handle || function->captures[i].variant);
+        function->may_list_descriptors |=
+            !is_value && keeping != KEPT_NOTHING && (capture->element.is_handle || capture->variant);
         function->sizes |= (uint64_t)parameter_is_size(parameter) << i;
     }
 }
@@ -268,7 +265,6 @@ static unsigned describe_parameters(struct function *function, unsigned result_s
         unsigned most = describe_parameter(parameter, function->library->version, function->longest_read, &placement,
                                            &function->captures[i]);
         function->largest_event += most;
-        function->steps[i] = step_of(parameter, &function->captures[i]);
         function->outputs |= (uint64_t)(parameter->access == ACCESS_OUT) << i;
         output_bytes += parameter->access == ACCESS_OUT ? most : 0;
         fixed_bytes += parameter->access == ACCESS_OUT || more_of(function, i) == MORE_ARRAY ? 2 * VARINT_MAX : most;
@@ -322,6 +318,7 @@ struct function *function_create(struct span row, const struct library *library,
         .observers = watchers.all,
         .repeat_observers = watchers.of_repeats,
         .returns_status = signature->traits & TRAIT_STATUS,
+        .is_of_cuda = signature->family <= FAMILY_RUNTIME,
         .recorded = recorded && !(signature->traits & TRAIT_REGISTRATION),
         .largest_event = 2 * VARINT_MAX,
         .longest_read = longest_read(signature),
@@ -333,7 +330,7 @@ struct function *function_create(struct span row, const struct library *library,
     unsigned fixed_bytes = describe_parameters(function, result.size);
     function->subject_size = has_object ? (uint8_t)function->captures[signature->subject].element.size : 0;
     find_standard_parameters(function);
-    plan_key(function, (struct key_step *)(function + 1));
+    plan_key(function);
     function_choose_way(function, fixed_bytes);
     STORE(functions[function->id], function);
     if (function->recorded)

@@ -3,6 +3,7 @@
 
 #include "common/signature.h"
 #include "shim/arch/arch.h"
+#include "shim/base/guest.h"
 
 enum {
     MAX_FUNCTIONS = 16384,
@@ -31,41 +32,32 @@ struct element {
 struct capture {
     uint64_t mask; /* of a value's bits */
     struct place place;
-    uint8_t small_output; /* the size of an output that is one plain number, otherwise 0 */
     struct element element;
     const uint8_t *field_mask;     /* for a struct with gaps: 0xff at each byte of a field */
     const uint8_t *key_mask;       /* the same without its pointers, if it has any */
     const struct element *variant; /* by the selector's value */
 };
 
-enum step_kind {
-    STEP_NUMBER,
-    STEP_BYTES, /* a small struct that lies whole in the frame */
-    STEP_OTHER,
-};
-
-/* How one argument is copied. It repeats what that needs of the above, so that a call touches few cache lines. */
-struct step {
-    uint16_t offset;
-    uint8_t kind : 2, unused_bits : 6;
-    uint8_t width; /* the most bytes that its number has needed so far, or the struct's size */
-};
-
 enum key_more {
     MORE_NOTHING,
     MORE_END,    /* it is the last, and otherwise as above */
-    MORE_STRUCT, /* as STEP_BYTES */
+    MORE_STRUCT, /* a small one that lies whole in the frame */
     MORE_ARRAY,  /* of plain elements */
     MORE_OTHER,
+    MORE_NO_ARGUMENT, /* the only step of a function without any */
 };
 
-/* How one argument is copied and hashed on the way to a kind: see key.h. */
+/* How one argument is copied and hashed: see key.h. It repeats some of the above, so that a call touches few lines. */
 struct key_step {
     uint64_t mask, factor; /* the factor is 0 for what is not kept */
     uint16_t offset;
     uint8_t more, parameter;
     uint8_t is_last, is_kept, is_host_only;
-    uint8_t count_step; /* plus 1, or 0 for a fixed count */
+    uint8_t count_step;   /* plus 1, or 0 for the fixed `count` */
+    uint8_t width;        /* the most bytes that its number has needed so far */
+    uint8_t small_output; /* the size of an output that is one plain number, otherwise 0 */
+    uint16_t count;
+    struct element element; /* of size 0 if a selector chooses it */
 };
 
 /* What a function's calls do once they are no longer recorded in full. */
@@ -83,35 +75,32 @@ struct function {
     int64_t not_ready; /* -1 if no status means that */
     int config_parameter, config_stream_offset;
     uint64_t sizes; /* a bit for each parameter, as parameter_is_size says */
-    uint8_t way;
-    bool has_vectors; /* among its arguments */
-    bool has_sizes;   /* its arguments are part of its kind */
+    uint64_t result_mask;
+    uint16_t longest_read;
+    bool returns_status;
+    bool changes_state;        /* of an object or of memory, so it is recorded in a pause too */
+    bool has_vectors;          /* among its arguments */
+    bool has_sizes;            /* its arguments are part of its kind */
+    bool is_simple_setter;     /* of one object, with no other output and no descriptor as an argument */
+    bool may_list_descriptors; /* in an array */
 
-    /* What every call reads starts a cache line. */
+    /* All that the short path reads: one cache line, and the steps after it. */
     _Alignas(64) uint64_t traits;
-    const struct key_step *key_steps;
     uint64_t seed;        /* of its keys */
     uint64_t descriptors; /* a bit for each parameter that is one, but for the subject */
     uint64_t outputs;     /* a bit for each parameter */
     unsigned id;
     unsigned observers, repeat_observers;
-    uint16_t stack_bytes;
+    uint16_t stack_bytes, largest_event;
     uint8_t latest_overhead;             /* of an entry among the latest calls, with the room for its outputs */
     uint8_t counter;                     /* in each lane, plus 1. A function with a counter has no kinds */
     uint8_t role, subject, subject_size; /* as in the signature */
     int8_t key, kernel_parameter, stream_parameter, from_parameter, to_parameter;
-    bool follows_objects;
-
-    uint64_t result_mask;
-    uint16_t largest_event, longest_read;
-    uint8_t parameter_count;
-    bool returns_status;
-    bool recorded;      /* or merely observed */
-    bool changes_state; /* of an object or of memory, so it is recorded in a pause too */
-    bool has_small_outputs;
-    bool is_simple_setter;     /* of one object, with no other output and no descriptor as an argument */
-    bool may_list_descriptors; /* in an array */
-    struct step steps[MAX_PARAMETERS];
+    uint8_t parameter_count, way;
+    bool follows_objects, has_small_outputs;
+    bool recorded;   /* or merely observed */
+    bool is_of_cuda; /* itself, and not of a library on top of it */
+    struct key_step key_steps[];
 };
 
 #define TRAITS_WITH_SITE                                                                                  \
@@ -145,9 +134,12 @@ static inline bool function_failed(const struct function *function, uint64_t res
 /* The offset of a field in a struct that a parameter points to, or -1. */
 int function_field_offset(const struct function *function, int parameter, const char *field);
 
-static inline uint64_t function_argument(const struct function *function, const struct frame *frame, int parameter) {
-    const struct step *step = &function->steps[parameter];
+static ALWAYS_INLINE uint64_t key_word(const struct frame *frame, const struct key_step *step) {
     uint64_t word;
     memcpy(&word, (const char *)frame + step->offset, sizeof word);
-    return word & UINT64_MAX >> step->unused_bits;
+    return word & step->mask;
+}
+
+static inline uint64_t function_argument(const struct function *function, const struct frame *frame, int parameter) {
+    return key_word(frame, &function->key_steps[parameter]);
 }

@@ -1,7 +1,6 @@
 #include "shim/record/key.h"
 
 #include "shim/base/hash.h"
-#include "shim/record/arguments.h"
 
 enum {
     LONGEST_QUICK_ARRAY = 126 /* whose size takes one byte */
@@ -61,38 +60,53 @@ __attribute__((noinline)) static struct keyed put_other(uint8_t *at, const struc
     return (struct keyed){end, hash};
 }
 
-static ALWAYS_INLINE struct keyed put_array(uint8_t *at, const struct function *function, const struct frame *frame,
-                                            const struct key_step *step, const struct key_target *target) {
+static ALWAYS_INLINE struct keyed put_array(uint8_t *start, uint8_t *at, const struct key_step *step,
+                                            const struct key_source *source) {
+    const struct function *function = source->function;
+    const struct frame *frame = source->frame;
     const void *from = (const void *)key_word(frame, step);
-    struct element element = element_in(function, frame, step->parameter);
-    uint64_t count = step->count_step ? key_word(frame, &function->key_steps[step->count_step - 1])
-                                      : (uint64_t)function->signature->parameters[step->parameter].count;
+    struct element element = step->element.size ? step->element : element_in(function, frame, step->parameter);
+    uint64_t count = step->count_step ? key_word(frame, &function->key_steps[step->count_step - 1]) : step->count;
     uint64_t size = count * element.size;
     if (UNLIKELY(element.is_handle || count > LONGEST_READ || size - 1 >= LONGEST_QUICK_ARRAY ||
                  (step->is_host_only && !arguments_is_near(from, frame)))) {
-        bool fits = !element.is_handle && count <= LONGEST_READ && at + size <= target->limit;
-        return !target->limit || fits ? put_other(at, function, frame, step, target->cache) : (struct keyed){0};
+        bool fits = !element.is_handle && count <= LONGEST_READ && start + size <= source->limit;
+        return !source->limit || fits ? put_other(start, function, frame, step, source->cache) : (struct keyed){0};
     }
-    uint8_t *bytes = at + VARINT_MAX + 1;
-    if (UNLIKELY(target->limit && bytes + size > target->limit))
+    uint8_t *bytes = at + 1;
+    if (UNLIKELY(source->limit && bytes + size > source->limit))
         return (struct keyed){0};
-    bytes[-1] = (uint8_t)(2 * size + 3);
-    if (UNLIKELY(!peek_is_readable(target->cache, from, size) || !arch_copy(bytes, from, size)))
-        return (struct keyed){varint_put(bytes - 1, 0), 0};
+    *at = (uint8_t)(2 * size + 3);
+    if (UNLIKELY(!peek_is_readable(source->cache, from, size) || !arch_copy(bytes, from, size)))
+        return (struct keyed){varint_put(at, 0), 0};
     bool is_kept = step->is_kept && !is_address(bytes, size, element);
     return (struct keyed){bytes + size, is_kept ? hash_words(bytes, size, step->parameter) : 0};
 }
 
-struct keyed key_put_more(uint8_t *at, const struct function *function, const struct frame *frame,
-                          const struct key_step *step, const struct key_target *target) {
-    if (step->more == MORE_ARRAY)
-        return put_array(at, function, frame, step, target);
-    if (step->more == MORE_OTHER)
-        return put_other(at, function, frame, step, target->cache);
-    size_t size = function->steps[step->parameter].width;
+static ALWAYS_INLINE struct keyed put_struct(uint8_t *at, const struct key_step *step, const struct frame *frame) {
+    size_t size = step->element.size;
+    const char *from = (const char *)frame + step->offset;
+    uint64_t words[2] = {key_word(frame, step)};
+    if (size > sizeof *words) {
+        memcpy(&words[1], from + size - sizeof *words, sizeof *words);
+        memcpy(at + 1 + size - sizeof *words, &words[1], sizeof *words);
+    }
     *at = (uint8_t)(2 * size + 3);
-    memcpy(at + 1, (const char *)frame + step->offset, sizeof(uint64_t));
-    if (size > sizeof(uint64_t))
-        memcpy(at + 1 + sizeof(uint64_t), (const char *)frame + step->offset + sizeof(uint64_t), sizeof(uint64_t));
-    return (struct keyed){at + 1 + size, hash_words(at + 1, size, step->parameter)};
+    memcpy(at + 1, words, sizeof *words);
+    return (struct keyed){at + 1 + size, hash_mix(hash_mix(seed_of(size, step->parameter), words[0]), words[1])};
+}
+
+struct keyed key_put_more(uint8_t *start, uint8_t *at, const struct key_step *step, const struct key_source *source) {
+    if (step->more == MORE_ARRAY)
+        return put_array(start, at, step, source);
+    if (step->more == MORE_STRUCT)
+        return put_struct(start, step, source->frame);
+    if (step->more == MORE_OTHER)
+        return put_other(start, source->function, source->frame, step, source->cache);
+    return (struct keyed){start, 0};
+}
+
+struct keyed key_put_arguments(uint8_t *at, const struct function *function, const struct frame *frame,
+                               struct peek_cache *cache) {
+    return key_put(at, (struct key_source){function, frame, cache, NULL}, false);
 }

@@ -137,6 +137,11 @@ struct sized_call {
     struct argument arguments[MAX_PARAMETERS];
 };
 
+static void split_arguments(struct sized_call *sized) {
+    uint8_t *bytes = sized->call->lane->packed.block_bytes;
+    arguments_split(sized->call->function->signature, bytes, call_copy_arguments(sized->call, bytes), sized->arguments);
+}
+
 static struct kind_row *define(const struct sized_call *sized, struct kind_row outline, uint64_t key,
                                enum table_claim claim) {
     const struct call *call = sized->call;
@@ -226,8 +231,8 @@ static struct kind_row *new_kind(const struct sized_call *sized, uint64_t key) {
 /* The driver's calls that submit nothing need their scalars only once a repeat has to stand for them. */
 static bool needs_sizes(const struct call *call) {
     const struct function *function = call->function;
-    return function->has_sizes && (function->traits & (TRAITS_DEVICE_WORK | TRAIT_WAIT) ||
-                                   function->signature->family > FAMILY_RUNTIME || kinds_are_in_use(call->lane));
+    return function->has_sizes && (function->traits & (TRAITS_DEVICE_WORK | TRAIT_WAIT) || !function->is_of_cuda ||
+                                   kinds_are_in_use(call->lane));
 }
 
 struct kind_row *kind_of_call(const struct call *call, const struct kind_facts *facts) {
@@ -240,18 +245,16 @@ struct kind_row *kind_of_call(const struct call *call, const struct kind_facts *
     struct sized_call sized;
     sized.call = call;
     sized.facts = facts;
-    uint8_t *bytes = call->lane->packed.block_bytes;
-    struct keyed keyed =
-        key_put_arguments(bytes, function, call->frame, &(struct key_target){NULL, &call->thread->readable});
-    if (!function->may_list_descriptors)
-        keyed.key += objects_key_of_frame(function, call->frame);
-    else if (arguments_split(function->signature, bytes, keyed.end, sized.arguments))
-        keyed.key += objects_key(function, sized.arguments);
+    if (function->may_list_descriptors)
+        split_arguments(&sized);
+    uint64_t arguments_key =
+        open->arguments_key + (function->may_list_descriptors ? objects_key(function, sized.arguments)
+                                                              : objects_key_of_frame(function, call->frame));
     /* The short path never runs inside a call without a kind. */
     if (call->frame->depth && parent != open - 1)
-        keyed.key += hash_mix(call->lane->open[0].function->id, open[-1].function->id);
-    uint64_t key =
-        kind_key(keyed.key, (struct circumstances){
+        arguments_key += hash_mix(call->lane->open[0].function->id, open[-1].function->id);
+    uint64_t key = kind_key(arguments_key,
+                            (struct circumstances){
                                 .parent = parent ? parent->kind->header.number : 0,
                                 .site = open->site,
                                 .kernel = open->kernel_plus_one ? open->kernel_plus_one : facts->unnamed_kernel,
@@ -261,11 +264,11 @@ struct kind_row *kind_of_call(const struct call *call, const struct kind_facts *
                                 .to_pinned = facts->to_pinned,
                                 .is_captured = open->marks.is_captured,
                             });
-    struct kind_row *kind = table_find(key);
+    struct kind_row *kind = kind_with(call->lane, key, true);
     if (kind)
         return kind;
     if (!function->may_list_descriptors)
-        arguments_split(function->signature, bytes, keyed.end, sized.arguments);
+        split_arguments(&sized);
     return new_kind(&sized, key);
 }
 

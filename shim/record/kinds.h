@@ -40,6 +40,30 @@ static inline uint64_t kind_key(uint64_t arguments_key, struct circumstances aro
                     ((uint64_t)around.parent << 32 | around.site) * 0xb564ef22ec7aece5);
 }
 
+/*
+ * NULL if no kind has the key. The program pushes the table out of the cache between two steps, so the kind that came
+ * next the last time is fetched while it runs: what the short path reads of it, or all.
+ */
+static ALWAYS_INLINE struct kind_row *kind_with(struct lane *lane, uint64_t key, bool fetches_all) {
+    struct follower *follower = &lane->followers[lane->next_follower];
+    if (UNLIKELY(follower->key != key || !follower->kind))
+        *follower = (struct follower){key, table_find(key)};
+    if (UNLIKELY(!follower->kind))
+        return NULL;
+    lane->next_follower = follower->kind->header.number % FOLLOWERS;
+    const struct follower *next = &lane->followers[lane->next_follower];
+    uintptr_t likely = (uintptr_t)next->kind;
+    __builtin_prefetch((const void *)likely, true);
+    __builtin_prefetch((const void *)(likely + offsetof(struct kind_row, estimate.usual_ns)));
+    if (fetches_all) {
+        __builtin_prefetch((const void *)(likely + offsetof(struct kind_row, site)));
+        __builtin_prefetch((const void *)(likely + offsetof(struct kind_row, source)));
+    }
+    /* Kinds are mostly numbered in the order in which they come. */
+    __builtin_prefetch((const void *)((uintptr_t)next + 64));
+    return follower->kind;
+}
+
 static inline uint64_t kind_calls(const struct kind_row *kind) {
     return __atomic_load_n(&kind->calls[0], __ATOMIC_RELAXED) + __atomic_load_n(&kind->calls[1], __ATOMIC_RELAXED);
 }

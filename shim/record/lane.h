@@ -40,6 +40,8 @@ struct open_call {
     /* A repeat gets these only from lane_complete_repeats. */
     uint64_t id;
     const uint8_t *arguments, *arguments_end;
+
+    uint64_t arguments_key; /* on the full path */
 };
 
 enum {
@@ -75,7 +77,7 @@ struct lane {
     struct follower {
         uint64_t key;
         struct kind_row *kind;
-    } followers[FOLLOWERS]; /* the repeat that last came after one of each kind */
+    } followers[FOLLOWERS]; /* the kind that last came after one of each kind */
     struct lane *next_idle, *next_of_all;
     struct packed_lane packed;
 };

@@ -175,8 +175,7 @@ struct draft {
 static void begin_draft(struct draft *draft, const struct call *call) {
     const struct function *function = call->function;
     draft->bytes = call->lane->packed.block_bytes;
-    struct keyed keyed =
-        key_put_arguments(draft->bytes, function, call->frame, &(struct key_target){NULL, &call->thread->readable});
+    struct keyed keyed = {call_copy_arguments(call, draft->bytes), call_in_lane(call)->arguments_key};
     draft->has_children = false;
     if (!function->is_simple_setter || function->may_list_descriptors) {
         arguments_split(function->signature, draft->bytes, keyed.end, draft->arguments);

@@ -48,8 +48,7 @@ MAY_RACE static ALWAYS_INLINE struct object *object_make(uint64_t handle, struct
         return NULL;
     if (UNLIKELY(object->body))
         object_drop_body(object, lane);
-    object->body =
-        body_take(lane, maker->signature->family > FAMILY_RUNTIME ? BODY_FOR_A_DESCRIPTOR : BODY_FOR_A_CREATION);
+    object->body = body_take(lane, maker->is_of_cuda ? BODY_FOR_A_CREATION : BODY_FOR_A_DESCRIPTOR);
     object->flags = maker->way == WAY_SETTER ? 0 : OBJECT_IS_HEAVY;
     object->device = (int16_t)lane->device;
     return object;

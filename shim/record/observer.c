@@ -1,5 +1,7 @@
 #include "shim/record/observer.h"
 
+#include "shim/record/key.h"
+
 static const struct observer *observers[32];
 static unsigned observer_count, essential, in_pauses, of_repeats;
 
@@ -70,7 +72,7 @@ void observers_after(const struct call *call) {
 }
 
 uint64_t call_number_at(const struct call *call, int parameter) {
-    size_t size = call->function->captures[parameter].element.size;
+    size_t size = call->function->key_steps[parameter].element.size;
     uint64_t value = 0;
     return peek(&call->thread->readable, &value, call_pointer(call, parameter),
                 size < sizeof value ? size : sizeof value)
@@ -78,8 +80,17 @@ uint64_t call_number_at(const struct call *call, int parameter) {
                : 0;
 }
 
+/* A new block leaves out long ones, which are then read again. */
+uint8_t *call_copy_arguments(const struct call *call, uint8_t *to) {
+    const struct open_call *open = call_in_lane(call);
+    size_t size = (size_t)(open->arguments_end - open->arguments);
+    return size ? mempcpy(to, open->arguments, size)
+                : key_put_arguments(to, call->function, call->frame, &call->thread->readable).end;
+}
+
 uint64_t call_handle(const struct call *call, int parameter) {
-    bool is_value = call->function->signature->parameters[parameter].access == ACCESS_VALUE;
+    const struct key_step *step = &call->function->key_steps[parameter];
+    bool is_value = step->more <= MORE_END && !(call->function->outputs >> parameter & 1);
     return handle_identity(is_value ? call_argument(call, parameter) : call_number_at(call, parameter),
-                           call->function->captures[parameter].element.size);
+                           step->element.size);
 }

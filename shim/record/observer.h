@@ -52,6 +52,9 @@ static inline struct open_call *call_in_lane(const struct call *call) {
     return &call->lane->open[call->frame->depth];
 }
 
+/* Of a call on the full path, as its event has them. Returns their end. */
+uint8_t *call_copy_arguments(const struct call *call, uint8_t *to);
+
 static inline bool call_does(const struct call *call, uint64_t traits) {
     return call->function->traits & traits;
 }

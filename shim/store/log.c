@@ -57,22 +57,25 @@ static bool drop_oldest(void) {
     return true;
 }
 
-/* Nothing else gets the ring's last slot, or the latest calls would have no place. */
-static bool make_room(uint64_t slots) {
+/* For `size` more bytes of a stream, or without one for a slot. */
+static uint64_t slots_needed(const struct stream *stream, size_t size) {
+    return stream ? stream_slots_needed(stream, size) : 1;
+}
+
+static bool make_room(const struct stream *stream, size_t size) {
+    /* Nothing else gets the ring's last slot, or the latest calls would have no place. */
+    uint64_t slots = stream == &ring ? 0 : slots_needed(stream, size);
     if (slots && file_spare_slots() + ring.slot_count <= slots)
         return false;
-    while (file_spare_slots() < slots)
+    /* A drop may take that slot too, and the ring then needs more. */
+    while (file_spare_slots() < slots_needed(stream, size))
         if (!drop_oldest())
             return false;
     return true;
 }
 
 static bool write_blocks(struct stream *stream, uint64_t *committed_end, const void *blocks, size_t size) {
-    bool done = stream == &ring || make_room(stream_slots_needed(stream, size));
-    /* A drop may take the ring's last slot too, and it then needs more. */
-    while (done && file_spare_slots() < stream_slots_needed(stream, size))
-        done = drop_oldest();
-    done = done && stream_append(stream, blocks, size);
+    bool done = make_room(stream, size) && stream_append(stream, blocks, size);
     STORE(*committed_end, stream->end);
     return done;
 }
@@ -175,7 +178,7 @@ bool log_has_all_lanes(void) {
 static void *map_new_slot(enum slot_kind kind, uint64_t index) {
     if (!begin_access())
         return NULL;
-    void *mapped = make_room(1) ? file_take_mapped_slot(kind, index) : NULL;
+    void *mapped = make_room(NULL, 0) ? file_take_mapped_slot(kind, index) : NULL;
     file_end_access();
     return mapped;
 }

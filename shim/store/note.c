@@ -2,6 +2,7 @@
 
 #include "common/block.h"
 #include "shim/base/clock.h"
+#include "shim/base/guest.h"
 #include "shim/base/pages.h"
 #include "shim/store/log.h"
 
@@ -13,8 +14,12 @@ enum {
     WORTH_COMPRESSING = 1024
 };
 
+/* The room of the last short note. A program may name new kernels in every step, and a mapping costs more than each. */
+static char *spare;
+
 struct note note_begin(const struct note_kind *kind) {
-    struct note note = {text_open(NOTE_CAPACITY)};
+    char *room = EXCHANGE(spare, NULL);
+    struct note note = {room ? text_in(room, NOTE_CAPACITY) : text_open(NOTE_CAPACITY)};
     text_format(&note.body, "kind=%s", kind->name);
     note_end_field(&note);
     return note;
@@ -50,6 +55,20 @@ static size_t scratch_size(const struct note *note) {
     return BLOCK_COMPRESSOR_SIZE + sizeof(struct block_header) + note->body.length;
 }
 
+static bool is_short(const struct note *note) {
+    return note->body.capacity && note->body.length < WORTH_COMPRESSING;
+}
+
+/* A short note is packed in its own free room. */
+static char *open_scratch(const struct note *note) {
+    return is_short(note) ? note->body.bytes + WORTH_COMPRESSING : pages_map(scratch_size(note));
+}
+
+static void close_scratch(const struct note *note, char *scratch) {
+    if (!is_short(note))
+        pages_unmap(scratch, scratch_size(note));
+}
+
 static struct block_header *pack(const struct note *note, char *scratch) {
     /* A field that was cut off is left out. */
     const char *last = memrchr(note->body.bytes, '\0', note->body.length);
@@ -57,30 +76,34 @@ static struct block_header *pack(const struct note *note, char *scratch) {
         return NULL;
     size_t size = (size_t)(last - note->body.bytes) + 1;
     struct block_header *block = (struct block_header *)(scratch + BLOCK_COMPRESSOR_SIZE);
-    block->kind = BLOCK_NOTE;
-    block->origin = (struct block_origin){.ticks = clock_ticks(), .tid = (uint32_t)syscall(SYS_gettid), .device = -1};
+    *block = (struct block_header){
+        .kind = BLOCK_NOTE, .origin = {.ticks = clock_ticks(), .tid = (uint32_t)syscall(SYS_gettid), .device = -1}};
     block_pack(block, note->body.bytes, size, NULL, 0, size >= WORTH_COMPRESSING ? scratch : NULL);
     return block;
 }
 
 size_t note_pack(const struct note *note, struct block_header *block, size_t capacity) {
-    char *scratch = pages_map(scratch_size(note));
+    char *scratch = open_scratch(note);
     const struct block_header *packed = pack(note, scratch);
     size_t size = packed && block_size(packed) <= capacity ? block_size(packed) : 0;
     if (size)
         memcpy(block, packed, size);
-    pages_unmap(scratch, scratch_size(note));
+    close_scratch(note, scratch);
     return size;
 }
 
 void note_write(const struct note *note, bool essential) {
-    char *scratch = pages_map(scratch_size(note));
+    char *scratch = open_scratch(note);
     const struct block_header *block = pack(note, scratch);
     if (block)
         log_append_note(block, essential);
-    pages_unmap(scratch, scratch_size(note));
+    close_scratch(note, scratch);
 }
 
 void note_discard(struct note *note) {
+    if (is_short(note)) {
+        note->body.bytes = EXCHANGE(spare, note->body.bytes);
+        note->body.capacity = note->body.bytes ? NOTE_CAPACITY : 0;
+    }
     text_close(&note->body);
 }
