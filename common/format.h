@@ -6,6 +6,11 @@
 #define TRACE_MAGIC "GTRACE\r\n"
 #define TRACE_SUFFIX ".gtrace"
 
+/* In an imported trace: the name of the range around each step, and the "files" of frames whose own are unknown. */
+#define STEP_RANGE "imported step"
+#define FILE_OF_RANGES "<range>"
+#define FOLDER_OF_PACKAGES "<installed>/"
+
 /* A process holds a lock on this byte of its trace for as long as it lives. */
 #define TRACE_LIVE_BYTE (1ULL << 62)
 
@@ -35,6 +40,7 @@ enum ending {
     ENDING_EXIT,
     ENDING_SIGNAL,
     ENDING_EXEC,
+    ENDING_IMPORTED, /* another profiler recorded a part of its life */
 };
 
 /* The tables that have reached their bound, so that new entries were merged into coarser ones. */

@@ -10,7 +10,7 @@ from project import DESCRIPTION, LIBIBERTY_NOTICE, MAINTAINER, SOURCE, SUMMARY, 
 
 # Releases that renamed a package still provide its old name.
 PACKAGE_OF = {"libdw.so.1": "libdw1", "libelf.so.1": "libelf1", "liblz4.so.1": "liblz4-1"}
-PACKAGE_OF |= {"libsqlite3.so.0": "libsqlite3-0", "libz.so.1": "zlib1g"}
+PACKAGE_OF |= {"libsqlite3.so.0": "libsqlite3-0", "libyajl.so.2": "libyajl2", "libz.so.1": "zlib1g"}
 PACKAGE_OF |= {"libbz2.so.1.0": "libbz2-1.0", "liblzma.so.5": "liblzma5", "libzstd.so.1": "libzstd1"}
 
 COMPILED_IN_NOTICE = """LZ4 and xxHash, by Yann Collet

@@ -4,10 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import calls, pytorch, reader
+from bench import calls, importing, pytorch, reader
 from bench.measure import Bench
 
-GROUPS = {"calls": calls.measure, "pytorch": pytorch.measure, "reader": reader.measure}
+GROUPS = {"calls": calls.measure, "pytorch": pytorch.measure, "reader": reader.measure, "import": importing.measure}
 
 chosen = sys.argv[1:] or list(GROUPS)
 if not set(chosen) <= set(GROUPS):

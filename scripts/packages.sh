@@ -15,6 +15,7 @@ build libxxhash-dev header:xxhash.h
 build libdw-dev header:elfutils/libdwfl.h
 build libiberty-dev header:libiberty/demangle.h
 build libsqlite3-dev header:sqlite3.h
+build libyajl-dev header:yajl/yajl_parse.h
 build zlib1g-dev header:zlib.h
 fetch python3 command:python3
 fetch python3-venv python:ensurepip

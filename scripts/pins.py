@@ -276,6 +276,10 @@ ROOTS = {
                 "6fe74a8fd84ab0dc25e4dc3e0c22388dd8accb212897a208b14fe5d4fbb8fc2f",
             ),
             CondaPackage(
+                "yajl-2.1.0-hb03c661_1.conda",
+                "bc3d74b72d3baddb50aacd1a9767fa17b89ac188bf9a978f818f557e795e28ed",
+            ),
+            CondaPackage(
                 "zlib-1.3.1-hb9d3cd8_2.conda",
                 "5d7c0e5f0005f74112a34a7425179f4eb6e73c92f5d109e6af4ddeca407c92ab",
             ),
@@ -295,6 +299,7 @@ ROOTS = {
             "libsqlite3-dev",
             "libstdc++6",
             "libxxhash-dev",
+            "libyajl-dev",
             "zlib1g-dev",
         ),
     ),
@@ -315,6 +320,8 @@ ENVIRONMENTS: dict[str, tuple[str, ...]] = {
     "onnxruntime": ("onnxruntime-gpu==1.31.1", "numpy==2.4.6"),
     # What reads the exports.
     "viewers": ("perfetto==0.59.1", "protobuf==7.37.1", "duckdb==2.0.1"),
+    # The peer of `gputrace import` in the benchmark.
+    "hta": ("HolisticTraceAnalysis==0.5.0", "pandas==2.3.3", "numpy==2.4.6"),
     "torch": ("torch==2.10.0", "numpy==2.4.6", "cuda-bindings==12.9.4"),
     # On CUDA 13.
     "torch-newest": ("torch==2.16.0", "numpy==2.4.6"),

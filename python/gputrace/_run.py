@@ -97,7 +97,7 @@ class Run:
 
 
 def load(path: str | os.PathLike[str] | None = None) -> Run:
-    """The run in a trace file, or the newest run in a folder.
+    """The run in a trace or in another profiler's file, or the newest run in a folder.
 
     With no path: this process if it is being traced, and otherwise $GPUTRACE_DIR or ./gputrace-out.
     """
@@ -108,5 +108,5 @@ def load(path: str | os.PathLike[str] | None = None) -> Run:
         warnings.simplefilter("ignore", TraceWarning)  # Each answer will come with its own.
         (summary,) = _reader.rows("summary", {}, [] if path is None else [os.fspath(path)])
     # By its files, so that it stays the same run when a newer one is written beside it.
-    files = tuple(os.path.abspath(process["file"]) for process in summary["processes"])
+    files = tuple(dict.fromkeys(os.path.abspath(process["file"]) for process in summary["processes"]))
     return Run(summary["run"], summary["start_realtime_ns"], files)

@@ -1,6 +1,7 @@
 /*
  * Runs the reader's commands on a trace that is assembled from the input. Checksums would stop every mutation at the
  * door, so the input is a list of pieces, and this packs them. tests/fuzz/seeds.py writes the same form.
+ * An input whose second byte is RECORDING is instead another profiler's file.
  */
 #include "common/block.h"
 #include "tools/commands/command.h"
@@ -36,7 +37,8 @@ enum piece_kind {
 enum {
     MOST_SLOTS = 24,
     STREAM_SIZE = 4 * SLOT_PAYLOAD,
-    PIECE_HEADER = 3
+    PIECE_HEADER = 3,
+    RECORDING = 255,
 };
 
 static const char *const commands[] = {
@@ -234,10 +236,10 @@ static void each_piece(const uint8_t *input, size_t size, void (*visit)(enum pie
     }
 }
 
-static void invoke(const char *command) {
+static void invoke(uint8_t choice, const char *path) {
     static char line[128], *words[16];
     int count = 0;
-    snprintf(line, sizeof line, "gputrace %s traces", command);
+    snprintf(line, sizeof line, "gputrace %s %s", commands[choice % (sizeof commands / sizeof *commands)], path);
     for (char *word = strtok(line, " "); word; word = strtok(NULL, " "))
         words[count++] = word;
     words[count] = NULL;
@@ -251,6 +253,11 @@ static void invoke(const char *command) {
 int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
     if (!size)
         return 0;
+    if (size > 1 && input[1] == RECORDING) {
+        write_file("recording", input + 2, size - 2);
+        invoke(input[0], "recording");
+        return 0;
+    }
     memset(trace.slots[0], 0, SLOT_SIZE);
     trace.slot_count = 1;
     for (unsigned kind = SLOT_NOTES; kind <= OLD_SLOT_ARCHIVE; kind++)
@@ -262,6 +269,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *input, size_t size) {
     file_size = trace.slot_count * SLOT_SIZE;
     each_piece(input, size, spoil);
     write_file("traces/fuzz.gtrace", trace.slots, file_size);
-    invoke(commands[input[0] % (sizeof commands / sizeof *commands)]);
+    invoke(input[0], "traces");
     return 0;
 }

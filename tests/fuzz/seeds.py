@@ -9,8 +9,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+from recordings import Profile, write_nsight
+
 NOTE, CRASH, HEAD, RING, EXCERPT, TABLE, LANE, HEADER, DAMAGE, CUT, MODULE, OUTBOX, LANE_HEAD = range(13)
 CARRIED, ARCHIVED, TOTALS, WORK, SERIES = range(13, 18)
+RECORDING = 255
 SLOT, BLOCK_HEADER, HEADER_SIZE, COMMANDS = 64 << 10, 72, 416, 27
 NEWEST_POSITION, EVENTS_START = 96, {1: 128, 2: 640, 3: 13440}  # In a lane's slot, by format.
 LONGEST_BODY, LONGEST_SHORT_BODY, LONGEST_SHORT_NOTE = 24000, 3000, 700
@@ -87,7 +90,24 @@ def short_pieces(data):
             yield kind, re.sub(rb"module=\w{16,} /", b"module=- absent/", piece)
 
 
+def recordings():
+    profile = Profile(rank=0)
+    shapes = {"Input Dims": [[8, 4], [4, 2]], "Input type": ["float", "float"], "Input Strides": [[4, 1], [2, 1]]}
+    with profile.function("/home/user/train.py(3): main"):
+        with profile.scope("aten::mm", "cpu_op", **shapes, **{"Call stack": "torch/a.py(1): f;train.py(2): g"}):
+            profile.launch()
+        with profile.scope("nccl:all_reduce", **shapes):
+            profile.launch("ncclKernel")
+        profile.train(3, loading=2000, launches=1)
+    yield "json", "".join(profile.text().split("\n")).encode()
+    with tempfile.TemporaryDirectory() as scratch:
+        yield "sqlite", write_nsight(Path(scratch, "run.sqlite"), [profile]).read_bytes()
+
+
 def write_seeds(folder, traces=()):
+    for name, data in recordings():
+        for command in range(COMMANDS):
+            (folder / f"{name}.{command}").write_bytes(bytes([command, RECORDING]) + data)
     for trace in [*sorted(SAMPLES.glob("*.gtrace.xz")), *traces]:
         data = lzma.decompress(trace.read_bytes()) if trace.suffix == ".xz" else trace.read_bytes()
         for name, chosen in (("long", pieces(data, LONGEST_BODY)), ("short", short_pieces(data))):

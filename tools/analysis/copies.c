@@ -130,6 +130,7 @@ static struct copy read_copy(const struct memory *memory, const struct arguments
     bool is_unpinned = host_side != SIDE_UNKNOWN
                            ? host_side == SIDE_PAGEABLE
                            : is_complete && host_address && !memory_find(memory, host_address, NULL);
+    is_unpinned = argument_integer(arguments, "pageable", is_unpinned); /* which an imported call states */
     copy.is_pageable = from.side != to.side && traits & TRAIT_ASYNCHRONOUS && is_unpinned;
     return copy;
 }

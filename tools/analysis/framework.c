@@ -25,6 +25,9 @@ static bool belongs_to(const char *path, enum framework framework) {
 }
 
 bool process_uses(const struct process *process, enum framework framework) {
+    const char *stated = note_text(process->identity, FIELD(process, framework));
+    if (stated)
+        return !strcmp(stated, framework_name(framework));
     for (size_t i = 0; i < process->catalog.notes.count; i++) {
         const struct note *note = process->catalog.notes.items[i];
         if (note_is(note, NOTE(library))

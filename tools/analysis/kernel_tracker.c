@@ -178,7 +178,9 @@ void kernel_tracker_begin_call(struct kernel_tracker *tracker, const struct call
         return;
     struct submission *submission = outermost == call ? add_submission(tracker, call, device)
                                                       : find_submission(tracker, call->lane, outermost->serial);
-    if (submission && call_traits(call) & TRAIT_LAUNCH && call_succeeded(call))
+    /* Another profiler names a kernel only by its run, which for the last launches came after the recording. */
+    bool is_known = call->kernel >= 0 || !process_is_imported(tracker->ops->objects->process);
+    if (submission && call_traits(call) & TRAIT_LAUNCH && call_succeeded(call) && is_known)
         add_launch(tracker, submission, call, is_captured);
 }
 

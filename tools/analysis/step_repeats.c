@@ -81,7 +81,7 @@ static void drop_straddling_visits(struct repeats *repeats) {
 
 void repeats_read(struct repeats *repeats, struct process *process) {
     struct interval dropped = dropped_period(process);
-    struct counting counting = {.repeats = repeats, .beats.mark = process->step_at};
+    struct counting counting = {.repeats = repeats, .beats.mark = process_step_mark(process)};
     struct reader *reader = reader_open(process);
     struct beat beat;
     reader_skim(reader, EMPTY_WINDOW, TRAITS_OF_BEATS);

@@ -324,13 +324,22 @@ static bool may_have_work(const struct catalog *catalog) {
     return false;
 }
 
+static struct rhythm find_imported(struct repeats *repeats, const struct process *process) {
+    struct rhythm rhythm = find_marked(repeats, STEP_RANGE);
+    rhythm.basis = note_text(process->identity, FIELD(process, steps));
+    return rhythm;
+}
+
 static struct rhythm read_rhythm(struct process *process) {
     struct repeats repeats = {0};
-    if (process->step_at || may_have_work(&process->catalog))
+    if (process_step_mark(process) || may_have_work(&process->catalog))
         repeats_read(&repeats, process);
     layers_find_in_frameworks(&repeats, process);
-    struct rhythm rhythm = process->step_at ? find_marked(&repeats, process->step_at)
-                                            : find_unmarked(&repeats, !process->catalog.stacks->codes.count);
+    struct rhythm rhythm =
+        process->step_at ? find_marked(&repeats, process->step_at)
+        : process_step_mark(process)
+            ? find_imported(&repeats, process)
+            : find_unmarked(&repeats, process_is_imported(process) || !process->catalog.stacks->codes.count);
     repeats_free(&repeats);
     return rhythm;
 }

@@ -19,7 +19,7 @@ void step_tracker_init(struct step_tracker *tracker, struct steps *steps, struct
                                      .devices = devices,
                                      .kernels = kernels,
                                      .rhythm = rhythm,
-                                     .beats.mark = process->step_at,
+                                     .beats.mark = process_step_mark(process),
                                      .row_limit = share > FEWEST_ROWS ? share : FEWEST_ROWS,
                                      .steps_in_a_row = 1,
                                      .dropped = dropped_period(process)};

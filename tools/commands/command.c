@@ -6,6 +6,7 @@
 #include "tools/base/shell_words.h"
 #include "tools/commands/options.h"
 #include "tools/convert/convert.h"
+#include "tools/convert/import/import.h"
 #include "tools/launch/preload.h"
 #include "tools/views/process_view.h"
 
@@ -132,6 +133,7 @@ static int dispatch(int count, char **words) {
 
 int command_main(int count, char **words) {
     trace_files_convert_with(&old_formats);
+    runs_import_with(&other_profilers);
     int status = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout))
         fail("cannot write the output: %s", strerror(errno));

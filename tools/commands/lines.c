@@ -40,7 +40,12 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
         return;
     }
     terminal_blank(terminal);
-    if (!has_site)
+    const struct process *process = analysis->run->processes.items[0];
+    if (process_is_imported(process) && !note_text(process->identity, FIELD(process, places)))
+        terminal_line(terminal, STYLE_PLAIN,
+                      "The recording has no Python stacks%s. torch.profiler takes them with with_stack=True.",
+                      has_site ? ", so its ranges stand for lines" : "");
+    else if (!has_site)
         terminal_line(
             terminal, STYLE_PLAIN,
             "The trace has no lines: it is from an older gputrace, or from a Python that this one does not know.");

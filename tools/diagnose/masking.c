@@ -31,7 +31,8 @@ struct masks masks_of(const struct run *run) {
     struct masks masks = {0};
     for (size_t i = 0; i < run->all.count; i++) {
         const struct note *identity = run->all.items[i]->identity;
-        add_home(&masks, note_text(identity, FIELD(process, home)));
+        for (const char *home = NULL; (home = note_next(identity, FIELD(process, home), home));)
+            add_home(&masks, home);
         add_home(&masks, note_text(identity, FIELD(process, real_home)));
         add(&masks, note_text(identity, FIELD(process, host)), "HOST");
         add(&masks, note_variable(identity, "MASTER_ADDR"), "HOST");

@@ -14,8 +14,9 @@ int64_t inquiry_working_time(const struct inquiry *inquiry) {
     return read.end_ns - (inquiry->work && !inquiry->dropped_work ? inquiry->first_work_ns : read.start_ns);
 }
 
-bool saving_matters(int64_t working_ns, int64_t saving_ns) {
-    return saving_ns >= 100 * MILLISECOND && saving_ns >= working_ns / 100 * PERCENT_THAT_MATTERS;
+bool saving_matters(const struct process *process, int64_t working_ns, int64_t saving_ns) {
+    return (saving_ns >= 100 * MILLISECOND || process_is_imported(process)) &&
+           saving_ns >= working_ns / 100 * PERCENT_THAT_MATTERS;
 }
 
 struct finding *findings_add_saving(struct findings *findings, enum finding_kind kind, const struct process *process,

@@ -8,8 +8,9 @@
 /* The length of the run without its imports, which a slow disk can make longer than a short job. */
 int64_t inquiry_working_time(const struct inquiry *inquiry);
 
-/* Whether a fix that gains so much is worth the user's time. */
-bool saving_matters(int64_t working_ns, int64_t saving_ns);
+/* Whether a fix that gains so much is worth the user's time. An imported recording is a sample, so only shares count.
+ */
+bool saving_matters(const struct process *process, int64_t working_ns, int64_t saving_ns);
 
 /* Starts a warning with its saving. `process` is the one that it is about. */
 struct finding *findings_add_saving(struct findings *findings, enum finding_kind kind, const struct process *process,

@@ -1,7 +1,9 @@
 #include "tools/libraries/module.h"
 
+#include "tools/libraries/operators/operators.h"
+
 const struct library_module *module_of(enum family family) {
-    static const struct library_module unknown;
+    static const struct library_module unknown = {.describe_other = describe_operator};
     static const struct library_module *const modules[FAMILY_COUNT] = {
         &unknown,
 #define LIBRARY(constant, ...) &module_##constant,

@@ -64,7 +64,7 @@ struct library_module {
 #include "common/api/libraries.def"
 #undef LIBRARY
 
-/* An empty one for a library that this reader does not know. */
+/* For a library that this reader does not know, it describes only the operators of an imported recording. */
 const struct library_module *module_of(enum family family);
 
 /* NULL for a function whose handles are not counted. */

@@ -55,7 +55,7 @@ static mode_t mode_for(const char *path) {
     return stat(path, &status) == 0 ? status.st_mode & 0777 : 0666 & ~mask;
 }
 
-const char *output_begin(const char *path) {
+static const char *begin(const char *path, bool is_trace) {
     struct stat status;
     given_path = path;
     if (is_stream(path))
@@ -64,7 +64,7 @@ const char *output_begin(const char *path) {
     if (!(final_path = lstat(path, &status) == 0 ? realpath(path, NULL) : string_copy(path)))
         fail_to_write();
     const char *name = path_base(final_path), *suffix = strrchr(name, '.');
-    if (suffix && strcmp(suffix, TRACE_SUFFIX) == 0)
+    if (!is_trace && suffix && strcmp(suffix, TRACE_SUFFIX) == 0)
         fail("will not write %s: that is the name of a trace", path);
     char *draft = string_format("%.*s.gputrace-XXXXXX", (int)(name - final_path), final_path);
     guard_draft();
@@ -74,6 +74,14 @@ const char *output_begin(const char *path) {
     draft_path = draft;
     close(descriptor);
     return draft;
+}
+
+const char *output_begin(const char *path) {
+    return begin(path, false);
+}
+
+const char *output_begin_trace(const char *path) {
+    return begin(path, true);
 }
 
 void output_commit(void) {

@@ -5,6 +5,7 @@
 
 /* The name of an empty file to write instead of `path`, which must not be a pipe or a device. */
 const char *output_begin(const char *path);
+const char *output_begin_trace(const char *path); /* only this one may replace a trace */
 void output_commit(void);
 
 /* The same as a stream. A pipe, a device and "-" for standard output are written directly. */

@@ -37,6 +37,8 @@ static char *name_of_cell(const char *file) {
 static const char *short_name(const char *file, const char *folder) {
     const char *package = strstr(file, "-packages/");
     size_t length = folder ? strlen(folder) : 0;
+    if (span_starts(span_of(file), FOLDER_OF_PACKAGES))
+        return file + strlen(FOLDER_OF_PACKAGES);
     if (package)
         return package + strlen("-packages/");
     return length > 1 && strncmp(file, folder, length) == 0 && file[length] == '/' ? file + length + 1
@@ -58,14 +60,15 @@ static struct site *site_at(const struct catalog *catalog, struct span file, str
     site->file = string_format("%.*s", (int)file.length, file.text);
     site->function = function.length ? string_format("%.*s", (int)function.length, function.text) : NULL;
     site->line = (int)line;
-    site->is_installed = is_installed || python_file_is_installed(site->file);
+    site->is_installed = is_installed || span_starts(file, FOLDER_OF_PACKAGES) || python_file_is_installed(site->file);
     site->path = *site->file == '/' || !folder ? site->file : string_format("%s/%s", folder, site->file);
     site->seen_realtime_ns = catalog->process->file.header.start_realtime_ns;
     char *cell = name_of_cell(site->file);
     const char *name = cell ? cell : short_name(site->file, folder);
-    site->label = line             ? string_format("%s:%d", name, site->line)
-                  : site->function ? string_format("%.80s in %s", site->function, name)
-                                   : string_copy(name);
+    site->label = line                                              ? string_format("%s:%d", name, site->line)
+                  : site->function && span_is(file, FILE_OF_RANGES) ? string_format("range \"%.80s\"", site->function)
+                  : site->function                                  ? string_format("%.80s in %s", site->function, name)
+                                                                    : string_copy(name);
     free(cell);
     return site;
 }

@@ -115,10 +115,19 @@ static char *add_folder(struct process_list *chosen, const char *folder, const s
     return problem;
 }
 
+static const struct importer *importer;
+
+void runs_import_with(const struct importer *chosen) {
+    importer = chosen;
+}
+
 static char *add_path(struct process_list *chosen, const char *path, const struct selection *selection) {
     struct stat status;
     if (stat(path, &status) == 0)
-        return S_ISDIR(status.st_mode) ? add_folder(chosen, path, selection) : add_file(chosen, path);
+        return S_ISDIR(status.st_mode) ? add_folder(chosen, path, selection)
+               : importer && !selection->with_copies && importer->recognises(path)
+                   ? importer->add(chosen, path, selection->path_count > 1)
+                   : add_file(chosen, path);
     if (errno != ENOENT)
         return string_format("%s cannot be read: %s", path, strerror(errno));
     return string_format("%s does not exist%s", path,

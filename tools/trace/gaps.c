@@ -123,6 +123,8 @@ void gaps_find(struct process *process) {
     gaps_free(&process->gaps);
     find_filtered(&process->gaps, process);
     find_pauses(&process->gaps, process);
+    if (process_is_imported(process))
+        process->gaps.filtered |= ~(unsigned)(CALLS_WORK | CALLS_WAITS | CALLS_LASTING | CALLS_COLLECTIVES);
 }
 
 void gaps_free(struct gaps *gaps) {

@@ -16,4 +16,12 @@ enum {
     LIMIT_ROWS = 1 << 22,
     LIMIT_STACK_FRAMES = 1 << 19, /* distinct ones in a run */
     LIMIT_STACK_DEPTH = 256,
+
+    /* Of another profiler's file. One that goes beyond them is refused. */
+    LIMIT_RECORDING_GIB = 64, /* unpacked */
+    LIMIT_RECORDS = 1 << 25,
+    LIMIT_RECORDED_TEXT = 1 << 30,
+    LIMIT_RECORDED_EVENT = 64 << 20,
+    LIMIT_RECORDED_PROCESSES = 1024,
+    LIMIT_RECORDED_THREADS = 4096,
 };

@@ -31,18 +31,26 @@ static const char *identity_text(const struct process *process, const struct tex
     return text ? text : "unknown";
 }
 
-struct process *process_open(const char *path, char **problem) {
+static struct process *identify(struct trace_file file) {
     struct process *process = allocate(sizeof *process);
-    if ((*problem = trace_file_open(&process->file, path))) {
-        free(process);
-        return NULL;
-    }
+    process->file = file;
     process->identity = read_identity(&process->file);
     process->pid = process->file.header.pid;
     process->host = identity_text(process, FIELD(process, host));
     process->program = identity_text(process, FIELD(process, program));
     process->rank = job_rank(process->identity);
     return process;
+}
+
+struct process *process_open(const char *path, char **problem) {
+    struct trace_file file;
+    return (*problem = trace_file_open(&file, path)) ? NULL : identify(file);
+}
+
+struct process *process_open_spooled(const char *path, struct spooled bytes) {
+    struct trace_file file = {.path = string_copy(path), .size = bytes.size, .packing = {true, true, bytes}};
+    trace_file_refresh(&file);
+    return identify(file);
 }
 
 void process_close(struct process *process) {
@@ -64,6 +72,8 @@ enum process_state process_find_state(const struct process *process) {
         return PROCESS_SIGNALLED;
     case ENDING_EXEC:
         return PROCESS_REPLACED;
+    case ENDING_IMPORTED:
+        return PROCESS_IMPORTED;
     default:
         return liveness_ask(process);
     }

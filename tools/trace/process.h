@@ -22,6 +22,7 @@ enum process_state {
     PROCESS_SIGNALLED, /* file.header.ending_code is the signal */
     PROCESS_REPLACED,  /* by exec */
     PROCESS_VANISHED,  /* it recorded no ending, and is gone: by a signal, or by a raw exit_group */
+    PROCESS_IMPORTED,  /* another profiler recorded a part of its life */
 };
 
 /* The part of a process that is wanted. All zeros is the whole. See analysis/window.h. */
@@ -77,6 +78,9 @@ struct process {
 
 /* Reads the header and the identity. On failure gives NULL, and the reason as trace_file_open does. */
 struct process *process_open(const char *path, char **problem);
+
+/* The same for a trace that was made from the file at `path`. */
+struct process *process_open_spooled(const char *path, struct spooled bytes);
 void process_close(struct process *process);
 
 /* Takes a snapshot of the file, which may be growing. The calls nest: only the outermost pair does anything. */
@@ -91,6 +95,17 @@ uint64_t process_find_id_base(struct process *process);
 
 /* Asks this machine whether the process is alive, if it recorded no ending. Needs no load. */
 enum process_state process_find_state(const struct process *process);
+
+static inline bool process_is_imported(const struct process *process) {
+    return process->file.header.ending == ENDING_IMPORTED;
+}
+
+/* What marks its steps, as in analysis/step_mark.h, or NULL. */
+static inline const char *process_step_mark(const struct process *process) {
+    return process->step_at                                      ? process->step_at
+           : note_text(process->identity, FIELD(process, steps)) ? STEP_RANGE
+                                                                 : NULL;
+}
 
 static inline bool process_lacks_dropped_work(const struct process *process) {
     return trace_file_has(&process->file, QUIRK_ONLY_TOTALS) && process->file.header.dropped_calls;

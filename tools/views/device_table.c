@@ -29,9 +29,15 @@ static void show_pid(struct cell *cell, const void *unused) {
     cell_show_pid(cell, result_of(cell)->process);
 }
 
+static void get_peak(struct cell *cell, const void *device) {
+    cell_number(cell,
+                process_is_imported(result_of(cell)->process) ? -1 : ((const struct device *)device)->usage.peak_bytes);
+}
+
 static void show_peak(struct cell *cell, const void *device) {
-    text_format(cell_text(cell), "%s%s", result_of(cell)->devices.memory_is_partial ? "≥ " : "",
-                unit_bytes(((const struct device *)device)->usage.peak_bytes).text);
+    if (!process_is_imported(result_of(cell)->process))
+        text_format(cell_text(cell), "%s%s", result_of(cell)->devices.memory_is_partial ? "≥ " : "",
+                    unit_bytes(((const struct device *)device)->usage.peak_bytes).text);
 }
 
 static const struct column identity_columns[] = {
@@ -45,8 +51,7 @@ static const struct column identity_columns[] = {
     {"multiprocessors", "multiprocessors", UNIT_COUNT, MEMBER(device, multiprocessors), "how many it has"},
     {"pci", "PCI id", UNIT_TEXT, MEMBER(device, pci), "its address on the bus", COLUMN_OPTIONAL | COLUMN_OWN},
     {"uuid", "UUID", UNIT_TEXT, MEMBER(device, uuid), "as the driver gives it"},
-    {"peak_bytes", "peak", UNIT_BYTES, MEMBER(device, usage.peak_bytes), "the most that the process held",
-     .show = show_peak},
+    {"peak_bytes", "peak", UNIT_BYTES, GET(get_peak), "the most that the process held", .show = show_peak},
 };
 
 const struct table device_identity_table = {.name = "device", COLUMNS(identity_columns)};

@@ -86,6 +86,11 @@ static void get_peak_time(struct cell *cell, const void *member) {
     cell_number(cell, usage->peak_bytes ? usage->peak_ns : -1);
 }
 
+static void get_held(struct cell *cell, const void *member) {
+    bool is_known = !process_is_imported(((const struct device_owner *)cell->whole)->result->process);
+    cell_number(cell, is_known ? *(const int64_t *)member : -1);
+}
+
 static void get_partial(struct cell *cell, const void *unused) {
     (void)unused;
     cell_number(cell, devices_of(cell)->memory_is_partial);
@@ -93,12 +98,12 @@ static void get_partial(struct cell *cell, const void *unused) {
 
 static void get_pinned_peak(struct cell *cell, const void *unused) {
     (void)unused;
-    cell_number(cell, devices_of(cell)->pinned.peak_bytes);
+    get_held(cell, &devices_of(cell)->pinned.peak_bytes);
 }
 
 static void get_pinned_live(struct cell *cell, const void *unused) {
     (void)unused;
-    cell_number(cell, devices_of(cell)->pinned.live_bytes);
+    get_held(cell, &devices_of(cell)->pinned.live_bytes);
 }
 
 static void get_largest(struct cell *cell, const void *row) {
@@ -150,9 +155,10 @@ static void get_timeline(struct cell *cell, const void *device) {
 
 static const struct column columns[] = {
     {"peak_ns", "peak at", UNIT_TIME, PART(device, usage, get_peak_time), "when the peak came"},
-    {"live_bytes", "live", UNIT_BYTES, MEMBER(device, usage.live_bytes), "held at the end"},
-    {"allocations", "allocations", UNIT_COUNT, MEMBER(device, usage.allocations), "that succeeded"},
-    {"live_allocations", "never freed", UNIT_COUNT, MEMBER(device, usage.live_allocations), "those held at the end"},
+    {"live_bytes", "live", UNIT_BYTES, PART(device, usage.live_bytes, get_held), "held at the end"},
+    {"allocations", "allocations", UNIT_COUNT, PART(device, usage.allocations, get_held), "that succeeded"},
+    {"live_allocations", "never freed", UNIT_COUNT, PART(device, usage.live_allocations, get_held),
+     "those held at the end"},
     {"unsized_allocations", "unsized", UNIT_COUNT, MEMBER(device, usage.unsized),
      "those whose size is unknown, and in no figure"},
     {"failed", "failed", UNIT_COUNT, MEMBER(device, failed), "requests that failed"},

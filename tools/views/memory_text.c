@@ -29,6 +29,11 @@ static void print_headline(const struct terminal *terminal, const struct process
         text_format(&line, " (%s)", device->name);
     if (result->process->rank != NO_RANK)
         text_format(&line, ", rank %d", result->process->rank);
+    if (process_is_imported(result->process)) {
+        terminal_line(terminal, STYLE_BOLD, "%s: the recording does not tell what was allocated", text_string(&line));
+        text_free(&line);
+        return;
+    }
     text_format(&line, ", pid %u: peak %s%s", result->process->pid,
                 result->devices.memory_is_partial ? "at least " : "", unit_bytes(usage->peak_bytes).text);
     if (device->memory >= 0)

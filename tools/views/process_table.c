@@ -63,7 +63,7 @@ static void get_file(struct cell *cell, const void *row) {
 }
 
 static void get_state(struct cell *cell, const void *row) {
-    static const char *const states[] = {NULL, "running", "exited", "signalled", "exec", "vanished"};
+    static const char *const states[] = {NULL, "running", "exited", "signalled", "exec", "vanished", "imported"};
     cell_string(cell, states[process_of(row)->state]);
 }
 
@@ -114,7 +114,7 @@ static const struct column identity_columns[] = {
      COLUMN_CUT_END | COLUMN_OPTIONAL | COLUMN_OWN},
     {"file", "file", UNIT_TEXT, GET(get_file), "its trace"},
     {"state", "state", UNIT_TEXT, GET(get_state),
-     "`running`, `exited`, `signalled`, `exec`, or `vanished` if its ending is unknown"},
+     "`running`, `exited`, `signalled`, `exec`, `imported`, or `vanished` if its ending is unknown"},
     {"ending", "ending", UNIT_TEXT, GET(get_ending), "the same in words"},
     {"exit_status", "status", UNIT_ID, GET(get_exit_status), "if it exited"},
     {"signal", "signal", UNIT_TEXT, GET(get_signal), "that it died of, such as `SIGSEGV`"},

@@ -27,10 +27,9 @@ void process_add_command(struct text *text, const struct process *process) {
 
 void process_add_ending(struct text *text, const struct process *process) {
     static const char *const words[] = {
-        [PROCESS_UNKNOWN] = "recorded no ending",
-        [PROCESS_RUNNING] = "is running",
-        [PROCESS_REPLACED] = "called exec",
-        [PROCESS_VANISHED] = "ended in an unknown way",
+        [PROCESS_UNKNOWN] = "recorded no ending", [PROCESS_RUNNING] = "is running",
+        [PROCESS_REPLACED] = "called exec",       [PROCESS_VANISHED] = "ended in an unknown way",
+        [PROCESS_IMPORTED] = "was recorded",
     };
     int code = process->file.header.ending_code;
     if (process->state == PROCESS_EXITED)
@@ -139,6 +138,11 @@ static void tell_of_process(struct listener *listener, const struct process *pro
         tell(listener, "the header is damaged, so the pid and the times may be wrong");
     if (damage->over_limits)
         tell(listener, "parts exceed the reader's limits, and were skipped");
+    if (note_number(process->identity, FIELD(process, cut_short), 0))
+        tell(listener, "the recording was cut short, so calls or kernels may be missing; what is intact is shown");
+    if (note_number(process->identity, FIELD(process, skipped), 0) > 0)
+        tell(listener, "%s of its events had no usable times or were malformed, and are left out",
+             unit_count(note_number(process->identity, FIELD(process, skipped), 0)).text);
     tell_of_losses(listener, process);
     if (process->was_paused)
         tell(listener, "recording was paused, and the calls of that time are missing");
@@ -146,8 +150,28 @@ static void tell_of_process(struct listener *listener, const struct process *pro
         tell(listener, "GPUTRACE_INCLUDE or GPUTRACE_EXCLUDE left functions out");
 }
 
+/* Once for the run, since its files were recorded alike. */
+static char *describe_recording(const struct note *identity) {
+    const char *places = note_text(identity, FIELD(process, places));
+    struct text text = {0};
+    text_format(&text, "%.40s recorded this. A profiler slows its host%s, so the GPU may idle less without it",
+                note_text(identity, FIELD(process, recorder)), places ? ", most of all when it takes stacks" : "");
+    for (const char *lack = note_text(identity, FIELD(process, lacks)), *lead = ". Unknown here: "; lack; lead = ", ") {
+        text_format(&text, "%s%.40s", lead, lack);
+        lack = note_next(identity, FIELD(process, lacks), lack);
+    }
+    if (places && !strcmp(places, "functions"))
+        text_add(&text, ". A line stands for its whole function");
+    return text_take(&text);
+}
+
 void run_caveats(const struct run *run, void (*take)(void *context, const char *sentence), void *context) {
     size_t affected = 0;
+    if (note_text(run->processes.items[0]->identity, FIELD(process, recorder))) {
+        char *sentence = describe_recording(run->processes.items[0]->identity);
+        take(context, sentence);
+        free(sentence);
+    }
     for (size_t i = 0; i < run->processes.count; i++) {
         struct listener listener = {affected < MAX_PROCESSES_WITH_CAVEATS ? take : NULL, context,
                                     run->processes.items[i], false};

@@ -45,7 +45,8 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     else
         text_format(&line, " (pid %u) ", process->pid);
     process_add_ending(&line, process);
-    terminal_line(terminal, process_ended_badly(process) ? STYLE_ERROR : STYLE_BOLD, "%s after %s", text_string(&line),
+    terminal_line(terminal, process_ended_badly(process) ? STYLE_ERROR : STYLE_BOLD, "%s %s %s", text_string(&line),
+                  process_is_imported(process) ? "for" : "after",
                   unit_duration(process->end_ns - process->start_ns).text);
     line.length = 0;
     if (process->window.is_set)

@@ -60,12 +60,15 @@ static _Atomic double client_rate;
 static void calibrate(void) {
     uint64_t ours[2], theirs[2];
     for (int i = 0; i < 2; i++) {
-        sim_sleep(i ? 1000000 : 0);
-        for (int attempt = 0; attempt < 100; attempt++) {
-            ours[i] = sim_now();
-            theirs[i] = client_now();
-            if (sim_now() - ours[i] < 20000) /* Otherwise the thread was pre-empted between the two. */
-                break;
+        /* A profiler puts calls into its operators by time, so the rate of its own clock has to be close. */
+        sim_sleep(!i ? 0 : client_clock ? 50000000 : 1000000);
+        for (uint64_t attempt = 0, closest = UINT64_MAX; attempt < 100; attempt++) {
+            const uint64_t before = sim_now(), reading = client_now(), after = sim_now();
+            if (after - before < closest) {
+                closest = after - before;
+                ours[i] = before;
+                theirs[i] = reading;
+            }
         }
     }
     const double rate = (double)(theirs[1] - theirs[0]) / (double)(ours[1] - ours[0]);

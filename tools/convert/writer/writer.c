@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 enum {
+    FIRST_NOTES_SLOT = 1, /* a reader looks for the identity near the start */
     MOST_TABLE_SLOTS = 1024,
     LARGEST_ROW = SLOT_PAYLOAD - sizeof(struct row_header),
 };
@@ -40,7 +41,7 @@ struct writer *writer_open(int descriptor, uint64_t start, bool has_dropped) {
     struct writer *writer = allocate(sizeof *writer);
     writer->descriptor = descriptor;
     writer->start = start;
-    writer->slot_count = 1;
+    writer->slot_count = FIRST_NOTES_SLOT + 1;
     stream_of(writer, SLOT_RING)->start = stream_of(writer, SLOT_RING)->end = has_dropped ? SLOT_PAYLOAD : 0;
     return writer;
 }
@@ -53,7 +54,8 @@ static void write_at(struct writer *writer, uint64_t offset, const void *bytes, 
 
 static void write_slot(struct writer *writer, void *slot, enum slot_kind kind, uint64_t index) {
     *(struct slot_header *)slot = (struct slot_header){SLOT_MAGIC, kind, index};
-    write_at(writer, writer->slot_count++ * SLOT_SIZE, slot, SLOT_SIZE);
+    write_at(writer, (kind == SLOT_NOTES && !index ? FIRST_NOTES_SLOT : writer->slot_count++) * SLOT_SIZE, slot,
+             SLOT_SIZE);
 }
 
 static void append(struct writer *writer, enum slot_kind kind, const uint8_t *bytes, size_t size) {

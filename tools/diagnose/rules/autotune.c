@@ -211,7 +211,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
         if (!worst || layer->repeated_ns > worst->repeated_ns)
             worst = layer;
     }
-    if (worst && saving_matters(inquiry_working_time(inquiry), saving_ns))
+    if (worst && saving_matters(inquiry->process, inquiry_working_time(inquiry), saving_ns))
         report(state, inquiry, worst, saving_ns);
     map_free(&state->layers, layer_free);
 }

@@ -126,7 +126,7 @@ static struct finding *report(const struct run_state *run, struct findings *find
     const struct site *site = site_tally_finish(&suspects->sites);
     const struct op *op = suspects->costliest;
     int64_t saving_ns = suspects->device_ns / run->workers / 100 * percent_cut;
-    if (!op || suspects->device_ns < least_ns || !saving_matters(run->working_ns, saving_ns))
+    if (!op || suspects->device_ns < least_ns || !saving_matters(run->process, run->working_ns, saving_ns))
         return NULL;
     struct finding *finding = findings_add_saving(findings, kind, run->process, saving_ns);
     finding->site = site;

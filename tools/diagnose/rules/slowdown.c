@@ -229,8 +229,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     change.after = steps_median(steps, change.row, steps->rows.count);
     int64_t before_ns = change.before.figures[STEP_DURATION], rise_ns = rise_of(&change, STEP_DURATION),
             saving_ns = over_steps(rise_ns, steps->rows.items->number + steps->count - change.after.number);
-    if (rise_ns < before_ns / 100 * PERCENT_SLOWER || !saving_matters(inquiry_working_time(inquiry), saving_ns) ||
-        !is_lasting(steps, &change))
+    if (rise_ns < before_ns / 100 * PERCENT_SLOWER ||
+        !saving_matters(inquiry->process, inquiry_working_time(inquiry), saving_ns) || !is_lasting(steps, &change))
         return;
     struct throttling throttling = new_throttling(inquiry, &change);
     /* A copy can hold the host for several times as long as the device. */

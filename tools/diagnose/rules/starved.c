@@ -112,6 +112,9 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     if (stack && strstr(stack->frame->file, "torch/autograd/"))
         return 0;
     bool is_loader = stack_is_loading_data(stack);
+    if (!is_loader && process_is_imported(inquiry->process) &&
+        !note_text(inquiry->process->identity, FIELD(process, places)))
+        return 0;
     const struct cause *gap = top_habit(costs, CAUSE_GAP, when, is_loader ? 5 : 2);
     /* A busy machine's interruptions fall anywhere, so only the gaps before one line count. */
     int64_t lost_ns = least(starved_time(steps, is_loader), 2 * cause_mean(costs, gap, when));
@@ -123,7 +126,7 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     if (stack_is_compiling(stack) && inquiry_has(inquiry, FINDING_REPEATED_AUTOTUNE))
         return lost_ns;
     if (!gap || lost_ns < step_ns / 100 * PERCENT_STARVED ||
-        !saving_matters(inquiry_working_time(inquiry), saving_ns) ||
+        !saving_matters(inquiry->process, inquiry_working_time(inquiry), saving_ns) ||
         (stack ? stack_is_awaiting_request(stack) : !uploads_in_each_step(inquiry, steps)))
         return lost_ns;
     struct finding *finding =
@@ -166,8 +169,9 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
     int64_t fewest = framework_of_process(inquiry->process) == FRAMEWORK_NONE ? FEWEST_LAUNCHES : 1;
     if (launches < fewest || lost_ns / launches > LONGEST_LAUNCH_NS ||
         typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT || typical[STEP_WORKING] / launches > SHORT_KERNEL_NS ||
-        lost_ns < typical[STEP_DURATION] / 2 || saving_ns < least_launch_saving ||
-        !saving_matters(inquiry_working_time(inquiry), saving_ns))
+        lost_ns < typical[STEP_DURATION] / 2 ||
+        (saving_ns < least_launch_saving && !process_is_imported(inquiry->process)) ||
+        !saving_matters(inquiry->process, inquiry_working_time(inquiry), saving_ns))
         return;
     struct finding *finding = findings_add_saving(inquiry->findings, FINDING_LAUNCH_BOUND, inquiry->process, saving_ns);
     finding->site = line_that_launches_most(&inquiry->pass->analysis->lines);
@@ -184,7 +188,7 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
 }
 
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
-    const struct steps *steps = inquiry_timed_steps(inquiry, FEWEST_STEPS);
+    const struct steps *steps = inquiry_timed_steps(inquiry, FEWEST_STEPS - process_is_imported(inquiry->process));
     (void)state, (void)run_state;
     if (!steps)
         return;

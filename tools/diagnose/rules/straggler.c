@@ -131,7 +131,7 @@ static void report(struct findings *findings, const struct own_work *slow, const
         saving_ns = seen_ns;
     bool others_wait = usual->waiting_ns >= more_ns / 2 && usual->step_ns >= slow->step_ns - more_ns / 2;
     if (!others_wait || more_ns < slow->step_ns / 100 * PERCENT_OF_A_STEP ||
-        !saving_matters(slow->working_ns, saving_ns))
+        !saving_matters(slow->process, slow->working_ns, saving_ns))
         return;
     /* These would tell the same again. */
     for (size_t i = 0; i < findings->all.count; i++) {

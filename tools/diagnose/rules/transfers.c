@@ -141,7 +141,7 @@ static int64_t saving_of(const struct inquiry *inquiry, const struct steps *step
     each_ns = each_ns < most_ns ? each_ns : most_ns;
     int64_t saving_ns = over_steps(each_ns, steps->count);
     return each_ns >= steps->typical.figures[STEP_DURATION] / 100 * PERCENT_OF_THE_WORK &&
-                   saving_matters(inquiry_working_time(inquiry), saving_ns)
+                   saving_matters(inquiry->process, inquiry_working_time(inquiry), saving_ns)
                ? saving_ns
                : 0;
 }

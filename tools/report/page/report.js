@@ -25,7 +25,7 @@ function header() {
       data.failures_matter && data.errors > 0 && figure("failed calls", count(data.errors), ".error"),
       figure("host time in calls", duration(data.host_ns)),
       figure("kernel launches", count(data.launches)),
-      fullest && figure("peak GPU memory", (fullest.partial ? "≥ " : "") + bytes(fullest.peak_bytes))),
+      fullest && fullest.peak_bytes !== null && figure("peak GPU memory", (fullest.partial ? "≥ " : "") + bytes(fullest.peak_bytes))),
     warnings.length > 0 && element("div.card", warnings.map((text) => element("div.warning", text))));
 }
 
@@ -71,6 +71,7 @@ function crash(item) {
 }
 
 function memory(device) {
+  if (device.peak_bytes === null) return element("p.faint", "The recording does not tell what was allocated.");
   const whose = data.timeline.items.length > 1 ? ` · ${processName(device)}` : "";
   return element("div.card",
     element("h3", `Device ${orUnknown(device.device)}: ${orUnknown(device.name)}${whose}`),
