@@ -64,8 +64,24 @@ struct weighted {
     uint64_t weight;
 };
 
-static int compare_values(const void *a, const void *b) {
-    return COMPARE(((const struct weighted *)a)->value, ((const struct weighted *)b)->value);
+/* Halves the range of values, which is many times as quick as sorting a long run's steps. */
+static int64_t weighted_median(const struct weighted *values, size_t count, uint64_t total_weight) {
+    int64_t low = INT64_MAX, high = INT64_MIN;
+    for (size_t i = 0; i < count; i++) {
+        low = values[i].value < low ? values[i].value : low;
+        high = values[i].value > high ? values[i].value : high;
+    }
+    while (low < high) {
+        int64_t middle = low + (int64_t)(((uint64_t)high - (uint64_t)low) / 2);
+        uint64_t weight = 0;
+        for (size_t i = 0; i < count; i++)
+            weight += values[i].weight * (values[i].value <= middle);
+        if (weight * 2 >= total_weight)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
 }
 
 struct step steps_median(const struct steps *steps, size_t first, size_t end) {
@@ -74,11 +90,7 @@ struct step steps_median(const struct steps *steps, size_t first, size_t end) {
     for (enum step_figure figure = 0; figure < STEP_FIGURES; figure++) {
         for (size_t i = first; i < end; i++)
             values[i - first] = (struct weighted){step_mean(&steps->rows.items[i], figure), steps->rows.items[i].count};
-        qsort(values, end - first, sizeof *values, compare_values);
-        size_t at = 0;
-        for (uint64_t passed = values[0].weight; passed * 2 < median.count;)
-            passed += values[++at].weight;
-        median.figures[figure] = values[at].value;
+        median.figures[figure] = weighted_median(values, end - first, median.count);
     }
     free(values);
     median.count = 1;

@@ -9,13 +9,22 @@ static size_t step_at(const struct strip *strip, int64_t time_ns) {
     return step < OVERVIEW_STEPS ? (size_t)step : OVERVIEW_STEPS - 1;
 }
 
+static struct interval step_interval(const struct strip *strip, size_t step) {
+    int64_t start_ns = strip->start_ns + (int64_t)step * strip->step_ns;
+    return (struct interval){start_ns, start_ns + strip->step_ns};
+}
+
 static void add_share(struct strip *strip, enum doing doing, struct interval when, double share) {
-    for (size_t step = step_at(strip, when.start_ns), last = step_at(strip, when.end_ns); step <= last; step++) {
-        int64_t start_ns = strip->start_ns + (int64_t)step * strip->step_ns;
-        strip->busy_ns[doing][step] +=
-            share *
-            (double)interval_length(interval_overlap(when, (struct interval){start_ns, start_ns + strip->step_ns}));
+    /* Most calls lie in the step of the one before, which saves two divisions. */
+    struct interval latest = step_interval(strip, strip->latest_step);
+    if (when.start_ns >= latest.start_ns && when.end_ns < latest.end_ns) {
+        strip->busy_ns[doing][strip->latest_step] += share * (double)interval_length(when);
+        return;
     }
+    strip->latest_step = step_at(strip, when.end_ns);
+    for (size_t step = step_at(strip, when.start_ns); step <= strip->latest_step; step++)
+        strip->busy_ns[doing][step] +=
+            share * (double)interval_length(interval_overlap(when, step_interval(strip, step)));
 }
 
 static enum doing doing_of(uint64_t traits) {
@@ -41,7 +50,8 @@ static struct strip *strip_new(const struct process *process, int64_t start_ns) 
 static void add_call(struct strip *strip, const struct call *call) {
     int64_t end_ns = call->outcome == CALL_IN_FLIGHT ? strip->process->end_ns : call->end_ns;
     add_share(strip, doing_of(call_traits(call)), (struct interval){call->start_ns, end_ns}, 1);
-    strip->has_failure[step_at(strip, end_ns)] |= call->failed;
+    if (call->failed)
+        strip->has_failure[step_at(strip, end_ns)] = true;
     strip->calls++;
 }
 
@@ -74,8 +84,7 @@ static void add_dropped(struct strip *strip) {
         [SUM_DEVICE_NS] = DOING_DEVICE, [SUM_WAIT_NS] = DOING_WAIT, [SUM_WORK_NS] = DOING_WORK};
     struct sums sums = sums_read(strip->process);
     for (size_t step = 0; sums.count && step < OVERVIEW_STEPS; step++) {
-        int64_t start_ns = strip->start_ns + (int64_t)step * strip->step_ns;
-        struct interval when = interval_overlap(strip->dropped, (struct interval){start_ns, start_ns + strip->step_ns});
+        struct interval when = interval_overlap(strip->dropped, step_interval(strip, step));
         for (enum sum sum = SUM_DEVICE_NS; sum < SUM_COUNT; sum++) {
             double *busy_ns = &strip->busy_ns[doings[sum]][step], dropped_ns = sums_growth(&sums, sum, when);
             *busy_ns = interval_length(when) == strip->step_ns ? fmax(*busy_ns, dropped_ns) : *busy_ns + dropped_ns;

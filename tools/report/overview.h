@@ -26,6 +26,7 @@ struct strip {
     struct interval dropped;
     uint64_t calls;
     double busy_ns[DOING_KINDS][OVERVIEW_STEPS];
+    size_t latest_step; /* that anything was added to */
     bool has_failure[OVERVIEW_STEPS];
 };
 
