@@ -112,6 +112,9 @@ static inline void offer_short_path(struct thread *thread, const struct binding 
 
 static ALWAYS_INLINE void *begin(struct thread *thread, const struct binding *binding, struct frame *frame) {
     const struct function *function = binding->function;
+    __builtin_prefetch(function);
+    __builtin_prefetch(function->key_steps);
+    __builtin_prefetch(function->key_steps + 2);
     frame->stack_bytes = readable_stack_bytes(thread, frame);
     if (UNLIKELY(function->stack_bytes > frame->stack_bytes))
         return pass_through(frame, binding, true);
@@ -123,6 +126,7 @@ static ALWAYS_INLINE void *begin(struct thread *thread, const struct binding *bi
     frame->is_short = false;
     if (UNLIKELY(function->counter) && !paused && may_count(thread, frame)) {
         begin_counting(thread, frame, counter_of(thread->lane, function));
+        thread->counters = thread->ended || thread->needs_attention ? NULL : thread->lane->slot->counters;
         set_busy(thread, false);
         return binding->real;
     }
@@ -262,27 +266,6 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
         observers_after(&call);
     set_busy(thread, false);
     release_if_borrowed(thread);
-}
-
-CALLED_FROM_ASSEMBLY struct counted_result call_counted(struct frame *frame, unsigned thunk) {
-    struct thread *thread = thread_current;
-    if (UNLIKELY(!thread || is_busy(thread) || thread->needs_attention || *trace_owner_mark != TRACE_OURS ||
-                 !thread->lane || __atomic_load_n(&trace_header->paused, __ATOMIC_RELAXED)))
-        return (struct counted_result){0, false};
-    const struct binding *binding = &bindings[thunk];
-    const uint64_t *given = frame->integers;
-    frame->function = binding->function;
-    begin_counting(thread, frame, &thread->lane->slot->counters[binding->counter - 1]);
-    uint64_t (*real)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t) = binding->real;
-    uint64_t result = real(given[0], given[1], given[2], given[3], given[4], given[5]);
-    if (LIKELY(!(uint32_t)result && thread->counted == frame)) {
-        end_counting(thread, frame);
-    } else {
-        frame->result[0] = result;
-        frame->stack_bytes = 0;
-        call_leave(frame);
-    }
-    return (struct counted_result){result, true};
 }
 
 /* The unwinder's context is of no use without linking to it, but the frame that it passes is the innermost call. */

@@ -1,6 +1,8 @@
 /* What the full path and the short one both do to a thread. */
 #pragma once
 
+#include "shim/bind/binding.h"
+#include "shim/process/trace.h"
 #include "shim/record/thread.h"
 
 enum {
@@ -22,7 +24,21 @@ static inline struct counter *counter_of(const struct lane *lane, const struct f
     return &lane->slot->counters[function->counter - 1];
 }
 
-/* A counted call's frame leads to the one around it, and has a seal, since longjmp and exceptions leave no notice. */
+_Static_assert(offsetof(struct thread, counters) == THREAD_COUNTERS, "frame.h");
+_Static_assert(offsetof(struct thread, busy) == THREAD_BUSY, "frame.h");
+_Static_assert(offsetof(struct thread, counted) == THREAD_COUNTED, "frame.h");
+_Static_assert(offsetof(struct binding, function) == BINDING_FUNCTION, "frame.h");
+_Static_assert(offsetof(struct binding, counter_offset) == BINDING_COUNTER, "frame.h");
+_Static_assert(sizeof(struct binding) == 1 << BINDING_SIZE_BITS && !offsetof(struct binding, real), "frame.h");
+_Static_assert(offsetof(struct file_header, paused) == HEADER_PAUSED && TRACE_OURS == OWNER_MARK_OURS, "frame.h");
+
+/*
+ * A counted call's frame leads to the one around it, and has a seal, since longjmp and exceptions leave no notice.
+ *
+ * Three of four calls of PyTorch's are idle queries such as cudaGetDevice, so for those `dispatch` does the work of
+ * these two functions in assembly. It goes to the full path if the thread is busy or has no `counters`, after a fork
+ * and in a pause. It ends in call_leave if the query returns anything but 0, or has been recorded meanwhile.
+ */
 static ALWAYS_INLINE void begin_counting(struct thread *thread, struct frame *frame, struct counter *counter) {
     counter->calls++;
     frame->recorded = false;

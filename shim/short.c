@@ -42,6 +42,9 @@ static ALWAYS_INLINE uint64_t publish_latest(struct lane *lane, struct latest_ca
     *latest = (struct latest_call){
         slot->serial, (uint16_t)function->id, (uint16_t)size, (uint16_t)(position - slot->newest_position), 0, state};
     lane->next_position = (position + size + function->latest_overhead) & ~7ULL;
+    /* The program has pushed the ring out of the cache since it last came round. */
+    __builtin_prefetch(end + 128, true);
+    __builtin_prefetch(end + 192, true);
     STORE(slot->newest_position, position);
     return position;
 }
@@ -158,6 +161,7 @@ static ALWAYS_INLINE void put_repeat(struct lane *lane, struct open_call *call, 
     call->excused = 0;
     memcpy(lane->next, &event, sizeof event);
     lane->next += sizeof event;
+    __builtin_prefetch(lane->next + 128, true);
     STORE(slot->committed, slot->committed + sizeof event);
 }
 

@@ -70,17 +70,60 @@ function dispatch
     cbz w9, trampoline
     cmp w9, ROUTE_IDLE
     b.ne short_dispatch
+    /* An idle query, as counting.h describes. */
+    mrs x9, tpidr_el0
+    adrp x10, :gottprel:thread_current
+    ldr x10, [x10, :gottprel_lo12:thread_current]
+    ldr x10, [x9, x10]
+    cbz x10, trampoline
+    ldrb w9, [x10, THREAD_BUSY]
+    cbnz w9, trampoline
+    adrp x9, trace_owner_mark
+    ldr x9, [x9, :lo12:trace_owner_mark]
+    ldrb w9, [x9]
+    cmp w9, OWNER_MARK_OURS
+    b.ne trampoline
+    ldr x11, [x10, THREAD_COUNTERS]
+    cbz x11, trampoline
+    adrp x9, trace_header
+    ldr x9, [x9, :lo12:trace_header]
+    ldr w9, [x9, HEADER_PAUSED]
+    cbnz w9, trampoline
     open_frame FRAME_SIZE
     move_integers stp
-    str x17, AT(FRAME_RESULT)
-    sub x0, x29, FRAME_SIZE
-    mov w1, w17
-    bl call_counted
-    cbz x1, 1f
+    adrp x9, bindings
+    add x9, x9, :lo12:bindings
+    add x17, x9, x17, lsl BINDING_SIZE_BITS
+    ldr x9, [x17, BINDING_FUNCTION]
+    str x9, AT(FRAME_FUNCTION)
+    ldr w12, [x17, BINDING_COUNTER]
+    ldr x9, [x11, x12]
+    add x9, x9, 1
+    str x9, [x11, x12]
+    str wzr, AT(FRAME_RECORDED)
+    ldr x9, [x10, THREAD_COUNTED]
+    str x9, AT(FRAME_OBSERVER_STATE)
+    mov x9, sp
+    mvn x12, x9
+    str x12, AT(FRAME_SERIAL)
+    str x9, [x10, THREAD_COUNTED]
+    str x10, AT(FRAME_RESULT)
+    ldr x17, [x17]
+    blr x17
+    ldr x10, AT(FRAME_RESULT)
+    cbnz w0, 1f
+    ldr x9, [x10, THREAD_COUNTED]
+    cmp sp, x9
+    b.ne 1f
+    ldr x9, AT(FRAME_OBSERVER_STATE)
+    str x9, [x10, THREAD_COUNTED]
     close_frame_and ret
-1:  move_integers ldp
-    ldr x17, AT(FRAME_RESULT)
-    close_frame_and b trampoline
+1:  str x0, AT(FRAME_RESULT)
+    str xzr, AT(FRAME_STACK_BYTES)
+    mov x0, sp
+    bl call_leave
+    ldr x0, AT(FRAME_RESULT)
+    close_frame_and ret
 end dispatch
 
 function short_dispatch

@@ -39,6 +39,10 @@ struct frame {
 _Static_assert(offsetof(struct frame, vectors) == FRAME_VECTORS, "frame.h");
 _Static_assert(offsetof(struct frame, result) == FRAME_RESULT, "frame.h");
 _Static_assert(offsetof(struct frame, stack_bytes) == FRAME_STACK_BYTES, "frame.h");
+_Static_assert(offsetof(struct frame, function) == FRAME_FUNCTION, "frame.h");
+_Static_assert(offsetof(struct frame, serial) == FRAME_SERIAL, "frame.h");
+_Static_assert(offsetof(struct frame, recorded) == FRAME_RECORDED, "frame.h");
+_Static_assert(offsetof(struct frame, observer_state) == FRAME_OBSERVER_STATE, "frame.h");
 _Static_assert(sizeof(struct frame) == FRAME_SIZE, "frame.h");
 
 static inline const void *arch_return_address(const struct frame *frame) {
@@ -61,17 +65,10 @@ struct short_start {
 struct short_start short_enter(struct frame *frame, unsigned thunk);
 uint64_t short_leave(struct frame *frame, uint64_t result);
 
-/* For an idle query. It calls nothing if the thread needs the full path. */
+/* Of an idle query, the frame has only so many integers. */
 enum {
     COUNTED_ARGUMENTS = 6
 };
-
-struct counted_result {
-    uint64_t value, was_called;
-};
-
-/* Only the frame's first COUNTED_ARGUMENTS integers are set. */
-struct counted_result call_counted(struct frame *frame, unsigned thunk);
 
 /* Follows the calling convention through a function's parameters. */
 struct placement {

@@ -17,7 +17,21 @@
 #define FRAME_VECTORS 80
 #define FRAME_RESULT 208
 #define FRAME_STACK_BYTES 256
+#define FRAME_FUNCTION 264
+#define FRAME_SERIAL 272
+#define FRAME_RECORDED 288
+#define FRAME_OBSERVER_STATE 296
 #define FRAME_SIZE 304
+
+/* What an idle query reads. counting.h checks these. */
+#define THREAD_COUNTERS 16
+#define THREAD_BUSY 24
+#define THREAD_COUNTED 32
+#define BINDING_FUNCTION 8
+#define BINDING_COUNTER 16
+#define BINDING_SIZE_BITS 6
+#define HEADER_PAUSED 132
+#define OWNER_MARK_OURS 1
 
 /* The saved frame pointer and the return address lie between the frame and the arguments on the stack. */
 #define FRAME_STACK_ARGUMENTS (FRAME_SIZE + 16)

@@ -59,18 +59,54 @@ function dispatch
     cmpb $ROUTE_IDLE, (%r10, %r11)
     jb trampoline
     ja short_dispatch
+    /* An idle query, as counting.h describes. None takes a variable number of arguments, so rax is free. */
+    mov thread_current@gottpoff(%rip), %r10
+    mov %fs:(%r10), %r10
+    test %r10, %r10
+    jz trampoline
+    cmpb $0, THREAD_BUSY(%r10)
+    jne trampoline
+    mov trace_owner_mark(%rip), %rax
+    cmpb $OWNER_MARK_OURS, (%rax)
+    jne trampoline
+    cmpq $0, THREAD_COUNTERS(%r10)
+    je trampoline
+    mov trace_header(%rip), %rax
+    cmpl $0, HEADER_PAUSED(%rax)
+    jne trampoline
     open_frame FRAME_SIZE
     save_integers
-    mov %r11, AT(FRAME_RESULT)
-    lea AT(0), %rdi
-    mov %r11d, %esi
-    call call_counted
-    test %edx, %edx
-    jz 1f
+    lea bindings(%rip), %rax
+    shl $BINDING_SIZE_BITS, %r11
+    add %rax, %r11
+    mov BINDING_FUNCTION(%r11), %rax
+    mov %rax, AT(FRAME_FUNCTION)
+    mov BINDING_COUNTER(%r11), %eax
+    add THREAD_COUNTERS(%r10), %rax
+    incq (%rax)
+    movl $0, AT(FRAME_RECORDED)
+    mov THREAD_COUNTED(%r10), %rax
+    mov %rax, AT(FRAME_OBSERVER_STATE)
+    mov %rsp, %rax
+    not %rax
+    mov %rax, AT(FRAME_SERIAL)
+    mov %rsp, THREAD_COUNTED(%r10)
+    mov %r10, AT(FRAME_RESULT)
+    call *(%r11)
+    mov AT(FRAME_RESULT), %r10
+    test %eax, %eax
+    jnz 1f
+    cmp %rsp, THREAD_COUNTED(%r10)
+    jne 1f
+    mov AT(FRAME_OBSERVER_STATE), %rcx
+    mov %rcx, THREAD_COUNTED(%r10)
     close_frame_and ret
-1:  restore_integers
-    mov AT(FRAME_RESULT), %r11
-    close_frame_and jmp trampoline
+1:  mov %rax, AT(FRAME_RESULT)
+    movq $0, AT(FRAME_STACK_BYTES)
+    mov %rsp, %rdi
+    call call_leave
+    mov AT(FRAME_RESULT), %rax
+    close_frame_and ret
 end dispatch
 
 .macro short_call save, restore

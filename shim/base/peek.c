@@ -5,13 +5,22 @@
 #include <unistd.h>
 
 /* The kernel reads the set before it rejects the operation, and no sandbox forbids this call. */
-bool peek_ask_kernel(struct peek_cache *cache, uintptr_t page) {
+static bool ask_kernel(struct peek_cache *cache, uintptr_t page) {
     int saved = errno;
     bool readable = syscall(SYS_rt_sigprocmask, ~0, page << PEEK_PAGE_BITS, NULL, 8) == -1 && errno == EINVAL;
     errno = saved;
     if (readable && cache)
         cache->pages[page % PEEK_CACHE_SIZE] = page;
     return readable;
+}
+
+__attribute__((noinline)) bool peek_are_readable(struct peek_cache *cache, uintptr_t first_page, uintptr_t last_page) {
+    if (!first_page || last_page < first_page)
+        return false;
+    for (uintptr_t page = first_page; page <= last_page; page++)
+        if ((!cache || cache->pages[page % PEEK_CACHE_SIZE] != page) && !ask_kernel(cache, page))
+            return false;
+    return true;
 }
 
 long peek_string(struct peek_cache *cache, char *to, const char *from, size_t limit) {

@@ -14,17 +14,13 @@ struct peek_cache {
     uintptr_t pages[PEEK_CACHE_SIZE];
 };
 
-bool peek_ask_kernel(struct peek_cache *cache, uintptr_t page);
+bool peek_are_readable(struct peek_cache *cache, uintptr_t first_page, uintptr_t last_page);
 
 /* Without a cache, the kernel is asked every time. */
 static inline bool peek_is_readable(struct peek_cache *cache, const void *address, size_t size) {
     uintptr_t first = (uintptr_t)address >> PEEK_PAGE_BITS, last = ((uintptr_t)address + size - 1) >> PEEK_PAGE_BITS;
-    if (!first || last < first)
-        return false;
-    for (uintptr_t page = first; page <= last; page++)
-        if (UNLIKELY(!cache || cache->pages[page % PEEK_CACHE_SIZE] != page) && !peek_ask_kernel(cache, page))
-            return false;
-    return true;
+    return LIKELY(cache && first && first == last && cache->pages[first % PEEK_CACHE_SIZE] == first) ||
+           peek_are_readable(cache, first, last);
 }
 
 static inline bool peek(struct peek_cache *cache, void *to, const void *from, size_t size) {

@@ -81,7 +81,8 @@ void binding_prepare(struct binding *binding) {
         struct function *function = function_create(binding->row, binding->library, recorded, watchers);
         STORE(binding->function, function);
         if (function && function->way == WAY_IDLE) {
-            binding->counter = function->counter;
+            binding->counter_offset =
+                (function->counter - 1U) * sizeof(struct counter) + offsetof(struct counter, calls);
             STORE(thunk_routes[binding - bindings], ROUTE_IDLE);
         }
     }

@@ -7,7 +7,7 @@
 struct binding {
     void *real;
     const struct function *function; /* made at the first call */
-    uint8_t counter;                 /* as the function's, for an idle query */
+    uint32_t counter_offset;         /* of an idle query's count, from the lane's first counter */
     struct span row;
     const struct library *library;
     uintptr_t offset;       /* of `real` in the library */

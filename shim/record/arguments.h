@@ -33,14 +33,15 @@ static inline uint8_t *arguments_put_outputs(uint8_t *at, const struct function 
         const char *from = (const char *)function_argument(function, frame, index);
         /* The usual output is a variable of the caller's, among the stack words that were found readable. */
         uintptr_t above = (uintptr_t)from - ((uintptr_t)frame + FRAME_STACK_ARGUMENTS);
-        if (!size || above > FORWARDED_STACK_BYTES || above + size > frame->stack_bytes) {
+        uint8_t *bytes = varint_put_in(at, size + 1, 1);
+        if (size && above <= FORWARDED_STACK_BYTES && above + size <= frame->stack_bytes) {
+            memcpy(bytes, from, 4);
+            memcpy(bytes + size - 4, from + size - 4, 4);
+        } else if (!size || !peek(cache, bytes, from, size)) {
             at = arguments_put_bytes(at, function, frame, index, from, cache);
             continue;
         }
-        at = varint_put_in(at, size + 1, 1);
-        memcpy(at, from, 4);
-        memcpy(at + size - 4, from + size - 4, 4);
-        at += size;
+        at = bytes + size;
     }
     return at;
 }

@@ -60,8 +60,8 @@ __attribute__((noinline)) static struct keyed put_other(uint8_t *at, const struc
     return (struct keyed){end, hash};
 }
 
-static ALWAYS_INLINE struct keyed put_array(uint8_t *start, uint8_t *at, const struct key_step *step,
-                                            const struct key_source *source) {
+__attribute__((noinline)) static struct keyed put_array(uint8_t *start, uint8_t *at, const struct key_step *step,
+                                                        const struct key_source *source) {
     const struct function *function = source->function;
     const struct frame *frame = source->frame;
     const void *from = (const void *)key_word(frame, step);

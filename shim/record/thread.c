@@ -24,6 +24,7 @@ void thread_release(struct thread *thread) {
     int saved_errno = errno;
     thread->busy = true;
     thread->short_lane = NULL;
+    thread->counters = NULL;
     end_callback(thread);
     if (thread->lane)
         lane_give_back(thread->lane);
@@ -110,6 +111,7 @@ void threads_after_fork(void) {
     lanes_after_fork();
     if (thread_current) {
         thread_current->lane = thread_current->short_lane = NULL;
+        thread_current->counters = NULL;
         thread_current->retry_after = 0;
         thread_current->paused = false;
         thread_current->counted = NULL;

@@ -19,11 +19,12 @@ enum {
 
 struct thread {
     struct lane *lane;
-    struct lane *short_lane; /* the same, while its calls may take the short path. Otherwise NULL */
-    bool busy;               /* inside the shim, so the lane may be half written */
-    bool querying;           /* making the shim's own calls, so what they call in turn is passed through */
-    bool needs_attention;    /* before its next call */
-    bool ended;              /* its destructors have run, so the state goes back after each call */
+    struct lane *short_lane;  /* the same, while its calls may take the short path. Otherwise NULL */
+    struct counter *counters; /* the lane's, while its idle queries need no more than a count. Otherwise NULL */
+    bool busy;                /* inside the shim, so the lane may be half written */
+    bool querying;            /* making the shim's own calls, so what they call in turn is passed through */
+    bool needs_attention;     /* before its next call */
+    bool ended;               /* its destructors have run, so the state goes back after each call */
     bool paused;
     struct frame *counted;    /* the innermost call that is being counted, not recorded */
     unsigned range_depth;     /* of NVTX */
@@ -41,6 +42,7 @@ extern __thread struct thread *thread_current;
 static inline void thread_ask_attention(struct thread *thread) {
     thread->needs_attention = true;
     thread->short_lane = NULL;
+    thread->counters = NULL;
 }
 
 /* `on_end` releases what the slots hold. */
