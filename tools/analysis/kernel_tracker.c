@@ -299,14 +299,16 @@ void kernel_tracker_add_times(struct kernel_tracker *tracker, const struct activ
 
 void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity) {
     struct submission *submission = find_submission(tracker, activity->lane, activity->serial);
-    if (submission)
-        tracker->latest = (struct attribution){.launcher = submission->launcher,
-                                               .call_id = submission->call_id,
-                                               .call_start_ns = submission->start_ns,
-                                               .tid = submission->tid};
-    else
-        tracker->latest = (struct attribution){
-            .launcher = launcher_without_call(tracker, activity->function, activity->call_kind, activity->site)};
+    tracker->latest = (struct attribution){0};
+    if (submission) {
+        tracker->latest.launcher = submission->launcher;
+        tracker->latest.call_id = submission->call_id;
+        tracker->latest.call_start_ns = submission->start_ns;
+        tracker->latest.tid = submission->tid;
+    } else {
+        tracker->latest.launcher =
+            launcher_without_call(tracker, activity->function, activity->call_kind, activity->site);
+    }
     if (activity->site != tracker->latest.launcher.site) {
         tracker->latest.launcher.site = activity->site;
         tracker->latest.launcher.stack = sites_stack(catalog_of(tracker), activity->site);

@@ -3,7 +3,7 @@
 #include "tools/analysis/timing.h"
 
 enum {
-    MAX_SITES = 48
+    MAX_SITES = 1024
 };
 
 struct cost *lines_cost(struct lines *lines, const struct stack *stack) {
@@ -43,32 +43,30 @@ void cost_add(struct cost *sum, const struct cost *more) {
     sum->source = source_of_sum(sum->source, more->source);
 }
 
-static void add_site_total(struct site_totals *totals, struct site_total more) {
-    size_t at = 0;
-    while (at < totals->count &&
-           (totals->items[at].site != more.site || totals->items[at].is_backward != more.is_backward))
-        at++;
-    if (at == MAX_SITES)
-        return;
-    if (at == totals->count)
-        *VECTOR_PUSH(*totals) = (struct site_total){.site = more.site, .is_backward = more.is_backward};
-    totals->items[at].count += more.count;
-    totals->items[at].device_ns += more.device_ns;
+/* A loop comes to its lines in the order in which they were added, so the search starts at the last that was found. */
+static struct site_total *total_of(struct site_totals *totals, const struct site *site, bool is_backward) {
+    for (size_t left = totals->count, at = totals->found; left; left--, at = at + 1 < totals->count ? at + 1 : 0)
+        if (totals->items[at].site == site && totals->items[at].is_backward == is_backward)
+            return &totals->items[totals->found = at];
+    if (site && totals->count >= MAX_SITES)
+        return total_of(totals, NULL, false);
+    *VECTOR_PUSH(*totals) = (struct site_total){.site = site, .is_backward = is_backward};
+    return &totals->items[totals->found = totals->count - 1];
 }
 
 void site_totals_add(struct site_totals *totals, const struct stack *stack, uint32_t number, uint64_t count,
                      uint64_t device_ns) {
-    if (stack)
-        add_site_total(totals, (struct site_total){stack->site, count, device_ns, number & SITE_BACKWARD});
-}
-
-void site_totals_merge(struct site_totals *totals, const struct site_totals *more) {
-    for (size_t i = 0; i < more->count; i++)
-        add_site_total(totals, more->items[i]);
+    if (!stack)
+        return;
+    struct site_total *total = total_of(totals, stack->site, number & SITE_BACKWARD);
+    total->count += count;
+    total->device_ns += device_ns;
 }
 
 static int compare_sites(const void *left, const void *right) {
     const struct site_total *a = left, *b = right;
+    if (!a->site || !b->site)
+        return COMPARE(!a->site, !b->site);
     int order = a->device_ns != b->device_ns ? COMPARE(b->device_ns, a->device_ns) : COMPARE(b->count, a->count);
     return order ? order : COMPARE(a->site->line, b->site->line);
 }

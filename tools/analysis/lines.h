@@ -36,20 +36,19 @@ void cost_add(struct cost *sum, const struct cost *more);
 
 /* The sites of one kernel or operation. All zeros is none. */
 struct site_total {
-    const struct site *site;
+    const struct site *site; /* NULL for all the sites that came after the first thousand */
     uint64_t count, device_ns;
     bool is_backward;
 };
 
 struct site_totals {
     struct site_total *items;
-    size_t count;
+    size_t count, found;
 };
 
-/* Keeps the first few dozen. `number` is the trace's, and says whether the work is backward. */
+/* `number` is the trace's, and says whether the work is backward. */
 void site_totals_add(struct site_totals *totals, const struct stack *stack, uint32_t number, uint64_t count,
                      uint64_t device_ns);
-void site_totals_merge(struct site_totals *totals, const struct site_totals *more);
 
 /* The costliest first. */
 void site_totals_sort(struct site_totals *totals);

@@ -60,47 +60,44 @@ static void add_mark(struct beat_reader *reader, struct beat *beat) {
 }
 
 /* The keys of coming into a model or to the marked line. */
-static struct beat arrive(struct beat_reader *reader, const struct call *call) {
+static void arrive(struct beat_reader *reader, const struct call *call, struct beat *beat) {
     __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
     const struct beat_origin *before = lane->origin, *origin = lane->origin = origin_of(reader, call);
-    struct beat beat = {.origin = origin};
+    *beat = (struct beat){.origin = origin};
     if (origin == before || origin == &backward)
-        return beat;
+        return;
     if (origin->scope.kind == SCOPE_MODEL && (!before || before->scope.caller != origin->scope.caller))
-        beat.keys[SAME_MODEL] = model_key(origin->scope.caller);
+        beat->keys[SAME_MODEL] = model_key(origin->scope.caller);
     /* A thread that starts while another is on the line works for that one. */
     if (origin->is_marked && !(before ? before->is_marked : reader->is_on_line))
-        add_mark(reader, &beat);
+        add_mark(reader, beat);
     reader->is_on_line = origin->is_marked;
-    return beat;
 }
 
-struct beat beat_of_rest(struct beat_reader *reader, const struct call *call) {
-    struct beat beat = arrive(reader, call);
+void beat_of_rest(struct beat_reader *reader, const struct call *call, struct beat *beat) {
+    arrive(reader, call, beat);
     reader->lanes[call->lane % COUNT_OF(reader->lanes)].has_rested = true;
-    beat.keys[SAME_WAIT] =
+    beat->keys[SAME_WAIT] =
         beat_mix(beat_mix(SAME_WAIT, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
-    return beat;
 }
 
-struct beat beat_of_work(struct beat_reader *reader, const struct call *call) {
+void beat_of_work(struct beat_reader *reader, const struct call *call, struct beat *beat) {
     __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
-    struct beat beat = arrive(reader, call);
-    beat.keys[SAME_CALL] = call_key(call);
+    arrive(reader, call, beat);
+    beat->keys[SAME_CALL] = call_key(call);
     if (!(call_traits(call) & (TRAIT_COPY | TRAIT_MEMSET)))
         reader->position += call_traits(call) & TRAIT_GRAPH_LAUNCH ? WEIGHT_OF_A_GRAPH : 1;
     if (call->site != lane->site || lane->has_rested)
-        beat.keys[SAME_BURST] = burst_key(call->site);
+        beat->keys[SAME_BURST] = burst_key(call->site);
     lane->has_rested = false;
     if (call->site == lane->site)
-        return beat;
-    const struct site *optimizer = beat.origin->optimizer;
-    beat.keys[SAME_VISIT] = beat_mix(SAME_VISIT, (uint64_t)call->site << 8);
+        return;
+    const struct site *optimizer = beat->origin->optimizer;
+    beat->keys[SAME_VISIT] = beat_mix(SAME_VISIT, (uint64_t)call->site << 8);
     if (optimizer && optimizer != lane->optimizer)
-        beat.keys[SAME_OPTIMIZER] = beat_mix(SAME_OPTIMIZER, (uintptr_t)optimizer << 8);
+        beat->keys[SAME_OPTIMIZER] = beat_mix(SAME_OPTIMIZER, (uintptr_t)optimizer << 8);
     lane->site = call->site;
     lane->optimizer = optimizer;
-    return beat;
 }
 
 bool beat_of_range(struct beat_reader *reader, const struct trace_event *event, struct beat *beat) {

@@ -77,8 +77,8 @@ static inline bool beat_reader_is_in_mark(const struct beat_reader *reader) {
     return reader->is_on_line || reader->range.depth || reader->range.id;
 }
 
-struct beat beat_of_work(struct beat_reader *reader, const struct call *call);
-struct beat beat_of_rest(struct beat_reader *reader, const struct call *call);
+void beat_of_work(struct beat_reader *reader, const struct call *call, struct beat *beat);
+void beat_of_rest(struct beat_reader *reader, const struct call *call, struct beat *beat);
 bool beat_of_range(struct beat_reader *reader, const struct trace_event *event, struct beat *beat);
 
 /* Takes any event, and says whether it is a beat. */
@@ -86,9 +86,9 @@ static inline bool beat_read(struct beat_reader *reader, const struct trace_even
     if (event->kind != TRACE_BEGIN)
         return reader->mark && beat_of_range(reader, event, beat);
     if (call_is_beat(event->call))
-        *beat = beat_of_work(reader, event->call);
+        beat_of_work(reader, event->call, beat);
     else if (call_is_rest(event->call))
-        *beat = beat_of_rest(reader, event->call);
+        beat_of_rest(reader, event->call, beat);
     else
         return false;
     return true;

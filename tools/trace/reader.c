@@ -192,7 +192,10 @@ open_call(struct reader *reader, struct follower *follower, const struct functio
     call->start_ns = start_ns;
     call->result = 0;
     call->kernel = -1;
-    call->arguments = call->outputs = call->plan = call->objects = NO_PAYLOAD;
+    call->arguments = NO_PAYLOAD;
+    call->outputs = NO_PAYLOAD;
+    call->plan = NO_PAYLOAD;
+    call->objects = NO_PAYLOAD;
     call->lane = follower->cursor.lane->number;
     call->tid = follower->tid;
     call->device = follower->device;

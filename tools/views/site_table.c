@@ -19,7 +19,9 @@ const struct table site_table = {
 };
 
 static const struct site *site_of(const void *total) {
-    return ((const struct site_total *)total)->site;
+    static const struct site further = {.file = "(further lines)"};
+    const struct site *site = ((const struct site_total *)total)->site;
+    return site ? site : &further;
 }
 
 static void get_total_file(struct cell *cell, const void *total) {
@@ -49,7 +51,8 @@ static const struct column total_columns[] = {
 
 const struct table site_total_table = {
     .name = "site totals",
-    .meaning = "A line that an operation or a kernel comes from, in `sites`. The first 48 are kept.",
+    .meaning = "A line that an operation or a kernel comes from, in `sites`. The costliest come first. Past 1,024, "
+               "further lines share the last row, whose `file` is `(further lines)`.",
     COLUMNS(total_columns),
 };
 
@@ -85,7 +88,9 @@ void get_site_totals(struct cell *cell, const void *member) {
     } else if (totals->count) {
         text_format(cell_text(cell), "%s%s", totals->items[0].site->label,
                     totals->items[0].is_backward ? " (backward)" : "");
-        if (totals->count > 1)
+        if (!totals->items[totals->count - 1].site)
+            text_format(cell_text(cell), " +%zu and more", totals->count - 2);
+        else if (totals->count > 1)
             text_format(cell_text(cell), " +%zu", totals->count - 1);
     }
 }

@@ -10,10 +10,6 @@ enum {
     MAX_CARDS = 64
 };
 
-struct state {
-    int64_t last_call_ns;
-};
-
 /* A change that is meant for a child is no mistake. */
 struct change {
     struct finding *finding;
@@ -23,11 +19,6 @@ struct change {
 struct run_state {
     VECTOR(struct change) changes;
 };
-
-static void take_call(void *state, struct inquiry *inquiry, const struct call *call) {
-    (void)inquiry;
-    ((struct state *)state)->last_call_ns = call->start_ns;
-}
 
 /* The numbers of the list, or 0 of them if it has anything else. */
 static size_t parse_numbers(const char *list, int64_t *numbers) {
@@ -109,7 +100,7 @@ static const char *value_name_of(struct inquiry *inquiry, const char *value) {
     return value ? inquiry_hold(inquiry, string_format("\"%s\"", value)) : "unset";
 }
 
-static void examine_change(const struct state *state, struct inquiry *inquiry, struct run_state *run) {
+static void examine_change(struct inquiry *inquiry, struct run_state *run) {
     const struct note *note, *last = NULL;
     for (size_t at = 0; (note = catalog_next(&inquiry->process->catalog, NOTE(environment), &at));)
         if (strcmp(or_unknown(note_text(note, FIELD(environment, name))), VARIABLE) == 0)
@@ -120,7 +111,7 @@ static void examine_change(const struct state *state, struct inquiry *inquiry, s
         return;
     int64_t time_ns = process_time(inquiry->process, last->ticks);
     struct finding *finding = inquiry_report(inquiry, FINDING_VISIBLE_DEVICES_LATE,
-                                             state->last_call_ns > time_ns ? SEVERITY_WARNING : SEVERITY_NOTE);
+                                             inquiry->last_call_ns > time_ns ? SEVERITY_WARNING : SEVERITY_NOTE);
     finding->time_ns = time_ns;
     finding_title(finding, VARIABLE " became %s after CUDA was initialised, so the change was ignored.",
                   value_name_of(inquiry, after));
@@ -140,8 +131,9 @@ static void examine_change(const struct state *state, struct inquiry *inquiry, s
 }
 
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
+    (void)state;
     examine_order(inquiry);
-    examine_change(state, inquiry, run_state);
+    examine_change(inquiry, run_state);
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
@@ -161,8 +153,5 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
     free(run->changes.items);
 }
 
-const struct rule visible_devices_rule = {.state_size = sizeof(struct state),
-                                          .run_state_size = sizeof(struct run_state),
-                                          .call = take_call,
-                                          .conclude = conclude,
-                                          .conclude_run = conclude_run};
+const struct rule visible_devices_rule = {
+    .run_state_size = sizeof(struct run_state), .conclude = conclude, .conclude_run = conclude_run};
