@@ -94,8 +94,13 @@ x = torch.empty(1 << 15, 256, device="cuda")
 
 @pytest.mark.parametrize(
     "source",
-    ["Net(256, 60)(x).sum().backward()", "Net(4096, 60, 'cuda')", "nn.Sequential(*Net(256, 90).layers)(x)"],
-    ids=["forward", "constructor", "container"],
+    [
+        "Net(256, 60)(x).sum().backward()",
+        "Net(4096, 60, 'cuda')",
+        "nn.Sequential(*Net(256, 90).layers)(x)",
+        "for layer in Net(256, 60).layers:\n    x = layer(x).sin()",
+    ],
+    ids=["forward", "constructor", "container", "list"],
 )
 def test_memory_that_runs_out_in_the_first_pass_is_no_leak(work, source):
     run(work, BLOCKS + source, status=1, devices="Small:8.0:2G")

@@ -52,6 +52,31 @@ static void count_calls(const struct model_work *model, struct process *process)
     }
 }
 
+/*
+ * A program may keep its layers in a list, and then each looks like a call of a model:
+ *
+ *     for layer in layers:
+ *         x = layer(x).relu()
+ *
+ * But no weights come twice, and nothing is loaded or read back in between.
+ */
+static bool is_list_of_layers(const struct model_work *model, struct process *process) {
+    const struct repeat *calls = model->calls;
+    if (!model->operation || calls->count < FEWEST_STEPS || calls->count > MOST_LAYERS_BEFORE_A_FAILURE ||
+        calls->rests * 4 >= calls->count || model->operation->count * 2 <= calls->count)
+        return false;
+    struct weights weights = weights_follow(process, model->operation);
+    return weights.are_known && !weights.period;
+}
+
+static void take_for_layers(struct repeats *repeats, const struct repeat *loop) {
+    for (size_t i = 0; i < repeats->all.count; i++) {
+        struct repeat *each = repeats->all.items[i];
+        each->is_layer |= each->likeness != SAME_OPTIMIZER && each->count * 2 > loop->count &&
+                          each->first + loop->last_gap >= loop->first && each->last <= loop->last + loop->last_gap;
+    }
+}
+
 /* A line's first kernels may only try algorithms or fill a cache, so its last one speaks for it. */
 static struct map last_kernels_of_sites(const struct repeats *repeats) {
     struct map lasts = {0};
@@ -104,6 +129,11 @@ void layers_find_in_frameworks(struct repeats *repeats, struct process *process)
             count_calls(model, process);
         /* A loss or a metric is a module too. */
         model->calls->is_layer = !model->operation && model->pieces * 4 < repeats->work;
+    }
+    for (size_t i = 0; i < repeats->all.count; i++) {
+        const struct model_work *model = map_get(&models, repeats->all.items[i]->key);
+        if (model && model->pieces * MOST_MODELS_FOLLOWED >= repeats->work && is_list_of_layers(model, process))
+            take_for_layers(repeats, model->calls);
     }
     map_free(&models, free);
 }
