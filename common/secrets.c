@@ -248,3 +248,20 @@ void secrets_add_variable(const struct secrets_output *output, struct span name,
     else
         secrets_add_value(output, value, secrets_judge_name(name));
 }
+
+void secrets_add_message(const struct secrets_output *output, struct span message) {
+    for (size_t start = 0, i = 0; i <= message.length; i++) {
+        if (i < message.length && !strchr(" \t\"'`()", message.text[i]))
+            continue;
+        struct span word = {message.text + start, i - start};
+        bool is_mangled = span_starts(word, "_Z");
+        if (is_url(word) || glob_matches(span_of("-*[A-Za-z0-9_]=?*"), word))
+            secrets_add_value(output, word, SECRECY_NONE);
+        else if (has(word, '/'))
+            add_path(output, word, true);
+        else
+            put(output, !is_mangled && secrets_is_token(word) ? span_of(mask) : word);
+        put(output, (struct span){message.text + i, i < message.length});
+        start = i + 1;
+    }
+}

@@ -34,3 +34,5 @@ bool secrets_is_token(struct span word);
 void secrets_add_value(const struct secrets_output *output, struct span value, enum secrecy secrecy);
 void secrets_add_argument(const struct secrets_output *output, struct span argument, struct command_line *line);
 void secrets_add_variable(const struct secrets_output *output, struct span name, struct span value);
+/* A line that a compiler wrote, which may quote the program's source and options. */
+void secrets_add_message(const struct secrets_output *output, struct span message);

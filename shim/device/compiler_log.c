@@ -2,6 +2,7 @@
 
 #include "shim/base/map.h"
 #include "shim/bind/library.h"
+#include "shim/process/process.h"
 
 enum {
     LONGEST_LOG = 16 << 20,
@@ -17,8 +18,10 @@ static void add_error_lines(struct text *reason, struct span log) {
     while (log.length) {
         struct span line = span_cut(&log, '\n');
         if (line.length && line.text[0] != ' ' && line.text[0] != '\t' &&
-            globs_match("*error:*|*error #*|*error  *|*fatal *|ERROR*", '|', line))
-            text_format(reason, "%.*s\n", SPAN_ARGUMENTS(line));
+            globs_match("*error:*|*error #*|*error  *|*fatal *|ERROR*", '|', line)) {
+            process_add_message(reason, line);
+            text_add(reason, span_of("\n"));
+        }
     }
 }
 

@@ -62,6 +62,10 @@ void process_add_environment(struct note *note) {
     }
 }
 
+void process_add_message(struct text *text, struct span message) {
+    secrets_add_message(MASKED_INTO(text), message);
+}
+
 static void add_command_line(struct note *note, struct text *scratch) {
     text_truncate(scratch, 0);
     file_read("/proc/self/cmdline", scratch);

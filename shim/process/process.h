@@ -15,3 +15,6 @@ void process_write_note(void);
 
 /* Adds the variables that bear on GPUs, library search and ranks. */
 void process_add_environment(struct note *note);
+
+/* A compiler's, with what may be a secret masked. */
+void process_add_message(struct text *text, struct span message);

@@ -81,6 +81,22 @@ def test_compilers_give_their_error_lines_and_no_source(work):
     assert "nonsense" in linked
 
 
+def test_what_a_compiler_quotes_is_masked(work):
+    key = "q7Zk2PxV9mWt4RbN8sLd3YhF"
+    source = r"""#include <nvrtc.h>
+        void compile(const char *text, const char *option) { nvrtcProgram p;
+            nvrtcCreateProgram(&p, text, "kernels/attention_fp16.cu", 0, 0, 0); nvrtcCompileProgram(p, 1, &option); }
+        int main() {
+            compile("__global__ void k() { TOKEN + cutlass_tensorop_s1688gemm_128x128; }", "-DTOKEN=hf_KEY");
+            compile("#error see https://me:plain@host/x?sig=KEY", "-G"); compile("", "--api-key=plain"); return 0; }"""
+    work.compile("app", source.replace("KEY", key), *real_stack("math13", "nvrtc"), *real_stack("cuda13"))
+    work.run()
+    unknown, directive, option = reasons(work, "nvrtcCompileProgram")
+    assert 'kernels/attention_fp16.cu(1): error: identifier "***" is undefined' in unknown
+    assert '"cutlass_tensorop_s1688gemm_128x128"' in unknown
+    assert "https://***@host/x?***" in directive and "--api-key=***" in option
+
+
 DRIVER = """static char said[999] = "old\\n";
     int cuInit(unsigned flags) { return 0; }
     int cuLogsCurrent(unsigned *at, unsigned flags) { *at = strlen(said); return 0; }
