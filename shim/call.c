@@ -237,7 +237,7 @@ static inline void end_recorded(struct call *call, uint64_t ticks) {
         lane->poll_key = poll_key(call->frame);
         lane->poll_serial = lane->slot->serial;
     }
-    if (UNLIKELY(lane->needs_excerpt) && !lane->depth)
+    if (UNLIKELY(lane->excerpt_percent) && !lane->depth)
         lane_keep_excerpt(lane);
     if (has_failed)
         device_note_failure(call);

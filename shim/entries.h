@@ -4,8 +4,7 @@
 #include "shim/counting.h"
 #include "shim/crash/stacks.h"
 #include "shim/device/kernels.h"
-#include "shim/device/memory.h"
-#include "shim/device/pinned.h"
+#include "shim/device/sides.h"
 #include "shim/record/key.h"
 #include "shim/record/kinds.h"
 #include "shim/record/objects.h"
@@ -86,13 +85,13 @@ static ALWAYS_INLINE bool record_call(struct thread *thread, struct frame *frame
 
 static inline struct kind_row *find_kind(const struct call *call) {
     const struct function *function = call->function;
-    struct kind_facts facts = {.locate_copy = memory_locate_copy};
+    struct kind_facts facts = {0};
     if (call_does(call, TRAIT_LAUNCH) && !call_in_lane(call)->kernel_plus_one)
         facts.unnamed_kernel = kernel_unnamed_as(function, call->frame);
-    if (function->from_parameter != NO_PARAMETER && function->to_parameter != NO_PARAMETER) {
-        facts.from_pinned = pinned_has(call_argument(call, function->from_parameter));
-        facts.to_pinned = pinned_has(call_argument(call, function->to_parameter));
-    }
+    if (call_does(call, TRAIT_COPY) && function->from_parameter != NO_PARAMETER)
+        facts.from_side = side_of_address(call_argument(call, function->from_parameter));
+    if (call_does(call, TRAIT_COPY) && function->to_parameter != NO_PARAMETER)
+        facts.to_side = side_of_address(call_argument(call, function->to_parameter));
     return kind_of_call(call, &facts);
 }
 

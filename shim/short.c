@@ -12,7 +12,7 @@
 #include "shim/bind/binding.h"
 #include "shim/counting.h"
 #include "shim/device/kernels.h"
-#include "shim/device/pinned.h"
+#include "shim/device/sides.h"
 #include "shim/process/trace.h"
 #include "shim/record/arguments.h"
 #include "shim/record/key.h"
@@ -135,8 +135,8 @@ static ALWAYS_INLINE struct kind_row *find_kind(struct thread *thread, struct op
             return NULL;
         call->kernel_plus_one = facts.kernel & KERNEL_UNNAMED ? 0 : (uint32_t)facts.kernel;
     } else if (function->traits & TRAIT_COPY) {
-        facts.from_pinned = pinned_has(function_argument(function, frame, function->from_parameter));
-        facts.to_pinned = pinned_has(function_argument(function, frame, function->to_parameter));
+        facts.from_side = side_of_address(function_argument(function, frame, function->from_parameter));
+        facts.to_side = side_of_address(function_argument(function, frame, function->to_parameter));
     }
     call->marks = (struct marks){.has_site = around && around->marks.has_site};
     call->site = around ? around->site : 0;

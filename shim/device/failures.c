@@ -97,7 +97,8 @@ RARELY_CALLED void device_note_reason(const struct call *call) {
     struct query query = thread_begin_query(call->thread);
     uint64_t count = map_get(&counts, key_of(call));
     reasons_note(call, count);
-    call->lane->needs_excerpt |= count < BACKTRACES;
+    if (count < BACKTRACES)
+        lane_ask_for_excerpt(call->lane, EXCERPT_OF_NEW_STATUS);
     if (call->function->library->family == FAMILY_DRIVER || driver_is_usable())
         driver_skip_log();
     thread_end_query(call->thread, query);

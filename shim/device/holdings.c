@@ -67,16 +67,6 @@ void holdings_take_all(bool (*take)(const struct holding *holding, void *context
             holdings_remove(&table[i]);
 }
 
-int holdings_cover(uint64_t address) {
-    enum {
-        LARGEST_SEARCH = 1 << 14
-    };
-    for (size_t i = 0; i < capacity && capacity <= LARGEST_SEARCH; i++)
-        if (table[i].key && address - table[i].key < table[i].bytes)
-            return true;
-    return capacity <= LARGEST_SEARCH ? false : -1;
-}
-
 /* The table is left mapped: another thread may have been replacing it at the fork. */
 void holdings_after_fork(void) {
     table = NULL;

@@ -26,7 +26,4 @@ void holdings_remove(struct holding *holding);
 /* Removes those for which `take` returns true. */
 void holdings_take_all(bool (*take)(const struct holding *holding, void *context), void *context);
 
-/* Looks at them all, so it is for rare questions. -1 if there are too many. */
-int holdings_cover(uint64_t address);
-
 void holdings_after_fork(void);

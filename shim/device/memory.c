@@ -4,7 +4,7 @@
 #include "shim/device/allocation_rows.h"
 #include "shim/device/driver.h"
 #include "shim/device/holdings.h"
-#include "shim/device/pinned.h"
+#include "shim/device/sides.h"
 #include "shim/device/state.h"
 #include "shim/record/kinds.h"
 #include "shim/record/progress.h"
@@ -36,10 +36,11 @@ static void change(const struct holding *holding, int sign) {
         figures->peak_ticks = clock_ticks();
     }
     progress_see_memory(holding->pool, figures->live_bytes);
-    if (holding->pool == PINNED_POOL && !(holding->key & handle_mark) && sign > 0)
-        pinned_add(holding->key, holding->bytes);
-    else if (holding->pool == PINNED_POOL)
-        pinned_remove(holding->key);
+    enum copy_side side = holding->pool == PINNED_POOL ? SIDE_PINNED : SIDE_DEVICE;
+    if (sign < 0)
+        sides_remove(side, holding->key);
+    else if (!(holding->key & handle_mark))
+        sides_add(side, holding->key, holding->bytes);
 }
 
 static void release(uint64_t key) {
@@ -47,7 +48,9 @@ static void release(uint64_t key) {
     if (!holding || --holding->references)
         return;
     uint64_t mapped = holding->mapped;
-    if (!mapped)
+    if (mapped)
+        sides_remove(SIDE_DEVICE, key);
+    else
         change(holding, -1);
     allocation_row_end(holding, lane_at_work);
     holdings_remove(holding);
@@ -64,7 +67,9 @@ static void hold(struct holding holding) {
         return;
     }
     allocation_row_begin(holdings_find(holding.key));
-    if (!holding.mapped)
+    if (holding.mapped)
+        sides_add(SIDE_DEVICE, holding.key, holding.bytes);
+    else
         change(&holding, 1);
 }
 
@@ -251,23 +256,8 @@ const struct observer memory_observer = {
     .after = after,
 };
 
-static enum copy_side side_of(const struct call *call, int parameter) {
-    uint64_t address = parameter == NO_PARAMETER ? 0 : call_argument(call, parameter);
-    if (!address || pinned_has(address))
-        return address ? SIDE_PINNED : SIDE_UNKNOWN;
-    lock_take(&lock);
-    int is_held = pinned_is_complete() && !trace_header->untracked_memory ? holdings_cover(address) : -1;
-    lock_release(&lock);
-    return is_held < 0 ? SIDE_UNKNOWN : is_held ? SIDE_DEVICE : SIDE_PAGEABLE;
-}
-
-void memory_locate_copy(const struct call *call, struct kind_row *kind) {
-    kind->from_side = (uint8_t)side_of(call, call->function->from_parameter);
-    kind->to_side = (uint8_t)side_of(call, call->function->to_parameter);
-}
-
 void memory_after_fork(void) {
     holdings_after_fork();
     allocation_rows_after_fork();
-    pinned_after_fork();
+    sides_after_fork();
 }

@@ -5,7 +5,4 @@
 
 extern const struct observer memory_observer;
 
-/* Sets the sides of a new kind of copy. */
-void memory_locate_copy(const struct call *call, struct kind_row *kind);
-
 void memory_after_fork(void);

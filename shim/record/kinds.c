@@ -15,6 +15,7 @@ enum {
     DRAFT_OFFSET = 24 << 10,    /* in the lane's scratch space, after the arguments */
     PER_THREAD_STREAM = 2,
     MOST_DEVICES = 256,
+    MOST_EXCERPTS_OF_KINDS = 1000,
 };
 
 /* Keeps the keys of the sorts of row apart. */
@@ -30,7 +31,7 @@ enum level {
 struct work_plan work_plan;
 
 static struct frequent merged_kinds;
-static uint64_t bytes_of_other_calls;
+static uint64_t bytes_of_other_calls, kinds_that_failed;
 
 void work_plan_need_full_path(enum full_path_reason reason, bool is_needed) {
     if (is_needed)
@@ -156,8 +157,8 @@ static struct kind_row *define(const struct sized_call *sized, struct kind_row o
         ranges[draft->range_count++] = (struct number_range){.least = UINT64_MAX};
     if (call_does(call, TRAIT_COMPUTE) && !objects_are_known(call->function, sized->arguments))
         draft->flags |= KIND_UNSIZED;
-    if (call_does(call, TRAIT_COPY))
-        sized->facts->locate_copy(call, draft);
+    draft->from_side = sized->facts->from_side;
+    draft->to_side = sized->facts->to_side;
     uint8_t *start = (uint8_t *)(ranges + draft->range_count);
     uint8_t *end = objects_state_call(start, call->lane, call->function, sized->arguments);
     draft->call_size = (uint16_t)(end - start);
@@ -182,8 +183,8 @@ MAY_RACE static void widen_ranges(struct kind_row *kind, const struct sized_call
 static struct kind_row *coarse_kind(const struct sized_call *sized, struct kind_row kind) {
     const struct function *function = sized->call->function;
     kind.flags |= KIND_COARSE;
-    uint64_t key = outline_key(&kind, LEVEL_COARSE) + sized->facts->unnamed_kernel + 2ULL * sized->facts->from_pinned +
-                   sized->facts->to_pinned;
+    uint64_t key = outline_key(&kind, LEVEL_COARSE) + sized->facts->unnamed_kernel + 4ULL * sized->facts->from_side +
+                   sized->facts->to_side;
     for (int i = 0; i < function->parameter_count; i++)
         if (function->signature->parameters[i].type.kind == VALUE_NAMED)
             key += sized->arguments[i].value * function->key_steps[i].factor;
@@ -260,8 +261,8 @@ struct kind_row *kind_of_call(const struct call *call, const struct kind_facts *
                                 .kernel = open->kernel_plus_one ? open->kernel_plus_one : facts->unnamed_kernel,
                                 .device = call->lane->device,
                                 .source = call_does(call, TRAITS_DEVICE_WORK) ? LOAD(work_plan.source) : SOURCE_NONE,
-                                .from_pinned = facts->from_pinned,
-                                .to_pinned = facts->to_pinned,
+                                .from_side = facts->from_side,
+                                .to_side = facts->to_side,
                                 .is_captured = open->marks.is_captured,
                             });
     struct kind_row *kind = kind_with(call->lane, key, true);
@@ -298,6 +299,8 @@ void kinds_count_failure(const struct call *call) {
         wanted.stream = 0;
         failure = find_or_add(&wanted, LEVEL_FAILURE, CLAIM_FUNCTION);
     }
+    if (failure && !kind_calls(failure) && FETCH_ADD(kinds_that_failed, 1) < MOST_EXCERPTS_OF_KINDS)
+        lane_ask_for_excerpt(call->lane, EXCERPT_OF_NEW_KIND);
     if (failure)
         kind_add(&failure->calls[open->kind && open->marks.is_untimed], 1);
 }
@@ -327,6 +330,6 @@ struct kind_row *kind_of_sample(uint32_t site) {
 
 void kinds_after_fork(void) {
     object_table_after_fork();
-    bytes_of_other_calls = 0;
+    bytes_of_other_calls = kinds_that_failed = 0;
     work_plan = (struct work_plan){0};
 }

@@ -30,12 +30,12 @@ struct circumstances {
     uint32_t parent, site;
     uint64_t kernel; /* its number, or for one without a name something that stands for its handle */
     int32_t device;
-    uint8_t source, from_pinned, to_pinned, is_captured;
+    uint8_t source, from_side, to_side, is_captured;
 };
 
 static inline uint64_t kind_key(uint64_t arguments_key, struct circumstances around) {
-    uint64_t rest = (uint64_t)(uint32_t)around.device << 32 | (uint64_t)around.source << 3 |
-                    (uint64_t)around.from_pinned << 2 | (uint64_t)around.to_pinned << 1 | around.is_captured;
+    uint64_t rest = (uint64_t)(uint32_t)around.device << 32 | (uint64_t)around.source << 5 |
+                    (uint64_t)around.from_side << 3 | (uint64_t)around.to_side << 1 | around.is_captured;
     return hash_mix(arguments_key + around.kernel * 0xd1342543de82ef95 + rest * 0xaf251af3b0f025b5,
                     ((uint64_t)around.parent << 32 | around.site) * 0xb564ef22ec7aece5);
 }
@@ -74,9 +74,8 @@ static inline void kind_add(uint64_t *total, uint64_t amount) {
 
 /* What the layers above know of a call. */
 struct kind_facts {
-    uint64_t unnamed_kernel; /* as above, or 0 */
-    bool from_pinned, to_pinned;
-    void (*locate_copy)(const struct call *call, struct kind_row *kind); /* sets the sides of a new kind of copy */
+    uint64_t unnamed_kernel;    /* as above, or 0 */
+    uint8_t from_side, to_side; /* of a copy */
 };
 
 /* Of a call on the full path, made if it is new. NULL if the trace cannot be written. */

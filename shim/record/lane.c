@@ -16,7 +16,6 @@
 
 enum {
     MOST_RESUMED_BYTES = 16 << 10,
-    EXCERPTS_PERCENT = 80, /* of the room for notes */
     MOST_CALLS_IN_A_BLOCK = SLOT_SIZE / (sizeof(struct event_header) + 1),
 };
 
@@ -232,8 +231,9 @@ void lane_keep_excerpt(struct lane *lane) {
     struct excerpt excerpt = find_outermost_call(lane);
     size_t size = (size_t)(lane->next - excerpt.events.next),
            times_size = (size_t)(excerpt.events.next_time - lane->next_time);
-    lane->needs_excerpt = false;
-    if (size + times_size > LARGEST_EXCERPT)
+    bool has_room = log_notes_percent() < lane->excerpt_percent;
+    lane->excerpt_percent = 0;
+    if (!has_room || size + times_size > LARGEST_EXCERPT)
         return;
     /* It starts with its ids, as every block does, and so with one more time. */
     uint8_t *body = lane->packed.block_bytes + SLOT_SIZE / 2;
@@ -247,8 +247,7 @@ void lane_keep_excerpt(struct lane *lane) {
     lane->packed.block.calls = (uint32_t)(lane->slot->serial - excerpt.origin.serial);
     int saved_errno = errno;
     block_pack(&lane->packed.block, body, (size_t)(times - body), times, times_size + 1, lane->packed.compressor);
-    if (log_notes_percent() < EXCERPTS_PERCENT)
-        log_append_note(&lane->packed.block, false);
+    log_append_note(&lane->packed.block, false);
     errno = saved_errno;
 }
 

@@ -61,10 +61,10 @@ struct lane {
     unsigned depth;
     uint32_t tid;
     int32_t device;
-    bool is_closed;     /* an event was lost, so no call may follow in this block */
-    bool is_paused;     /* its calls are recorded only for the state that they change */
-    bool is_clock_held; /* a call has returned, so what is written about it takes no time */
-    bool needs_excerpt; /* of its outermost call, in which something has failed */
+    bool is_closed;          /* an event was lost, so no call may follow in this block */
+    bool is_paused;          /* its calls are recorded only for the state that they change */
+    bool is_clock_held;      /* a call has returned, so what is written about it takes no time */
+    uint8_t excerpt_percent; /* unless 0, its outermost call has failed, and is kept if the notes are less full */
     uint64_t excused_until;
     uint64_t poll_key, poll_serial; /* the last call, if it was a poll that found its work unfinished */
     size_t plan_size;               /* of the EVENT_PLAN of the call that is returning, which `plan` has */
@@ -95,6 +95,16 @@ void lanes_after_fork(void);
 uint64_t lane_calls_so_far(const struct lane *lane);
 /* Copies the events of the outermost call, which has just ended, to where the size cap does not reach. */
 void lane_keep_excerpt(struct lane *lane);
+
+/* How full the notes may be. A new status matters more than a known one from a new line or shape. */
+enum excerpt_claim {
+    EXCERPT_OF_NEW_KIND = 30,
+    EXCERPT_OF_NEW_STATUS = 80,
+};
+
+static inline void lane_ask_for_excerpt(struct lane *lane, enum excerpt_claim claim) {
+    lane->excerpt_percent = claim > lane->excerpt_percent ? claim : lane->excerpt_percent;
+}
 
 void lane_do_upkeep(struct lane *lane);
 

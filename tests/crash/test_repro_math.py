@@ -73,7 +73,7 @@ STAND_INS = {
 }
 
 
-def on_stand_in(work, name, main):
+def on_stand_in(work, name, main, env=None):
     library = work.library(
         f"lib{name}.so.12",
         "#include <cuda_runtime_api.h>\n" + PRINT_INTS + STAND_INS[f"{name}.so.12"],
@@ -81,7 +81,7 @@ def on_stand_in(work, name, main):
     )
     flags = [library, f"-Wl,-rpath,{work.path}", *simulator.flags("cudart"), f"-isystem{fetched('math12')}/include"]
     work.compile("app", f"{HEADERS}int main() {{ char *at; cudaMalloc(&at, 65536); return !!({main}); }}", *flags)
-    assert work.run().returncode == 1
+    assert work.run(env=env).returncode == 1
     return flags
 
 
@@ -224,3 +224,21 @@ def test_a_real_library_fails_in_the_same_way(work, library, main):
     assert own.run(env=env).returncode == 1, reproducing.source(own)
     made, again = (each.json("calls")[-1] for each in (work, own))
     assert (again["function"], again["status"]) == (made["function"], made["status"])
+
+
+@pytest.mark.parametrize("record", ["auto", "work"])
+def test_a_late_staged_call_has_its_stages_or_is_refused(work, record):
+    main = """void *h, *a, *x, *solve; float one = 1; size_t bytes;
+        cusparseCreate(&h); cusparseSpSV_createDescr(&solve); cusparseCreateDnVec(&x, 3, at + 4096, 0);
+        cusparseCreateCsr(&a, 3, 3, 5, at, at + 256, at + 512, 2, 2, 0, 0);
+        for (int i = 0; i < 500; i++) { cusparseSpSV_bufferSize(h, 0, &one, a, x, x, 0, 0, solve, &bytes);
+            cusparseSpSV_analysis(h, 0, &one, a, x, x, 0, 0, solve, at + 1024); }
+        int status = 0; while (!status) status = cusparseSpSV_solve(h, 0, &one, a, x, x, 0, 0, solve); status"""
+    flags = on_stand_in(work, "cusparse", f"{{ {main}; }}", env={"GPUTRACE_FULL_CALLS": 0, "GPUTRACE_RECORD": record})
+    if record == "auto":
+        assert (
+            "GPUTRACE_RECORD=work keeps them" in work.gputrace("repro", "--call", last_call(work), status=(2,)).stderr
+        )
+    else:
+        done = reproducing.build(work, "--call", last_call(work), flags=flags).run(traced=False)
+        assert done.returncode == 1 and done.stdout.startswith("analysis solve")

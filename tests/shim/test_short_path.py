@@ -54,6 +54,30 @@ def test_a_repeat_that_fails_has_its_arguments_and_keeps_errno(work):
     assert failed[:3] == [hex(40_000 * n) for n in (1, 2, 3)] and total(work, "cudaMemsetAsync")["errors"] == 5
 
 
+def test_the_first_failure_of_each_kind_outlasts_the_cap(work):
+    main = "for (long i = 1; i <= 2000000; i++) cudaMemsetAsync((void *)i, 7, 64 + i / 200000, 0)"
+    memsets(work, "if ((long)p % 20000 == 10000) return 1", main)
+    work.run(env=SHORT | {"GPUTRACE_MAX_SIZE": "1M"})
+    failed = {int(call["args"]["devPtr"], 16) for call in work.json("calls", "--failed")}
+    assert failed >= set(range(10_000, 2_000_000, 200_000)) and len(failed) < 100
+    assert total(work, "cudaMemsetAsync")["errors"] == 100
+
+
+def test_idle_queries_pass_on_arguments_and_results_and_are_recorded_when_they_matter(work):
+    source = """int cudaSetDevice(int device) { return 0; }
+        int cudaDeviceGetAttribute(long *value, int attribute, int device) {
+            if (device == 700) ((int (*)(int))*value)(7);
+            *value = attribute * 3 + device; return device == 500 ? 101 : 0; }"""
+    main = """long sum = 0; for (int i = 0; i < 1000; i++) {
+        long value = (long)cudaSetDevice; sum += cudaDeviceGetAttribute(&value, 16, i), sum += value; }
+        printf("%ld", sum)"""
+    program(work, main, before="int cudaDeviceGetAttribute(long *, int, int);", source=source)
+    assert int(work.run_both_ways().stdout) == 101 + sum(range(48, 1048))
+    calls = [(call["args"]["device"], call["status"], call["depth"]) for call in work.json("calls")]
+    assert calls == [(500, 101, 0), (700, 0, 0), (7, 0, 1)]
+    assert total(work, "cudaDeviceGetAttribute")["calls"] == 1000
+
+
 def test_stack_words_and_floating_point_arguments_arrive(work):
     declaration = """int cudnnBatchNormalizationForwardInference(void *h, int mode, void *a, void *b, void *xd, void *x,
         void *yd, void *y, void *sd, void *s, void *bias, void *mean, long variance, double epsilon)"""

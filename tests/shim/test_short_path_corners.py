@@ -52,3 +52,31 @@ def test_threads_that_make_descriptors_at_once_keep_errno(work):
         return changed; }"""
     work.compile("app", main, "lib/libcudnn.so.9", RPATH)
     assert work.run(env=SHORT).returncode == 0
+
+
+@pytest.mark.parametrize("cap", ["1G", "1M"])
+@pytest.mark.parametrize("copy", ["cudaMemcpyAsync(to, from, 64, 4, 0)", "cuMemcpyAsync((long)to, (long)from, 64, 0)"])
+def test_copies_of_one_line_that_only_their_pointers_tell_apart(work, copy, cap):
+    main = f"""void *places[3] = {{malloc(64)}}; OK(cudaMallocHost(places + 1, 64)); OK(cudaMalloc(places + 2, 64));
+    for (int i = 0; i < 90000; i++) {{ void *from = places[i % 3], *to = places[i / 3 % 3]; OK({copy}); }}"""
+    timed.build(work, main)
+    timed.run(work, "off", env=SHORT | {"GPUTRACE_MAX_SIZE": cap})
+    (device,) = work.json("memory")
+    copies = {direction: row["calls"] for direction, row in device["copies"].items() if row["calls"]}
+    assert copies == {
+        "host_to_host": 40000,
+        "host_to_device": 20000,
+        "device_to_host": 20000,
+        "device_to_device": 10000,
+    }
+    assert device["pageable_copies"]["calls"] == 20000
+
+
+@pytest.mark.parametrize(("lines", "rows"), [(100, 100), (1100, 1025)])
+def test_the_lines_of_a_kernel_add_up(work, lines, rows):
+    main = 'CUfunction k = named("quick");\n' + "cuLaunchKernel(k, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0);\n" * (lines - 1)
+    timed.build(work, f"{main} for (int i = 0; i < 50; i++) cuLaunchKernel(k, 1, 1, 1, 1, 1, 1, 0, 0, 0, 0)")
+    timed.run(work, "off")
+    sites = timed.kernels(work)["quick"]["sites"]
+    assert (len(sites), sum(site["count"] for site in sites)) == (rows, lines + 49)
+    assert sites[0]["count"] == 50 if lines == rows else sites[-1]["file"] == "(further lines)"
