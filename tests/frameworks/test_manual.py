@@ -10,6 +10,7 @@ import pytest
 import simulator
 from harness import BUILD, ROOT, Workspace, fetched
 from notebooks import in_notebook_environment, run_cells
+from recordings import Profile, write_nsight
 
 PAGES = {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -21,11 +22,12 @@ LEFT_OUT = {
     r"make( check| test| sim)?$": "it builds or starts the tests",
     r".* make gpu-check|mkdir -p build/lib ": "it is for a machine with a GPU",
     r"docker |srun ": "it needs Docker or a cluster",
+    r"nsys ": "it needs Nsight Systems",
     r"gputrace COMMAND": "it is a synopsis",
     r"python -m gputrace install-kernel": "the test of Jupyter below runs it",
 }
 # In running text these are names, since they need operands or a live job.
-ONLY_NAMED = re.compile(r"gputrace (run|pause|resume|diff|export)$")
+ONLY_NAMED = re.compile(r"gputrace (run|pause|resume|diff|export|import)$")
 
 # Stands in for the user's script: steps of one allocation, three kernels and a wait. It starts far faster than PyTorch.
 TRAIN = """
@@ -97,6 +99,9 @@ def furnish(work, recorded):
     (work.path / "train.py").write_text(TRAIN)
     for folder in "gputrace-out", "good", "bad", "last-week", "today", "traces", "traces/job":
         shutil.copytree(recorded.traces, work.path / folder)
+    for name in "trace.json.gz", "rank0.json", "rank1.json", "worker0.1623143089861.pt.trace.json.gz":
+        Profile().train().write(work.path / name)
+    write_nsight(work.path / "report.sqlite", [Profile().train()])
     (work.path / "build").symlink_to(BUILD)
     (work.path / "scripts").symlink_to(ROOT / "scripts")
 

@@ -58,7 +58,8 @@ def test_the_rank_that_skips_a_collective_is_named(work, asynchronous):
 def test_every_command_takes_rank(work):
     commands = re.findall(r"^  (\w+)  ", work.gputrace("--help").stdout, re.M)
     assert len(commands) > 10
-    assert [name for name in commands if "--rank" not in work.gputrace(name, "--help").stdout] == ["doctor"]
+    without = [name for name in commands if "--rank" not in work.gputrace(name, "--help").stdout]
+    assert without == ["doctor", "import"], "which read no trace"
     jobs.build(work, "launch(0);")
     assert "(rank 1, " in work.gputrace("run", "--rank", 1, "--", "sh", "-c", "RANK=0 ./app; RANK=1 ./app").stderr
 
