@@ -454,12 +454,14 @@ const struct trace_event *reader_next(struct reader *reader) {
     struct follower *follower = reader->to_advance;
     if (reader->has_estimate)
         return deliver_estimate(reader);
-    if (!reader->end_is_next)
-        return follower && go_on_in_lane(reader, follower) ? &reader->event : merge_next_event(reader);
-    reader->end_is_next = false;
-    end_call(reader, follower);
-    note_time(reader);
-    return &reader->event;
+    if (reader->end_is_next) {
+        reader->end_is_next = false;
+        end_call(reader, follower);
+        note_time(reader);
+        if (!reader->event.call->is_repeat || !follower->open[follower->depth]->is_outside)
+            return &reader->event;
+    }
+    return follower && go_on_in_lane(reader, follower) ? &reader->event : merge_next_event(reader);
 }
 
 static struct reader *open_from(struct process *process, size_t pieces, int64_t time_ns) {

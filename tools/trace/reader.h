@@ -19,7 +19,8 @@ struct reader *reader_open_tail(struct process *process, size_t pieces);
 /* Starts with the block of each lane that holds this time. */
 struct reader *reader_open_at(struct process *process, int64_t time_ns);
 
-/* From here on, leaves out the repeats that skim.h describes, and the estimates outside the window. */
+/* From here on, leaves out the repeats that skim.h describes. Outside the window, a repeat may come without its end and
+ * its estimate. */
 void reader_skim(struct reader *reader, struct window window, uint64_t traits);
 
 /* The calls by which steps are found. */
