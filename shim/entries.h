@@ -3,6 +3,7 @@
 
 #include "shim/counting.h"
 #include "shim/crash/stacks.h"
+#include "shim/device/device.h"
 #include "shim/device/kernels.h"
 #include "shim/device/sides.h"
 #include "shim/record/key.h"
@@ -134,6 +135,7 @@ RARELY_CALLED static void record_failure(const struct call *call) {
                     lane->ticks);
     if (events_may_lack_setters())
         objects_show(lane, open);
+    device_note_failing_line(call);
     if (!lane->is_paused)
         kinds_count_failure(call);
 }

@@ -1,3 +1,4 @@
+#include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/device/architectures.h"
 #include "shim/device/device.h"
@@ -11,7 +12,8 @@
 /* Frameworks retry allocations, and it is the last failure that counts, so those get more notes. */
 enum {
     BACKTRACES = 3,
-    ALLOCATION_NOTES = 1000
+    ALLOCATION_NOTES = 1000,
+    MOST_LINES = 1000,
 };
 
 /* The runtime has had the driver's numbers since 10.1. */
@@ -29,7 +31,8 @@ enum {
     KERNEL_MAX_DYNAMIC_SHARED = 8,
 };
 
-static struct map counts;
+static struct map counts, lines;
+static unsigned line_count;
 
 /* Returns the status of a query in it. */
 static int add_context(struct note *note) {
@@ -104,6 +107,17 @@ RARELY_CALLED void device_note_reason(const struct call *call) {
     thread_end_query(call->thread, query);
 }
 
+RARELY_CALLED void device_note_failing_line(const struct call *call) {
+    uint64_t key = hash_mix(hash_mix(0, key_of(call)), call_in_lane(call)->site);
+    if (LOAD(line_count) >= MOST_LINES || map_get(&lines, key))
+        return;
+    struct query query = thread_begin_query(call->thread);
+    FETCH_ADD(line_count, 1);
+    map_put(&lines, key, 1);
+    lane_ask_for_excerpt(call->lane, EXCERPT_OF_NEW_LINE);
+    thread_end_query(call->thread, query);
+}
+
 RARELY_CALLED void device_note_failure(const struct call *call) {
     uint64_t count = map_get(&counts, key_of(call));
     struct query query = thread_begin_query(call->thread);
@@ -116,4 +130,6 @@ RARELY_CALLED void device_note_failure(const struct call *call) {
 
 void device_forget_failures(void) {
     map_clear(&counts);
+    map_clear(&lines);
+    line_count = 0;
 }

@@ -70,8 +70,8 @@ __attribute__((noinline)) static struct keyed put_array(uint8_t *start, uint8_t 
     uint64_t size = count * element.size;
     if (UNLIKELY(element.is_handle || count > LONGEST_READ || size - 1 >= LONGEST_QUICK_ARRAY ||
                  (step->is_host_only && !arguments_is_near(from, frame)))) {
-        bool fits = !element.is_handle && count <= LONGEST_READ && start + size <= source->limit;
-        return !source->limit || fits ? put_other(start, function, frame, step, source->cache) : (struct keyed){0};
+        bool fits = !source->limit || (!element.is_handle && count <= LONGEST_READ && start + size <= source->limit);
+        return fits ? put_other(start, function, frame, step, source->cache) : (struct keyed){0};
     }
     uint8_t *bytes = at + 1;
     if (UNLIKELY(source->limit && bytes + size > source->limit))

@@ -15,7 +15,6 @@ enum {
     DRAFT_OFFSET = 24 << 10,    /* in the lane's scratch space, after the arguments */
     PER_THREAD_STREAM = 2,
     MOST_DEVICES = 256,
-    MOST_EXCERPTS_OF_KINDS = 1000,
 };
 
 /* Keeps the keys of the sorts of row apart. */
@@ -31,7 +30,7 @@ enum level {
 struct work_plan work_plan;
 
 static struct frequent merged_kinds;
-static uint64_t bytes_of_other_calls, kinds_that_failed;
+static uint64_t bytes_of_other_calls;
 
 void work_plan_need_full_path(enum full_path_reason reason, bool is_needed) {
     if (is_needed)
@@ -299,8 +298,6 @@ void kinds_count_failure(const struct call *call) {
         wanted.stream = 0;
         failure = find_or_add(&wanted, LEVEL_FAILURE, CLAIM_FUNCTION);
     }
-    if (failure && !kind_calls(failure) && FETCH_ADD(kinds_that_failed, 1) < MOST_EXCERPTS_OF_KINDS)
-        lane_ask_for_excerpt(call->lane, EXCERPT_OF_NEW_KIND);
     if (failure)
         kind_add(&failure->calls[open->kind && open->marks.is_untimed], 1);
 }
@@ -330,6 +327,6 @@ struct kind_row *kind_of_sample(uint32_t site) {
 
 void kinds_after_fork(void) {
     object_table_after_fork();
-    bytes_of_other_calls = kinds_that_failed = 0;
+    bytes_of_other_calls = 0;
     work_plan = (struct work_plan){0};
 }

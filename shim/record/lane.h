@@ -96,9 +96,9 @@ uint64_t lane_calls_so_far(const struct lane *lane);
 /* Copies the events of the outermost call, which has just ended, to where the size cap does not reach. */
 void lane_keep_excerpt(struct lane *lane);
 
-/* How full the notes may be. A new status matters more than a known one from a new line or shape. */
+/* How full the notes may be. A new status matters more than a known one from a new line. */
 enum excerpt_claim {
-    EXCERPT_OF_NEW_KIND = 30,
+    EXCERPT_OF_NEW_LINE = 30,
     EXCERPT_OF_NEW_STATUS = 80,
 };
 

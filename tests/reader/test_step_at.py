@@ -82,7 +82,7 @@ def test_a_place_that_marks_nothing_is_refused_by_every_reading_command(work: An
             f"gputrace: --step-at '{place}'"
         )
     commands = re.findall(r"^  (\w+)  ", work.gputrace("--help").stdout, re.M)
-    for command in sorted(set(commands) - {"run", "doctor", "pause", "resume", "clean"}):
+    for command in sorted(set(commands) - {"run", "doctor", "pause", "resume", "clean", "import"}):
         more = {"diff": [work.traces] * 2, "export": ["-o", "run.db"]}.get(command, [])
         assert "'epoch', 'batch', 'inner'" in work.gputrace(command, "--step-at", "epochs", *more, status=(2,)).stderr
 

@@ -54,8 +54,8 @@ def test_a_repeat_that_fails_has_its_arguments_and_keeps_errno(work):
     assert failed[:3] == [hex(40_000 * n) for n in (1, 2, 3)] and total(work, "cudaMemsetAsync")["errors"] == 5
 
 
-def test_the_first_failure_of_each_kind_outlasts_the_cap(work):
-    main = "for (long i = 1; i <= 2000000; i++) cudaMemsetAsync((void *)i, 7, 64 + i / 200000, 0)"
+def test_the_first_failure_of_each_line_outlasts_the_cap(work):
+    main = "long i = 0;" + "do cudaMemsetAsync((void *)++i, 7, 64, 0); while (i % 200000);\n" * 10
     memsets(work, "if ((long)p % 20000 == 10000) return 1", main)
     work.run(env=SHORT | {"GPUTRACE_MAX_SIZE": "1M"})
     failed = {int(call["args"]["devPtr"], 16) for call in work.json("calls", "--failed")}
