@@ -50,6 +50,7 @@ enum bound {
     BOUND_NAMES = 4,
     BOUND_DESCRIPTORS = 8,
     BOUND_ALLOCATIONS = 16,
+    BOUND_LAYERS = 32,
 };
 
 /* How a trace that was converted from another format differs from one that the shim writes. */
@@ -268,10 +269,36 @@ struct activity_event {
     uint64_t sampled_kind, usual_ns;              /* whose untimed calls take this long from now on */
 };
 
-/* A site is twice the number of its innermost frame, plus 1 for backward work. 0 is none. */
-enum {
-    SITE_BACKWARD = 1
+/* What a framework is doing. */
+enum phase {
+    PHASE_NONE,
+    PHASE_FORWARD,
+    PHASE_BACKWARD,
+    PHASE_OPTIMIZER,
+    PHASE_EVALUATION,
+    PHASES,
 };
+
+/*
+ * A site is twice the number of its innermost frame, plus 1 for backward work that has borrowed the stack of its
+ * forward work. 0 is none. Above those bits lies its *variant*, since one stack can serve many layers of a model. A
+ * variant below FIRST_LAYER_VARIANT is a phase, and a `stack` note gives the layer and phase of any other.
+ */
+enum {
+    SITE_BACKWARD = 1,
+    SITE_VARIANT_SHIFT = 20,
+    FIRST_LAYER_VARIANT = 8,
+    SITE_VARIANTS = 1 << (32 - SITE_VARIANT_SHIFT),
+};
+
+/* Without its variant. */
+static inline uint32_t site_plain(uint32_t site) {
+    return site & ((1U << SITE_VARIANT_SHIFT) - 1);
+}
+
+static inline uint32_t site_in_phase(uint32_t site, enum phase phase) {
+    return site_plain(site) | (uint32_t)phase << SITE_VARIANT_SHIFT;
+}
 
 enum row_sort {
     ROW_CALL = 1, /* a kind of call */
@@ -280,6 +307,9 @@ enum row_sort {
     ROW_SAMPLE,   /* where Python was while it made no call */
     ROW_OBJECT,   /* a descriptor's content */
     ROW_ALLOCATION,
+    ROW_TENSOR_POOL, /* what a framework's allocator holds on one device */
+    ROW_TENSORS,     /* the part of that which one site made */
+    ROW_LAYER_BYTES, /* the part that one layer and its children made */
 };
 
 /* Rows lie one after another in a slot of the table, and are numbered from 1. A size of 0 ends them. */
@@ -343,11 +373,11 @@ struct kind_row {
     uint32_t site;
     uint32_t kernel_plus_one;
     uint32_t status;
-    uint32_t layer;                                 /* a row, or 0 */
+    uint32_t unused;
     uint16_t function_plus_one, outermost_plus_one; /* the second is the function that the program called */
     uint16_t device_plus_one;
     uint16_t range_count, call_size; /* of what follows: a number_range for each parameter, and then a stated call */
-    uint8_t flags, source, phase;
+    uint8_t flags, source, spare;
     uint8_t work, seen; /* of a piece */
     uint8_t from_side, to_side;
     uint8_t reserved[3];
@@ -377,6 +407,73 @@ struct allocation_row {
     uint32_t site;
     uint16_t function_plus_one, pool;
 };
+
+/* What a tensor is for. */
+enum holder {
+    HOLDER_TENSORS, /* any other */
+    HOLDER_WEIGHTS,
+    HOLDER_GRADIENTS,
+    HOLDER_OPTIMIZER,
+    HOLDER_ACTIVATIONS,
+    HOLDER_WORKSPACE,
+    TENSOR_HOLDERS,
+};
+
+/* The times for which it is known what each site and layer held. */
+enum tensor_moment {
+    MOMENT_PEAK,
+    MOMENT_REFUSAL, /* the latest */
+    TENSOR_MOMENTS,
+};
+
+enum {
+    TENSOR_POINTS = 64
+};
+
+struct tensor_pool_row {
+    struct row_header header;
+    uint32_t device;
+    uint32_t point_shift; /* each of `points` stands for 2 to this power of ticks, from the start of the process */
+    uint64_t live_bytes, pool_bytes; /* in tensors, and in the pool that they are cut from */
+    uint64_t held[TENSOR_HOLDERS];
+    struct pool_moment {
+        uint64_t count; /* of such moments so far */
+        uint64_t ticks, live_bytes, pool_bytes;
+        uint64_t request; /* the size of the tensor that was made or refused */
+        uint32_t site, unused;
+    } moments[TENSOR_MOMENTS];
+    struct tensor_point {
+        uint64_t most_plus_one;        /* of `live_bytes`; or 0 if that did not change */
+        uint64_t held[TENSOR_HOLDERS]; /* then */
+        uint64_t last;                 /* `live_bytes` at its end */
+    } points[TENSOR_POINTS];
+};
+
+struct tensor_sum {
+    uint64_t bytes, count;
+};
+
+/*
+ * A peak comes too often to copy every row. So a row keeps what it holds just before its first change after a moment,
+ * and a row whose `seen` is behind the pool's count still holds what it held then.
+ */
+struct tensors_row {
+    struct row_header header;
+    struct tensor_sum live;
+    uint64_t peak_bytes;
+    uint64_t seen[TENSOR_MOMENTS];
+    uint64_t outer; /* the shim's own */
+    uint32_t place; /* the site, or the layer */
+    uint16_t device, holder;
+    struct tensor_sum then[TENSOR_MOMENTS];
+    uint64_t peak_ticks;
+    uint64_t earlier_peak_bytes; /* the shim's own */
+};
+
+static inline struct tensor_sum tensors_at(const struct tensors_row *row, const struct tensor_pool_row *pool,
+                                           enum tensor_moment moment) {
+    return row->seen[moment] >= pool->moments[moment].count ? row->then[moment] : row->live;
+}
 
 _Static_assert(sizeof(struct lane_slot) == SLOT_SIZE, "a lane fills its slot");
 _Static_assert(sizeof(struct file_header) <= CRASH_OFFSET, "the crash note follows the header");

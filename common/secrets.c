@@ -215,6 +215,38 @@ void secrets_add_argument(const struct secrets_output *output, struct span argum
     }
 }
 
+/* In "bad token: 'abc'" and "Bearer abc" a word names the next. In "the key is missing" it does not. */
+void secrets_add_prose(const struct secrets_output *output, struct span message) {
+    enum secrecy named = SECRECY_NONE;
+    bool is_assigned = false;
+    for (size_t start = 0, i = 0; i <= message.length; i++) {
+        bool is_in_url = i < message.length && is_url((struct span){message.text + start, i - start});
+        if (i < message.length && !strchr(is_in_url ? " '\"" : " '\"`()[]{}<>,;|", message.text[i]))
+            continue;
+        struct span word = {message.text + start, i - start};
+        while (word.length && strchr(".:=!?", word.text[word.length - 1]))
+            word.length--;
+        struct span rest = {word.text + word.length, i - start - word.length + (i < message.length)};
+        start = i + 1;
+        bool is_scheme = globs_match("Bearer Basic", ' ', word), is_plain = text_is_plain(word, "-_.+*/#&%@!");
+        if (word.length && !is_scheme && named && (is_assigned || glob_matches(span_of("*[0-9]*[0-9]*[0-9]*"), word)))
+            add_value(output, word, named, "");
+        else if (is_plain && !globs_match(issuers_prefixes, ' ', word))
+            put(output, word);
+        else if (memmem(word.text, word.length, "::", 2) && text_is_plain(word, "_:"))
+            put(output, word);
+        else
+            add_value(output, word, SECRECY_NONE, "=");
+        put(output, rest);
+        if (word.length) {
+            named = is_scheme ? SECRECY_CERTAIN : secrets_judge_name(word);
+            is_assigned = is_scheme;
+        }
+        is_assigned |=
+            has(rest, ':') || has(rest, '=') || (named && !word.length && (has(rest, '\'') || has(rest, '"')));
+    }
+}
+
 static void add_settings(const struct secrets_output *output, struct span list) {
     for (size_t start = 0, i = 0; i <= list.length; i++) {
         if (i < list.length && !strchr(",; ", list.text[i]))

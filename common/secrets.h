@@ -33,6 +33,8 @@ bool secrets_is_token(struct span word);
 
 void secrets_add_value(const struct secrets_output *output, struct span value, enum secrecy secrecy);
 void secrets_add_argument(const struct secrets_output *output, struct span argument, struct command_line *line);
+/* A program's own words, such as an exception's message. Unlike a compiler's, they may name a password. */
+void secrets_add_prose(const struct secrets_output *output, struct span message);
 void secrets_add_variable(const struct secrets_output *output, struct span name, struct span value);
 /* A line that a compiler wrote, which may quote the program's source and options. */
 void secrets_add_message(const struct secrets_output *output, struct span message);

@@ -3,7 +3,8 @@
 
 A *stack* is one generation of NVIDIA's libraries, with `include/` and `lib/` folders of links into
 the packages' own layout. An *environment* is a Python virtual environment. A *root* holds the headers
-and libraries of another platform, or a build of CPython. `pins.py` lists them all.
+and libraries of another platform, or a build of CPython. An *add-on* has only `site-packages/`.
+`pins.py` lists them all.
 """
 
 import fcntl
@@ -17,7 +18,7 @@ import urllib.request
 import zipfile
 from pathlib import Path
 
-from pins import CONDA_CHANNEL, ENVIRONMENTS, GROUPS, ROOTS, STACKS, CondaPackage, Root, Stack
+from pins import ADD_ONS, CONDA_CHANNEL, ENVIRONMENTS, GROUPS, ROOTS, STACKS, CondaPackage, Root, Stack
 
 
 def cache_folder() -> Path:
@@ -117,9 +118,9 @@ def make_root(folder: Path, root: Root) -> None:
 
 
 def fetch(name: str) -> Path:
-    """Returns the folder of a stack, a root or an environment, making it first if its pins have changed."""
+    """Returns the folder of anything in `pins.py`, making it first if its pins have changed."""
     folder = cache_folder() / name
-    pins = repr({**STACKS, **ROOTS, **ENVIRONMENTS}[name])
+    pins = repr({**STACKS, **ROOTS, **ENVIRONMENTS, **ADD_ONS}[name])
     stamp = folder / "pins.txt"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with (folder.parent / f"{name}.lock").open("w") as lock:
@@ -132,6 +133,8 @@ def fetch(name: str) -> Path:
                 make_stack(folder, STACKS[name])
             elif name in ROOTS:
                 make_root(folder, ROOTS[name])
+            elif name in ADD_ONS:
+                pip_install(fetch("pip"), "--no-deps", "--target", str(folder / "site-packages"), *ADD_ONS[name])
             else:
                 make_environment(folder, ENVIRONMENTS[name])
             stamp.write_text(pins)
@@ -139,7 +142,7 @@ def fetch(name: str) -> Path:
 
 
 def main(names: list[str]) -> None:
-    known = [*STACKS, *ROOTS, *ENVIRONMENTS, *GROUPS]
+    known = [*STACKS, *ROOTS, *ENVIRONMENTS, *ADD_ONS, *GROUPS]
     if not names or not set(names) <= set(known):
         sys.exit(f"usage: fetch.py NAME...\nnames: {' '.join(known)}")
     for name in [member for each in names for member in GROUPS.get(each, (each,))]:

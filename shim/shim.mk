@@ -1,4 +1,4 @@
-SHIM_SOURCES := $(wildcard shim/*.c $(foreach folder,base bind crash device process record search stacks store timing,shim/$(folder)/*.c)) \
+SHIM_SOURCES := $(wildcard shim/*.c $(foreach folder,base bind crash device frameworks frameworks/* process record search stacks store timing,shim/$(folder)/*.c)) \
                 shim/arch/$(ARCH).c shim/arch/$(ARCH).S $(COMMON_SOURCES)
 SHIM_OBJECTS := $(SHIM_SOURCES:%=$(BUILD)/shim/%.o)
 

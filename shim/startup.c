@@ -13,6 +13,7 @@
 #include "shim/crash/stacks.h"
 #include "shim/device/device.h"
 #include "shim/exit_hooks.h"
+#include "shim/frameworks/frameworks.h"
 #include "shim/process/process.h"
 #include "shim/process/trace.h"
 #include "shim/record/arguments.h"
@@ -33,6 +34,7 @@ void shim_after_fork(void) {
     threads_after_fork();
     kinds_after_fork();
     sites_after_fork();
+    frameworks_after_fork();
     crash_after_fork();
     device_after_fork();
     timing_after_fork();
@@ -83,6 +85,7 @@ static void start(void) {
     timing_add_observers();
     arguments_in_loaded_object = in_loaded_object;
     scan_on_libraries = libraries_changed;
+    frameworks_start();
     pthread_atfork(NULL, NULL, shim_after_fork);
     exit_hooks_start();
     child_hooks_start();

@@ -55,7 +55,7 @@ test: $(if $(CHOSEN),own-programs,test-programs)
 
 test-frameworks: test-programs
 	@scripts/packages.sh install browser
-	@$(call prefetch,torch torch-newest frameworks onnxruntime notebook)
+	@$(call prefetch,torch torch-newest trainers frameworks onnxruntime notebook)
 	@$(PYTEST) $(or $(TESTS),tests/frameworks)
 
 lint:

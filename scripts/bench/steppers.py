@@ -18,6 +18,7 @@ SETTINGS = {
     "profiler": PLAIN,
     "stacks": PLAIN,
     "timing off": TRACED | {"GPUTRACE_TIMING": "off"},
+    "no hooks": TRACED | {"GPUTRACE_TIMING": "off", "GPUTRACE_FRAMEWORKS": "0"},
     "work": TRACED | {"GPUTRACE_TIMING": "off", "GPUTRACE_RECORD": "work"},
     "sampled": TRACED | {"GPUTRACE_TIMING": "sampled"},
     "default": TRACED,

@@ -271,6 +271,13 @@ function arch_call_from
 3:  ret
 end arch_call_from
 
+function arch_call_for_struct
+    LANDING_PAD
+    mov x17, x0
+    mov x8, x1
+    br x17
+end arch_call_for_struct
+
 function arch_call_on_stack
     open_frame 0
     mov sp, x2

@@ -91,6 +91,9 @@ bool arch_counter_is_invariant(void);
 bool arch_copy(void *to, const void *from, size_t size);
 bool arch_recover_copy(ucontext_t *context);
 
+/* Calls a function without parameters that returns a struct through memory, and says where that memory is. */
+void arch_call_for_struct(void *function, void *result);
+
 /* The interrupted code goes on in a function that never returns. */
 void arch_resume_in(ucontext_t *context, void (*function)(void));
 

@@ -261,6 +261,11 @@ function arch_call_from
 1:  close_frame_and ret
 end arch_call_from
 
+function arch_call_for_struct
+    xchg %rdi, %rsi
+    jmp *%rsi
+end arch_call_for_struct
+
 function arch_call_on_stack
     open_frame 0
     mov %rdx, %rsp

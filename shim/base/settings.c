@@ -166,6 +166,7 @@ void settings_read(void) {
         count("GPUTRACE_CUPTI_RECORDS", DEFAULT_CUPTI_RECORDS, "it takes a number, and is now 1000000");
     settings.sync = flag("GPUTRACE_SYNC");
     settings.nvml = !choice("GPUTRACE_NVML", YES " " NO, "it takes 0 or 1, and is now 1");
+    settings.frameworks = !choice("GPUTRACE_FRAMEWORKS", YES " " NO, "it takes 0 or 1, and is now 1");
     settings.quiet = flag("GPUTRACE_QUIET");
     settings.paused = flag("GPUTRACE_PAUSED");
 }

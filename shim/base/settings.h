@@ -28,7 +28,7 @@ extern struct settings {
     uint64_t cupti_records; /* after which `auto` goes on sampled */
     enum record_mode record;
     uint64_t full_calls; /* that `auto` records in full before it takes the short path */
-    bool nvml, sync, quiet, paused;
+    bool frameworks, nvml, sync, quiet, paused;
 } settings;
 
 enum {

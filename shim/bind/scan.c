@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 
 void (*scan_on_libraries)(void);
+void (*scan_on_object)(struct module *module);
 static bool libraries_changed;
 
 static void on_unload(struct module *module) {
@@ -39,6 +40,8 @@ struct module *scan_while_locked(const struct request *request) {
     for (struct module *module = first_new; module; module = module->next)
         if (module->map != next_own_object())
             slots_swap(module, request && (request->flags & RTLD_DEEPBIND));
+    for (struct module *module = first_new; module && scan_on_object; module = module->next)
+        scan_on_object(module);
     if (EXCHANGE(libraries_changed, false))
         scan_on_libraries();
     return first_new;

@@ -11,3 +11,6 @@ extern void (*scan_on_libraries)(void);
 struct module *scan_while_locked(const struct request *request);
 
 struct module *scan(struct thread *thread, const struct request *request);
+
+/* Unless it is NULL, this sees each new object under the loader's lock, before its constructors run. */
+extern void (*scan_on_object)(struct module *module);

@@ -93,3 +93,40 @@ void slots_swap(struct module *module, bool deep_bound) {
     if (walk.unprotected)
         protect_relro(module, PROT_READ);
 }
+
+struct redirection {
+    struct walk walk;
+    const char *name;
+    void *hook, **real;
+    bool is_done;
+};
+
+static void *first_definition(const char *name) {
+    for (const struct module *module = modules_first(); module; module = module->next)
+        if (dynamic_definition(&module->dynamic, span_of(name)))
+            return dynamic_address(&module->dynamic, span_of(name));
+    return NULL;
+}
+
+static void redirect_slot(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call) {
+    struct redirection *wanted = context;
+    const struct module *module = wanted->walk.module;
+    /* An undefined symbol has a value where a program's stub stands for the function everywhere. */
+    if (symbol->st_shndx != SHN_UNDEF || symbol->st_value ||
+        strcmp(module->dynamic.strings + symbol->st_name, wanted->name) != 0)
+        return;
+    void *real = is_call && module_contains(module, *slot) ? first_definition(wanted->name) : *slot;
+    if (!real || real == wanted->hook || (*wanted->real && *wanted->real != real))
+        return;
+    STORE(*wanted->real, real);
+    store(&wanted->walk, slot, wanted->hook);
+    wanted->is_done |= *slot == wanted->hook;
+}
+
+bool slots_redirect(struct module *module, const char *name, void *hook, void **real) {
+    struct redirection wanted = {{module, false, false}, name, hook, real, false};
+    visit_slots(&module->dynamic, redirect_slot, &wanted);
+    if (wanted.walk.unprotected)
+        protect_relro(module, PROT_READ);
+    return wanted.is_done;
+}

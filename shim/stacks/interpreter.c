@@ -30,9 +30,9 @@ enum {
 static const struct python_layout fixed[] = {
     {FRAME_OBJECTS, .position = 120, .file = 96, .name = 104, .first_line = 36, .line_table = 112},
     {FRAME_OBJECTS, .position = 104, .file = 96, .name = 104, .first_line = 36, .line_table = 112},
-    {FRAME_OBJECTS, .position = 104, .file = 104, .name = 112, .first_line = 40, .line_table = 120},
-    {FRAME_OBJECTS, .position = 104, .file = 104, .name = 112, .first_line = 40, .line_table = 120},
-    {FRAME_OBJECTS, .position = 96, .file = 104, .name = 112, .first_line = 40, .line_table = 120},
+    {FRAME_OBJECTS, .position = 104, .file = 104, .name = 112, .first_line = 40, .line_table = 120, .locals = 360},
+    {FRAME_OBJECTS, .position = 104, .file = 104, .name = 112, .first_line = 40, .line_table = 120, .locals = 360},
+    {FRAME_OBJECTS, .position = 96, .file = 104, .name = 112, .first_line = 40, .line_table = 120, .locals = 352},
     {.c_frame = 56,
      .current_frame = 8,
      .previous = 48,
@@ -44,6 +44,7 @@ static const struct python_layout fixed[] = {
      .first_line = 72,
      .line_table = 136,
      .instructions = 184,
+     .locals = 72,
      OBJECTS(48, 72)},
     {.c_frame = 56,
      .current_frame = 0,
@@ -56,14 +57,15 @@ static const struct python_layout fixed[] = {
      .first_line = 68,
      .line_table = 136,
      .instructions = 192,
+     .locals = 72,
      OBJECTS(40, 56)},
 };
 
 /* Later releases list their offsets at the start of _PyRuntime. These are the words of that list that have them. */
 static const struct python_layout listed[] = {
-    {0, 23, 29, 30, 31, 33, 0, 35, 36, 39, 38, 43, 0, 45, 65, 66, 68, 69, 70, 70, 0},
-    {0, 26, 32, 33, 34, 36, 38, 40, 41, 44, 43, 48, 49, 51, 75, 76, 78, 79, 80, 80, 0},
-    {0, 26, 40, 41, 42, 44, 46, 48, 49, 52, 51, 56, 57, 59, 87, 88, 90, 91, 92, 92, 0},
+    {0, 23, 29, 30, 31, 33, 0, 35, 36, 39, 38, 43, 0, 45, 65, 66, 68, 69, 70, 70, 0, 32},
+    {0, 26, 32, 33, 34, 36, 38, 40, 41, 44, 43, 48, 49, 51, 75, 76, 78, 79, 80, 80, 0, 35},
+    {0, 26, 40, 41, 42, 44, 46, 48, 49, 52, 51, 56, 57, 59, 87, 88, 90, 91, 92, 92, 0, 43},
 };
 
 static void *symbol_in(const struct module *module, const char *name) {
@@ -102,6 +104,8 @@ static const struct interpreter *describe(const struct module *module) {
     if (!python)
         return NULL;
     *python = (struct interpreter){.code_type = symbol_in(module, "PyCode_Type"),
+                                   .cell_type = symbol_in(module, "PyCell_Type"),
+                                   .truth = symbol_in(module, "_Py_TrueStruct"),
                                    .is_initialised = symbol_in(module, "Py_IsInitialized"),
                                    .own_state = symbol_in(module, "PyGILState_GetThisThreadState"),
                                    .module = module};

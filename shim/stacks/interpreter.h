@@ -12,12 +12,13 @@ struct python_layout {
     uint16_t type, bytes_size, bytes_content;
     uint16_t string_state, string_length, ascii_content, other_content;
     uint16_t kind_shift; /* of the width in a string's state, which "compact" and "ASCII" follow */
+    uint16_t locals;     /* in a frame, from 3.8 on */
 };
 
 struct interpreter {
     unsigned minor; /* 0 for one that is not known */
     struct python_layout layout;
-    const void *code_type;
+    const void *code_type, *cell_type, *truth;
     int (*is_initialised)(void);
     const char *(*own_state)(void);
     const struct module *module;

@@ -10,6 +10,7 @@ enum {
     FINGERPRINTED_BYTES = 240,
     FINGERPRINTED_LINE_BYTES = 16 << 10,
     MOST_SKIPPED_FRAMES = 4 * MOST_PYTHON_FRAMES,
+    LONGEST_TRACEBACK = 1 << 16,
     LONGEST_LINE_TABLE = 1 << 24
 };
 
@@ -57,6 +58,56 @@ unsigned python_walk(const struct interpreter *python, const char *state, struct
             frames[count++] = (struct python_frame){code, offset_of(python, frame, code)};
     }
     return count;
+}
+
+static const char *first_local(const struct interpreter *python, const char *frame) {
+    return (const char *)((uintptr_t)pointer_at(frame, python->layout.locals) & ~(uintptr_t)REFERENCE_TAGS);
+}
+
+unsigned python_first_locals(const struct interpreter *python, const char *state, const char **locals) {
+    const struct python_layout *at = &python->layout;
+    const char *frame = at->locals ? innermost_frame(at, state) : NULL;
+    unsigned count = 0;
+    for (unsigned skipped = 0; frame && count < MOST_PYTHON_FRAMES && skipped < MOST_SKIPPED_FRAMES;
+         frame = pointer_at(frame, at->previous)) {
+        if (!has_code(at, frame))
+            skipped++;
+        else
+            locals[count++] = first_local(python, frame);
+    }
+    return count;
+}
+
+const char *python_next_self(const struct interpreter *python, const char *state, const char **frame,
+                             const char *const methods[2]) {
+    const struct python_layout *at = &python->layout;
+    const char *next = *frame ? pointer_at(*frame, at->previous) : innermost_frame(at, state);
+    for (unsigned left = MOST_PYTHON_FRAMES; next && left; left--, next = pointer_at(next, at->previous)) {
+        const char *code = code_of(at, next);
+        if ((code != methods[0] && code != methods[1]) || !code || !has_code(at, next))
+            continue;
+        const char *self = first_local(python, *frame = next);
+        return self && pointer_at(self, at->type) == python->cell_type ? pointer_at(self, at->type + sizeof self)
+                                                                       : self;
+    }
+    return NULL;
+}
+
+/* A traceback has its next, its frame and its offset. From 3.11 on a frame object has its caller and the real frame. */
+unsigned python_walk_traceback(const struct interpreter *python, const char *traceback, struct python_frame *frames) {
+    const struct python_layout *at = &python->layout;
+    size_t start = at->type + sizeof(char *), length = 0;
+    for (const char *next = traceback; next && length < LONGEST_TRACEBACK; next = pointer_at(next, start))
+        length++;
+    for (size_t depth = length; depth--; traceback = pointer_at(traceback, start)) {
+        const char *frame = pointer_at(traceback, start + sizeof frame);
+        /* Of a longer one, the outermost frame takes the last place. */
+        if (depth < MOST_PYTHON_FRAMES - 1 || depth == length - 1)
+            frames[depth < MOST_PYTHON_FRAMES ? depth : MOST_PYTHON_FRAMES - 1] =
+                (struct python_frame){code_of(at, at->instructions ? pointer_at(frame, start + sizeof frame) : frame),
+                                      number_at(traceback, start + 2 * sizeof frame)};
+    }
+    return length < MOST_PYTHON_FRAMES ? (unsigned)length : MOST_PYTHON_FRAMES;
 }
 
 struct bytes {
@@ -150,7 +201,7 @@ static struct string string_at(const struct python_layout *at, const char *strin
 static void add_character(struct text *text, uint32_t code) {
     /* Python keeps the bytes of a file name that is not UTF-8 as lone surrogates. */
     if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff)) {
-        text_format(text, "%c", code < ' ' ? '?' : (char)code);
+        text_format(text, "%c", code == '\n' ? ' ' : code < ' ' ? '?' : (char)code);
         return;
     }
     int more = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
@@ -174,6 +225,19 @@ void python_add_name(const struct interpreter *python, const char *code, struct 
 
 void python_add_file(const struct interpreter *python, const char *code, struct text *text) {
     add_string(text, string_at(&python->layout, pointer_at(code, python->layout.file)));
+}
+
+void python_add_string(const struct interpreter *python, const char *string, struct text *text) {
+    add_string(text, string_at(&python->layout, string));
+}
+
+bool python_string_is(const struct interpreter *python, const char *string, struct span text) {
+    struct string own = string_at(&python->layout, string);
+    size_t same = 0;
+    while (own.width == 1 && own.length == text.length && same < text.length &&
+           ((const volatile uint8_t *)own.characters)[same] == (uint8_t)text.text[same])
+        same++;
+    return same == text.length && own.length == same;
 }
 
 static uint64_t add_end_of(uint64_t hash, struct string string) {

@@ -17,6 +17,19 @@ struct python_frame {
 /* The innermost first. Returns how many. */
 unsigned python_walk(const struct interpreter *python, const char *state, struct python_frame *frames);
 
+/* The first local of each frame that python_walk gives, which in a method is `self`. It may be anything. */
+unsigned python_first_locals(const struct interpreter *python, const char *state, const char **locals);
+
+/*
+ * The `self` of the next frame outwards that runs one of two methods, or NULL. `*frame` keeps the place, and is NULL at
+ * the start.
+ */
+const char *python_next_self(const struct interpreter *python, const char *state, const char **frame,
+                             const char *const methods[2]);
+
+/* The frames of a traceback object, in the order of python_walk. */
+unsigned python_walk_traceback(const struct interpreter *python, const char *traceback, struct python_frame *frames);
+
 /* Of where each frame stands. It does not tell code from other code that has come to lie at its address. */
 uint64_t python_hash_stack(const struct interpreter *python, const char *state);
 
@@ -26,6 +39,10 @@ int python_line(const struct interpreter *python, struct python_frame frame);
 int python_first_line(const struct interpreter *python, const char *code);
 void python_add_name(const struct interpreter *python, const char *code, struct text *text);
 void python_add_file(const struct interpreter *python, const char *code, struct text *text);
+
+/* These two take an object that is a str. */
+void python_add_string(const struct interpreter *python, const char *string, struct text *text);
+bool python_string_is(const struct interpreter *python, const char *string, struct span text);
 
 /* Tells code from other code that has come to lie at its address. */
 uint64_t python_fingerprint(const struct interpreter *python, const char *code);

@@ -15,7 +15,6 @@ enum {
     MOST_CHECKED_FRAMES = 7,
     DESCRIPTION_CAPACITY = 256 << 10,
     KNOWN = 1ULL << 63,
-    HAS_USER_FRAME = 1ULL << 32,
 };
 
 /*
@@ -121,8 +120,7 @@ RARELY_CALLED static uint64_t add_stack(struct reading *reading) {
     reading->has_user_frame = false;
     reading->innermost_users = reading->innermost = 0;
     if (attempt(describe, reading) && !(reading->may_move && has_moved(reading))) {
-        found =
-            add_to_tree(reading, tree_room(reading->may_move)) | (reading->has_user_frame ? HAS_USER_FRAME : 0) | KNOWN;
+        found = add_to_tree(reading, tree_room(reading->may_move)) | KNOWN;
         map_remember(&depths_by_hash, reading->hash, reading->depths);
         map_remember(&sites_by_key, reading->key, found);
         FETCH_ADD(stacks_added, !reading->may_move);
@@ -132,26 +130,39 @@ RARELY_CALLED static uint64_t add_stack(struct reading *reading) {
     return found;
 }
 
-struct python_site python_site_of(const struct interpreter *python, const char *state, bool may_move) {
+uint32_t python_site_of(const struct interpreter *python, const char *state, bool may_move) {
     struct reading reading;
     reading.python = python;
     reading.state = state;
     reading.may_move = may_move;
     if (!state || !attempt(walk, &reading) || !reading.count)
-        return (struct python_site){0};
+        return 0;
     /* A stack that was torn by a move is not among those that are known. */
     uint64_t found = reading.depths ? map_get(&sites_by_key, reading.key) : 0;
     if (UNLIKELY(!found))
         found = add_stack(&reading);
-    return (struct python_site){(uint32_t)found, found & HAS_USER_FRAME};
+    return (uint32_t)found;
+}
+
+static void walk_traceback(void *argument) {
+    struct reading *reading = argument;
+    reading->count = python_walk_traceback(reading->python, reading->state, reading->frames);
+}
+
+uint32_t python_site_of_traceback(const struct interpreter *python, const char *traceback) {
+    struct reading reading = {.python = python, .state = traceback, .description = text_open(DESCRIPTION_CAPACITY)};
+    uint32_t site =
+        attempt(walk_traceback, &reading) && attempt(describe, &reading) ? add_to_tree(&reading, tree_room(false)) : 0;
+    text_close(&reading.description);
+    return site;
 }
 
 enum {
     RECENT_STACKS = 1 << 13,
-    RECENT_SITE_BITS = 24,
+    RECENT_SITE_BITS = SITE_VARIANT_SHIFT,
 };
 
-/* The high bits of a stack's hash, then its site, then whether it has a frame of the user's. */
+/* The high bits of a stack's hash, then its site. */
 static uint64_t recent[RECENT_STACKS];
 
 struct hashing {
@@ -165,18 +176,17 @@ static void hash_stack(void *argument) {
     hashing->hash = python_hash_stack(hashing->python, hashing->state);
 }
 
-struct python_site python_site_quickly(const struct interpreter *python, const char *state, uint64_t period) {
+uint32_t python_site_quickly(const struct interpreter *python, const char *state, uint64_t period) {
     struct hashing hashing = {python, state, 0};
     if (!state || !attempt(hash_stack, &hashing) || !hashing.hash)
-        return (struct python_site){0};
+        return 0;
     uint64_t key = hash_mix(hashing.hash, period + ((uint64_t)LOAD(stacks_added) << 40));
     uint64_t *place = &recent[key % RECENT_STACKS], entry = __atomic_load_n(place, __ATOMIC_RELAXED);
     if (UNLIKELY((entry ^ key) >> RECENT_SITE_BITS)) {
-        struct python_site found = python_site_of(python, state, false);
-        entry = key >> RECENT_SITE_BITS << RECENT_SITE_BITS | (uint64_t)found.site << 1 | found.has_user_frame;
+        entry = key >> RECENT_SITE_BITS << RECENT_SITE_BITS | python_site_of(python, state, false);
         __atomic_store_n(place, entry, __ATOMIC_RELAXED);
     }
-    return (struct python_site){(entry & ((1U << RECENT_SITE_BITS) - 1)) >> 1, entry & 1};
+    return site_plain((uint32_t)entry);
 }
 
 void python_sites_after_fork(void) {

@@ -3,15 +3,13 @@
 
 #include "shim/stacks/interpreter.h"
 
-struct python_site {
-    uint32_t site; /* 0 if the thread has no frames */
-    bool has_user_frame;
-};
-
-/* A thread that may be running is read twice, and gives no site if it has moved. */
-struct python_site python_site_of(const struct interpreter *python, const char *state, bool may_move);
+/* 0 if the thread has no frames. One that may be running is read twice, and gives 0 if it has moved. */
+uint32_t python_site_of(const struct interpreter *python, const char *state, bool may_move);
 
 /* For the calling thread. It goes by one word of each frame, and asks the above only once in each period. */
-struct python_site python_site_quickly(const struct interpreter *python, const char *state, uint64_t period);
+uint32_t python_site_quickly(const struct interpreter *python, const char *state, uint64_t period);
+
+/* Of the frames that a traceback object lists. */
+uint32_t python_site_of_traceback(const struct interpreter *python, const char *traceback);
 
 void python_sites_after_fork(void);

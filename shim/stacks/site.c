@@ -1,12 +1,13 @@
 #include "shim/stacks/site.h"
 
-#include "shim/stacks/autograd.h"
 #include "shim/stacks/native_site.h"
 #include "shim/stacks/python_site.h"
 #include "shim/stacks/tree.h"
+#include "shim/stacks/variants.h"
 
 struct latest_caller latest_caller;
 static struct latest_caller first_caller;
+struct placing (*site_placer)(const struct caller *caller);
 
 RARELY_CALLED static void change_caller(const struct interpreter *python, const char *state,
                                         const struct thread *thread) {
@@ -21,7 +22,21 @@ RARELY_CALLED static void change_caller(const struct interpreter *python, const 
 /* It runs none of the interpreter's code, which another thread may be unloading. */
 uint32_t site_of_latest_caller(void) {
     const char *state = LOAD(latest_caller.state);
-    return state ? python_site_of(LOAD(latest_caller.python), state, true).site : 0;
+    return state ? python_site_of(LOAD(latest_caller.python), state, true) : 0;
+}
+
+static ALWAYS_INLINE struct placing place(const struct caller *caller) {
+    struct placing (*placer)(const struct caller *) = LOAD(site_placer);
+    return placer ? placer(caller) : (struct placing){.site = caller->site};
+}
+
+/* A framework's own thread works for the Python thread that waits for it. */
+static uint32_t site_on_behalf(const struct caller *caller, struct placing placing) {
+    if (placing.site)
+        return placing.site | placing.is_backward;
+    const struct interpreter *python = caller->python;
+    uint32_t site = python->minor && python->is_initialised() ? site_of_latest_caller() : 0;
+    return site ? variant_site(site, placing.layer, PHASE_NONE) | placing.is_backward : 0;
 }
 
 static inline uint32_t site_of(struct thread *thread, const struct frame *frame, bool is_repeat) {
@@ -32,26 +47,32 @@ static inline uint32_t site_of(struct thread *thread, const struct frame *frame,
     /* Not worth an atomic addition: only that it changes matters. */
     __atomic_store_n(&latest_caller.calls, __atomic_load_n(&latest_caller.calls, __ATOMIC_RELAXED) + 1,
                      __ATOMIC_RELAXED);
-    const char *state = interpreter_own_state(python);
-    struct python_site own = is_repeat ? python_site_quickly(python, state, site_trust_period(thread->lane))
-                                       : python_site_of(python, state, false);
-    uint32_t forward = 0, backward = autograd_is_in_backward(&forward) ? SITE_BACKWARD : 0;
-    if (own.site && !backward) {
-        autograd_note_forward(own.site);
-        if (UNLIKELY(LOAD(latest_caller.state) != state || LOAD(latest_caller.thread) != thread))
-            change_caller(python, state, thread);
-        return own.site;
+    struct caller caller = {python, interpreter_own_state(python), site_trust_period(thread->lane),
+                            .function = frame->function};
+    caller.site = is_repeat ? python_site_quickly(python, caller.state, caller.period)
+                            : python_site_of(python, caller.state, false);
+    struct placing placing = place(&caller);
+    if (placing.site && !placing.is_backward) {
+        if (UNLIKELY(LOAD(latest_caller.state) != caller.state || LOAD(latest_caller.thread) != thread))
+            change_caller(python, caller.state, thread);
+        return placing.site;
     }
 
     /* A program can be linked to Python, and still make its calls by itself. */
     if (python->minor && !LOAD(latest_caller.python))
         return native_site_of(thread, frame);
+    return site_on_behalf(&caller, placing);
+}
 
-    /* A framework's own thread works for the Python thread that waits for it. */
-    uint32_t site = own.has_user_frame ? own.site : forward;
-    if (!site && python->minor && python->is_initialised())
-        site = site_of_latest_caller();
-    return site ? site | backward : 0;
+struct placing site_of_tensor(const struct thread *thread) {
+    const struct interpreter *python = interpreter_find();
+    if (!python)
+        return (struct placing){0};
+    struct caller caller = {python, interpreter_own_state(python), site_trust_period(thread->lane), 0, NULL};
+    caller.site = python_site_quickly(python, caller.state, caller.period);
+    struct placing placing = place(&caller);
+    placing.site = site_on_behalf(&caller, placing);
+    return placing;
 }
 
 uint32_t site_of_call(struct thread *thread, const struct frame *frame) {
@@ -77,7 +98,7 @@ void sites_end_thread(const struct thread *thread) {
 void sites_after_fork(void) {
     first_caller = latest_caller = (struct latest_caller){0};
     tree_after_fork();
+    variants_after_fork();
     python_sites_after_fork();
     native_sites_after_fork();
-    autograd_after_fork();
 }

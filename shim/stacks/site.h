@@ -14,6 +14,29 @@ static inline uint64_t site_trust_period(const struct lane *lane) {
     return lane->slot->latest.monotonic_ns >> 29;
 }
 
+/* The calling thread, as a framework is told of it. */
+struct caller {
+    const struct interpreter *python;
+    const char *state; /* or NULL */
+    uint64_t period;
+    uint32_t site;                   /* of its own frames, or 0 */
+    const struct function *function; /* that it calls, or NULL if it makes a tensor */
+};
+
+/* What the framework says of it. */
+struct placing {
+    uint32_t site;  /* with its variant. If it is 0, the site is where the latest Python caller waits, */
+    uint32_t layer; /* in this layer */
+    uint8_t holder; /* of a tensor that is made now */
+    bool is_backward;
+};
+
+/* NULL until a framework is loaded. */
+extern struct placing (*site_placer)(const struct caller *caller);
+
+/* For a tensor that the calling thread makes. It must have a lane. */
+struct placing site_of_tensor(const struct thread *thread);
+
 /* The Python thread that last made a call with a site, and how many such calls any thread has made. */
 extern struct latest_caller {
     const struct interpreter *python;

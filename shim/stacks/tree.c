@@ -12,10 +12,13 @@ enum {
     MOST_FRAMES = 1 << 18,
     TOO_MANY = MOST_FRAMES + 1,
     PERCENT_FOR_SAMPLES = 25,
+    PERCENT_FOR_LAYERS = 40,
     PERCENT_FOR_STACKS = 50,
     PERCENT_FOR_INNER_FRAMES = 65,
     PERCENT_FOR_LINES = 85,
 };
+
+_Static_assert(2 * TOO_MANY < 1 << SITE_VARIANT_SHIFT, "a site leaves room for its variant");
 
 static struct lock lock;
 static struct map places, frames;
@@ -67,6 +70,10 @@ enum tree_room tree_room(bool for_sample) {
     if (!for_sample)
         table_note_bound(BOUND_STACKS);
     return used < PERCENT_FOR_INNER_FRAMES && !for_sample ? ROOM_FOR_INNER_FRAMES : ROOM_FOR_LINES;
+}
+
+bool tree_has_room_for_layers(void) {
+    return percent_used() < PERCENT_FOR_LAYERS;
 }
 
 void tree_after_fork(void) {

@@ -29,4 +29,7 @@ enum tree_room {
 /* Samples find new stacks all the time, so they leave most of the room to calls. */
 enum tree_room tree_room(bool for_sample);
 
+/* Lines matter more. */
+bool tree_has_room_for_layers(void);
+
 void tree_after_fork(void);

@@ -57,7 +57,7 @@ def test_real_cudnns_limit_on_elements(work):
     ("call", "words"),
     [
         ("cudaStreamSynchronize(s)", ["cudaStreamSynchronize broke", "A consequence: cudaStreamEndCapture"]),
-        ("cudaHostAlloc(&buffer, 4, 0)", ["Allocate pinned memory before", ".item()"]),
+        ("cudaHostAlloc(&buffer, 4, 0)", ["Allocate pinned memory before"]),
     ],
     ids=["waiting", "pinning memory"],
 )
@@ -65,7 +65,7 @@ def test_a_call_that_breaks_a_capture(work, call, words):
     main = f"""cudaStream_t s; cudaGraph_t g; cudaStreamCreate(&s); cudaStreamBeginCapture(s, 0);
         {call}; return !!cudaStreamEndCapture(s, &g)"""
     simulate(work, main, status=1)
-    finding(work, "capture-broken", *words)
+    assert "torch" not in finding(work, "capture-broken", *words)["fix"].lower()
 
 
 def test_a_module_without_code_names_its_architectures(work):

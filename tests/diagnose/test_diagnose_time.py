@@ -265,7 +265,7 @@ def run(is_new):
     env = {"PYTHONPATH": work.path / "site-packages", "GPUSIM_KERNELS": "*:20ms"}
     assert work.run(sys.executable, "job.py", env=env).returncode == 0
     if until == 30:
-        assert finding(work, "repeated-autotune", "Triton", "dynamic=True", severity="warning")["site"]["line"] == 3
+        assert finding(work, "repeated-autotune", "Triton", "tl.constexpr", severity="warning")["site"]["line"] == 3
     else:
         silent(work, "repeated-autotune")
 

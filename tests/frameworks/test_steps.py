@@ -63,10 +63,14 @@ def test_a_leak_leads_the_failure_that_it_causes(work):
 @pytest.mark.parametrize(
     ("first", "fix"),
     [
-        ("torch.empty(1900 << 20, dtype=torch.uint8, device='cuda')", "expandable_segments:True"),
+        ("torch.empty(1900 << 20, dtype=torch.uint8, device='cuda')", "free them sooner"),
+        (
+            "torch.empty(1900 << 18, device=0).device, [torch.empty(50 << 20, device=0) for _ in range(9)][::2]",
+            "expandable_segments:True",
+        ),
         ("eval(compile(RESERVE, '/site-packages/jax/backend.py', 'eval'))", "XLA_PYTHON_CLIENT_PREALLOCATE=false"),
     ],
-    ids=["cache", "reservation"],
+    ids=["a tensor", "fragments", "reservation"],
 )
 def test_what_holds_the_memory(work, first, fix):
     source = f"""import ctypes
@@ -104,7 +108,8 @@ x = torch.empty(1 << 15, 256, device="cuda")
 )
 def test_memory_that_runs_out_in_the_first_pass_is_no_leak(work, source):
     run(work, BLOCKS + source, status=1, devices="Small:8.0:2G")
-    assert "put this off" not in finding(work, "out-of-memory", "Lower the batch size")["fix"]
+    fix = "Use a smaller model" if "'cuda'" in source else "Lower the batch size"
+    assert "put this off" not in finding(work, "out-of-memory", fix)["fix"]
 
 
 def test_one_pass_that_fits_is_no_leak(work):

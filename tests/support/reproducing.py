@@ -8,6 +8,7 @@ from harness import Workspace
 LIBRARIES = ("cudnn", "cublas", "cublasLt", "cudart", "cuda")
 # What depends on the moment, on the calls around the operation, or on how often it ran.
 INCIDENTAL = (
+    "layer",
     "sites",
     "calls",
     "share",

@@ -162,6 +162,8 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     memory_init(&trackers->memory, &result->devices, model, &analysis->lines);
     if (!(analysis->parts & ANALYSE_MEMORY))
         trackers->memory.catch_up_ns = INT64_MAX;
+    layer_costs_begin_process(&analysis->lines.layers, &process->catalog);
+    result->exception = exception_of(process);
     trackers->lines = analysis->kernels.lines = &analysis->lines;
     range_tracker_init(&trackers->ranges, process, &model->dropped,
                        analysis->parts & ANALYSE_BY_RANGE ? &analysis->range_names : NULL);
@@ -259,6 +261,8 @@ static void read_process(struct analysis *analysis, struct process *process, con
         dropped_add_memory(&trackers.memory);
     if (window_holds_dropped(process))
         add_remainder(&trackers, process);
+    if (analysis->parts & ANALYSE_WORK && !process->window.is_set)
+        tensors_read(&result->devices, &analysis->lines.layers, process, &result->exception);
     range_tracker_finish(&trackers.ranges);
     kernel_tracker_finish(&trackers.kernels);
     for (size_t i = 0; i < result->devices.all.count; i++)
@@ -311,6 +315,7 @@ void analysis_read(struct analysis *analysis, const struct run *run, unsigned pa
     *analysis = (struct analysis){.run = run, .parts = with_dependencies(parts)};
     for (size_t i = 0; i < run->processes.count; i++)
         read_process(analysis, run->processes.items[i], observers, count);
+    layer_costs_finish(&analysis->lines.layers);
     ranks_finish(&analysis->ranks);
     totals_finish(&analysis->totals);
     ops_sort(&analysis->ops);
@@ -321,6 +326,7 @@ void analysis_free(struct analysis *analysis) {
     for (size_t i = 0; i < analysis->processes.count; i++) {
         devices_free(&analysis->processes.items[i].devices);
         steps_free(&analysis->processes.items[i].steps);
+        exception_free(&analysis->processes.items[i].exception);
     }
     map_free(&analysis->range_names, free);
     ranks_free(&analysis->ranks);

@@ -21,7 +21,7 @@ enum analysis_part {
     ANALYSE_OPS = 4,
     ANALYSE_KERNELS = 8,
     ANALYSE_MEMORY = 16,
-    ANALYSE_WORK = 32, /* each device's streams and copies, and whether it was used */
+    ANALYSE_WORK = 32, /* each device's streams and copies, its tensors, and whether it was used */
     ANALYSE_BUSY = 64,
     ANALYSE_RANKS = 128,
     ANALYSE_LINES = 256,
@@ -36,6 +36,7 @@ struct process_analysis {
     struct call_counts counts;
     struct devices devices;
     struct steps steps;
+    struct exception exception;
     int crash_signal;       /* 0 unless it has a crash note */
     int64_t driver_version; /* 1000 * major + 10 * minor, or -1 */
 };

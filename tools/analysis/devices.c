@@ -68,6 +68,7 @@ void devices_free(struct devices *devices) {
     for (size_t i = 0; i < devices->all.count; i++) {
         struct device *device = devices->all.items[i];
         usage_free(&device->usage);
+        tensors_free(device->tensors);
         free(device->name);
         free(device->pci);
         free(device->uuid);

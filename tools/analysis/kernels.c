@@ -75,6 +75,7 @@ void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64
                           const struct geometry *geometry, int device) {
     kernels->launches += count;
     lines_cost(kernels->lines, launcher.stack)->launches += count;
+    site_totals_add_layer(&kernel->sites, layer_costs_add_launches(&kernels->lines->layers, launcher.site, count));
     kernel->launches += count;
     kernel->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
     add_launcher(kernel, launcher, count);

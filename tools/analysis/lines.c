@@ -22,11 +22,13 @@ void lines_add_time(struct lines *lines, const struct stack *stack, uint32_t sit
                                                       .device_ns = device_ns,
                                                       .backward_ns = site & SITE_BACKWARD ? device_ns : 0,
                                                       .source = source});
+    layer_costs_add_time(&lines->layers, site, pieces, device_ns, source);
 }
 
 void lines_free(struct lines *lines) {
     map_free(&lines->by_stack, free);
     free(lines->all.items);
+    layer_costs_free(&lines->layers);
     *lines = (struct lines){0};
 }
 
@@ -61,6 +63,13 @@ void site_totals_add(struct site_totals *totals, const struct stack *stack, uint
     struct site_total *total = total_of(totals, stack->site, number & SITE_BACKWARD);
     total->count += count;
     total->device_ns += device_ns;
+}
+
+void site_totals_add_layer(struct site_totals *totals, const struct model_layer *layer) {
+    if (!layer || layer == totals->last_layer)
+        return;
+    totals->layer = totals->last_layer ? layers_in_common(totals->layer, layer) : layer;
+    totals->last_layer = layer;
 }
 
 static int compare_sites(const void *left, const void *right) {

@@ -1,7 +1,7 @@
 /* What each stack of a run cost. Views group the stacks by line or by function. */
 #pragma once
 
-#include "tools/base/alloc.h"
+#include "tools/analysis/layer_costs.h"
 #include "tools/base/map.h"
 #include "tools/symbols/sites.h"
 
@@ -24,6 +24,7 @@ struct stack_cost {
 struct lines {
     VECTOR(struct stack_cost *) all;
     struct map by_stack;
+    struct layer_costs layers; /* the same work, by its sites' variants */
 };
 
 /* Adds the stack if it is new. */
@@ -44,11 +45,15 @@ struct site_total {
 struct site_totals {
     struct site_total *items;
     size_t count, found;
+    const struct model_layer *layer, *last_layer; /* the first stands for all that have one; NULL if none does */
 };
 
 /* `number` is the trace's, and says whether the work is backward. */
 void site_totals_add(struct site_totals *totals, const struct stack *stack, uint32_t number, uint64_t count,
                      uint64_t device_ns);
+
+/* Accepts NULL. */
+void site_totals_add_layer(struct site_totals *totals, const struct model_layer *layer);
 
 /* The costliest first. */
 void site_totals_sort(struct site_totals *totals);

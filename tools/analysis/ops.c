@@ -183,6 +183,7 @@ void op_add_calls(struct op_tracker *tracker, struct op *op, const struct call *
     op_note_call(op, call->id);
     op->calls += count;
     site_totals_add(&op->sites, call_stack(call), call->site, count, 0);
+    site_totals_add_layer(&op->sites, call_layer(call));
     op->captured += call->captured ? count : 0;
     op->devices |= device >= 0 && device < 64 ? (uint64_t)1 << device : 0;
     tracker->ops->calls += count;

@@ -10,11 +10,11 @@ enum {
 static const struct beat_origin backward = {.scope.kind = SCOPE_BACKWARD};
 
 static const struct beat_origin *origin_of_site(struct beat_reader *reader, const struct call *call) {
-    struct beat_origin *origin = map_get(&reader->origins, call->site);
+    struct beat_origin *origin = map_get(&reader->origins, site_plain(call->site));
     if (origin)
         return origin;
     const struct stack *stack = call_stack(call), *marked = reader->mark ? mark_find_line(reader->mark, stack) : NULL;
-    map_put(&reader->origins, call->site, origin = allocate(sizeof *origin));
+    map_put(&reader->origins, site_plain(call->site), origin = allocate(sizeof *origin));
     origin->optimizer = stack_caller_of_optimizer(stack);
     origin->is_marked = marked;
     origin->starts_backward = stack_starts_backward(stack);
@@ -27,7 +27,7 @@ static const struct beat_origin *origin_of_site(struct beat_reader *reader, cons
     return origin;
 }
 
-/* In a release of PyTorch that the shim does not know, backward work is what its threads do during backward(). */
+/* Where the trace does not mark it, backward work is what a framework's threads do during backward(). */
 static const struct beat_origin *origin_of(struct beat_reader *reader, const struct call *call) {
     const struct beat_origin *origin = call->site & SITE_BACKWARD ? &backward : origin_of_site(reader, call);
     uint64_t lane = call->lane + 1ULL;
@@ -37,7 +37,8 @@ static const struct beat_origin *origin_of(struct beat_reader *reader, const str
 }
 
 uint64_t call_key(const struct call *call) {
-    uint64_t place = beat_mix(beat_mix(SAME_CALL, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
+    uint64_t place =
+        beat_mix(beat_mix(SAME_CALL, (uint64_t)site_plain(call->site) << 8), (uint64_t)call->function->index << 8);
     return beat_mix(place, (uint64_t)call->kernel << 8);
 }
 
@@ -78,25 +79,26 @@ void beat_of_rest(struct beat_reader *reader, const struct call *call, struct be
     arrive(reader, call, beat);
     reader->lanes[call->lane % COUNT_OF(reader->lanes)].has_rested = true;
     beat->keys[SAME_WAIT] =
-        beat_mix(beat_mix(SAME_WAIT, (uint64_t)call->site << 8), (uint64_t)call->function->index << 8);
+        beat_mix(beat_mix(SAME_WAIT, (uint64_t)site_plain(call->site) << 8), (uint64_t)call->function->index << 8);
 }
 
 void beat_of_work(struct beat_reader *reader, const struct call *call, struct beat *beat) {
     __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
     arrive(reader, call, beat);
+    uint32_t site = site_plain(call->site);
     beat->keys[SAME_CALL] = call_key(call);
     if (!(call_traits(call) & (TRAIT_COPY | TRAIT_MEMSET)))
         reader->position += call_traits(call) & TRAIT_GRAPH_LAUNCH ? WEIGHT_OF_A_GRAPH : 1;
-    if (call->site != lane->site || lane->has_rested)
-        beat->keys[SAME_BURST] = burst_key(call->site);
+    if (site != lane->site || lane->has_rested)
+        beat->keys[SAME_BURST] = burst_key(site);
     lane->has_rested = false;
-    if (call->site == lane->site)
+    if (site == lane->site)
         return;
     const struct site *optimizer = beat->origin->optimizer;
-    beat->keys[SAME_VISIT] = beat_mix(SAME_VISIT, (uint64_t)call->site << 8);
+    beat->keys[SAME_VISIT] = beat_mix(SAME_VISIT, (uint64_t)site << 8);
     if (optimizer && optimizer != lane->optimizer)
         beat->keys[SAME_OPTIMIZER] = beat_mix(SAME_OPTIMIZER, (uintptr_t)optimizer << 8);
-    lane->site = call->site;
+    lane->site = site;
     lane->optimizer = optimizer;
 }
 

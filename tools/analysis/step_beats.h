@@ -1,7 +1,7 @@
 /* Gives each piece of work, each wait and each mark the keys by which it is known when it comes again. */
 #pragma once
 
-#include "tools/analysis/framework.h"
+#include "tools/frameworks/activity.h"
 #include "tools/state/work.h"
 #include "tools/trace/event.h"
 

@@ -12,7 +12,7 @@ enum {
 
 static bool is_anchor(const struct kind *kind, const void *context) {
     const struct rhythm *rhythm = context;
-    return kind->row->site == rhythm->site && kind->function == rhythm->function;
+    return site_plain(kind->row->site) == rhythm->site && kind->function == rhythm->function;
 }
 
 static uint64_t count_missing(const struct step_tracker *tracker, bool has_sums) {

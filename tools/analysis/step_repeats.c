@@ -45,8 +45,8 @@ static struct repeat *add_repeat(struct counting *counting, uint64_t key, enum l
 }
 
 static void place(struct repeat *repeat, const struct call *call, const struct beat *beat) {
-    if (repeat && (repeat->site != call->site || repeat->function != call->function)) {
-        repeat->site = call->site;
+    if (repeat && (repeat->site != site_plain(call->site) || repeat->function != call->function)) {
+        repeat->site = site_plain(call->site);
         repeat->function = call->function;
         repeat->scope = beat->origin->scope;
     }

@@ -33,7 +33,7 @@ static const struct repeat *find_optimizer(const struct repeats *repeats) {
 /* The same for one line of a Python model, whoever calls it: the prompt's pass and the tokens' share theirs. */
 static uint64_t code_of(const struct repeat *repeat) {
     const struct stack *at = stack_of(repeat);
-    while (at && strstr(at->frame->file, "/torch/"))
+    while (at && frame_roles(at->frame) & FRAME_IS_PLUMBING)
         at = at->outer;
     return at && at->outer && strstr(at->frame->file, ".py") ? beat_mix((uintptr_t)at->frame, repeat->function->index)
                                                              : 0;

@@ -171,7 +171,7 @@ static void add_call(struct step_tracker *tracker, const struct trace_event *eve
         return;
     if (!interval_holds(tracker->dropped, call->start_ns) && beat_read(&tracker->beats, event, &beat))
         follow_rhythm(tracker, &beat, call->start_ns);
-    if (call->site == tracker->rhythm.site && call->function == tracker->rhythm.function &&
+    if (site_plain(call->site) == tracker->rhythm.site && call->function == tracker->rhythm.function &&
         (call_is_beat(call) || call_is_rest(call)))
         ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
     if (call_is_beat(call))

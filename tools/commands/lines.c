@@ -3,11 +3,13 @@
 #include "tools/render/listing.h"
 #include "tools/render/order.h"
 #include "tools/render/table_json.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/line_view.h"
 #include "tools/views/timing_view.h"
 
 enum {
-    DEFAULT_ROWS = 30
+    DEFAULT_ROWS = 30,
+    DEEPER_ROWS = 10,
 };
 
 static struct order order = {&line_table, "time"};
@@ -39,6 +41,11 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
         terminal_line(terminal, STYLE_PLAIN, "The trace has no launch, copy, wait or allocation.");
         return;
     }
+    const struct site *dominant = choice.into || choice.innermost ? NULL : line_rows_dominant(rows);
+    if (dominant && !choice.by_function && !columns) {
+        lines_print_inside(terminal, &analysis->lines, dominant, DEEPER_ROWS);
+        layers_print_top(terminal, &analysis->lines.layers, DEEPER_ROWS);
+    }
     terminal_blank(terminal);
     const struct process *process = analysis->run->processes.items[0];
     if (process_is_imported(process) && !note_text(process->identity, FIELD(process, places)))
@@ -49,7 +56,7 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
         terminal_line(
             terminal, STYLE_PLAIN,
             "The trace has no lines: it is from an older gputrace, or from a Python that this one does not know.");
-    else if (!choice.into && !choice.innermost && rows->all.items[0]->cost.device_ns > rows->total.device_ns / 4 * 3)
+    else if (dominant)
         terminal_line(terminal, STYLE_DIM,
                       "To look inside the top line, name the package that it calls, as in --into transformers, or use "
                       "--innermost.");

@@ -47,10 +47,10 @@ static int show_memory(const struct invocation *invocation, const struct run *ru
     size_t shown = columns || invocation->json ? print_rows(invocation, &analysis)
                                                : print_blocks(&invocation->terminal, &analysis);
     if (!invocation->json && shown)
-        terminal_line(
-            &invocation->terminal, STYLE_DIM,
-            "These are requests to CUDA. A framework's caching allocator takes "
-            "large blocks and keeps them, which hides individual tensors. Contexts and loaded code take more.");
+        terminal_line(&invocation->terminal, STYLE_DIM,
+                      "Allocations are requests to CUDA. A framework's caching allocator takes large blocks, and cuts "
+                      "its tensors from "
+                      "them. Contexts and loaded code take more.");
     else if (!invocation->json)
         terminal_line(&invocation->terminal, STYLE_PLAIN, "The trace has no allocations and no copies.");
     analysis_free(&analysis);
@@ -67,7 +67,7 @@ static const struct option options[] = {
 
 const struct command memory_command = {
     .name = "memory",
-    .summary = "peak and live memory per device, largest and failed allocations, workspaces, copies",
+    .summary = "peak and live memory per device, tensors by holder, largest and failed allocations, copies",
     .operands = "[TRACE...]",
     .details =
         "Shows, for each device that a process used, how much memory it held over time, its largest and its failed "

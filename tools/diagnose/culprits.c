@@ -1,6 +1,7 @@
 #include "tools/diagnose/culprits.h"
 
 #include "tools/diagnose/fault_meanings.h"
+#include "tools/frameworks/framework.h"
 
 /* Each outweighs all that follow it. */
 enum {
@@ -52,7 +53,7 @@ static void weigh(struct culprit *culprit, const struct pending *pending, const 
         culprit->was_running * WAS_RUNNING + !culprit_has_ended(culprit) * HAS_NOT_ENDED +
         !((function && function->traits & TRAIT_COLLECTIVE) || kernel_name_is_collective(name)) * IS_NO_COLLECTIVE +
         culprit->asserts * ASSERTS + culprit->is_new * IS_NEW + culprit->has_grown * HAS_GROWN +
-        is_launch * IS_NOT_A_LIBRARYS + (is_launch && name && !strstr(name, "2at6native")) * IS_NOT_A_FRAMEWORKS;
+        is_launch * IS_NOT_A_LIBRARYS + (is_launch && name && !kernel_is_a_frameworks(name)) * IS_NOT_A_FRAMEWORKS;
 }
 
 static void mark_those_due(struct culprits *culprits) {

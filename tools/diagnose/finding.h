@@ -27,14 +27,15 @@ struct finding {
     char *title; /* one sentence */
     VECTOR(char *) evidence;
     VECTOR(struct fix_step) fix;
-    const struct process *process; /* the first that has it, or NULL if it is about the whole run */
-    size_t process_count;          /* that have one of this kind, and are not listed on their own */
-    int64_t time_ns;               /* -1 when it has no particular time */
-    struct quoted_call call;       /* that shows it best, if any */
-    const struct site *site;       /* the line to change, or NULL */
-    int64_t step, saving_ns;       /* where it began, and what the fix would gain; -1 when unknown */
-    bool cites_failure;            /* one of the calls in its evidence failed */
-    bool is_withdrawn;             /* by what a later process showed; gone after findings_finish */
+    const struct process *process;   /* the first that has it, or NULL if it is about the whole run */
+    size_t process_count;            /* that have one of this kind, and are not listed on their own */
+    int64_t time_ns;                 /* -1 when it has no particular time */
+    struct quoted_call call;         /* that shows it best, if any */
+    const struct site *site;         /* the line to change, or NULL */
+    const struct model_layer *layer; /* that the line ran in, or NULL */
+    int64_t step, saving_ns;         /* where it began, and what the fix would gain; -1 when unknown */
+    bool cites_failure;              /* one of the calls in its evidence failed */
+    bool is_withdrawn;               /* by what a later process showed; gone after findings_finish */
 };
 
 struct findings {

@@ -1,5 +1,6 @@
 #include "tools/diagnose/finding_view.h"
 #include "tools/render/table_json.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/site_view.h"
 
 static void get_kind(struct cell *cell, const void *finding) {
@@ -75,6 +76,7 @@ static const struct column columns[] = {
     {"severity", "severity", UNIT_TEXT, GET(get_severity), "`error`, `warning` or `note`"},
     {"title", "title", UNIT_TEXT, MEMBER(finding, title), "one sentence"},
     {"site", "line", UNIT_NESTED, GET(get_site), "the [line](#sites) to change"},
+    {"layer", "layer", UNIT_TEXT, PART(finding, layer, get_layer), "that the line ran in, as in `ops`"},
     {"step", "step", UNIT_ID, MEMBER(finding, step), "where it began"},
     {"saving_ns", "saving", UNIT_DURATION, MEMBER(finding, saving_ns),
      "an estimate of the time that the fix would gain"},

@@ -217,3 +217,22 @@ const struct site *inquiry_last_host_site(const struct inquiry *inquiry) {
                ? stack_site(sites_stack(&inquiry->process->catalog, inquiry->host_site))
                : NULL;
 }
+
+static const struct stack *stack_that_launches_most(const struct lines *lines) {
+    const struct stack_cost *most = NULL;
+    for (size_t i = 0; i < lines->all.count; i++)
+        if (lines->all.items[i]->stack && (!most || lines->all.items[i]->cost.launches > most->cost.launches))
+            most = lines->all.items[i];
+    return most ? most->stack : NULL;
+}
+
+const char *inquiry_advice(const struct inquiry *inquiry, const struct stack *stack, enum advice advice) {
+    return framework_advice(framework_of_process(inquiry->process),
+                            stack ? stack : stack_that_launches_most(&inquiry->pass->analysis->lines), advice);
+}
+
+void inquiry_advise(const struct inquiry *inquiry, struct finding *finding, enum advice advice) {
+    const char *text = inquiry_advice(inquiry, NULL, advice);
+    if (text)
+        finding_advice(finding, "%s", text);
+}

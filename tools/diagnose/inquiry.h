@@ -5,6 +5,7 @@
 #include "tools/base/pattern.h"
 #include "tools/diagnose/failures.h"
 #include "tools/diagnose/finding.h"
+#include "tools/frameworks/framework.h"
 #include "tools/render/units.h"
 
 #define MILLISECOND ((int64_t)1000000)
@@ -97,3 +98,9 @@ const char *inquiry_kernel_name(struct inquiry *inquiry, int64_t kernel);
 
 /* Where Python was last seen, if it has given the GPU no work since. Otherwise NULL. */
 const struct site *inquiry_last_host_site(const struct inquiry *inquiry);
+
+/* In the words of what the process runs, as framework_advice gives it. Without a stack, that which launches most. */
+const char *inquiry_advice(const struct inquiry *inquiry, const struct stack *stack, enum advice advice);
+
+/* Adds that to the fix, if there is any. */
+void inquiry_advise(const struct inquiry *inquiry, struct finding *finding, enum advice advice);

@@ -21,7 +21,8 @@ void quoted_call_set(struct quoted_call *quoted, const struct model *model, cons
     *quoted = (struct quoted_call){call->id,        call->serial,      call->lane,
                                    call->tid,       call->device,      call->start_ns,
                                    call->end_ns,    text_take(&text),  text_take(&json.text),
-                                   call_site(call), call_reason(call), call->failed};
+                                   call_site(call), call_reason(call), call->failed,
+                                   call_layer(call)};
 }
 
 void quoted_call_free(struct quoted_call *quoted) {

@@ -3,6 +3,7 @@
 
 #include "tools/base/text.h"
 #include "tools/state/model.h"
+#include "tools/symbols/layers.h"
 #include "tools/symbols/sites.h"
 
 /* All zeros is none. */
@@ -16,6 +17,7 @@ struct quoted_call {
     const struct site *site; /* or NULL */
     const char *reason;      /* the library's, or NULL. Only while its process is loaded */
     bool failed;
+    const struct model_layer *layer; /* or NULL */
 };
 
 /* Replaces what `quoted` held. */

@@ -50,6 +50,13 @@ int64_t step_idle_ns(const struct step *step) {
     return idle_ns > 0 ? idle_ns : 0;
 }
 
+struct phrase in_layer(const struct model_layer *layer) {
+    struct phrase phrase = {""};
+    if (layer)
+        snprintf(phrase.text, sizeof phrase.text, ", in %.150s", layer->label);
+    return phrase;
+}
+
 struct phrase at_site(const struct site *site) {
     struct phrase phrase = {""};
     if (site)

@@ -39,6 +39,9 @@ struct phrase {
 };
 struct phrase at_site(const struct site *site);
 
+/* ", in h.0.mlp", or nothing for NULL. */
+struct phrase in_layer(const struct model_layer *layer);
+
 /* Adds up amounts by line. All zeros is an empty one. */
 struct site_tally {
     struct map sums;

@@ -149,6 +149,7 @@ static const struct stack *resolve(const struct catalog *catalog, uint64_t numbe
 }
 
 const struct stack *sites_stack(const struct catalog *catalog, uint32_t site) {
+    site = site_plain(site);
     struct recent_stack *recent = &catalog->stacks->recent[site % COUNT_OF(catalog->stacks->recent)];
     if (recent->site != site)
         *recent = (struct recent_stack){site, resolve(catalog, site / 2, 0)};

@@ -75,6 +75,8 @@ static void index_stack(struct stack_index *index, const struct note *note) {
     index_fields(&index->frames, note, FIELD(stack, frame));
     index_fields(&index->codes, note, FIELD(stack, code));
     index_fields(&index->binaries, note, FIELD(stack, binary));
+    index_fields(&index->layers, note, FIELD(stack, layer));
+    index_fields(&index->variants, note, FIELD(stack, variant));
 }
 
 static uint64_t call_key(uint64_t lane, uint64_t serial) {
@@ -165,6 +167,9 @@ void catalog_free(struct catalog *catalog) {
         map_free(&catalog->stacks->codes, NULL);
         map_free(&catalog->stacks->binaries, NULL);
         map_free(&catalog->stacks->resolved, NULL);
+        map_free(&catalog->stacks->layers, NULL);
+        map_free(&catalog->stacks->variants, NULL);
+        map_free(&catalog->stacks->resolved_layers, NULL);
         free(catalog->stacks);
     }
     map_free(&catalog->kernels, NULL);

@@ -5,6 +5,10 @@
 
 static size_t least_size(const struct row_header *row) {
     const struct kind_row *kind = (const struct kind_row *)row;
+    if (row->sort == ROW_TENSOR_POOL)
+        return sizeof(struct tensor_pool_row);
+    if (row->sort == ROW_TENSORS || row->sort == ROW_LAYER_BYTES)
+        return sizeof(struct tensors_row);
     if (row->sort < ROW_CALL || row->sort > ROW_SAMPLE)
         return row->sort == ROW_ALLOCATION ? sizeof(struct allocation_row) : sizeof *row;
     return sizeof *kind +
@@ -21,6 +25,10 @@ static bool add_row(struct kinds *kinds, const struct row_header *row) {
     numbered->row = row;
     if (row->sort == ROW_ALLOCATION)
         *VECTOR_PUSH(kinds->allocations) = (const struct allocation_row *)row;
+    if (row->sort == ROW_TENSOR_POOL)
+        *VECTOR_PUSH(kinds->pools) = (const struct tensor_pool_row *)row;
+    if (row->sort == ROW_TENSORS || row->sort == ROW_LAYER_BYTES)
+        *VECTOR_PUSH(kinds->tensors) = (const struct tensors_row *)row;
     if (row->sort >= ROW_CALL && row->sort <= ROW_SAMPLE) {
         numbered->kind = allocate(sizeof *numbered->kind);
         *numbered->kind = (struct kind){.row = (const struct kind_row *)row, .index = (uint32_t)kinds->all.count};
@@ -91,6 +99,8 @@ void kinds_free(struct kinds *kinds) {
     free(kinds->rows.items);
     free(kinds->all.items);
     free(kinds->allocations.items);
+    free(kinds->pools.items);
+    free(kinds->tensors.items);
     *kinds = (struct kinds){0};
 }
 

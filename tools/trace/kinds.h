@@ -28,6 +28,8 @@ struct kinds {
     VECTOR(struct numbered_row) rows; /* by number */
     VECTOR(struct kind *) all;        /* each after its parent */
     VECTOR(const struct allocation_row *) allocations;
+    VECTOR(const struct tensor_pool_row *) pools;
+    VECTOR(const struct tensors_row *) tensors; /* of sites and of layers */
 };
 
 /* Copies the rows. In a running process that comes after the events, which name them. */

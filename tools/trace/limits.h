@@ -15,6 +15,8 @@ enum {
     LIMIT_EXCERPTS = 4096,
     LIMIT_ROWS = 1 << 22,
     LIMIT_STACK_FRAMES = 1 << 19, /* distinct ones in a run */
+    LIMIT_LAYERS = 1 << 18,
+    LIMIT_LAYER_DEPTH = 64,
     LIMIT_STACK_DEPTH = 256,
 
     /* Of another profiler's file. One that goes beyond them is refused. */

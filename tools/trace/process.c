@@ -1,6 +1,7 @@
 #include "tools/trace/process.h"
 
 #include "tools/base/clock.h"
+#include "tools/base/text.h"
 #include "tools/trace/job.h"
 #include "tools/trace/kept.h"
 #include "tools/trace/limits.h"
@@ -60,6 +61,7 @@ void process_close(struct process *process) {
     gaps_free(&process->gaps);
     free(process->rhythm);
     free(process->warning);
+    free(process->blindness);
     free(process->identity);
     free(process);
 }
@@ -140,6 +142,22 @@ uint64_t process_find_id_base(struct process *process) {
     return process->id_base;
 }
 
+static char *describe_blindness(const struct catalog *catalog) {
+    enum {
+        MOST_HOOKS = 4
+    };
+    struct text text = {0};
+    const struct note *note;
+    for (size_t at = 0, count = 0; count < MOST_HOOKS && (note = catalog_next(catalog, NOTE(hook_off), &at)); count++) {
+        const char *lacks = note_text(note, FIELD(hook_off, lacks)), *reason = note_text(note, FIELD(hook_off, reason)),
+                   *framework = note_text(note, FIELD(hook_off, framework));
+        if (lacks && framework && reason)
+            text_format(&text, "%s%.60s in this %.20s, since %.100s", text.length ? "; nor " : "", lacks, framework,
+                        reason);
+    }
+    return text.length ? text_take(&text) : NULL;
+}
+
 void process_load(struct process *process) {
     if (process->loads++)
         return;
@@ -160,6 +178,8 @@ void process_load(struct process *process) {
     const char *warning = note_text(catalog_last(&process->catalog, NOTE(warning)), FIELD(warning, text));
     if (warning && !process->warning)
         process->warning = string_format("%.300s", warning);
+    if (!process->blindness)
+        process->blindness = describe_blindness(&process->catalog);
     set_clock(process);
     gaps_find(process);
 }

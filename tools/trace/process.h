@@ -72,8 +72,9 @@ struct process {
     bool was_paused;
     bool is_suspended; /* it is running but stands still, and `end_ns` is when it stopped */
     struct gaps gaps;
-    void *rhythm;  /* analysis/step_rhythm.c keeps it here. Released with free() */
-    char *warning; /* the last that the tracer gave, or NULL */
+    void *rhythm;    /* analysis/step_rhythm.c keeps it here. Released with free() */
+    char *blindness; /* what the hooks that stayed off would have shown, and why; or NULL */
+    char *warning;   /* the last that the tracer gave, or NULL */
 };
 
 /* Reads the header and the identity. On failure gives NULL, and the reason as trace_file_open does. */

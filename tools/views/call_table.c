@@ -1,5 +1,6 @@
 #include "tools/render/table_json.h"
 #include "tools/views/call_view.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/site_view.h"
 #include "tools/views/value_view.h"
 
@@ -128,6 +129,15 @@ static void get_stack(struct cell *cell, const void *row) {
     cell_stack(cell, cell->form != FORM_EXPORT || call->failed ? call_stack(call) : NULL);
 }
 
+static void get_call_layer(struct cell *cell, const void *call) {
+    cell_layer(cell, call_layer(call));
+}
+
+static void get_phase(struct cell *cell, const void *row) {
+    const struct call *call = row;
+    cell_string(cell, phase_name(sites_variant(call->function->catalog, call->site).phase));
+}
+
 static void get_backward(struct cell *cell, const void *row) {
     const struct call *call = row;
     cell->is_omitted = !(call->site & SITE_BACKWARD);
@@ -163,6 +173,8 @@ static const struct column columns[] = {
      "the [line](#sites) of a launch, operation, allocation, copy, wait or failed call, and of the calls inside it",
      COLUMN_SPARSE},
     {"stack", "stack", UNIT_NESTED, GET(get_stack), "all its frames. Exports have it only for a failed call"},
+    {"layer", "layer", UNIT_TEXT, GET(get_call_layer), "of the model, as in `layers`"},
+    {"phase", "phase", UNIT_TEXT, GET(get_phase), "`forward`, `backward`, `optimizer` or `evaluation`"},
     {"backward", "backward", UNIT_FLAG, GET(get_backward), "it is the backward work of that line; in JSON, only if so"},
     {"args", "arguments", UNIT_NESTED, GET(get_arguments),
      "by the parameter names of NVIDIA's headers. One that a repeat did not keep is unknown"},

@@ -1,6 +1,7 @@
 #include "tools/render/table_json.h"
 #include "tools/render/units.h"
 #include "tools/views/kernel_view.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/site_view.h"
 #include "tools/views/timing_view.h"
 
@@ -168,6 +169,8 @@ static const struct column columns[] = {
      COLUMN_OPTIONAL | COLUMN_CUT_END, .show = show_launchers},
     {"sites", "line", UNIT_NESTED, PART(kernel, sites, get_site_totals),
      "[where it was launched](#site-totals), the costliest first", COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE},
+    {"layer", "layer", UNIT_TEXT, PART(kernel, sites.layer, get_layer), "as in `ops`",
+     COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE | COLUMN_OPTIONAL},
     {"devices", "devices", UNIT_NESTED, PART(kernel, devices, get_bits), "the list of those that it ran on"},
 };
 

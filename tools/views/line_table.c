@@ -1,9 +1,13 @@
+#include "tools/frameworks/framework.h"
 #include "tools/views/line_view.h"
 #include "tools/views/timing_view.h"
 
 static const struct site *chosen_frame(const struct stack *stack, const struct line_choice *choice) {
     for (const struct stack *at = choice->into ? stack : NULL; at; at = at->outer)
         if (strstr(at->frame->file, choice->into))
+            return at->frame;
+    for (const struct stack *at = choice->inside ? stack : NULL; at && at->frame != stack->site; at = at->outer)
+        if (strstr(at->frame->file, "-packages/") && !(frame_roles(at->frame) & FRAME_IS_PLUMBING))
             return at->frame;
     return stack && choice->innermost ? stack->frame : stack_site(stack);
 }
@@ -39,7 +43,9 @@ struct line_rows line_rows_of(const struct lines *lines, struct line_choice choi
     for (size_t i = 0; i < lines->all.count; i++) {
         const struct stack_cost *entry = lines->all.items[i];
         const struct site *site = chosen_frame(entry->stack, &choice);
-        if (!compare_costs(&entry->cost, &(struct cost){0}) && !entry->cost.live_bytes)
+        cost_add(&rows.total, &entry->cost);
+        if ((!compare_costs(&entry->cost, &(struct cost){0}) && !entry->cost.live_bytes) ||
+            (choice.inside && key_of(stack_site(entry->stack), false) != key_of(choice.inside, false)))
             continue;
         struct line_row *row = map_get(&by_key, key_of(site, choice.by_function));
         if (!row)
@@ -49,7 +55,6 @@ struct line_rows line_rows_of(const struct lines *lines, struct line_choice choi
             row->largest_part = entry->cost;
         }
         cost_add(&row->cost, &entry->cost);
-        cost_add(&rows.total, &entry->cost);
     }
     map_free(&by_key, NULL);
     VECTOR_SORT(rows.all, compare_rows);
@@ -68,6 +73,30 @@ static int compare_times(const void *left, const void *right) {
 
 void line_rows_sort_by_time(struct line_rows *rows) {
     VECTOR_SORT(rows->all, compare_times);
+}
+
+const struct site *line_rows_dominant(const struct line_rows *rows) {
+    for (size_t i = 0; i < rows->all.count; i++)
+        if (rows->all.items[i]->cost.device_ns > rows->total.device_ns / 4 * 3)
+            return rows->all.items[i]->site;
+    return NULL;
+}
+
+bool lines_print_inside(const struct terminal *terminal, const struct lines *lines, const struct site *site,
+                        size_t count) {
+    struct line_rows rows = line_rows_of(lines, (struct line_choice){.inside = site});
+    struct listing listing = listing_begin(&line_table, (struct excerpt){count, NULL}, "label,device_ns,share,text");
+    const struct site *top = line_rows_dominant(&rows);
+    rows.shows_source = true;
+    for (size_t i = 0; (!top || top->is_installed) && i < rows.all.count && i < count; i++)
+        if (rows.all.items[i]->cost.device_ns && rows.all.items[i]->site->is_installed && !site->is_installed)
+            listing_add(&listing, &rows, rows.all.items[i]);
+    bool has_any = listing.count;
+    char *heading = string_format("Inside %s", site->label);
+    listing_print(&listing, terminal, heading);
+    free(heading);
+    line_rows_free(&rows);
+    return has_any;
 }
 
 void line_rows_free(struct line_rows *rows) {

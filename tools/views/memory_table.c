@@ -3,6 +3,7 @@
 #include "tools/render/units.h"
 #include "tools/views/memory_view.h"
 #include "tools/views/op_view.h"
+#include "tools/views/tensor_view.h"
 
 enum {
     WORKSPACES = 10
@@ -165,6 +166,19 @@ static const struct column columns[] = {
     {"partial", "partial", UNIT_FLAG, GET(get_partial), "calls are missing, so the figures are lower bounds"},
     {"pinned_peak_bytes", "pinned peak", UNIT_BYTES, GET(get_pinned_peak), "of the whole process's pinned host memory"},
     {"pinned_live_bytes", "pinned live", UNIT_BYTES, GET(get_pinned_live), "the same at the end"},
+    {"tensor_peak_bytes", "tensors' peak", UNIT_BYTES, PART(device, tensors, get_tensor_peak),
+     "the most that a framework's tensors held, as `torch.cuda.max_memory_allocated()` has it if never reset"},
+    {"tensor_live_bytes", "tensors live", UNIT_BYTES, PART(device, tensors, get_tensors_live), "the same at the end"},
+    {"holders", "holders", UNIT_NESTED, PART(device, tensors, get_holders),
+     "the [holders](#holders), the largest first"},
+    {"tensors", "tensors", UNIT_NESTED, PART(device, tensors, get_tensor_lines),
+     "the same for each line, the hundred largest"},
+    {"refusal", "refusal", UNIT_NESTED, PART(device, tensors, get_refusal),
+     "the `count` of tensors that the framework's allocator refused; the `bytes` and `time_ns` of the last; and "
+     "`final` "
+     "if the program did not get past it"},
+    {"tensor_timeline", "tensors' timeline", UNIT_NESTED, PART(device, tensors, get_tensor_timeline),
+     "as `timeline`, with a list for each holder"},
     {"largest", "largest", UNIT_NESTED, GET(get_largest), "the ten largest [allocations](#allocations)"},
     {"failures", "failures", UNIT_NESTED, GET(get_failures),
      "the first few [failed requests](#failed_requests) and the last"},

@@ -2,6 +2,7 @@
 #include "tools/render/units.h"
 #include "tools/views/memory_view.h"
 #include "tools/views/op_view.h"
+#include "tools/views/tensor_view.h"
 
 static int64_t column_bytes(const struct timeline *timeline, size_t column, size_t width) {
     size_t first = column * timeline->count / width, end = (column + 1) * timeline->count / width;
@@ -97,6 +98,7 @@ static void print_device(const struct terminal *terminal, const struct device_ow
     if (device->usage.peak_bytes)
         print_plot(terminal, &device->usage, owner->result->process->end_ns);
     print_failures(terminal, device, excerpt.columns);
+    tensors_print(terminal, device->tensors, excerpt);
     print_largest(terminal, &device->usage, excerpt);
     print_workspaces(terminal, device, owner->ops, excerpt);
     print_copies(terminal, device, excerpt.columns);

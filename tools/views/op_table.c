@@ -1,4 +1,5 @@
 #include "tools/render/units.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/op_view.h"
 #include "tools/views/site_view.h"
 #include "tools/views/timing_view.h"
@@ -154,6 +155,9 @@ static const struct column columns[] = {
      "for a matrix product, `tflops` as a share of its card's dense peak for that type, if the card is "
      "[known](commands.md#ops)",
      COLUMN_SPARSE | COLUMN_OPTIONAL},
+    {"layer", "layer", UNIT_TEXT, PART(op, sites.layer, get_layer),
+     "as in `layers`. For several it is `h.*.mlp` if they are alike, or else the innermost around them",
+     COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE | COLUMN_OPTIONAL},
     {"sites", "line", UNIT_NESTED, PART(op, sites, get_site_totals),
      "[where it was called](#site-totals), the costliest first",
      COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE | COLUMN_OPTIONAL},

@@ -1,9 +1,11 @@
 #include "tools/views/process_table.h"
 
 #include "tools/analysis/analysis.h"
+#include "tools/render/table_json.h"
 #include "tools/render/units.h"
 #include "tools/trace/fate.h"
 #include "tools/views/process_view.h"
+#include "tools/views/site_view.h"
 
 bool process_ended_badly(const struct process *process) {
     return process_fate(process) >= FATE_FAILED;
@@ -133,6 +135,23 @@ static enum style style_of(const void *unused, const void *row) {
     return process_ended_badly(process_of(row)) ? STYLE_ERROR : STYLE_PLAIN;
 }
 
+static const struct column exception_columns[] = {
+    {"type", "type", UNIT_TEXT, MEMBER(exception, type), "its class"},
+    {"message", "message", UNIT_TEXT, MEMBER(exception, message),
+     "its arguments that are text or numbers, with secrets masked, and cut after 800 bytes"},
+    {"site", "line", UNIT_NESTED, PART(exception, stack, get_site_of_stack), "[where](#sites) it was raised"},
+};
+
+const struct table exception_table = {.name = "exceptions",
+                                      .meaning =
+                                          "The uncaught exception of a Python program, in a process's `exception`.",
+                                      COLUMNS(exception_columns)};
+
+static void get_exception(struct cell *cell, const void *exception) {
+    if (((const struct exception *)exception)->type)
+        row_write(cell_nested(cell), NULL, &exception_table, NULL, exception);
+}
+
 _Static_assert(offsetof(struct process_analysis, process) == 0, "process_identity_table reads its rows");
 
 static const struct column columns[] = {
@@ -145,6 +164,8 @@ static const struct column columns[] = {
      "the part of that in calls that wait for a device, and in launches that block"},
     {"driver_version", "driver", UNIT_ID, MEMBER(process_analysis, driver_version),
      "the CUDA version that the driver supports, as 12040 for 12.4"},
+    {"exception", "exception", UNIT_NESTED, PART(process_analysis, exception, get_exception),
+     "the [one](#exceptions) that ended it"},
 };
 
 const struct table process_table = {

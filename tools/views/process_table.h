@@ -17,3 +17,5 @@ cell_getter get_whole_pid, get_whole_rank;
 void cell_show_pid(struct cell *cell, const struct process *process);
 
 bool process_ended_badly(const struct process *process);
+
+extern const struct table exception_table; /* rows are struct exception */

@@ -86,7 +86,8 @@ __attribute__((format(printf, 2, 3))) static void tell(struct listener *listener
 }
 
 static void tell_of_bounds(struct listener *listener, uint32_t bounds) {
-    static const char *const tables[] = {"kinds of call", "stacks", "kernel names", "descriptors", "allocations"};
+    static const char *const tables[] = {"kinds of call", "stacks",      "kernel names",
+                                         "descriptors",   "allocations", "layers"};
     struct text list = {0};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         if (bounds >> i & 1)
@@ -144,6 +145,8 @@ static void tell_of_process(struct listener *listener, const struct process *pro
         tell(listener, "%s of its events had no usable times or were malformed, and are left out",
              unit_count(note_number(process->identity, FIELD(process, skipped), 0)).text);
     tell_of_losses(listener, process);
+    if (process->blindness)
+        tell(listener, "the tracer does not see %s", process->blindness);
     if (process->was_paused)
         tell(listener, "recording was paused, and the calls of that time are missing");
     if (note_number(process->identity, FIELD(process, filtered), 0))

@@ -3,6 +3,7 @@
 #include "tools/views/device_view.h"
 #include "tools/views/function_view.h"
 #include "tools/views/kernel_view.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/library_view.h"
 #include "tools/views/line_view.h"
 #include "tools/views/op_view.h"
@@ -62,6 +63,7 @@ static void answer_write(struct json *json, const struct analysis *analysis) {
         row_write(json, NULL, &line_table, &rows, rows.all.items[i]);
     json_close(json, ']');
     line_rows_free(&rows);
+    phases_write(json, "phases", &analysis->lines.layers.total);
 }
 
 static void caveat_write(void *json, const char *sentence) {

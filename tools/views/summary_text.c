@@ -6,6 +6,7 @@
 #include "tools/views/device_view.h"
 #include "tools/views/function_view.h"
 #include "tools/views/kernel_view.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/library_view.h"
 #include "tools/views/line_view.h"
 #include "tools/views/op_view.h"
@@ -35,6 +36,15 @@ static bool got_past_failures(const struct analysis *analysis) {
     return !process_ended_badly(summary_main_process(analysis));
 }
 
+static void print_exception(const struct terminal *terminal, const struct exception *exception) {
+    if (!exception->type)
+        return;
+    char *headline = exception_headline(exception);
+    terminal_line(terminal, STYLE_PLAIN, "%s%s%s%s", exception->stack ? "At " : "",
+                  exception->stack ? exception->stack->site->label : "", exception->stack ? ", " : "", headline);
+    free(headline);
+}
+
 void summary_print_headline(const struct terminal *terminal, const struct analysis *analysis) {
     const struct process *process = summary_main_process(analysis);
     const struct call_counts *counts = &analysis->counts;
@@ -48,6 +58,9 @@ void summary_print_headline(const struct terminal *terminal, const struct analys
     terminal_line(terminal, process_ended_badly(process) ? STYLE_ERROR : STYLE_BOLD, "%s %s %s", text_string(&line),
                   process_is_imported(process) ? "for" : "after",
                   unit_duration(process->end_ns - process->start_ns).text);
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        if (analysis->processes.items[i].process == process)
+            print_exception(terminal, &analysis->processes.items[i].exception);
     line.length = 0;
     if (process->window.is_set)
         text_format(&line, "From %s s to %s s, ", unit_time(window_interval(process).start_ns).text,
@@ -164,6 +177,11 @@ static void print_answer(const struct terminal *terminal, const struct analysis 
         if (is_worth_naming(rows.all.items[i]))
             listing_add(&listing, &rows, rows.all.items[i]);
     listing_print(&listing, terminal, "Top lines");
+    const struct site *dominant = line_rows_dominant(&rows);
+    if (dominant && !layers_print_top(terminal, &analysis->lines.layers, BRIEF_ROWS))
+        lines_print_inside(terminal, &analysis->lines, dominant, BRIEF_ROWS);
+    if (dominant)
+        phases_print(terminal, &analysis->lines.layers.total);
     line_rows_free(&rows);
 }
 

@@ -118,7 +118,11 @@ static void describe_status(struct inquiry *inquiry, struct finding *finding, co
         return;
     int major = (int)device->major, minor = (int)device->minor;
     finding_evidence(finding, "The device has compute capability %d.%d (sm_%d%d).", major, minor, major, minor);
-    finding_command(finding, "export TORCH_CUDA_ARCH_LIST=%d.%d CUDAARCHS=%d%d", major, minor, major, minor);
+    const char *variable = inquiry_advice(inquiry, NULL, ADVICE_ARCHITECTURES_VARIABLE);
+    if (variable)
+        finding_command(finding, "export %s=%d.%d CUDAARCHS=%d%d", variable, major, minor, major, minor);
+    else
+        finding_command(finding, "export CUDAARCHS=%d%d", major, minor);
 }
 
 /* "torch" for ".../site-packages/torch/lib/libtorch_cuda.so". Empty outside Python's packages. */

@@ -1,8 +1,8 @@
 /* repeated-autotune: one layer is searched, planned or compiled again and again. A warm-up does each once. */
-#include "tools/analysis/framework.h"
 #include "tools/analysis/window.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
+#include "tools/frameworks/activity.h"
 #include "tools/libraries/cudnn/cudnn.h"
 #include "tools/libraries/cudnn/cudnn_numbers.h"
 #include "tools/libraries/cudnn/plan.h"
@@ -21,22 +21,19 @@ enum preparation {
     COMPILATION_IN_PYTHON, /* which makes no GPU call until it loads the result */
 };
 
+/* The advice is for where shapes vary. */
 static const struct {
-    const char *name, *advice; /* where shapes vary */
+    const char *name;
+    const char *advice; /* or NULL, and then the framework's */
+    enum advice frameworks;
 } preparations[] = {
-    [CONVOLUTION_SEARCH] = {"cuDNN's algorithm search",
-                            "Pad the inputs to a few fixed shapes, or turn the search off: "
-                            "torch.backends.cudnn.benchmark = False, or TF_CUDNN_USE_AUTOTUNE=0."},
-    [GRAPH_PLANNING] = {"cuDNN's planning of attention or another graph",
-                        "Pad the sequences to a few fixed lengths, or use attention that needs no plan: "
-                        "torch.backends.cuda.enable_cudnn_sdp(False)."},
-    [HEURISTIC] = {"The choice of algorithms by heuristic", "Pad the inputs to a few fixed shapes."},
-    [COMPILATION] = {"Run-time compilation", "Compile once, and pass what varies to the kernel as an argument, not in "
-                                             "its source. Or pad the inputs to a few fixed shapes."},
-    [COMPILATION_IN_PYTHON] =
-        {"Compilation by Triton or torch.compile",
-         "Pad the inputs to a few fixed shapes, or use torch.compile(model, dynamic=True). In a Triton kernel, "
-         "keep what varies out of tl.constexpr and the autotuner's key. TORCH_LOGS=recompiles gives each reason."},
+    [CONVOLUTION_SEARCH] = {"cuDNN's algorithm search", NULL, ADVICE_STOP_SEARCHING},
+    [GRAPH_PLANNING] = {"cuDNN's planning of attention or another graph", NULL, ADVICE_STOP_PLANNING},
+    [HEURISTIC] = {"The choice of algorithms by heuristic", .advice = "Pad the inputs to a few fixed shapes."},
+    [COMPILATION] = {"Run-time compilation",
+                     .advice = "Compile once, and pass what varies to the kernel as an argument, not in its source. Or "
+                               "pad the inputs to a few fixed shapes."},
+    [COMPILATION_IN_PYTHON] = {"Compilation by Triton or torch.compile", NULL, ADVICE_STOP_COMPILING},
 };
 
 /* Preparations of the same kind of operation with the same filter, or else from the same stack, whatever the input. */
@@ -188,9 +185,12 @@ static void report(const struct state *state, struct inquiry *inquiry, const str
                      : layer->shapes_vary ? ", with inputs of different shapes"
                                           : ", with the same shape");
     finding_quote(finding, &layer->example);
-    finding_advice(finding, "%s",
-                   layer->shapes_vary || compiles ? preparations[layer->preparation].advice
-                                                  : "Search once for each shape, and keep the algorithm or the plan.");
+    if (!layer->shapes_vary && !compiles)
+        finding_advice(finding, "Search once for each shape, and keep the algorithm or the plan.");
+    else if (preparations[layer->preparation].advice)
+        finding_advice(finding, "%s", preparations[layer->preparation].advice);
+    else
+        inquiry_advise(inquiry, finding, preparations[layer->preparation].frameworks);
 }
 
 static void layer_free(void *layer) {

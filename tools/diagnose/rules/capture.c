@@ -38,7 +38,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     state->begin = (struct quoted_call){0};
 }
 
-static void report_culprit(const struct state *state, struct finding *finding) {
+static void report_culprit(const struct inquiry *inquiry, const struct state *state, struct finding *finding) {
     bool is_other_thread = state->culprit.tid != state->broken_begin.tid;
     finding_title(finding, "%s%s broke the capture of a CUDA graph.", state->function->name,
                   is_other_thread ? ", called by another thread," : "");
@@ -46,15 +46,13 @@ static void report_culprit(const struct state *state, struct finding *finding) {
     finding_quote(finding, &state->broken_begin);
     finding_advice(finding, "%s", state->meaning->explanation);
     if (is_other_thread)
-        finding_advice(finding, "Pause that thread meanwhile, or capture with cudaStreamCaptureModeThreadLocal. In "
-                                "PyTorch that is capture_error_mode=\"thread_local\".");
+        finding_advice(finding, "Pause that thread meanwhile, or capture with cudaStreamCaptureModeThreadLocal.");
+    if (is_other_thread)
+        inquiry_advise(inquiry, finding, ADVICE_CAPTURE_BY_THREAD);
     else if (state->function->traits & (TRAIT_WAIT | TRAIT_COPY))
-        finding_advice(finding, "In PyTorch, .item(), .cpu(), print, nonzero and indexing by a mask all wait. Keep "
-                                "shapes fixed, as torch.where does.");
+        inquiry_advise(inquiry, finding, ADVICE_CAPTURE_WITHOUT_WAITS);
     else if (state->function->traits & TRAIT_MEMORY && cuda_allocation_kind(state->function) == ALLOCATION_PINNED)
-        finding_advice(finding,
-                       "Allocate pinned memory before the capture. In PyTorch, .item(), print and a tensor in an if "
-                       "allocate it, and then wait: keep such values on the device, as torch.where does.");
+        inquiry_advise(inquiry, finding, ADVICE_CAPTURE_WITHOUT_PINNING);
     else if (state->function->traits & (TRAIT_MEMORY | TRAIT_STARTS_LIBRARY | TRAIT_LOADS_CODE | TRAIT_BENCHMARKS))
         finding_advice(finding, "Run the same work once before the capture, so that all of its setting up is done.");
 }
@@ -71,7 +69,7 @@ static void report(const struct state *state, struct inquiry *inquiry, struct fa
     int64_t since_ns = state->meaning ? state->culprit.start_ns : sign->first_ns, last_ns = since_ns;
     struct finding *finding = inquiry_report(inquiry, FINDING_CAPTURE_BROKEN, SEVERITY_WARNING);
     if (state->meaning)
-        report_culprit(state, finding);
+        report_culprit(inquiry, state, finding);
     else
         report_unseen(finding, sign);
     for (size_t i = 0; i < inquiry->failures.all.count; i++) {

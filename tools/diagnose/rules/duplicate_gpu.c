@@ -62,14 +62,14 @@ static const struct device *device_of(const struct state *state, const struct in
     return device;
 }
 
-static void advise(struct finding *finding, size_t visible) {
+static void advise(const struct inquiry *inquiry, struct finding *finding, size_t visible) {
     finding_advice(finding,
                    "NCCL needs a GPU for each rank, and this process sees %zu. Start no more ranks on the "
                    "machine than it has GPUs, or use the gloo backend.",
                    visible);
     if (visible > 1)
-        finding_advice(finding, "Choose each rank's device before its first collective. In PyTorch: "
-                                "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])).");
+        finding_advice(finding, "Choose each rank's device before its first collective, %s.",
+                       inquiry_advice(inquiry, NULL, ADVICE_RANKS_DEVICE_PHRASE));
 }
 
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
@@ -95,7 +95,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
                                !refusal->call.reason && !inquiry_variable(inquiry, "CUDA_VISIBLE_DEVICES");
         finding_title(member.finding, "Two ranks of one communicator share a GPU, which NCCL refuses.");
         finding_quote(member.finding, &refusal->call);
-        advise(member.finding, member.visible);
+        advise(inquiry, member.finding, member.visible);
     }
     if ((member.card || member.finding) && run->members.count < MOST_MEMBERS)
         *VECTOR_PUSH(run->members) = member;

@@ -27,9 +27,9 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
                      or_unknown(note_digits(identity, FIELD(process, ppid))));
     finding_cite(finding, failure);
     finding_advice(finding, "Start workers afresh: in Python, multiprocessing.set_start_method(\"spawn\").");
-    finding_advice(finding,
-                   "Or fork before the first CUDA call. Even torch.cuda.is_available() is one, unless you set:");
-    finding_command(finding, "export PYTORCH_NVML_BASED_CUDA_CHECK=1");
+    inquiry_advise(inquiry, finding, ADVICE_FORK_EARLY);
+    if (inquiry_advice(inquiry, NULL, ADVICE_FORK_EARLY_COMMAND))
+        finding_command(finding, "%s", inquiry_advice(inquiry, NULL, ADVICE_FORK_EARLY_COMMAND));
 }
 
 const struct rule fork_rule = {.conclude = conclude};

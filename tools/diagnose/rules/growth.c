@@ -1,5 +1,4 @@
 /* memory-growth: the memory that is held rises step after step. A cache that fills up levels off instead. */
-#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 
@@ -11,15 +10,6 @@ enum {
 };
 
 static const int64_t least_growth = 64 * MIB;
-
-static const char *const advice[FRAMEWORKS] = {
-    [FRAMEWORK_NONE] = "Free what that line allocates in each step, or allocate it once and use it again.",
-    [FRAMEWORK_PYTORCH] = "Something keeps each step's tensors. Run evaluation under torch.no_grad(), and keep "
-                          "loss.item() or output.detach().cpu() in sums and lists, not the tensor with its graph.",
-    [FRAMEWORK_TENSORFLOW] = "Something keeps each step's tensors. Keep value.numpy() in lists, and build models and "
-                             "tf.functions outside the loop.",
-    [FRAMEWORK_JAX] = "Something keeps each step's arrays. Keep jax.device_get(value) in lists.",
-};
 
 struct growth {
     const struct step *first, *last;
@@ -120,6 +110,33 @@ static void list_lines(struct finding *finding, const struct step_costs *costs, 
     finding->site = listed[0];
 }
 
+/*
+ * The pool grows under whichever line happens to need room, but the tensors tell whose are kept: a line that has one
+ * or more for each few steps, and that held more than ever late in the growth.
+ */
+static const struct stack *list_kept_tensors(struct finding *finding, const struct devices *devices,
+                                             const struct growth *growth) {
+    const struct held_tensors *first = NULL;
+    int64_t late_ns = growth->first->when.start_ns / 2 + growth->last->when.start_ns / 2;
+    int64_t steps = (int64_t)(growth->last->number - growth->first->number);
+    for (size_t i = 0, listed = 0; i < devices->all.count; i++) {
+        const struct tensors *tensors = devices->all.items[i]->tensors;
+        for (size_t j = 0; tensors && j < tensors->lines.count && listed < LINES_LISTED; j++) {
+            const struct held_tensors *line = &tensors->lines.items[j];
+            if (!line->stack || line->rise_ns < late_ns || line->count < steps / 8 || line->bytes < growth->bytes / 20)
+                continue;
+            first = listed++ ? first : line;
+            finding_evidence(finding, "  %s in %s tensors that are kept were made%s%s", unit_bytes(line->bytes).text,
+                             unit_count(line->count).text, at_site(line->stack->site).text, in_layer(line->layer).text);
+        }
+    }
+    if (first) {
+        finding->site = first->stack->site;
+        finding->layer = first->layer;
+    }
+    return first ? first->stack : NULL;
+}
+
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     const struct steps *steps = &inquiry->pass->result->steps;
     const struct devices *devices = &inquiry->pass->result->devices;
@@ -131,6 +148,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
             time_clamp((__int128)capacity + (device->usage.peak_bytes && device->memory > 0 ? device->memory : 0));
         if (device->failures.count && inquiry_process_failed(inquiry))
             failed_ns = device->failures.items[device->failures.count - 1].time_ns;
+        if (device->tensors && device->tensors->ended_in_refusal)
+            failed_ns = device->tensors->refusal.time_ns;
     }
     uint64_t fewest = failed_ns >= 0 ? FEWEST_STEPS_TO_FAILURE : FEWEST_STEPS;
     if (steps->count < fewest || process_may_lack(inquiry->process, CALLS_MEMORY))
@@ -165,9 +184,11 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
                      unit_bytes(growth.first->live_bytes).text,
                      unit_id(growth.first->number + growth.first->count - 1).text,
                      unit_bytes(growth.last->live_bytes).text, unit_id(last).text);
-    list_lines(finding, inquiry->pass->step_costs,
-               (struct interval){growth.first->when.start_ns, growth.last->when.end_ns});
-    finding_advice(finding, "%s", advice[framework_of_process(inquiry->process)]);
+    const struct stack *keeper = list_kept_tensors(finding, devices, &growth);
+    if (!keeper)
+        list_lines(finding, inquiry->pass->step_costs,
+                   (struct interval){growth.first->when.start_ns, growth.last->when.end_ns});
+    finding_advice(finding, "%s", inquiry_advice(inquiry, keeper, ADVICE_STOP_GROWTH));
 }
 
 const struct rule growth_rule = {.conclude = conclude};

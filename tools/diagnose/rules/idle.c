@@ -1,7 +1,7 @@
 /* gpu-idle: a device was opened, and then had nothing to do for nearly all of the run. */
-#include "tools/analysis/framework.h"
 #include "tools/analysis/window.h"
 #include "tools/diagnose/rule.h"
+#include "tools/frameworks/activity.h"
 
 enum {
     PERCENT_OF_THE_REST = 90

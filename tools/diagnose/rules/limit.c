@@ -96,11 +96,12 @@ static const struct suspect *misaligned_argument(const struct failure *failure) 
     return NULL;
 }
 
-static void report_misaligned(struct finding *finding, struct failure *failure, const struct suspect *suspect) {
+static void report_misaligned(const struct inquiry *inquiry, struct finding *finding, struct failure *failure,
+                              const struct suspect *suspect) {
     finding_title(finding, "%s failed: its %s %s.", failure->function->name, suspect->name, suspect->reason);
     finding_cite(finding, failure);
-    finding_advice(finding,
-                   "Round the offset up, or copy the data to a buffer of its own. In PyTorch, clone() the view.");
+    finding_advice(finding, "Round the offset up, or copy the data to a buffer of its own.");
+    inquiry_advise(inquiry, finding, ADVICE_ALIGN);
 }
 
 static void offence_free(void *offence) {
@@ -125,7 +126,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
         if (offence)
             report_breach(inquiry, finding, failure, offence);
         else
-            report_misaligned(finding, failure, misaligned_argument(failure));
+            report_misaligned(inquiry, finding, failure, misaligned_argument(failure));
         failure->is_explained = true;
     }
     map_free(&state->offences, offence_free);

@@ -1,5 +1,4 @@
 /* no-tensor-cores and misaligned-shape: costly matrix products that miss the card's fastest units. */
-#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 
@@ -19,7 +18,7 @@ static const double fewest_flops = 1e8;
 /* Operations are added up over the run, so its processes are judged together. */
 struct run_state {
     const struct process *process; /* the first whose device sets its pace */
-    enum framework framework;
+    const char *tf32_advice;
     char card[80];
     int64_t oldest_major;
     bool is_tf32_forbidden;
@@ -30,15 +29,6 @@ struct suspect_ops {
     int64_t device_ns;
     const struct op *costliest;
     struct site_tally sites;
-};
-
-static const char *const tf32_advice[FRAMEWORKS] = {
-    [FRAMEWORK_NONE] = "Allow TF32: cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH), or the compute type "
-                       "CUBLAS_COMPUTE_32F_FAST_TF32.",
-    [FRAMEWORK_PYTORCH] = "Allow TF32 with torch.set_float32_matmul_precision(\"high\"), or run the forward pass under "
-                          "torch.autocast(\"cuda\", dtype=torch.bfloat16).",
-    [FRAMEWORK_TENSORFLOW] = "Allow TF32: tf.config.experimental.enable_tensor_float_32_execution(True).",
-    [FRAMEWORK_JAX] = "Allow TF32: jax.config.update(\"jax_default_matmul_precision\", \"tensorfloat32\").",
 };
 
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
@@ -60,7 +50,7 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
         const char *override = inquiry_variable(inquiry, "NVIDIA_TF32_OVERRIDE");
         run->process = inquiry->process;
         run->working_ns = inquiry_working_time(inquiry);
-        run->framework = framework_of_process(inquiry->process);
+        run->tf32_advice = inquiry_advice(inquiry, NULL, ADVICE_ALLOW_TF32);
         run->is_tf32_forbidden = override && !strcmp(override, "0");
     }
 }
@@ -147,7 +137,7 @@ static void describe_fp32(const struct run_state *run, struct finding *finding, 
     finding_title(finding, "%s of the device's time goes to fp32 matrix products that use no tensor cores.",
                   share.text);
     finding_evidence(finding, "%s has TF32, which keeps fp32's range and rounds the inputs to 10 bits.", run->card);
-    finding_advice(finding, "%s", tf32_advice[run->framework]);
+    finding_advice(finding, "%s", run->tf32_advice);
     if (run->is_tf32_forbidden)
         finding_command(finding, "unset NVIDIA_TF32_OVERRIDE");
 }

@@ -1,9 +1,10 @@
 /* out-of-memory and idle-larger-device. */
-#include "tools/analysis/framework.h"
 #include "tools/analysis/request.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
 #include "tools/diagnose/speed.h"
+#include "tools/frameworks/activity.h"
+#include "tools/views/tensor_view.h"
 
 enum {
     LARGEST_LISTED = 3,
@@ -83,9 +84,17 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     }
 }
 
+/* NULL unless the framework's allocator gave up there. */
+static const struct tensors *refused_tensors(const struct device *device) {
+    return device && device->tensors && device->tensors->ended_in_refusal ? device->tensors : NULL;
+}
+
 /* Frameworks free their caches and try again, or make do with less. */
 static bool was_overcome(const struct inquiry *inquiry, const struct shortage *shortage) {
     uint64_t later_work = inquiry->work - shortage->work_before;
+    if (shortage->request.bytes >= 0 && inquiry_process_failed(inquiry) &&
+        refused_tensors(inquiry_device(inquiry, shortage->request.device)))
+        return false;
     if (shortage->got_as_much || (shortage->request.bytes < 0 && shortage->failure->succeeded_later))
         return true;
     if (inquiry_process_failed(inquiry))
@@ -101,16 +110,17 @@ static bool library_lacked_memory(const struct shortage *shortage) {
     return free_bytes >= 0 ? free_bytes < almost_nothing : failure->symptoms & SYMPTOM_LIBRARY_NO_MEMORY;
 }
 
-/* TensorFlow and JAX take most of the device in one piece, which leaves nothing for another framework. */
-static enum framework find_reserver(const struct inquiry *inquiry, const struct shortage *shortage,
-                                    const struct allocation *largest, int64_t total) {
+/* Some frameworks take most of the device in one piece, which leaves nothing for another. */
+static const struct framework *find_reserver(const struct inquiry *inquiry, const struct shortage *shortage,
+                                             const struct allocation *largest, int64_t total) {
     if (!largest || total <= 0 || largest->bytes < total / 2)
-        return FRAMEWORK_NONE;
-    enum framework owner = framework_of_stack(largest->stack);
-    for (enum framework each = FRAMEWORK_TENSORFLOW; !owner && each < FRAMEWORKS; each++)
-        owner =
-            process_uses(inquiry->process, each) && process_uses(inquiry->process, FRAMEWORK_PYTORCH) ? each : owner;
-    return owner == FRAMEWORK_PYTORCH || owner == framework_of_stack(shortage->request.stack) ? FRAMEWORK_NONE : owner;
+        return NULL;
+    const struct framework *owner = framework_of_stack(largest->stack), *first = framework_of_process(inquiry->process);
+    for (size_t i = 0; !owner && framework_at(i); i++)
+        owner = framework_at(i) != first && process_uses(inquiry->process, framework_at(i)) ? framework_at(i) : NULL;
+    return owner && owner->advice[ADVICE_RESERVE_LESS_COMMAND] && owner != framework_of_stack(shortage->request.stack)
+               ? owner
+               : NULL;
 }
 
 static bool is_in_first_pass(const struct inquiry *inquiry, const struct shortage *shortage) {
@@ -118,10 +128,61 @@ static bool is_in_first_pass(const struct inquiry *inquiry, const struct shortag
     return inquiry->pass->result->steps.has_only_layers && (stack_scope(stack).kind || !framework_of_stack(stack));
 }
 
+static void describe_tensors(struct finding *finding, const struct tensors *tensors) {
+    const struct held_tensors *order[HOLDERS];
+    struct text list = {0};
+    for (size_t i = 0, count = holders_in_order(tensors, order); i < count; i++)
+        if (order[i]->bytes && order[i]->holder != HOLDER_CACHED)
+            text_format(&list, "%s%s %s", list.length ? ", " : ": ",
+                        order[i]->holder == HOLDER_TENSORS ? "others" : holder_name(order[i]->holder),
+                        unit_bytes(order[i]->bytes).text);
+    finding_evidence(finding, "Tensors held %s%s. Another %s was free in the framework's cache.",
+                     unit_bytes(tensors->refusal.live_bytes).text, list.length ? text_string(&list) : "",
+                     unit_bytes(tensors->held[HOLDER_CACHED].bytes).text);
+    text_free(&list);
+    for (size_t i = 0; i < tensors->lines.count && i < LARGEST_LISTED && tensors->lines.items[i].bytes; i++) {
+        const struct held_tensors *line = &tensors->lines.items[i];
+        finding_evidence(finding, "  %s of %s made%s%s", unit_bytes(line->bytes).text,
+                         line->holder == HOLDER_OPTIMIZER ? "optimizer state" : holder_name(line->holder),
+                         at_site(stack_site(line->stack)).text, in_layer(line->layer).text);
+    }
+    if (tensors->refusal.stack) {
+        finding->site = tensors->refusal.stack->site;
+        finding->layer = tensors->refusal.variant.layer;
+    }
+}
+
+/* By the largest holder. */
+static void advise_on_tensors(struct inquiry *inquiry, struct finding *finding, const struct tensors *tensors) {
+    const struct tensor_refusal *refusal = &tensors->refusal;
+    const struct held_tensors *held = tensors->held;
+    const char *defragment = inquiry_advice(inquiry, refusal->stack, ADVICE_DEFRAGMENT_COMMAND);
+    int64_t state = held[HOLDER_WEIGHTS].bytes + held[HOLDER_OPTIMIZER].bytes +
+                    (held[HOLDER_GRADIENTS].bytes < held[HOLDER_WEIGHTS].bytes ? held[HOLDER_GRADIENTS].bytes
+                                                                               : held[HOLDER_WEIGHTS].bytes);
+    bool is_fragmented =
+        held[HOLDER_CACHED].bytes >= refusal->bytes && held[HOLDER_CACHED].bytes > refusal->pool_bytes / 10;
+    if (is_fragmented && defragment) {
+        finding_advice(finding, "The cache had room for the request, but only in fragments. Let its blocks grow:");
+        finding_command(finding, "%s", defragment);
+    } else if (state > (refusal->live_bytes + refusal->bytes / 2) / 4 * 3) {
+        finding_advice(finding, "%s", inquiry_advice(inquiry, refusal->stack, ADVICE_SHRINK_STATE));
+    } else if (refusal->variant.phase || held[HOLDER_ACTIVATIONS].bytes > held[HOLDER_TENSORS].bytes) {
+        finding_advice(finding, "%s", inquiry_advice(inquiry, refusal->stack, ADVICE_KEEP_FEWER_ACTIVATIONS));
+    } else {
+        finding_advice(finding,
+                       "Make these tensors smaller, as by a lower batch size, or free them sooner. To see them all:");
+        finding_command(finding, "gputrace memory %s", trace_operand(inquiry));
+    }
+}
+
 static void advise(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage,
                    const struct allocation *largest, int64_t total, int64_t others) {
     struct finding *growth = inquiry_find(inquiry, FINDING_MEMORY_GROWTH);
-    enum framework reserver = find_reserver(inquiry, shortage, largest, total);
+    const struct framework *reserver = find_reserver(inquiry, shortage, largest, total);
+    const struct tensors *tensors = refused_tensors(inquiry_device(inquiry, shortage->request.device));
+    const char *defragment = inquiry_advice(inquiry, NULL, ADVICE_DEFRAGMENT_COMMAND),
+               *reserve_less = inquiry_advice(inquiry, NULL, ADVICE_RESERVE_LESS_COMMAND);
     if (shortage->request.bytes > total && total > 0) {
         finding_advice(finding, "The request is larger than the whole device: check the sizes that it comes from.");
     } else if (growth) {
@@ -131,27 +192,28 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
         finding_advice(finding, "Most of the memory belongs to others. Stop them, or choose another GPU:");
         finding_command(finding, "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv");
     } else if (reserver) {
-        finding_advice(finding, "%s likely reserved %s in this process%s. Have it take only what it needs:",
-                       framework_name(reserver), unit_bytes(largest->bytes).text,
-                       at_site(stack_site(largest->stack)).text);
-        finding_command(finding, reserver == FRAMEWORK_JAX ? "export XLA_PYTHON_CLIENT_PREALLOCATE=false"
-                                                           : "export TF_FORCE_GPU_ALLOW_GROWTH=true");
-    } else if (!(shortage->failure->function->signature->traits & TRAIT_MEMORY)) {
         finding_advice(finding,
-                       "The library needs memory of its own, and the program had taken nearly all of it. Lower "
-                       "the batch size, or stop the framework from reserving the whole device:");
-        finding_command(finding, "export TF_FORCE_GPU_ALLOW_GROWTH=true XLA_PYTHON_CLIENT_PREALLOCATE=false");
+                       "%s likely reserved %s in this process%s. Have it take only what it needs:", reserver->name,
+                       unit_bytes(largest->bytes).text, at_site(stack_site(largest->stack)).text);
+        finding_command(finding, "%s", reserver->advice[ADVICE_RESERVE_LESS_COMMAND]);
+    } else if (shortage->failure && !(shortage->failure->function->signature->traits & TRAIT_MEMORY)) {
+        finding_advice(
+            finding,
+            "The library needs memory of its own, and the program had taken nearly all of it. Lower the batch size%s",
+            reserve_less ? ", or stop the framework from reserving the whole device:" : ", or leave some memory free.");
+        if (reserve_less)
+            finding_command(finding, "%s", reserve_less);
+    } else if (tensors) {
+        advise_on_tensors(inquiry, finding, tensors);
     } else if (is_in_first_pass(inquiry, shortage)) {
         finding_evidence(finding, "It likely ran out among the layers of one model, before any step was done.");
-        finding_advice(finding, "Lower the batch size or the model's size, or keep fewer activations: without "
-                                "gradients for inference, or with checkpointing for training. If the model is called "
-                                "in a loop, see that its results are not kept.");
+        finding_advice(finding, "%s", inquiry_advice(inquiry, shortage->request.stack, ADVICE_KEEP_FEWER_ACTIVATIONS));
     } else if (largest && largest->bytes >= shortage->request.bytes && largest->kind == ALLOCATION_DEVICE &&
-               process_uses(inquiry->process, FRAMEWORK_PYTORCH)) {
-        finding_advice(finding, "PyTorch holds a block as large as the request, which is either fragmented or still "
-                                "referenced. If it is referenced, free tensors sooner or lower the batch size. Against "
-                                "fragments:");
-        finding_command(finding, "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True");
+               defragment) {
+        finding_advice(finding, "The framework holds a block as large as the request, which is either fragmented or "
+                                "still referenced. If it is referenced, free tensors sooner or lower the batch size. "
+                                "Against fragments:");
+        finding_command(finding, "%s", defragment);
     } else {
         finding_advice(finding, "Lower the batch size or the model's size. To see what filled the device:");
         finding_command(finding, "gputrace memory %s", trace_operand(inquiry));
@@ -179,9 +241,12 @@ static void describe_holders(struct inquiry *inquiry, struct finding *finding, c
             (!large->is_live && large->end_ns < shortage->failure->last_ns))
             continue;
         largest = listed++ ? largest : large;
-        finding_evidence(finding, "  %s from %s (call %s)", unit_bytes(large->bytes).text, large->function,
-                         large->call_id ? unit_id(large->call_id).text : "dropped");
+        if (!refused_tensors(device))
+            finding_evidence(finding, "  %s from %s (call %s)", unit_bytes(large->bytes).text, large->function,
+                             large->call_id ? unit_id(large->call_id).text : "dropped");
     }
+    if (refused_tensors(device))
+        describe_tensors(finding, device->tensors);
     if (others >= 0)
         finding_evidence(finding, "Other processes, and the contexts themselves, held %s.", unit_bytes(others).text);
     advise(inquiry, finding, shortage, largest, total, others);
@@ -245,6 +310,24 @@ static void report(struct inquiry *inquiry, struct run_state *run, struct shorta
     look_for_larger(inquiry, run, shortage);
 }
 
+/* No call failed, so the allocator has a limit of its own, or saw that the request could not be met. */
+static void report_refusal(struct inquiry *inquiry, const struct device *device) {
+    const struct tensor_refusal *refusal = &device->tensors->refusal;
+    const struct framework *framework = framework_of_process(inquiry->process);
+    struct finding *finding = inquiry_report(inquiry, FINDING_OUT_OF_MEMORY, SEVERITY_ERROR);
+    finding->time_ns = refusal->time_ns;
+    finding_title(finding, "Memory ran out on %s: %s refused a tensor of %s.",
+                  inquiry_device_name(inquiry, device->index), framework ? framework->name : "the framework",
+                  unit_bytes(refusal->bytes).text);
+    describe_tensors(finding, device->tensors);
+    if (!device->failed && device->memory > 0 && refusal->bytes < device->memory - refusal->pool_bytes) {
+        finding_evidence(finding, "CUDA was not asked, though the device has %s.", unit_bytes(device->memory).text);
+        inquiry_advise(inquiry, finding, ADVICE_RAISE_LIMIT);
+    }
+    struct shortage shortage = {.request = {.bytes = refusal->bytes, .device = device->index, .stack = refusal->stack}};
+    advise(inquiry, finding, &shortage, NULL, device->memory, -1);
+}
+
 static bool is_open(const struct inquiry *inquiry, const struct shortage *shortage) {
     return shortage->failure && !shortage->failure->is_explained && !was_overcome(inquiry, shortage);
 }
@@ -259,9 +342,14 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
         report(inquiry, run, &state->library_call);
     failures_explain(&inquiry->failures, SYMPTOM_NO_MEMORY, EVER);
     const struct devices *devices = &inquiry->pass->result->devices;
-    for (size_t i = 0; i < devices->all.count; i++)
-        if (devices->all.items[i]->is_used)
-            map_put(&run->used_cards, card_of(inquiry, devices->all.items[i]), run);
+    for (size_t i = 0; i < devices->all.count; i++) {
+        const struct device *device = devices->all.items[i];
+        if (refused_tensors(device) && !inquiry_has(inquiry, FINDING_OUT_OF_MEMORY) &&
+            (inquiry_process_failed(inquiry) || !device->failed))
+            report_refusal(inquiry, device);
+        if (device->is_used)
+            map_put(&run->used_cards, card_of(inquiry, device), run);
+    }
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {

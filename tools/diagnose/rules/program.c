@@ -1,11 +1,13 @@
 /* program-failed: the first process to fail did so, and no GPU call explains it. Later ranks' errors follow from it. */
 #include "common/gpu_library.h"
 #include "tools/diagnose/rule.h"
+#include "tools/diagnose/speed.h"
 #include "tools/trace/fate.h"
 
 struct run_state {
     const struct process *first;
     const struct site *site;
+    struct exception exception; /* its texts are the analysis's */
     uint64_t calls;
     char *refusal; /* "F returned S", for a harmless status that the process may have taken badly */
     const char *remedy;
@@ -51,8 +53,10 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
         (run->first && process->end_ns >= run->first->end_ns))
         return;
     free(run->refusal);
-    *run = (struct run_state){
-        .first = process, .site = inquiry_last_host_site(inquiry), .calls = inquiry->pass->result->counts.calls};
+    *run = (struct run_state){.first = process,
+                              .site = inquiry_last_host_site(inquiry),
+                              .exception = inquiry->pass->result->exception,
+                              .calls = inquiry->pass->result->counts.calls};
     find_last_refusal(run, inquiry);
     find_pool(run, inquiry);
 }
@@ -73,6 +77,24 @@ static bool is_blamed(const struct findings *findings, const struct process *fir
     return false;
 }
 
+static void describe_exception(struct finding *finding, const struct process *process,
+                               const struct exception *exception) {
+    char *headline = exception_headline(exception);
+    const char *end = strchr(".?!", headline[strlen(headline) - !!*headline]) ? "" : ".";
+    if (process->rank != NO_RANK)
+        finding_title(finding, "The first to fail was rank %d, with %s%s", process->rank, headline, end);
+    else
+        finding_title(finding, "The program ended with %s%s", headline, end);
+    finding->time_ns = exception->time_ns;
+    finding->site = stack_site(exception->stack);
+    if (!strstr(headline, exception->message))
+        finding_evidence(finding, "Its message: %s", exception->message);
+    if (exception->stack && exception->stack->frame != finding->site)
+        finding_evidence(finding, "It was raised in %s%s.", or_unknown(exception->stack->frame->function),
+                         at_site(exception->stack->frame).text);
+    free(headline);
+}
+
 static void report(const struct run_state *run, struct findings *findings) {
     const struct process *process = run->first;
     struct finding *finding = findings_add(findings, FINDING_PROGRAM_FAILED, SEVERITY_ERROR, process);
@@ -87,6 +109,18 @@ static void report(const struct run_state *run, struct findings *findings) {
     finding_evidence(finding, "%s (pid %u on %s) had run for %s, and made %s GPU call%s.", path_base(process->program),
                      process->pid, process->host, unit_duration(process->end_ns - process->start_ns).text,
                      unit_count((int64_t)run->calls).text, plural(run->calls));
+    if (run->exception.type) {
+        describe_exception(finding, process, &run->exception);
+        if (run->refusal) {
+            finding_evidence(finding, "It did no GPU work after %s.", run->refusal);
+            finding_advice(finding, "%s", run->remedy);
+        }
+        finding_advice(
+            finding,
+            "No GPU call in the trace explains it, so start at that line. %s error output has the whole traceback.",
+            process->rank != NO_RANK ? "That rank's" : "The program's");
+        return;
+    }
     /* A package's own line, with none of the user's above it, is mostly its tidying up at exit. */
     if (run->site && !run->site->is_installed)
         finding_evidence(finding, "After its last GPU work, Python was last seen at %s.", run->site->label);

@@ -1,7 +1,7 @@
 /* input-starved and launch-bound: the device idles in every step, because the host does not keep up. */
-#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
+#include "tools/frameworks/activity.h"
 
 enum {
     FEWEST_STEPS = 4,
@@ -15,22 +15,6 @@ enum {
 };
 
 static const int64_t least_launch_saving = 500 * MILLISECOND;
-
-static const char *const loader_advice[FRAMEWORKS] = {
-    [FRAMEWORK_NONE] = "Prepare the next input on other threads while the device works on this one.",
-    [FRAMEWORK_PYTORCH] = "Load in parallel, or with more workers than now: DataLoader(..., num_workers=8, "
-                          "persistent_workers=True, pin_memory=True). If the CPUs are full, make each sample cheaper.",
-    [FRAMEWORK_TENSORFLOW] = "Load in parallel: dataset.map(f, num_parallel_calls=tf.data.AUTOTUNE)"
-                             ".prefetch(tf.data.AUTOTUNE).",
-    [FRAMEWORK_JAX] = "Prepare batches in other processes, and jax.device_put the next one while this step runs.",
-};
-
-static const char *const launch_advice[FRAMEWORKS] = {
-    [FRAMEWORK_NONE] = "Capture the step in a CUDA graph (cudaStreamBeginCapture, cudaGraphLaunch), or fuse kernels.",
-    [FRAMEWORK_PYTORCH] = "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\").",
-    [FRAMEWORK_TENSORFLOW] = "Compile the step: @tf.function(jit_compile=True).",
-    [FRAMEWORK_JAX] = "Put the whole step under one jax.jit, and its loops in jax.lax.scan.",
-};
 
 static int64_t least(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -109,7 +93,7 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     struct interval when = steps->typical.when;
     const struct cause *sample = where_host_was(costs, when);
     const struct stack *stack = sample ? sample->stack : NULL;
-    if (stack && strstr(stack->frame->file, "torch/autograd/"))
+    if (stack && frame_roles(stack->frame) & FRAME_AWAITS_BACKWARD)
         return 0;
     bool is_loader = stack_is_loading_data(stack);
     if (!is_loader && process_is_imported(inquiry->process) &&
@@ -131,7 +115,6 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
         return lost_ns;
     struct finding *finding =
         findings_add_saving(inquiry->findings, FINDING_INPUT_STARVED, inquiry->process, saving_ns);
-    enum framework framework = framework_of_process(inquiry->process);
     finding->site = stack_site(stack ? stack : gap->stack);
     finding_title(finding, "The GPU idles for %s of each step while the host %s%s.", unit_share(lost_ns, step_ns).text,
                   is_loader ? "gets the next batch"
@@ -149,7 +132,7 @@ static int64_t look_for_starving(struct inquiry *inquiry, const struct steps *st
     if (stack && !is_loader)
         finding_advice(finding, "Make that line cheaper, run it less often, or move it to another thread or to the "
                                 "GPU. If it prepares the input:");
-    finding_advice(finding, "%s", loader_advice[framework]);
+    finding_advice(finding, "%s", inquiry_advice(inquiry, stack, ADVICE_LOAD_IN_PARALLEL));
     return lost_ns;
 }
 
@@ -166,7 +149,7 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
     int64_t lost_ns = least(step_idle_ns(&steps->typical), typical[STEP_HOST]) - away_ns;
     int64_t saving_ns = over_steps(lost_ns / 4 * 3, steps->count);
     /* In a framework, so few may be one of many like layers, which nothing tells from steps. */
-    int64_t fewest = framework_of_process(inquiry->process) == FRAMEWORK_NONE ? FEWEST_LAUNCHES : 1;
+    int64_t fewest = framework_of_process(inquiry->process) ? 1 : FEWEST_LAUNCHES;
     if (launches < fewest || lost_ns / launches > LONGEST_LAUNCH_NS ||
         typical[STEP_WAITS] > launches / LAUNCHES_FOR_EACH_WAIT || typical[STEP_WORKING] / launches > SHORT_KERNEL_NS ||
         lost_ns < typical[STEP_DURATION] / 2 ||
@@ -183,7 +166,7 @@ static void look_for_short_kernels(struct inquiry *inquiry, const struct steps *
                      unit_duration((typical[STEP_HOST] - away_ns) / launches).text);
     if (finding->site)
         finding_evidence(finding, "The most are launched%s.", at_site(finding->site).text);
-    finding_advice(finding, "%s", launch_advice[framework_of_process(inquiry->process)]);
+    inquiry_advise(inquiry, finding, ADVICE_LAUNCH_LESS);
     finding_advice(finding, "Or use a larger batch, which the device has time for.");
 }
 

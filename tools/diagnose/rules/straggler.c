@@ -1,7 +1,7 @@
 /* straggler: one rank takes longer over its own part of each step, and the others wait for it. */
-#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
+#include "tools/frameworks/activity.h"
 
 enum {
     FEWEST_STEPS = 6,

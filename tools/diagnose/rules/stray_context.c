@@ -70,9 +70,10 @@ static void conclude(void *own, struct inquiry *inquiry, void *run_state) {
                 finding_title(finding, "A context takes memory on %s, which got no work.",
                               inquiry_device_name(inquiry, i));
                 finding_evidence(finding, "The work went to %s.", inquiry_device_name(inquiry, busiest->index));
-                finding_advice(finding, "A new thread starts on device 0. Choose the device in each thread before its "
-                                        "first CUDA call (cudaSetDevice, torch.cuda.set_device), or hide the others "
-                                        "with CUDA_VISIBLE_DEVICES.");
+                finding_advice(finding,
+                               "A new thread starts on device 0. Choose the device in each thread before its "
+                               "first CUDA call, %s, or hide the others with CUDA_VISIBLE_DEVICES.",
+                               inquiry_advice(inquiry, NULL, ADVICE_DEVICE_PHRASE));
             }
             finding_evidence(finding, "Thread %u made the context on %s:", context->creation.tid,
                              inquiry_device_name(inquiry, i));

@@ -1,8 +1,8 @@
 /* sync-heavy and pageable-copies. Waiting for a busy device costs nothing: only the time that it then idles counts. */
 #include "tools/analysis/copies.h"
-#include "tools/analysis/framework.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
+#include "tools/frameworks/activity.h"
 
 enum {
     TINY_BYTES = 1024,
@@ -33,16 +33,6 @@ struct stall {
 struct state {
     struct map waits, copies; /* by site */
     struct stall stalls[LANE_SLOTS];
-};
-
-static const char *const read_advice[FRAMEWORKS] = {
-    [FRAMEWORK_NONE] = "Keep running values on the device, and wait for it only every so many steps.",
-    [FRAMEWORK_PYTORCH] =
-        ("Keep running values on the device, as in total += loss.detach(), and read them every so many "
-         "steps. Each .item(), .cpu(), synchronize() and tensor in an if or a print waits."),
-    [FRAMEWORK_TENSORFLOW] = "Keep running values on the device, and call .numpy() only every so many steps.",
-    [FRAMEWORK_JAX] =
-        "Keep running values on the device, and call float() or block_until_ready() only every so many steps.",
 };
 
 static void add_to(int64_t *sum, int64_t more) {
@@ -172,17 +162,15 @@ static void look_at_waits(const struct state *state, struct inquiry *inquiry, co
     finding_evidence(finding, "It was blocked for %s. The device then idled for %s, until its next work came.",
                      unit_duration(all.blocked_ns).text, unit_duration(all.lost_ns).text);
     finding_quote(finding, &top->example);
-    finding_advice(finding, "%s", read_advice[framework_of_process(inquiry->process)]);
+    inquiry_advise(inquiry, finding, ADVICE_READ_LESS);
 }
 
 static const char *pinning_advice(const struct inquiry *inquiry) {
     const struct lines *lines = &inquiry->pass->analysis->lines;
-    if (framework_of_process(inquiry->process) != FRAMEWORK_PYTORCH)
-        return "Allocate the host buffers once, with cudaMallocHost.";
     for (size_t i = 0; i < lines->all.count; i++)
         if (stack_is_loading_data(lines->all.items[i]->stack))
-            return "Give the DataLoader pin_memory=True, and copy with .to(device, non_blocking=True).";
-    return "Keep the host's tensor pinned, with tensor.pin_memory(), and copy with .to(device, non_blocking=True).";
+            return inquiry_advice(inquiry, lines->all.items[i]->stack, ADVICE_PIN_BATCHES);
+    return inquiry_advice(inquiry, NULL, ADVICE_PIN_BUFFERS);
 }
 
 static void look_at_copies(const struct state *state, struct inquiry *inquiry, const struct steps *steps) {

@@ -1,27 +1,9 @@
-/* Which framework a fix should speak to, and what a stack says that the program was doing. */
+/* What a stack says that the program was doing. */
 #pragma once
 
-#include "tools/symbols/sites.h"
-#include "tools/trace/process.h"
+#include "tools/frameworks/framework.h"
 
-enum framework {
-    FRAMEWORK_NONE,
-    FRAMEWORK_PYTORCH,
-    FRAMEWORK_TENSORFLOW,
-    FRAMEWORK_JAX,
-    FRAMEWORKS,
-};
-
-const char *framework_name(enum framework framework);
-
-/* By the libraries that a process loaded. It must be loaded itself. */
-bool process_uses(const struct process *process, enum framework framework);
-
-/* The first of them that it uses. */
-enum framework framework_of_process(const struct process *process);
-
-/* That of the innermost frame that has one. These accept NULL. */
-enum framework framework_of_stack(const struct stack *stack);
+/* These accept NULL. */
 bool stack_is_loading_data(const struct stack *stack);
 bool stack_is_compiling(const struct stack *stack);
 
@@ -42,7 +24,6 @@ struct scope stack_scope(const struct stack *stack);
 /* The line that called an optimizer's step(), or NULL. */
 const struct site *stack_caller_of_optimizer(const struct stack *stack);
 
-/* PyTorch fills in the gradient of the loss once in each backward(), whatever the model. */
 bool stack_starts_backward(const struct stack *stack);
 
 /* In an event loop, a socket or a prompt: there is nothing to do until somebody asks. */

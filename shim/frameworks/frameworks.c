@@ -1,0 +1,51 @@
+#include "shim/frameworks/frameworks.h"
+
+#include "shim/base/settings.h"
+#include "shim/bind/scan.h"
+#include "shim/frameworks/exception.h"
+#include "shim/frameworks/framework.h"
+#include "shim/frameworks/tensors.h"
+
+#define FRAMEWORK(name) extern const struct framework name##_framework;
+#include "shim/frameworks/frameworks.def"
+#undef FRAMEWORK
+
+static const struct framework *const frameworks[] = {
+#define FRAMEWORK(name) &name##_framework,
+#include "shim/frameworks/frameworks.def"
+#undef FRAMEWORK
+};
+
+static bool is_loaded[COUNT_OF(frameworks)];
+
+/* The first that has something to say. */
+static struct placing place(const struct caller *caller) {
+    struct placing placing = {.site = caller->site};
+    for (size_t i = 0; i < COUNT_OF(frameworks) && placing.site == caller->site && !placing.is_backward; i++)
+        if (LOAD(is_loaded[i]) && frameworks[i]->place)
+            placing = frameworks[i]->place(caller);
+    return placing;
+}
+
+static void see_object(struct module *module) {
+    exception_see_object(module);
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if (frameworks[i]->see_object(module)) {
+            STORE(is_loaded[i], true);
+            STORE(site_placer, place);
+        }
+}
+
+void frameworks_start(void) {
+    if (!settings.frameworks)
+        return;
+    scan_on_object = see_object;
+    observer_add(&workspace_observer);
+}
+
+void frameworks_after_fork(void) {
+    tensors_after_fork();
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if (is_loaded[i])
+            frameworks[i]->after_fork();
+}

@@ -1,0 +1,22 @@
+/* Keeps the totals of a framework's tensors by site, holder and layer. The trace has nothing of any one tensor. */
+#pragma once
+
+#include "shim/record/observer.h"
+#include "shim/stacks/site.h"
+
+/* What the framework's allocator has just done. */
+struct tensor_event {
+    unsigned device;
+    uintptr_t address;
+    uint64_t bytes;
+    uint64_t live_bytes, pool_bytes; /* its own totals for the device, afterwards */
+};
+
+/* These three may be called from any thread. The first returns the holder. */
+enum holder tensors_note_made(const struct tensor_event *event);
+void tensors_note_freed(const struct tensor_event *event);
+void tensors_note_refused(const struct tensor_event *event);
+
+extern const struct observer workspace_observer;
+
+void tensors_after_fork(void);

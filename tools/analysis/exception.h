@@ -1,0 +1,18 @@
+/* The uncaught exception that ended a Python program. */
+#pragma once
+
+#include "tools/symbols/sites.h"
+
+/* All zeros is none. Its texts are not escaped. */
+struct exception {
+    char *type, *message;
+    const struct stack *stack; /* or NULL */
+    int64_t time_ns;
+};
+
+/* The process must be loaded. */
+struct exception exception_of(const struct process *process);
+void exception_free(struct exception *exception);
+
+/* "KeyError: no labels", cut short. The caller frees it. */
+char *exception_headline(const struct exception *exception);

@@ -1,0 +1,118 @@
+#include "tools/frameworks/framework.h"
+
+#include "tools/base/pattern.h"
+
+#define FRAMEWORK(name) extern const struct framework name##_framework;
+#include "tools/frameworks/frameworks.def"
+#undef FRAMEWORK
+
+static const struct framework *const frameworks[] = {
+#define FRAMEWORK(name) &name##_framework,
+#include "tools/frameworks/frameworks.def"
+#undef FRAMEWORK
+};
+
+static const char *const plain_advice[ADVICES] = {
+    [ADVICE_LOAD_IN_PARALLEL] = "Prepare the next input on other threads while the device works on this one.",
+    [ADVICE_LAUNCH_LESS] =
+        "Capture the step in a CUDA graph (cudaStreamBeginCapture, cudaGraphLaunch), or fuse kernels.",
+    [ADVICE_READ_LESS] = "Keep running values on the device, and wait for it only every so many steps.",
+    [ADVICE_PIN_BATCHES] = "Allocate the host buffers once, with cudaMallocHost.",
+    [ADVICE_PIN_BUFFERS] = "Allocate the host buffers once, with cudaMallocHost.",
+    [ADVICE_ALLOW_TF32] = "Allow TF32: cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH), or the compute type "
+                          "CUBLAS_COMPUTE_32F_FAST_TF32.",
+    [ADVICE_STOP_GROWTH] = "Free what that line allocates in each step, or allocate it once and use it again.",
+    [ADVICE_KEEP_FEWER_ACTIVATIONS] =
+        "Lower the batch size or the model's size, or keep fewer activations: without gradients for inference, or "
+        "with checkpointing for training. If the model is called in a loop, see that its results are not kept.",
+    [ADVICE_SHRINK_STATE] = "The model and its training state fill the device whatever the batch size. Use a smaller "
+                            "model or a narrower type, or split it over several GPUs.",
+    [ADVICE_STOP_SEARCHING] = "Pad the inputs to a few fixed shapes, or choose algorithms by heuristic instead.",
+    [ADVICE_STOP_PLANNING] = "Pad the sequences to a few fixed lengths, or use attention that needs no plan.",
+    [ADVICE_STOP_COMPILING] = "Pad the inputs to a few fixed shapes. In a Triton kernel, keep what varies out of "
+                              "tl.constexpr and the autotuner's key.",
+    [ADVICE_DEVICE_PHRASE] = "with cudaSetDevice",
+    [ADVICE_RANKS_DEVICE_PHRASE] = "with cudaSetDevice",
+    [ADVICE_CAPTURE_WITHOUT_PINNING] = "Allocate pinned memory before the capture.",
+    [ADVICE_FORK_EARLY] = "Or fork before the first CUDA call.",
+};
+
+const struct framework *framework_at(size_t index) {
+    return index < COUNT_OF(frameworks) ? frameworks[index] : NULL;
+}
+
+static bool belongs_to(const char *path, const struct framework *framework) {
+    for (size_t i = 0; path && i < COUNT_OF(framework->marks); i++)
+        if (strstr(path, framework->marks[i]))
+            return true;
+    return false;
+}
+
+bool process_uses(const struct process *process, const struct framework *framework) {
+    const char *stated = note_text(process->identity, FIELD(process, framework));
+    if (stated)
+        return !strcmp(stated, framework->name);
+    for (size_t i = 0; i < process->catalog.notes.count; i++) {
+        const struct note *note = process->catalog.notes.items[i];
+        if (note_is(note, NOTE(library))
+                ? belongs_to(note_text(note, FIELD(library, requested_by)), framework)
+                : note_is(note, NOTE(load)) && (belongs_to(note_text(note, FIELD(load, name)), framework) ||
+                                                belongs_to(note_text(note, FIELD(load, requested_by)), framework)))
+            return true;
+    }
+    return false;
+}
+
+const struct framework *framework_of_process(const struct process *process) {
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if (process_uses(process, frameworks[i]))
+            return frameworks[i];
+    return NULL;
+}
+
+const struct framework *framework_of_stack(const struct stack *stack) {
+    for (; stack; stack = stack->outer)
+        for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+            if (belongs_to(stack->frame->file, frameworks[i]))
+                return frameworks[i];
+    return NULL;
+}
+
+bool kernel_is_a_frameworks(const char *mangled_name) {
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if (frameworks[i]->kernel_mark && strstr(mangled_name, frameworks[i]->kernel_mark))
+            return true;
+    return false;
+}
+
+bool exception_is_lack_of_memory(const char *type) {
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if (frameworks[i]->memory_error && strstr(type, frameworks[i]->memory_error))
+            return true;
+    return false;
+}
+
+static bool is_frame(const struct site *frame, const char *file, const char *functions) {
+    return (!file || strstr(frame->file, file)) &&
+           (!functions || (frame->function && name_matches(frame->function, functions)));
+}
+
+unsigned frame_roles(const struct site *frame) {
+    static struct map known; /* the roles plus 1. Frames last until the reader ends */
+    uintptr_t roles = (uintptr_t)map_get(&known, (uintptr_t)frame);
+    if (roles)
+        return (unsigned)roles - 1;
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        for (const struct frame_rule *rule = frameworks[i]->frames; rule->roles; rule++)
+            roles |= is_frame(frame, rule->file, rule->functions) ? rule->roles : 0;
+    map_put(&known, (uintptr_t)frame, (void *)(roles + 1));
+    return (unsigned)roles;
+}
+
+const char *framework_advice(const struct framework *framework, const struct stack *stack, enum advice advice) {
+    for (; framework && framework->front_ends && stack; stack = stack->outer)
+        for (const struct front_end *each = framework->front_ends; each->file; each++)
+            if (each->advice[advice] && is_frame(stack->frame, each->file, each->functions))
+                return each->advice[advice];
+    return framework && framework->advice[advice] ? framework->advice[advice] : plain_advice[advice];
+}

@@ -1,0 +1,74 @@
+#include "tools/frameworks/pytorch/front_ends.h"
+
+static const struct frame_rule frames[] = {
+    {"/torch/", NULL, FRAME_IS_PLUMBING},
+    {"torch/utils/data/", NULL, FRAME_LOADS_DATA},
+    {"/torchdata/", NULL, FRAME_LOADS_DATA},
+    {"/triton/", NULL, FRAME_COMPILES},
+    {"torch/_inductor/", NULL, FRAME_COMPILES},
+    {"torch/_dynamo/convert_frame", NULL, FRAME_COMPILES | FRAME_TRACES_CODE},
+    {"torch/optim/", NULL, FRAME_BUILDS},
+    {"torch/optim/", "step|wrapper", FRAME_STEPS_OPTIMIZER},
+    {"torch/nn/init.py", NULL, FRAME_BUILDS},
+    {"torch/nn/modules/module.py", NULL, FRAME_BUILDS},
+    {"/modeling_utils.py", NULL, FRAME_BUILDS},
+    {NULL, "_call_impl", FRAME_CALLS_MODEL | FRAME_CALLS_LAYER},
+    {".py", "forward", FRAME_CALLS_MODEL},
+    {NULL, "_make_grads", FRAME_STARTS_BACKWARD},
+    {NULL, "_engine_run_backward", FRAME_RUNS_BACKWARD},
+    {"torch/autograd/", NULL, FRAME_AWAITS_BACKWARD},
+    {0},
+};
+
+const struct framework pytorch_framework = {
+    .name = "PyTorch",
+    .marks = {"/torch/", "libtorch"},
+    .kernel_mark = "2at6native",
+    .memory_error = "OutOfMemoryError",
+    .frames = frames,
+    .front_ends = pytorch_front_ends,
+    .advice = {
+        [ADVICE_LOAD_IN_PARALLEL] =
+            "Load in parallel, or with more workers than now: DataLoader(..., num_workers=8, persistent_workers=True, "
+            "pin_memory=True). If the CPUs are full, make each sample cheaper.",
+        [ADVICE_LAUNCH_LESS] =
+            "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\").",
+        [ADVICE_READ_LESS] = "Keep running values on the device, as in total += loss.detach(), and read them every so "
+                             "many steps. Each .item(), .cpu(), synchronize() and tensor in an if or a print waits.",
+        [ADVICE_PIN_BATCHES] = "Give the DataLoader pin_memory=True, and copy with .to(device, non_blocking=True).",
+        [ADVICE_PIN_BUFFERS] =
+            "Keep the host's tensor pinned, with tensor.pin_memory(), and copy with .to(device, non_blocking=True).",
+        [ADVICE_ALLOW_TF32] = "Allow TF32 with torch.set_float32_matmul_precision(\"high\"), or run the forward pass "
+                              "under torch.autocast(\"cuda\", dtype=torch.bfloat16).",
+        [ADVICE_STOP_GROWTH] = "Something keeps each step's tensors. Run evaluation under torch.no_grad(), and keep "
+                               "loss.item() or output.detach().cpu() in sums and lists, not the tensor with its graph.",
+        [ADVICE_KEEP_FEWER_ACTIVATIONS] =
+            "Lower the batch size, or keep fewer activations: torch.no_grad() for inference, or checkpointing "
+            "(torch.utils.checkpoint) for training. If the model is called in a loop, see that its results are not "
+            "kept.",
+        [ADVICE_SHRINK_STATE] = "The model and its training state fill the device whatever the batch size. Use a "
+                                "smaller model, torch.bfloat16, or FSDP over several GPUs.",
+        [ADVICE_RAISE_LIMIT] = "PyTorch has likely been given a limit. Raise the value in "
+                               "torch.cuda.set_per_process_memory_fraction, or need less:",
+        [ADVICE_DEFRAGMENT_COMMAND] = "export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+        [ADVICE_STOP_SEARCHING] =
+            "Pad the inputs to a few fixed shapes, or turn the search off: torch.backends.cudnn.benchmark = False.",
+        [ADVICE_STOP_PLANNING] = "Pad the sequences to a few fixed lengths, or use attention that needs no plan: "
+                                 "torch.backends.cuda.enable_cudnn_sdp(False).",
+        [ADVICE_STOP_COMPILING] =
+            "Pad the inputs to a few fixed shapes, or use torch.compile(model, dynamic=True). In a Triton kernel, "
+            "keep what varies out of tl.constexpr and the autotuner's key. TORCH_LOGS=recompiles gives each reason.",
+        [ADVICE_DEVICE_PHRASE] = "with torch.cuda.set_device",
+        [ADVICE_RANKS_DEVICE_PHRASE] = "with torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))",
+        [ADVICE_ALIGN] = "In PyTorch, clone() the view.",
+        [ADVICE_CAPTURE_BY_THREAD] = "In PyTorch that is capture_error_mode=\"thread_local\".",
+        [ADVICE_CAPTURE_WITHOUT_WAITS] = "In PyTorch, .item(), .cpu(), print, nonzero and indexing by a mask all wait. "
+                                         "Keep shapes fixed, as torch.where does.",
+        [ADVICE_CAPTURE_WITHOUT_PINNING] =
+            "Allocate pinned memory before the capture. In PyTorch, .item(), print and a tensor in an if allocate it, "
+            "and then wait: keep such values on the device, as torch.where does.",
+        [ADVICE_FORK_EARLY] =
+            "Or fork before the first CUDA call. Even torch.cuda.is_available() is one, unless you set:",
+        [ADVICE_FORK_EARLY_COMMAND] = "export PYTORCH_NVML_BASED_CUDA_CHECK=1",
+        [ADVICE_ARCHITECTURES_VARIABLE] = "TORCH_CUDA_ARCH_LIST",
+    }};

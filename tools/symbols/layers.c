@@ -1,0 +1,103 @@
+#include "tools/symbols/layers.h"
+
+#include "tools/base/alloc.h"
+#include "tools/trace/limits.h"
+
+enum {
+    LONGEST_PART = 128,
+    LONGEST_NAME = 1024
+};
+
+static struct map layers;
+
+/* `twin` counts the earlier models of the same type in its process. */
+static const struct model_layer *intern(const struct model_layer *parent, struct span key, struct span type,
+                                        uint64_t twin, uint64_t number) {
+    key.length = key.length < LONGEST_PART ? key.length : LONGEST_PART;
+    type.length = type.length < LONGEST_PART ? type.length : LONGEST_PART;
+    uint64_t parts[] = {(uintptr_t)parent, map_key(key), map_key(type), twin};
+    uint64_t whole = map_key((struct span){(const char *)parts, sizeof parts});
+    struct model_layer *layer = map_get(&layers, whole);
+    if (layer || layers.count >= LIMIT_LAYERS || (parent && strlen(parent->name) > LONGEST_NAME))
+        return layer ? layer : parent;
+    map_put(&layers, whole, layer = allocate(sizeof *layer));
+    layer->key = string_format("%.*s", parent ? (int)key.length : 0, key.text);
+    layer->type = type.length ? string_format("%.*s", (int)type.length, type.text) : NULL;
+    layer->name = parent && parent->parent ? string_format("%s.%s", parent->name, layer->key) : layer->key;
+    const char *model = layer->type ? layer->type : "model";
+    layer->label = parent ? layer->name : twin ? string_format("%s#%u", model, (unsigned)twin + 1) : model;
+    layer->parent = parent;
+    layer->model = parent ? parent->model : layer;
+    layer->depth = parent ? parent->depth + 1 : 0;
+    layer->number = number;
+    return layer;
+}
+
+/* In the order of their numbers, so that a parent comes first and twins are counted alike by every command. */
+static void resolve_layers(struct stack_index *index) {
+    struct map twins = {0};
+    for (uint64_t number = 1; number <= index->layers.count; number++) {
+        const char *field = map_get(&index->layers, number);
+        struct span key = span_of(field ? field : ""), outer = span_cut(&key, '\t'), type = span_cut(&key, '\t');
+        const struct model_layer *parent = map_get(&index->resolved_layers, (uint64_t)span_number(outer));
+        uintptr_t twin = parent ? 0 : (uintptr_t)map_get(&twins, map_key(type));
+        if (!parent)
+            map_put(&twins, map_key(type), (void *)(twin + 1));
+        const struct model_layer *layer =
+            parent && parent->depth >= LIMIT_LAYER_DEPTH ? parent : intern(parent, key, type, twin, number);
+        if (field && layer)
+            map_put(&index->resolved_layers, number, (void *)layer);
+    }
+    map_free(&twins, NULL);
+    index->has_resolved_layers = true;
+}
+
+const struct model_layer *layer_by_number(const struct catalog *catalog, uint64_t number) {
+    if (!catalog->stacks->has_resolved_layers)
+        resolve_layers(catalog->stacks);
+    return map_get(&catalog->stacks->resolved_layers, number);
+}
+
+struct variant sites_variant(const struct catalog *catalog, uint32_t site) {
+    uint64_t phase = site >> SITE_VARIANT_SHIFT;
+    struct variant variant = {0};
+    if (phase >= FIRST_LAYER_VARIANT) {
+        const char *field = map_get(&catalog->stacks->variants, site & ~(uint32_t)SITE_BACKWARD);
+        struct span rest = span_of(field ? field : "");
+        variant.layer = layer_by_number(catalog, (uint64_t)span_number(span_cut(&rest, ' ')));
+        phase = (uint64_t)span_number(rest);
+    }
+    variant.phase = site & SITE_BACKWARD ? PHASE_BACKWARD : phase < PHASES ? (enum phase)phase : PHASE_NONE;
+    return variant;
+}
+
+bool layer_is_numbered(const struct model_layer *layer) {
+    return *layer->key && !layer->key[strspn(layer->key, "0123456789*")];
+}
+
+/* Of two at one depth. NULL unless they differ only in the numbers of lists. */
+static const struct model_layer *pattern_of(const struct model_layer *a, const struct model_layer *b) {
+    bool has_same_key = strcmp(a->key, b->key) == 0;
+    if (a == b || !a->parent || !(has_same_key || (layer_is_numbered(a) && layer_is_numbered(b))))
+        return a == b ? a : NULL;
+    const struct model_layer *parent = pattern_of(a->parent, b->parent);
+    return parent ? intern(parent, span_of(has_same_key ? a->key : "*"), span_of(""), 0, a->number) : NULL;
+}
+
+const struct model_layer *layers_in_common(const struct model_layer *a, const struct model_layer *b) {
+    while (a && b && a != b) {
+        const struct model_layer *pattern = a->depth == b->depth ? pattern_of(a, b) : NULL;
+        if (pattern)
+            return pattern;
+        if (a->depth > b->depth)
+            a = a->parent;
+        else
+            b = b->parent;
+    }
+    return a == b ? a : NULL;
+}
+
+const char *phase_name(enum phase phase) {
+    static const char *const names[PHASES] = {NULL, "forward", "backward", "optimizer", "evaluation"};
+    return names[phase];
+}
