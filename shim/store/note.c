@@ -55,8 +55,9 @@ static size_t scratch_size(const struct note *note) {
     return BLOCK_COMPRESSOR_SIZE + sizeof(struct block_header) + note->body.length;
 }
 
+/* A copy that is kept for children has no room to spare. */
 static bool is_short(const struct note *note) {
-    return note->body.capacity && note->body.length < WORTH_COMPRESSING;
+    return note->body.capacity == NOTE_CAPACITY && note->body.length < WORTH_COMPRESSING;
 }
 
 /* A short note is packed in its own free room. */

@@ -1,7 +1,10 @@
 """Calls that are nearly alike, or that lie in one another, on the short path."""
 
+import re
+
 import pytest
 import timed
+from harness import ROOT
 from stand_ins import RPATH, total
 
 SHORT = {"GPUTRACE_FULL_CALLS": 0}
@@ -80,3 +83,18 @@ def test_the_lines_of_a_kernel_add_up(work, lines, rows):
     sites = timed.kernels(work)["quick"]["sites"]
     assert (len(sites), sum(site["count"] for site in sites)) == (rows, lines + 49)
     assert sites[0]["count"] == 50 if lines == rows else sites[-1]["file"] == "(further lines)"
+
+
+def test_a_child_restates_its_parents_many_functions_and_goes_on(work):
+    table = (ROOT / "common/api/functions.txt").read_text()
+    names = sorted(set(re.findall(r"^(cudnnGet\w+Descriptor|cudnnSet\w+Descriptor);", table, re.M)))
+    work.library("lib/libcudnn.so.9", "".join(f"int {name}() {{ return 0; }}" for name in names))
+    calls = "".join(f"{name}(0, 0, 0, 0, 0, 0);" for name in names)
+    main = f"""int {", ".join(f"{name}()" for name in names)}; void all(void) {{ {calls} }}
+        int main() {{ int status; all(); if (!fork()) all(), exit(0); wait(&status); return status != 0; }}"""
+    work.compile("app", main, "lib/libcudnn.so.9", RPATH)
+    work.run_both_ways()
+    (summary,) = work.json("summary")
+    assert len(names) > 40 and {row["function"]: row["calls"] for row in summary["functions"]} == dict.fromkeys(
+        names, 2
+    )
