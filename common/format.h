@@ -320,7 +320,7 @@ struct row_header {
 
 enum kind_flag {
     KIND_NESTED = 1,
-    KIND_CAPTURED = 2, /* it goes into a graph, and runs nothing */
+    KIND_CAPTURED = 2, /* it goes into a graph, and runs nothing. A piece is known from its graph's capture */
     KIND_COARSE = 4,   /* it stands for calls of many sizes, and only `ranges` says which */
     KIND_HAS_STREAM = 8,
     KIND_UNSIZED = 16,  /* the content of one of its descriptors is unknown */
@@ -349,10 +349,18 @@ struct kind_row {
     uint64_t calls[2]; /* the second are those whose device work was left to be estimated */
     uint64_t ticks;
     uint64_t full_from; /* the shim's own: calls take the full path once there have been this many */
-    uint64_t bytes;     /* that it allocated on a device */
-    uint64_t first_id;
+    union {
+        struct {
+            uint64_t bytes; /* that it allocated on a device */
+            uint64_t first_id;
+        };
+        /* How often a piece ran unseen, in ONE_RUN: in each such call of its parent, and up to `estimate.calls`. */
+        struct unseen_runs {
+            uint64_t usual, so_far;
+        } runs;
+    };
 
-    /* What an untimed call is taken to have run. */
+    /* What an untimed call is taken to have run. For a piece: its part in such a call of its parent. */
     struct estimate {
         uint64_t usual_ns;  /* lately, and 0 until one has been measured */
         uint64_t calls, ns; /* so far. Each later one takes `usual_ns` */
@@ -387,6 +395,21 @@ struct kind_row {
 static inline uint64_t kind_estimated_ns(const struct estimate *estimate, uint64_t untimed_calls) {
     uint64_t later = untimed_calls > estimate->calls ? untimed_calls - estimate->calls : 0;
     return estimate->ns + later * estimate->usual_ns;
+}
+
+enum {
+    ONE_RUN = 1 << 16
+};
+
+/* A piece that is known from a capture runs in all its parent's calls, and one of CUPTI's is estimated in the untimed. */
+static inline uint64_t piece_calls(const struct kind_row *piece, const struct kind_row *parent) {
+    return (piece->flags & KIND_CAPTURED ? parent->calls[0] : 0) + parent->calls[1];
+}
+
+/* Over the whole run, in ONE_RUN. */
+static inline uint64_t piece_runs(const struct kind_row *piece, const struct kind_row *parent) {
+    uint64_t calls = piece_calls(piece, parent);
+    return piece->runs.so_far + (calls > piece->estimate.calls ? calls - piece->estimate.calls : 0) * piece->runs.usual;
 }
 
 /* What a stated call is to the descriptor that it belongs to. */

@@ -190,10 +190,7 @@ static ALWAYS_INLINE bool begin_repeat(struct thread *thread, struct lane *lane,
     if (UNLIKELY(ticks - lane->ticks > UINT32_MAX))
         return false;
 
-    /* A kind that was once timed in place of the call around it is not estimated twice. */
-    bool is_covered = around && around->marks.covers;
-    call->marks.is_untimed = !is_covered && LOAD(kind->estimate.usual_ns);
-    call->marks.covers = is_covered || call->marks.is_untimed;
+    work_plan_mark_repeat(&call->marks, kind, function->traits & TRAITS_DEVICE_WORK, around && around->marks.covers);
     call->position = publish_latest(lane, latest, keyed.end, function, LATEST_REPEAT);
     kind_add(&kind->calls[call->marks.is_untimed], 1);
     put_repeat(lane, call, ticks);

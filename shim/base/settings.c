@@ -10,7 +10,7 @@
 
 enum {
     DEFAULT_MAX_SIZE = 1 << 30,
-    DEFAULT_CUPTI_RECORDS = 1000000,
+    DEFAULT_CUPTI_RECORDS = 100000,
     DEFAULT_FULL_CALLS = 250000
 };
 
@@ -163,7 +163,7 @@ void settings_read(void) {
         (enum record_mode)choice("GPUTRACE_RECORD", "auto work all", "it takes auto, work or all, and is now auto");
     settings.full_calls = count("GPUTRACE_FULL_CALLS", DEFAULT_FULL_CALLS, "it takes a number, and is now 250000");
     settings.cupti_records =
-        count("GPUTRACE_CUPTI_RECORDS", DEFAULT_CUPTI_RECORDS, "it takes a number, and is now 1000000");
+        count("GPUTRACE_CUPTI_RECORDS", DEFAULT_CUPTI_RECORDS, "it takes a number, and is now 100000");
     settings.sync = flag("GPUTRACE_SYNC");
     settings.nvml = !choice("GPUTRACE_NVML", YES " " NO, "it takes 0 or 1, and is now 1");
     settings.frameworks = !choice("GPUTRACE_FRAMEWORKS", YES " " NO, "it takes 0 or 1, and is now 1");

@@ -28,6 +28,7 @@ enum {
     X(cuMemGetInfo_v2, size_t *free, size_t *total) \
     X(cuThreadExchangeStreamCaptureMode, int *mode) \
     X(cuStreamIsCapturing, void *stream, int *status) \
+    X(cuStreamGetCaptureInfo_v2, void *stream, int *status, uint64_t *id, void **graph, void *last, size_t *count) \
     X(cuStreamGetCtx, void *stream, void **context) \
     X(cuStreamSynchronize, void *stream) \
     X(cuEventCreate, void **event, unsigned flags) \

@@ -6,8 +6,6 @@
 
 #include "shim/record/lane.h"
 
-#define MAY_RACE __attribute__((no_sanitize("thread")))
-
 struct setting {
     uint64_t hash;
     uint64_t which; /* see setting_which */

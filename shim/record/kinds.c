@@ -313,7 +313,7 @@ struct kind_row *kind_of_piece(const struct kind_row *wanted) {
                               .work = wanted->work,
                               .seen = wanted->seen,
                               .device_plus_one = wanted->device_plus_one,
-                              .flags = KIND_COARSE,
+                              .flags = KIND_COARSE | wanted->flags,
                               .source = wanted->source};
     return find_or_add(&piece, LEVEL_PIECE, CLAIM_FUNCTION);
 }

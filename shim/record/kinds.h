@@ -21,7 +21,17 @@ enum full_path_reason {
 extern struct work_plan {
     uint8_t source;          /* of their times. Kinds of different sources are kept apart */
     uint8_t needs_full_path; /* the reasons */
+    bool is_between_windows; /* of CUPTI's, when no work is timed */
 } work_plan;
+
+/* Says how a repeat's work is timed. Nothing inside work that is timed or estimated as a whole is so again. */
+static inline void work_plan_mark_repeat(struct marks *marks, const struct kind_row *kind, bool is_work,
+                                         bool is_covered) {
+    bool has_cupti = is_work && LOAD(work_plan.source) == SOURCE_CUPTI;
+    marks->is_untimed =
+        is_work && !is_covered && (has_cupti ? LOAD(work_plan.is_between_windows) : LOAD(kind->estimate.usual_ns) != 0);
+    marks->covers = is_covered || marks->is_untimed || has_cupti;
+}
 
 void work_plan_need_full_path(enum full_path_reason reason, bool is_needed);
 
@@ -63,6 +73,13 @@ static ALWAYS_INLINE struct kind_row *kind_with(struct lane *lane, uint64_t key,
     __builtin_prefetch((const void *)((uintptr_t)next + 64));
     return follower->kind;
 }
+
+/* What timing keeps in a row's `scratch`. */
+enum {
+    SCRATCH_OF_SOURCE,  /* the state of the sampler, or of the windows */
+    SCRATCH_LAST_TIMED, /* of a call */
+    SCRATCH_PARENT = SCRATCH_LAST_TIMED, /* of a piece that has `runs` */
+};
 
 static inline uint64_t kind_calls(const struct kind_row *kind) {
     return __atomic_load_n(&kind->calls[0], __ATOMIC_RELAXED) + __atomic_load_n(&kind->calls[1], __ATOMIC_RELAXED);

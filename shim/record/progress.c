@@ -2,7 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/process/trace.h"
-#include "shim/record/function.h"
+#include "shim/record/kinds.h"
 #include "shim/store/file.h"
 #include "shim/store/log.h"
 #include "shim/store/table.h"
@@ -18,15 +18,20 @@ struct sums {
     uint64_t launches, device_ns, wait_ticks, work_ticks;
 };
 
-static void add_kind(struct sums *sums, const struct kind_row *kind) {
+MAY_RACE static void add_kind(struct sums *sums, const struct kind_row *kind) {
     const struct function *function = function_by_id(kind->function_plus_one - 1ULL);
     const struct function *outermost = function_by_id(kind->outermost_plus_one - 1ULL);
     uint64_t traits = function && kind->header.sort == ROW_CALL ? function->traits : 0;
     uint64_t calls = LOAD(kind->calls[0]) + LOAD(kind->calls[1]);
     bool is_passed_on = kind->flags & KIND_NESTED && outermost && outermost->traits & TRAIT_LAUNCH;
     sums->launches += traits & TRAIT_LAUNCH && !is_passed_on && !(kind->flags & KIND_CAPTURED) ? calls : 0;
-    sums->launches += kind->header.sort == ROW_PIECE && kind->seen == LAUNCH_UNSEEN ? calls : 0;
-    sums->device_ns += LOAD(kind->measured.ns) + kind_estimated_ns(&kind->estimate, LOAD(kind->calls[1]));
+    sums->device_ns += LOAD(kind->measured.ns);
+    if (kind->header.sort == ROW_CALL) {
+        sums->device_ns += kind_estimated_ns(&kind->estimate, LOAD(kind->calls[1]));
+    } else if (kind->seen == LAUNCH_UNSEEN) {
+        const struct kind_row *parent = (const struct kind_row *)LOAD(kind->scratch[SCRATCH_PARENT]);
+        sums->launches += calls + (parent ? piece_runs(kind, parent) / ONE_RUN : 0);
+    }
     if (!(kind->flags & KIND_NESTED) && traits & (TRAIT_WAIT | TRAITS_DEVICE_WORK))
         *(traits & (TRAIT_WAIT | TRAIT_COPY) ? &sums->wait_ticks : &sums->work_ticks) += LOAD(kind->ticks);
 }

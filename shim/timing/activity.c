@@ -23,7 +23,7 @@ void activity_set_origin(struct activity_event *activity, struct origin origin) 
     activity->kind = origin.kind ? origin.kind->header.number : 0;
 }
 
-static void add_to_totals(struct activity_event *activity, struct kind_row *kind) {
+static struct kind_row *add_to_totals(struct activity_event *activity, struct kind_row *kind) {
     struct kind_row *piece = kind_of_piece(&(struct kind_row){
         .parent = (uint32_t)activity->kind,
         .site = (uint32_t)activity->site,
@@ -36,7 +36,7 @@ static void add_to_totals(struct activity_event *activity, struct kind_row *kind
         .seen = (uint8_t)activity->seen,
     });
     if (!piece)
-        return;
+        return NULL;
     activity->piece = piece->header.number;
     kind_add(&piece->calls[0], 1);
     kind_add(&piece->measured.ns, activity->nanoseconds);
@@ -45,14 +45,23 @@ static void add_to_totals(struct activity_event *activity, struct kind_row *kind
     uint64_t call = activity->serial << 16 | activity->lane_plus_one;
     if (kind && EXCHANGE(kind->scratch[SCRATCH_LAST_TIMED], call) != call)
         kind_add(&kind->measured.calls, 1);
+    return piece;
 }
 
-void activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind) {
-    add_to_totals(activity, kind);
+static bool put(struct lane *lane, const struct activity_event *activity) {
     uint64_t numbers[sizeof *activity / sizeof(uint64_t)];
     memcpy(numbers, activity, sizeof numbers);
-    if (!lane || !lane_event(lane, EVENT_ACTIVITY, numbers, COUNT_OF(numbers), (struct span){0}))
-        activities_lost(1);
+    return lane && lane_event(lane, EVENT_ACTIVITY, numbers, COUNT_OF(numbers), (struct span){0});
+}
+
+struct kind_row *activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind) {
+    struct kind_row *piece = add_to_totals(activity, kind);
+    activities_lost(!put(lane, activity));
+    return piece;
+}
+
+void activity_announce_estimate(struct lane *lane, const struct kind_row *kind) {
+    put(lane, &(struct activity_event){.sampled_kind = kind->header.number, .usual_ns = kind->estimate.usual_ns});
 }
 
 double ticks_per_ns(void) {

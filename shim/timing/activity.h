@@ -3,12 +3,6 @@
 
 #include "shim/record/lane.h"
 
-/* What timing keeps in a kind's `scratch`. */
-enum {
-    SCRATCH_OF_SOURCE, /* the sampler's state, or for CUPTI how many calls it has been told of */
-    SCRATCH_LAST_TIMED,
-};
-
 /* The call that work belongs to. */
 struct origin {
     uint64_t serial;
@@ -22,8 +16,11 @@ struct origin activity_origin(const struct lane *lane);
 
 void activity_set_origin(struct activity_event *activity, struct origin origin);
 
-/* Adds it to the totals too. `kind` is its origin's. */
-void activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind);
+/* Adds it to the totals too, and gives the piece that has them, or NULL. `kind` is its origin's. */
+struct kind_row *activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind);
+
+/* Tells the reader what the kind's untimed calls take from now on. */
+void activity_announce_estimate(struct lane *lane, const struct kind_row *kind);
 
 void activities_lost(uint64_t count);
 

@@ -3,8 +3,11 @@
 
 #include "shim/record/thread.h"
 
-/* `on_loss` is called, from any thread, if CUPTI stops by itself. */
-bool cupti_start(struct thread *thread, void (*on_loss)(const char *reason), struct text *reason);
+struct cupti_news {
+    void (*on_loss)(const char *reason); /* from any thread, if CUPTI stops by itself */
+    void (*on_windows)(void);            /* its first stretch is over */
+};
+bool cupti_start(struct thread *thread, struct cupti_news news, struct text *reason);
 
 /* Work has been submitted. If that goes on and no record comes, something else has taken them. */
 void cupti_expect_records(uint64_t calls);

@@ -9,21 +9,37 @@
 #include "shim/timing/cupti_layout.h"
 #include "shim/timing/cupti_records.h"
 #include "shim/timing/graphs.h"
+#include "shim/timing/replays.h"
+#include "shim/timing/tallies.h"
 
 #include <errno.h>
 
+/*
+ * A buffer comes back only when all its work has finished, and a busy job always has some that has not. So a buffer
+ * takes only a moment's work, or a job that is killed would lose the times of much that had long ended.
+ */
 enum {
-    /* Small, since a buffer comes back only when all its work has finished. */
-    BUFFER_SIZE = 256 << 10
+    BUFFER_SIZE = 32 << 10,
+    WORK_IN_A_BUFFER_NS = 250000000,
+    MOST_RECORDS = 64,
+    MOST_SMALL_BUFFERS = 256, /* that CUPTI holds at once. Further ones are filled */
+    SPARE_BUFFERS = 32,
+};
+
+struct buffer {
+    uint64_t number;
+    _Alignas(64) uint8_t bytes[BUFFER_SIZE - 128]; /* with room for a field that an older CUPTI's last record lacks */
 };
 
 struct cupti_counts cupti_counts;
-static uint8_t *spare_buffer;
+static struct buffer *spares[SPARE_BUFFERS];
+static uint64_t given, held, marked_below, marked, records_in_a_buffer = 1;
 
 void cupti_note_submission(uint32_t correlation) {
     struct thread *thread = thread_current;
     const struct lane *lane = thread ? thread->lane : NULL;
     struct submission submission = {activity_origin(lane), .is_ignored = trace_header->paused};
+    uint64_t executable = 0;
     if (lane && lane->depth) {
         const struct open_call *call = &lane->open[lane->depth - 1];
         uint64_t traits = call->function->traits;
@@ -37,20 +53,54 @@ void cupti_note_submission(uint32_t correlation) {
             submission.kernel_plus_one = call->kernel_plus_one;
             submission.seen = call->kernel_plus_one ? LAUNCH_SEEN : LAUNCH_SEEN_UNNAMED;
         }
-        /* Not worth an atomic addition: a count that is a little low ends the last wait a little early. */
-        if (submission.seen && !submission.is_ignored && !call->marks.is_captured)
-            __atomic_store_n(&cupti_counts.expected, __atomic_load_n(&cupti_counts.expected, __ATOMIC_RELAXED) + 1,
-                             __ATOMIC_RELAXED);
+        if (traits & TRAIT_GRAPH_LAUNCH && !(submission.origin.kind && submission.origin.kind->flags & KIND_CAPTURED))
+            executable = function_argument(call->function, call->frame, 0);
     }
+    if (executable)
+        replays_add_launch(executable, correlation, submission);
     correlation_add(correlation, submission);
 }
 
-void cupti_give_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {
-    *buffer = EXCHANGE(spare_buffer, NULL);
-    if (!*buffer)
-        *buffer = pages_map(BUFFER_SIZE);
-    *size = *buffer ? BUFFER_SIZE : 0;
-    *most_records = 0;
+void cupti_give_buffer(uint8_t **bytes, size_t *size, size_t *most_records) {
+    struct buffer *buffer = NULL;
+    int saved_errno = errno;
+    for (size_t i = 0; i < SPARE_BUFFERS && !buffer; i++)
+        buffer = LOAD(spares[i]) ? EXCHANGE(spares[i], NULL) : NULL;
+    buffer = buffer ? buffer : pages_map(BUFFER_SIZE);
+    *bytes = buffer ? buffer->bytes : NULL;
+    *size = buffer ? sizeof buffer->bytes : 0;
+    *most_records = LOAD(held) < MOST_SMALL_BUFFERS ? LOAD(records_in_a_buffer) : 0;
+    if (buffer) {
+        buffer->number = FETCH_ADD(given, 1);
+        FETCH_ADD(held, 1);
+    }
+    errno = saved_errno;
+}
+
+static void recycle(struct buffer *buffer) {
+    FETCH_ADD(held, UINT64_MAX);
+    if (buffer->number < LOAD(marked_below))
+        FETCH_ADD(marked, UINT64_MAX);
+    for (size_t i = 0; i < SPARE_BUFFERS && buffer; i++)
+        buffer = LOAD(spares[i]) ? buffer : EXCHANGE(spares[i], buffer);
+    pages_unmap(buffer, BUFFER_SIZE);
+}
+
+/* A buffer that comes or goes meanwhile can only make the count too low, which ends the wait a buffer early. */
+void cupti_mark_buffers(void) {
+    STORE(marked, 0);
+    uint64_t given_before = LOAD(given);
+    STORE(marked_below, given_before);
+    uint64_t count = LOAD(held);
+    FETCH_ADD(marked, count - (LOAD(given) - given_before));
+}
+
+bool cupti_marked_buffers_are_back(void) {
+    return (int64_t)LOAD(marked) <= 0;
+}
+
+bool cupti_holds_buffers(void) {
+    return LOAD(held) != 0;
 }
 
 /* CUPTI keeps its own clock, which differs on WSL: replacing it would leave a later client with ours. */
@@ -93,20 +143,36 @@ static void name_kernel(struct record *record) {
         graphs_attribute(record->submission.graph, activity);
 }
 
+static void write_record(struct lane *lane, struct record *record) {
+    struct kind_row *kind = record->submission.origin.kind, *piece = activity_write(lane, &record->activity, kind);
+    if (kind && piece)
+        tallies_add_time(kind, piece, record->activity.nanoseconds);
+}
+
+/* It grows slowly, since the first work of a program says little about the rest. */
+static void size_buffers(uint64_t records, uint64_t work_ns) {
+    uint64_t fitting = records * WORK_IN_A_BUFFER_NS / (work_ns + 1), most = 2 * LOAD(records_in_a_buffer);
+    most = most < MOST_RECORDS ? most : MOST_RECORDS;
+    STORE(records_in_a_buffer, fitting < 1 ? 1 : fitting < most ? fitting : most);
+}
+
 static void write_records(uint8_t *buffer, size_t used) {
     struct conversion conversion = conversion_now();
     /* Not the thread's own lane: this can run in the middle of one of its calls. */
     struct lane *lane = lane_take();
-    uint64_t records = 0, untimed = 0, answered = 0;
+    uint64_t delivered = 0, records = 0, untimed = 0, work_ns = 0;
     int status;
     for (uint8_t *bytes = NULL; (status = cupti.ActivityGetNextRecord(buffer, used, &bytes)) == 0;) {
         struct record record;
         enum record_outcome outcome = cupti_record_read(bytes, &record);
+        delivered++;
+        work_ns += outcome == RECORD_TIMED ? record.activity.nanoseconds : 0;
+        if (record.node)
+            replays_tie(&record);
         if (outcome == RECORD_OTHER || record.submission.is_ignored)
             continue;
         records++;
         untimed += outcome == RECORD_UNTIMED;
-        answered += record.submission.seen != LAUNCH_UNSAID;
         if (outcome == RECORD_UNTIMED && !(record.is_running && fault_is_being_collected()))
             continue;
         record.activity.start_ticks = ticks_at(&conversion, record.activity.start_ticks);
@@ -116,7 +182,7 @@ static void write_records(uint8_t *buffer, size_t used) {
         if (outcome == RECORD_UNTIMED)
             fault_note_unfinished(&record.activity);
         else
-            activity_write(lane, &record.activity, record.submission.origin.kind);
+            write_record(lane, &record);
         if (lane)
             lane->is_clock_held = true;
     }
@@ -124,7 +190,8 @@ static void write_records(uint8_t *buffer, size_t used) {
     activities_lost(untimed + (status != END_OF_RECORDS));
     FETCH_ADD(cupti_counts.records, records);
     FETCH_ADD(cupti_counts.untimed, untimed);
-    FETCH_ADD(cupti_counts.answered, answered);
+    FETCH_ADD(cupti_counts.delivered, delivered);
+    size_buffers(delivered, work_ns);
     if (lane) {
         lane->is_clock_held = false;
         lane_give_back(lane);
@@ -138,7 +205,8 @@ void cupti_take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t s
     /* A child has lost the rows that its parent's records lead to. */
     if (used && trace_is_ours() && driver_is_usable())
         write_records(buffer, used);
-    if (size == BUFFER_SIZE)
-        pages_unmap(EXCHANGE(spare_buffer, buffer), BUFFER_SIZE);
+    /* Any other is one that an earlier client left with CUPTI. */
+    if (size == sizeof(struct buffer){0}.bytes)
+        recycle((struct buffer *)(buffer - offsetof(struct buffer, bytes)));
     errno = saved_errno;
 }

@@ -30,12 +30,16 @@ enum {
     KERNEL_BLOCK = 64,
     KERNEL_CORRELATION = 92,
     KERNEL_NAME = 104,
+    KERNEL_NODE = 144,
+    KERNEL_GRAPH = 156,
 
     COPY_BYTES = 8,
     COPY_DEVICE = 32,
     COPY_STREAM = 40,
     COPY_CORRELATION = 44,
     COPY_RUNTIME_CORRELATION = 48,
+    COPY_NODE = 64,
+    COPY_GRAPH = 72, /* since 11.1 */
     PEER_COPY_CORRELATION = 60,
 
     /* The major release whose records these offsets are known for. */

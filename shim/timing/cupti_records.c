@@ -73,8 +73,10 @@ static void read_kernel(const uint8_t *bytes, struct record *record) {
         activity->block[axis] = word_at(bytes, KERNEL_BLOCK + 4 * axis);
     }
     record->name = (const char *)long_at(bytes, KERNEL_NAME);
-    uint32_t id = word_at(bytes, KERNEL_CORRELATION);
-    if (find_submission(id, &record->submission) ? !record->submission.seen : !is_forgotten(id))
+    record->node = long_at(bytes, KERNEL_NODE);
+    record->graph_id = word_at(bytes, KERNEL_GRAPH);
+    uint32_t id = record->correlation = word_at(bytes, KERNEL_CORRELATION);
+    if (find_submission(id, &record->submission) ? !record->submission.seen : record->node || !is_forgotten(id))
         activity->seen = LAUNCH_UNSEEN;
     else
         activity->seen = record->submission.seen;
@@ -86,9 +88,10 @@ static void read_transfer(const uint8_t *bytes, uint32_t kind, struct record *re
     activity->device_plus_one = word_at(bytes, COPY_DEVICE) + 1;
     activity->stream = word_at(bytes, COPY_STREAM);
     activity->bytes = long_at(bytes, COPY_BYTES);
-    if (!find_submission(word_at(bytes, kind == KIND_PEER_MEMCPY ? PEER_COPY_CORRELATION : COPY_CORRELATION),
-                         &record->submission) &&
-        kind == KIND_MEMCPY)
+    record->correlation = word_at(bytes, kind == KIND_PEER_MEMCPY ? PEER_COPY_CORRELATION : COPY_CORRELATION);
+    record->node = kind == KIND_PEER_MEMCPY ? 0 : long_at(bytes, COPY_NODE);
+    record->graph_id = record->node ? word_at(bytes, COPY_GRAPH) : 0;
+    if (!find_submission(record->correlation, &record->submission) && kind == KIND_MEMCPY)
         find_submission(word_at(bytes, COPY_RUNTIME_CORRELATION), &record->submission);
 }
 

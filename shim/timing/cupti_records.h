@@ -9,7 +9,7 @@ struct submission {
     uint32_t kernel_plus_one;
     uint16_t graph;
     uint8_t seen;    /* an enum launch_seen */
-    bool is_ignored; /* it came in a pause, or is timed by events */
+    bool is_ignored; /* it came in a pause, or is timed by events or estimated */
 };
 
 /* From CUPTI's callback on the submitting thread. Only the latest few ten thousand are remembered. */
@@ -26,6 +26,8 @@ struct record {
     struct submission submission;
     const char *name; /* a kernel's, or NULL */
     bool is_running;  /* it has a start, and no end */
+    uint32_t correlation, graph_id;
+    uint64_t node; /* 0 outside a graph */
 };
 
 enum record_outcome cupti_record_read(const uint8_t *bytes, struct record *record);

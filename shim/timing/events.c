@@ -1,9 +1,11 @@
 #include "shim/timing/events.h"
 
 #include "shim/base/pages.h"
+#include "shim/base/waiting.h"
 #include "shim/device/driver.h"
 #include "shim/device/state.h"
 #include "shim/timing/activity.h"
+#include "shim/timing/pair.h"
 #include "shim/timing/streams.h"
 
 enum {
@@ -19,6 +21,7 @@ struct pool {
     int device;
     unsigned generation;
     bool failed;
+    uint32_t is_claimed; /* by the one thread that may take from its queues, and use its anchor */
     struct timed_call *idle;
     struct timed_call *anchor; /* a finished one, from whose start those of the others are measured */
     uint64_t anchor_ticks;
@@ -31,10 +34,11 @@ struct timed_call {
     unsigned generation;
     void *stream;
     unsigned launches, other_work;
+    struct pair_timeline host;
     struct activity_event activity;
     struct samples *samples; /* or NULL */
     struct kind_row *kind;   /* of its origin, or NULL */
-    uint64_t submitted_ticks;
+    uint64_t submitted_ticks, start_ticks; /* of the first event. The second is 0 until it has been read */
     struct timed_call *next;
 };
 
@@ -45,12 +49,13 @@ struct queue {
     struct timed_call *head, *tail;
 };
 
-/* All under captures_lock, which also keeps a capture from beginning while results are collected. */
+/* Under the lock. The driver is never called under it: a call may block until another thread has launched. */
+static struct lock lock;
 static struct pool pools[MOST_CONTEXTS];
 static struct queue queues[MOST_QUEUES];
 static struct timed_call *blank;
 static unsigned pair_count, queue_count;
-static bool may_have_pending; /* also read without the lock */
+static uint32_t pending_count, frees_in_flight; /* also read without the lock */
 
 bool events_are_available(void) {
     return driver.cuEventCreate && driver.cuEventRecord && driver.cuEventQuery && driver.cuEventElapsedTime &&
@@ -84,7 +89,7 @@ static struct pool *pool_of(void *context) {
     for (struct pool *pool = pools + MOST_CONTEXTS; pool-- > pools;) {
         if (pool->context == context)
             return pool;
-        unused = pool->context ? unused : pool;
+        unused = pool->context || LOAD(pool->is_claimed) ? unused : pool;
     }
     if (unused)
         *unused = (struct pool){.context = context, .device = -1, .generation = unused->generation};
@@ -119,9 +124,9 @@ static bool make_events(struct timed_call *timed, void *context, void *current) 
 }
 
 static void give_up(struct timed_call *timed) {
-    lock_take(&captures_lock);
+    lock_take(&lock);
     recycle(timed);
-    lock_release(&captures_lock);
+    lock_release(&lock);
 }
 
 bool events_begin(const struct call *call, void *stream, struct samples *samples) {
@@ -131,14 +136,15 @@ bool events_begin(const struct call *call, void *stream, struct samples *samples
     void *context = current;
     if (stream != STREAM_LEGACY && stream != STREAM_PER_THREAD && DRIVER(cuStreamGetCtx, stream, &context) > 0)
         return false;
-    lock_take(&captures_lock);
+    lock_take(&lock);
     struct timed_call *timed = take_pair(context);
-    lock_release(&captures_lock);
+    lock_release(&lock);
 
     int mode = driver_relax_capture();
     bool has_events = timed && (timed->stop || make_events(timed, context, current));
     uint64_t submitted_ticks = clock_ticks();
     bool began = has_events && DRIVER(cuEventRecord, timed->start, stream) == 0;
+    uint64_t began_ticks = clock_ticks();
     driver_restore_capture(mode);
     if (!began) {
         activities_lost(1);
@@ -151,6 +157,7 @@ bool events_begin(const struct call *call, void *stream, struct samples *samples
     timed->stream = stream;
     timed->samples = samples;
     timed->submitted_ticks = submitted_ticks;
+    timed->host = (struct pair_timeline){.started = began_ticks};
     timed->launches = timed->other_work = 0;
     timed->activity = (struct activity_event){
         .source = SOURCE_EVENT, .device_plus_one = (uint32_t)(timed->pool->device + 1), .stream = (uintptr_t)stream};
@@ -183,49 +190,112 @@ static uint64_t start_ticks_of(const struct timed_call *timed, float millisecond
 static struct timed_call *renew_anchor(struct timed_call *timed) {
     struct pool *pool = timed->pool;
     struct timed_call *old = pool->anchor;
-    if (!timed->activity.start_ticks || (old && (double)(int64_t)(timed->activity.start_ticks - pool->anchor_ticks) <
-                                                    ANCHOR_LIFE_MS * pool->ticks_per_ms))
+    if (!timed->start_ticks ||
+        (old && (double)(int64_t)(timed->start_ticks - pool->anchor_ticks) < ANCHOR_LIFE_MS * pool->ticks_per_ms))
         return timed;
     pool->anchor = timed;
-    pool->anchor_ticks = timed->activity.start_ticks;
+    pool->anchor_ticks = timed->start_ticks;
     pool->ticks_per_ms = ticks_per_ns() * NS_PER_MS;
     return old;
 }
 
-/* Returns whether the head of the queue has been dealt with. */
-static bool collect_head(struct thread *thread, struct queue *queue) {
-    struct timed_call *timed = queue->head;
+/* A free holds its context until the work in it has ended, which may take a launch that this thread has yet to make. */
+static void before_free(const struct call *call) {
+    FETCH_ADD(frees_in_flight, call->function->role == ROLE_DESTROY);
+}
+
+static void after_free(const struct call *call) {
+    FETCH_ADD(frees_in_flight, call->function->role == ROLE_DESTROY ? UINT32_MAX : 0);
+}
+
+const struct observer free_observer = {
+    .traits = TRAIT_MEMORY, .essential = true, .before = before_free, .after = after_free};
+
+/* Fails if now is no time to ask about events. */
+static bool begin_queries(int *mode) {
+    if (LOAD(frees_in_flight) || !captures_hold_off())
+        return false;
+    *mode = driver_relax_capture();
+    return true;
+}
+
+static void end_queries(int mode) {
+    driver_restore_capture(mode);
+    captures_let_in();
+}
+
+static void write_time(struct thread *thread, struct timed_call *timed, float milliseconds) {
+    struct activity_event *activity = &timed->activity;
+    double ticks_in_ns = timed->pool->anchor ? timed->pool->ticks_per_ms / NS_PER_MS : ticks_per_ns();
+    uint64_t pair_ns = (uint64_t)((double)milliseconds * 1e6 + 0.5);
+    struct pair_reading reading = pair_read(&timed->host, pair_ns, ticks_in_ns);
+    uint64_t usual_ns = timed->samples ? samples_usual_ns(timed->samples) : 0;
+    timed->start_ticks = start_ticks_of(timed, milliseconds);
+    activity->nanoseconds = reading.is_spoiled && usual_ns ? usual_ns : reading.work_ns;
+    activity->source = reading.is_spoiled && usual_ns ? SOURCE_ESTIMATE : SOURCE_EVENT;
+    activity->start_ticks = timed->start_ticks + (uint64_t)((double)(pair_ns - reading.work_ns) * ticks_in_ns);
+    if (timed->samples && !reading.is_spoiled)
+        samples_add(timed->samples, activity);
+    activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, activity, timed->kind);
+}
+
+/* Returns whether it has been dealt with. */
+static bool read_pair(struct thread *thread, struct timed_call *timed) {
     int status = timed->pool->failed ? 1 : DRIVER(cuEventQuery, timed->stop);
     if (status == DRIVER_NOT_READY)
         return false;
     float milliseconds = 0;
     /* Any other failure is a dead context or a driver that is shutting down. */
-    timed->pool->failed = status != 0;
-    bool has_time =
-        status == 0 && DRIVER(cuEventElapsedTime, &milliseconds, timed->start, timed->stop) == 0 && milliseconds > 0;
-    if (has_time) {
-        timed->activity.nanoseconds = (uint64_t)((double)milliseconds * 1e6 + 0.5);
-        timed->activity.start_ticks = start_ticks_of(timed, milliseconds);
-    }
-    if (status == 0 && timed->samples)
-        samples_add(timed->samples, &timed->activity);
-    if (has_time)
-        activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, &timed->activity, timed->kind);
-    else if (status != 0 || timed->activity.work != ACTIVITY_SPAN)
-        activities_lost(1);
-    if ((timed = renew_anchor(pop(&queue->head))))
-        recycle(timed);
+    STORE(timed->pool->failed, status != 0);
+    timed->start_ticks = 0;
+    if (status != 0 || DRIVER(cuEventElapsedTime, &milliseconds, timed->start, timed->stop) != 0 || milliseconds <= 0)
+        activities_lost(status != 0 || timed->activity.work != ACTIVITY_SPAN);
+    else
+        write_time(thread, timed, milliseconds);
     return true;
 }
 
-static void collect(struct thread *thread, struct queue *first, size_t count, size_t most_of_each) {
-    if (captures_are_open())
+static struct timed_call *head_of(const struct queue *queue, const struct pool *pool) {
+    lock_take(&lock);
+    struct timed_call *head = queue->pool == pool ? queue->head : NULL;
+    lock_release(&lock);
+    return head;
+}
+
+/* For a pool that this thread has claimed. */
+static void collect_queue(struct thread *thread, struct pool *pool, struct queue *queue, size_t most) {
+    for (struct timed_call *timed = head_of(queue, pool); timed && most-- && read_pair(thread, timed);) {
+        timed = renew_anchor(timed);
+        lock_take(&lock);
+        pop(&queue->head);
+        STORE(pending_count, pending_count - 1);
+        if (timed)
+            recycle(timed);
+        timed = queue->head;
+        lock_release(&lock);
+    }
+}
+
+static bool claim(struct pool *pool) {
+    return !EXCHANGE(pool->is_claimed, true);
+}
+
+/* `only` may be NULL for all of the pool's queues. */
+static void collect_claimed(struct thread *thread, struct pool *pool, struct queue *only, size_t most) {
+    int mode;
+    if (!begin_queries(&mode))
         return;
-    int mode = driver_relax_capture();
-    for (struct queue *queue = first; queue < first + count; queue++)
-        for (size_t done = 0; done < most_of_each && queue->head && collect_head(thread, queue);)
-            done++;
-    driver_restore_capture(mode);
+    for (struct queue *queue = queues; queue < queues + LOAD(queue_count); queue++)
+        if ((!only || queue == only) && LOAD(queue->head) && LOAD(queue->pool) == pool)
+            collect_queue(thread, pool, queue, most);
+    end_queries(mode);
+}
+
+static void collect(struct thread *thread, struct pool *pool, struct queue *only, size_t most) {
+    if (!claim(pool))
+        return;
+    collect_claimed(thread, pool, only, most);
+    STORE(pool->is_claimed, false);
 }
 
 static struct queue *queue_of(const struct pool *pool, const void *stream) {
@@ -236,36 +306,41 @@ static struct queue *queue_of(const struct pool *pool, const void *stream) {
         empty = empty || queue->head ? empty : queue;
     }
     if (!empty && queue_count < MOST_QUEUES)
-        empty = &queues[queue_count++];
+        empty = &queues[FETCH_ADD(queue_count, 1)];
     if (empty)
         *empty = (struct queue){pool, stream, NULL, NULL};
     return empty;
 }
 
 static void enqueue(struct thread *thread, struct timed_call *timed) {
-    struct queue *queue = queue_of(timed->pool, timed->stream == STREAM_PER_THREAD ? thread : timed->stream);
-    if (!queue) {
+    struct pool *pool = timed->pool;
+    lock_take(&lock);
+    bool is_live = pool->generation == timed->generation;
+    struct queue *queue = is_live ? queue_of(pool, timed->stream == STREAM_PER_THREAD ? thread : timed->stream) : NULL;
+    bool has_earlier = queue && queue->head;
+    if (queue) {
+        timed->next = NULL;
+        *(queue->head ? &queue->tail->next : &queue->head) = timed;
+        queue->tail = timed;
+        STORE(pending_count, pending_count + 1);
+    } else {
         activities_lost(1);
         recycle(timed);
-        collect(thread, queues, queue_count, SIZE_MAX);
-        return;
     }
-    /* Before the new pair joins, which cannot be ready yet. */
-    if (queue->head)
-        collect(thread, queue, 1, COLLECTED_PER_CALL);
-    timed->next = NULL;
-    *(queue->head ? &queue->tail->next : &queue->head) = timed;
-    queue->tail = timed;
-    STORE(may_have_pending, true);
+    lock_release(&lock);
+    if (has_earlier || (is_live && !queue))
+        collect(thread, pool, queue, queue ? COLLECTED_PER_CALL : SIZE_MAX);
 }
 
 /* The time of a call is a kernel's only if that kernel is all that the call submitted. */
-static void count_work(struct timed_call *timed, const struct call *call) {
+static void count_work(struct timed_call *timed, const struct call *call, uint64_t now_ticks) {
     const struct lane *lane = call->lane;
     uint64_t traits = call->function->signature->traits;
     bool is_innermost = lane->slot->serial == call->frame->serial + 1 || !(timed->launches + timed->other_work);
     if (!is_innermost || (traits & TRAIT_COMPUTE) || call->result)
         return;
+    if (!timed->host.first_submitted)
+        timed->host.first_submitted = now_ticks;
     if (traits & TRAIT_LAUNCH) {
         timed->launches++;
         timed->activity.kernel_plus_one = call_in_lane(call)->kernel_plus_one;
@@ -286,60 +361,93 @@ static void classify(struct timed_call *timed, uint64_t traits) {
         timed->activity.seen = LAUNCH_SEEN;
 }
 
+/* The stream was idle if the device has reached the first event already. */
+static bool ask_if_idle(const struct timed_call *timed) {
+    int mode;
+    if (!begin_queries(&mode))
+        return false;
+    bool was_idle = DRIVER(cuEventQuery, timed->start) == 0;
+    end_queries(mode);
+    return was_idle;
+}
+
 void events_end(const struct call *call) {
+    uint64_t now_ticks = clock_ticks();
     struct device_state *state = device_state(call->thread);
     struct timed_call *timed = (struct timed_call *)call->frame->observer_state;
     if (state->timed_call)
-        count_work(state->timed_call, call);
+        count_work(state->timed_call, call, now_ticks);
     if (!timed)
         return;
     state->timed_call = NULL;
-    classify(timed, call->function->signature->traits);
     /* Another thread may have begun a capture that this stream has to keep out of. */
     bool recorded = !call->result && LOAD(timed->pool->generation) == timed->generation &&
                     (!captures_are_open() || stream_capture_state(timed->stream) == CAPTURE_NONE) &&
                     DRIVER(cuEventRecord, timed->stop, timed->stream) == 0;
+    timed->host.stopped = clock_ticks();
+    timed->host.returned = now_ticks;
+    timed->host.pieces = timed->launches + timed->other_work;
+    timed->host.may_block = call_does(call, TRAIT_COPY);
+    timed->host.was_idle = recorded && ask_if_idle(timed);
+    classify(timed, call->function->signature->traits);
     activities_lost(!recorded && !call->result);
-    lock_take(&captures_lock);
-    if (recorded && timed->pool->generation == timed->generation)
+    if (recorded)
         enqueue(call->thread, timed);
     else
-        recycle(timed);
-    lock_release(&captures_lock);
+        give_up(timed);
 }
 
 void events_collect(struct thread *thread) {
-    if (!LOAD(may_have_pending))
-        return;
-    lock_take(&captures_lock);
-    collect(thread, queues, queue_count, SIZE_MAX);
-    bool has_pending = false;
-    for (unsigned i = 0; i < queue_count; i++)
-        has_pending |= queues[i].head != NULL;
-    STORE(may_have_pending, has_pending);
-    lock_release(&captures_lock);
+    void *context = LOAD(pending_count) ? driver_current_context() : NULL;
+    for (struct pool *pool = pools; context && pool < pools + MOST_CONTEXTS; pool++)
+        if (LOAD(pool->context) == context)
+            collect(thread, pool, NULL, SIZE_MAX);
 }
 
+/* Under the lock. */
 static void abandon_queues(const struct pool *pool) {
     for (struct queue *queue = queues; queue < queues + queue_count; queue++)
-        while (queue->head && (!pool || queue->pool == pool)) {
+        while (queue->head && queue->pool == pool) {
             activities_lost(1);
+            STORE(pending_count, pending_count - 1);
             recycle(pop(&queue->head));
         }
 }
 
-static void drop_pool(struct pool *pool) {
+/* Takes what is ready and gives up the rest. Fails if another thread stays in the driver with the pool's claim. */
+static bool claim_and_empty(struct thread *thread, struct pool *pool) {
+    for (int waited_ms = 0; !claim(pool); waited_ms++) {
+        if (waited_ms == LONGEST_WAIT_MS)
+            return false;
+        clock_sleep(NS_PER_MS);
+    }
+    collect_claimed(thread, pool, NULL, SIZE_MAX);
+    lock_take(&lock);
     abandon_queues(pool);
-    if (pool->anchor)
+    lock_release(&lock);
+    return true;
+}
+
+static void drop_pool(struct thread *thread, struct pool *pool) {
+    bool is_claimed = claim_and_empty(thread, pool);
+    lock_take(&lock);
+    if (is_claimed && pool->anchor)
         push(&pool->idle, pool->anchor);
+    struct timed_call *idle = EXCHANGE(pool->idle, NULL);
     STORE(pool->generation, pool->generation + 1);
+    STORE(pool->failed, true);
+    STORE(pool->context, NULL);
+    if (is_claimed)
+        abandon_queues(pool);
+    lock_release(&lock);
     int mode = driver_relax_capture();
-    for (struct timed_call *timed; (timed = pop(&pool->idle)); recycle(timed)) {
+    for (struct timed_call *timed; (timed = pop(&idle)); give_up(timed)) {
         DRIVER(cuEventDestroy_v2, timed->start);
         DRIVER(cuEventDestroy_v2, timed->stop);
     }
     driver_restore_capture(mode);
-    pool->context = NULL;
+    if (is_claimed)
+        STORE(pool->is_claimed, false);
 }
 
 static bool may_end(const struct pool *pool, const void *context, int device) {
@@ -347,19 +455,13 @@ static bool may_end(const struct pool *pool, const void *context, int device) {
 }
 
 void events_forget(struct thread *thread, void *context, int device) {
-    lock_take(&captures_lock);
-    if (queue_count)
-        collect(thread, queues, queue_count, SIZE_MAX);
     for (struct pool *pool = pools; pool < pools + MOST_CONTEXTS; pool++)
-        if (pool->context && may_end(pool, context, device))
-            drop_pool(pool);
-    lock_release(&captures_lock);
+        if (LOAD(pool->context) && may_end(pool, context, device))
+            drop_pool(thread, pool);
 }
 
 void events_finish(struct thread *thread) {
-    lock_take(&captures_lock);
-    if (queue_count)
-        collect(thread, queues, queue_count, SIZE_MAX);
-    abandon_queues(NULL);
-    lock_release(&captures_lock);
+    for (struct pool *pool = pools; pool < pools + MOST_CONTEXTS && LOAD(pending_count); pool++)
+        if (LOAD(pool->context) && claim_and_empty(thread, pool))
+            STORE(pool->is_claimed, false);
 }

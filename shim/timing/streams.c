@@ -1,10 +1,12 @@
 #include "shim/timing/streams.h"
 
+#include "shim/base/waiting.h"
 #include "shim/device/driver.h"
 #include "shim/record/kinds.h"
 
 enum {
-    MOST_CAPTURES = 128
+    MOST_CAPTURES = 128,
+    LONGEST_HOLD_MS = 500,
 };
 
 void *stream_of(const struct call *call) {
@@ -20,7 +22,8 @@ enum capture_state stream_capture_state(void *stream) {
     return status ? CAPTURE_ACTIVE : CAPTURE_NONE;
 }
 
-struct lock captures_lock;
+static struct lock captures_lock;
+static uint32_t holders;
 
 /* The runtime and the driver each report the same capture. */
 static struct open_capture {
@@ -31,6 +34,26 @@ static unsigned capture_count;
 
 bool captures_are_open(void) {
     return LOAD(capture_count) != 0;
+}
+
+bool captures_hold_off(void) {
+    __atomic_fetch_add(&holders, 1, __ATOMIC_SEQ_CST);
+    if (!__atomic_load_n(&capture_count, __ATOMIC_SEQ_CST))
+        return true;
+    captures_let_in();
+    return false;
+}
+
+void captures_let_in(void) {
+    __atomic_fetch_sub(&holders, 1, __ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&capture_count, __ATOMIC_SEQ_CST))
+        wake_waiters(&holders);
+}
+
+static void wait_for_holders(void) {
+    uint64_t deadline = clock_monotonic_ns() + (uint64_t)LONGEST_HOLD_MS * NS_PER_MS;
+    for (uint32_t count; (count = __atomic_load_n(&holders, __ATOMIC_SEQ_CST)) && clock_monotonic_ns() < deadline;)
+        wait_while(&holders, count, LONGEST_HOLD_MS / 10);
 }
 
 static struct open_capture capture_of(const struct call *call) {
@@ -45,10 +68,11 @@ static void before_capture_call(const struct call *call) {
     lock_take(&captures_lock);
     if (capture_count < MOST_CAPTURES) {
         captures[capture_count] = capture_of(call);
-        STORE(capture_count, capture_count + 1);
+        __atomic_store_n(&capture_count, capture_count + 1, __ATOMIC_SEQ_CST);
         work_plan_need_full_path(FULL_FOR_CAPTURE, true);
     }
     lock_release(&captures_lock);
+    wait_for_holders();
 }
 
 /* An end that fails has usually ended the capture all the same, so the driver is asked. */

@@ -18,6 +18,9 @@ enum capture_state {
 };
 enum capture_state stream_capture_state(void *stream);
 
-/* In any thread. A capture cannot begin while captures_lock is held. */
+/* In any thread. */
 bool captures_are_open(void);
-extern struct lock captures_lock;
+
+/* Fails if one is open. Otherwise a new one waits, though not for long, until they are let in again. */
+bool captures_hold_off(void);
+void captures_let_in(void);

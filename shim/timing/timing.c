@@ -15,11 +15,11 @@
 #include "shim/timing/heartbeat.h"
 #include "shim/timing/host.h"
 #include "shim/timing/streams.h"
+#include "shim/timing/windows.h"
 
 #include <stdlib.h>
 
 enum {
-    REPEATS_UNDER_CUPTI = 255,
     REPEATS_BEFORE_TIMING = 255, /* which only a call on the full path can start */
 };
 
@@ -45,6 +45,13 @@ static void use(enum activity_source chosen, const char *reason) {
     note_text(&note, FIELD(timing, source), names[chosen]);
     if (reason)
         note_text(&note, FIELD(timing, reason), reason);
+    trace_note(&note);
+}
+
+static void note_windows(void) {
+    struct note note = note_begin(NOTE(timing));
+    note_text(&note, FIELD(timing, source), "sampled");
+    note_number(&note, FIELD(timing, windows), true);
     trace_note(&note);
 }
 
@@ -93,7 +100,7 @@ static void start(struct thread *thread) {
         use(SOURCE_NONE, "a profiler such as Nsight is attached");
     else if (LOAD(rival))
         do_without_cupti(rival);
-    else if (cupti_start(thread, do_without_cupti, &reason))
+    else if (cupti_start(thread, (struct cupti_news){do_without_cupti, note_windows}, &reason))
         use(SOURCE_CUPTI, NULL);
     else
         do_without_cupti(buffer);
@@ -102,10 +109,6 @@ static void start(struct thread *thread) {
 
 static bool is_work(const struct function *function) {
     return function->traits & TRAITS_DEVICE_WORK;
-}
-
-static bool is_launch(const struct function *function) {
-    return function->traits & TRAIT_LAUNCH;
 }
 
 /* A collective in a group launches nothing until the group ends, so it is the launch that gets events. */
@@ -182,10 +185,10 @@ static void before_work(const struct call *call) {
 static bool time_by_events(const struct call *call, bool is_sampled) {
     struct open_call *open = call_in_lane(call);
     void *stream = open->marks.may_be_captured ? NULL : stream_of(call);
-    struct samples *samples = stream && is_sampled ? samples_of(open) : NULL;
-    if (samples && !samples_are_due(samples, open))
+    struct samples *samples = stream ? samples_of(open) : NULL;
+    if (samples && is_sampled && !samples_are_due(samples, open))
         return true;
-    if (!samples && (stream || open->marks.may_be_captured))
+    if (!(samples && is_sampled) && (stream || open->marks.may_be_captured))
         open->repeats_allowed = 0;
     uint64_t since_ticks = clock_ticks();
     open->marks.has_events =
@@ -195,21 +198,26 @@ static bool time_by_events(const struct call *call, bool is_sampled) {
 }
 
 /* CUPTI needs nothing of a repeat, but has to be told now and then how many there have been. */
-static void time_by_cupti(struct open_call *call) {
-    uint64_t calls = call->kind ? kind_calls(call->kind) + 1 : 1;
-    uint64_t told = call->kind ? EXCHANGE(call->kind->scratch[SCRATCH_OF_SOURCE], calls) : 0;
-    call->repeats_allowed = REPEATS_UNDER_CUPTI;
-    cupti_expect_records(calls - told <= REPEATS_UNDER_CUPTI + 1 ? calls - told : 1);
+static void time_by_cupti(const struct call *call, bool has_new_content) {
+    struct open_call *open = call_in_lane(call);
+    uint64_t calls = windows_take_call(call->lane, open, has_new_content);
+    if (!open->marks.is_untimed)
+        cupti_expect_records(calls);
 }
 
 static void begin_timing(const struct call *call) {
     struct open_call *open = call_in_lane(call);
     enum activity_source source = open->kind ? open->kind->source : LOAD(work_plan.source);
     bool has_dealt = !open->marks.may_be_captured, needs_time = open->marks.needs_timing && !open->marks.is_captured;
+    bool is_graph = needs_time && open->kind && call_does(call, TRAIT_GRAPH_LAUNCH);
+    bool has_new_content = is_graph && !is_inside(call, is_work) && graphs_take_launch(open);
     if (needs_time && source >= SOURCE_EVENT && takes_events(call->function))
         has_dealt = time_by_events(call, source == SOURCE_ESTIMATE);
-    else if (needs_time && source == SOURCE_CUPTI)
-        time_by_cupti(open);
+    else if (needs_time && source == SOURCE_CUPTI && !is_inside(call, is_work))
+        time_by_cupti(call, has_new_content);
+    /* Its handle may stand for other work next time. */
+    if (is_graph)
+        open->repeats_allowed = 0;
     open->marks.covers = open->marks.needs_timing && has_dealt && takes_events(call->function);
 }
 
@@ -249,13 +257,19 @@ static bool is_blocking_copy(const struct function *function) {
     return (function->traits & TRAIT_COPY) && function->stream_parameter == NO_PARAMETER;
 }
 
+static bool is_captured(const struct call *call) {
+    for (uint64_t depth = 0; depth <= call->frame->depth; depth++)
+        if (call->lane->open[depth].marks.is_captured)
+            return true;
+    return false;
+}
+
 static void after_work(const struct call *call) {
     struct device_state *state = device_state(call->thread);
     bool has_events = LOAD(work_plan.source) >= SOURCE_EVENT;
     if (state->timed_call || call->frame->observer_state)
         events_end(call);
-    if (UNLIKELY(call_in_lane(call)->marks.is_captured) && !call->result &&
-        !(call_does(call, TRAIT_LAUNCH) && is_inside(call, is_launch)))
+    if (UNLIKELY(captures_are_open()) && !call->result && is_captured(call))
         graphs_add_captured(call);
     if (has_events && is_blocking_copy(call->function) && !call->result && !is_inside(call, is_work))
         events_collect(call->thread);
@@ -324,6 +338,7 @@ void timing_add_observers(void) {
     if (settings.timing != TIMING_OFF) {
         observer_add(&wait_observer);
         observer_add(&context_observer);
+        observer_add(&free_observer);
     }
 }
 

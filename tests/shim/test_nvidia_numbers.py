@@ -58,12 +58,15 @@ AFTER_CUDA_11 = {
 }
 TIMES = {"RECORD_START": "start", "RECORD_END": "end"}
 TRANSFER = TIMES | {"COPY_BYTES": "bytes", "COPY_DEVICE": "deviceId", "COPY_STREAM": "streamId"}
+IN_GRAPH = {"COPY_NODE": "graphNodeId", "COPY_GRAPH": "graphId"}
+WITHOUT_GRAPH_ID = ["CUpti_ActivityMemcpy3", "CUpti_ActivityMemset2"]
 RECORDS = {
     "Kernel": TIMES
     | {"KERNEL_DEVICE": "deviceId", "KERNEL_STREAM": "streamId", "KERNEL_CORRELATION": "correlationId"}
-    | {"KERNEL_GRID": "gridX", "KERNEL_BLOCK": "blockX", "KERNEL_NAME": "name"},
-    "Memcpy": TRANSFER | {"COPY_CORRELATION": "correlationId", "COPY_RUNTIME_CORRELATION": "runtimeCorrelationId"},
-    "Memset": TRANSFER | {"COPY_CORRELATION": "correlationId"},
+    | {"KERNEL_GRID": "gridX", "KERNEL_BLOCK": "blockX", "KERNEL_NAME": "name"}
+    | {"KERNEL_NODE": "graphNodeId", "KERNEL_GRAPH": "graphId"},
+    "Memcpy": TRANSFER | IN_GRAPH | {"COPY_CORRELATION": "correlationId", "COPY_RUNTIME_CORRELATION": "runtimeCorrelationId"},
+    "Memset": TRANSFER | IN_GRAPH | {"COPY_CORRELATION": "correlationId"},
     "MemcpyPtoP": TRANSFER | {"PEER_COPY_CORRELATION": "correlationId"},
 }
 FIRST_OF_CUDA_11 = {"Kernel": 5, "Memcpy": 3, "Memset": 2, "MemcpyPtoP": 2}
@@ -91,7 +94,8 @@ def test_numbers_match_the_headers(work, stack):
     for record, fields in RECORDS.items():
         assert versions(stack, record)
         for form in versions(stack, record):
-            claims += [f"{ours[name]} == offsetof({form}, {field})" for name, field in fields.items()]
+            known = {name: field for name, field in fields.items() if field != "graphId" or form not in WITHOUT_GRAPH_ID}
+            claims += [f"{ours[name]} == offsetof({form}, {field})" for name, field in known.items()]
     claims += [f"{number} == CUBLASLT_ALGO_CONFIG_{name}" for number, name in enumerate(LT_ATTRIBUTES)]
     claims += ["offsetof(cublasLtMatmulHeuristicResult_t, algo) == 0", "CU_STREAM_CAPTURE_STATUS_NONE == 0"]
     claims += [f"CUDA_VERSION / 1000 <= {ours['NEWEST_KNOWN_CUPTI']}", "CU_EVENT_DEFAULT == 0"]

@@ -437,12 +437,11 @@ void time_pair(long stall_us) {
 }"""
 
 
-def test_real_events_hold_the_launch_and_a_stall_unless_the_stream_is_busy(work):
+def test_events_hold_the_launch_and_a_stall_unless_the_stream_is_busy(work):
     body = 'open_device(); time_pair(0); time_pair(20000); OK(launch("slow", stream)); time_pair(20000);'
     settings = {"before": PAIR, "kernels": "slow:500ms,k:1ms", "costs": "launch:3ms"}
-    idle, stalled, busy = map(float, run(work, body, real_events=1, **settings))
+    idle, stalled, busy = map(float, run(work, body, **settings))
     assert idle >= 4 and stalled >= 24 and busy == 1
-    assert run(work, body, real_events=0, **settings) == ["1.000000"] * 3
 
 
 HOST = """

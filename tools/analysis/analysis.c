@@ -59,6 +59,12 @@ static void add_activity(struct trackers *trackers, const struct trace_event *ev
                  attribution->call_id ? attribution->call_start_ns : -1, event->time_ns);
 }
 
+static void add_awaited(struct trackers *trackers, const struct trace_event *event) {
+    struct activity waited = activity_awaited(event);
+    busy_add(&devices_get(trackers->memory.devices, waited.device)->busy, trackers->memory.objects->process, &waited, -1,
+             event->time_ns);
+}
+
 static void add_sample(struct trackers *trackers, const struct trace_event *event) {
     const struct process *process = trackers->memory.objects->process;
     struct cost *cost = lines_cost(trackers->lines, sites_stack(&process->catalog, event->host.site));
@@ -97,6 +103,8 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
             op_tracker_end_call(&trackers->ops, call);
         if (changes_memory(trackers, call))
             memory_end_call(&trackers->memory, call);
+        if (event->awaited.is_set && trackers->parts & ANALYSE_BUSY && trackers->parts & ANALYSE_WORK)
+            add_awaited(trackers, event);
     } else if (event->kind == TRACE_ACTIVITY) {
         add_activity(trackers, event);
     } else if (event->kind == TRACE_HOST) {
@@ -263,6 +271,7 @@ static void read_process(struct analysis *analysis, struct process *process, con
         add_remainder(&trackers, process);
     if (analysis->parts & ANALYSE_WORK && !process->window.is_set)
         tensors_read(&result->devices, &analysis->lines.layers, process, &result->exception);
+    kernel_tracker_share_out(&trackers.kernels);
     range_tracker_finish(&trackers.ranges);
     kernel_tracker_finish(&trackers.kernels);
     for (size_t i = 0; i < result->devices.all.count; i++)

@@ -13,13 +13,20 @@ struct contender {
     bool is_chosen;
 };
 
+/* A kind with a makeup leaves its estimate to its pieces. */
+static uint64_t estimated_ns(const struct kind *kind) {
+    if (kind->row->header.sort != ROW_PIECE)
+        return kind->makeup ? 0 : kind_estimated_ns(&kind->row->estimate, kind->row->calls[1]);
+    return kind->parent && kind->parent->makeup ? kind_estimated_ns(&kind->row->estimate, kind->parent->row->calls[1]) : 0;
+}
+
 void costliest_add(struct costliest *costliest, uint64_t key, const struct kind *kind) {
     const struct kind_row *row = kind->row;
     struct contender *contender = map_get(&costliest->by_key, key);
     if (!contender)
         map_put(&costliest->by_key, key, contender = allocate(sizeof *contender));
     contender->key = key;
-    contender->costs[BY_DEVICE_TIME] += row->measured.ns + kind_estimated_ns(&row->estimate, row->calls[1]);
+    contender->costs[BY_DEVICE_TIME] += row->measured.ns + estimated_ns(kind);
     contender->costs[BY_HOST_TIME] += row->ticks;
     contender->costs[BY_CALLS] += row->calls[0] + row->calls[1];
 }

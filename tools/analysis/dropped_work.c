@@ -4,6 +4,7 @@
 #include "tools/state/remainder.h"
 #include "tools/state/sums.h"
 #include "tools/trace/estimates.h"
+#include "tools/trace/makeup.h"
 
 struct failed {
     int64_t dropped;
@@ -16,24 +17,15 @@ static void add_times(struct work_takers takers, const struct process *process, 
     struct op *op = takers.ops ? op_tracker_find_by_kind(takers.ops, sum->call_kind) : NULL;
     if (op)
         op_add_time(takers.ops->ops, op, stack, sum->site, (uint64_t)sum->duration_ns, sum->source);
-    if (takers.kernels) {
-        lines_add_time(takers.lines, stack, sum->site, (uint64_t)count, (uint64_t)sum->duration_ns, sum->source);
+    if (takers.kernels)
         kernel_tracker_add_times(takers.kernels, sum, (uint64_t)count, longest_ns);
-    }
 }
 
 static void add_pieces(struct work_takers takers, const struct process *process, const struct kind *piece,
                        struct remainder rest) {
     const struct kind_row *row = piece->row;
-    struct activity sum = {.source = row->source % (SOURCE_ESTIMATE + 1),
-                           .kind = row->work % (ACTIVITY_SPAN + 1),
-                           .device = kind_device(piece),
-                           .duration_ns = rest.ns,
-                           .kernel = (int64_t)row->kernel_plus_one - 1,
-                           .function = piece->parent ? piece->parent->function : piece->function,
-                           .site = row->site,
-                           .call_kind = piece->parent,
-                           .seen = row->seen % (LAUNCH_UNSEEN + 1)};
+    struct activity sum = activity_of_piece(piece);
+    sum.duration_ns = rest.ns;
     bool is_summary = kind_is(piece, KIND_SUMMARY);
     if (is_summary && takers.kernels && sum.kind == ACTIVITY_KERNEL)
         kernel_tracker_add_summary(takers.kernels, &sum, row->calls[0], row->calls[1]);
@@ -87,6 +79,11 @@ static void add_calls(struct work_takers takers, const struct process *process, 
         add_op_calls(takers.ops, &call, rest, failed.dropped);
     if (takers.kernels && succeeded && !kind_is(kind, KIND_SUMMARY) && call_traits(&call) & TRAIT_LAUNCH)
         kernel_tracker_add_launches(takers.kernels, kind, (uint64_t)succeeded);
+    int64_t unreported = !kind->makeup                   ? 0
+                         : kind->makeup->is_from_capture ? succeeded
+                                                         : rest.estimates - time_clamp(failed.untimed);
+    if (takers.kernels && unreported > 0)
+        kernel_tracker_count_makeup(takers.kernels, kind, (uint64_t)unreported);
     if (rest.outermost_ns && function_waits(kind->function))
         lines_cost(takers.lines, call_stack(&call))->wait_ns += (uint64_t)rest.outermost_ns;
     if (takers.devices && succeeded && !call.captured && kind_outermost_with(kind, TRAITS_DEVICE_WORK) == kind)

@@ -2,6 +2,9 @@
 
 #include "tools/analysis/timing.h"
 #include "tools/state/work.h"
+#include "tools/trace/makeup.h"
+
+#include <math.h>
 
 enum {
     MAX_RANGED_KERNELS = 1 << 16, /* pairs of a kernel and a range */
@@ -28,6 +31,13 @@ struct submission {
     uint32_t unnamed; /* launches that are not counted yet, since a record may still name them */
     int16_t device;
     bool is_launch, is_opaque_graph;
+};
+
+/* The calls of one kind in one range, whose kernels and times its makeup has yet to share out. */
+struct gathered {
+    const struct kind *kind;
+    const char *range;
+    uint64_t counted_calls, timed_calls, ns;
 };
 
 static const struct catalog *catalog_of(const struct kernel_tracker *tracker) {
@@ -108,7 +118,20 @@ void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels
     tracker->function_names = allocate(catalog_of(tracker)->functions.count * sizeof *tracker->function_names);
 }
 
+static struct gathered *gathered_of(struct kernel_tracker *tracker, const struct kind *kind, const char *range) {
+    range = tracker->gathered.count < MAX_RANGED_KERNELS ? range : NULL;
+    uint64_t key = range_group_key(kind->index + 1ULL, range);
+    struct gathered *gathered = map_get(&tracker->gathered, key);
+    if (!gathered) {
+        map_put(&tracker->gathered, key, *VECTOR_PUSH(tracker->gathered_in_order) = gathered = allocate(sizeof *gathered));
+        *gathered = (struct gathered){.kind = kind, .range = range};
+    }
+    return gathered;
+}
+
 void kernel_tracker_finish(struct kernel_tracker *tracker) {
+    map_free(&tracker->gathered, free);
+    free(tracker->gathered_in_order.items);
     history_free(&tracker->submissions);
     map_free(&tracker->by_id, free);
     costliest_free(&tracker->costliest);
@@ -143,6 +166,10 @@ static struct submission *add_submission(struct kernel_tracker *tracker, const s
     submission->device = (int16_t)device;
     submission->is_launch = call_traits(call) & TRAIT_LAUNCH;
     submission->is_opaque_graph = call_traits(call) & TRAIT_GRAPH_LAUNCH && call_succeeded(call) && !call->captured;
+    if (makeup_to_count(call)) {
+        gathered_of(tracker, call->kind, submission->range)->counted_calls++;
+        submission->is_opaque_graph = false;
+    }
     return submission;
 }
 
@@ -274,9 +301,11 @@ void kernel_tracker_add_summary(struct kernel_tracker *tracker, const struct act
                              &(struct geometry){0}, sum->device);
 }
 
-void kernel_tracker_add_times(struct kernel_tracker *tracker, const struct activity *sum, uint64_t count,
-                              uint64_t longest_ns) {
+/* `place` has only a range, or is NULL. */
+static void add_sum(struct kernel_tracker *tracker, const struct activity *sum, uint64_t count, uint64_t longest_ns,
+                    const struct submission *place) {
     struct launcher launcher = launcher_without_call(tracker, sum->function, sum->call_kind, sum->site);
+    lines_add_time(tracker->kernels->lines, launcher.stack, sum->site, count, (uint64_t)sum->duration_ns, sum->source);
     tracker->kernels->timed[sum->kind].count += count;
     tracker->kernels->timed[sum->kind].unattributed += sum->function ? 0 : count;
     tracker->kernels->timed[sum->kind].device_ns += (uint64_t)sum->duration_ns;
@@ -286,15 +315,85 @@ void kernel_tracker_add_times(struct kernel_tracker *tracker, const struct activ
     bool takes_call_name =
         kind_traits(sum->call_kind) & TRAIT_LAUNCH && sum->seen == LAUNCH_SEEN && sum->call_kind->row->kernel_plus_one;
     struct kernel *kernel =
-        kernel_of(tracker, takes_call_name ? sum->call_kind->row->kernel_plus_one - 1 : sum->kernel, NULL)->kernel;
+        kernel_of(tracker, takes_call_name ? sum->call_kind->row->kernel_plus_one - 1 : sum->kernel, place)->kernel;
     if (names_launches)
-        kernels_add_launches(tracker->kernels, kernel_of(tracker, -1, NULL)->kernel, -count, launcher,
+        kernels_add_launches(tracker->kernels, kernel_of(tracker, -1, place)->kernel, -count, launcher,
                              &(struct geometry){0}, -1);
     if (names_launches || sum->seen == LAUNCH_UNSEEN)
         kernels_add_launches(tracker->kernels, kernel, count, launcher, &(struct geometry){0}, sum->device);
     kernel->source = source_of_sum(kernel->source, sum->source);
     distribution_add_sum(&kernel->time, count, (uint64_t)sum->duration_ns, longest_ns);
     site_totals_add(&kernel->sites, launcher.stack, launcher.site, 0, (uint64_t)sum->duration_ns);
+}
+
+static uint64_t rounded(double number) {
+    return number < (double)INT64_MAX ? (uint64_t)llround(number) : INT64_MAX;
+}
+
+static void share_out(struct kernel_tracker *tracker, const struct gathered *gathered) {
+    const struct makeup *makeup = gathered->kind->makeup;
+    const struct submission place = {.range = gathered->range};
+    for (size_t i = 0; i < makeup->parts.count; i++) {
+        const struct makeup_part *part = &makeup->parts.items[i];
+        struct activity sum = activity_of_piece(part->piece);
+        uint64_t launches = rounded(part->runs * (double)gathered->counted_calls);
+        uint64_t timed = rounded(part->runs * (double)gathered->timed_calls);
+        if (sum.seen == LAUNCH_UNSEEN && launches)
+            kernels_add_launches(tracker->kernels, kernel_of(tracker, sum.kernel, &place)->kernel, launches,
+                                 launcher_without_call(tracker, sum.function, sum.call_kind, sum.site),
+                                 &(struct geometry){0}, sum.device);
+        sum.seen = sum.seen == LAUNCH_UNSEEN ? LAUNCH_UNSAID : sum.seen;
+        sum.source = SOURCE_ESTIMATE;
+        sum.duration_ns = (int64_t)rounded(part->share * (double)gathered->ns);
+        if (timed)
+            add_sum(tracker, &sum, timed, 0, &place);
+    }
+}
+
+void kernel_tracker_share_out(struct kernel_tracker *tracker) {
+    for (size_t i = 0; i < tracker->gathered_in_order.count; i++)
+        share_out(tracker, tracker->gathered_in_order.items[i]);
+}
+
+static bool gather_time(struct kernel_tracker *tracker, const struct activity *activity, uint64_t calls,
+                        const char *range) {
+    if (!makeup_shares_out(activity->call_kind, activity->kind))
+        return false;
+    struct gathered *gathered = gathered_of(tracker, activity->call_kind, range);
+    gathered->timed_calls += calls;
+    gathered->ns += (uint64_t)activity->duration_ns;
+    return true;
+}
+
+void kernel_tracker_add_times(struct kernel_tracker *tracker, const struct activity *sum, uint64_t count,
+                              uint64_t longest_ns) {
+    if (!gather_time(tracker, sum, count, NULL))
+        add_sum(tracker, sum, count, longest_ns, NULL);
+}
+
+void kernel_tracker_count_makeup(struct kernel_tracker *tracker, const struct kind *kind, uint64_t calls) {
+    gathered_of(tracker, kind, NULL)->counted_calls += calls;
+}
+
+static void add_time(struct kernel_tracker *tracker, const struct activity *activity, struct submission *submission) {
+    /* The estimate of a library's call may be borrowed from other sizes, and then names no kernel. */
+    bool is_its_kernel = activity->kind == ACTIVITY_SPAN && activity->source == SOURCE_ESTIMATE && submission &&
+                         submission->launches == 1 && submission->kernel && activity->call_kind &&
+                         activity->call_kind->row->source == SOURCE_CUPTI;
+    if (is_its_kernel) {
+        struct activity kernel = *activity;
+        kernel.kind = ACTIVITY_KERNEL;
+        kernel.seen = LAUNCH_SEEN;
+        add_time(tracker, &kernel, submission);
+        return;
+    }
+    lines_add_time(tracker->kernels->lines, tracker->latest.launcher.stack, activity->site, 1,
+                   (uint64_t)activity->duration_ns, activity->source);
+    tracker->kernels->timed[activity->kind].count++;
+    tracker->kernels->timed[activity->kind].unattributed += !submission && !activity->function;
+    tracker->kernels->timed[activity->kind].device_ns += (uint64_t)activity->duration_ns;
+    if (activity->kind == ACTIVITY_KERNEL)
+        add_kernel_time(tracker, activity, submission);
 }
 
 void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity) {
@@ -313,13 +412,8 @@ void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct ac
         tracker->latest.launcher.site = activity->site;
         tracker->latest.launcher.stack = sites_stack(catalog_of(tracker), activity->site);
     }
-    lines_add_time(tracker->kernels->lines, tracker->latest.launcher.stack, activity->site, 1,
-                   (uint64_t)activity->duration_ns, activity->source);
-    tracker->kernels->timed[activity->kind].count++;
-    tracker->kernels->timed[activity->kind].unattributed += !submission && !activity->function;
-    tracker->kernels->timed[activity->kind].device_ns += (uint64_t)activity->duration_ns;
-    if (activity->kind == ACTIVITY_KERNEL)
-        add_kernel_time(tracker, activity, submission);
+    if (!gather_time(tracker, activity, 1, submission ? submission->range : NULL))
+        add_time(tracker, activity, submission);
     if (submission && activity->source == SOURCE_ESTIMATE)
         history_forget_if_last(&tracker->submissions, (uint32_t)activity->lane, submission);
 }

@@ -1,6 +1,6 @@
 /*
  * Joins the launches of one process with the times that the device reports later. A launch counts when its call is
- * seen. One with no such call, such as a node of a graph, counts when its time arrives.
+ * seen. One with no such call, such as a node of a graph, counts when its time arrives, or else by its kind's makeup.
  */
 #pragma once
 
@@ -33,6 +33,8 @@ struct kernel_tracker {
         struct known_kernel *known;
     } recent[256]; /* of those that have a name, outside any range */
     struct costliest costliest;
+    struct map gathered;
+    VECTOR(struct gathered *) gathered_in_order;
     struct attribution latest; /* of the last activity */
 };
 
@@ -47,6 +49,11 @@ void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct ac
 void kernel_tracker_add_launches(struct kernel_tracker *tracker, const struct kind *kind, uint64_t count);
 void kernel_tracker_add_times(struct kernel_tracker *tracker, const struct activity *sum, uint64_t count,
                               uint64_t longest_ns);
+
+void kernel_tracker_count_makeup(struct kernel_tracker *tracker, const struct kind *kind, uint64_t calls);
+
+/* After the last of all those: gives the kernels of calls that have a makeup their launches and their times. */
+void kernel_tracker_share_out(struct kernel_tracker *tracker);
 
 /* Counts the launches that never got a name, and frees the tracker. */
 void kernel_tracker_finish(struct kernel_tracker *tracker);

@@ -8,8 +8,11 @@ enum {
     COST_PERIODS = 32
 };
 
+struct kernel;
+
 enum cause_kind {
     CAUSE_DEVICE, /* nanoseconds of an operation, or of a stack's other kernels */
+    CAUSE_KERNEL, /* of one kernel among those, where it was measured */
     CAUSE_COPY,   /* of a stack's copies, on the device */
     CAUSE_GAP,    /* of long stretches without a GPU call, by the stack of the work that followed */
     CAUSE_SAMPLE, /* of those stretches, by where Python was */
@@ -22,6 +25,11 @@ struct cause {
     const struct stack *stack; /* or NULL */
     uint64_t steps, last_step; /* in which it came up; the last is plus one */
     int64_t amounts[COST_PERIODS];
+
+    /* Only for a kernel. */
+    const struct kernel *kernel;
+    const struct cause *within;
+    uint32_t counts[COST_PERIODS];
 };
 
 struct step_costs {
@@ -31,14 +39,25 @@ struct step_costs {
         struct interval when;
         uint64_t steps;
     } periods[COST_PERIODS];
-    size_t period;
+    size_t period, kernel_count;
     uint64_t steps;
 };
 
 /* `expected` is about how many there will be. */
 void step_costs_begin_step(struct step_costs *costs, int64_t start_ns, uint64_t expected);
-void step_costs_add(struct step_costs *costs, enum cause_kind kind, const struct op *op, const struct stack *stack,
-                    int64_t time_ns, int64_t amount);
+/* Gives the cause, or NULL if there are too many. */
+struct cause *step_costs_add(struct step_costs *costs, enum cause_kind kind, const struct op *op,
+                             const struct stack *stack, int64_t time_ns, int64_t amount);
+void step_costs_add_kernel(struct step_costs *costs, const struct cause *within, const struct kernel *kernel,
+                           const struct stack *stack, int64_t time_ns, int64_t ns);
+
+/* The kernel of a cause whose launches in `when` took most beyond what they took in `baseline`. */
+struct kernel_rise {
+    const struct cause *cause;     /* or NULL */
+    int64_t before_ns, after_ns; /* of one launch. The first is 0 for a new kernel */
+};
+struct kernel_rise step_costs_top_kernel(const struct step_costs *costs, const struct cause *within,
+                                         struct interval when, struct interval baseline);
 
 /* For each step, over the periods whose steps all start within `when`. */
 int64_t cause_mean(const struct step_costs *costs, const struct cause *cause, struct interval when);

@@ -2,6 +2,7 @@
 
 #include "tools/analysis/timing.h"
 #include "tools/state/dropped.h"
+#include "tools/trace/makeup.h"
 #include "tools/trace/run.h"
 
 enum {
@@ -182,6 +183,8 @@ static void add_call(struct step_tracker *tracker, const struct trace_event *eve
         return;
     if (call_traits(call) & TRAIT_LAUNCH && !call_is_inside(call, TRAIT_LAUNCH))
         add(last_row(tracker), STEP_LAUNCHES, 1);
+    if (makeup_to_count(call))
+        add(last_row(tracker), STEP_LAUNCHES, call->kind->makeup->unseen_launches);
     if (call->depth || call_duration(call) <= 0)
         return;
     if (call_traits(call) & (TRAIT_COLLECTIVE | TRAIT_ENDS_GROUP)) {
@@ -209,9 +212,22 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
     if (activity->has_start && activity->start_ns + activity->duration_ns > row->done_ns)
         row->done_ns = time_clamp(activity->start_ns + activity->duration_ns);
     bool is_copy = activity->kind == ACTIVITY_COPY || (activity->function && activity->function->traits & TRAIT_COPY);
-    step_costs_add(&tracker->costs, is_copy ? CAUSE_COPY : CAUSE_DEVICE,
-                   op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial),
-                   sites_stack(&tracker->process->catalog, activity->site), submitted_ns, activity->duration_ns);
+    /* A graph counts where it is launched, since only its measured kernels say where they were captured. */
+    bool is_graph = kind_traits(activity->call_kind) & TRAIT_GRAPH_LAUNCH;
+    const struct catalog *catalog = &tracker->process->catalog;
+    struct cause *cause = step_costs_add(&tracker->costs, is_copy ? CAUSE_COPY : CAUSE_DEVICE,
+                                         op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial),
+                                         sites_stack(catalog, is_graph ? activity->call_kind->row->site : activity->site),
+                                         submitted_ns, activity->duration_ns);
+    if (cause && attribution->kernel && activity->source != SOURCE_ESTIMATE)
+        step_costs_add_kernel(&tracker->costs, cause, attribution->kernel, attribution->launcher.stack, submitted_ns,
+                              activity->duration_ns);
+}
+
+static void add_awaited(struct step_tracker *tracker, const struct trace_event *event) {
+    struct activity waited = activity_awaited(event);
+    if (tracker->is_open)
+        step_overlap_add(&tracker->overlap, tracker->steps, &waited, waited.start_ns, event->awaited.has_collectives);
 }
 
 static void follow_memory(struct step_tracker *tracker, const struct call *call) {
@@ -232,6 +248,8 @@ void step_tracker_add_event(struct step_tracker *tracker, const struct trace_eve
         add_call(tracker, event);
     else if (event->kind == TRACE_END && call_traits(call) & (TRAIT_MEMORY | TRAIT_UNMAPS))
         follow_memory(tracker, call);
+    else if (event->kind == TRACE_END && event->awaited.is_set)
+        add_awaited(tracker, event);
     else if (event->kind == TRACE_ACTIVITY)
         add_activity(tracker, event);
     else if (event->kind == TRACE_HOST && tracker->is_open)

@@ -20,6 +20,8 @@ static enum activity_source source_named(const char *name) {
 static void add_choice(struct timing *timing, const struct note *note, bool is_change, int64_t time_ns) {
     enum activity_source source = source_named(note_text(note, FIELD(timing, source)));
     const char *reason = note_text(note, FIELD(timing, reason));
+    bool has_windows = note_number(note, FIELD(timing, windows), 0);
+    reason = has_windows ? "CUPTI times only short windows" : reason;
     for (size_t i = 0; i < timing->choices.count; i++) {
         struct timing_choice *choice = &timing->choices.items[i];
         if (choice->source == source && choice->is_change == is_change &&
@@ -30,7 +32,7 @@ static void add_choice(struct timing *timing, const struct note *note, bool is_c
     }
     if (timing->choices.count < MAX_CHOICES)
         *VECTOR_PUSH(timing->choices) = (struct timing_choice){
-            source, reason ? string_format("%.*s", LONGEST_REASON, reason) : NULL, is_change, time_ns, 1};
+            source, reason ? string_format("%.*s", LONGEST_REASON, reason) : NULL, has_windows, is_change, time_ns, 1};
 }
 
 void timing_add_process(struct timing *timing, const struct process *process) {

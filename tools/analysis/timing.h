@@ -7,6 +7,7 @@
 struct timing_choice {
     enum activity_source source;
     char *reason;    /* why it is not CUPTI, or NULL */
+    bool has_windows; /* CUPTI goes on, for part of the time */
     bool is_change;  /* from another source, in mid-run */
     int64_t time_ns; /* in the first process that chose so */
     uint64_t processes;

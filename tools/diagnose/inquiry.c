@@ -205,7 +205,10 @@ const char *inquiry_device_name(struct inquiry *inquiry, int index) {
 }
 
 const char *inquiry_kernel_name(struct inquiry *inquiry, int64_t kernel) {
-    const char *mangled = catalog_kernel(&inquiry->process->catalog, kernel);
+    return inquiry_symbol_name(inquiry, catalog_kernel(&inquiry->process->catalog, kernel));
+}
+
+const char *inquiry_symbol_name(struct inquiry *inquiry, const char *mangled) {
     char *full = mangled ? name_demangle(mangled) : NULL;
     const char *name = full ? inquiry_hold(inquiry, name_shorten(full, KERNEL_NAME_WIDTH)) : NULL;
     free(full);

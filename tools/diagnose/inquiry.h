@@ -95,6 +95,7 @@ const char *inquiry_device_name(struct inquiry *inquiry, int index);
 
 /* Short, and held. NULL if the trace lacks it. */
 const char *inquiry_kernel_name(struct inquiry *inquiry, int64_t kernel);
+const char *inquiry_symbol_name(struct inquiry *inquiry, const char *mangled);
 
 /* Where Python was last seen, if it has given the GPU no work since. Otherwise NULL. */
 const struct site *inquiry_last_host_site(const struct inquiry *inquiry);

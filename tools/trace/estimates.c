@@ -2,8 +2,18 @@
 
 #include "tools/trace/limits.h"
 
+#include <math.h>
+
 enum {
-    STREAM_LEGACY = 1
+    STREAM_LEGACY = 1,
+    STREAM_PER_THREAD = 2,
+    DEEPEST_QUEUE = 2048, /* twice what has been seen */
+    SHALLOWEST_QUEUE = 512,
+    PLACES_OF_A_GRAPH = 32,
+    SHORTEST_WAIT_NS = 100000,
+    SHORTEST_BLOCKING_NS = 1000000,
+    QUICKEST_REPAYMENT_NS = 10000000,
+    SLACK = 4,
 };
 
 void estimates_init(struct estimates *estimates, const struct process *process) {
@@ -28,57 +38,140 @@ static uint64_t stream_of(const struct kind *kind) {
     return kind->row->stream ? kind->row->stream : STREAM_LEGACY;
 }
 
-static int64_t *busy_until(struct estimates *estimates, const struct kind *kind) {
-    __typeof__(*estimates->streams) *place =
-        &estimates->streams[(stream_of(kind) * 0x9e3779b97f4a7c15 >> 32) % ESTIMATED_STREAMS];
-    if (place->stream != stream_of(kind))
-        *place = (__typeof__(*place)){stream_of(kind), 0};
-    return &place->busy_until_ns;
+static bool is_place_of(const struct estimated_stream *place, const struct call *call) {
+    return place->stream == stream_of(call->kind) && place->device == kind_device(call->kind) &&
+           (!place->lane_plus_one || place->lane_plus_one == call->lane + 1);
+}
+
+/* With too many, they take one another's places in turn. */
+static struct estimated_stream *place_of(struct estimates *estimates, const struct call *call) {
+    for (size_t i = 0; i < estimates->stream_count; i++) {
+        if (is_place_of(&estimates->streams[estimates->latest], call))
+            return &estimates->streams[estimates->latest];
+        estimates->latest = (estimates->latest + 1) % estimates->stream_count;
+    }
+    estimates->latest = estimates->stream_count < ESTIMATED_STREAMS ? estimates->stream_count++
+                                                                    : (estimates->latest + 1) % ESTIMATED_STREAMS;
+    estimates->streams[estimates->latest] =
+        (struct estimated_stream){.stream = stream_of(call->kind),
+                                  .device = kind_device(call->kind),
+                                  .work_device = kind_device(call->kind),
+                                  .lane_plus_one = stream_of(call->kind) == STREAM_PER_THREAD ? call->lane + 1 : 0,
+                                  .booked_ns = call->start_ns,
+                                  .checked_ns = call->start_ns,
+                                  .scale = 1};
+    return &estimates->streams[estimates->latest];
+}
+
+static int estimate_device(const struct kind *kind) {
+    return kind->row->estimate.device_plus_one <= LIMIT_DEVICES ? kind->row->estimate.device_plus_one - 1 : -1;
 }
 
 struct activity estimate_of_kind(const struct kind *kind) {
     const struct estimate *estimate = &kind->row->estimate;
-    enum activity_kind work = estimate->work <= ACTIVITY_SPAN ? (enum activity_kind)estimate->work : ACTIVITY_SPAN;
+    enum activity_kind work = estimate->work <= ACTIVITY_SPAN && !kind->makeup ? (enum activity_kind)estimate->work : ACTIVITY_SPAN;
     return (struct activity){.source = SOURCE_ESTIMATE,
                              .kind = work,
                              .lane = -1,
-                             .device = estimate->device_plus_one <= LIMIT_DEVICES ? estimate->device_plus_one - 1 : -1,
+                             .device = estimate_device(kind),
                              .stream = stream_of(kind),
-                             .kernel = (int64_t)estimate->kernel_plus_one - 1,
+                             .kernel = work == ACTIVITY_KERNEL ? (int64_t)estimate->kernel_plus_one - 1 : -1,
                              .function = kind->function,
                              .site = kind->row->site,
                              .call_kind = kind,
                              .seen = work == ACTIVITY_KERNEL ? LAUNCH_SEEN : LAUNCH_UNSAID};
 }
 
-static void note_wait(struct estimates *estimates, const struct call *call) {
-    uint64_t traits = call_traits(call);
-    bool blocks = traits & TRAIT_COPY ? !(traits & TRAIT_ASYNCHRONOUS) : traits & TRAIT_DRAINS_STREAM;
-    if (blocks && kind_is(call->kind, KIND_HAS_STREAM))
-        *busy_until(estimates, call->kind) = 0;
-    else if (traits & TRAIT_DRAINS_DEVICE)
-        memset(estimates->streams, 0, sizeof estimates->streams);
+/* The work that was booked up to `due_ns` has ended by now. Idle time is credit, so that mere noise shrinks nothing. */
+static void check_against_clock(struct estimated_stream *place, int64_t due_ns, int64_t now_ns) {
+    double period_ns = fmax(QUICKEST_REPAYMENT_NS, SLACK * (double)(now_ns - place->checked_ns));
+    double debt_ns = (double)(due_ns - now_ns), forfeit_ns = -debt_ns - SLACK * period_ns;
+    place->scale = debt_ns > 0 ? exp(-debt_ns / period_ns) : 1;
+    if (forfeit_ns > 0)
+        place->booked_ns = time_clamp(place->booked_ns + (__int128)forfeit_ns);
+    place->checked_ns = now_ns;
 }
 
-bool estimates_end_call(struct estimates *estimates, const struct call *call, struct activity *estimate) {
-    int64_t usual_ns = estimates->usual_ns[call->kind->index], start_ns = call->start_ns;
+static void empty(struct estimated_stream *place, int64_t now_ns) {
+    if (place->places || place->is_long)
+        check_against_clock(place, place->booked_ns, now_ns);
+    place->free_ns = place->places = 0;
+    place->is_long = place->has_guesses = place->has_collectives = false;
+}
+
+static void pass_mark(struct estimated_stream *place, int64_t now_ns) {
+    if (place->is_long) {
+        check_against_clock(place, place->marked_booked_ns, now_ns);
+        place->free_ns -= place->marked_free_ns > now_ns ? place->marked_free_ns - now_ns : 0;
+    }
+    place->marked_free_ns = place->free_ns;
+    place->marked_booked_ns = place->booked_ns;
+    place->places = 0;
+    place->is_long = true;
+}
+
+/* The branches of a graph may run side by side, and so may calls whose streams are not known. */
+static struct booking {
+    int64_t start_ns, duration_ns;
+} book(struct estimated_stream *place, const struct call *call, int64_t usual_ns) {
+    bool is_graph = call_traits(call) & TRAIT_GRAPH_LAUNCH, is_serial = !is_graph && kind_is(call->kind, KIND_HAS_STREAM);
+    int64_t start_ns = place->free_ns > call->start_ns ? place->free_ns : call->start_ns;
+    int64_t ns = is_serial && place->scale < 1 ? (int64_t)((double)usual_ns * place->scale) + 1 : usual_ns;
+    place->free_ns = time_clamp((__int128)start_ns + ns);
+    place->booked_ns = time_clamp((__int128)place->booked_ns + (is_serial ? ns : 0));
+    place->has_guesses |= call->is_untimed;
+    place->has_collectives |= (call_traits(call) & TRAIT_COLLECTIVE) != 0 || kind_traits(call->kind->parent) & TRAIT_ENDS_GROUP;
+    place->work_device = usual_ns ? estimate_device(call->kind) : place->work_device;
+    struct booking when = {start_ns, place->free_ns - start_ns};
+    if ((place->places += is_graph ? PLACES_OF_A_GRAPH : 1) >= DEEPEST_QUEUE)
+        pass_mark(place, call->end_ns);
+    return when;
+}
+
+static void note_awaited(const struct estimated_stream *place, const struct call *call, struct awaited *awaited) {
+    if (place->has_guesses && call->end_ns - call->start_ns >= SHORTEST_WAIT_NS)
+        *awaited = (struct awaited){true, awaited->has_collectives || place->has_collectives, place->work_device};
+}
+
+static void follow_wait(struct estimates *estimates, const struct call *call, struct awaited *awaited) {
+    uint64_t traits = call_traits(call);
+    bool blocks = traits & TRAIT_COPY ? !(traits & TRAIT_ASYNCHRONOUS) : traits & TRAIT_DRAINS_STREAM;
+    bool has_stream = kind_is(call->kind, KIND_HAS_STREAM);
+    int device = kind_device(call->kind);
+    for (size_t i = 0; i < estimates->stream_count; i++) {
+        struct estimated_stream *place = &estimates->streams[i];
+        if (has_stream ? !is_place_of(place, call) : device >= 0 && place->device >= 0 && device != place->device)
+            continue;
+        note_awaited(place, call, awaited);
+        if (has_stream ? blocks : traits & TRAIT_DRAINS_DEVICE)
+            empty(place, call->end_ns);
+    }
+}
+
+bool estimates_end_call(struct estimates *estimates, const struct call *call, struct trace_event *event) {
+    int64_t usual_ns = estimates->usual_ns[call->kind->index];
     if (!call_succeeded(call) || call->captured)
         return false;
-    if (usual_ns) {
-        int64_t *until_ns = busy_until(estimates, call->kind);
-        start_ns = *until_ns > start_ns ? *until_ns : start_ns;
-        *until_ns = time_clamp(start_ns + usual_ns);
+    struct booking when = {0};
+    if (usual_ns || call->is_untimed) {
+        struct estimated_stream *place = place_of(estimates, call);
+        /* A launch waits too, for room in a full queue. */
+        if (call->end_ns - call->start_ns >= SHORTEST_BLOCKING_NS && !call->depth &&
+            (place->is_long || place->places >= SHALLOWEST_QUEUE) && place->free_ns > call->start_ns)
+            note_awaited(place, call, &event->awaited);
+        when = book(place, call, usual_ns);
     }
-    if (!call->depth && call_traits(call) & (TRAIT_WAIT | TRAIT_COPY))
-        note_wait(estimates, call);
+    if (!call->depth && call_traits(call) & (TRAIT_WAIT | TRAIT_COPY) && !(call_traits(call) & TRAIT_POLL))
+        follow_wait(estimates, call, &event->awaited);
     if (!call->is_untimed || !usual_ns)
         return false;
+    struct activity *estimate = &event->activity;
     *estimate = estimate_of_kind(call->kind);
     estimate->lane = call->lane;
     estimate->serial = call->serial;
     estimate->site = call->site;
     estimate->has_start = true;
-    estimate->start_ns = start_ns;
-    estimate->duration_ns = usual_ns;
+    estimate->start_ns = when.start_ns;
+    estimate->duration_ns = when.duration_ns;
     return true;
 }

@@ -65,3 +65,28 @@ bool trace_event_decode(struct trace_event *decoded, const struct event *event, 
     decoded->text = (struct span){(const char *)at, (size_t)(event->end - at)};
     return true;
 }
+
+struct activity activity_of_piece(const struct kind *piece) {
+    const struct kind_row *row = piece->row;
+    return (struct activity){.source = row->source % (SOURCE_ESTIMATE + 1),
+                             .kind = row->work % (ACTIVITY_SPAN + 1),
+                             .device = kind_device(piece),
+                             .kernel = (int64_t)row->kernel_plus_one - 1,
+                             .function = piece->parent ? piece->parent->function : piece->function,
+                             .site = row->site,
+                             .call_kind = piece->parent,
+                             .seen = row->seen % (LAUNCH_UNSEEN + 1)};
+}
+
+struct activity activity_awaited(const struct trace_event *event) {
+    const struct call *call = event->call;
+    return (struct activity){.source = SOURCE_ESTIMATE,
+                             .kind = ACTIVITY_SPAN,
+                             .lane = -1,
+                             .device = event->awaited.device,
+                             .stream = UINT32_MAX - call->lane, /* so that it queues behind no work */
+                             .has_start = true,
+                             .start_ns = call->start_ns,
+                             .duration_ns = call->end_ns - call->start_ns,
+                             .kernel = -1};
+}

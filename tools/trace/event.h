@@ -46,11 +46,18 @@ struct host_sample {
     const struct kind *row; /* or NULL */
 };
 
+/* The call that ends was a wait for work that was not timed, so the device was busy all through it. */
+struct awaited {
+    bool is_set, has_collectives;
+    int device;
+};
+
 struct trace_event {
     enum trace_event_kind kind;
     int64_t time_ns;
     uint32_t lane, tid;
     const struct call *call; /* that begins or ends; for the other kinds the innermost open one, or NULL */
+    struct awaited awaited; /* at a TRACE_END */
     struct activity activity;
     struct host_sample host;
     struct span text; /* of an NVTX range or mark */
@@ -62,3 +69,9 @@ struct process;
 
 /* Decodes an activity, a sample or an NVTX event. Fails for any other. */
 bool trace_event_decode(struct trace_event *decoded, const struct event *event, const struct process *process);
+
+/* What a row's times belong to, without those times. */
+struct activity activity_of_piece(const struct kind *piece);
+
+/* The wait that ends, as work of no call. */
+struct activity activity_awaited(const struct trace_event *event);

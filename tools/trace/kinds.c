@@ -1,6 +1,7 @@
 #include "tools/trace/kinds.h"
 
 #include "tools/trace/limits.h"
+#include "tools/trace/makeup.h"
 #include "tools/trace/process.h"
 
 static size_t least_size(const struct row_header *row) {
@@ -88,13 +89,16 @@ void kinds_link(struct kinds *kinds, const struct catalog *catalog) {
             kind->call = (struct stated_call){kind->function, .arguments = NO_PAYLOAD, .outputs = NO_PAYLOAD,
                                               .plan = NO_PAYLOAD, .children = NO_PAYLOAD};
     }
+    makeups_link(kinds);
 }
 
 void kinds_free(struct kinds *kinds) {
     for (size_t i = 0; i < kinds->slots.count; i++)
         free(kinds->slots.items[i]);
-    for (size_t i = 0; i < kinds->all.count; i++)
+    for (size_t i = 0; i < kinds->all.count; i++) {
+        makeup_free(kinds->all.items[i]->makeup);
         free(kinds->all.items[i]);
+    }
     free(kinds->slots.items);
     free(kinds->rows.items);
     free(kinds->all.items);

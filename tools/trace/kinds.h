@@ -11,6 +11,7 @@ struct kind {
     const struct kind *parent;                   /* or NULL */
     bool has_call;                               /* a stated one, and so sizes */
     struct stated_call call;
+    struct makeup *makeup; /* or NULL */
 
     /* analysis/geometry.c fills these in as it is asked. */
     bool has_extents;

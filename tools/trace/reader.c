@@ -309,10 +309,11 @@ static inline void end_call(struct reader *reader, struct follower *follower) {
     reader->event.call = call;
     reader->event.time_ns = call->end_ns;
     reader->event.tid = call->tid;
+    reader->event.awaited = (struct awaited){0};
     if (!call->kind || !reader->estimates.usual_ns)
         return;
     if (!follower->open[follower->depth]->is_outside)
-        reader->has_estimate = estimates_end_call(&reader->estimates, call, &reader->event.activity);
+        reader->has_estimate = estimates_end_call(&reader->estimates, call, &reader->event);
     if (reader->kept && call->is_untimed && call_succeeded(call) && reader->estimates.usual_ns[call->kind->index])
         kept_add_estimate(reader->kept, call->kind, reader->estimates.usual_ns[call->kind->index]);
 }
@@ -333,6 +334,8 @@ static bool take_other_event(struct reader *reader, const struct follower *follo
         return false;
     if (event->kind == TRACE_ACTIVITY)
         estimates_add_activity(&reader->estimates, &event->activity);
+    if (event->kind == TRACE_ACTIVITY && !event->activity.source && event->activity.sampled)
+        return false;
     if (reader->kept && event->kind == TRACE_ACTIVITY)
         kept_add_activity(reader->kept, &event->activity);
     if (reader->kept && event->kind == TRACE_HOST && event->host.row) {

@@ -17,13 +17,15 @@ static void choice_add_text(struct text *text, const struct timing_choice *choic
                                              "Device times are sampled with CUDA events"};
     static const char *const later[] = {"Device timing stopped", "CUPTI took over", "CUDA events took over",
                                         "Sampled timing took over"};
-    text_add(text, (choice->is_change ? later : from_start)[choice->source]);
+    text_add(text, choice->has_windows ? "CUPTI went over to short windows"
+                                       : (choice->is_change ? later : from_start)[choice->source]);
     if (choice->is_change)
         text_format(text, " at %s s", unit_time(choice->time_ns).text);
     if (!is_alone)
         text_format(text, " in %s process%s", unit_count((int64_t)choice->processes).text,
                     choice->processes == 1 ? "" : "es");
-    text_format(text, "%s%s.", choice->reason ? ": " : "", choice->reason ? choice->reason : "");
+    bool has_reason = choice->reason && !choice->has_windows;
+    text_format(text, "%s%s.", has_reason ? ": " : "", has_reason ? choice->reason : "");
 }
 
 void timing_sentences(const struct timing *timing, void (*take)(void *context, const char *sentence), void *context) {
@@ -34,7 +36,7 @@ void timing_sentences(const struct timing *timing, void (*take)(void *context, c
         processes += timing->choices.items[i].is_change ? 0 : timing->choices.items[i].processes;
     for (size_t i = 0; i < timing->choices.count; i++, text.length = 0) {
         const struct timing_choice *choice = &timing->choices.items[i];
-        has_events |= choice->source >= SOURCE_EVENT;
+        has_events |= choice->source >= SOURCE_EVENT && !choice->has_windows;
         has_estimates |= choice->source == SOURCE_ESTIMATE;
         choice_add_text(&text, choice, choice->processes == processes);
         take(context, text_string(&text));
@@ -43,7 +45,7 @@ void timing_sentences(const struct timing *timing, void (*take)(void *context, c
         take(context,
              "A sampled time (~) is an estimate from other calls of the same line and shape. Counts are exact.");
     if (has_events)
-        take(context, "A time from events is an upper bound: on an idle stream it includes the launch itself.");
+        take(context, "A time from events may be off by a few microseconds.");
     if (!timing->choices.count)
         take(context, "Device time is unknown: no work went to an initialised driver outside a capture.");
     text_free(&text);

@@ -13,16 +13,15 @@ enum {
 };
 
 /*
- * A point in a stream. `wall` is when the host will see it reached. `busy` counts only the stream's
- * work, without the host's pauses between launches, so events can measure planted durations exactly.
+ * A point in a stream. `wall` is when the host will see it reached.
  * `host_function` is when the last host function before it is due, or 0: nobody knows how long that will run.
  */
 struct moment {
-    uint64_t wall, busy, host_function;
+    uint64_t wall, host_function;
 };
 
 static inline struct moment later_of(struct moment a, struct moment b) {
-    return (struct moment){MAX(a.wall, b.wall), MAX(a.busy, b.busy), MAX(a.host_function, b.host_function)};
+    return (struct moment){MAX(a.wall, b.wall), MAX(a.host_function, b.host_function)};
 }
 
 struct node_list {
@@ -69,6 +68,7 @@ struct CUctx_st {
 struct CUfunc_st {
     char *name;
     uint64_t duration, spread_percent;
+    uint64_t changes_at, later_duration; /* From that launch on, unless it is 0. */
     unsigned seed;
     bool may_fault;
     size_t parameter_count;
@@ -113,7 +113,6 @@ struct costs {
 
 extern struct hardware {
     size_t queue_depth;
-    bool real_events;
     struct costs costs;
     uint64_t delivery; /* The part of the latency that comes after the call. */
 } hardware;

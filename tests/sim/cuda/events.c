@@ -41,10 +41,6 @@ CUresult cuEventSynchronize(CUevent event) {
     return event->recorded ? work_wait(event->owner.context, event->moment) : CUDA_SUCCESS;
 }
 
-static uint64_t stamp_of(CUevent event) {
-    return hardware.real_events ? event->moment.wall : event->moment.busy;
-}
-
 static CUresult elapsed_time(float *milliseconds, CUevent start, CUevent end) {
     TRY(prepare_query(start));
     TRY(prepare_query(end));
@@ -56,7 +52,7 @@ static CUresult elapsed_time(float *milliseconds, CUevent start, CUevent end) {
     if (status == CUDA_ERROR_NOT_READY)
         sim_violation("elapsed-time-not-ready");
     TRY(status);
-    *milliseconds = (float)((double)(int64_t)(stamp_of(end) - stamp_of(start)) / 1e6);
+    *milliseconds = (float)((double)(int64_t)(end->moment.wall - start->moment.wall) / 1e6);
     return CUDA_SUCCESS;
 }
 

@@ -1,4 +1,4 @@
-/* How closely the devices follow real ones: the depth of a queue, what calls cost, and what an event measures. */
+/* How closely the devices follow real ones: the depth of a queue, and what calls cost. */
 #include "cuda/driver.h"
 
 struct hardware hardware;
@@ -25,7 +25,6 @@ static void set_cost(struct costs *costs, const struct sim_item *item) {
 
 void hardware_configure(void) {
     hardware.queue_depth = sim_setting("GPUSIM_QUEUE", 1024);
-    hardware.real_events = sim_setting("GPUSIM_REAL_EVENTS", 0);
     struct sim_item item;
     for (const char *list = getenv("GPUSIM_COSTS"); sim_next_item(&list, &item);)
         set_cost(&hardware.costs, &item);

@@ -63,6 +63,8 @@ static CUfunction find_kernel(const char *name) {
     const char *duration = find_match("GPUSIM_KERNELS", name, &item);
     kernel->duration = duration ? sim_quantity(duration) : DEFAULT_DURATION;
     kernel->spread_percent = duration && *item.fields[2] ? sim_quantity(item.fields[2]) : 0;
+    kernel->changes_at = duration && *item.fields[3] ? sim_quantity(item.fields[3]) : 0;
+    kernel->later_duration = kernel->changes_at ? sim_quantity(item.fields[4]) : 0;
     kernel->seed = (unsigned)sim_setting("GPUSIM_SEED", 1) + (unsigned)kernel->duration;
     lay_out_parameters(kernel, find_match("GPUSIM_PARAMETERS", name, &item));
     kernel->next = all_kernels;

@@ -33,6 +33,8 @@ static void count_towards_fault(CUcontext context, const struct sim_work *work) 
 }
 
 static uint64_t draw_duration(CUfunction kernel) {
+    if (kernel->changes_at && !--kernel->changes_at)
+        kernel->duration = kernel->later_duration;
     const uint64_t spread = kernel->duration * kernel->spread_percent / 100;
     return spread ? kernel->duration - spread + (uint64_t)rand_r(&kernel->seed) % (2 * spread + 1) : kernel->duration;
 }
@@ -60,8 +62,6 @@ static CUresult run(CUstream stream, struct sim_work *work, uint64_t arrival) {
         end.host_function = work->start;
         host_function_schedule(context, work);
     }
-    if (work->kind != SIM_HOST)
-        stream->tail.busy += work->duration;
     stream_advance(stream, end);
     if (work->kind != SIM_KERNEL)
         return CUDA_SUCCESS;

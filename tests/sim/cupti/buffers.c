@@ -10,7 +10,7 @@ struct buffer {
         size_t offset;
         uint64_t end;
     } *entries;
-    size_t count;
+    size_t count, most_records; /* The second is 0 for as many as fit. */
     uint64_t end; /* When the last of its records finishes. */
     bool full;
     struct buffer *next;
@@ -19,11 +19,16 @@ struct buffer {
 static _Atomic CUpti_BuffersCallbackRequestFunc request_buffer;
 static _Atomic CUpti_BuffersCallbackCompleteFunc complete_buffer;
 static _Atomic bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
+static _Atomic bool has_been_disabled;
 static _Atomic size_t dropped;
 static struct buffer *buffers; /* Newest first. */
 
 bool activity_is_enabled(CUpti_ActivityKind kind) {
     return enabled[kind];
+}
+
+bool activity_is_in_later_run(void) {
+    return has_been_disabled;
 }
 
 static struct buffer *ask_for_buffer(void) {
@@ -35,8 +40,9 @@ static struct buffer *ask_for_buffer(void) {
         return NULL;
     }
     struct buffer *buffer = sim_allocate(sizeof *buffer);
-    *buffer = (struct buffer){.bytes = bytes, .capacity = capacity};
-    buffer->entries = sim_allocate(capacity / sizeof(CUpti_ActivityExternalCorrelation) * sizeof *buffer->entries);
+    *buffer = (struct buffer){.bytes = bytes, .capacity = capacity, .most_records = record_limit};
+    const size_t most = record_limit ? record_limit : capacity / sizeof(CUpti_ActivityExternalCorrelation);
+    buffer->entries = sim_allocate(most * sizeof *buffer->entries);
     return buffer;
 }
 
@@ -114,6 +120,7 @@ static bool append(struct buffer *fresh, const CUpti_Activity *record, uint64_t 
     buffer->entries[buffer->count++] = (struct entry){buffer->used, end};
     buffer->used += size;
     buffer->end = MAX(buffer->end, end);
+    buffer->full = buffer->count == buffer->most_records;
     return true;
 }
 
@@ -174,6 +181,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
     CUPTI_CALL();
+    has_been_disabled = true;
     return set_enabled(kind, false);
 }
 

@@ -27,7 +27,7 @@ extern pthread_mutex_t cupti_lock;
 
 /* What the GPUSIM_CUPTI variables ask for. */
 extern struct quirks {
-    bool busy, late, mute_after_fault, reordered, nameless, raw_clock;
+    bool busy, late, mute_after_fault, reordered, nameless, raw_clock, stale_graph_ids;
     uint64_t zero_every, drop_every, fatal_after;
 } quirks;
 
@@ -39,6 +39,7 @@ void session_attach(void);
 uint64_t client_time(uint64_t monotonic);
 
 bool activity_is_enabled(CUpti_ActivityKind kind);
+bool activity_is_in_later_run(void);
 /* `end` is when the work finishes, on CLOCK_MONOTONIC. */
 void activity_add(const void *record, uint64_t end);
 

@@ -46,6 +46,16 @@ static uint8_t copy_kind(const struct sim_work *work) {
                                                       : CUPTI_ACTIVITY_MEMCPY_KIND_PTOP;
 }
 
+/* NVIDIA's notes say only that the id is wrong. Here it is that of the last graph which the first run saw. */
+static uint32_t correlation_of(const struct sim_work *work) {
+    static _Atomic uint32_t last_right;
+    if (!quirks.stale_graph_ids || !work->graph_id)
+        return work->correlation_id;
+    if (!activity_is_in_later_run())
+        last_right = work->correlation_id;
+    return last_right;
+}
+
 #define ADD(Type, record_kind, ...)                                           \
     activity_add(&(Type){.kind = CUPTI_ACTIVITY_KIND_##record_kind,           \
                          .start = has_started ? client_time(work->start) : 0, \
@@ -53,7 +63,7 @@ static uint8_t copy_kind(const struct sim_work *work) {
                          .deviceId = work->context.device,                    \
                          .contextId = work->context.id,                       \
                          .streamId = work->stream_id,                         \
-                         .correlationId = work->correlation_id,               \
+                         .correlationId = correlation_of(work),               \
                          .graphId = work->graph_id,                           \
                          .graphNodeId = work->node,                           \
                          SOURCE_IDS(work->source_node) __VA_ARGS__},          \

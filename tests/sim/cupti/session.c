@@ -26,6 +26,7 @@ __attribute__((constructor)) static void read_quirks(void) {
         .reordered = sim_has_item("GPUSIM_CUPTI", "reordered"),
         .nameless = sim_has_item("GPUSIM_CUPTI", "nameless"),
         .raw_clock = sim_has_item("GPUSIM_CUPTI", "wsl"),
+        .stale_graph_ids = sim_has_item("GPUSIM_CUPTI", "stale-graph-ids"),
         .zero_every = sim_setting("GPUSIM_CUPTI_ZERO_EVERY", 0),
         .drop_every = sim_setting("GPUSIM_CUPTI_DROP_EVERY", 0),
         .fatal_after = sim_setting("GPUSIM_CUPTI_FATAL_AFTER", 0),

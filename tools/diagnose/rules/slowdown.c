@@ -143,7 +143,22 @@ static char *explain_new_work(const struct change *change, struct finding *findi
     return string_copy("there is new work on the device");
 }
 
-static char *explain_device(const struct change *change, struct finding *finding, const struct throttling *throttling) {
+static void name_kernel(struct inquiry *inquiry, const struct change *change, struct finding *finding,
+                        const struct cause *work) {
+    struct kernel_rise rise = step_costs_top_kernel(change->costs, work, change->after.when, change->before.when);
+    const char *name = rise.cause ? inquiry_symbol_name(inquiry, rise.cause->kernel->symbol) : NULL;
+    if (!name || rise.after_ns < rise.before_ns + rise.before_ns / 10)
+        return;
+    finding->site = stack_site(rise.cause->stack) ? stack_site(rise.cause->stack) : finding->site;
+    if (rise.before_ns)
+        finding_evidence(finding, "The kernel %s went from %s to %s.", name, unit_duration(rise.before_ns).text,
+                         unit_duration(rise.after_ns).text);
+    else
+        finding_evidence(finding, "The kernel %s is new there, and takes %s.", name, unit_duration(rise.after_ns).text);
+}
+
+static char *explain_device(struct inquiry *inquiry, const struct change *change, struct finding *finding,
+                            const struct throttling *throttling) {
     const struct cause *work = rose_most(change, CAUSE_DEVICE), *copy = rose_most(change, CAUSE_COPY);
     if (rise_of_cause(change, copy) > rise_of(change, STEP_WORKING) / 2) {
         finding->site = stack_site(copy->stack);
@@ -155,6 +170,7 @@ static char *explain_device(const struct change *change, struct finding *finding
         finding_evidence(finding, "What grew most is %s%s, by %s in each step.",
                          work->op ? work->op->shape.kind : "the work", at_site(finding->site).text,
                          unit_duration(rise_of_cause(change, work)).text);
+        name_kernel(inquiry, change, finding, work);
     }
     if (work && !cause_mean(change->costs, work, change->before.when))
         return explain_new_work(change, finding, work->op);
@@ -210,7 +226,7 @@ static void report(struct inquiry *inquiry, const struct change *change, int64_t
     finding_evidence(finding, "The host's work went from %s to %s, and its waiting from %s to %s.",
                      unit_duration(before[STEP_HOST]).text, unit_duration(after[STEP_HOST]).text,
                      unit_duration(before[STEP_WAIT]).text, unit_duration(after[STEP_WAIT]).text);
-    char *why = is_on_device ? explain_device(change, finding, throttling) : explain_host(change, finding);
+    char *why = is_on_device ? explain_device(inquiry, change, finding, throttling) : explain_host(change, finding);
     finding_title(finding, "From %sstep %llu on, a step takes %s instead of %s: %s.",
                   steps->rows.items[change->row].count > 1 ? "about " : "", step,
                   unit_duration(after[STEP_DURATION]).text, unit_duration(before[STEP_DURATION]).text, why);

@@ -79,8 +79,7 @@ static CUresult record(CUevent event, CUstream stream) {
     /* A record on the legacy stream is a barrier for every blocking stream. */
     stream_advance(stream, stream_ready_moment(stream));
     /* Even an idle device stamps the event only when the record gets there. */
-    if (hardware.real_events)
-        stream_advance(stream, (struct moment){.wall = sim_now() + hardware.delivery});
+    stream_advance(stream, (struct moment){.wall = sim_now() + hardware.delivery});
     event->recorded = true;
     event->moment = stream->tail;
     return CUDA_SUCCESS;
@@ -109,7 +108,6 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
         stream->capture->has_blocking_stream |= !(stream->flags & CU_STREAM_NON_BLOCKING);
     } else if (!capture_of(stream)) {
         stream_advance(stream, event->moment);
-        stream->tail.busy = MAX(stream->tail.busy, event->moment.busy);
     }
     return CUDA_SUCCESS;
 }

@@ -1,0 +1,27 @@
+/* What CUPTI's windows have seen of each kind of work, and the estimates that follow from it. */
+#pragma once
+
+#include "shim/timing/activity.h"
+
+/* On the full path. Gives the kind's calls since it was last there, this one included. */
+uint64_t tallies_add_call(struct kind_row *kind);
+
+/* A time that has gone into the totals of a piece of that kind. */
+void tallies_add_time(struct kind_row *kind, struct kind_row *piece, uint64_t ns);
+
+/* The rest is for CUPTI's thread. */
+struct calls_so_far {
+    uint64_t kinds, calls;
+};
+struct calls_so_far tallies_count(void);
+
+void tallies_begin_window(void);
+
+/* Whether each kind that matters has come a few times in this window, or is unlikely to within `most_calls`. */
+bool tallies_have_recurred(uint64_t most_calls);
+
+/* Once a window's records are in. */
+void tallies_renew_estimates(void);
+
+/* Says again what holds for the kinds in use, since the size cap may drop what was said before. */
+void tallies_announce(void);

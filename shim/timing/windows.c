@@ -1,0 +1,183 @@
+#include "shim/timing/windows.h"
+
+#include "shim/base/settings.h"
+#include "shim/base/waiting.h"
+#include "shim/record/kinds.h"
+#include "shim/timing/cupti_buffers.h"
+#include "shim/timing/estimates.h"
+#include "shim/timing/schedule.h"
+#include "shim/timing/streams.h"
+#include "shim/timing/tallies.h"
+
+enum {
+    REPEATS = 255, /* between two calls of a kind on the full path */
+    FIRST_TIMES = 3,
+    FEWEST_RECORDS = 2000,
+    MOST_RECORDS = 50000,
+
+    /* In milliseconds. */
+    SHORTEST_WINDOW = 200, /* that may have fewer records */
+    LONGEST_DRAINING = 10000,
+    LONGEST_OPENING = 200,
+    SHORTEST_TICK = 5,
+    TICK_BETWEEN = 50,
+    LONGEST_TICK = 250,
+    KINDS_IN_A_TICK = 50, /* for each millisecond of it, since a tick walks them all */
+    ANNOUNCING_PERIOD = 5000,
+};
+
+enum phase {
+    OPEN,
+    DRAINING, /* new work is not timed, but records are still to come */
+    CLOSED,
+};
+
+static struct window_hooks hooks;
+static uint32_t is_wanted, affordable = WINDOW_CHANGE;
+
+/* CUPTI's thread's own. */
+static struct {
+    enum phase phase;
+    uint64_t since_ns, records_before; /* of the phase */
+    bool has_marked_buffers;
+    uint64_t first_ended_ns, first_records; /* 0 during the first stretch */
+    uint64_t announced_ns;
+    struct pace pace;
+} own;
+
+void windows_start(const struct window_hooks *given) {
+    hooks = *given;
+    own.since_ns = clock_monotonic_ns();
+}
+
+/* Without the wait, work that runs only once would never be timed. Only the first thread to ask waits in vain. */
+static void ask_for_window(struct lane *lane, enum window_reason reason) {
+    if (reason < LOAD(affordable) || captures_are_open() || EXCHANGE(is_wanted, true))
+        return;
+    uint64_t since_ticks = clock_ticks();
+    hooks.wake();
+    wait_while(&is_wanted, true, LONGEST_OPENING);
+    lane_excuse(lane, since_ticks);
+}
+
+static uint64_t records_so_far(void) {
+    return LOAD(cupti_counts.delivered) + LOAD(cupti_counts.unanswered);
+}
+
+uint64_t windows_take_call(struct lane *lane, struct open_call *call, bool has_new_content) {
+    static bool has_woken;
+    struct kind_row *kind = call->kind;
+    bool is_new = kind && LOAD(kind->calls[0]) < FIRST_TIMES;
+    if (LOAD(work_plan.is_between_windows) && (is_new || has_new_content))
+        ask_for_window(lane, has_new_content || estimate_can_be_borrowed(kind) ? WINDOW_NEW_SIZES : WINDOW_CHANGE);
+    call->marks.is_untimed = LOAD(work_plan.is_between_windows);
+    if (call->marks.is_untimed && kind && !LOAD(kind->calls[0]) && !LOAD(kind->estimate.usual_ns))
+        estimate_borrow(kind);
+    call->repeats_allowed = REPEATS;
+    if (settings.timing == TIMING_AUTO && !LOAD(has_woken) && records_so_far() >= settings.cupti_records) {
+        STORE(has_woken, true);
+        hooks.wake();
+    }
+    return kind ? tallies_add_call(kind) : 1;
+}
+
+static void enter(enum phase phase, uint64_t now_ns) {
+    own.phase = phase;
+    own.since_ns = now_ns;
+    own.records_before = LOAD(cupti_counts.delivered);
+    own.has_marked_buffers = false;
+    STORE(work_plan.is_between_windows, phase != OPEN);
+}
+
+static uint64_t age_ms(uint64_t now_ns) {
+    return (now_ns - own.since_ns) / NS_PER_MS;
+}
+
+/* It stays open until a record has come: if none does, events have to take over. */
+static bool has_seen_enough(uint64_t now_ns) {
+    uint64_t records = records_so_far() - own.records_before;
+    if (LOAD(cupti_counts.delivered) == own.records_before)
+        return false;
+    if (!own.first_ended_ns)
+        return records >= settings.cupti_records;
+    return records >= MOST_RECORDS ||
+           (affordable != WINDOW_ROUTINE && (records >= FEWEST_RECORDS || age_ms(now_ns) >= SHORTEST_WINDOW) &&
+            tallies_have_recurred(MOST_RECORDS));
+}
+
+static void end_window(uint64_t calls, uint64_t now_ns) {
+    enter(DRAINING, now_ns);
+    pace_end_window(&own.pace, calls, now_ns);
+    if (own.first_ended_ns)
+        return;
+    own.first_ended_ns = own.announced_ns = now_ns;
+    own.first_records = records_so_far();
+    hooks.first_stretch_is_over();
+}
+
+/* A call that was marked just before the window ended has had a tick to submit its work. */
+static bool has_drained(uint64_t now_ns) {
+    if (!own.has_marked_buffers) {
+        own.has_marked_buffers = true;
+        cupti_mark_buffers();
+    }
+    return cupti_marked_buffers_are_back() || age_ms(now_ns) >= LONGEST_DRAINING ||
+           records_so_far() - own.records_before >= MOST_RECORDS;
+}
+
+static bool is_window_due(uint64_t calls, uint64_t now_ns) {
+    return LOAD(is_wanted) || (own.phase == CLOSED && (affordable == WINDOW_ROUTINE ||
+                                                       (pace_has_changed(&own.pace, calls, now_ns) &&
+                                                        affordable <= WINDOW_CHANGE)));
+}
+
+static void begin_window(uint64_t calls, uint64_t now_ns) {
+    /* The records of a window that is cut short in its draining, or that came late. */
+    if (own.phase == CLOSED)
+        tallies_renew_estimates();
+    tallies_begin_window();
+    pace_begin_window(&own.pace, calls, now_ns);
+    enter(OPEN, now_ns);
+}
+
+static void grant_wish(void) {
+    if (EXCHANGE(is_wanted, false))
+        wake_waiters(&is_wanted);
+}
+
+uint64_t windows_advance(void) {
+    if (settings.timing != TIMING_AUTO)
+        return LONGEST_TICK;
+    uint64_t now_ns = clock_monotonic_ns(), records = LOAD(cupti_counts.delivered);
+    struct calls_so_far count = tallies_count();
+    if (own.first_ended_ns)
+        STORE(affordable, schedule_affordable(records > own.first_records ? records - own.first_records : 0,
+                                              now_ns - own.first_ended_ns));
+    if (own.phase == OPEN) {
+        if (has_seen_enough(now_ns))
+            end_window(count.calls, now_ns);
+    } else if (is_window_due(count.calls, now_ns)) {
+        if (own.phase == DRAINING || hooks.enable())
+            begin_window(count.calls, now_ns);
+    } else if (own.phase == DRAINING && has_drained(now_ns) && hooks.disable()) {
+        tallies_renew_estimates();
+        enter(CLOSED, now_ns);
+    }
+    if (own.phase == OPEN)
+        grant_wish();
+    if (own.first_ended_ns && now_ns - own.announced_ns >= (uint64_t)ANNOUNCING_PERIOD * NS_PER_MS) {
+        own.announced_ns = now_ns;
+        tallies_announce();
+    }
+    bool is_nearly_over = own.first_ended_ns || 2 * records_so_far() >= settings.cupti_records;
+    uint64_t tick = own.phase == CLOSED ? TICK_BETWEEN : is_nearly_over ? age_ms(now_ns) / 16 : LONGEST_TICK;
+    tick += SHORTEST_TICK + count.kinds / KINDS_IN_A_TICK;
+    return tick < LONGEST_TICK || own.phase == CLOSED ? tick : LONGEST_TICK;
+}
+
+void windows_finish(void) {
+    if (own.first_ended_ns)
+        tallies_renew_estimates();
+    STORE(affordable, WINDOW_NEVER);
+    grant_wish();
+}
