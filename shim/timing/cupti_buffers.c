@@ -167,8 +167,7 @@ static void write_records(uint8_t *buffer, size_t used) {
         enum record_outcome outcome = cupti_record_read(bytes, &record);
         delivered++;
         work_ns += outcome == RECORD_TIMED ? record.activity.nanoseconds : 0;
-        if (record.node)
-            replays_tie(&record);
+        replays_tie(&record);
         if (outcome == RECORD_OTHER || record.submission.is_ignored)
             continue;
         records++;

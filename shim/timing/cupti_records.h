@@ -26,6 +26,7 @@ struct record {
     struct submission submission;
     const char *name; /* a kernel's, or NULL */
     bool is_running;  /* it has a start, and no end */
+    bool is_tied;     /* its submission was found */
     uint32_t correlation, graph_id;
     uint64_t node; /* 0 outside a graph */
 };

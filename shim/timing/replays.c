@@ -63,7 +63,9 @@ static struct launch *take_launch(const struct graph *graph, uint32_t correlatio
 
 MAY_RACE void replays_tie(struct record *record) {
     struct graph *graph = &graphs[record->graph_id % MOST_GRAPHS];
-    if (!has_wrong_ids)
+    /* Its call was under way when CUPTI was enabled again, and so has an estimate. */
+    record->submission.is_ignored |= !record->is_tied && run > 1;
+    if (!has_wrong_ids || !record->node)
         return;
     if (graph->id != record->graph_id)
         *graph = (struct graph){.id = record->graph_id};

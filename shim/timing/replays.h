@@ -16,5 +16,5 @@ void replays_add_launch(uint64_t executable, uint32_t correlation, struct submis
 /* Before CUPTI is enabled again. */
 void replays_begin_run(bool has_wrong_ids);
 
-/* Mends the submission of a record that belongs to a graph. From one thread at a time. */
+/* Mends the submission of any record of a later run. From one thread at a time. */
 void replays_tie(struct record *record);

@@ -3,7 +3,7 @@
 enum {
     RECORDS_IN_A_WEEK = 9000000,
     RESERVE = 200000,
-    MOST_PATIENCE = 10000,
+    MOST_PATIENCE = 5000,
 };
 
 static const double week_ns = 7 * 24 * 3600e9, slack = 0.1, least_patience_ns = 100e6;
@@ -29,10 +29,10 @@ void pace_begin_window(struct pace *pace, uint64_t calls, uint64_t now_ns) {
 
 /* A window holds a few steps, except the first, which holds the start of the program too. */
 void pace_end_window(struct pace *pace, uint64_t calls, uint64_t now_ns) {
-    uint64_t in_window = calls - pace->calls_before;
+    uint64_t half = (calls - pace->calls_before) / 2;
     if (!pace->since_ns)
         pace_begin_window(pace, calls, now_ns);
-    pace->patience = in_window < MOST_PATIENCE ? (double)in_window : MOST_PATIENCE;
+    pace->patience = half < MOST_PATIENCE ? (double)half : MOST_PATIENCE;
     pace->seen_ns = now_ns;
     pace->calls_seen = calls;
 }

@@ -116,10 +116,8 @@ bool tallies_have_recurred(uint64_t most_calls) {
 static uint64_t take_calls(struct tally *tally) {
     uint64_t timed = LOAD(tally->kind->calls[0]), reported = LOAD(tally->kind->measured.calls);
     uint64_t calls = timed - tally->timed < reported - tally->reported ? timed - tally->timed : reported - tally->reported;
-    if (calls) {
-        tally->timed = timed;
-        tally->reported = reported;
-    }
+    tally->timed += calls;
+    tally->reported = calls ? reported : tally->reported;
     return calls;
 }
 
@@ -149,10 +147,15 @@ static bool renew(struct tally *tally) {
     return true;
 }
 
-void tallies_renew_estimates(void) {
+static bool is_graph(const struct kind_row *kind) {
+    const struct function *function = function_by_id(kind->function_plus_one - 1ULL);
+    return function && function->traits & TRAIT_GRAPH_LAUNCH;
+}
+
+void tallies_renew_estimates(bool are_all_in) {
     struct lane *lane = lane_take();
     for (struct tally *tally = LOAD(tallies); tally; tally = tally->next)
-        if (renew(tally))
+        if ((are_all_in || !is_graph(tally->kind)) && renew(tally))
             activity_announce_estimate(lane, tally->kind);
     if (lane)
         lane_give_back(lane);

@@ -106,6 +106,7 @@ static bool has_seen_enough(uint64_t now_ns) {
 }
 
 static void end_window(uint64_t calls, uint64_t now_ns) {
+    tallies_renew_estimates(false);
     enter(DRAINING, now_ns);
     pace_end_window(&own.pace, calls, now_ns);
     if (own.first_ended_ns)
@@ -132,9 +133,8 @@ static bool is_window_due(uint64_t calls, uint64_t now_ns) {
 }
 
 static void begin_window(uint64_t calls, uint64_t now_ns) {
-    /* The records of a window that is cut short in its draining, or that came late. */
-    if (own.phase == CLOSED)
-        tallies_renew_estimates();
+    /* With the records of a window whose draining is cut short, or that came late. */
+    tallies_renew_estimates(own.phase == CLOSED);
     tallies_begin_window();
     pace_begin_window(&own.pace, calls, now_ns);
     enter(OPEN, now_ns);
@@ -160,7 +160,7 @@ uint64_t windows_advance(void) {
         if (own.phase == DRAINING || hooks.enable())
             begin_window(count.calls, now_ns);
     } else if (own.phase == DRAINING && has_drained(now_ns) && hooks.disable()) {
-        tallies_renew_estimates();
+        tallies_renew_estimates(true);
         enter(CLOSED, now_ns);
     }
     if (own.phase == OPEN)
@@ -177,7 +177,7 @@ uint64_t windows_advance(void) {
 
 void windows_finish(void) {
     if (own.first_ended_ns)
-        tallies_renew_estimates();
+        tallies_renew_estimates(true);
     STORE(affordable, WINDOW_NEVER);
     grant_wish();
 }

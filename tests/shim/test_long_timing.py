@@ -21,33 +21,30 @@ CUgraphExec ready(CUgraph graph) { CUgraphExec made; OK(cuGraphInstantiateWithFl
 """
 OPENING = r"""
 CUfunction tiny = named("tiny"), small = named("small"), big = named("big"), rare = named("rare");
+CUfunction head = named("head"), tail = named("tail");
 CUstream stream = new_stream(), other = new_stream(); int steps = atoi(argv[1]);
 """
+MODEL = """go(head, stream);
+    for (int i = 0; i < 10; i++) { go(big, stream); go(small, stream); go(small, stream); go(tiny, stream); }
+    go(tail, stream);"""
 JOBS = {
     "host-bound": """for (int step = 0; step < steps; step++) {
+        go(head, stream);
         for (int i = 0; i < 40; i++) { think(15000); go(tiny, stream); think(15000); go(small, stream); }
-        if (step % 10 == 0) go(big, stream);
-        OK(cuStreamSynchronize(stream)); }""",
-    "device-bound": """for (int step = 0; step < steps; step++) {
-        for (int i = 0; i < 10; i++) { go(big, stream); go(small, stream); go(small, stream); go(tiny, stream); }
-        if (step % 10 == 0) go(rare, stream);
-        OK(cuStreamSynchronize(stream)); }""",
-    "graph": """CUgraph graph; CUgraphExec whole;
-        for (int round = 0; round < 9; round++) {
-            if (round == 8) OK(cuStreamBeginCapture(stream, 0));
-            for (int i = 0; i < 10; i++) { go(big, stream); go(small, stream); go(small, stream); go(tiny, stream); }
-        }
+        go(tail, stream); OK(cuStreamSynchronize(stream)); }""",
+    "device-bound": f"""for (int step = 0; step < steps; step++) {{
+        {MODEL} if (step % 10 == 0) go(rare, stream); OK(cuStreamSynchronize(stream)); }}""",
+    "graph": f"""CUgraph graph; CUgraphExec whole;
+        for (int round = 0; round < 9; round++) {{ if (round == 8) OK(cuStreamBeginCapture(stream, 0)); {MODEL} }}
         OK(cuStreamEndCapture(stream, &graph)); whole = ready(graph);
-        for (int step = 0; step < steps; step++) {
-            OK(cuGraphLaunch(whole, stream)); go(small, stream); OK(cuStreamSynchronize(stream)); }""",
+        for (int step = 0; step < steps; step++) {{
+            OK(cuGraphLaunch(whole, stream)); go(tiny, stream); OK(cuStreamSynchronize(stream)); }}""",
     "multi-stream": """for (int step = 0; step < steps; step++) {
         for (int i = 0; i < 10; i++) { go(big, stream); go(big, other); go(small, stream); go(small, other); }
         OK(cuCtxSynchronize()); }""",
-    "never-waiting": """for (int step = 0; step < steps; step++)
-        for (int i = 0; i < 10; i++) { go(big, stream); go(small, stream); go(small, stream); go(tiny, stream); }
-        OK(cuCtxSynchronize())""",
+    "never-waiting": f"for (int step = 0; step < steps; step++) {{ {MODEL} }} OK(cuCtxSynchronize());",
 }
-KERNELS = "tiny:4us:20,small:12us:40,big:200us:30,rare:1ms:20"
+KERNELS = "tiny:4us:20,small:12us:40,big:200us:30,rare:1ms:20,*:6us"
 SHORT_STRETCH = {"GPUTRACE_CUPTI_RECORDS": 3000, "GPUTRACE_FULL_CALLS": 5000}
 
 
@@ -95,7 +92,7 @@ def test_totals_stay_true(work, job, timing, seed):
 @pytest.mark.parametrize(("job", "expected"), [("host-bound", ["launch-bound"]), ("device-bound", []), ("graph", [])])
 def test_a_steady_job_has_the_same_findings_at_any_length(work, job, expected, timing):
     build(work, JOBS[job])
-    for steps in (600, 1800):
+    for steps in (1300, 2600):
         run(work, timing, steps)
         assert [finding["id"] for finding in findings(work)] == expected
 
@@ -108,7 +105,8 @@ def test_a_late_slowdown_is_found_with_its_kernel(work, job, timing):
     build(work, JOBS[job])
     run(work, timing, 1000, kernels="small:12us:40:14000:200us," + KERNELS)
     first = findings(work)[0]
-    assert first["id"] == "slowdown" and 620 < first["step"] < 720
+    # With no wait, only a window says where the device is.
+    assert first["id"] == "slowdown" and 680 < first["step"] < (900 if job == "never-waiting" else 720)
     assert any("The kernel small went from" in line for line in first["evidence"]), first
 
 

@@ -227,7 +227,7 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
 static void add_awaited(struct step_tracker *tracker, const struct trace_event *event) {
     struct activity waited = activity_awaited(event);
     if (tracker->is_open)
-        step_overlap_add(&tracker->overlap, tracker->steps, &waited, waited.start_ns, event->awaited.has_collectives);
+        step_overlap_add(&tracker->overlap, tracker->steps, &waited, event->call->start_ns, event->awaited.has_collectives);
 }
 
 static void follow_memory(struct step_tracker *tracker, const struct call *call) {

@@ -11,7 +11,6 @@ enum {
     SHALLOWEST_QUEUE = 512,
     PLACES_OF_A_GRAPH = 32,
     SHORTEST_WAIT_NS = 100000,
-    SHORTEST_BLOCKING_NS = 1000000,
     QUICKEST_REPAYMENT_NS = 10000000,
     SLACK = 4,
 };
@@ -32,6 +31,10 @@ void estimates_init(struct estimates *estimates, const struct process *process) 
 
 void estimates_free(struct estimates *estimates) {
     free(estimates->usual_ns);
+}
+
+static int64_t later_of(int64_t a, int64_t b) {
+    return a > b ? a : b;
 }
 
 static uint64_t stream_of(const struct kind *kind) {
@@ -96,7 +99,7 @@ static void empty(struct estimated_stream *place, int64_t now_ns) {
     if (place->places || place->is_long)
         check_against_clock(place, place->booked_ns, now_ns);
     place->free_ns = place->places = 0;
-    place->is_long = place->has_guesses = place->has_collectives = false;
+    place->is_long = place->probe.is_set = place->has_guesses = place->has_collectives = false;
 }
 
 static void pass_mark(struct estimated_stream *place, int64_t now_ns) {
@@ -104,6 +107,9 @@ static void pass_mark(struct estimated_stream *place, int64_t now_ns) {
         check_against_clock(place, place->marked_booked_ns, now_ns);
         place->free_ns -= place->marked_free_ns > now_ns ? place->marked_free_ns - now_ns : 0;
     }
+    /* Its time may never come. */
+    place->probe.is_set &= !place->probe.has_passed_mark;
+    place->probe.has_passed_mark = true;
     place->marked_free_ns = place->free_ns;
     place->marked_booked_ns = place->booked_ns;
     place->places = 0;
@@ -115,10 +121,14 @@ static struct booking {
     int64_t start_ns, duration_ns;
 } book(struct estimated_stream *place, const struct call *call, int64_t usual_ns) {
     bool is_graph = call_traits(call) & TRAIT_GRAPH_LAUNCH, is_serial = !is_graph && kind_is(call->kind, KIND_HAS_STREAM);
-    int64_t start_ns = place->free_ns > call->start_ns ? place->free_ns : call->start_ns;
+    int64_t start_ns = later_of(place->free_ns, call->start_ns);
     int64_t ns = is_serial && place->scale < 1 ? (int64_t)((double)usual_ns * place->scale) + 1 : usual_ns;
     place->free_ns = time_clamp((__int128)start_ns + ns);
     place->booked_ns = time_clamp((__int128)place->booked_ns + (is_serial ? ns : 0));
+    place->probe.later_ns = time_clamp((__int128)place->probe.later_ns + ns);
+    place->probe.free_ns = time_clamp((__int128)later_of(place->probe.free_ns, call->start_ns) + ns);
+    if (!place->probe.is_set && !call->is_untimed)
+        place->probe = (__typeof__(place->probe)){true, false, call->lane, call->serial, 0, 0};
     place->has_guesses |= call->is_untimed;
     place->has_collectives |= (call_traits(call) & TRAIT_COLLECTIVE) != 0 || kind_traits(call->kind->parent) & TRAIT_ENDS_GROUP;
     place->work_device = usual_ns ? estimate_device(call->kind) : place->work_device;
@@ -128,9 +138,28 @@ static struct booking {
     return when;
 }
 
+void estimates_add_activity(struct estimates *estimates, const struct activity *activity) {
+    if (activity->sampled && estimates->usual_ns)
+        estimates->usual_ns[activity->sampled->index] = activity->usual_ns;
+    for (size_t i = 0; i < estimates->stream_count && activity->has_start; i++) {
+        struct estimated_stream *place = &estimates->streams[i];
+        if (!place->probe.is_set || place->probe.serial != activity->serial || place->probe.lane != activity->lane)
+            continue;
+        int64_t free_ns = time_clamp((__int128)activity->start_ns + activity->duration_ns + place->probe.later_ns);
+        free_ns = later_of(free_ns, place->probe.free_ns);
+        place->marked_free_ns = time_clamp((__int128)place->marked_free_ns + free_ns - place->free_ns);
+        place->free_ns = free_ns;
+        place->probe.is_set = false;
+    }
+}
+
 static void note_awaited(const struct estimated_stream *place, const struct call *call, struct awaited *awaited) {
-    if (place->has_guesses && call->end_ns - call->start_ns >= SHORTEST_WAIT_NS)
-        *awaited = (struct awaited){true, awaited->has_collectives || place->has_collectives, place->work_device};
+    if (call->end_ns - call->start_ns < SHORTEST_WAIT_NS)
+        return;
+    awaited->since_ns = later_of(awaited->since_ns, later_of(call->start_ns, place->free_ns));
+    if (place->has_guesses)
+        *awaited = (struct awaited){true, awaited->has_collectives || place->has_collectives, place->work_device,
+                                    awaited->since_ns};
 }
 
 static void follow_wait(struct estimates *estimates, const struct call *call, struct awaited *awaited) {
@@ -155,14 +184,14 @@ bool estimates_end_call(struct estimates *estimates, const struct call *call, st
     struct booking when = {0};
     if (usual_ns || call->is_untimed) {
         struct estimated_stream *place = place_of(estimates, call);
-        /* A launch waits too, for room in a full queue. */
-        if (call->end_ns - call->start_ns >= SHORTEST_BLOCKING_NS && !call->depth &&
-            (place->is_long || place->places >= SHALLOWEST_QUEUE) && place->free_ns > call->start_ns)
-            note_awaited(place, call, &event->awaited);
         when = book(place, call, usual_ns);
+        /* A launch waits too, for room in a full queue. */
+        if (call_traits(call) & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH) && (place->is_long || place->places >= SHALLOWEST_QUEUE))
+            note_awaited(place, call, &event->awaited);
     }
     if (!call->depth && call_traits(call) & (TRAIT_WAIT | TRAIT_COPY) && !(call_traits(call) & TRAIT_POLL))
         follow_wait(estimates, call, &event->awaited);
+    event->awaited.is_set &= event->awaited.since_ns < call->end_ns;
     if (!call->is_untimed || !usual_ns)
         return false;
     struct activity *estimate = &event->activity;

@@ -29,6 +29,15 @@ struct estimated_stream {
     bool is_long;    /* a mark has been passed since it was last empty */
     int64_t marked_free_ns, marked_booked_ns;
 
+    /* One timed call, whose measured end will say how far behind the device is. */
+    struct {
+        bool is_set, has_passed_mark;
+        uint32_t lane;
+        uint64_t serial;
+        int64_t later_ns; /* of the work after it */
+        int64_t free_ns;  /* if that had had the stream to itself */
+    } probe;
+
     bool has_guesses, has_collectives; /* since it was last empty */
 };
 
@@ -41,10 +50,7 @@ struct estimates {
 void estimates_init(struct estimates *estimates, const struct process *process);
 void estimates_free(struct estimates *estimates);
 
-static inline void estimates_add_activity(struct estimates *estimates, const struct activity *activity) {
-    if (activity->sampled && estimates->usual_ns)
-        estimates->usual_ns[activity->sampled->index] = activity->usual_ns;
-}
+void estimates_add_activity(struct estimates *estimates, const struct activity *activity);
 
 /* At the end of a call that has a kind. Fills in the event's `awaited`, and says whether also its `activity`. */
 bool estimates_end_call(struct estimates *estimates, const struct call *call, struct trace_event *event);

@@ -86,7 +86,7 @@ struct activity activity_awaited(const struct trace_event *event) {
                              .device = event->awaited.device,
                              .stream = UINT32_MAX - call->lane, /* so that it queues behind no work */
                              .has_start = true,
-                             .start_ns = call->start_ns,
-                             .duration_ns = call->end_ns - call->start_ns,
+                             .start_ns = event->awaited.since_ns,
+                             .duration_ns = call->end_ns - event->awaited.since_ns,
                              .kernel = -1};
 }

@@ -46,10 +46,11 @@ struct host_sample {
     const struct kind *row; /* or NULL */
 };
 
-/* The call that ends was a wait for work that was not timed, so the device was busy all through it. */
+/* The call that ends was a wait for work that was not timed, so the device was busy until now, whatever was guessed. */
 struct awaited {
     bool is_set, has_collectives;
     int device;
+    int64_t since_ns; /* the end of the guesses, or the start of the wait */
 };
 
 struct trace_event {
