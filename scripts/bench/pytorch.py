@@ -30,10 +30,10 @@ def on_one_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int) -> dict[str, float]:
+def slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int, costs: str) -> dict[str, float]:
     """The processes stay alive and take short turns on one core, which cancels the machine's drift."""
     with on_one_core(), ExitStack() as stack:
-        processes = {name: stack.enter_context(start_stepper(bench, model, name)) for name in names}
+        processes = {name: stack.enter_context(start_stepper(bench, model, name, costs=costs)) for name in names}
         for name, process in processes.items():
             step_time(process, WARM_UP_STEPS[model] // 2 if SETTINGS[name] != PLAIN else 2 * steps)
         cpu = alternate(TURNS, {name: partial(step_time, process, steps) for name, process in processes.items()})
@@ -41,9 +41,9 @@ def slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int) -> dic
     return {name: median_difference(cpu, name, "plain") / plain for name in names} | {"plain": plain}
 
 
-def median_slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int) -> dict[str, float]:
+def median_slowdowns(bench: Bench, model: str, names: Iterable[str], steps: int, costs: str = "") -> dict[str, float]:
     # Two processes of one program differ by a percent or so, by where their memory happens to lie.
-    rounds = [slowdowns(bench, model, names, steps) for _ in range(ROUNDS)]
+    rounds = [slowdowns(bench, model, names, steps, costs) for _ in range(ROUNDS)]
     return {name: statistics.median(result[name] for result in rounds) for name in rounds[0]}
 
 
@@ -76,11 +76,20 @@ def small_network(bench: Bench) -> None:
     bench.report("    the shim's instructions", f"{instructions:,}", "90,000", instructions <= 90_000)
     report_slowdown(bench, "with GPUTRACE_RECORD=work", added, "work", 0.16)
     report_slowdown(bench, "sampled timing", added, "sampled", 0.12)
-    report_slowdown(bench, "default settings, while CUPTI runs", added, "default")
+    report_slowdown(bench, "default timing, with GPUTRACE_FRAMEWORKS=0", added, "timing alone", 0.07)
+    report_slowdown(bench, "the same while CUPTI runs", added, "always cupti")
+    report_slowdown(bench, "default settings", added, "default")
     bench.report("  untraced again, as a check of the method", f"{added['plain again']:+.1%}")
     calls = record_training(bench, 10_000)
     step_bytes = size_of(bench.traces) / 10_000
     bench.report("  calls and bytes per step", f"{calls // 10_000:,}, {step_bytes:,.0f}", "7,900", step_bytes <= 7900)
+
+
+def real_costs(bench: Bench) -> None:
+    added = median_slowdowns(bench, "small", ("plain", *PEERS, "sampled", "default"), 20, costs="real")
+    report_peers(bench, "The same step, with simulated costs of real calls,", added)
+    report_slowdown(bench, "sampled timing", added, "sampled")
+    report_slowdown(bench, "default settings", added, "default")
 
 
 def new_shapes(bench: Bench) -> None:
@@ -96,7 +105,7 @@ def large_networks(bench: Bench) -> None:
         report_peers(bench, f"{title}'s step", added)
         report_slowdown(bench, "calls and lines", added, "timing off", 0.06)
         report_slowdown(bench, "sampled timing", added, "sampled")
-        report_slowdown(bench, "default settings, while CUPTI runs", added, "default", 0.16)
+        report_slowdown(bench, "default settings", added, "default", 0.16)
 
 
 def import_slowdown(bench: Bench, traced_first: bool) -> float:
@@ -116,6 +125,7 @@ def importing(bench: Bench) -> None:
 
 def measure(bench: Bench) -> None:
     small_network(bench)
+    real_costs(bench)
     new_shapes(bench)
     large_networks(bench)
     importing(bench)

@@ -22,17 +22,22 @@ SETTINGS = {
     "work": TRACED | {"GPUTRACE_TIMING": "off", "GPUTRACE_RECORD": "work"},
     "sampled": TRACED | {"GPUTRACE_TIMING": "sampled"},
     "default": TRACED,
+    "timing alone": TRACED | {"GPUTRACE_FRAMEWORKS": "0"},
+    "always cupti": TRACED | {"GPUTRACE_FRAMEWORKS": "0", "GPUTRACE_TIMING": "cupti"},
 }
 PEERS = ("profiler", "stacks")
-# Enough to get past the calls that a process records in full.
-WARM_UP_STEPS = {"small": 1200, "varied": 1200, "resnet50": 100, "gpt2": 200}
+# Enough to get past the calls that a process records in full, and CUPTI's first stretch.
+WARM_UP_STEPS = {"small": 1600, "varied": 1200, "resnet50": 160, "gpt2": 240}
 
 
-def start_stepper(bench: Bench, model: str, name: str, wrapper: Sequence[str] = ()) -> "subprocess.Popen[str]":
+def start_stepper(
+    bench: Bench, model: str, name: str, wrapper: Sequence[str] = (), costs: str = ""
+) -> "subprocess.Popen[str]":
     script = Path(__file__).with_name("stepper.py")
+    common = {"GPUTRACE_DIR": str(bench.traces), "PYTHONPATH": str(WORKLOADS), "PYTHONHASHSEED": "0"}
     return subprocess.Popen(
         [*wrapper, fetch("torch") / "bin/python", script, model, *[name] * (name in PEERS)],
-        env={"GPUTRACE_DIR": str(bench.traces), "PYTHONPATH": str(WORKLOADS), "PYTHONHASHSEED": "0", **SETTINGS[name]},
+        env=common | {"GPUSIM_COSTS": costs} | SETTINGS[name],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

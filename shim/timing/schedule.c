@@ -4,6 +4,7 @@ enum {
     RECORDS_IN_A_WEEK = 9000000,
     RESERVE = 200000,
     MOST_PATIENCE = 5000,
+    DEAF_SHARE = 4, /* of the run, at most */
 };
 
 static const double week_ns = 7 * 24 * 3600e9, slack = 0.1, least_patience_ns = 100e6;
@@ -24,7 +25,12 @@ enum window_reason schedule_affordable(uint64_t records, uint64_t elapsed_ns) {
 }
 
 void pace_begin_window(struct pace *pace, uint64_t calls, uint64_t now_ns) {
-    *pace = (struct pace){.since_ns = now_ns, .calls_before = calls};
+    uint64_t first_ns = pace->first_ns ? pace->first_ns : now_ns;
+    *pace = (struct pace){.since_ns = now_ns, .calls_before = calls, .first_ns = first_ns, .deaf_ns = pace->deaf_ns};
+}
+
+void pace_confirm_change(struct pace *pace) {
+    pace->deaf_ns = 0;
 }
 
 /* A window holds a few steps, except the first, which holds the start of the program too. */
@@ -50,5 +56,10 @@ bool pace_has_changed(struct pace *pace, uint64_t calls, uint64_t now_ns) {
         return false;
     pace->ahead = at_least(0, pace->ahead + made - (1 + slack) * expected);
     pace->behind = at_least(0, pace->behind + (1 - slack) * expected - made);
-    return at_least(pace->ahead, pace->behind) > at_least(pace->patience, rate * least_patience_ns);
+    if (at_least(pace->ahead, pace->behind) <= at_least(pace->patience, rate * least_patience_ns) ||
+        now_ns - pace->since_ns < pace->deaf_ns)
+        return false;
+    uint64_t longer_ns = 2 * pace->deaf_ns + (uint64_t)least_patience_ns, most_ns = (now_ns - pace->first_ns) / DEAF_SHARE;
+    pace->deaf_ns = longer_ns < most_ns ? longer_ns : most_ns;
+    return true;
 }

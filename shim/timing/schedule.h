@@ -30,8 +30,12 @@ struct pace {
     uint64_t seen_ns, calls_seen;
     double patience; /* in calls */
     double ahead, behind;
+
+    /* The rate of a server, or on a busy machine, changes all the time and says nothing about the device. */
+    uint64_t first_ns, deaf_ns; /* the second is how long after a window it is ignored */
 };
 
 void pace_begin_window(struct pace *pace, uint64_t calls, uint64_t now_ns);
 void pace_end_window(struct pace *pace, uint64_t calls, uint64_t now_ns);
+void pace_confirm_change(struct pace *pace);
 bool pace_has_changed(struct pace *pace, uint64_t calls, uint64_t now_ns);

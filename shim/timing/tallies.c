@@ -8,7 +8,10 @@
 enum {
     RECURRENCES = 3,
     TIMES_OVERDUE = 4,   /* after which a kind is taken to have stopped */
-    SMALLEST_SHARE = 500 /* one part in so many of the device's time */
+
+    /* One part in so many of the device's time. */
+    SMALLEST_SHARE = 500,
+    SMALLEST_CHANGE = 20,
 };
 
 struct piece_tally {
@@ -152,13 +155,19 @@ static bool is_graph(const struct kind_row *kind) {
     return function && function->traits & TRAIT_GRAPH_LAUNCH;
 }
 
-void tallies_renew_estimates(bool are_all_in) {
+bool tallies_renew_estimates(bool are_all_in) {
     struct lane *lane = lane_take();
-    for (struct tally *tally = LOAD(tallies); tally; tally = tally->next)
+    double before = 0, change = 0;
+    for (struct tally *tally = LOAD(tallies); tally; tally = tally->next) {
+        double ns = skipped_ns(tally);
         if ((are_all_in || !is_graph(tally->kind)) && renew(tally))
             activity_announce_estimate(lane, tally->kind);
+        before += ns;
+        change += skipped_ns(tally) - ns;
+    }
     if (lane)
         lane_give_back(lane);
+    return __builtin_fabs(change) * SMALLEST_CHANGE > before;
 }
 
 void tallies_announce(void) {

@@ -20,8 +20,11 @@ void tallies_begin_window(void);
 /* Whether each kind that matters has come a few times in this window, or is unlikely to within `most_calls`. */
 bool tallies_have_recurred(uint64_t most_calls);
 
-/* From the records that have come. Graphs wait until all are in, since half a replay would spoil their counts. */
-void tallies_renew_estimates(bool are_all_in);
+/*
+ * From the records that have come. Graphs wait until all are in, since half a replay would spoil their counts. Says
+ * whether the work since the window before would now be given another time.
+ */
+bool tallies_renew_estimates(bool are_all_in);
 
 /* Says again what holds for the kinds in use, since the size cap may drop what was said before. */
 void tallies_announce(void);

@@ -105,8 +105,13 @@ static bool has_seen_enough(uint64_t now_ns) {
             tallies_have_recurred(MOST_RECORDS));
 }
 
+static void renew_estimates(bool are_all_in) {
+    if (tallies_renew_estimates(are_all_in))
+        pace_confirm_change(&own.pace);
+}
+
 static void end_window(uint64_t calls, uint64_t now_ns) {
-    tallies_renew_estimates(false);
+    renew_estimates(false);
     enter(DRAINING, now_ns);
     pace_end_window(&own.pace, calls, now_ns);
     if (own.first_ended_ns)
@@ -127,14 +132,14 @@ static bool has_drained(uint64_t now_ns) {
 }
 
 static bool is_window_due(uint64_t calls, uint64_t now_ns) {
-    return LOAD(is_wanted) || (own.phase == CLOSED && (affordable == WINDOW_ROUTINE ||
-                                                       (pace_has_changed(&own.pace, calls, now_ns) &&
-                                                        affordable <= WINDOW_CHANGE)));
+    if (LOAD(is_wanted) || own.phase == DRAINING)
+        return LOAD(is_wanted);
+    return affordable == WINDOW_ROUTINE || (affordable <= WINDOW_CHANGE && pace_has_changed(&own.pace, calls, now_ns));
 }
 
 static void begin_window(uint64_t calls, uint64_t now_ns) {
     /* With the records of a window whose draining is cut short, or that came late. */
-    tallies_renew_estimates(own.phase == CLOSED);
+    renew_estimates(own.phase == CLOSED);
     tallies_begin_window();
     pace_begin_window(&own.pace, calls, now_ns);
     enter(OPEN, now_ns);
@@ -160,7 +165,7 @@ uint64_t windows_advance(void) {
         if (own.phase == DRAINING || hooks.enable())
             begin_window(count.calls, now_ns);
     } else if (own.phase == DRAINING && has_drained(now_ns) && hooks.disable()) {
-        tallies_renew_estimates(true);
+        renew_estimates(true);
         enter(CLOSED, now_ns);
     }
     if (own.phase == OPEN)

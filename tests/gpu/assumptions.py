@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from typing import Optional
 
 from contracts import LAUNCHES
 from lab import Lab, Run, require
@@ -23,7 +24,7 @@ def event_starts(lab: Lab) -> Iterator[str]:
 
 
 def sampled_totals(lab: Lab) -> Iterator[str]:
-    """Sampled totals are within 5% of CUPTI's, for kernels above 1% of the time"""
+    """Totals from sampled events are within 5% of CUPTI's, for long kernels on idle streams"""
     exact, sampled = (
         {row["name"]: row["device_ns"] or 0 for row in lab.probe("streams", timing).succeeded().read("kernels")}
         for timing in ("cupti", "sampled")
@@ -34,17 +35,44 @@ def sampled_totals(lab: Lab) -> Iterator[str]:
         require(100 * total < sum(exact.values()) or abs(sampled[name] - total) <= 0.05 * total, "they differ")
 
 
+def long_run(lab: Lab, timing: Optional[str]) -> Run:
+    return lab.probe("long", timing, env={"GPUTRACE_CUPTI_RECORDS": "20000"}).succeeded()
+
+
+def window_costs(lab: Lab) -> Iterator[str]:
+    """What a launch and a graph of 100 kernels cost before CUPTI, in a window and between windows"""
+    for title, timing in ("untraced", None), ("before CUPTI", "off"), ("in a window", "cupti"), ("between windows", "auto"):
+        facts = long_run(lab, timing).facts()
+        yield (
+            f"{title}: a launch takes {facts['launch']} ns, a graph's launch {facts['graph-launch']} ns, "
+            f"and its whole replay {facts['replay']} ns"
+        )
+
+
+def window_totals(lab: Lab) -> Iterator[str]:
+    """For short kernels, in a graph and outside it, windows give CUPTI's counts, and its totals within 5%"""
+    timing = long_run(lab, "auto").summary()["timing"]
+    require([each["source"] for each in timing["sources"]] == ["cupti", "sampled"], f"there were no windows: {timing}")
+    yield f"{timing['lost']} times were lost"
+    for name in ("probe_empty", "probe_spin", "probe_node"):
+        exact, told = (long_run(lab, timing).kernel(name) for timing in ("cupti", "auto"))
+        yield f"{name}: {exact['launches']} in {exact['device_ns']} ns, by windows {told['launches']} in {told['device_ns']} ns"
+        require(told["launches"] == exact["launches"], "the counts differ")
+        require(abs(told["device_ns"] - exact["device_ns"]) <= 0.05 * exact["device_ns"], "the totals differ")
+
+
 def hand_over(lab: Lab) -> Iterator[str]:
-    """CUPTI runs under its pool limit, and hands over without losing a launch or the program's profiler"""
-    few = {"GPUTRACE_CUPTI_RECORDS": "50"}
-    run = lab.probe("streams", "auto", env=few).succeeded()
-    timing, row = run.summary()["timing"], run.kernel("probe_spin")
-    sources = [each["source"] for each in timing["sources"]]
-    yield f"{', '.join(sources)}: {row['timed_launches']} of {row['launches']} launches timed"
-    require(sources == ["cupti", "sampled"], "CUPTI did not start with the limit set, or did not hand over")
-    require(not timing["lost"] and row["timed_launches"] == row["launches"], "launches were lost")
+    """torch.profiler gets CUPTI after the first stretch"""
     profiled = lab.torch("profiled", "auto", env={"GPUTRACE_CUPTI_RECORDS": "1"}, repeat="-handed-over").result()
+    yield f"it reports {len(profiled)} kernels"
     require(set(profiled) == set(lab.torch("profiled", None).result()), "torch.profiler reports other kernels")
+
+
+def killed_job(lab: Lab) -> Iterator[str]:
+    """A busy job that is killed keeps most of its times, since CUPTI heeds the number of records in a buffer"""
+    row = lab.probe("killed", "auto").kernel("probe_long")
+    yield f"{row['timed_launches']} of {row['launches']} launches have a time"
+    require(row["timed_launches"] >= row["launches"] / 2, "more than the last second was lost")
 
 
 def graph_kernels(lab: Lab) -> Iterator[str]:

@@ -2,12 +2,16 @@
 #include <cuda.h>
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <atomic>
+#include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
 #include <thread>
+#include <vector>
 
 #define CHECK(call)                                              \
     do {                                                         \
@@ -19,9 +23,21 @@
 
 __global__ void probe_empty() {}
 
-__global__ void probe_spin(long long cycles) {
+__device__ static void pass(long long cycles) {
     for (long long start = clock64(); clock64() - start < cycles;) {
     }
+}
+
+__global__ void probe_spin(long long cycles) {
+    pass(cycles);
+}
+
+__global__ void probe_node(long long cycles) {
+    pass(cycles);
+}
+
+__global__ void probe_long(long long cycles) {
+    pass(cycles);
 }
 
 __global__ void probe_fault(int *nowhere) {
@@ -169,6 +185,61 @@ static void graph() {
     CHECK(cudaDeviceSynchronize());
 }
 
+static long long nanoseconds() {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+static void print_median(const char *name, std::vector<long long> &times) {
+    std::sort(times.begin(), times.end());
+    std::printf("%s %lld\n", name, times[times.size() / 2]);
+}
+
+/* Short kernels of two sizes, and a graph of short kernels, for some seconds. */
+static void long_run() {
+    const int rounds = 3000;
+    cudaStream_t stream;
+    cudaGraph_t captured;
+    cudaGraphExec_t instance;
+    CHECK(cudaStreamCreate(&stream));
+    probe_node<<<1, 1, 0, stream>>>(1);
+    CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    for (int i = 0; i < launch_count; i++)
+        probe_node<<<1, 1, 0, stream>>>(4000);
+    CHECK(cudaStreamEndCapture(stream, &captured));
+    CHECK(cudaGraphInstantiateWithFlags(&instance, captured, 0));
+    std::vector<long long> launch, graph_launch, replay;
+    for (int round = 0; round < rounds; round++) {
+        long long start = nanoseconds();
+        for (int i = 0; i < launch_count / 2; i++) {
+            probe_empty<<<1, 1, 0, stream>>>();
+            probe_spin<<<1, 1, 0, stream>>>(10000);
+        }
+        launch.push_back((nanoseconds() - start) / launch_count);
+        CHECK(cudaStreamSynchronize(stream));
+        start = nanoseconds();
+        CHECK(cudaGraphLaunch(instance, stream));
+        graph_launch.push_back(nanoseconds() - start);
+        CHECK(cudaStreamSynchronize(stream));
+        replay.push_back(nanoseconds() - start);
+    }
+    print_median("launch", launch);
+    print_median("graph-launch", graph_launch);
+    print_median("replay", replay);
+}
+
+/* The host keeps one kernel ahead, so that some work is always unfinished. Each takes about a tenth of a second. */
+static void killed() {
+    cudaEvent_t done[2];
+    for (auto &event : done)
+        CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    for (int i = 0; i < 30; i++) {
+        probe_long<<<1, 1>>>(170000000);
+        CHECK(cudaEventRecord(done[i % 2]));
+        CHECK(cudaEventSynchronize(done[(i + 1) % 2]));
+    }
+    std::raise(SIGKILL);
+}
+
 static void too_deep() {
     probe_empty<<<dim3(1, 1, 70000), 1>>>();
     std::printf("status %d\n", (int)cudaGetLastError());
@@ -200,7 +271,7 @@ int main(int count, char **words) {
     } experiments[] = {{"launches", launches}, {"lookups", lookups},       {"handles", handles},
                        {"capture", capture},   {"exit", leave_running},    {"reset", reset},
                        {"fault", fault},       {"streams", streams},       {"graph", graph},
-                       {"deep", too_deep},     {"late-fault", late_fault}, {"queued-fault", fault_in_a_queue}};
+                       {"deep", too_deep},     {"late-fault", late_fault}, {"queued-fault", fault_in_a_queue}, {"long", long_run}, {"killed", killed}};
     for (auto &experiment : experiments)
         if (count == 2 && std::strcmp(words[1], experiment.name) == 0) {
             CHECK(cudaFree(nullptr));

@@ -38,8 +38,8 @@ def test_without_a_gpu_it_says_so_and_fails(work):
 
 def test_the_simulator_never_counts_as_a_gpu(work, probes):
     report = check(work, probes, "handle_kinds", "captures", "endings", "event_floor", fault="*probe_fault*")
-    assert "Not passed, since this is the simulator and no GPU: 4 of 21" in report, report
-    assert "passed: " not in report and "events: 2000 ns" in report
+    assert "Not passed, since this is the simulator and no GPU: 4 of 24" in report, report
+    assert "passed: " not in report and "cupti: 2000 ns" in report
     assert simulator.violations(work) == []
 
 
@@ -52,6 +52,13 @@ def test_a_check_that_does_not_hold_is_reported(work, probes):
 def test_the_assumptions_of_sampled_timing_can_be_checked(work, probes):
     report = check(work, probes, "sampled_totals", "graph_kernels", "event_starts")
     assert "could not be checked" not in report and "simulated: A graph's kernels" in report, report
+
+
+def test_windows_can_be_checked(work, probes):
+    report = check(work, probes, "window_costs", "window_totals", "killed_job", kernels="*probe_long*:100ms")
+    assert "FAILED" not in report and "between windows: a launch takes" in report, report
+    report = check(work, probes, "killed_job", kernels="*probe_long*:100ms", cupti="late")
+    assert "## FAILED: A busy job that is killed" in report, report
 
 
 def test_the_moment_of_a_fault_can_be_checked(work, probes):
