@@ -74,13 +74,6 @@ static ALWAYS_INLINE struct kind_row *kind_with(struct lane *lane, uint64_t key,
     return follower->kind;
 }
 
-/* What timing keeps in a row's `scratch`. */
-enum {
-    SCRATCH_OF_SOURCE,  /* the state of the sampler, or of the windows */
-    SCRATCH_LAST_TIMED, /* of a call */
-    SCRATCH_PARENT = SCRATCH_LAST_TIMED, /* of a piece that has `runs` */
-};
-
 static inline uint64_t kind_calls(const struct kind_row *kind) {
     return __atomic_load_n(&kind->calls[0], __ATOMIC_RELAXED) + __atomic_load_n(&kind->calls[1], __ATOMIC_RELAXED);
 }

@@ -2,7 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/process/trace.h"
-#include "shim/record/kinds.h"
+#include "shim/record/function.h"
 #include "shim/store/file.h"
 #include "shim/store/log.h"
 #include "shim/store/table.h"

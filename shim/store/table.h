@@ -15,6 +15,13 @@ enum table_claim {
     CLAIM_FUNCTION = 24,
 };
 
+/* What timing keeps in a row's `scratch`. */
+enum {
+    SCRATCH_OF_SOURCE,  /* the state of the sampler, or of the windows */
+    SCRATCH_LAST_TIMED, /* of a call */
+    SCRATCH_PARENT = SCRATCH_LAST_TIMED, /* of a piece that has `runs` */
+};
+
 /* Rows by a key of the caller's. The map's lock is the table's. */
 extern struct map table_rows;
 

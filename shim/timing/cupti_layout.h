@@ -39,7 +39,8 @@ enum {
     COPY_CORRELATION = 44,
     COPY_RUNTIME_CORRELATION = 48,
     COPY_NODE = 64,
-    COPY_GRAPH = 72, /* since 11.1 */
+    /* This one came with 11.1. */
+    COPY_GRAPH = 72,
     PEER_COPY_CORRELATION = 60,
 
     /* The major release whose records these offsets are known for. */

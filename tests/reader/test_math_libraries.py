@@ -113,7 +113,7 @@ def test_kernels_and_times_belong_to_their_calls(work, timing):
     speeds = {"cufftExecC2C": "slow", "cusolverDnDgetrf": "medium", "cusparseSpMM": "medium"}
     stream = work.calls("cufftSetStream")[0]["args"]["stream"]
     for function, speed in (speeds | {"curandGenerateUniform": "quick"}).items():
-        check(work, function, device_ns=timed.DURATIONS[speed], source=timed.SOURCES[timing])
+        check(work, function, device_ns=timed.as_timed(timing, timed.DURATIONS[speed]), source=timed.SOURCES[timing])
         assert work.calls(function)[0]["stream"] == stream
     owners = {row["name"]: [op["op"] for op in row["launched_by"]] for row in work.json("kernels")}
     assert owners == {

@@ -71,15 +71,19 @@ def is_whole(op):
     return size_of(op) is not None and "unknown" not in op["shape"] and (op["op"] == "matmul" or bool(op.get("y")))
 
 
-def check_work(work, own):
+def check_work(work, own, timing):
     kernels = {row["symbol"]: (row["launches"], row["device_ns"]) for row in work.json("kernels")}
-    assert kernels == timed.simulated_figures(work)
+    truth = timed.simulated_figures(work)
+    assert kernels == {name: (count, timed.as_timed(timing, ns, count)) for name, (count, ns) in truth.items()}
     ops = work.json("ops")
     for kind, duration_ns in {"conv_fwd": CONVOLUTION_NS, "matmul": PRODUCT_NS}.items():
         rows, truth = [op for op in ops if op["op"] == kind], dict(own[kind])
         assert all(map(is_whole, rows))
         found = sorted((size_of(op), op["calls"], op["device_ns"]) for op in rows)
-        assert found == sorted((size, count, count * duration_ns) for size, count in truth.items() if count)
+        expected = sorted((size, count) for size, count in truth.items() if count)
+        assert found == [(size, count, timed.as_timed(timing, count * duration_ns, count)) for size, count in expected]
+        part = "conv_fwd" if kind == "conv_fwd" else "Sgemm"
+        assert sum(ns for *_, ns in found) == sum(ns for name, (_, ns) in kernels.items() if part in name)
     assert sum(total["calls"] for row in work.json("memory") for total in row["copies"].values()) == own["copies"][0][1]
 
 
@@ -114,7 +118,7 @@ def check_shapes(work):
 def test_random_jobs_keep_exact_figures(work, seed, timing, env):
     own = run_job(work, seed, timing, env, steps=200_000 if env is WITH_OUTBOX else 60_000 if env else 10_000)
     check_memory(work, own)
-    check_work(work, own)
+    check_work(work, own, timing)
     check_failures(work, own)
     check_shapes(work)
 

@@ -62,7 +62,8 @@ def test_the_launch_stubs_of_nvcc_13(work, flags, function):
     timed.compile_cuda(work, "app", "app.cu", *flags)
     timed.run(work, "events")
     (row,) = work.json("kernels")
-    assert (row["name"], row["launches"], row["device_ns"]) == ("void medium<float>(float*)", 2, 500_000)
+    assert (row["name"], row["launches"]) == ("void medium<float>(float*)", 2)
+    assert row["device_ns"] == timed.as_timed("events", 500_000)
     assert (row["grid"], row["launched_by"][0]["function"]) == ([4, 2, 1], function)
 
 

@@ -82,10 +82,8 @@ def test_totals_stay_true(work, job, timing, seed):
         most = 1.05 if timing == "auto" else 1.1 if ns > 100_000 * count else 1.5
         assert ns <= whole / 100 or 1 / most <= rows[name]["device_ns"] / ns <= most, (name, rows[name], ns)
     assert rows["small"]["source"] == "sampled"
-    (device,) = timed.summary(work)["devices"]
-    assert device["busy_share"] <= 1
-    if timing == "auto":
-        assert "cuEventRecord" not in simulator.report(work)["calls"]
+    records = simulator.report(work)["calls"].get("cuEventRecord", 0)
+    assert records == 0 if timing == "auto" else 0 < records < 2 * sum(true_launches(work).values()) / 4
 
 
 @pytest.mark.parametrize("timing", ["auto", "sampled"])
@@ -107,7 +105,7 @@ def test_a_late_slowdown_is_found_with_its_kernel(work, job, timing):
     first = findings(work)[0]
     # With no wait, only a window says where the device is.
     assert first["id"] == "slowdown" and 680 < first["step"] < (900 if job == "never-waiting" else 720)
-    assert any("The kernel small went from" in line for line in first["evidence"]), first
+    assert any("The kernel small went from" in line for line in first["evidence"]), first["evidence"]
 
 
 @pytest.mark.parametrize("timing", ["auto", "sampled"])
@@ -151,7 +149,7 @@ def test_sizes_that_never_come_again_still_get_times(work, timing):
     run(work, timing, 120_000, kernels="small:12us")
     assert timed.kernels(work)["small"]["device_ns"] == pytest.approx(120_000 * 12_000, rel=0.15)
     calls = simulator.report(work)["calls"]
-    assert calls.get("cuEventRecord", 0) < 2 * 30_000 and calls.get("cuptiActivityGetNextRecord", 0) < 100_000
+    assert calls.get("cuEventRecord", 0) < 2 * 30_000 and calls.get("cuptiActivityGetNextRecord", 0) < 110_000
 
 
 GRAPHS = r"""

@@ -51,7 +51,7 @@ def test_a_launch_is_at_its_line_and_not_in_nvccs_stub(work, flags):
         return cudaDeviceSynchronize();
     }""")
     timed.compile_cuda(work, "app", "app.cu", *flags)
-    timed.run(work, "events")
+    timed.run(work, "cupti")
     launches = {row["label"]: (row["function"], row["device_ns"]) for row in work.json("lines") if row["launches"]}
     assert launches == {"app.cu:4": ("main", 250_000), "app.cu:5": ("main", 4000), "app.cu:6": ("main", 4000)}
 

@@ -3,7 +3,7 @@
 import pytest
 import simulator
 import timed
-from timed import SOURCES, exactly
+from timed import SOURCES, planted
 
 both_sources = pytest.mark.parametrize("timing", SOURCES)
 
@@ -23,7 +23,7 @@ def test_durations_are_exact_over_streams_threads_and_devices(work, timing):
     }"""
     timed.build(work, "pthread_barrier_init(&ready, 0, 4); on_threads(4, worker)", worker)
     timed.run(work, timing, devices="A,B")
-    assert timed.figures(work) == exactly(slow=4, medium=8, quick=1200)
+    assert timed.figures(work) == planted(timing, slow=4, medium=8, quick=1200)
     rows = work.json("kernels")
     assert [row["name"] for row in rows] == ["slow", "quick", "medium"]
     assert all(row["source"] == SOURCES[timing] and row["devices"] == [0, 1] for row in rows)
@@ -43,15 +43,16 @@ def test_library_calls_copies_and_memsets_are_tied_to_their_calls(work, timing):
     timed.build(work, main, libraries=["cublas"])
     timed.run(work, timing, kernels="*Sgemm*:500us")
     (op,) = work.json("ops")
-    assert (op["device_ns"], op["source"], op["tflops"]) == (1_500_000, SOURCES[timing], 2.0)
+    assert (op["device_ns"], op["source"]) == (timed.as_timed(timing, 1_500_000), SOURCES[timing])
+    assert op["tflops"] == pytest.approx(3e6 / op["device_ns"])
     (kernel,) = work.json("kernels")
     assert [(by["op"], by["function"], by["launches"]) for by in kernel["launched_by"]] == [
         ("matmul", "cublasSgemm_v2", 3)
     ]
     totals = timed.summary(work)["timed_work"]
-    assert totals["copies"] == {"count": 1, "device_ns": 2000, "unattributed": 0}
-    assert totals["memsets"] == {"count": 1, "device_ns": 3000, "unattributed": 0}
-    assert "2.00" in work.gputrace("ops").stdout.split("TFLOP/s")[1]
+    assert totals["copies"] == {"count": 1, "device_ns": timed.as_timed(timing, 2000), "unattributed": 0}
+    assert totals["memsets"] == {"count": 1, "device_ns": timed.as_timed(timing, 3000), "unattributed": 0}
+    assert f"{op['tflops']:.2f}" in work.gputrace("ops").stdout.split("TFLOP/s")[1]
 
 
 @both_sources
@@ -62,14 +63,14 @@ def test_the_first_launch_of_a_program_and_of_a_thread_is_timed(work, timing):
     main = 'stub = registered("medium"); worker(0); on_threads(2, worker); OK(cudaDeviceSynchronize())'
     timed.build(work, main, worker, opens_device=False)
     timed.run(work, timing)
-    assert timed.figures(work) == exactly(medium=3)
+    assert timed.figures(work) == planted(timing, medium=3)
 
 
 @both_sources
 def test_nothing_waits_and_exit_collects_what_is_ready(work, timing):
     timed.build(work, 'launch("medium", new_stream()); launch("endless", new_stream()); usleep(20000)')
     timed.run(work, timing, kernels=f"endless:1000s,{timed.PLANTED}")
-    assert timed.figures(work) == exactly(medium=1) | {"endless": (1, 0, None)}
+    assert timed.figures(work) == planted(timing, medium=1) | {"endless": (1, 0, None)}
     assert timed.kernels(work)["endless"]["source"] == "none"
     assert timed.summary(work)["timing"]["lost"] == 1
 
@@ -81,7 +82,7 @@ def test_events_are_collected_when_the_program_waits(work, wait):
     OK({wait}); raise(SIGKILL)"""
     timed.build(work, main)
     timed.run(work, "events", status=-9)
-    assert timed.figures(work) == exactly(slow=6)
+    assert timed.figures(work) == planted("events", slow=6)
 
 
 def test_events_follow_the_per_thread_default_stream(work):
@@ -94,7 +95,7 @@ def test_events_follow_the_per_thread_default_stream(work):
     OK(cuStreamEndCapture(blocking, &graph)); OK(cuCtxSynchronize())"""
     timed.build(work, main)
     timed.run(work, "events")
-    assert timed.figures(work) == exactly(quick=1, medium=1)
+    assert timed.figures(work) == planted("events", quick=1, medium=1)
 
 
 CAPTURE = r"""
@@ -122,12 +123,24 @@ def test_a_capture_survives_another_threads_work_and_its_replays_are_timed(work,
     rows = timed.kernels(work)
     assert (rows["slow"]["captured"], rows["quick"]["captured"]) == (1, 0)
     if timing == "cupti":
-        assert timed.figures(work) == exactly(quick=21, medium=3, slow=3)
+        assert timed.figures(work) == planted(timing, quick=21, medium=3, slow=3)
         assert rows["slow"]["launched_by"][0]["function"] == "cudaGraphLaunch"
     else:
-        assert timed.figures(work) == exactly(quick=21) | {"medium": (0, 0, None), "slow": (0, 0, None)}
-        assert timed.summary(work)["timed_work"]["whole_calls"]["device_ns"] == 3 * 3_250_000
-        assert "kernels of 3 graph launches are not counted" in work.gputrace("kernels").stdout
+        assert timed.figures(work) == planted(timing, quick=21) | {"medium": (3, 0, None), "slow": (3, 0, None)}
+        assert timed.summary(work)["timed_work"]["whole_calls"]["device_ns"] == timed.as_timed(timing, 3 * 3_250_000)
+
+
+def test_events_do_not_see_the_kernels_of_a_graph_that_was_built_by_hand(work):
+    main = r"""
+    CUgraph graph; CUgraphNode node; CUgraphExec executable; OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphAddKernelNode(&node, graph, 0, 0, &(CUDA_KERNEL_NODE_PARAMS){named("slow"), 1, 1, 1, 1, 1, 1}));
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0)); launch("quick", 0);
+    for (int i = 0; i < 3; i++) OK(cuGraphLaunch(executable, 0));
+    OK(cuCtxSynchronize())"""
+    timed.build(work, main)
+    timed.run(work, "events")
+    assert timed.summary(work)["timed_work"]["whole_calls"]["device_ns"] == timed.as_timed("events", 9_000_000)
+    assert "kernels of 3 graph launches are not counted" in work.gputrace("kernels").stdout
 
 
 @pytest.mark.parametrize(
@@ -144,7 +157,7 @@ def test_finished_work_outlives_its_context(work, timing, renew):
     for (int i = 0; i < 3; i++) {{ {renew}; launch("medium", 0); launch("quick", 0); usleep(3000); }}"""
     timed.build(work, main)
     timed.run(work, timing, devices="A,B")
-    assert timed.figures(work) == exactly(medium=3, quick=3)
+    assert timed.figures(work) == planted(timing, medium=3, quick=3)
 
 
 @both_sources
@@ -155,7 +168,7 @@ def test_a_forked_child_leaves_timing_alone(work, timing):
     wait(&status); OK(status); launch("medium", 0); OK(cuCtxSynchronize())"""
     timed.build(work, main)
     timed.run(work, timing)
-    assert timed.figures(work) == exactly(medium=2)
+    assert timed.figures(work) == planted(timing, medium=2)
 
 
 @both_sources
@@ -163,7 +176,7 @@ def test_a_child_forked_before_initialisation_is_timed(work, timing):
     main = 'pid_t child = fork(); OK(cudaFree(0)); launch("medium", 0); OK(cuCtxSynchronize()); if (child) wait(0)'
     timed.build(work, main, opens_device=False)
     timed.run(work, timing)
-    assert timed.figures(work) == exactly(medium=2)
+    assert timed.figures(work) == planted(timing, medium=2)
 
 
 @both_sources

@@ -3,7 +3,7 @@
 import pytest
 import timed
 from harness import fetched, without_a_driver
-from timed import exactly
+from timed import planted
 
 TWENTY = 'for (int i = 0; i < 20; i++) launch(i % 2 ? "quick" : "medium", 0); OK(cuCtxSynchronize())'
 UNTIMED = {"quick": (10, 0, None), "medium": (10, 0, None)}
@@ -14,7 +14,7 @@ def test_odd_deliveries_change_nothing(work, quirk):
     main = 'for (int i = 0; i < 3000; i++) launch(i % 100 ? "quick" : "medium", 0); OK(cuCtxSynchronize())'
     timed.build(work, main)
     timed.run(work, "auto", cupti=quirk)
-    assert timed.figures(work) == exactly(quick=2970, medium=30)
+    assert timed.figures(work) == planted("cupti", quick=2970, medium=30)
 
 
 def test_start_times_survive_the_clock_of_wsl(work):
@@ -28,7 +28,7 @@ def test_start_times_survive_the_clock_of_wsl(work):
 def test_lost_records_are_counted(work, setting):
     timed.build(work, TWENTY)
     timed.run(work, "auto", **{setting: 4})
-    assert timed.figures(work) == exactly(medium=10) | {"quick": (10, 5, 20_000)}
+    assert timed.figures(work) == planted("cupti", medium=10) | {"quick": (10, 5, 20_000)}
     assert timed.summary(work)["timing"]["lost"] == 5
     shown = work.gputrace("kernels")
     assert "≥ 20.0 µs" in shown.stdout and "5 device timings were lost" in shown.stderr
@@ -48,7 +48,7 @@ def test_lost_records_are_counted(work, setting):
 def test_events_stand_in_for_cupti_unless_it_was_demanded(work, settings, reason):
     timed.build(work, TWENTY)
     timed.run(work, "auto", **settings)
-    assert (timed.sources(work), timed.figures(work)) == ([("sampled", reason)], exactly(quick=10, medium=10))
+    assert (timed.sources(work), timed.figures(work)) == ([("sampled", reason)], planted(quick=10, medium=10))
     timed.run(work, "cupti", **settings)
     assert (timed.sources(work), timed.figures(work)) == ([("none", reason)], UNTIMED)
     assert f"Device time is unknown: {reason}." in work.gputrace("kernels").stdout
@@ -83,7 +83,7 @@ def test_the_programs_own_profiler_gets_cupti(work, earlier):
     timed.build(work, main, timed.RIVAL, libraries=["cupti"])
     assert timed.run(work, "auto").stdout == "medium\n"
     assert timed.sources(work) == [("cupti", None)] * bool(earlier) + [("sampled", "the program uses CUPTI itself")]
-    assert timed.figures(work) == exactly(medium=earlier + 1)
+    assert timed.figures(work) == planted("events", medium=earlier + 1)
     assert timed.kernels(work)["medium"]["source"] == "event"
 
 

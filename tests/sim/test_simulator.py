@@ -118,11 +118,12 @@ def test_memory_is_accounted_per_device(work):
 def test_events_measure_planted_durations_once_ready(work):
     body = r"""
         float ms; open_device();
+        OK(launch("slow", stream));
         OK(cuEventRecord(start, stream)); usleep(2000); OK(launch("slow", stream)); OK(cuEventRecord(stop, stream));
         EXPECT(600, cuEventQuery(stop)); OK(cuStreamSynchronize(stream)); OK(cuEventQuery(stop));
         OK(cuEventElapsedTime(&ms, start, stop)); printf("%f\n", ms);"""
     assert run(work, body, kernels="sl*:500ms") == ["500.000000"]
-    assert simulator.report(work)["kernels"] == [{"name": "slow", "device": 0, "launches": 1, "device_ns": 500_000_000}]
+    assert simulator.report(work)["kernels"] == [{"name": "slow", "device": 0, "launches": 2, "device_ns": 10**9}]
 
 
 BEGIN = "OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));"

@@ -1,5 +1,6 @@
 """Programs that give the simulated devices work, and what the reader then says of it."""
 
+import pytest
 import simulator
 from harness import fetched
 
@@ -74,8 +75,13 @@ def figures(work):
     return {name: (row["launches"], row["timed_launches"], row["device_ns"]) for name, row in kernels(work).items()}
 
 
-def exactly(**launches):
-    return {name: (count, count, count * DURATIONS[name]) for name, count in launches.items()}
+def as_timed(timing, ns, launches=1):
+    """CUPTI gives a planted time exactly. A pair of events is off by a little, and by more if the host is held up."""
+    return ns if timing in ("auto", "cupti") else pytest.approx(ns, abs=1000 * launches + 100_000)
+
+
+def planted(timing, **launches):
+    return {name: (count, count, as_timed(timing, count * DURATIONS[name], count)) for name, count in launches.items()}
 
 
 def simulated_figures(work):
