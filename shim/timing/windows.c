@@ -26,7 +26,7 @@ enum {
     ANNOUNCING_PERIOD = 5000,
 };
 
-enum phase {
+enum stage {
     OPEN,
     DRAINING, /* new work is not timed, but records are still to come */
     CLOSED,
@@ -37,8 +37,8 @@ static uint32_t is_wanted, affordable = WINDOW_CHANGE;
 
 /* CUPTI's thread's own. */
 static struct {
-    enum phase phase;
-    uint64_t since_ns, records_before; /* of the phase */
+    enum stage stage;
+    uint64_t since_ns, records_before; /* of the stage */
     bool has_marked_buffers;
     uint64_t first_ended_ns, first_records; /* 0 during the first stretch */
     uint64_t announced_ns;
@@ -81,12 +81,12 @@ uint64_t windows_take_call(struct lane *lane, struct open_call *call, bool has_n
     return kind ? tallies_add_call(kind) : 1;
 }
 
-static void enter(enum phase phase, uint64_t now_ns) {
-    own.phase = phase;
+static void enter(enum stage stage, uint64_t now_ns) {
+    own.stage = stage;
     own.since_ns = now_ns;
     own.records_before = LOAD(cupti_counts.delivered);
     own.has_marked_buffers = false;
-    STORE(work_plan.is_between_windows, phase != OPEN);
+    STORE(work_plan.is_between_windows, stage != OPEN);
 }
 
 static uint64_t age_ms(uint64_t now_ns) {
@@ -132,14 +132,14 @@ static bool has_drained(uint64_t now_ns) {
 }
 
 static bool is_window_due(uint64_t calls, uint64_t now_ns) {
-    if (LOAD(is_wanted) || own.phase == DRAINING)
+    if (LOAD(is_wanted) || own.stage == DRAINING)
         return LOAD(is_wanted);
     return affordable == WINDOW_ROUTINE || (affordable <= WINDOW_CHANGE && pace_has_changed(&own.pace, calls, now_ns));
 }
 
 static void begin_window(uint64_t calls, uint64_t now_ns) {
     /* With the records of a window whose draining is cut short, or that came late. */
-    renew_estimates(own.phase == CLOSED);
+    renew_estimates(own.stage == CLOSED);
     tallies_begin_window();
     pace_begin_window(&own.pace, calls, now_ns);
     enter(OPEN, now_ns);
@@ -158,26 +158,26 @@ uint64_t windows_advance(void) {
     if (own.first_ended_ns)
         STORE(affordable, schedule_affordable(records > own.first_records ? records - own.first_records : 0,
                                               now_ns - own.first_ended_ns));
-    if (own.phase == OPEN) {
+    if (own.stage == OPEN) {
         if (has_seen_enough(now_ns))
             end_window(count.calls, now_ns);
     } else if (is_window_due(count.calls, now_ns)) {
-        if (own.phase == DRAINING || hooks.enable())
+        if (own.stage == DRAINING || hooks.enable())
             begin_window(count.calls, now_ns);
-    } else if (own.phase == DRAINING && has_drained(now_ns) && hooks.disable()) {
+    } else if (own.stage == DRAINING && has_drained(now_ns) && hooks.disable()) {
         renew_estimates(true);
         enter(CLOSED, now_ns);
     }
-    if (own.phase == OPEN)
+    if (own.stage == OPEN)
         grant_wish();
     if (own.first_ended_ns && now_ns - own.announced_ns >= (uint64_t)ANNOUNCING_PERIOD * NS_PER_MS) {
         own.announced_ns = now_ns;
         tallies_announce();
     }
     bool is_nearly_over = own.first_ended_ns || 2 * records_so_far() >= settings.cupti_records;
-    uint64_t tick = own.phase == CLOSED ? TICK_BETWEEN : is_nearly_over ? age_ms(now_ns) / 16 : LONGEST_TICK;
+    uint64_t tick = own.stage == CLOSED ? TICK_BETWEEN : is_nearly_over ? age_ms(now_ns) / 16 : LONGEST_TICK;
     tick += SHORTEST_TICK + count.kinds / KINDS_IN_A_TICK;
-    return tick < LONGEST_TICK || own.phase == CLOSED ? tick : LONGEST_TICK;
+    return tick < LONGEST_TICK || own.stage == CLOSED ? tick : LONGEST_TICK;
 }
 
 void windows_finish(void) {

@@ -146,10 +146,10 @@ def test_sizes_that_never_come_again_still_get_times(work, timing):
     main = """for (int i = 1; i <= steps; i++) {
         OK(cuLaunchKernel(small, i, 1, 1, 1, 1, 1, 0, stream, 0, 0)); if (i % 50 == 0) OK(cuCtxSynchronize()); }"""
     build(work, main)
-    run(work, timing, 120_000, kernels="small:12us")
-    assert timed.kernels(work)["small"]["device_ns"] == pytest.approx(120_000 * 12_000, rel=0.15)
+    run(work, timing, 240_000, kernels="small:12us")
+    assert timed.kernels(work)["small"]["device_ns"] == pytest.approx(240_000 * 12_000, rel=0.15)
     calls = simulator.report(work)["calls"]
-    assert calls.get("cuEventRecord", 0) < 2 * 30_000 and calls.get("cuptiActivityGetNextRecord", 0) < 110_000
+    assert calls.get("cuEventRecord", 0) < 2 * 30_000 and calls.get("cuptiActivityGetNextRecord", 0) < 130_000
 
 
 GRAPHS = r"""
