@@ -1,6 +1,7 @@
 #include "shim/timing/events.h"
 
 #include "shim/base/pages.h"
+#include "shim/base/settings.h"
 #include "shim/base/waiting.h"
 #include "shim/device/driver.h"
 #include "shim/device/state.h"
@@ -341,6 +342,7 @@ static void count_work(struct timed_call *timed, const struct call *call, uint64
         return;
     if (!timed->host.first_submitted)
         timed->host.first_submitted = now_ticks;
+    timed->host.last_submitted = now_ticks;
     if (traits & TRAIT_LAUNCH) {
         timed->launches++;
         timed->activity.kernel_plus_one = call_in_lane(call)->kernel_plus_one;
@@ -359,6 +361,15 @@ static void classify(struct timed_call *timed, uint64_t traits) {
         timed->activity.kernel_plus_one = 0;
     else
         timed->activity.seen = LAUNCH_SEEN;
+}
+
+static bool launches_block(void) {
+    static int8_t answer = -1;
+    if (LOAD(answer) < 0) {
+        const char *value = environment_get("CUDA_LAUNCH_BLOCKING");
+        STORE(answer, (int8_t)(value && *value == '1'));
+    }
+    return LOAD(answer);
 }
 
 /* The stream was idle if the device has reached the first event already. */
@@ -387,7 +398,7 @@ void events_end(const struct call *call) {
     timed->host.stopped = clock_ticks();
     timed->host.returned = now_ticks;
     timed->host.pieces = timed->launches + timed->other_work;
-    timed->host.may_block = call_does(call, TRAIT_COPY);
+    timed->host.may_block = call_does(call, TRAIT_COPY | TRAIT_GRAPH_LAUNCH) || !timed->host.pieces || launches_block();
     timed->host.was_idle = recorded && ask_if_idle(timed);
     classify(timed, call->function->signature->traits);
     activities_lost(!recorded && !call->result);

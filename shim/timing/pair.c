@@ -6,18 +6,19 @@ enum {
 };
 
 struct pair_reading pair_read(const struct pair_timeline *host, uint64_t pair_ns, double ticks_per_ns) {
-    double pair = (double)pair_ns, call = (double)(host->returned - host->started) / ticks_per_ns;
+    uint64_t submitted = host->last_submitted ? host->last_submitted : host->returned;
+    double pair = (double)pair_ns, call = (double)(submitted - host->started) / ticks_per_ns;
     double first = host->first_submitted ? (double)(host->first_submitted - host->started) / ticks_per_ns : call;
     double stopping = (double)(host->stopped - host->returned) / ticks_per_ns;
     if (!host->was_idle || (host->may_block && call > LONGEST_LAUNCH_NS))
         return (struct pair_reading){pair_ns ? pair_ns : 1, false};
 
-    /* With several launches, what is left after the call is the last kernel, or a backlog of all but the gaps. */
-    double after_call = pair - call, after_first = pair - first;
-    double work = after_call * (host->pieces > 1 ? host->pieces : 1);
+    /* With several launches, what is left after the last is the last kernel, or a backlog of all but the gaps. */
+    double after_last = pair - call, after_first = pair - first;
+    double work = after_last * (host->pieces > 1 ? host->pieces : 1);
     work = work < after_first ? work : after_first;
     /* The device may have waited for the second event. Or it was busy at first, and has caught up during a stall. */
-    bool is_spoiled = (stopping > LONGEST_LAUNCH_NS && after_call < stopping + LONGEST_LAUNCH_NS) ||
+    bool is_spoiled = (stopping > LONGEST_LAUNCH_NS && after_last < stopping + LONGEST_LAUNCH_NS) ||
                       (first > LONGEST_LAUNCH_NS && after_first <= 0);
     work = work > SHORTEST_WORK_NS ? work : SHORTEST_WORK_NS < pair ? SHORTEST_WORK_NS : pair;
     return (struct pair_reading){work < 1 ? 1 : (uint64_t)work, is_spoiled};

@@ -13,11 +13,11 @@
 /* The host's side, in ticks. */
 struct pair_timeline {
     uint64_t started;         /* the first event has been recorded */
-    uint64_t first_submitted; /* the first piece of work, or 0 if none was seen */
+    uint64_t first_submitted, last_submitted; /* pieces of work. 0 if none was seen */
     uint64_t returned, stopped;
     unsigned pieces;
     bool was_idle;
-    bool may_block; /* the call may have waited for its own work */
+    bool may_block; /* its work may run while the submission has not returned */
 };
 
 struct pair_reading {

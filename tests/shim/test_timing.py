@@ -26,7 +26,9 @@ def test_durations_are_exact_over_streams_threads_and_devices(work, timing):
     assert timed.figures(work) == planted(timing, slow=4, medium=8, quick=1200)
     rows = work.json("kernels")
     assert [row["name"] for row in rows] == ["slow", "quick", "medium"]
-    assert all(row["source"] == SOURCES[timing] and row["devices"] == [0, 1] for row in rows)
+    assert all(row["devices"] == [0, 1] for row in rows)
+    # A pair of events that a stall of the host has spoiled gives way to an estimate.
+    assert {row["source"] for row in rows} <= ({"cupti"} if timing == "cupti" else {"event", "sampled"})
     assert (rows[0]["grid"], rows[0]["block"]) == ([8, 2, 1], [32, 1, 1])
     assert timed.summary(work)["timed_work"]["kernels"]["unattributed"] == 0
 

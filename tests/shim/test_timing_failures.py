@@ -48,7 +48,7 @@ def test_lost_records_are_counted(work, setting):
 def test_events_stand_in_for_cupti_unless_it_was_demanded(work, settings, reason):
     timed.build(work, TWENTY)
     timed.run(work, "auto", **settings)
-    assert (timed.sources(work), timed.figures(work)) == ([("sampled", reason)], planted(quick=10, medium=10))
+    assert (timed.sources(work), timed.figures(work)) == ([("sampled", reason)], planted("events", quick=10, medium=10))
     timed.run(work, "cupti", **settings)
     assert (timed.sources(work), timed.figures(work)) == ([("none", reason)], UNTIMED)
     assert f"Device time is unknown: {reason}." in work.gputrace("kernels").stdout

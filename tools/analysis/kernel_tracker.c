@@ -376,17 +376,6 @@ void kernel_tracker_count_makeup(struct kernel_tracker *tracker, const struct ki
 }
 
 static void add_time(struct kernel_tracker *tracker, const struct activity *activity, struct submission *submission) {
-    /* The estimate of a library's call may be borrowed from other sizes, and then names no kernel. */
-    bool is_its_kernel = activity->kind == ACTIVITY_SPAN && activity->source == SOURCE_ESTIMATE && submission &&
-                         submission->launches == 1 && submission->kernel && activity->call_kind &&
-                         activity->call_kind->row->source == SOURCE_CUPTI;
-    if (is_its_kernel) {
-        struct activity kernel = *activity;
-        kernel.kind = ACTIVITY_KERNEL;
-        kernel.seen = LAUNCH_SEEN;
-        add_time(tracker, &kernel, submission);
-        return;
-    }
     lines_add_time(tracker->kernels->lines, tracker->latest.launcher.stack, activity->site, 1,
                    (uint64_t)activity->duration_ns, activity->source);
     tracker->kernels->timed[activity->kind].count++;

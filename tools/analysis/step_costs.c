@@ -74,19 +74,22 @@ static struct launches launches_in(const struct step_costs *costs, const struct 
 
 struct kernel_rise step_costs_top_kernel(const struct step_costs *costs, const struct cause *within,
                                          struct interval when, struct interval baseline) {
-    /* The window that a change opens may be the only one since, and lies in the period of the change. */
-    struct interval since = when;
-    for (size_t i = 0; i <= costs->period; i++)
-        if (interval_holds(costs->periods[i].when, when.start_ns))
-            since.start_ns = costs->periods[i].when.start_ns;
     struct kernel_rise top = {0};
     double most = 0;
     for (size_t i = 0; i < costs->causes.count; i++) {
         const struct cause *cause = costs->causes.items[i];
         if (cause->within != within)
             continue;
-        struct launches before = launches_in(costs, cause, baseline), after = launches_in(costs, cause, when);
-        after = after.count > 0 ? after : launches_in(costs, cause, since);
+        /* The last measurement may be the window that the change opened, a little before the steps show it. */
+        size_t last = costs->period;
+        while (last && !cause->counts[last])
+            last--;
+        int64_t since_ns = costs->periods[last].when.start_ns;
+        struct interval since = {since_ns < when.start_ns ? since_ns : when.start_ns, when.end_ns};
+        struct launches before = launches_in(costs, cause, interval_overlap(baseline, (struct interval){INT64_MIN, since.start_ns}));
+        struct launches after = launches_in(costs, cause, since);
+        if (before.count <= 0 && since_ns < when.start_ns)
+            continue;
         double before_ns = before.count > 0 ? before.ns / before.count : 0, more = after.ns - after.count * before_ns;
         if (more > most) {
             most = more;

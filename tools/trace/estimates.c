@@ -73,12 +73,17 @@ static int estimate_device(const struct kind *kind) {
 struct activity estimate_of_kind(const struct kind *kind) {
     const struct estimate *estimate = &kind->row->estimate;
     enum activity_kind work = estimate->work <= ACTIVITY_SPAN && !kind->makeup ? (enum activity_kind)estimate->work : ACTIVITY_SPAN;
+    /* An estimate that is borrowed from other sizes names no kernel. */
+    bool is_inner = work == ACTIVITY_SPAN && !kind->makeup && !kind->row->measured.calls &&
+                    kind->inner_launches == kind->row->calls[0] + kind->row->calls[1] && kind->inner_launches;
+    uint32_t kernel_plus_one = is_inner ? kind->inner_kernel_plus_one : estimate->kernel_plus_one;
+    work = is_inner ? ACTIVITY_KERNEL : work;
     return (struct activity){.source = SOURCE_ESTIMATE,
                              .kind = work,
                              .lane = -1,
                              .device = estimate_device(kind),
                              .stream = stream_of(kind),
-                             .kernel = work == ACTIVITY_KERNEL ? (int64_t)estimate->kernel_plus_one - 1 : -1,
+                             .kernel = work == ACTIVITY_KERNEL ? (int64_t)kernel_plus_one - 1 : -1,
                              .function = kind->function,
                              .site = kind->row->site,
                              .call_kind = kind,

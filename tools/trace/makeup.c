@@ -74,10 +74,20 @@ static bool is_plain(const struct kind *kind) {
            part->piece->row->seen <= LAUNCH_SEEN;
 }
 
+static void count_inner_launches(struct kinds *kinds, const struct kind *launch) {
+    const struct kind *work = kind_outermost_with(launch, TRAITS_DEVICE_WORK);
+    if (work == launch || !launch->row->kernel_plus_one || launch->parent->row->kernel_plus_one)
+        return;
+    kinds->all.items[work->index]->inner_launches += launch->row->calls[0] + launch->row->calls[1];
+    kinds->all.items[work->index]->inner_kernel_plus_one = launch->row->kernel_plus_one;
+}
+
 void makeups_link(struct kinds *kinds) {
     bool has_captured = false;
     for (size_t i = 0; i < kinds->all.count; i++) {
         const struct kind *piece = kinds->all.items[i];
+        if (piece->row->header.sort == ROW_CALL && kind_traits(piece) & TRAIT_LAUNCH)
+            count_inner_launches(kinds, piece);
         if (piece->row->header.sort != ROW_PIECE || !piece->parent || kind_is(piece, KIND_SUMMARY))
             continue;
         add_part(kinds->all.items[piece->parent->index], piece);
