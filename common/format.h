@@ -401,7 +401,8 @@ enum {
     ONE_RUN = 1 << 16
 };
 
-/* A piece that is known from a capture runs in all its parent's calls, and one of CUPTI's is estimated in the untimed. */
+/* A piece that is known from a capture runs in all its parent's calls, and one of CUPTI's is estimated in the untimed.
+ */
 static inline uint64_t piece_calls(const struct kind_row *piece, const struct kind_row *parent) {
     return (piece->flags & KIND_CAPTURED ? parent->calls[0] : 0) + parent->calls[1];
 }

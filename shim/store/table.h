@@ -17,8 +17,8 @@ enum table_claim {
 
 /* What timing keeps in a row's `scratch`. */
 enum {
-    SCRATCH_OF_SOURCE,  /* the state of the sampler, or of the windows */
-    SCRATCH_LAST_TIMED, /* of a call */
+    SCRATCH_OF_SOURCE,                   /* the state of the sampler, or of the windows */
+    SCRATCH_LAST_TIMED,                  /* of a call */
     SCRATCH_PARENT = SCRATCH_LAST_TIMED, /* of a piece that has `runs` */
 };
 

@@ -92,8 +92,9 @@ static void read_transfer(const uint8_t *bytes, uint32_t kind, struct record *re
     record->correlation = word_at(bytes, kind == KIND_PEER_MEMCPY ? PEER_COPY_CORRELATION : COPY_CORRELATION);
     record->node = kind == KIND_PEER_MEMCPY ? 0 : long_at(bytes, COPY_NODE);
     record->graph_id = record->node ? word_at(bytes, COPY_GRAPH) : 0;
-    record->is_tied = find_submission(record->correlation, &record->submission) ||
-                      (kind == KIND_MEMCPY && find_submission(word_at(bytes, COPY_RUNTIME_CORRELATION), &record->submission));
+    record->is_tied =
+        find_submission(record->correlation, &record->submission) ||
+        (kind == KIND_MEMCPY && find_submission(word_at(bytes, COPY_RUNTIME_CORRELATION), &record->submission));
 }
 
 enum record_outcome cupti_record_read(const uint8_t *bytes, struct record *record) {

@@ -37,8 +37,8 @@ struct timed_call {
     unsigned launches, other_work;
     struct pair_timeline host;
     struct activity_event activity;
-    struct samples *samples; /* or NULL */
-    struct kind_row *kind;   /* of its origin, or NULL */
+    struct samples *samples;               /* or NULL */
+    struct kind_row *kind;                 /* of its origin, or NULL */
     uint64_t submitted_ticks, start_ticks; /* of the first event. The second is 0 until it has been read */
     struct timed_call *next;
 };

@@ -1,9 +1,9 @@
 /*
  * What a pair of events says of the work between them.
  *
- * An idle device stamps the first event at once, and then waits for the launch. A kernel of 3 µs whose launch takes 6 µs
- * so reads as 9 µs. The host knows how long it took to launch, and that is taken off. On a busy stream both events are
- * queued with the work, and the pair is right as it is.
+ * An idle device stamps the first event at once, and then waits for the launch. A kernel of 3 µs whose launch takes 6
+ * µs so reads as 9 µs. The host knows how long it took to launch, and that is taken off. On a busy stream both events
+ * are queued with the work, and the pair is right as it is.
  */
 #pragma once
 
@@ -12,7 +12,7 @@
 
 /* The host's side, in ticks. */
 struct pair_timeline {
-    uint64_t started;         /* the first event has been recorded */
+    uint64_t started;                         /* the first event has been recorded */
     uint64_t first_submitted, last_submitted; /* pieces of work. 0 if none was seen */
     uint64_t returned, stopped;
     unsigned pieces;

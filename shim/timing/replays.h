@@ -2,9 +2,9 @@
  * Ties a graph's records to their launch without their correlation id, which CUPTI gets wrong, before 13.1 Update 1,
  * once it has been disabled and enabled again.
  *
- * A record also names its graph and its node. Say graph A is launched, then B, then A. The first record of A's takes the
- * oldest launch that no record has taken, and so do B's and, when A's first node comes round again, the next of A's.
- * A graph keeps to the executable that it was first seen with.
+ * A record also names its graph and its node. Say graph A is launched, then B, then A. The first record of A's takes
+ * the oldest launch that no record has taken, and so do B's and, when A's first node comes round again, the next of
+ * A's. A graph keeps to the executable that it was first seen with.
  */
 #pragma once
 

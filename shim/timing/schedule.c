@@ -18,7 +18,7 @@ enum window_reason schedule_affordable(uint64_t records, uint64_t elapsed_ns) {
     enum {
         SMALLEST_WINDOW = 4000 /* which a routine one saves up for, or it would open at once */
     };
-    return is_within((double)records + SMALLEST_WINDOW, 0.5, elapsed_ns)    ? WINDOW_ROUTINE
+    return is_within((double)records + SMALLEST_WINDOW, 0.5, elapsed_ns)  ? WINDOW_ROUTINE
            : is_within((double)records - RESERVE / 4.0, 0.75, elapsed_ns) ? WINDOW_NEW_SIZES
            : is_within((double)records - RESERVE, 1, elapsed_ns)          ? WINDOW_CHANGE
                                                                           : WINDOW_NEVER;
@@ -59,7 +59,8 @@ bool pace_has_changed(struct pace *pace, uint64_t calls, uint64_t now_ns) {
     if (at_least(pace->ahead, pace->behind) <= at_least(pace->patience, rate * least_patience_ns) ||
         now_ns - pace->since_ns < pace->deaf_ns)
         return false;
-    uint64_t longer_ns = 2 * pace->deaf_ns + (uint64_t)least_patience_ns, most_ns = (now_ns - pace->first_ns) / DEAF_SHARE;
+    uint64_t longer_ns = 2 * pace->deaf_ns + (uint64_t)least_patience_ns,
+             most_ns = (now_ns - pace->first_ns) / DEAF_SHARE;
     pace->deaf_ns = longer_ns < most_ns ? longer_ns : most_ns;
     return true;
 }

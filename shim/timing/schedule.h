@@ -23,7 +23,8 @@ enum window_reason schedule_affordable(uint64_t records, uint64_t elapsed_ns);
 
 /*
  * Notices a change in the rate of calls. A steady job launches in bursts, but is never more than a step ahead of its
- * mean rate or behind it. So this adds up how far the job strays beyond a tenth, and waits for more than a step's worth.
+ * mean rate or behind it. So this adds up how far the job strays beyond a tenth, and waits for more than a step's
+ * worth.
  */
 struct pace {
     uint64_t since_ns, calls_before; /* the start of the last window */

@@ -7,7 +7,7 @@
 
 enum {
     RECURRENCES = 3,
-    TIMES_OVERDUE = 4,   /* after which a kind is taken to have stopped */
+    TIMES_OVERDUE = 4, /* after which a kind is taken to have stopped */
 
     /* One part in so many of the device's time. */
     SMALLEST_SHARE = 500,
@@ -26,8 +26,8 @@ struct tally {
     struct tally *next;
     struct piece_tally *pieces;
     uint64_t calls_told, calls_announced;
-    uint64_t timed, reported; /* calls in windows at the last renewal, and those of them that had a record */
-    uint64_t timed_before;    /* this window */
+    uint64_t timed, reported;  /* calls in windows at the last renewal, and those of them that had a record */
+    uint64_t timed_before;     /* this window */
     uint64_t untimed, skipped; /* in all, and between the last window and this one */
 };
 
@@ -118,7 +118,8 @@ bool tallies_have_recurred(uint64_t most_calls) {
 /* Records may be lost, which lowers `reported`, or come between those of another call, which raises it. */
 static uint64_t take_calls(struct tally *tally) {
     uint64_t timed = LOAD(tally->kind->calls[0]), reported = LOAD(tally->kind->measured.calls);
-    uint64_t calls = timed - tally->timed < reported - tally->reported ? timed - tally->timed : reported - tally->reported;
+    uint64_t calls =
+        timed - tally->timed < reported - tally->reported ? timed - tally->timed : reported - tally->reported;
     tally->timed += calls;
     tally->reported = calls ? reported : tally->reported;
     return calls;

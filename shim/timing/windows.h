@@ -1,10 +1,10 @@
 /*
  * Has CUPTI time the first stretch of a run, and then short windows.
  *
- * Take a job of 1,000 launches a step. After 100 steps the first stretch ends: new calls are marked as untimed, and once
- * the records of the earlier ones are in, CUPTI is disabled and each kind gets its estimate. A few seconds later the
- * schedule opens a window, which lasts until each kind that matters has come three times. When evaluation begins, its
- * first launch is new, and waits a moment for a window of its own.
+ * Take a job of 1,000 launches a step. After 100 steps the first stretch ends: new calls are marked as untimed, and
+ * once the records of the earlier ones are in, CUPTI is disabled and each kind gets its estimate. A few seconds later
+ * the schedule opens a window, which lasts until each kind that matters has come three times. When evaluation begins,
+ * its first launch is new, and waits a moment for a window of its own.
  */
 #pragma once
 

@@ -41,7 +41,12 @@ def long_run(lab: Lab, timing: Optional[str]) -> Run:
 
 def window_costs(lab: Lab) -> Iterator[str]:
     """What a launch and a graph of 100 kernels cost before CUPTI, in a window and between windows"""
-    for title, timing in ("untraced", None), ("before CUPTI", "off"), ("in a window", "cupti"), ("between windows", "auto"):
+    for title, timing in (
+        ("untraced", None),
+        ("before CUPTI", "off"),
+        ("in a window", "cupti"),
+        ("between windows", "auto"),
+    ):
         facts = long_run(lab, timing).facts()
         yield (
             f"{title}: a launch takes {facts['launch']} ns, a graph's launch {facts['graph-launch']} ns, "

@@ -271,7 +271,8 @@ int main(int count, char **words) {
     } experiments[] = {{"launches", launches}, {"lookups", lookups},       {"handles", handles},
                        {"capture", capture},   {"exit", leave_running},    {"reset", reset},
                        {"fault", fault},       {"streams", streams},       {"graph", graph},
-                       {"deep", too_deep},     {"late-fault", late_fault}, {"queued-fault", fault_in_a_queue}, {"long", long_run}, {"killed", killed}};
+                       {"deep", too_deep},     {"late-fault", late_fault}, {"queued-fault", fault_in_a_queue},
+                       {"long", long_run},     {"killed", killed}};
     for (auto &experiment : experiments)
         if (count == 2 && std::strcmp(words[1], experiment.name) == 0) {
             CHECK(cudaFree(nullptr));

@@ -182,7 +182,9 @@ def test_a_graphs_kernels_count_at_every_replay(work, timing, quirk):
     assert launches(work) == true_launches(work)
     if timing == "auto":
         told = {name: row["device_ns"] for name, row in timed.kernels(work).items()}
-        assert told == pytest.approx({name: ns for name, (_, ns) in timed.simulated_figures(work).items() if ns}, rel=0.01)
+        assert told == pytest.approx(
+            {name: ns for name, (_, ns) in timed.simulated_figures(work).items() if ns}, rel=0.01
+        )
     else:
         assert timed.kernels(work)["tiny"]["device_ns"] is None
 

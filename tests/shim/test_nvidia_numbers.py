@@ -65,7 +65,9 @@ RECORDS = {
     | {"KERNEL_DEVICE": "deviceId", "KERNEL_STREAM": "streamId", "KERNEL_CORRELATION": "correlationId"}
     | {"KERNEL_GRID": "gridX", "KERNEL_BLOCK": "blockX", "KERNEL_NAME": "name"}
     | {"KERNEL_NODE": "graphNodeId", "KERNEL_GRAPH": "graphId"},
-    "Memcpy": TRANSFER | IN_GRAPH | {"COPY_CORRELATION": "correlationId", "COPY_RUNTIME_CORRELATION": "runtimeCorrelationId"},
+    "Memcpy": TRANSFER
+    | IN_GRAPH
+    | {"COPY_CORRELATION": "correlationId", "COPY_RUNTIME_CORRELATION": "runtimeCorrelationId"},
     "Memset": TRANSFER | IN_GRAPH | {"COPY_CORRELATION": "correlationId"},
     "MemcpyPtoP": TRANSFER | {"PEER_COPY_CORRELATION": "correlationId"},
 }
@@ -94,7 +96,9 @@ def test_numbers_match_the_headers(work, stack):
     for record, fields in RECORDS.items():
         assert versions(stack, record)
         for form in versions(stack, record):
-            known = {name: field for name, field in fields.items() if field != "graphId" or form not in WITHOUT_GRAPH_ID}
+            known = {
+                name: field for name, field in fields.items() if field != "graphId" or form not in WITHOUT_GRAPH_ID
+            }
             claims += [f"{ours[name]} == offsetof({form}, {field})" for name, field in known.items()]
     claims += [f"{number} == CUBLASLT_ALGO_CONFIG_{name}" for number, name in enumerate(LT_ATTRIBUTES)]
     claims += ["offsetof(cublasLtMatmulHeuristicResult_t, algo) == 0", "CU_STREAM_CAPTURE_STATUS_NONE == 0"]

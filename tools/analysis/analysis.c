@@ -61,8 +61,8 @@ static void add_activity(struct trackers *trackers, const struct trace_event *ev
 
 static void add_awaited(struct trackers *trackers, const struct trace_event *event) {
     struct activity waited = activity_awaited(event);
-    busy_add(&devices_get(trackers->memory.devices, waited.device)->busy, trackers->memory.objects->process, &waited, -1,
-             event->time_ns);
+    busy_add(&devices_get(trackers->memory.devices, waited.device)->busy, trackers->memory.objects->process, &waited,
+             -1, event->time_ns);
 }
 
 static void add_sample(struct trackers *trackers, const struct trace_event *event) {

@@ -17,7 +17,8 @@ struct contender {
 static uint64_t estimated_ns(const struct kind *kind) {
     if (kind->row->header.sort != ROW_PIECE)
         return kind->makeup ? 0 : kind_estimated_ns(&kind->row->estimate, kind->row->calls[1]);
-    return kind->parent && kind->parent->makeup ? kind_estimated_ns(&kind->row->estimate, kind->parent->row->calls[1]) : 0;
+    return kind->parent && kind->parent->makeup ? kind_estimated_ns(&kind->row->estimate, kind->parent->row->calls[1])
+                                                : 0;
 }
 
 void costliest_add(struct costliest *costliest, uint64_t key, const struct kind *kind) {

@@ -123,7 +123,8 @@ static struct gathered *gathered_of(struct kernel_tracker *tracker, const struct
     uint64_t key = range_group_key(kind->index + 1ULL, range);
     struct gathered *gathered = map_get(&tracker->gathered, key);
     if (!gathered) {
-        map_put(&tracker->gathered, key, *VECTOR_PUSH(tracker->gathered_in_order) = gathered = allocate(sizeof *gathered));
+        map_put(&tracker->gathered, key,
+                *VECTOR_PUSH(tracker->gathered_in_order) = gathered = allocate(sizeof *gathered));
         *gathered = (struct gathered){.kind = kind, .range = range};
     }
     return gathered;

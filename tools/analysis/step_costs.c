@@ -86,7 +86,8 @@ struct kernel_rise step_costs_top_kernel(const struct step_costs *costs, const s
             last--;
         int64_t since_ns = costs->periods[last].when.start_ns;
         struct interval since = {since_ns < when.start_ns ? since_ns : when.start_ns, when.end_ns};
-        struct launches before = launches_in(costs, cause, interval_overlap(baseline, (struct interval){INT64_MIN, since.start_ns}));
+        struct launches before =
+            launches_in(costs, cause, interval_overlap(baseline, (struct interval){INT64_MIN, since.start_ns}));
         struct launches after = launches_in(costs, cause, since);
         if (before.count <= 0 && since_ns < when.start_ns)
             continue;

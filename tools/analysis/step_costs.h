@@ -53,7 +53,7 @@ void step_costs_add_kernel(struct step_costs *costs, const struct cause *within,
 
 /* The kernel of a cause whose launches in `when` took most beyond what they took in `baseline`. */
 struct kernel_rise {
-    const struct cause *cause;     /* or NULL */
+    const struct cause *cause;   /* or NULL */
     int64_t before_ns, after_ns; /* of one launch. The first is 0 for a new kernel */
 };
 struct kernel_rise step_costs_top_kernel(const struct step_costs *costs, const struct cause *within,

@@ -215,10 +215,11 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
     /* A graph counts where it is launched, since only its measured kernels say where they were captured. */
     bool is_graph = kind_traits(activity->call_kind) & TRAIT_GRAPH_LAUNCH;
     const struct catalog *catalog = &tracker->process->catalog;
-    struct cause *cause = step_costs_add(&tracker->costs, is_copy ? CAUSE_COPY : CAUSE_DEVICE,
-                                         op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial),
-                                         sites_stack(catalog, is_graph ? activity->call_kind->row->site : activity->site),
-                                         submitted_ns, activity->duration_ns);
+    struct cause *cause =
+        step_costs_add(&tracker->costs, is_copy ? CAUSE_COPY : CAUSE_DEVICE,
+                       op_tracker_find(tracker->kernels->ops, activity->lane, activity->serial),
+                       sites_stack(catalog, is_graph ? activity->call_kind->row->site : activity->site), submitted_ns,
+                       activity->duration_ns);
     if (cause && attribution->kernel && activity->source != SOURCE_ESTIMATE)
         step_costs_add_kernel(&tracker->costs, cause, attribution->kernel, attribution->launcher.stack, submitted_ns,
                               activity->duration_ns);
@@ -227,7 +228,8 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
 static void add_awaited(struct step_tracker *tracker, const struct trace_event *event) {
     struct activity waited = activity_awaited(event);
     if (tracker->is_open)
-        step_overlap_add(&tracker->overlap, tracker->steps, &waited, event->call->start_ns, event->awaited.has_collectives);
+        step_overlap_add(&tracker->overlap, tracker->steps, &waited, event->call->start_ns,
+                         event->awaited.has_collectives);
 }
 
 static void follow_memory(struct step_tracker *tracker, const struct call *call) {

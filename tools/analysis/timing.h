@@ -6,10 +6,10 @@
 /* What the shim chose, at the first piece of device work or when it had to change. */
 struct timing_choice {
     enum activity_source source;
-    char *reason;    /* why it is not CUPTI, or NULL */
+    char *reason;     /* why it is not CUPTI, or NULL */
     bool has_windows; /* CUPTI goes on, for part of the time */
-    bool is_change;  /* from another source, in mid-run */
-    int64_t time_ns; /* in the first process that chose so */
+    bool is_change;   /* from another source, in mid-run */
+    int64_t time_ns;  /* in the first process that chose so */
     uint64_t processes;
 };
 

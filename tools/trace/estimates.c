@@ -72,7 +72,8 @@ static int estimate_device(const struct kind *kind) {
 
 struct activity estimate_of_kind(const struct kind *kind) {
     const struct estimate *estimate = &kind->row->estimate;
-    enum activity_kind work = estimate->work <= ACTIVITY_SPAN && !kind->makeup ? (enum activity_kind)estimate->work : ACTIVITY_SPAN;
+    enum activity_kind work =
+        estimate->work <= ACTIVITY_SPAN && !kind->makeup ? (enum activity_kind)estimate->work : ACTIVITY_SPAN;
     /* An estimate that is borrowed from other sizes names no kernel. */
     bool is_inner = work == ACTIVITY_SPAN && !kind->makeup && !kind->row->measured.calls &&
                     kind->inner_launches == kind->row->calls[0] + kind->row->calls[1] && kind->inner_launches;
@@ -125,7 +126,8 @@ static void pass_mark(struct estimated_stream *place, int64_t now_ns) {
 static struct booking {
     int64_t start_ns, duration_ns;
 } book(struct estimated_stream *place, const struct call *call, int64_t usual_ns) {
-    bool is_graph = call_traits(call) & TRAIT_GRAPH_LAUNCH, is_serial = !is_graph && kind_is(call->kind, KIND_HAS_STREAM);
+    bool is_graph = call_traits(call) & TRAIT_GRAPH_LAUNCH,
+         is_serial = !is_graph && kind_is(call->kind, KIND_HAS_STREAM);
     int64_t start_ns = later_of(place->free_ns, call->start_ns);
     int64_t ns = is_serial && place->scale < 1 ? (int64_t)((double)usual_ns * place->scale) + 1 : usual_ns;
     place->free_ns = time_clamp((__int128)start_ns + ns);
@@ -135,7 +137,8 @@ static struct booking {
     if (!place->probe.is_set && !call->is_untimed)
         place->probe = (__typeof__(place->probe)){true, false, call->lane, call->serial, 0, 0};
     place->has_guesses |= call->is_untimed;
-    place->has_collectives |= (call_traits(call) & TRAIT_COLLECTIVE) != 0 || kind_traits(call->kind->parent) & TRAIT_ENDS_GROUP;
+    place->has_collectives |=
+        (call_traits(call) & TRAIT_COLLECTIVE) != 0 || kind_traits(call->kind->parent) & TRAIT_ENDS_GROUP;
     place->work_device = usual_ns ? estimate_device(call->kind) : place->work_device;
     struct booking when = {start_ns, place->free_ns - start_ns};
     if ((place->places += is_graph ? PLACES_OF_A_GRAPH : 1) >= DEEPEST_QUEUE)
@@ -191,7 +194,8 @@ bool estimates_end_call(struct estimates *estimates, const struct call *call, st
         struct estimated_stream *place = place_of(estimates, call);
         when = book(place, call, usual_ns);
         /* A launch waits too, for room in a full queue. */
-        if (call_traits(call) & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH) && (place->is_long || place->places >= SHALLOWEST_QUEUE))
+        if (call_traits(call) & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH) &&
+            (place->is_long || place->places >= SHALLOWEST_QUEUE))
             note_awaited(place, call, &event->awaited);
     }
     if (!call->depth && call_traits(call) & (TRAIT_WAIT | TRAIT_COPY) && !(call_traits(call) & TRAIT_POLL))

@@ -18,9 +18,9 @@ enum {
 struct estimated_stream {
     uint64_t stream;
     int device, work_device; /* as the calls know it, and as the measurements do */
-    uint32_t lane_plus_one; /* for a thread's own stream */
-    int64_t free_ns;        /* when its work should have ended */
-    int64_t booked_ns;      /* the same, had no wait ever emptied it */
+    uint32_t lane_plus_one;  /* for a thread's own stream */
+    int64_t free_ns;         /* when its work should have ended */
+    int64_t booked_ns;       /* the same, had no wait ever emptied it */
     int64_t checked_ns;
     double scale;
 

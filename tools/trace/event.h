@@ -58,7 +58,7 @@ struct trace_event {
     int64_t time_ns;
     uint32_t lane, tid;
     const struct call *call; /* that begins or ends; for the other kinds the innermost open one, or NULL */
-    struct awaited awaited; /* at a TRACE_END */
+    struct awaited awaited;  /* at a TRACE_END */
     struct activity activity;
     struct host_sample host;
     struct span text; /* of an NVTX range or mark */

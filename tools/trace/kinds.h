@@ -11,8 +11,8 @@ struct kind {
     const struct kind *parent;                   /* or NULL */
     bool has_call;                               /* a stated one, and so sizes */
     struct stated_call call;
-    struct makeup *makeup;         /* or NULL */
-    uint64_t inner_launches;       /* that have a name, in all its calls */
+    struct makeup *makeup;          /* or NULL */
+    uint64_t inner_launches;        /* that have a name, in all its calls */
     uint32_t inner_kernel_plus_one; /* of one of those */
 
     /* analysis/geometry.c fills these in as it is asked. */

@@ -16,8 +16,9 @@ static void add_part(struct kind *kind, const struct kind *piece) {
     if (!kind->makeup)
         kind->makeup = allocate(sizeof *kind->makeup);
     kind->makeup->is_from_capture |= kind_is(piece, KIND_CAPTURED);
-    *VECTOR_PUSH(kind->makeup->parts) = (struct makeup_part){
-        piece, fmin((double)runs / ONE_RUN / (double)calls, MOST_RUNS), (double)kind_estimated_ns(&row->estimate, calls)};
+    *VECTOR_PUSH(kind->makeup->parts) =
+        (struct makeup_part){piece, fmin((double)runs / ONE_RUN / (double)calls, MOST_RUNS),
+                             (double)kind_estimated_ns(&row->estimate, calls)};
 }
 
 struct kernel_time {

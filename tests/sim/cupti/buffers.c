@@ -11,7 +11,7 @@ struct buffer {
         uint64_t end;
     } *entries;
     size_t count, most_records; /* The second is 0 for as many as fit. */
-    uint64_t end; /* When the last of its records finishes. */
+    uint64_t end;               /* When the last of its records finishes. */
     bool full;
     struct buffer *next;
 };
