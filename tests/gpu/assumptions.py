@@ -1,8 +1,9 @@
 """What sampled timing and the reasons for failures take for granted. The checks are written as in contracts.py."""
 
+from __future__ import annotations
+
 import ctypes
 from collections.abc import Iterator
-from typing import Optional
 
 from contracts import LAUNCHES
 from lab import Lab, Run, require
@@ -35,7 +36,7 @@ def sampled_totals(lab: Lab) -> Iterator[str]:
         require(100 * total < sum(exact.values()) or abs(sampled[name] - total) <= 0.05 * total, "they differ")
 
 
-def long_run(lab: Lab, timing: Optional[str]) -> Run:
+def long_run(lab: Lab, timing: str | None) -> Run:
     return lab.probe("long", timing, env={"GPUTRACE_CUPTI_RECORDS": "20000"}).succeeded()
 
 
@@ -61,8 +62,8 @@ def window_totals(lab: Lab) -> Iterator[str]:
     yield f"{timing['lost']} times were lost"
     for name in ("probe_empty", "probe_spin", "probe_node"):
         exact, told = (long_run(lab, timing).kernel(name) for timing in ("cupti", "auto"))
-        yield f"{name}: {exact['launches']} in {exact['device_ns']} ns, by windows {told['launches']} in {told['device_ns']} ns"
-        require(told["launches"] == exact["launches"], "the counts differ")
+        yield f"{name}: {exact['device_ns']} ns by continuous CUPTI, {told['device_ns']} ns by windows"
+        require(told["launches"] == exact["launches"], f"{told['launches']} launches for {exact['launches']}")
         require(abs(told["device_ns"] - exact["device_ns"]) <= 0.05 * exact["device_ns"], "the totals differ")
 
 

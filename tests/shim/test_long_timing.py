@@ -110,7 +110,7 @@ def test_a_late_slowdown_is_found_with_its_kernel(work, job, timing):
 
 @pytest.mark.parametrize("timing", ["auto", "sampled"])
 def test_estimates_never_add_up_to_much_more_than_the_time_that_passed(work, timing):
-    """Until that is measured, a kernel that has become a hundred times as fast is also called a hundred times as often."""
+    """A kernel becomes a hundred times as fast, and is called that much more often before this is measured."""
     build(work, "for (int i = 1; i <= steps; i++) { go(big, stream); if (i % 10 == 0) OK(cuCtxSynchronize()); }")
     run(work, timing, 60_000, kernels="big:300us:0:5000:3us")
     assert timed.kernels(work)["big"]["device_ns"] < 1.1 * timed.summary(work)["devices"][0]["span_ns"]
