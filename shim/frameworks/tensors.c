@@ -142,11 +142,11 @@ static struct placing place_tensor(void) {
     return placing;
 }
 
-enum holder tensors_note_made(const struct tensor_event *event) {
+void tensors_note_made(const struct tensor_event *event) {
     struct placing placing = place_tensor();
     struct pool *pool = take_pool(event->device);
     if (UNLIKELY(!pool))
-        return placing.holder;
+        return;
     uint64_t ticks = clock_ticks();
     struct tensors_row *row = row_of_site(pool->row, placing.site, placing.holder);
     if (LIKELY(row && owners_put(&pool->owners, event->address, row)))
@@ -155,7 +155,6 @@ enum holder tensors_note_made(const struct tensor_event *event) {
     if (event->live_bytes > pool->row->moments[MOMENT_PEAK].live_bytes)
         mark(&pool->row->moments[MOMENT_PEAK], event, placing.site, ticks);
     finish(pool, event, ticks);
-    return placing.holder;
 }
 
 void tensors_note_freed(const struct tensor_event *event) {

@@ -12,8 +12,8 @@ struct tensor_event {
     uint64_t live_bytes, pool_bytes; /* its own totals for the device, afterwards */
 };
 
-/* These three may be called from any thread. The first returns the holder. */
-enum holder tensors_note_made(const struct tensor_event *event);
+/* These three may be called from any thread. */
+void tensors_note_made(const struct tensor_event *event);
 void tensors_note_freed(const struct tensor_event *event);
 void tensors_note_refused(const struct tensor_event *event);
 

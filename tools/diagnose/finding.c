@@ -107,10 +107,10 @@ void finding_command(struct finding *finding, const char *format, ...) {
 }
 
 void finding_quote(struct finding *finding, const struct quoted_call *call) {
-    if (!finding->site) {
+    if (!finding->site)
         finding->site = call->site;
+    if (!finding->layer && finding->site == call->site && !finding->call.text)
         finding->layer = call->layer;
-    }
     finding->cites_failure |= call->failed;
     if (!call->text)
         return;

@@ -5,6 +5,7 @@
 #include "tools/views/call_view.h"
 #include "tools/views/function_view.h"
 #include "tools/views/kernel_view.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/library_view.h"
 #include "tools/views/line_view.h"
 #include "tools/views/memory_view.h"
@@ -49,6 +50,7 @@ static const struct {
     {&launch_table, &of_process, ANALYSE_KERNELS},
     {&step_table, &of_process, ANALYSE_STEPS},
     {&line_table, &of_run, ANALYSE_LINES},
+    {&layer_table, &of_run, ANALYSE_KERNELS | ANALYSE_WORK},
     {&memory_table, &of_process, ANALYSE_WORK | ANALYSE_OPS},
     {&allocation_table, &of_process, ANALYSE_MEMORY},
     {&range_table, &of_process, ANALYSE_RANGES},
@@ -176,6 +178,10 @@ static void export_totals(struct exporter *exporter, const struct analysis *anal
     for (size_t i = 0; i < lines.all.count; i++)
         deliver(exporter, &line_table, &lines, lines.all.items[i]);
     line_rows_free(&lines);
+    struct layer_rows layers = layer_rows_of(&analysis->lines.layers, false);
+    for (size_t i = 0; i < layers.all.count; i++)
+        deliver(exporter, &layer_table, &layers, &layers.all.items[i]);
+    layer_rows_free(&layers);
     run_caveats(analysis->run, export_caveat, exporter);
 }
 

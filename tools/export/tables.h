@@ -4,8 +4,9 @@
 #include "tools/render/sheet.h"
 #include "tools/trace/find.h"
 
-#define EXPORTED_NAMES                                                                                               \
-    "calls|functions|ops|kernels|launches|steps|lines|memory|allocations|ranges|libraries|ranks|processes|findings|" \
+#define EXPORTED_NAMES                                                                                             \
+    "calls|functions|ops|kernels|launches|steps|lines|layers|memory|allocations|ranges|libraries|ranks|processes|" \
+    "findings|"                                                                                                    \
     "caveats"
 
 extern const struct table caveat_table;

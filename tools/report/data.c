@@ -13,6 +13,7 @@
 #include "tools/report/overview.h"
 #include "tools/views/function_view.h"
 #include "tools/views/kernel_view.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/library_view.h"
 #include "tools/views/line_view.h"
 #include "tools/views/memory_view.h"
@@ -23,9 +24,10 @@
 #include "tools/views/step_view.h"
 #include "tools/views/summary_view.h"
 
-/* A dozen lists of at most this size, and the flame graph, keep the page under 5 MB, whatever the trace holds. */
+/* About a dozen lists of at most this size, and the flame graphs, keep the page under 5 MB, whatever the trace holds.
+ */
 enum {
-    LIST_BYTES = 330 * 1000,
+    LIST_BYTES = 300 * 1000,
     LONGEST_SENTENCE = 1000,
     FRAME_NAME_WIDTH = 140,
     KERNEL_NAME_WIDTH = 150,
@@ -267,6 +269,12 @@ static void tables_write(struct json *json, const struct analysis *analysis) {
         page_row_write(json, &line_table, &lines, NULL, lines.all.items[i]);
     list_close(&list, 0);
     line_rows_free(&lines);
+    struct layer_rows layers = layer_rows_of(&analysis->lines.layers, true);
+    list = table_open(json, &layer_table);
+    for (size_t i = 0; i < layers.all.count; i++, list_end_item(&list))
+        page_row_write(json, &layer_table, &layers, NULL, &layers.all.items[i]);
+    list_close(&list, 0);
+    layer_rows_free(&layers);
     list = table_open(json, &function_table);
     for (size_t i = 0; i < analysis->totals.functions.count; i++, list_end_item(&list))
         page_row_write(json, &function_table, &analysis->counts, NULL, analysis->totals.functions.items[i]);
@@ -298,6 +306,7 @@ void report_data_write(struct json *json, const struct run *run) {
     devices_memory_write(json, &analysis);
     steps_write(json, &analysis);
     flames_write(json, "flames", &analysis.lines);
+    layer_flames_write(json, "layer_flames", &analysis.lines.layers);
     tables_write(json, &analysis);
     json_close(json, '}');
     findings_free(&findings);

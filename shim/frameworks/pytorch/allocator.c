@@ -2,7 +2,6 @@
 
 #include "shim/bind/slots.h"
 #include "shim/frameworks/framework.h"
-#include "shim/frameworks/pytorch/modules.h"
 #include "shim/frameworks/tensors.h"
 
 enum {
@@ -29,8 +28,8 @@ static void on_usage(void *address, int64_t change, size_t allocated, size_t res
     if (LIKELY(change && is_trusted(&event, device, change > 0))) {
         if (change < 0)
             tensors_note_freed(&event);
-        else if (tensors_note_made(&event) == HOLDER_WEIGHTS)
-            modules_may_have_changed();
+        else
+            tensors_note_made(&event);
     }
     ((usage_report *)real_usage)(address, change, allocated, reserved, device);
 }

@@ -51,6 +51,17 @@ static struct placing place_outside(const struct caller *caller, struct frame_fa
     return (struct placing){.site = variant_site(caller->site, running.layer, PHASE_NONE)};
 }
 
+/* New weights after a model has run belong to a new model, whose modules may lie where the old one's did. */
+static void watch_for_new_model(struct frame_facts facts) {
+    static bool has_run;
+    bool runs = facts.task == TASK_MODULE;
+    bool builds = facts.task == TASK_MOVING || (facts.task == TASK_WEIGHTS && !facts.has_module);
+    if (UNLIKELY((runs || builds) && LOAD(has_run) != runs)) {
+        STORE(has_run, runs);
+        modules_may_have_changed();
+    }
+}
+
 static struct placing place_forward(const struct caller *caller, struct frame_facts facts) {
     static const struct {
         uint8_t holder, phase;
@@ -59,6 +70,7 @@ static struct placing place_forward(const struct caller *caller, struct frame_fa
         [TASK_WEIGHTS] = {HOLDER_WEIGHTS, PHASE_NONE},          [TASK_BUCKETS] = {HOLDER_GRADIENTS, PHASE_NONE},
         [TASK_OPTIMIZER] = {HOLDER_OPTIMIZER, PHASE_OPTIMIZER}, [TASK_BACKWARD] = {HOLDER_GRADIENTS, PHASE_BACKWARD},
     };
+    watch_for_new_model(facts);
     struct running running = running_in(caller, facts);
     if (facts.task == TASK_NONE)
         return place_outside(caller, facts, running);
@@ -89,7 +101,8 @@ static uint32_t site_of_recomputation(const struct caller *caller, struct frame_
 
 static struct placing place_backward(const struct caller *caller, struct frame_facts facts, uint32_t node_site) {
     static __thread uint32_t latest_site;
-    struct placing placing = {node_site, .holder = HOLDER_GRADIENTS, .is_backward = true};
+    struct placing placing = {node_site, .holder = facts.task == TASK_WEIGHTS ? HOLDER_WEIGHTS : HOLDER_GRADIENTS,
+                              .is_backward = true};
     if (facts.task == TASK_MODULE || facts.is_checkpointed) {
         placing.site = site_of_recomputation(caller, facts, node_site);
         placing.holder = HOLDER_ACTIVATIONS;

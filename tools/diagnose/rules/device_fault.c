@@ -198,6 +198,9 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
         explain_consequences(state, inquiry, finding, sign);
     }
     finding->site = culprits.confidence ? site_of(inquiry, culprits.items) : state->pinned_call.site;
+    finding->layer = culprits.confidence
+                         ? sites_variant(&inquiry->process->catalog, culprits.items->launches.site).layer
+                         : state->pinned_call.layer;
     const char *kernel = culprits.confidence ? inquiry_kernel_name(inquiry, culprits.items[0].launches.kernel) : NULL;
     bool is_certain = culprits.confidence == CONFIDENCE_CERTAIN;
     int64_t failed_ns = state->pinned ? process_time(inquiry->process, state->pinned->ticks) : sign->call.end_ns;

@@ -92,13 +92,32 @@ function timelineChart(scale, unsorted) {
   return element("div.card", legend(labels), element("div.chart", rows, timeAxis(scale)));
 }
 
+// From the bottom of the chart up, with their colours.
+const HOLDERS = { weights: "work", optimizer: "copy", gradients: "wait", activations: "device", workspace: "faint", tensors: "error" };
+
+function holderLegend(device) {
+  const labels = device.holders.filter((each) => each.bytes).map((each) => [HOLDERS[each.holder] ?? "other", `${each.holder} ${bytes(each.bytes)}`]);
+  const moment = device.refusal?.final ? "When memory ran out" : `At the tensors' peak of ${bytes(device.tensor_peak_bytes)}`;
+  return [element("p.faint", `${moment}:`), legend(Object.fromEntries(labels))];
+}
+
+function holderAreas(scale, device) {
+  const series = device.tensor_timeline;
+  let totals = series.weights.map(() => 0);
+  return Object.entries(HOLDERS).map(([holder, colour]) => {
+    totals = totals.map((total, i) => total + series[holder][i]);
+    return area(scale, series, totals.map((held) => Math.min(100, (94 * held) / Math.max(1, device.peak_bytes))), colour);
+  }).reverse();
+}
+
 function memoryChart(scale, device) {
+  const holders = device.tensor_timeline ? holderAreas(scale, device) : [];
   const heights = device.timeline.bytes.map((held) => (94 * held) / Math.max(1, device.peak_bytes));
   const failures = device.failures.map(({ start_ns: time, bytes: size }) =>
     band(scale, time, time, failureColour, `a request for ${bytes(size)} failed`));
   return element("div.chart",
     element("div.scale.faint", element("span", bytes(device.peak_bytes)), element("span", "0")),
-    plot("Memory held", [area(scale, device.timeline, heights, "copy", 0.7), ...failures], "tall"),
+    plot("Memory held", [area(scale, device.timeline, heights, holders.length ? "other" : "copy", 0.7), ...holders, ...failures], "tall"),
     timeAxis(scale));
 }
 

@@ -19,21 +19,28 @@ function flameTree(frames, showsLibraries) {
   return root;
 }
 
-function flameGraph(frames, mark) {
+// Nearly all the time lies in one line of the user's that calls no other, such as trainer.train().
+function isOneLine(root, node = root) {
+  const heavy = [...node.children.values()].find((child) => child.ns > 0.95 * root.ns);
+  return heavy ? isOneLine(root, heavy) : node !== root && !node.children.size;
+}
+
+function flameGraph(frames, mark, whole = "stack", part = "frame") {
   const graph = element("div.flames");
   const toggle = element("button.more");
-  let showsLibraries = frames.every(([, , , installed]) => installed);
-  toggle.hidden = showsLibraries || !frames.some(([, , , installed]) => installed);
+  const onlyLibraries = frames.every(([, , , installed]) => installed);
+  toggle.hidden = onlyLibraries || !frames.some(([, , , installed]) => installed);
+  let showsLibraries = onlyLibraries || (!toggle.hidden && isOneLine(flameTree(frames, false)));
 
   function draw(top, root) {
-    function branch(node, whole) {
+    function branch(node, outer) {
       const bar = element(node.installed ? "button.library" : "button", node.label, node.name && ` ${node.name}`, element("span", ` ${mark}${duration(node.ns)}`));
       const share = ((100 * node.ns) / root.ns).toFixed(1);
       bar.title = `${bar.textContent}, ${share}%` + (node.backward ? `, of which ${mark}${duration(node.backward)} backward` : "");
       bar.addEventListener("click", () => draw(node === top ? root : node, root));
       const wide = [...node.children.values()].filter((child) => child.ns > top.ns / 500).sort((a, b) => b.ns - a.ns);
       const box = element("div", bar, element("div.callees", wide.map((child) => branch(child, node.ns))));
-      box.style.width = (100 * node.ns) / whole + "%";
+      box.style.width = (100 * node.ns) / outer + "%";
       return box;
     }
     graph.replaceChildren(branch(top, top.ns));
@@ -50,5 +57,5 @@ function flameGraph(frames, mark) {
     show();
   });
   show();
-  return element("div.card", element("div.legend.faint", "Device time by stack. Click a frame to enlarge it, and the top one to go back."), graph, toggle);
+  return element("div.card", element("div.legend.faint", `Device time by ${whole}. Click a ${part} to enlarge it, and the top one to go back.`), graph, toggle);
 }

@@ -31,12 +31,12 @@ function header() {
 
 const evidenceKind = (line) => (/^#\d+ /.test(line) ? "li.mono.frame" : /^Call [\d,]+ at /.test(line) ? "li.mono" : "li");
 
-function finding({ severity, title, evidence, fix, commands, id, rank, processes, site }) {
+function finding({ severity, title, evidence, fix, commands, id, rank, processes, site, layer }) {
   const step = (line) => element(commands.includes(line.trim()) ? "pre" : "p", line.trim());
   const where = rank === null ? "" : ` · rank ${rank}` + (processes > 1 ? ` and ${count(processes - 1)} more` : "");
   return element("div.card",
     element("h3", element(`span.badge.${severity}`, severity), title),
-    site && element("p.mono", `At ${site.file}`, site.line && `:${site.line}`),
+    site && element("p.mono", `At ${site.file}`, site.line && `:${site.line}`, layer && `, in ${layer}`),
     element("ul", evidence.map((line) => element(evidenceKind(line), line))),
     element("h4", `How to fix it · ${id}${where}`),
     fix.split("\n").filter(Boolean).map(step));
@@ -79,6 +79,7 @@ function memory(device) {
       `Peak ${device.partial ? "at least " : ""}${bytes(device.peak_bytes)} of ${bytes(device.total_bytes)}. `,
       `Allocations: ${count(device.allocations)}. Held at the end: ${bytes(device.live_bytes)}. `,
       device.failed > 0 && element(data.failures_matter ? "span.error" : "span", `Failed requests: ${count(device.failed)}.`)),
+    device.holders && holderLegend(device),
     device.timeline && memoryChart(scale, device));
 }
 
@@ -93,6 +94,7 @@ const sections = Object.entries({
   Steps: data.steps && stepChart(data.steps, data.estimate_mark),
   Timeline: has(data.timeline) && [timelineChart(scale, data.timeline.items), omitted(data.timeline, "export")],
   Lines: data.lines.items.some((line) => line.label) && [data.flames.length > 0 && flameGraph(data.flames, data.estimate_mark), table("lines", "lines --top 0")],
+  Layers: has(data.layers) && [data.layer_flames.length > 0 && flameGraph(data.layer_flames, data.estimate_mark, "layer", "layer"), table("layers", "layers --top 0")],
   Memory: has(data.memory) && [data.memory.items.map(memory), omitted(data.memory, "memory")],
   Ranks: data.ranks.items.length > 1 && table("ranks", "summary --top 0"),
   Operations: table("ops", "ops --top 0"),
