@@ -38,6 +38,10 @@ class Run:
         """Device time, waiting and memory by line of the program, the costliest first."""
         return list(self.stream("lines", **options))
 
+    def layers(self, **options: object) -> list[Row]:
+        """Device time and memory by layer of the model, each followed by its children."""
+        return list(self.stream("layers", **options))
+
     def steps(self, **options: object) -> list[Row]:
         """The steps of the job, with where each one's time went."""
         return list(self.stream("steps", **options))

@@ -56,6 +56,7 @@ static const char *const commands[] = {
     "kernels --json",
     "steps --steps 2-3",
     "lines",
+    "layers",
     "crash",
     "crash --json",
     "repro",

@@ -4,6 +4,10 @@
 #include "tools/frameworks/framework.h"
 #include "tools/trace/process.h"
 
+enum {
+    MINOR_PART = 10
+};
+
 const char *holder_name(unsigned holder) {
     static const char *const names[HOLDERS] = {"tensors",     "weights",   "gradients", "optimizer",
                                                "activations", "workspace", "cached"};
@@ -97,7 +101,10 @@ static void add_row(struct tensors *tensors, struct map *lines, const struct ten
         map_put(lines, key, (void *)(place = tensors->lines.count));
     }
     struct held_tensors *line = &tensors->lines.items[place - 1];
-    const struct model_layer *shared = layers_in_common(line->layer, part.layer);
+    /* A part that is small beside the rest does not blur the layer. */
+    const struct model_layer *shared = part.bytes / MINOR_PART > line->bytes   ? part.layer
+                                       : line->bytes / MINOR_PART > part.bytes && part.bytes < line->largest_part / 2 ? line->layer
+                                                                               : layers_in_common(line->layer, part.layer);
     add_part(line, &part);
     line->layer = shared;
 }

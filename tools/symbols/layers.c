@@ -22,10 +22,14 @@ static const struct model_layer *intern(const struct model_layer *parent, struct
         return layer ? layer : parent;
     map_put(&layers, whole, layer = allocate(sizeof *layer));
     layer->key = string_format("%.*s", parent ? (int)key.length : 0, key.text);
-    layer->type = type.length ? string_format("%.*s", (int)type.length, type.text) : NULL;
+    layer->type = string_format("%.*s", (int)type.length, type.text);
     layer->name = parent && parent->parent ? string_format("%s.%s", parent->name, layer->key) : layer->key;
-    const char *model = layer->type ? layer->type : "model";
-    layer->label = parent ? layer->name : twin ? string_format("%s#%u", model, (unsigned)twin + 1) : model;
+    if (!parent)
+        layer->label = twin ? string_format("%s#%u", layer->type, (unsigned)twin + 1) : layer->type;
+    else if (strspn(layer->name, "0123456789*"))
+        layer->label = string_format("%s.%s", parent->model->label, layer->name);
+    else
+        layer->label = layer->name;
     layer->parent = parent;
     layer->model = parent ? parent->model : layer;
     layer->depth = parent ? parent->depth + 1 : 0;
@@ -78,10 +82,11 @@ bool layer_is_numbered(const struct model_layer *layer) {
 /* Of two at one depth. NULL unless they differ only in the numbers of lists. */
 static const struct model_layer *pattern_of(const struct model_layer *a, const struct model_layer *b) {
     bool has_same_key = strcmp(a->key, b->key) == 0;
-    if (a == b || !a->parent || !(has_same_key || (layer_is_numbered(a) && layer_is_numbered(b))))
+    if (a == b || !a->parent || strcmp(a->type, b->type) != 0 ||
+        !(has_same_key || (layer_is_numbered(a) && layer_is_numbered(b))))
         return a == b ? a : NULL;
     const struct model_layer *parent = pattern_of(a->parent, b->parent);
-    return parent ? intern(parent, span_of(has_same_key ? a->key : "*"), span_of(""), 0, a->number) : NULL;
+    return parent ? intern(parent, span_of(has_same_key ? a->key : "*"), span_of(a->type), 0, a->number) : NULL;
 }
 
 const struct model_layer *layers_in_common(const struct model_layer *a, const struct model_layer *b) {

@@ -7,8 +7,8 @@
 struct model_layer {
     const char *name;                 /* as in named_modules(), so empty for a whole model */
     const char *key;                  /* the last part of that */
-    const char *type;                 /* or NULL, where `key` is "*" */
-    const char *label;                /* for people: its name, or for a model its type, with "#2" if that is taken */
+    const char *type;                 /* its class */
+    const char *label;                /* for people: as "h.0", "Sequential.0" or, for a second model, "Sequential#2" */
     const struct model_layer *parent; /* NULL for a model */
     const struct model_layer *model;
     unsigned depth;  /* 0 for a model */

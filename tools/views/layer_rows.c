@@ -98,7 +98,7 @@ struct layer_rows layer_rows_of(const struct layer_costs *layers, bool folds) {
     }
     for (struct node *node = top; node-- > nodes;) {
         VECTOR_SORT(node->children, compare_places);
-        node->shape = map_key(span_of(layer_of(node)->type ? layer_of(node)->type : ""));
+        node->shape = map_key(span_of(layer_of(node)->type));
         for (size_t i = 0; i < node->children.count; i++)
             node->shape = node->shape * 1000003 + node->children.items[i]->shape +
                           map_key(span_of(layer_of(node->children.items[i])->key));
