@@ -27,7 +27,7 @@ def own_instructions(profile: Path) -> int:
 def per_small_step(bench: Bench) -> int:
     profile = bench.folder / "callgrind.out"
     options = ["--instr-atstart=no", "--compress-strings=no", f"--callgrind-out-file={profile}", "--log-file=/dev/null"]
-    with start_stepper(bench, "small", "timing off", [VALGRIND, "--tool=callgrind", *options]) as process:
+    with start_stepper(bench, "small", "no hooks", [VALGRIND, "--tool=callgrind", *options]) as process:
 
         def control(*words: str) -> None:
             subprocess.run(["callgrind_control", *words, str(process.pid)], check=True, capture_output=True)

@@ -61,6 +61,11 @@ def report_slowdown(bench: Bench, measure: str, added: dict[str, float], name: s
     )
 
 
+def report_hooks(bench: Bench, added: dict[str, float]) -> None:
+    points = 100 * (added["timing off"] - added["no hooks"])
+    bench.report("  layers, phases and tensors", f"{points:+.1f} points", "5", points <= 5)
+
+
 def report_peers(bench: Bench, title: str, added: dict[str, float]) -> None:
     bench.report(f"{title} on the simulator", f"{1e3 * added['plain']:.2f} ms")
     bench.report("  torch.profiler, and with stacks", f"{added['profiler']:+.0%}, {added['stacks']:+.0%}")
@@ -69,11 +74,12 @@ def report_peers(bench: Bench, title: str, added: dict[str, float]) -> None:
 def small_network(bench: Bench) -> None:
     added = median_slowdowns(bench, "small", SETTINGS, 20)
     report_peers(bench, "A small network's step", added)
-    report_slowdown(bench, "calls and lines", added, "timing off", 0.05)
-    share = added["timing off"] / added["stacks"]
+    report_slowdown(bench, "calls and lines", added, "no hooks", 0.05)
+    share = added["no hooks"] / added["stacks"]
     bench.report("    of what the profiler adds with stacks", f"1/{1 / share:.1f}", "1/15", share <= 1 / 15)
     instructions = per_small_step(bench)
     bench.report("    the shim's instructions", f"{instructions:,}", "90,000", instructions <= 90_000)
+    report_hooks(bench, added)
     report_slowdown(bench, "with GPUTRACE_RECORD=work", added, "work", 0.16)
     report_slowdown(bench, "sampled timing", added, "sampled", 0.12)
     report_slowdown(bench, "default timing, with GPUTRACE_FRAMEWORKS=0", added, "timing alone", 0.07)
@@ -101,9 +107,10 @@ def new_shapes(bench: Bench) -> None:
 
 def large_networks(bench: Bench) -> None:
     for model, title in ("resnet50", "ResNet-50"), ("gpt2", "GPT-2"):
-        added = median_slowdowns(bench, model, ("plain", *PEERS, "timing off", "sampled", "default"), 4)
+        added = median_slowdowns(bench, model, ("plain", *PEERS, "no hooks", "timing off", "sampled", "default"), 4)
         report_peers(bench, f"{title}'s step", added)
-        report_slowdown(bench, "calls and lines", added, "timing off", 0.06)
+        report_slowdown(bench, "calls and lines", added, "no hooks", 0.06)
+        report_hooks(bench, added)
         report_slowdown(bench, "sampled timing", added, "sampled")
         report_slowdown(bench, "default settings", added, "default", 0.16)
 

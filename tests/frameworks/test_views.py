@@ -51,7 +51,8 @@ def test_report_of_training(browser, training):
         assert browser.evaluate("document.documentElement.scrollWidth") == width
     assert len(colours) == 2
     assert (
-        " ".join(browser.texts("h2")) == "Findings Steps Timeline Lines Layers Memory Operations Kernels Functions Libraries"
+        " ".join(browser.texts("h2"))
+        == "Findings Steps Timeline Lines Layers Memory Operations Kernels Functions Libraries"
     )
     assert f"{training.json('summary')[0]['calls']:,}" in browser.texts(".figures b")
     assert "w 32×16×3×3" in browser.texts("#operations tbody tr")[0]
@@ -71,7 +72,9 @@ def test_report_of_training(browser, training):
 def test_the_report_has_layers_and_holders(browser, training):
     open_report(browser, training)
     costliest = max((row for row in training.json("layers") if row["depth"]), key=lambda row: row["device_ns"])
-    assert any(bar.startswith(f"{costliest['layer']} {costliest['type']}") for bar in browser.texts("#layers .flames button"))
+    assert any(
+        bar.startswith(f"{costliest['layer']} {costliest['type']}") for bar in browser.texts("#layers .flames button")
+    )
     assert {"weights", "activations", "cached"} <= {label.split()[0] for label in browser.texts("#memory .legend span")}
 
 

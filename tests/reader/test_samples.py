@@ -34,6 +34,8 @@ def content(work, sample):
         command: [{key: row[key] for key in fields.split() if key in row} for row in rows[command]]
         for command, fields in FIELDS.items()
     }
+    result["layers"], result["holders"] = work.json("layers"), [row["holders"] for row in rows["memory"]]
+    result["exceptions"] = [process["exception"] for run in rows["summary"] for process in run["processes"]]
     result["call count"] = len(calls)
     result["frames"] = [[frame["module"], frame["offset"]] for row in work.json("crash") for frame in row["frames"]]
     return result

@@ -102,9 +102,10 @@ static void add_row(struct tensors *tensors, struct map *lines, const struct ten
     }
     struct held_tensors *line = &tensors->lines.items[place - 1];
     /* A part that is small beside the rest does not blur the layer. */
-    const struct model_layer *shared = part.bytes / MINOR_PART > line->bytes   ? part.layer
-                                       : line->bytes / MINOR_PART > part.bytes && part.bytes < line->largest_part / 2 ? line->layer
-                                                                               : layers_in_common(line->layer, part.layer);
+    const struct model_layer *shared = part.bytes / MINOR_PART > line->bytes ? part.layer
+                                       : line->bytes / MINOR_PART > part.bytes && part.bytes < line->largest_part / 2
+                                           ? line->layer
+                                           : layers_in_common(line->layer, part.layer);
     add_part(line, &part);
     line->layer = shared;
 }

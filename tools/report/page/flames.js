@@ -30,7 +30,10 @@ function flameGraph(frames, mark, whole = "stack", part = "frame") {
   const toggle = element("button.more");
   const onlyLibraries = frames.every(([, , , installed]) => installed);
   toggle.hidden = onlyLibraries || !frames.some(([, , , installed]) => installed);
-  let showsLibraries = onlyLibraries || (!toggle.hidden && isOneLine(flameTree(frames, false)));
+  const own = flameTree(frames, false);
+  // A line that only calls its framework has nothing more to show.
+  const packages = new Set(frames.filter(([, , , installed, ns]) => installed && ns > own.ns / 2).map(([, label]) => label.split("/")[0]));
+  let showsLibraries = onlyLibraries || (packages.size > 1 && isOneLine(own));
 
   function draw(top, root) {
     function branch(node, outer) {
