@@ -228,12 +228,11 @@ void secrets_add_prose(const struct secrets_output *output, struct span message)
             word.length--;
         struct span rest = {word.text + word.length, i - start - word.length + (i < message.length)};
         start = i + 1;
-        bool is_scheme = globs_match("Bearer Basic", ' ', word), is_plain = text_is_plain(word, "-_.+*/#&%@!");
+        bool is_scheme = globs_match("Bearer Basic", ' ', word);
+        bool is_plain = text_is_plain(word, globs_match("*::* *:True *:False", ' ', word) ? "_:=" : "-_.+*/#&%@!");
         if (word.length && !is_scheme && named && (is_assigned || glob_matches(span_of("*[0-9]*[0-9]*[0-9]*"), word)))
             add_value(output, word, named, "");
         else if (is_plain && !globs_match(issuers_prefixes, ' ', word))
-            put(output, word);
-        else if (memmem(word.text, word.length, "::", 2) && text_is_plain(word, "_:"))
             put(output, word);
         else
             add_value(output, word, SECRECY_NONE, "=");

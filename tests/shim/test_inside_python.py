@@ -191,6 +191,7 @@ KEPT = [
     "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 39.39 GiB",
     "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!",
     "cuDNN error: CUDNN_STATUS_NOT_SUPPORTED in aten::convolution, size [4, 3, 224, 224] != torch.Size([8])",
+    "try PYTORCH_ALLOC_CONF=expandable_segments:True",
     "'NoneType' object has no attribute 'input_ids'; the key is missing in /data/run_1/config.json",
 ]
 MASKED = [

@@ -89,7 +89,8 @@ bool lines_print_inside(const struct terminal *terminal, const struct lines *lin
     const struct site *top = line_rows_dominant(&rows);
     rows.shows_source = true;
     for (size_t i = 0; (!top || top->is_installed) && i < rows.all.count && i < count; i++)
-        if (rows.all.items[i]->cost.device_ns && rows.all.items[i]->site->is_installed && !site->is_installed)
+        if (rows.all.items[i]->cost.device_ns && rows.all.items[i]->site && rows.all.items[i]->site->is_installed &&
+            !site->is_installed)
             listing_add(&listing, &rows, rows.all.items[i]);
     bool has_any = listing.count;
     char *heading = string_format("Inside %s", site->label);
