@@ -51,7 +51,7 @@ def answers(bench: Bench, measure: str, seconds: int, *options: str) -> None:
 
 
 def full_trace(bench: Bench) -> None:
-    calls = record_training(bench, 450_000, "1G")
+    calls = record_training(bench, 700_000, "1G")
     bench.report("A full default trace", f"{calls:,} calls, {size_of(bench.traces) / MIB:.0f} MiB")
     answers(bench, "on it", 5)
 

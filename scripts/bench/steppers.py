@@ -19,7 +19,7 @@ SETTINGS = {
     "stacks": PLAIN,
     "timing off": TRACED | {"GPUTRACE_TIMING": "off"},
     "no hooks": TRACED | {"GPUTRACE_TIMING": "off", "GPUTRACE_FRAMEWORKS": "0"},
-    "work": TRACED | {"GPUTRACE_TIMING": "off", "GPUTRACE_RECORD": "work"},
+    "work": TRACED | {"GPUTRACE_TIMING": "off", "GPUTRACE_FRAMEWORKS": "0", "GPUTRACE_RECORD": "work"},
     "sampled": TRACED | {"GPUTRACE_TIMING": "sampled"},
     "default": TRACED,
     "timing alone": TRACED | {"GPUTRACE_FRAMEWORKS": "0"},
