@@ -81,7 +81,6 @@ def small_network(bench: Bench) -> None:
     bench.report("    the shim's instructions", f"{instructions:,}", "90,000", instructions <= 90_000)
     report_hooks(bench, added)
     report_slowdown(bench, "with GPUTRACE_RECORD=work", added, "work", 0.16)
-    report_slowdown(bench, "layers, phases and tensors too", added, "timing off")
     report_slowdown(bench, "sampled timing", added, "sampled", 0.12)
     report_slowdown(bench, "default timing, with GPUTRACE_FRAMEWORKS=0", added, "timing alone", 0.07)
     report_slowdown(bench, "the same while CUPTI runs", added, "always cupti")
@@ -100,11 +99,10 @@ def real_costs(bench: Bench) -> None:
 
 
 def new_shapes(bench: Bench) -> None:
-    added = median_slowdowns(bench, "varied", ("plain", *PEERS, "no hooks", "timing off", "work"), 20)
+    added = median_slowdowns(bench, "varied", ("plain", *PEERS, "timing off", "work"), 20)
     report_peers(bench, "A step with new shapes", added)
-    report_slowdown(bench, "calls and lines", added, "no hooks")
+    report_slowdown(bench, "calls and lines", added, "timing off")
     report_slowdown(bench, "with GPUTRACE_RECORD=work", added, "work")
-    report_slowdown(bench, "layers, phases and tensors too", added, "timing off")
 
 
 def large_networks(bench: Bench) -> None:
@@ -112,11 +110,7 @@ def large_networks(bench: Bench) -> None:
         added = median_slowdowns(bench, model, ("plain", *PEERS, "no hooks", "timing off", "sampled", "default"), 4)
         report_peers(bench, f"{title}'s step", added)
         report_slowdown(bench, "calls and lines", added, "no hooks", 0.06)
-<<<<<<< Updated upstream
         report_hooks(bench, added)
-=======
-        report_slowdown(bench, "layers, phases and tensors too", added, "timing off")
->>>>>>> Stashed changes
         report_slowdown(bench, "sampled timing", added, "sampled")
         report_slowdown(bench, "default settings", added, "default", 0.16)
 
