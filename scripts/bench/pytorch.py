@@ -99,10 +99,11 @@ def real_costs(bench: Bench) -> None:
 
 
 def new_shapes(bench: Bench) -> None:
-    added = median_slowdowns(bench, "varied", ("plain", *PEERS, "timing off", "work"), 20)
+    added = median_slowdowns(bench, "varied", ("plain", *PEERS, "no hooks", "timing off", "work"), 20)
     report_peers(bench, "A step with new shapes", added)
-    report_slowdown(bench, "calls and lines", added, "timing off")
+    report_slowdown(bench, "calls and lines", added, "no hooks")
     report_slowdown(bench, "with GPUTRACE_RECORD=work", added, "work")
+    report_hooks(bench, added)
 
 
 def large_networks(bench: Bench) -> None:
