@@ -4,6 +4,7 @@
 #include "tools/trace/limits.h"
 
 enum {
+    RECENT_BITS = 12,
     LONGEST_PART = 128,
     LONGEST_NAME = 1024
 };
@@ -62,16 +63,24 @@ const struct model_layer *layer_by_number(const struct catalog *catalog, uint64_
     return map_get(&catalog->stacks->resolved_layers, number);
 }
 
+static const struct variant *layers_variant(const struct catalog *catalog, uint32_t site) {
+    struct variant *variant = map_get(&catalog->stacks->resolved_variants, site);
+    const char *field = variant ? NULL : map_get(&catalog->stacks->variants, site);
+    if (!field)
+        return variant;
+    struct span rest = span_of(field);
+    map_put(&catalog->stacks->resolved_variants, site, variant = allocate(sizeof *variant));
+    variant->layer = layer_by_number(catalog, (uint64_t)span_number(span_cut(&rest, ' ')));
+    variant->phase = (uint64_t)span_number(rest) < PHASES ? (enum phase)span_number(rest) : PHASE_NONE;
+    return variant;
+}
+
 struct variant sites_variant(const struct catalog *catalog, uint32_t site) {
-    uint64_t phase = site >> SITE_VARIANT_SHIFT;
-    struct variant variant = {0};
-    if (phase >= FIRST_LAYER_VARIANT) {
-        const char *field = map_get(&catalog->stacks->variants, site & ~(uint32_t)SITE_BACKWARD);
-        struct span rest = span_of(field ? field : "");
-        variant.layer = layer_by_number(catalog, (uint64_t)span_number(span_cut(&rest, ' ')));
-        phase = (uint64_t)span_number(rest);
-    }
-    variant.phase = site & SITE_BACKWARD ? PHASE_BACKWARD : phase < PHASES ? (enum phase)phase : PHASE_NONE;
+    uint32_t number = site >> SITE_VARIANT_SHIFT;
+    const struct variant *known =
+        number >= FIRST_LAYER_VARIANT ? layers_variant(catalog, site & ~(uint32_t)SITE_BACKWARD) : NULL;
+    struct variant variant = known ? *known : (struct variant){NULL, number < PHASES ? (enum phase)number : PHASE_NONE};
+    variant.phase = site & SITE_BACKWARD ? PHASE_BACKWARD : variant.phase;
     return variant;
 }
 
@@ -89,7 +98,7 @@ static const struct model_layer *pattern_of(const struct model_layer *a, const s
     return parent ? intern(parent, span_of(has_same_key ? a->key : "*"), span_of(a->type), 0, a->number) : NULL;
 }
 
-const struct model_layer *layers_in_common(const struct model_layer *a, const struct model_layer *b) {
+static const struct model_layer *find_in_common(const struct model_layer *a, const struct model_layer *b) {
     while (a && b && a != b) {
         const struct model_layer *pattern = a->depth == b->depth ? pattern_of(a, b) : NULL;
         if (pattern)
@@ -100,6 +109,17 @@ const struct model_layer *layers_in_common(const struct model_layer *a, const st
             b = b->parent;
     }
     return a == b ? a : NULL;
+}
+
+/* An operation asks at each call, and its layers come round in every step. */
+const struct model_layer *layers_in_common(const struct model_layer *a, const struct model_layer *b) {
+    static struct {
+        const struct model_layer *a, *b, *common;
+    } recent[1 << RECENT_BITS];
+    __typeof__(*recent) *pair = &recent[((uintptr_t)a * 31 + (uintptr_t)b) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+    if (pair->a != a || pair->b != b)
+        *pair = (__typeof__(*recent)){a, b, find_in_common(a, b)};
+    return pair->common;
 }
 
 const char *phase_name(enum phase phase) {

@@ -170,6 +170,7 @@ void catalog_free(struct catalog *catalog) {
         map_free(&catalog->stacks->layers, NULL);
         map_free(&catalog->stacks->variants, NULL);
         map_free(&catalog->stacks->resolved_layers, NULL);
+        map_free(&catalog->stacks->resolved_variants, free);
         free(catalog->stacks);
     }
     map_free(&catalog->kernels, NULL);

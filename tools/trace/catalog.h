@@ -23,7 +23,7 @@ struct function {
 
 struct stack_index {
     struct map frames, codes, binaries, layers, variants; /* the rest of each field, by its number */
-    struct map resolved, resolved_layers;
+    struct map resolved, resolved_layers, resolved_variants;
     bool has_resolved_layers;
     struct recent_stack {
         uint32_t site; /* 0 if it is free */
