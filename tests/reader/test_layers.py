@@ -66,7 +66,7 @@ def test_only_the_libraries_modules_know_functions_by_name():
         if not path.match("tools/libraries/*/*") and names_a_function(literal)
     }
     found -= {("tools/doctor/driver.c", "cuDriverGetVersion")}  # which it calls, not reads from a trace
-    found -= {("tools/diagnose/fault_meanings.c", "*EmbeddingBag*")}  # a kernel of PyTorch's
+    found -= {("tools/frameworks/pytorch/assertions.c", "*EmbeddingBag*")}  # a kernel of PyTorch's
     found = {each for each in found if not each[1].startswith(("cudaMemcpyKind", "cuDevice,"))}  # a type, a column
     kernel_words = "*[Ff]unctor?*|?*[Ff]unctor|*_kernel*|*KernelImpl*|launch_*|*_cuda*|*Ops|*Op|*_op|*_*_*_*_*"
     found -= {("tools/symbols/shorten.c", kernel_words)}

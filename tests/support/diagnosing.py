@@ -115,6 +115,8 @@ def finding(work, kind, *words, severity="error", along=()):
     assert [word for word in words if str(word) not in text] == [], text
     assert matching[0]["severity"] == severity, text
     assert matching[0]["title"] and matching[0]["evidence"] and matching[0]["fix"], text
+    is_native = not any("python" in path.name for path in work.traces.glob("*.gtrace")) and (work.path / "app").exists()
+    assert not (is_native and "torch" in matching[0]["fix"].lower()), "a C program got PyTorch's advice"
     others = {each["id"] for each in findings if each["severity"] != "note"} - {kind, "gpu-unused"}
     assert others == set(along), findings
     return matching[0]

@@ -1,40 +1,5 @@
 #include "tools/diagnose/fault_meanings.h"
 
-#include <fnmatch.h>
-
-static const char label[] = "This kernel asserts that each label is at least 0 and below the number of classes. Check "
-                            "the targets' range, and give a void label such as 255 or -1 as ignore_index.";
-static const char embedding[] = "This kernel asserts that each index is inside the table. Check token and position ids "
-                                "against the embedding's size, above all after adding tokens or for a long sequence.";
-static const char position[] = "This kernel asserts that each index is inside its dimension. Check the index "
-                               "tensor's smallest and largest values against the shape.";
-
-/* PyTorch's. The first match counts. */
-static const struct {
-    const char *kernels, *meaning;
-} assertions[] = {
-    {"*nll_loss*", label},
-    {"*[mM]ulti*[mM]argin*", label},
-    {"*binary_cross_entropy_out*",
-     "This kernel asserts that each input and target is a probability between 0 and 1. Look for a NaN or a missing "
-     "sigmoid, and prefer BCEWithLogitsLoss."},
-    {"*[mM]ultinomial*",
-     "This kernel asserts that each probability is finite and not negative. Look for a NaN in the logits."},
-    {"*bernoulli_tensor*", "This kernel asserts that each probability is between 0 and 1. Look for a NaN."},
-    {"*_assert_async*",
-     "The program asked for this check of a tensor. In sampling, it finds a probability that is NaN, "
-     "infinite or negative. The kernel's own message is on standard error."},
-    {"*indexSelect*", embedding},
-    {"*EmbeddingBag*", embedding},
-    {"*vectorized_gather_kernel*", embedding},
-    {"*index_elementwise_kernel*", position},
-    {"*scatter_gather*", position},
-    {"*indexFunc*", position},
-    {"*indexing_backward*", position},
-    {"*max_unpooling*", position},
-    {"*triton_*_@(embedding|index|gather|scatter|nll_loss)*", position},
-};
-
 enum blame {
     BLAMES_NOTHING,
     BLAMES_PROGRAM,
@@ -64,13 +29,6 @@ static const struct xid {
     {120, BLAMES_HARDWARE, "an error of the card's firmware"},
     {140, BLAMES_HARDWARE, "an unrecovered error in the card's memory"},
 };
-
-const char *assertion_meaning(const char *kernel) {
-    for (size_t i = 0; kernel && i < COUNT_OF(assertions); i++)
-        if (fnmatch(assertions[i].kernels, kernel, FNM_EXTMATCH) == 0)
-            return assertions[i].meaning;
-    return NULL;
-}
 
 static const struct xid *xid_numbered(int64_t number) {
     for (size_t i = 0; i < COUNT_OF(xids); i++)

@@ -1,4 +1,4 @@
-/* What a kernel's assertion, or the driver's Xid, usually means. */
+/* What the driver's Xid usually means. */
 #pragma once
 
 #include "tools/diagnose/inquiry.h"
@@ -6,9 +6,6 @@
 enum {
     STATUS_ASSERT = 710
 };
-
-/* Advice for a kernel that is known to check its input, by its mangled name. Otherwise NULL. */
-const char *assertion_meaning(const char *kernel);
 
 /* NVML's events cover the whole card, other processes included, so only one at the time of a failure explains it. */
 struct xid_question {

@@ -2,6 +2,8 @@
 
 #include "tools/base/pattern.h"
 
+#include <fnmatch.h>
+
 #define FRAMEWORK(name) extern const struct framework name##_framework;
 #include "tools/frameworks/frameworks.def"
 #undef FRAMEWORK
@@ -19,6 +21,7 @@ static const char *const plain_advice[ADVICES] = {
     [ADVICE_READ_LESS] = "Keep running values on the device, and wait for it only every so many steps.",
     [ADVICE_PIN_BATCHES] = "Allocate the host buffers once, with cudaMallocHost.",
     [ADVICE_PIN_BUFFERS] = "Allocate the host buffers once, with cudaMallocHost.",
+    [ADVICE_PIN_LESS] = "Pin less: keep a few staging buffers, and use them again.",
     [ADVICE_ALLOW_TF32] = "Allow TF32: cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH), or the compute type "
                           "CUBLAS_COMPUTE_32F_FAST_TF32.",
     [ADVICE_STOP_GROWTH] = "Free what that line allocates in each step, or allocate it once and use it again.",
@@ -92,6 +95,14 @@ bool exception_is_lack_of_memory(const char *type) {
     return false;
 }
 
+const char *assertion_meaning(const char *kernel) {
+    for (size_t i = 0; kernel && i < COUNT_OF(frameworks); i++)
+        for (const struct assertion *each = frameworks[i]->assertions; each && each->kernels; each++)
+            if (fnmatch(each->kernels, kernel, FNM_EXTMATCH) == 0)
+                return each->meaning;
+    return NULL;
+}
+
 static bool is_frame(const struct site *frame, const char *file, const char *functions) {
     return (!file || strstr(frame->file, file)) &&
            (!functions || (frame->function && name_matches(frame->function, functions)));
@@ -115,4 +126,12 @@ const char *framework_advice(const struct framework *framework, const struct sta
             if (each->advice[advice] && is_frame(stack->frame, each->file, each->functions))
                 return each->advice[advice];
     return framework && framework->advice[advice] ? framework->advice[advice] : plain_advice[advice];
+}
+
+size_t advice_length_for(const struct process *process, const char *advice) {
+    const char *last = strstr(advice, " In ");
+    for (size_t i = 0; last && i < COUNT_OF(frameworks); i++)
+        if (span_starts(span_of(last + strlen(" In ")), frameworks[i]->name) && !process_uses(process, frameworks[i]))
+            return (size_t)(last - advice);
+    return strlen(advice);
 }

@@ -33,6 +33,7 @@ enum advice {
     ADVICE_READ_LESS,
     ADVICE_PIN_BATCHES,
     ADVICE_PIN_BUFFERS,
+    ADVICE_PIN_LESS,
     ADVICE_ALLOW_TF32,
     ADVICE_STOP_GROWTH,
     ADVICE_KEEP_FEWER_ACTIVATIONS,
@@ -62,6 +63,12 @@ struct front_end {
     const char *advice[ADVICES];
 };
 
+/* What one of its kernels checks. The first match counts, and a list ends with an empty one. */
+struct assertion {
+    const char *kernels; /* an extended glob of mangled names */
+    const char *meaning;
+};
+
 struct framework {
     const char *name;
     const char *marks[2];     /* in the path of one of its files */
@@ -69,6 +76,7 @@ struct framework {
     const char *memory_error; /* in the type of what it raises when its allocator gives up, or NULL */
     const struct frame_rule *frames;
     const struct front_end *front_ends; /* or NULL */
+    const struct assertion *assertions; /* or NULL */
     const char *advice[ADVICES];
 };
 
@@ -87,6 +95,9 @@ const struct framework *framework_of_stack(const struct stack *stack);
 bool kernel_is_a_frameworks(const char *mangled_name);
 bool exception_is_lack_of_memory(const char *type);
 
+/* Advice for a kernel that is known to check its input, by its mangled name. Otherwise NULL. */
+const char *assertion_meaning(const char *kernel);
+
 /* Of enum frame_role. */
 unsigned frame_roles(const struct site *frame);
 
@@ -95,3 +106,6 @@ unsigned frame_roles(const struct site *frame);
  * Both may be NULL. NULL if there is nothing to say.
  */
 const char *framework_advice(const struct framework *framework, const struct stack *stack, enum advice advice);
+
+/* Advice from a library's table may end with "In PyTorch, …". This leaves that out unless the process uses it. */
+size_t advice_length_for(const struct process *process, const char *advice);

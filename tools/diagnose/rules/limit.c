@@ -86,7 +86,7 @@ static void report_breach(struct inquiry *inquiry, struct finding *finding, stru
         finding_quote(finding, &offence->call);
     else
         finding_cite(finding, failure);
-    finding_advice(finding, "%s", limit->fix);
+    finding_advice(finding, "%.*s", (int)advice_length_for(inquiry->process, limit->fix), limit->fix);
 }
 
 static const struct suspect *misaligned_argument(const struct failure *failure) {

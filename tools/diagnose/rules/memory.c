@@ -297,7 +297,7 @@ static void report(struct inquiry *inquiry, struct run_state *run, struct shorta
         finding_title(finding, "The host ran out of pinned memory: %s could not get %s.", failure->function->name,
                       request.text);
         finding_evidence(finding, "This process had pinned %s.", unit_bytes(shortage->held_bytes).text);
-        finding_advice(finding, "Pin less: use fewer data-loader workers, or pin_memory=False.");
+        inquiry_advise(inquiry, finding, ADVICE_PIN_LESS);
         return;
     }
     if (shortage->request.bytes >= 0)

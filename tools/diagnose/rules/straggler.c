@@ -109,13 +109,14 @@ static void explain(struct finding *finding, const struct own_work *slow, const 
     }
     finding_title(finding, "The others wait for rank %d, whose %s spends %s more in each step%s.", slow->process->rank,
                   place == WAITING_ON_HOST ? "host" : "device", more.text, at_site(finding->site).text);
-    finding_advice(
-        finding, "%s",
-        place == WAITING_ON_DEVICE
-            ? "Give every rank as much work, such as batches of as many tokens. If it has, try another card."
-        : stack_is_loading_data(stack)
-            ? "Its input comes late. Check its disk, its CPUs and its share of the data, or raise num_workers."
-            : "Share that work among the ranks, do it less often, or move it to another thread.");
+    finding_advice(finding, "%s",
+                   place == WAITING_ON_DEVICE
+                       ? "Give every rank as much work, such as batches of as many tokens. If it has, try another card."
+                   : stack_is_loading_data(stack)
+                       ? "Its input comes late. Check its disk, its CPUs and its share of the data."
+                       : "Share that work among the ranks, do it less often, or move it to another thread.");
+    if (place != WAITING_ON_DEVICE && stack_is_loading_data(stack))
+        finding_advice(finding, "%s", framework_advice(framework_of_stack(stack), stack, ADVICE_LOAD_IN_PARALLEL));
 }
 
 static void report(struct findings *findings, const struct own_work *slow, const struct own_work *usual) {

@@ -1,4 +1,4 @@
-#include "tools/frameworks/pytorch/front_ends.h"
+#include "tools/frameworks/pytorch/tables.h"
 
 const struct front_end pytorch_front_ends[] = {
     /* torch.compile(model) wraps only the call of the model, and generate then runs the original. */

@@ -1,4 +1,4 @@
-#include "tools/frameworks/pytorch/front_ends.h"
+#include "tools/frameworks/pytorch/tables.h"
 
 static const struct frame_rule frames[] = {
     {"/torch/", NULL, FRAME_IS_PLUMBING},
@@ -27,6 +27,7 @@ const struct framework pytorch_framework = {
     .memory_error = "OutOfMemoryError",
     .frames = frames,
     .front_ends = pytorch_front_ends,
+    .assertions = pytorch_assertions,
     .advice = {
         [ADVICE_LOAD_IN_PARALLEL] =
             "Load in parallel, or with more workers than now: DataLoader(..., num_workers=8, persistent_workers=True, "
@@ -38,6 +39,7 @@ const struct framework pytorch_framework = {
         [ADVICE_PIN_BATCHES] = "Give the DataLoader pin_memory=True, and copy with .to(device, non_blocking=True).",
         [ADVICE_PIN_BUFFERS] =
             "Keep the host's tensor pinned, with tensor.pin_memory(), and copy with .to(device, non_blocking=True).",
+        [ADVICE_PIN_LESS] = "Pin less: use fewer data-loader workers, or pin_memory=False.",
         [ADVICE_ALLOW_TF32] = "Allow TF32 with torch.set_float32_matmul_precision(\"high\"), or run the forward pass "
                               "under torch.autocast(\"cuda\", dtype=torch.bfloat16).",
         [ADVICE_STOP_GROWTH] = "Something keeps each step's tensors. Run evaluation under torch.no_grad(), and keep "
