@@ -11,6 +11,7 @@
 #include "shim/record/objects.h"
 #include "shim/stacks/site.h"
 #include "shim/store/file.h"
+#include "shim/timing/graphs.h"
 
 /* An outermost call starts a new block early, so that its nested calls and its return seldom lie in another. */
 enum {
@@ -89,6 +90,8 @@ static inline struct kind_row *find_kind(const struct call *call) {
     struct kind_facts facts = {0};
     if (call_does(call, TRAIT_LAUNCH) && !call_in_lane(call)->kernel_plus_one)
         facts.unnamed_kernel = kernel_unnamed_as(function, call->frame);
+    else if (call_does(call, TRAIT_GRAPH_LAUNCH))
+        facts.unnamed_kernel = graphs_find(call_in_lane(call));
     if (call_does(call, TRAIT_COPY) && function->from_parameter != NO_PARAMETER)
         facts.from_side = side_of_address(call_argument(call, function->from_parameter));
     if (call_does(call, TRAIT_COPY) && function->to_parameter != NO_PARAMETER)

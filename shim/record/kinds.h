@@ -84,7 +84,7 @@ static inline void kind_add(uint64_t *total, uint64_t amount) {
 
 /* What the layers above know of a call. */
 struct kind_facts {
-    uint64_t unnamed_kernel;    /* as above, or 0 */
+    uint64_t unnamed_kernel;    /* as above, or the content of a graph, or 0 */
     uint8_t from_side, to_side; /* of a copy */
 };
 

@@ -5,7 +5,7 @@
 static struct map latest_by_line;
 
 static uint64_t line_key(const struct kind_row *kind) {
-    return hash_mix((uint64_t)kind->site << 32 | kind->kernel_plus_one,
+    return hash_mix(hash_mix(kind->site, (uint64_t)kind->kernel_plus_one << 32),
                     (uint64_t)kind->function_plus_one << 8 | kind->source) |
            1;
 }

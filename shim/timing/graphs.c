@@ -39,7 +39,7 @@ static uint32_t node_count = UNKNOWN_NODE + 1, content_count = 1, order_count;
 static struct map node_by_hash, last_node_by_graph, content_by_executable, content_by_kind;
 
 static uint32_t append(uint32_t before, uint32_t site, uint32_t kernel_plus_one, bool is_partial) {
-    uint64_t key = hash_mix((uint64_t)before << 1 | is_partial, (uint64_t)site << 32 | kernel_plus_one) | 1;
+    uint64_t key = hash_mix(hash_mix(before, (uint64_t)is_partial << 32), (uint64_t)site << 32 | kernel_plus_one) | 1;
     uint32_t found = (uint32_t)map_get(&node_by_hash, key);
     if (found || before == UNKNOWN_NODE || node_count == MOST_NODES)
         return found ? found : UNKNOWN_NODE;
@@ -182,19 +182,17 @@ static void list_kernels(const struct kind_row *kind, uint32_t number, int64_t r
     }
 }
 
-bool graphs_take_launch(const struct open_call *call) {
+/* A kind has one content, unless the table is so full that it stands for a whole line. */
+void graphs_list_kernels(const struct open_call *call) {
     const struct kind_row *kind = call->kind;
     uint32_t now = graphs_find(call), before = (uint32_t)map_get(&content_by_kind, kind->header.number);
     if (now == before || !take_lock())
-        return false;
+        return;
     before = (uint32_t)map_get(&content_by_kind, kind->header.number);
     map_put(&content_by_kind, kind->header.number, now);
-    if (kind->source != SOURCE_CUPTI) {
-        list_kernels(kind, before, -ONE_RUN);
-        list_kernels(kind, now, ONE_RUN);
-    }
+    list_kernels(kind, before, -ONE_RUN);
+    list_kernels(kind, now, ONE_RUN);
     lock_release(&lock);
-    return kind_calls(kind) > 0;
 }
 
 static const struct node *next_with(struct content *content, uint64_t kernel_plus_one) {

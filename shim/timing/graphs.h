@@ -12,11 +12,8 @@ void graphs_add_captured(const struct call *call);
 /* A number for the content of the graph that a call launches, or 0 if it was not captured. */
 uint32_t graphs_find(const struct open_call *call);
 
-/*
- * Before a launch is counted. Says whether its kind launched another content before. Where CUPTI does not see the
- * kernels, the kind gets a piece for each.
- */
-bool graphs_take_launch(const struct open_call *call);
+/* Before a launch is counted whose kernels CUPTI does not see. Its kind gets a piece for each. */
+void graphs_list_kernels(const struct open_call *call);
 
 /* Gives a kernel of that graph the site of the call that was captured. From one thread at a time. */
 void graphs_attribute(uint32_t graph, struct activity_event *activity);

@@ -16,6 +16,7 @@ static struct graph {
     uint32_t id, run;
     uint64_t executable, first_node;
     struct submission submission; /* of the launch whose records are coming */
+    bool had_right_id;            /* that launch */
 } graphs[MOST_GRAPHS];
 
 static uint64_t launch_count, oldest;
@@ -77,8 +78,13 @@ MAY_RACE void replays_tie(struct record *record) {
             return;
         }
         if (launch)
-            *graph = (struct graph){record->graph_id, run, launch->executable, record->node, launch->submission};
+            *graph = (struct graph){record->graph_id,   run,
+                                    launch->executable, record->node,
+                                    launch->submission, launch->correlation == record->correlation};
     }
+    /* Records need not come in order, so an id that works says more. */
+    if (graph->had_right_id && record->is_tied)
+        return;
     record->submission = graph->submission;
     if (record->activity.work == ACTIVITY_KERNEL)
         record->activity.seen = LAUNCH_UNSEEN;

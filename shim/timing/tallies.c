@@ -17,7 +17,7 @@ enum {
 struct piece_tally {
     struct kind_row *row;
     struct piece_tally *next;
-    uint64_t records; /* at the last renewal */
+    uint64_t records; /* when all were last in */
     struct mean mean;
 };
 
@@ -25,8 +25,8 @@ struct tally {
     struct kind_row *kind;
     struct tally *next;
     struct piece_tally *pieces;
-    uint64_t calls_told, calls_announced;
-    uint64_t timed, reported;  /* calls in windows at the last renewal, and those of them that had a record */
+    uint64_t calls_told, records_told, calls_announced;
+    uint64_t timed, reported;  /* calls in windows when all records were last in, and those of them that had one */
     uint64_t timed_before;     /* this window */
     uint64_t untimed, skipped; /* in all, and between the last window and this one */
 };
@@ -52,14 +52,16 @@ static void *state_of(const struct kind_row *row) {
     return (void *)LOAD(row->scratch[SCRATCH_OF_SOURCE]);
 }
 
-uint64_t tallies_add_call(struct kind_row *kind) {
+uint64_t tallies_add_call(struct kind_row *kind, uint64_t records_so_far) {
     struct tally *tally = state_of(kind) ? NULL : claim(kind, sizeof *tally);
     if (tally) {
         tally->kind = kind;
         PUSH(tallies, tally);
     }
-    uint64_t calls = kind_calls(kind) + 1, told = (tally = state_of(kind)) ? EXCHANGE(tally->calls_told, calls) : 0;
-    return tally && calls > told ? calls - told : 1;
+    if (!(tally = state_of(kind)))
+        return 1;
+    uint64_t calls = LOAD(kind->calls[0]) + 1, told = EXCHANGE(tally->calls_told, calls);
+    return EXCHANGE(tally->records_told, records_so_far) == records_so_far && calls > told ? calls - told : 1;
 }
 
 void tallies_add_time(struct kind_row *kind, struct kind_row *row, uint64_t ns) {
@@ -116,22 +118,25 @@ bool tallies_have_recurred(uint64_t most_calls) {
 }
 
 /* Records may be lost, which lowers `reported`, or come between those of another call, which raises it. */
-static uint64_t take_calls(struct tally *tally) {
+static uint64_t take_calls(struct tally *tally, bool are_all_in) {
     uint64_t timed = LOAD(tally->kind->calls[0]), reported = LOAD(tally->kind->measured.calls);
     uint64_t calls =
         timed - tally->timed < reported - tally->reported ? timed - tally->timed : reported - tally->reported;
-    tally->timed += calls;
-    tally->reported = calls ? reported : tally->reported;
+    if (calls && are_all_in) {
+        tally->timed += calls;
+        tally->reported = reported;
+    }
     return calls;
 }
 
-static bool renew(struct tally *tally) {
-    uint64_t calls = take_calls(tally), runs_in_all = 0;
+/* Until all records are in, a call may have only some of its own. The rest must not count for the calls after it. */
+static bool renew(struct tally *tally, bool are_all_in) {
+    uint64_t calls = take_calls(tally, are_all_in), runs_in_all = 0;
     struct kind_row like = {.work = ACTIVITY_SPAN};
     float usual_ns = 0;
     for (struct piece_tally *piece = calls ? LOAD(tally->pieces) : NULL; piece; piece = piece->next) {
         uint64_t records = LOAD(piece->row->calls[0]), runs = (records - piece->records) * ONE_RUN / calls;
-        piece->records = records;
+        piece->records = are_all_in ? records : piece->records;
         mean_end_batch(&piece->mean);
         float ns = piece->mean.ns * (float)runs / ONE_RUN;
         estimate_renew_piece(piece->row, tally->kind, runs, ns);
@@ -161,7 +166,7 @@ bool tallies_renew_estimates(bool are_all_in) {
     double before = 0, change = 0;
     for (struct tally *tally = LOAD(tallies); tally; tally = tally->next) {
         double ns = skipped_ns(tally);
-        if ((are_all_in || !is_graph(tally->kind)) && renew(tally))
+        if ((are_all_in || !is_graph(tally->kind)) && renew(tally, are_all_in))
             activity_announce_estimate(lane, tally->kind);
         before += ns;
         change += skipped_ns(tally) - ns;

@@ -3,8 +3,9 @@
 
 #include "shim/timing/activity.h"
 
-/* On the full path. Gives the kind's calls since it was last there, this one included. */
-uint64_t tallies_add_call(struct kind_row *kind);
+/* On the full path. Gives the kind's timed calls since it was last there and this one, or 1 if records have come since.
+ */
+uint64_t tallies_add_call(struct kind_row *kind, uint64_t records_so_far);
 
 /* A time that has gone into the totals of a piece of that kind. */
 void tallies_add_time(struct kind_row *kind, struct kind_row *piece, uint64_t ns);

@@ -71,12 +71,15 @@ static void do_without_cupti(const char *reason) {
 
 /* Registered after CUDA has started, so it runs before CUDA's own teardown. */
 static void finish(void) {
-    struct thread *thread = trace_is_ours() && driver_is_usable() ? thread_get() : NULL;
+    if (!trace_is_ours() || !driver_is_usable())
+        return;
+    /* Also if a signal handler exits from inside the shim, or CUPTI's thread would run on into the teardown. */
+    set_source(SOURCE_NONE);
+    cupti_finish();
+    struct thread *thread = thread_get();
     if (!thread || thread->busy)
         return;
     struct query query = thread_begin_query(thread);
-    set_source(SOURCE_NONE);
-    cupti_finish();
     events_finish(thread);
     thread_end_query(thread, query);
 }
@@ -198,10 +201,9 @@ static bool time_by_events(const struct call *call, bool is_sampled) {
 }
 
 /* CUPTI needs nothing of a repeat, but has to be told now and then how many there have been. */
-static void time_by_cupti(const struct call *call, bool has_new_content) {
-    struct open_call *open = call_in_lane(call);
-    uint64_t calls = windows_take_call(call->lane, open, has_new_content);
-    if (!open->marks.is_untimed)
+static void time_by_cupti(const struct call *call) {
+    uint64_t calls = windows_take_call(call->lane, call_in_lane(call));
+    if (calls)
         cupti_expect_records(calls);
 }
 
@@ -210,11 +212,12 @@ static void begin_timing(const struct call *call) {
     enum activity_source source = open->kind ? open->kind->source : LOAD(work_plan.source);
     bool has_dealt = !open->marks.may_be_captured, needs_time = open->marks.needs_timing && !open->marks.is_captured;
     bool is_graph = needs_time && open->kind && call_does(call, TRAIT_GRAPH_LAUNCH);
-    bool has_new_content = is_graph && !is_inside(call, is_work) && graphs_take_launch(open);
+    if (is_graph && source != SOURCE_CUPTI && !is_inside(call, is_work))
+        graphs_list_kernels(open);
     if (needs_time && source >= SOURCE_EVENT && takes_events(call->function))
         has_dealt = time_by_events(call, source == SOURCE_ESTIMATE);
     else if (needs_time && source == SOURCE_CUPTI && !is_inside(call, is_work))
-        time_by_cupti(call, has_new_content);
+        time_by_cupti(call);
     /* Its handle may stand for other work next time. */
     if (is_graph)
         open->repeats_allowed = 0;

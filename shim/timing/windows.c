@@ -64,12 +64,12 @@ static uint64_t records_so_far(void) {
     return LOAD(cupti_counts.delivered) + LOAD(cupti_counts.unanswered);
 }
 
-uint64_t windows_take_call(struct lane *lane, struct open_call *call, bool has_new_content) {
+uint64_t windows_take_call(struct lane *lane, struct open_call *call) {
     static bool has_woken;
     struct kind_row *kind = call->kind;
     bool is_new = kind && LOAD(kind->calls[0]) < FIRST_TIMES;
-    if (LOAD(work_plan.is_between_windows) && (is_new || has_new_content))
-        ask_for_window(lane, has_new_content || estimate_can_be_borrowed(kind) ? WINDOW_NEW_SIZES : WINDOW_CHANGE);
+    if (LOAD(work_plan.is_between_windows) && is_new)
+        ask_for_window(lane, estimate_can_be_borrowed(kind) ? WINDOW_NEW_SIZES : WINDOW_CHANGE);
     call->marks.is_untimed = LOAD(work_plan.is_between_windows);
     if (call->marks.is_untimed && kind && !LOAD(kind->calls[0]) && !LOAD(kind->estimate.usual_ns))
         estimate_borrow(kind);
@@ -78,7 +78,8 @@ uint64_t windows_take_call(struct lane *lane, struct open_call *call, bool has_n
         STORE(has_woken, true);
         hooks.wake();
     }
-    return kind ? tallies_add_call(kind) : 1;
+    uint64_t calls = kind ? tallies_add_call(kind, LOAD(cupti_counts.delivered)) : 1;
+    return call->marks.is_untimed ? 0 : calls;
 }
 
 static void enter(enum stage stage, uint64_t now_ns) {

@@ -10,8 +10,11 @@
 
 #include "shim/timing/activity.h"
 
-/* Decides whether a call on the full path is timed, and how many repeats may follow. Gives the calls since the last. */
-uint64_t windows_take_call(struct lane *lane, struct open_call *call, bool has_new_content);
+/*
+ * Decides whether a call on the full path is timed, and how many repeats may follow. Gives a number of timed calls that
+ * have all come since the last record: this one and the repeats before it, or fewer.
+ */
+uint64_t windows_take_call(struct lane *lane, struct open_call *call);
 
 struct window_hooks {
     bool (*enable)(void), (*disable)(void); /* which fail if now is no time for that */

@@ -218,3 +218,89 @@ def test_a_thread_never_asks_about_events_that_a_free_holds(work):
     long start = now(); go(tiny, other); go(tiny, other); printf("%ld", now() - start); pthread_join(thread, 0)"""
     build(work, main, before)
     assert int(run(work, "events", 0, kernels="rare:2s").stdout) < 1_000_000_000
+
+
+def test_a_graph_of_many_kernels_from_one_line_keeps_them_all(work):
+    main = """CUfunction all[] = {tiny, small, big, rare, head, tail}; CUgraph graph;
+    OK(cuStreamBeginCapture(stream, 0));
+    for (int i = 0; i < 200; i++) go(all[i * i / 3 % 6], stream);
+    OK(cuStreamEndCapture(stream, &graph)); OK(cuGraphLaunch(ready(graph), stream)); OK(cuCtxSynchronize())"""
+    build(work, main)
+    run(work, "off", 0)
+    assert launches(work) == true_launches(work)
+
+
+@pytest.mark.parametrize("timing", ["auto", "sampled"])
+def test_a_graph_that_is_updated_in_a_window_is_not_mixed_with_what_it_was(work, timing):
+    main = """CUgraphExec made = ready(capture(big, 10, stream)); CUgraphExecUpdateResultInfo result;
+    for (int step = 0; step < steps; step++) {
+        OK(cuGraphLaunch(made, stream)); OK(cuStreamSynchronize(stream));
+        if (step == 200) OK(cuGraphExecUpdate(made, capture(small, 10, stream), &result)); }"""
+    build(work, main)
+    run(work, timing, 3000, kernels="big:100us,small:12us")
+    assert launches(work) == true_launches(work)
+    assert timed.kernels(work)["big"]["device_ns"] == pytest.approx(2010 * 100_000, rel=0.1)
+
+
+def test_a_graphs_records_may_come_in_any_order(work):
+    build(work, JOBS["graph"])
+    run(work, "auto", 800, cupti="reordered")
+    assert launches(work) == true_launches(work)
+
+
+@pytest.mark.parametrize("cold", ["tiny", "rare"])
+def test_a_kernel_without_a_warm_up_has_no_time_and_takes_none_from_the_rest(work, cold):
+    main = f"""for (int i = 0; i < 20; i++) go(big, stream);
+    CUgraph graph = capture(big, 5, stream); CUgraphNode node;
+    OK(cuGraphAddChildGraphNode(&node, graph, 0, 0, capture({cold}, 1, stream))); CUgraphExec made = ready(graph);
+    for (int step = 0; step < steps; step++) OK(cuGraphLaunch(made, stream));
+    OK(cuCtxSynchronize())"""
+    build(work, main)
+    run(work, "sampled", 100, kernels="big:1ms,rare:5ms,tiny:4us")
+    count = 520 if cold == "tiny" else 20
+    assert timed.figures(work) == {"big": (520, count, pytest.approx(count * 1e6, rel=0.1)), cold: (100, 0, None)}
+
+
+@pytest.mark.parametrize("timing", ["auto", "cupti"])
+def test_many_kinds_behind_a_long_kernel_do_not_pass_for_records_that_stopped(work, timing):
+    """Each kind takes the full path once in 256 calls, and all of them in the same step."""
+    main = """for (int step = 0; step < steps; step++) {
+        if (step > 254 && step < 262) go(rare, stream);
+        for (int i = 1; i <= 900; i++) OK(cuLaunchKernel(tiny, i, 1, 1, 1, 1, 1, 0, stream, 0, 0));
+        OK(cuCtxSynchronize()); }"""
+    build(work, main)
+    environment = {"GPUTRACE_FULL_CALLS": 1000, "GPUTRACE_CUPTI_RECORDS": 300_000}
+    timed.run(work, timing, "270", env=environment, kernels="rare:50ms,tiny:100ns")
+    assert timed.sources(work) == [("cupti", None)]
+
+
+THREE_KERNELS = r"""
+#include <cuda.h>
+CUfunction functions[3];
+int cublasSgemm_v2(void) {
+    for (int i = 0; i < 3; i++) cuLaunchKernel(functions[i], 1, 1, 1, 1, 1, 1, 0, 0, 0, 0);
+    return 0;
+}"""
+
+
+def test_a_call_whose_records_come_in_two_buffers_is_estimated_whole(work):
+    work.compile(
+        "libcublas.so.12", THREE_KERNELS, "-shared", "-fPIC", "-Wl,-soname,libcublas.so.12", *simulator.flags()
+    )
+    main = """extern CUfunction functions[3]; functions[0] = head, functions[1] = small, functions[2] = tail; float one = 1;
+    for (int step = 0; step < steps; step++) {
+        for (int m = 1; m <= 300; m++) OK(cublasSgemm(0, 0, 0, m, 8, 8, &one, 0, m, 0, 8, &one, 0, m));
+        OK(cuCtxSynchronize()); }"""
+    source = f"{timed.COMMON}int main(int argc, char **argv) {{ OK(cudaFree(0)); {OPENING} {main} }}"
+    work.compile(
+        "app", source, work.path / "libcublas.so.12", f"-Wl,-rpath,{work.path}", *simulator.flags("cuda", "cudart")
+    )
+    run(work, "auto", 20, kernels="*:100us")
+    assert [op["device_ns"] for op in work.json("ops")] == [pytest.approx(20 * 300_000, rel=0.05)] * 300
+
+
+def test_a_handler_that_exits_from_inside_the_tracer_still_ends_cupti(work):
+    main = """go(rare, stream); OK(cuCtxSynchronize()); signal(SIGALRM, exit); alarm(1); capture(tiny, 1, stream)"""
+    build(work, main)
+    run(work, "auto", 0, kernels="rare:1ms", cupti="late", inject="cuStreamIsCapturing:1+:hang", status=signal.SIGALRM)
+    assert timed.figures(work)["rare"] == (1, 1, 1_000_000)

@@ -8,6 +8,8 @@ enum {
     MOST_RUNS = 1 << 24 /* in one call */
 };
 
+static const double least_explained = 0.9;
+
 static void add_part(struct kind *kind, const struct kind *piece) {
     const struct kind_row *row = piece->row;
     uint64_t calls = piece_calls(row, kind->row), runs = piece_runs(row, kind->row);
@@ -41,18 +43,24 @@ static struct map times_of_kernels(const struct kinds *kinds) {
     return times;
 }
 
-/* Programs run the work of a graph before they capture it. Without that, only a graph of one kernel has shares. */
+/*
+ * Programs run the work of a graph before they capture it. A kernel that they did not run gets no share. Then the rest
+ * get theirs only if they explain nearly all of the graph's time.
+ */
 static void weigh_captured(struct makeup *makeup, const struct map *times) {
     struct makeup_part *first = makeup->parts.items, *end = first + makeup->parts.count;
     bool is_one_kernel = true, are_all_known = true;
+    double known_ns = 0;
     for (struct makeup_part *part = first; part < end; part++) {
         const struct kernel_time *time = map_get(times, part->piece->row->kernel_plus_one);
         is_one_kernel &= part->piece->row->kernel_plus_one == first->piece->row->kernel_plus_one;
         are_all_known &= time != NULL;
-        part->share = part->runs * (time ? time->ns / time->runs : 1);
+        part->share = part->runs * (time ? time->ns / time->runs : 0);
+        known_ns += part->share;
     }
-    for (struct makeup_part *part = first; part < end && !is_one_kernel && !are_all_known; part++)
-        part->share = 0;
+    bool is_explained = are_all_known || known_ns * makeup->timed_calls > least_explained * makeup->timed_ns;
+    for (struct makeup_part *part = first; part < end; part++)
+        part->share = is_one_kernel ? part->runs : is_explained ? part->share : 0;
 }
 
 static void finish(struct makeup *makeup) {
@@ -83,6 +91,16 @@ static void count_inner_launches(struct kinds *kinds, const struct kind *launch)
     kinds->all.items[work->index]->inner_kernel_plus_one = launch->row->kernel_plus_one;
 }
 
+static void add_whole_times(const struct kinds *kinds) {
+    for (size_t i = 0; i < kinds->all.count; i++) {
+        const struct kind *piece = kinds->all.items[i];
+        if (piece->row->header.sort != ROW_PIECE || !piece->parent || !piece->parent->makeup)
+            continue;
+        piece->parent->makeup->timed_calls += (double)piece->row->calls[0];
+        piece->parent->makeup->timed_ns += (double)piece->row->measured.ns;
+    }
+}
+
 void makeups_link(struct kinds *kinds) {
     bool has_captured = false;
     for (size_t i = 0; i < kinds->all.count; i++) {
@@ -94,6 +112,8 @@ void makeups_link(struct kinds *kinds) {
         add_part(kinds->all.items[piece->parent->index], piece);
         has_captured |= kind_is(piece, KIND_CAPTURED);
     }
+    if (has_captured)
+        add_whole_times(kinds);
     struct map times = has_captured ? times_of_kernels(kinds) : (struct map){0};
     for (size_t i = 0; i < kinds->all.count; i++) {
         struct kind *kind = kinds->all.items[i];

@@ -13,8 +13,9 @@ struct makeup_part {
 
 struct makeup {
     VECTOR(struct makeup_part) parts;
-    int64_t unseen_launches; /* in each call, which no call of their own counts */
-    bool is_from_capture;    /* and so holds for timed calls too, since events do not tell its kernels apart */
+    int64_t unseen_launches;      /* in each call, which no call of their own counts */
+    double timed_calls, timed_ns; /* by events, if it is from a capture */
+    bool is_from_capture;         /* and so holds for timed calls too, since events do not tell its kernels apart */
     bool has_shares;
 };
 
