@@ -138,7 +138,7 @@ static void linger(const char *reason) {
 static bool open_window(void) {
     if (!captures_hold_off())
         return false;
-    replays_begin_run(version >= FIRST_WITH_GRAPH_IDS && version < FIRST_WITH_LASTING_GRAPH_IDS);
+    replays_begin_run(version >= FIRST_WITH_GRAPH_IDS && version < FIRST_WITH_LASTING_GRAPH_IDS, cupti_holds_buffers());
     int status = enable_kinds();
     captures_let_in();
     if (status != 0)

@@ -21,14 +21,18 @@ static struct graph {
 
 static uint64_t launch_count, oldest;
 static uint32_t run = 1;
-static bool has_wrong_ids;
+static bool has_wrong_ids, has_been_disabled;
 
 MAY_RACE void replays_add_launch(uint64_t executable, uint32_t correlation, struct submission submission) {
     launches[FETCH_ADD(launch_count, 1) % MOST_LAUNCHES] = (struct launch){executable, correlation, false, submission};
 }
 
-MAY_RACE void replays_begin_run(bool are_ids_wrong) {
+MAY_RACE void replays_begin_run(bool are_ids_wrong, bool has_records_to_come) {
     has_wrong_ids = are_ids_wrong;
+    has_been_disabled = true;
+    /* Those still need their launches, and would take later ones. */
+    if (has_records_to_come)
+        return;
     oldest = LOAD(launch_count);
     run++;
 }
@@ -39,6 +43,8 @@ static int fit_of(const struct launch *launch, const struct graph *graph, uint32
         return 0;
     if (launch->correlation == correlation)
         return 2;
+    if (!has_wrong_ids)
+        return 0;
     for (const struct graph *other = graphs; !graph->executable && other < graphs + MOST_GRAPHS; other++)
         if (other->executable == launch->executable && other->run == run)
             return 0;
@@ -65,15 +71,15 @@ static struct launch *take_launch(const struct graph *graph, uint32_t correlatio
 MAY_RACE void replays_tie(struct record *record) {
     struct graph *graph = &graphs[record->graph_id % MOST_GRAPHS];
     /* Its call was under way when CUPTI was enabled again, and so has an estimate. */
-    record->submission.is_ignored |= !record->is_tied && run > 1;
-    if (!has_wrong_ids || !record->node)
+    record->submission.is_ignored |= !record->is_tied && has_been_disabled;
+    if (!record->node || (has_been_disabled && !has_wrong_ids))
         return;
     if (graph->id != record->graph_id)
         *graph = (struct graph){.id = record->graph_id};
     if (graph->run != run || graph->first_node == record->node) {
         const struct launch *launch = take_launch(graph, record->correlation);
         /* It was launched before CUPTI was enabled, or its first node lies in a loop. */
-        if (!launch && graph->run != run) {
+        if (!launch && graph->run != run && has_wrong_ids) {
             record->submission = (struct submission){.is_ignored = true};
             return;
         }
@@ -83,7 +89,7 @@ MAY_RACE void replays_tie(struct record *record) {
                                     launch->submission, launch->correlation == record->correlation};
     }
     /* Records need not come in order, so an id that works says more. */
-    if (graph->had_right_id && record->is_tied)
+    if (!has_wrong_ids || (graph->had_right_id && record->is_tied))
         return;
     record->submission = graph->submission;
     if (record->activity.work == ACTIVITY_KERNEL)

@@ -14,7 +14,7 @@
 void replays_add_launch(uint64_t executable, uint32_t correlation, struct submission submission);
 
 /* Before CUPTI is enabled again. */
-void replays_begin_run(bool has_wrong_ids);
+void replays_begin_run(bool are_ids_wrong, bool has_records_to_come);
 
 /* Mends the submission of any record of a later run. From one thread at a time. */
 void replays_tie(struct record *record);

@@ -40,6 +40,7 @@ static struct {
     enum stage stage;
     uint64_t since_ns, records_before; /* of the stage */
     bool has_marked_buffers;
+    uint64_t awaited_since_ns;              /* the last window's records. 0 once they are in */
     uint64_t first_ended_ns, first_records; /* 0 during the first stretch */
     uint64_t announced_ns;
     struct pace pace;
@@ -114,6 +115,7 @@ static void renew_estimates(bool are_all_in) {
 static void end_window(uint64_t calls, uint64_t now_ns) {
     renew_estimates(false);
     enter(DRAINING, now_ns);
+    own.awaited_since_ns = now_ns;
     pace_end_window(&own.pace, calls, now_ns);
     if (own.first_ended_ns)
         return;
@@ -123,13 +125,17 @@ static void end_window(uint64_t calls, uint64_t now_ns) {
 }
 
 /* A call that was marked just before the window ended has had a tick to submit its work. */
-static bool has_drained(uint64_t now_ns) {
-    if (!own.has_marked_buffers) {
+static bool have_records_come(uint64_t now_ns) {
+    if (own.stage == DRAINING && !own.has_marked_buffers) {
         own.has_marked_buffers = true;
         cupti_mark_buffers();
     }
-    return cupti_marked_buffers_are_back() || age_ms(now_ns) >= LONGEST_DRAINING ||
-           records_so_far() - own.records_before >= MOST_RECORDS;
+    return cupti_marked_buffers_are_back() || (now_ns - own.awaited_since_ns) / NS_PER_MS >= LONGEST_DRAINING;
+}
+
+/* A long queue of graphs holds more records than a window may take. They still come once CUPTI is disabled. */
+static bool has_drained(void) {
+    return !own.awaited_since_ns || records_so_far() - own.records_before >= MOST_RECORDS;
 }
 
 static bool is_window_due(uint64_t calls, uint64_t now_ns) {
@@ -140,7 +146,8 @@ static bool is_window_due(uint64_t calls, uint64_t now_ns) {
 
 static void begin_window(uint64_t calls, uint64_t now_ns) {
     /* With the records of a window whose draining is cut short, or that came late. */
-    renew_estimates(own.stage == CLOSED);
+    renew_estimates(!own.awaited_since_ns);
+    own.awaited_since_ns = 0;
     tallies_begin_window();
     pace_begin_window(&own.pace, calls, now_ns);
     enter(OPEN, now_ns);
@@ -159,18 +166,21 @@ uint64_t windows_advance(void) {
     if (own.first_ended_ns)
         STORE(affordable, schedule_affordable(records > own.first_records ? records - own.first_records : 0,
                                               now_ns - own.first_ended_ns));
+    bool have_just_come = own.awaited_since_ns && !LOAD(is_wanted) && have_records_come(now_ns);
+    own.awaited_since_ns = have_just_come ? 0 : own.awaited_since_ns;
     if (own.stage == OPEN) {
         if (has_seen_enough(now_ns))
             end_window(count.calls, now_ns);
     } else if (is_window_due(count.calls, now_ns)) {
         if (own.stage == DRAINING || hooks.enable())
             begin_window(count.calls, now_ns);
-    } else if (own.stage == DRAINING && has_drained(now_ns) && hooks.disable()) {
-        renew_estimates(true);
+    } else if (own.stage == DRAINING && has_drained() && hooks.disable()) {
         enter(CLOSED, now_ns);
     }
     if (own.stage == OPEN)
         grant_wish();
+    else if (have_just_come)
+        renew_estimates(true);
     if (own.first_ended_ns && now_ns - own.announced_ns >= (uint64_t)ANNOUNCING_PERIOD * NS_PER_MS) {
         own.announced_ns = now_ns;
         tallies_announce();

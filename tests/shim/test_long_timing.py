@@ -287,7 +287,8 @@ def test_a_call_whose_records_come_in_two_buffers_is_estimated_whole(work):
     work.compile(
         "libcublas.so.12", THREE_KERNELS, "-shared", "-fPIC", "-Wl,-soname,libcublas.so.12", *simulator.flags()
     )
-    main = """extern CUfunction functions[3]; functions[0] = head, functions[1] = small, functions[2] = tail; float one = 1;
+    main = """extern CUfunction functions[3]; functions[0] = head, functions[1] = small, functions[2] = tail;
+    float one = 1;
     for (int step = 0; step < steps; step++) {
         for (int m = 1; m <= 300; m++) OK(cublasSgemm(0, 0, 0, m, 8, 8, &one, 0, m, 0, 8, &one, 0, m));
         OK(cuCtxSynchronize()); }"""
@@ -304,3 +305,14 @@ def test_a_handler_that_exits_from_inside_the_tracer_still_ends_cupti(work):
     build(work, main)
     run(work, "auto", 0, kernels="rare:1ms", cupti="late", inject="cuStreamIsCapturing:1+:hang", status=signal.SIGALRM)
     assert timed.figures(work)["rare"] == (1, 1, 1_000_000)
+
+
+@pytest.mark.parametrize("quirk", ["", "stale-graph-ids"])
+def test_records_of_a_long_queue_of_graphs_may_come_in_the_next_window(work, quirk):
+    main = """CUgraphExec made = ready(capture(small, 100, stream));
+    for (int step = 0; step < steps; step++) {
+        OK(cuGraphLaunch(made, stream)); if (step == 1850) go(rare, stream); }
+    OK(cuCtxSynchronize())"""
+    build(work, main)
+    run(work, "auto", 4000, kernels="small:6us", cupti=quirk)
+    assert launches(work) == true_launches(work)
