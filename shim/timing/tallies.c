@@ -27,6 +27,7 @@ struct tally {
     struct piece_tally *pieces;
     uint64_t calls_told, records_told, calls_announced;
     uint64_t timed, reported;  /* calls in windows when all records were last in, and those of them that had one */
+    uint64_t last_reported;    /* at the last renewal */
     uint64_t timed_before;     /* this window */
     uint64_t untimed, skipped; /* in all, and between the last window and this one */
 };
@@ -122,6 +123,9 @@ static uint64_t take_calls(struct tally *tally, bool are_all_in) {
     uint64_t timed = LOAD(tally->kind->calls[0]), reported = LOAD(tally->kind->measured.calls);
     uint64_t calls =
         timed - tally->timed < reported - tally->reported ? timed - tally->timed : reported - tally->reported;
+    if (!are_all_in && reported == tally->last_reported)
+        return 0;
+    tally->last_reported = reported;
     if (calls && are_all_in) {
         tally->timed += calls;
         tally->reported = reported;
@@ -166,7 +170,9 @@ bool tallies_renew_estimates(bool are_all_in) {
     double before = 0, change = 0;
     for (struct tally *tally = LOAD(tallies); tally; tally = tally->next) {
         double ns = skipped_ns(tally);
-        if ((are_all_in || !is_graph(tally->kind)) && renew(tally, are_all_in))
+        uint64_t usual_ns = LOAD(tally->kind->estimate.usual_ns);
+        if ((are_all_in || !is_graph(tally->kind)) && renew(tally, are_all_in) &&
+            LOAD(tally->kind->estimate.usual_ns) != usual_ns)
             activity_announce_estimate(lane, tally->kind);
         before += ns;
         change += skipped_ns(tally) - ns;

@@ -187,7 +187,8 @@ uint64_t windows_advance(void) {
     }
     bool is_nearly_over = own.first_ended_ns || 2 * records_so_far() >= settings.cupti_records;
     uint64_t tick = own.stage == CLOSED ? TICK_BETWEEN : is_nearly_over ? age_ms(now_ns) / 16 : LONGEST_TICK;
-    tick += SHORTEST_TICK + count.kinds / KINDS_IN_A_TICK;
+    /* Draining takes few ticks, and its records are wasted. */
+    tick += SHORTEST_TICK + (own.stage == DRAINING ? 0 : count.kinds / KINDS_IN_A_TICK);
     return tick < LONGEST_TICK || own.stage == CLOSED ? tick : LONGEST_TICK;
 }
 
