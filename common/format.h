@@ -6,8 +6,10 @@
 #define TRACE_MAGIC "GTRACE\r\n"
 #define TRACE_SUFFIX ".gtrace"
 
-/* In an imported trace: the name of the range around each step, and the "files" of frames whose own are unknown. */
-#define STEP_RANGE "imported step"
+/* The name of the range or mark at each step that a framework or an imported trace tells of. */
+#define STEP_RANGE "known step"
+
+/* In an imported trace: the "files" of frames whose own are unknown. */
 #define FILE_OF_RANGES "<range>"
 #define FOLDER_OF_PACKAGES "<installed>/"
 

@@ -13,9 +13,9 @@ static inline bool python_file_is_cached_code(const char *file) {
            strspn(name + 1, "abcdefghijklmnopqrstuvwxyz234567") == HASH_LENGTH && name[1 + HASH_LENGTH] == '.';
 }
 
-/* What torch.compile and torch.fx write. */
+/* What torch.compile, torch.fx and TensorFlow's AutoGraph write. */
 static inline bool python_file_is_generated(const char *file) {
-    return strstr(file, "/torchinductor_") || strncmp(file, "<eval_with_key>", 15) == 0 ||
+    return strstr(file, "/torchinductor_") || strstr(file, "/__autograph_generated_file") || strncmp(file, "<eval_with_key>", 15) == 0 ||
            python_file_is_cached_code(file);
 }
 

@@ -123,6 +123,26 @@ static void redirect_slot(void *context, void **slot, const ElfW(Sym) * symbol, 
     wanted->is_done |= *slot == wanted->hook;
 }
 
+static void redirect_method(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call) {
+    struct redirection *wanted = context;
+    if (is_call || *slot != *wanted->real || strcmp(wanted->walk.module->dynamic.strings + symbol->st_name, wanted->name) != 0)
+        return;
+    store(&wanted->walk, slot, wanted->hook);
+    wanted->is_done |= *slot == wanted->hook;
+}
+
+bool slots_redirect_method(struct module *module, const char *name, void *hook, void **real) {
+    struct redirection wanted = {{module, false, false}, name, hook, real, false};
+    if (*real)
+        return false;
+    STORE(*real, dynamic_address(&module->dynamic, span_of(name)));
+    if (*real)
+        visit_slots(&module->dynamic, redirect_method, &wanted);
+    if (wanted.walk.unprotected)
+        protect_relro(module, PROT_READ);
+    return wanted.is_done;
+}
+
 bool slots_redirect(struct module *module, const char *name, void *hook, void **real) {
     struct redirection wanted = {{module, false, false}, name, hook, real, false};
     visit_slots(&module->dynamic, redirect_slot, &wanted);

@@ -11,3 +11,6 @@ void slots_swap(struct module *module, bool deep_bound);
  * it has no such slot, or if `*real` is already something else.
  */
 bool slots_redirect(struct module *module, const char *name, void *hook, void **real);
+
+/* The same for a virtual method that the object itself defines: its tables of methods get the hook. */
+bool slots_redirect_method(struct module *module, const char *name, void *hook, void **real);

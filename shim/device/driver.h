@@ -25,6 +25,7 @@ enum {
     X(cuCtxGetDevice, int *device) \
     X(cuCtxPushCurrent_v2, void *context) \
     X(cuCtxPopCurrent_v2, void **context) \
+    X(cuPointerGetAttribute, void *value, int attribute, uint64_t address) \
     X(cuMemGetInfo_v2, size_t *free, size_t *total) \
     X(cuThreadExchangeStreamCaptureMode, int *mode) \
     X(cuStreamIsCapturing, void *stream, int *status) \

@@ -32,7 +32,7 @@ static ALWAYS_INLINE struct placing place(const struct caller *caller) {
 
 /* A framework's own thread works for the Python thread that waits for it. */
 static uint32_t site_on_behalf(const struct caller *caller, struct placing placing) {
-    if (placing.site)
+    if (placing.site || placing.has_no_line)
         return placing.site | placing.is_backward;
     const struct interpreter *python = caller->python;
     uint32_t site = python->minor && python->is_initialised() ? site_of_latest_caller() : 0;
@@ -53,7 +53,7 @@ static inline uint32_t site_of(struct thread *thread, const struct frame *frame,
                             : python_site_of(python, caller.state, false);
     struct placing placing = place(&caller);
     if (placing.site && !placing.is_backward) {
-        if (UNLIKELY(LOAD(latest_caller.state) != caller.state || LOAD(latest_caller.thread) != thread))
+        if (UNLIKELY(LOAD(latest_caller.state) != caller.state || LOAD(latest_caller.thread) != thread) && caller.site)
             change_caller(python, caller.state, thread);
         return placing.site;
     }
@@ -73,6 +73,15 @@ struct placing site_of_tensor(const struct thread *thread) {
     struct placing placing = place(&caller);
     placing.site = site_on_behalf(&caller, placing);
     return placing;
+}
+
+uint32_t site_of_waiting_caller(const struct thread *thread) {
+    const struct interpreter *python = interpreter_find();
+    const char *state = python ? interpreter_own_state(python) : NULL;
+    uint32_t site = state ? python_site_of(python, state, false) : 0;
+    if (site && (LOAD(latest_caller.state) != state || LOAD(latest_caller.thread) != thread))
+        change_caller(python, state, thread);
+    return site;
 }
 
 uint32_t site_of_call(struct thread *thread, const struct frame *frame) {

@@ -29,6 +29,7 @@ struct placing {
     uint32_t layer; /* in this layer */
     uint8_t holder; /* of a tensor that is made now */
     bool is_backward;
+    bool has_no_line; /* it works for nobody who is known */
 };
 
 /* NULL until a framework is loaded. */
@@ -36,6 +37,9 @@ extern struct placing (*site_placer)(const struct caller *caller);
 
 /* For a tensor that the calling thread makes. It must have a lane. */
 struct placing site_of_tensor(const struct thread *thread);
+
+/* For a thread that is about to wait while a framework's threads work for it. It must have a lane. */
+uint32_t site_of_waiting_caller(const struct thread *thread);
 
 /* The Python thread that last made a call with a site, and how many such calls any thread has made. */
 extern struct latest_caller {

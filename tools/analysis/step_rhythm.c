@@ -330,6 +330,13 @@ static struct rhythm find_imported(struct repeats *repeats, const struct process
     return rhythm;
 }
 
+/* Everything that repeats inside one of these is a layer. */
+static struct rhythm find_in_framework(struct repeats *repeats) {
+    const struct repeat *marks = map_get(&repeats->by_key, mark_key());
+    return marks && marks->count >= FEWEST_STEPS ? rhythm_of(marks, marks, "one call of a compiled function")
+                                                 : find_unmarked(repeats, false);
+}
+
 static struct rhythm read_rhythm(struct process *process) {
     struct repeats repeats = {0};
     if (process_step_mark(process) || may_have_work(&process->catalog))
@@ -337,6 +344,7 @@ static struct rhythm read_rhythm(struct process *process) {
     layers_find_in_frameworks(&repeats, process);
     struct rhythm rhythm =
         process->step_at ? find_marked(&repeats, process->step_at)
+        : process_has_marked_steps(process) ? find_in_framework(&repeats)
         : process_step_mark(process)
             ? find_imported(&repeats, process)
             : find_unmarked(&repeats, process_is_imported(process) || !process->catalog.stacks->codes.count);

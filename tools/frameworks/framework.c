@@ -36,6 +36,7 @@ static const char *const plain_advice[ADVICES] = {
                               "tl.constexpr and the autotuner's key.",
     [ADVICE_DEVICE_PHRASE] = "with cudaSetDevice",
     [ADVICE_RANKS_DEVICE_PHRASE] = "with cudaSetDevice",
+    [ADVICE_PLACE_ON_GPU] = "Move the model and its inputs to the device.",
     [ADVICE_CAPTURE_WITHOUT_PINNING] = "Allocate pinned memory before the capture.",
     [ADVICE_FORK_EARLY] = "Or fork before the first CUDA call.",
 };
@@ -45,7 +46,7 @@ const struct framework *framework_at(size_t index) {
 }
 
 static bool belongs_to(const char *path, const struct framework *framework) {
-    for (size_t i = 0; path && i < COUNT_OF(framework->marks); i++)
+    for (size_t i = 0; path && i < COUNT_OF(framework->marks) && framework->marks[i]; i++)
         if (strstr(path, framework->marks[i]))
             return true;
     return false;

@@ -46,6 +46,7 @@ enum advice {
     ADVICE_STOP_COMPILING,
     ADVICE_DEVICE_PHRASE, /* how to choose one */
     ADVICE_RANKS_DEVICE_PHRASE,
+    ADVICE_PLACE_ON_GPU,
     ADVICE_ALIGN,
     ADVICE_CAPTURE_BY_THREAD,
     ADVICE_CAPTURE_WITHOUT_WAITS,
@@ -71,7 +72,7 @@ struct assertion {
 
 struct framework {
     const char *name;
-    const char *marks[2];     /* in the path of one of its files */
+    const char *marks[3];     /* in the path of one of its files */
     const char *kernel_mark;  /* in the mangled names of its own kernels, or NULL */
     const char *memory_error; /* in the type of what it raises when its allocator gives up, or NULL */
     const struct frame_rule *frames;

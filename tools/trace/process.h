@@ -101,11 +101,15 @@ static inline bool process_is_imported(const struct process *process) {
     return process->file.header.ending == ENDING_IMPORTED;
 }
 
+/* Whether a framework has marked its steps. It must be loaded. */
+static inline bool process_has_marked_steps(const struct process *process) {
+    return catalog_next(&process->catalog, NOTE(steps), &(size_t){0});
+}
+
 /* What marks its steps, as in analysis/step_mark.h, or NULL. */
 static inline const char *process_step_mark(const struct process *process) {
-    return process->step_at                                      ? process->step_at
-           : note_text(process->identity, FIELD(process, steps)) ? STEP_RANGE
-                                                                 : NULL;
+    bool is_known = note_text(process->identity, FIELD(process, steps)) || process_has_marked_steps(process);
+    return process->step_at ? process->step_at : is_known ? STEP_RANGE : NULL;
 }
 
 static inline bool process_lacks_dropped_work(const struct process *process) {

@@ -2,6 +2,10 @@
 
 static const struct frame_rule frames[] = {
     {"/grain/", NULL, FRAME_LOADS_DATA},
+    {"/jax/_src/compiler.py", NULL, FRAME_COMPILES},
+    {"/jax/_src/interpreters/mlir.py", NULL, FRAME_COMPILES},
+    {"/jax/_src/interpreters/partial_eval.py", "trace_to_jaxpr*", FRAME_COMPILES},
+    {"/jax/_src/interpreters/pxla.py", "compile|from_hlo|lower_sharding_computation", FRAME_COMPILES},
     {"/flax/", NULL, FRAME_CALLS_MODEL},
     {"/haiku/", NULL, FRAME_CALLS_MODEL},
     {"/equinox/", NULL, FRAME_CALLS_MODEL},
@@ -10,7 +14,7 @@ static const struct frame_rule frames[] = {
 
 const struct framework jax_framework = {
     .name = "JAX",
-    .marks = {"/jaxlib/", "/jax/"},
+    .marks = {"/jaxlib/", "/jax/", "/jax_plugins/"},
     .frames = frames,
     .advice = {
         [ADVICE_LOAD_IN_PARALLEL] =
@@ -20,5 +24,13 @@ const struct framework jax_framework = {
             "Keep running values on the device, and call float() or block_until_ready() only every so many steps.",
         [ADVICE_ALLOW_TF32] = "Allow TF32: jax.config.update(\"jax_default_matmul_precision\", \"tensorfloat32\").",
         [ADVICE_STOP_GROWTH] = "Something keeps each step's arrays. Keep jax.device_get(value) in lists.",
+        [ADVICE_KEEP_FEWER_ACTIVATIONS] = "Lower the batch size, or keep fewer activations: jax.checkpoint around the "
+                                          "largest layers, or bfloat16. donate_argnums lets a step reuse its inputs.",
+        [ADVICE_STOP_COMPILING] = "Pad the inputs to a few fixed shapes, and keep what varies out of static_argnums. "
+                                  "JAX_EXPLAIN_CACHE_MISSES=1 gives each reason.",
+        [ADVICE_STOP_SEARCHING] = "Pad the inputs to a few fixed shapes, since each new one is compiled and tuned.",
+        [ADVICE_STOP_PLANNING] = "Pad the inputs to a few fixed shapes, since each new one is compiled.",
+        [ADVICE_DEVICE_PHRASE] = "with jax.default_device",
+        [ADVICE_RANKS_DEVICE_PHRASE] = "with local_device_ids in jax.distributed.initialize",
         [ADVICE_RESERVE_LESS_COMMAND] = "export XLA_PYTHON_CLIENT_PREALLOCATE=false",
     }};

@@ -2,6 +2,7 @@
 
 static const struct frame_rule frames[] = {
     {"tensorflow/python/data/", NULL, FRAME_LOADS_DATA},
+    {"polymorphic_function/tracing_compilation.py", "trace_function", FRAME_COMPILES},
     {"/layers/layer.py", NULL, FRAME_CALLS_MODEL},
     {"/base_layer.py", NULL, FRAME_CALLS_MODEL},
     {0},
@@ -10,6 +11,7 @@ static const struct frame_rule frames[] = {
 const struct framework tensorflow_framework = {
     .name = "TensorFlow",
     .marks = {"/tensorflow/", "libtensorflow"},
+    .memory_error = "ResourceExhaustedError",
     .frames = frames,
     .advice = {
         [ADVICE_LOAD_IN_PARALLEL] =
@@ -19,6 +21,21 @@ const struct framework tensorflow_framework = {
         [ADVICE_ALLOW_TF32] = "Allow TF32: tf.config.experimental.enable_tensor_float_32_execution(True).",
         [ADVICE_STOP_GROWTH] = "Something keeps each step's tensors. Keep value.numpy() in lists, and build models and "
                                "tf.functions outside the loop.",
+        [ADVICE_KEEP_FEWER_ACTIVATIONS] =
+            "Lower the batch size, or keep fewer activations: keras.mixed_precision.set_global_policy(\"mixed_float16\"), "
+            "or tf.recompute_grad around the largest layers.",
+        [ADVICE_SHRINK_STATE] = "The model and its training state fill the device whatever the batch size. Use a "
+                                "smaller model or a narrower type.",
+        [ADVICE_RAISE_LIMIT] = "TensorFlow has likely been given a limit. Raise memory_limit in "
+                               "tf.config.set_logical_device_configuration, or need less:",
+        [ADVICE_PLACE_ON_GPU] =
+            "Build or restore the model, and call it, under with tf.device(\"/GPU:0\"): variables stay on the device that "
+            "they were made on. tf.debugging.set_log_device_placement(True) shows where each operation runs.",
+        [ADVICE_STOP_COMPILING] =
+            "Pad the inputs to a few fixed shapes, and pass tensors where there are Python numbers. Or give the function an "
+            "input_signature, or reduce_retracing=True.",
+        [ADVICE_DEVICE_PHRASE] = "with tf.config.set_visible_devices",
+        [ADVICE_RANKS_DEVICE_PHRASE] = "with tf.config.set_visible_devices",
         [ADVICE_RESERVE_LESS_COMMAND] = "export TF_FORCE_GPU_ALLOW_GROWTH=true",
         [ADVICE_STOP_SEARCHING] =
             "Pad the inputs to a few fixed shapes, or turn the search off: TF_CUDNN_USE_AUTOTUNE=0.",

@@ -1,0 +1,47 @@
+/* TensorFlow: the line, layer and phase of each piece of work, and what each tensor is for. */
+#include "common/glob.h"
+#include "shim/frameworks/framework.h"
+#include "shim/frameworks/tensorflow/functions.h"
+#include "shim/frameworks/tensorflow/nodes.h"
+#include "shim/frameworks/tensorflow/pool.h"
+#include "shim/stacks/variants.h"
+
+/* A thread with frames of its own runs an eager operation, or a function that needs no other thread. */
+static struct placing place(const struct caller *caller) {
+    static const uint8_t holders[PHASES] = {
+        [PHASE_NONE] = HOLDER_TENSORS,
+        [PHASE_FORWARD] = HOLDER_ACTIVATIONS,
+        [PHASE_BACKWARD] = HOLDER_GRADIENTS,
+        [PHASE_OPTIMIZER] = HOLDER_OPTIMIZER,
+    };
+    struct running_function function = functions_running(false);
+    if (caller->site && site_plain(caller->site) != function.site)
+        return (struct placing){.site = caller->site};
+    struct node_place node = nodes_current(function.model);
+    if (!caller->site && !node.is_in_node)
+        return (struct placing){0};
+    if (!function.model)
+        return (struct placing){.has_no_line = true};
+    functions_running(caller->function && caller->function->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COMPUTE));
+    return (struct placing){variant_site(function.site, node.layer ? node.layer : function.model, node.phase),
+                            .holder = holders[node.phase]};
+}
+
+static bool see_object(struct module *module) {
+    bool is_core = globs_match("libtensorflow_framework.so*", ' ', span_of(module->soname));
+    if (is_core) {
+        nodes_hook(module);
+        pool_hook(module);
+    }
+    if (globs_match("*tensorflow* _pywrap_tfe.so", ' ', span_of(module->soname)))
+        functions_hook(module);
+    return is_core;
+}
+
+static void after_fork(void) {
+    functions_after_fork();
+    nodes_after_fork();
+    pool_after_fork();
+}
+
+const struct framework tensorflow_framework = {see_object, place, after_fork};
