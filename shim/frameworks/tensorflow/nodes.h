@@ -1,6 +1,7 @@
 /* The node of a graph that the calling thread runs, as a layer and a phase. */
 #pragma once
 
+#include "common/format.h"
 #include "shim/bind/module.h"
 
 void nodes_hook(const struct module *module);

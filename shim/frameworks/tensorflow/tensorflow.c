@@ -18,10 +18,8 @@ static struct placing place(const struct caller *caller) {
     if (caller->site && site_plain(caller->site) != function.site)
         return (struct placing){.site = caller->site};
     struct node_place node = nodes_current(function.model);
-    if (!caller->site && !node.is_in_node)
-        return (struct placing){0};
     if (!function.model)
-        return (struct placing){.has_no_line = true};
+        return (struct placing){.has_no_line = node.is_in_node};
     functions_running(caller->function && caller->function->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COMPUTE));
     return (struct placing){variant_site(function.site, node.layer ? node.layer : function.model, node.phase),
                             .holder = holders[node.phase]};
