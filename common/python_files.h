@@ -15,8 +15,8 @@ static inline bool python_file_is_cached_code(const char *file) {
 
 /* What torch.compile, torch.fx and TensorFlow's AutoGraph write. */
 static inline bool python_file_is_generated(const char *file) {
-    return strstr(file, "/torchinductor_") || strstr(file, "/__autograph_generated_file") || strncmp(file, "<eval_with_key>", 15) == 0 ||
-           python_file_is_cached_code(file);
+    return strstr(file, "/torchinductor_") || strstr(file, "/__autograph_generated_file") ||
+           strncmp(file, "<eval_with_key>", 15) == 0 || python_file_is_cached_code(file);
 }
 
 /* Whether a Python file is a package's, the standard library's or a compiler's, and so not the user's to change. */

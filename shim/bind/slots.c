@@ -125,7 +125,8 @@ static void redirect_slot(void *context, void **slot, const ElfW(Sym) * symbol, 
 
 static void redirect_method(void *context, void **slot, const ElfW(Sym) * symbol, bool is_call) {
     struct redirection *wanted = context;
-    if (is_call || *slot != *wanted->real || strcmp(wanted->walk.module->dynamic.strings + symbol->st_name, wanted->name) != 0)
+    if (is_call || *slot != *wanted->real ||
+        strcmp(wanted->walk.module->dynamic.strings + symbol->st_name, wanted->name) != 0)
         return;
     store(&wanted->walk, slot, wanted->hook);
     wanted->is_done |= *slot == wanted->hook;

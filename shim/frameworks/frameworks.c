@@ -21,7 +21,8 @@ static bool is_loaded[COUNT_OF(frameworks)];
 /* The first that has something to say. */
 static struct placing place(const struct caller *caller) {
     struct placing placing = {.site = caller->site};
-    for (size_t i = 0; i < COUNT_OF(frameworks) && placing.site == caller->site && !placing.is_backward && !placing.has_no_line; i++)
+    for (size_t i = 0;
+         i < COUNT_OF(frameworks) && placing.site == caller->site && !placing.is_backward && !placing.has_no_line; i++)
         if (LOAD(is_loaded[i]) && frameworks[i]->place)
             placing = frameworks[i]->place(caller);
     return placing;

@@ -343,7 +343,7 @@ static struct rhythm read_rhythm(struct process *process) {
         repeats_read(&repeats, process);
     layers_find_in_frameworks(&repeats, process);
     struct rhythm rhythm =
-        process->step_at ? find_marked(&repeats, process->step_at)
+        process->step_at                    ? find_marked(&repeats, process->step_at)
         : process_has_marked_steps(process) ? find_in_framework(&repeats)
         : process_step_mark(process)
             ? find_imported(&repeats, process)

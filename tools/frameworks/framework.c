@@ -25,6 +25,7 @@ static const char *const plain_advice[ADVICES] = {
     [ADVICE_ALLOW_TF32] = "Allow TF32: cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH), or the compute type "
                           "CUBLAS_COMPUTE_32F_FAST_TF32.",
     [ADVICE_STOP_GROWTH] = "Free what that line allocates in each step, or allocate it once and use it again.",
+    [ADVICE_USE_LESS] = "Lower the batch size or the model's size.",
     [ADVICE_KEEP_FEWER_ACTIVATIONS] =
         "Lower the batch size or the model's size, or keep fewer activations: without gradients for inference, or "
         "with checkpointing for training. If the model is called in a loop, see that its results are not kept.",

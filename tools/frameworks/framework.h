@@ -36,6 +36,7 @@ enum advice {
     ADVICE_PIN_LESS,
     ADVICE_ALLOW_TF32,
     ADVICE_STOP_GROWTH,
+    ADVICE_USE_LESS, /* memory, where it is not known what holds it */
     ADVICE_KEEP_FEWER_ACTIVATIONS,
     ADVICE_SHRINK_STATE,
     ADVICE_RAISE_LIMIT,
@@ -75,6 +76,8 @@ struct framework {
     const char *marks[3];     /* in the path of one of its files */
     const char *kernel_mark;  /* in the mangled names of its own kernels, or NULL */
     const char *memory_error; /* in the type of what it raises when its allocator gives up, or NULL */
+    const char *memory_words; /* in the message of that, if its type is used for other errors too; or NULL */
+    bool needs_nvml;          /* to find a GPU at all */
     const struct frame_rule *frames;
     const struct front_end *front_ends; /* or NULL */
     const struct assertion *assertions; /* or NULL */

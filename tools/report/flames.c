@@ -75,7 +75,7 @@ void layer_flames_write(struct json *json, const char *key, const struct layer_c
         uint64_t ns = phase_costs_ns(&row->costs);
         if (ns <= phase_costs_ns(&rows.total) / MOST_FRAMES / 4)
             continue;
-        const char *last_part = strrchr(row->label, '.');
+        const char *last_part = strrchr(row->label, *row->layer->type ? '.' : '/');
         bar_write(json, places[row->parent], last_part ? last_part + 1 : row->label,
                   row->parent ? row->layer->type : NULL, false, ns, row->costs.device_ns[PHASE_BACKWARD]);
         places[i + 1] = ++count;

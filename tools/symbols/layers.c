@@ -25,7 +25,8 @@ static const struct model_layer *intern(const struct model_layer *parent, struct
     layer->key = string_format("%.*s", parent ? (int)key.length : 0, key.text);
     layer->type = string_format("%.*s", (int)type.length, type.text);
     /* One with no type is a part of the name of a graph's node. */
-    layer->name = parent && parent->parent ? string_format("%s%c%s", parent->name, type.length ? '.' : '/', layer->key) : layer->key;
+    layer->name = parent && parent->parent ? string_format("%s%c%s", parent->name, type.length ? '.' : '/', layer->key)
+                                           : layer->key;
     if (!parent)
         layer->label = twin ? string_format("%s#%u", layer->type, (unsigned)twin + 1) : layer->type;
     else if (strspn(layer->name, "0123456789*"))

@@ -48,7 +48,10 @@ static struct layer_row row_of(const struct layer_rows *rows, struct group group
     const struct model_layer *layer = layer_of(group.items[0]);
     struct layer_row row = {layer, .count = group.count, .peak_bytes = -1, .parent = parent};
     bool is_deep = parent && layer->depth > 1;
-    row.label = string_format("%s%s%s%s%s", is_deep ? rows->all.items[parent - 1].label : "", is_deep ? "." : "",
+    row.label = string_format("%s%s%s%s%s", is_deep ? rows->all.items[parent - 1].label : "",
+                              !is_deep       ? ""
+                              : *layer->type ? "."
+                                             : "/",
                               parent ? layer->key : layer->label, last_key ? "…" : "", last_key ? last_key : "");
     for (size_t i = 0; i < group.count; i++) {
         const struct layer_cost *cost = group.items[i]->cost;

@@ -60,15 +60,18 @@ RARELY_CALLED static struct node_place read_path(struct span path, uint32_t mode
     struct node_place place = {true, model, memchr(path.text, '/', path.length) ? PHASE_FORWARD : PHASE_NONE};
     for (unsigned depth = 0; depth < LONGEST_PATH && memchr(path.text, '/', path.length); depth++) {
         struct span part = span_cut(&path, '/');
-        if (globs_match("*PartitionedCall* ConstantFolding* *Optimizer while while_* body cond cond_* then else _[0-9]*", ' ', part))
+        if (globs_match(
+                "*PartitionedCall* ConstantFolding* *Optimizer while while_* body cond cond_* then else _[0-9]*", ' ',
+                part))
             continue;
         if (globs_match("gradient_tape gradients gradients_*", ' ', part)) {
             place.phase = PHASE_BACKWARD;
             continue;
         }
-        if (place.layer == model && globs_match("SGD* sgd* [Aa]dam* [Nn]adam* RMSprop* rmsprop* [Aa]dagrad* [Aa]dadelta* "
-                                                "[Aa]dafactor* [Ll]ion [Ll]amb [Ff]trl [Mm]uon",
-                                                ' ', part))
+        if (place.layer == model &&
+            globs_match("SGD* sgd* [Aa]dam* [Nn]adam* RMSprop* rmsprop* [Aa]dagrad* [Aa]dadelta* "
+                        "[Aa]dafactor* [Ll]ion [Ll]amb [Ff]trl [Mm]uon",
+                        ' ', part))
             return (struct node_place){true, model, PHASE_OPTIMIZER};
         uint32_t inner = layer_inside(place.layer, part, place.phase == PHASE_BACKWARD);
         *is_final = inner || !memchr(path.text, '/', path.length);

@@ -20,7 +20,8 @@ static struct placing place(const struct caller *caller) {
     struct node_place node = nodes_current(function.model);
     if (!function.model)
         return (struct placing){.has_no_line = node.is_in_node};
-    functions_running(caller->function && caller->function->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COMPUTE));
+    functions_running(caller->function &&
+                      caller->function->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COMPUTE));
     return (struct placing){variant_site(function.site, node.layer ? node.layer : function.model, node.phase),
                             .holder = holders[node.phase]};
 }

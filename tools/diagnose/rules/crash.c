@@ -30,6 +30,8 @@ static void describe(struct inquiry *inquiry, struct finding *finding, const str
     if (text.length)
         finding_evidence(finding, "%s", text_string(&text));
     finding_quote(finding, &inquiry->fatal_call);
+    if (inquiry->fatal_call.layer)
+        finding_evidence(finding, "The call is part of %s.", inquiry->fatal_call.layer->label);
     for (size_t i = 0; i < inquiry->fatal_suspects.count; i++)
         finding_evidence(finding, "Its %s %s.", inquiry->fatal_suspects.items[i].name,
                          inquiry->fatal_suspects.items[i].reason);

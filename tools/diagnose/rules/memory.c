@@ -185,6 +185,8 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
                *reserve_less = inquiry_advice(inquiry, NULL, ADVICE_RESERVE_LESS_COMMAND);
     if (shortage->request.bytes > total && total > 0) {
         finding_advice(finding, "The request is larger than the whole device: check the sizes that it comes from.");
+        if (tensors && tensors->refusal.variant.phase)
+            finding_advice(finding, "If they are right, lower the batch size.");
     } else if (growth) {
         growth->severity = SEVERITY_ERROR;
         finding_advice(finding, "Stop the growth from step to step. A smaller batch would only put this off.");
@@ -215,7 +217,7 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
                                 "Against fragments:");
         finding_command(finding, "%s", defragment);
     } else {
-        finding_advice(finding, "Lower the batch size or the model's size. To see what filled the device:");
+        finding_advice(finding, "%s To see what filled the device:", inquiry_advice(inquiry, NULL, ADVICE_USE_LESS));
         finding_command(finding, "gputrace memory %s", trace_operand(inquiry));
     }
 }
@@ -316,16 +318,43 @@ static void report_refusal(struct inquiry *inquiry, const struct device *device)
     const struct framework *framework = framework_of_process(inquiry->process);
     struct finding *finding = inquiry_report(inquiry, FINDING_OUT_OF_MEMORY, SEVERITY_ERROR);
     finding->time_ns = refusal->time_ns;
-    finding_title(finding, "Memory ran out on %s: %s refused a tensor of %s.",
+    finding_title(finding, "Memory ran out on %s: %s refused a tensor of %s%s.",
                   inquiry_device_name(inquiry, device->index), framework ? framework->name : "the framework",
-                  unit_bytes(refusal->bytes).text);
+                  unit_bytes(refusal->bytes).text, in_layer(refusal->variant.layer).text);
     describe_tensors(finding, device->tensors);
+    if (framework && framework->advice[ADVICE_RESERVE_LESS_COMMAND] && device->memory > 0)
+        finding_evidence(finding, "Its pool had %s of the device's %s.", unit_bytes(refusal->pool_bytes).text,
+                         unit_bytes(device->memory).text);
     if (!device->failed && device->memory > 0 && refusal->bytes < device->memory - refusal->pool_bytes) {
         finding_evidence(finding, "CUDA was not asked, though the device has %s.", unit_bytes(device->memory).text);
         inquiry_advise(inquiry, finding, ADVICE_RAISE_LIMIT);
     }
     struct shortage shortage = {.request = {.bytes = refusal->bytes, .device = device->index, .stack = refusal->stack}};
     advise(inquiry, finding, &shortage, NULL, device->memory, -1);
+}
+
+/* Its allocator is not followed, so the exception has to say what was asked for. The fullest device is the one. */
+static void report_exception(struct inquiry *inquiry) {
+    const struct exception *exception = &inquiry->pass->result->exception;
+    const struct devices *devices = &inquiry->pass->result->devices;
+    const struct framework *framework = exception->type ? framework_of_stack(exception->stack) : NULL;
+    const struct device *fullest = NULL;
+    for (size_t i = 0; i < devices->all.count; i++)
+        if (devices->all.items[i]->usage.peak_bytes > (fullest ? fullest->usage.peak_bytes : 0))
+            fullest = devices->all.items[i];
+    if (!fullest || !framework || !framework->memory_words || !strstr(exception->message, framework->memory_words))
+        return;
+    struct finding *finding = inquiry_report(inquiry, FINDING_OUT_OF_MEMORY, SEVERITY_ERROR);
+    finding->time_ns = exception->time_ns;
+    finding->site = stack_site(exception->stack);
+    finding_title(finding, "Memory ran out in %s's pool, %son %s.", framework->name,
+                  devices->all.count > 1 ? "likely " : "", inquiry_device_name(inquiry, fullest->index));
+    finding_evidence(finding, "It said: %s", exception->message);
+    finding_evidence(finding, "The process had taken %s of the device's %s.",
+                     unit_bytes(fullest->usage.peak_bytes).text, unit_bytes(fullest->memory).text);
+    finding_advice(finding, "%s", framework_advice(framework, exception->stack, ADVICE_KEEP_FEWER_ACTIVATIONS));
+    if (fullest->usage.peak_bytes < fullest->memory / 5 * 4 && framework->advice[ADVICE_RAISE_LIMIT])
+        finding_advice(finding, "%s", framework->advice[ADVICE_RAISE_LIMIT]);
 }
 
 static bool is_open(const struct inquiry *inquiry, const struct shortage *shortage) {
@@ -350,6 +379,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
         if (device->is_used)
             map_put(&run->used_cards, card_of(inquiry, device), run);
     }
+    if (!inquiry_has(inquiry, FINDING_OUT_OF_MEMORY))
+        report_exception(inquiry);
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {

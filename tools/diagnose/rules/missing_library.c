@@ -230,12 +230,25 @@ static bool is_routinely_probed(const struct library *failed) {
            strstr(failed->name, "cupy") || strstr(asker, "cupy");
 }
 
+/* The framework that finds no GPU without this library, if nothing else kept the program from one. Or NULL. */
+static const struct framework *framework_blinded_by(const struct inquiry *inquiry, const struct library *failed) {
+    const struct framework *framework = framework_of_process(inquiry->process);
+    return framework && framework->needs_nvml && span_is(gpu_library_stem(load_wanted(failed)), "libnvidia-ml") &&
+                   !inquiry_did_work(inquiry) && inquiry_library(inquiry, "libcuda") && inquiry->device_count > 0
+               ? framework
+               : NULL;
+}
+
 /* A library that programs do without is to blame only where the run failed right then, and nothing else explains it. */
 static bool judge(const struct inquiry *inquiry, const struct library *failed, bool had_error,
                   enum severity *severity) {
     *severity = load_severity(inquiry, failed);
     if (span_is(gpu_library_stem(load_wanted(failed)), "libcuda"))
         return !inquiry_has(inquiry, FINDING_DRIVER_MISSING);
+    if (!had_error && framework_blinded_by(inquiry, failed)) {
+        *severity = SEVERITY_ERROR;
+        return true;
+    }
     if (!is_optional(inquiry, failed) ||
         (gpu_library_family(failed->name) == FAMILY_CUDNN && inquiry_process_failed(inquiry)))
         return true;
@@ -291,6 +304,9 @@ static void report_kind(struct inquiry *inquiry, enum finding_kind kind, bool op
     }
     if (!finding)
         return;
+    if (framework_blinded_by(inquiry, first))
+        finding_evidence(finding, "%s needs it to see a GPU, and without it falls back on the CPU.",
+                         framework_blinded_by(inquiry, first)->name);
     load_describe_search(finding, first);
     if (finding->severity == SEVERITY_ERROR)
         warn_of_missing_driver(inquiry, finding);

@@ -26,7 +26,10 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     int64_t since_ns = process_time(process, (uint64_t)note_number(note, FIELD(on_cpu, since_ticks), 0));
     uint32_t site = (uint32_t)note_number(note, FIELD(on_cpu, site), 0);
     /* However long it had trained, it is a fault if it lasts to the end. */
-    int64_t whole_ns = process->end_ns - (since_ns + 2 * (process_time(process, note->ticks) - since_ns) >= process->end_ns ? since_ns : inquiry->first_work_ns);
+    int64_t whole_ns =
+        process->end_ns - (since_ns + 2 * (process_time(process, note->ticks) - since_ns) >= process->end_ns
+                               ? since_ns
+                               : inquiry->first_work_ns);
     if (runs < FEWEST_RUNS || ns < 2 * SECOND || ns < whole_ns / 4)
         return;
     const struct stack *stack = sites_stack(&process->catalog, site);

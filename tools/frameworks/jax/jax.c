@@ -15,6 +15,8 @@ static const struct frame_rule frames[] = {
 const struct framework jax_framework = {
     .name = "JAX",
     .marks = {"/jaxlib/", "/jax/", "/jax_plugins/"},
+    .memory_words = "RESOURCE_EXHAUSTED: Out of memory",
+    .needs_nvml = true,
     .frames = frames,
     .advice = {
         [ADVICE_LOAD_IN_PARALLEL] =
@@ -28,6 +30,8 @@ const struct framework jax_framework = {
                                           "largest layers, or bfloat16. donate_argnums lets a step reuse its inputs.",
         [ADVICE_STOP_COMPILING] = "Pad the inputs to a few fixed shapes, and keep what varies out of static_argnums. "
                                   "JAX_EXPLAIN_CACHE_MISSES=1 gives each reason.",
+        [ADVICE_RAISE_LIMIT] =
+            "JAX takes three quarters of the device, and XLA_CLIENT_MEM_FRACTION=0.95 gives it more.",
         [ADVICE_STOP_SEARCHING] = "Pad the inputs to a few fixed shapes, since each new one is compiled and tuned.",
         [ADVICE_STOP_PLANNING] = "Pad the inputs to a few fixed shapes, since each new one is compiled.",
         [ADVICE_DEVICE_PHRASE] = "with jax.default_device",

@@ -12,28 +12,30 @@ const struct framework tensorflow_framework = {
     .name = "TensorFlow",
     .marks = {"/tensorflow/", "libtensorflow"},
     .memory_error = "ResourceExhaustedError",
+    .needs_nvml = true,
     .frames = frames,
     .advice = {
         [ADVICE_LOAD_IN_PARALLEL] =
             "Load in parallel: dataset.map(f, num_parallel_calls=tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE).",
-        [ADVICE_LAUNCH_LESS] = "Compile the step: @tf.function(jit_compile=True).",
+        [ADVICE_LAUNCH_LESS] = "Compile the step: @tf.function(jit_compile=True), or in Keras leave run_eagerly off.",
         [ADVICE_READ_LESS] = "Keep running values on the device, and call .numpy() only every so many steps.",
         [ADVICE_ALLOW_TF32] = "Allow TF32: tf.config.experimental.enable_tensor_float_32_execution(True).",
         [ADVICE_STOP_GROWTH] = "Something keeps each step's tensors. Keep value.numpy() in lists, and build models and "
                                "tf.functions outside the loop.",
-        [ADVICE_KEEP_FEWER_ACTIVATIONS] =
-            "Lower the batch size, or keep fewer activations: keras.mixed_precision.set_global_policy(\"mixed_float16\"), "
-            "or tf.recompute_grad around the largest layers.",
+        [ADVICE_KEEP_FEWER_ACTIVATIONS] = "Lower the batch size, or keep fewer activations: "
+                                          "keras.mixed_precision.set_global_policy(\"mixed_float16\"), "
+                                          "or tf.recompute_grad around the largest layers.",
         [ADVICE_SHRINK_STATE] = "The model and its training state fill the device whatever the batch size. Use a "
                                 "smaller model or a narrower type.",
         [ADVICE_RAISE_LIMIT] = "TensorFlow has likely been given a limit. Raise memory_limit in "
                                "tf.config.set_logical_device_configuration, or need less:",
         [ADVICE_PLACE_ON_GPU] =
-            "Build or restore the model, and call it, under with tf.device(\"/GPU:0\"): variables stay on the device that "
+            "Build or restore the model, and call it, under with tf.device(\"/GPU:0\"): variables stay on the device "
+            "that "
             "they were made on. tf.debugging.set_log_device_placement(True) shows where each operation runs.",
-        [ADVICE_STOP_COMPILING] =
-            "Pad the inputs to a few fixed shapes, and pass tensors where there are Python numbers. Or give the function an "
-            "input_signature, or reduce_retracing=True.",
+        [ADVICE_STOP_COMPILING] = "Pad the inputs to a few fixed shapes, and pass tensors where there are Python "
+                                  "numbers. Or give the function an "
+                                  "input_signature, or reduce_retracing=True.",
         [ADVICE_DEVICE_PHRASE] = "with tf.config.set_visible_devices",
         [ADVICE_RANKS_DEVICE_PHRASE] = "with tf.config.set_visible_devices",
         [ADVICE_RESERVE_LESS_COMMAND] = "export TF_FORCE_GPU_ALLOW_GROWTH=true",
