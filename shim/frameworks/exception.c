@@ -35,15 +35,19 @@ struct api {
     const char *(*tuple_item)(const char *tuple, long index);
     long (*to_number)(const char *number, int *overflow);
     int (*is_subtype)(const char *type, const char *base);
+    const char *(*to_text)(const char *string, long *length);
+    void (*clear_error)(void);
     const char *const *any_exception, *const *os_error;
     const char *number_type, *tuple_type, *traceback_type;
 };
 
 static bool find_api(const struct interpreter *python, struct api *api) {
-    static const char names[][28] = {
-        "PySys_GetObject",  "PyTuple_Size",        "PyTuple_GetItem", "PyLong_AsLongAndOverflow",
-        "PyType_IsSubtype", "PyExc_BaseException", "PyExc_OSError",   "PyLong_Type",
-        "PyTuple_Type",     "PyTraceBack_Type"};
+    static const char names[][28] = {"PySys_GetObject",  "PyTuple_Size",
+                                     "PyTuple_GetItem",  "PyLong_AsLongAndOverflow",
+                                     "PyType_IsSubtype", "PyUnicode_AsUTF8AndSize",
+                                     "PyErr_Clear",      "PyExc_BaseException",
+                                     "PyExc_OSError",    "PyLong_Type",
+                                     "PyTuple_Type",     "PyTraceBack_Type"};
     void *found[COUNT_OF(names)];
     _Static_assert(sizeof found == sizeof *api, "one name for each member");
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -71,6 +75,25 @@ static void add_part(const struct interpreter *python, const struct api *api, co
     }
 }
 
+/* TensorFlow's errors have no arguments. They keep a whole traceback in `_message`, and the cause after it. */
+static void add_last_paragraph(const struct interpreter *python, const struct api *api, const char *exception,
+                               struct text *text) {
+    const char *message = object_attribute(python, exception, "_message");
+    if (!object_is_string(python, message))
+        return;
+    long length = 0;
+    const char *start = api->to_text(message, &length);
+    if (!start) {
+        api->clear_error();
+        return;
+    }
+    for (const char *gap; (gap = strstr(start, "\n\n")) && gap[strspn(gap, "\n")];)
+        start = gap + 2;
+    size_t kept = strnlen(start, RAW_CAPACITY / 2);
+    const char *space = start[kept] ? memrchr(start, ' ', kept) : start + kept;
+    text_add(text, (struct span){start, space ? (size_t)(space - start) : 0});
+}
+
 static void add_to_text(void *text, struct span more) {
     text_add(text, more);
 }
@@ -85,6 +108,8 @@ static void add_message(const struct interpreter *python, const struct api *api,
     size_t own = (size_t)object_field(python, *api->any_exception, TYPE_SIZE) - python->layout.type - sizeof(char *);
     if (api->is_subtype(object_type(python, exception), *api->os_error))
         add_part(python, api, object_field(python, exception, own + FILE_OF_AN_OS_ERROR), &raw);
+    if (!raw.length)
+        add_last_paragraph(python, api, exception, &raw);
     size_t start = text->length;
     secrets_add_prose(&(struct secrets_output){add_to_text, text, NULL}, span_of(raw.bytes));
     if (text->length - start > LONGEST_MESSAGE) {

@@ -5,8 +5,8 @@ import simulator
 
 KERAS = """import json, time, numpy as np, tensorflow as tf, keras
 layers = keras.layers
-model = keras.Sequential([keras.Input((64, 64, 3)), layers.Conv2D(16, 3, name="stem"), layers.Conv2D(512, 3, name="wide"),
-                          layers.GlobalAveragePooling2D(), layers.Dense(1)], name="net")
+model = keras.Sequential([keras.Input((64, 64, 3)), layers.Conv2D(16, 3, name="stem"),
+    layers.Conv2D(512, 3, name="wide"), layers.GlobalAveragePooling2D(), layers.Dense(1)], name="net")
 model.compile("sgd", "mse", jit_compile=False)
 def data(count):
     return np.zeros((count, 64, 64, 3), "f"), np.zeros((count, 1), "f")
@@ -41,7 +41,8 @@ def test_keras_has_layers_and_a_step_for_each_batch(work):
 def batches():
     for _ in range(30): yield tuple(tf.identity(each) for each in data(8))
 shapes = tuple(tf.TensorSpec(each.shape) for each in data(8))
-model.fit(tf.data.Dataset.from_generator(batches, output_signature=shapes).repeat(), steps_per_epoch=30, verbose=0)  # here
+dataset = tf.data.Dataset.from_generator(batches, output_signature=shapes).repeat()
+model.fit(dataset, steps_per_epoch=30, verbose=0)  # here
 model.predict(data(80)[0], batch_size=8, verbose=0)
 """
     line = run(work, KERAS + script, kernels="*conv_fwd*:20ms,*conv_*:10ms")
@@ -50,7 +51,7 @@ model.predict(data(80)[0], batch_size=8, verbose=0)
     # The first batch also tries algorithms.
     assert 30 * 20 * MS <= wide["forward_ns"] <= 34 * 20 * MS and 60 * 10 * MS <= wide["backward_ns"] <= 68 * 10 * MS
     lines = {row["line"]: row["device_ns"] or 0 for row in work.json("lines")}
-    assert lines[line] > 30 * 70 * MS and lines.get(line - 2, 0) < 10 * MS, "the generator's line gets no convolution"
+    assert lines[line] > 30 * 70 * MS and lines.get(line - 3, 0) < 10 * MS, "the generator's line gets no convolution"
     assert work.json("diagnose") == []
 
 
@@ -63,6 +64,7 @@ def test_tensorflows_pool_runs_out(work):
     line = run(work, KERAS + "model.fit(*data(256), batch_size=256)  # here", 1, devices="Small:7.5:3G")
     finding = first_finding(work, "out-of-memory", line)
     assert "net/" in finding["title"] and "Its pool had" in str(finding["evidence"]) and "batch" in finding["fix"]
+    assert "Out of memory" in work.json("summary")[0]["processes"][0]["exception"]["message"]
 
 
 def test_a_model_that_moves_to_the_cpu(work):
@@ -81,6 +83,25 @@ def test_tensorflow_without_nvml_is_told_why_it_has_no_gpu(work):
     assert finding["severity"] == "error" and "TensorFlow needs it to see a GPU" in str(finding["evidence"])
 
 
+def test_jax_compiles_for_each_shape(work):
+    script = 'for step in range(14): float(train_step(w[:16], np.ones((16 + step, 3, 32, 32), "f"))[0])  # here'
+    assert "JAX_EXPLAIN_CACHE_MISSES" in first_finding(work, "repeated-autotune", run(work, JAX + script))["fix"]
+
+
+def test_tensorflow_retraces_for_each_number(work):
+    script = """
+scaled = tf.function(lambda x, factor: model(x) * factor)
+for step in range(120): scaled(data(2)[0], float(step)).numpy()  # here
+"""
+    assert "input_signature" in first_finding(work, "repeated-autotune", run(work, KERAS + script))["fix"]
+
+
+def test_jax_that_waits_for_its_device_is_healthy(work):
+    script = "x = jnp.ones((4, 3, 32, 32))\nfor step in range(100): float(train_step(w, x)[0])"
+    run(work, JAX + script, kernels="*conv_*:30ms")
+    assert len(work.json("steps")) == 100 and work.json("diagnose") == []
+
+
 def test_jaxs_pool_runs_out(work):
     script = 'float(train_step(w, np.ones((1024, 3, 64, 64), "f"))[0])  # here'
     finding = first_finding(work, "out-of-memory", run(work, JAX + script, 1, devices="Small:7.5:4G"))
@@ -89,7 +110,7 @@ def test_jaxs_pool_runs_out(work):
 
 @pytest.mark.parametrize(
     ("path", "words"),
-    [("onnxruntime/libproviders.so", "cuda_graph"), ("numba/libdriver.so", "into the kernel"), ("libggml-cuda.so", "--n-gpu")],
+    [("onnxruntime/lib.so", "cuda_graph"), ("numba/lib.so", "into the kernel"), ("libggml-cuda.so", "--n-gpu")],
 )
 def test_others_get_advice_in_their_own_words(work, path, words):
     source = r"""#include <cuda.h>

@@ -18,8 +18,8 @@ enum {
     GRAIN = 256, /* that it rounds each request up to */
 };
 
-/* The mangled names fix the parameters. The attributes start with whether the caller cannot do without the memory. */
-typedef void *allocation(void *self, size_t alignment, size_t bytes, const bool *is_essential);
+/* The mangled names fix the parameters. */
+typedef void *allocation(void *self, size_t alignment, size_t bytes, const void *attributes);
 typedef void deallocation(void *self, void *address);
 
 static void *real_allocate, *real_deallocate;
@@ -75,8 +75,8 @@ static struct tensor_event event_of(const struct allocator *allocator, void *add
                                  allocator->live_bytes, held > allocator->live_bytes ? held : allocator->live_bytes};
 }
 
-static void *on_allocate(void *self, size_t alignment, size_t bytes, const bool *is_essential) {
-    void *address = ((allocation *)real_allocate)(self, alignment, bytes, is_essential);
+static void *on_allocate(void *self, size_t alignment, size_t bytes, const void *attributes) {
+    void *address = ((allocation *)real_allocate)(self, alignment, bytes, attributes);
     int saved_errno = errno;
     struct allocator *allocator = bytes ? take(self, address) : NULL;
     uint64_t rounded = (bytes + GRAIN - 1) / GRAIN * GRAIN;
@@ -86,7 +86,7 @@ static void *on_allocate(void *self, size_t alignment, size_t bytes, const bool 
         struct tensor_event event = event_of(allocator, address, rounded);
         if (is_made)
             tensors_note_made(&event);
-        else if (!address && *is_essential)
+        else if (!address)
             tensors_note_refused(&event);
         STORE(allocator->is_locked, false);
     }

@@ -234,7 +234,8 @@ static bool is_routinely_probed(const struct library *failed) {
 static const struct framework *framework_blinded_by(const struct inquiry *inquiry, const struct library *failed) {
     const struct framework *framework = framework_of_process(inquiry->process);
     return framework && framework->needs_nvml && span_is(gpu_library_stem(load_wanted(failed)), "libnvidia-ml") &&
-                   !inquiry_did_work(inquiry) && inquiry_library(inquiry, "libcuda") && inquiry->device_count > 0
+                   !inquiry_did_work(inquiry) && inquiry_library(inquiry, "libcuda") &&
+                   inquiry->pass->result->counts.calls && !inquiry->failures.all.count
                ? framework
                : NULL;
 }

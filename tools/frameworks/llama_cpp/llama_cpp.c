@@ -7,8 +7,9 @@ const struct framework llama_cpp_framework = {
     .marks = {"libggml", "/llama_cpp/"},
     .frames = frames,
     .advice = {
-        [ADVICE_LAUNCH_LESS] = "Put every layer on the GPU, with --n-gpu-layers 999, and leave GGML_CUDA_DISABLE_GRAPHS "
-                               "unset.",
+        [ADVICE_LAUNCH_LESS] =
+            "Put every layer on the GPU, with --n-gpu-layers 999, and leave GGML_CUDA_DISABLE_GRAPHS "
+            "unset.",
         [ADVICE_READ_LESS] = "Put every layer on the GPU, with --n-gpu-layers 999.",
         [ADVICE_PIN_BATCHES] = "Put every layer on the GPU, with --n-gpu-layers 999, or load with --no-mmap.",
         [ADVICE_PIN_BUFFERS] = "Put every layer on the GPU, with --n-gpu-layers 999, or load with --no-mmap.",

@@ -12,8 +12,9 @@ const struct framework numba_framework = {
     .frames = frames,
     .advice = {
         [ADVICE_LAUNCH_LESS] = "Move the loop into the kernel, or merge small kernels into one.",
-        [ADVICE_READ_LESS] = "Pass kernels arrays from cuda.to_device, and call copy_to_host() only at the end. A NumPy "
-                             "array is copied there and back at each launch.",
+        [ADVICE_READ_LESS] =
+            "Pass kernels arrays from cuda.to_device, and call copy_to_host() only at the end. A NumPy "
+            "array is copied there and back at each launch.",
         [ADVICE_PIN_BATCHES] = "Make the host's arrays once, with cuda.pinned_array.",
         [ADVICE_PIN_BUFFERS] = "Pass kernels arrays from cuda.to_device. Make those that must go back and forth once, "
                                "with cuda.pinned_array.",

@@ -7,11 +7,14 @@ const struct framework onnxruntime_framework = {
     .marks = {"/onnxruntime/", "libonnxruntime"},
     .frames = frames,
     .advice = {
-        [ADVICE_LAUNCH_LESS] = "Replay the model as a CUDA graph: give the CUDA provider {\"enable_cuda_graph\": \"1\"}, "
-                               "and bind inputs and outputs with session.io_binding(). Or run larger batches.",
+        [ADVICE_LAUNCH_LESS] =
+            "Replay the model as a CUDA graph: give the CUDA provider {\"enable_cuda_graph\": \"1\"}, "
+            "and bind inputs and outputs with session.io_binding(). Or run larger batches.",
         [ADVICE_READ_LESS] = "Keep inputs and outputs on the device, with session.io_binding() and run_with_iobinding.",
-        [ADVICE_PIN_BATCHES] = "Keep inputs and outputs on the device, with session.io_binding() and run_with_iobinding.",
-        [ADVICE_PIN_BUFFERS] = "Keep inputs and outputs on the device, with session.io_binding() and run_with_iobinding.",
+        [ADVICE_PIN_BATCHES] =
+            "Keep inputs and outputs on the device, with session.io_binding() and run_with_iobinding.",
+        [ADVICE_PIN_BUFFERS] =
+            "Keep inputs and outputs on the device, with session.io_binding() and run_with_iobinding.",
         [ADVICE_ALLOW_TF32] = "Give the CUDA provider {\"use_tf32\": \"1\"}, or convert the model to float16.",
         [ADVICE_STOP_GROWTH] = "Make one InferenceSession and use it again. If shapes vary, give the CUDA provider "
                                "{\"arena_extend_strategy\": \"kSameAsRequested\"}.",
