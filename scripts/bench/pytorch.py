@@ -13,7 +13,17 @@ from fetch import fetch
 
 from .instructions import per_small_step
 from .measure import READER, Bench, Command, alternate, median_difference, size_of
-from .steppers import PEERS, PLAIN, SETTINGS, TRACED, WARM_UP_STEPS, WORKLOADS, start_stepper, step_time
+from .steppers import (
+    OTHER_FRAMEWORKS,
+    PEERS,
+    PLAIN,
+    SETTINGS,
+    TRACED,
+    WARM_UP_STEPS,
+    WORKLOADS,
+    start_stepper,
+    step_time,
+)
 
 TURNS = 20
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "7"))
@@ -116,6 +126,13 @@ def large_networks(bench: Bench) -> None:
         report_slowdown(bench, "default settings", added, "default", 0.16)
 
 
+def other_frameworks(bench: Bench) -> None:
+    for model, title in OTHER_FRAMEWORKS.items():
+        added = median_slowdowns(bench, model, ("plain", "default"), 50)
+        bench.report(f"A small network's step in {title}, on the simulator", f"{1e3 * added['plain']:.2f} ms")
+        report_slowdown(bench, "default settings", added, "default", 0.12)
+
+
 def import_slowdown(bench: Bench, traced_first: bool) -> float:
     """Both run at once on one core, so that they meet the same machine."""
     command = [str(fetch("torch") / "bin/python"), "-c", "import torch"]
@@ -136,4 +153,5 @@ def measure(bench: Bench) -> None:
     real_costs(bench)
     new_shapes(bench)
     large_networks(bench)
+    other_frameworks(bench)
     importing(bench)

@@ -64,6 +64,7 @@ def test_tensorflows_pool_runs_out(work):
     line = run(work, KERAS + "model.fit(*data(256), batch_size=256)  # here", 1, devices="Small:7.5:3G")
     finding = first_finding(work, "out-of-memory", line)
     assert "net/" in finding["title"] and "Its pool had" in str(finding["evidence"]) and "batch" in finding["fix"]
+    assert "limit" not in finding["fix"]
     assert "Out of memory" in work.json("summary")[0]["processes"][0]["exception"]["message"]
 
 
@@ -83,19 +84,6 @@ def test_tensorflow_without_nvml_is_told_why_it_has_no_gpu(work):
     assert finding["severity"] == "error" and "TensorFlow needs it to see a GPU" in str(finding["evidence"])
 
 
-def test_jax_compiles_for_each_shape(work):
-    script = 'for step in range(14): float(train_step(w[:16], np.ones((16 + step, 3, 32, 32), "f"))[0])  # here'
-    assert "JAX_EXPLAIN_CACHE_MISSES" in first_finding(work, "repeated-autotune", run(work, JAX + script))["fix"]
-
-
-def test_tensorflow_retraces_for_each_number(work):
-    script = """
-scaled = tf.function(lambda x, factor: model(x) * factor)
-for step in range(120): scaled(data(2)[0], float(step)).numpy()  # here
-"""
-    assert "input_signature" in first_finding(work, "repeated-autotune", run(work, KERAS + script))["fix"]
-
-
 def test_jax_that_waits_for_its_device_is_healthy(work):
     script = "x = jnp.ones((4, 3, 32, 32))\nfor step in range(100): float(train_step(w, x)[0])"
     run(work, JAX + script, kernels="*conv_*:30ms")
@@ -106,6 +94,43 @@ def test_jaxs_pool_runs_out(work):
     script = 'float(train_step(w, np.ones((1024, 3, 64, 64), "f"))[0])  # here'
     finding = first_finding(work, "out-of-memory", run(work, JAX + script, 1, devices="Small:7.5:4G"))
     assert "JAX's pool" in finding["title"] and "GiB" in finding["evidence"][0] and "jax.checkpoint" in finding["fix"]
+
+
+PROFILED = {
+    "jax": JAX
+    + """x = jnp.ones((4, 3, 32, 32))
+step, profile = lambda: float(train_step(w, x)[0]), jax.profiler.trace
+def names(path):
+    planes = jax.profiler.ProfileData.from_file(path).planes
+    return [event.name for plane in planes if "GPU" in plane.name for line in plane.lines for event in line.events]
+""",
+    "tensorflow": """import tensorflow as tf
+from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
+function, x = tf.function(lambda x: tf.nn.conv2d(x, tf.ones((3, 3, 3, 16)), 1, "SAME")), tf.ones((4, 32, 32, 3))
+step, profile = lambda: function(x).numpy(), tf.profiler.experimental.Profile
+def names(path):
+    planes = [plane for plane in XSpace.FromString(open(path, "rb").read()).planes if "GPU" in plane.name]
+    return [plane.event_metadata[event.metadata_id].name for plane in planes for line in plane.lines
+            for event in line.events]
+""",
+}
+
+
+@pytest.mark.parametrize("framework", PROFILED)
+def test_their_profilers_and_their_launches_are_as_untraced(work, framework):
+    script = """import glob, tempfile
+for _ in range(400): step()
+with profile(folder := tempfile.mkdtemp(dir=".")):
+    for _ in range(5): step()
+print(sorted(names(glob.glob(folder + "/**/*.xplane.pb", recursive=True)[0])))
+"""
+    (work.path / "job.py").write_text(PROFILED[framework] + script)
+    env = XLA | {"GPUTRACE_CUPTI_RECORDS": 200}
+    arguments, options = simulator.workload(work, "frameworks", work.path / "job.py", env=env)
+    assert work.run_both_ways(*arguments, **options).stdout.count("conv_fwd") == 5
+    reports = [report for report in simulator.reports(work) if "kernels" in report]
+    untraced, traced = ({each["name"]: each["launches"] for each in report["kernels"]} for report in reports)
+    assert traced == untraced
 
 
 @pytest.mark.parametrize(

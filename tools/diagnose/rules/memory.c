@@ -322,10 +322,13 @@ static void report_refusal(struct inquiry *inquiry, const struct device *device)
                   inquiry_device_name(inquiry, device->index), framework ? framework->name : "the framework",
                   unit_bytes(refusal->bytes).text, in_layer(refusal->variant.layer).text);
     describe_tensors(finding, device->tensors);
-    if (framework && framework->advice[ADVICE_RESERVE_LESS_COMMAND] && device->memory > 0)
+    bool reserves = framework && framework->advice[ADVICE_RESERVE_LESS_COMMAND];
+    /* One that takes the device at its start leaves some of it to the libraries. */
+    int64_t left_bytes = reserves ? GIB + device->memory / 10 : 0;
+    if (reserves && device->memory > 0)
         finding_evidence(finding, "Its pool had %s of the device's %s.", unit_bytes(refusal->pool_bytes).text,
                          unit_bytes(device->memory).text);
-    if (!device->failed && device->memory > 0 && refusal->bytes < device->memory - refusal->pool_bytes) {
+    if (!device->failed && device->memory > 0 && refusal->bytes < device->memory - refusal->pool_bytes - left_bytes) {
         finding_evidence(finding, "CUDA was not asked, though the device has %s.", unit_bytes(device->memory).text);
         inquiry_advise(inquiry, finding, ADVICE_RAISE_LIMIT);
     }
