@@ -52,6 +52,16 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     quoted_call_free(&state->request);
 }
 
+/* One that has beaten a regular engine in a trial is no last resort. */
+static bool has_won(const struct ops *ops, const struct op *op) {
+    for (size_t i = 0; op->search && i < op->search->candidates.count; i++) {
+        const struct op *rival = ops_find_candidate(ops, op->search, &op->search->candidates.items[i]);
+        if (rival && !rival->is_fallback && rival->calls > rival->errors && rival->calls < RUNS_THAT_SHOW_USE)
+            return true;
+    }
+    return false;
+}
+
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct finding *finding = NULL, *unproven = *(struct finding **)run_state;
     size_t count = 0;
@@ -59,7 +69,8 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
     bool all_timed = true;
     for (size_t i = 0; i < analysis->ops.all.count; i++) {
         const struct op *op = analysis->ops.all.items[i];
-        if (!op->is_fallback || (op->search && op->search->used_key != op->algorithm_key))
+        if (!op->is_fallback || (op->search && op->search->used_key != op->algorithm_key) ||
+            has_won(&analysis->ops, op))
             continue;
         finding = finding ? finding : findings_add(findings, FINDING_FALLBACK_ENGINE, SEVERITY_NOTE, NULL);
         finding->severity = op->calls >= RUNS_THAT_SHOW_USE ? SEVERITY_WARNING : finding->severity;
