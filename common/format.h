@@ -235,6 +235,7 @@ enum event_tag {
     EVENT_ARGUMENTS,
     EVENT_OBJECTS,
     EVENT_CAPTURED,
+    EVENT_DELAY,
     EVENT_REPEAT = 63,
     EVENT_CALL, /* plus the function's id */
 };

@@ -68,6 +68,9 @@ static const struct python_layout listed[] = {
     {0, 26, 40, 41, 42, 44, 46, 48, 49, 52, 51, 56, 57, 59, 87, 88, 90, 91, 92, 92, 0, 43},
 };
 
+/* The words with the collector's place in an interpreter's state, and with its flag's place in that. */
+static const uint8_t listed_collector[COUNT_OF(listed)][2] = {{10, 72}, {11, 82}, {11, 95}};
+
 static void *symbol_in(const struct module *module, const char *name) {
     return dynamic_address(&module->dynamic, span_of(name));
 }
@@ -81,6 +84,8 @@ static bool read_listed_layout(struct interpreter *python, unsigned minor) {
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         fields[i] = fields[i] ? (uint16_t)list[fields[i]] : 0;
     memcpy(&python->layout, fields, sizeof fields);
+    const uint8_t *collector = listed_collector[minor - FIRST_MINOR_WITH_OFFSETS];
+    python->collecting = (uint32_t)(list[collector[0]] + list[collector[1]]);
     python->layout.other_content += UTF8_FIELDS_SIZE;
     python->layout.kind_shift = list[FREE_THREADED_WORD] && minor > FIRST_MINOR_WITH_OFFSETS ? 8 : 2;
     return true;
@@ -106,6 +111,7 @@ static const struct interpreter *describe(const struct module *module) {
     *python = (struct interpreter){.code_type = symbol_in(module, "PyCode_Type"),
                                    .cell_type = symbol_in(module, "PyCell_Type"),
                                    .truth = symbol_in(module, "_Py_TrueStruct"),
+                                   .runtime = symbol_in(module, "_PyRuntime"),
                                    .is_initialised = symbol_in(module, "Py_IsInitialized"),
                                    .own_state = symbol_in(module, "PyGILState_GetThisThreadState"),
                                    .module = module};

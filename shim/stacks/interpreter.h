@@ -19,6 +19,8 @@ struct interpreter {
     unsigned minor; /* 0 for one that is not known */
     struct python_layout layout;
     const void *code_type, *cell_type, *truth;
+    const char *runtime;
+    uint32_t collecting; /* the offset of the garbage collector's flag in an interpreter's state, if that is listed */
     int (*is_initialised)(void);
     const char *(*own_state)(void);
     const struct module *module;

@@ -61,6 +61,7 @@ static inline uint32_t site_of(struct thread *thread, const struct frame *frame,
     /* A program can be linked to Python, and still make its calls by itself. */
     if (python->minor && !LOAD(latest_caller.python))
         return native_site_of(thread, frame);
+    __atomic_store_n(&latest_caller.helper, thread, __ATOMIC_RELAXED);
     return site_on_behalf(&caller, placing);
 }
 
@@ -98,6 +99,8 @@ void sites_end_thread(const struct thread *thread) {
         STORE(first_caller.state, NULL);
         STORE(first_caller.thread, NULL);
     }
+    if (LOAD(latest_caller.helper) == thread)
+        STORE(latest_caller.helper, NULL);
     if (LOAD(latest_caller.thread) == thread) {
         STORE(latest_caller.state, LOAD(first_caller.state));
         STORE(latest_caller.thread, LOAD(first_caller.thread));

@@ -46,6 +46,7 @@ extern struct latest_caller {
     const struct interpreter *python;
     const char *state;
     const struct thread *thread;
+    const struct thread *helper; /* that last made one for it, as PyTorch's thread of backward passes does */
     uint64_t calls;
 } latest_caller;
 

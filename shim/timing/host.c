@@ -4,8 +4,10 @@
 #include "shim/device/driver.h"
 #include "shim/device/worker.h"
 #include "shim/record/kinds.h"
+#include "shim/stacks/collector.h"
 #include "shim/stacks/site.h"
 #include "shim/store/file.h"
+#include "shim/timing/delays.h"
 #include "shim/timing/heartbeat.h"
 
 enum {
@@ -21,23 +23,32 @@ static bool is_in_a_call(const struct thread *thread) {
     return lane && __atomic_load_n(&lane->depth, __ATOMIC_RELAXED);
 }
 
-static void find_site(void *site) {
-    *(uint64_t *)site = site_of_latest_caller();
+struct sighting {
+    uint32_t site;
+    bool is_collecting;
+};
+
+static void look(void *context) {
+    struct sighting *sighting = context;
+    sighting->is_collecting = collector_is_running(LOAD(latest_caller.python), LOAD(latest_caller.state));
+    sighting->site = site_of_latest_caller();
 }
 
 static void sample(struct thread *thread, uint64_t since_ticks) {
     if (trace_header->paused || is_in_a_call(LOAD(latest_caller.thread)))
         return;
-    uint64_t site = 0, ticks = clock_ticks() - since_ticks;
-    dispositions_while_ours(find_site, &site);
-    if (!site || !thread_make_room(thread, (size_t)3 * VARINT_MAX))
+    struct sighting sighting = {0};
+    uint64_t ticks = clock_ticks() - since_ticks;
+    dispositions_while_ours(look, &sighting);
+    if (!sighting.site || !thread_make_room(thread, (size_t)4 * VARINT_MAX))
         return;
-    struct kind_row *kind = kind_of_sample((uint32_t)site);
+    struct kind_row *kind = kind_of_sample(sighting.site);
     if (kind) {
         kind_add(&kind->calls[0], 1);
         kind_add(&kind->ticks, ticks);
     }
-    lane_event(thread->lane, EVENT_HOST, (uint64_t[]){site, ticks, kind ? kind->header.number : 0}, 3,
+    lane_event(thread->lane, EVENT_HOST,
+               (uint64_t[]){sighting.site, ticks, kind ? kind->header.number : 0, sighting.is_collecting}, 4,
                (struct span){0});
 }
 
@@ -59,6 +70,8 @@ static void watch(struct thread *thread) {
         busy_ms = away_ms ? 0 : busy_ms + rest_ms + period_ms;
         if (away_ms)
             sample(thread, since_ticks);
+        if (file_has_own_descriptors())
+            delays_record(thread);
         if (away_ms && (unchecked_ms += period_ms) >= CHECK_OF_THREADS_MS) {
             unchecked_ms = 0;
             if (workers_are_alone())

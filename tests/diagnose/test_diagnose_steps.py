@@ -24,18 +24,23 @@ def test_input_that_comes_late(work):
     [
         lambda job, _: (job.copy(4096), job.launch(50 * MS), job.pause(40 * MS)),
         lambda job, _: job.step(50 * MS, 2 * MS),
-        lambda job, number: job.step(50 * MS, 900 * MS * (number % 10 == 9)),
+        lambda job, number: job.step(50 * MS, 900 * MS * (number == 49)),
         lambda job, number: job.step(MS * (10 + number * 37 % 40)),
         lambda job, number: job.step(20 * MS + number * MS // 4),
         lambda job, number: job.step(MS * (60 if 40 < number < 70 else 20)),
         lambda job, number: job.step(MS * (90 if number < 30 else 20)),
         lambda job, number: job.step(MS * (23 if number >= 50 else 20)),
     ],
-    ids=["overlapped", "brief", "checkpoints", "varying", "decoding", "recovered", "warm-up", "a little slower"],
+    ids=["overlapped", "brief", "one checkpoint", "varying", "decoding", "recovered", "warm-up", "a little slower"],
 )
 def test_healthy_steps(work, body):
     Job().run(work, body)
     silent(work)
+
+
+def test_rare_stalls_count_by_their_sum(work):
+    Job().run(work, lambda job, number: job.step(50 * MS, 900 * MS * (number % 10 == 9)))
+    assert warning(work, "host-stall", "9 stalls of about 900 ms")["saving_ns"] == pytest.approx(8.1e9, rel=0.03)
 
 
 @pytest.mark.parametrize("kernel_ns", [3 * US, 90 * US])
@@ -116,7 +121,7 @@ def test_a_slowdown_by_a_copy_that_holds_the_host_longer_than_the_device(work):
             job.copy(120 * 10**6, TO_HOST, lasts=50 * MS)
 
     Job().run(work, body)
-    warning(work, "slowdown", "copies take 10.0 ms more")
+    warning(work, "slowdown", "copies take 10.0 ms more", along=["pageable-copies"])
 
 
 def test_a_gradual_slowdown_by_ever_more_kernels(work):
@@ -180,7 +185,7 @@ def test_a_straggler(work, options, words):
 
 def test_a_rank_that_writes_the_checkpoints_is_no_straggler(work):
     run_ranks(work, lambda number: 900 * MS * (number % 10 == 9))
-    silent(work)
+    warning(work, "host-stall", '"rank": 2')
 
 
 def test_memory_that_grows(work):
@@ -227,7 +232,7 @@ def test_work_that_overlaps_counts_once(work):
 
 def test_overlap_hides_no_idle_time(work):
     Job().run(work, lambda job, number: (job.copy(4096), overlapping(job, number), job.pause(8 * MS)), 40)
-    warning(work, "input-starved", "works for 10.0 ms", "idles for 8.0")
+    warning(work, "input-starved", "takes 18.0 ms", "that is 8.00 ms")
 
 
 @pytest.mark.parametrize(("collective_ns", "is_hidden"), [(9 * MS, True), (20 * MS, False)])
@@ -243,8 +248,7 @@ def test_time_in_collectives_is_no_work_unless_it_sets_the_pace(work, collective
     if is_hidden:
         warning(work, "launch-bound", "101 kernels")
     else:
-        silent(work)
-        assert "Collectives alone take 9" in work.gputrace("diagnose").stdout
+        warning(work, "communication-bound", "50%", "moving the data")
 
 
 @pytest.mark.parametrize(("steps", "is_short"), [(100, False), (10, True), (3, True)])

@@ -89,6 +89,42 @@ for _ in range(12):
 dist.destroy_process_group()
 """
 
+CHECKPOINTS = """
+class State:
+    def __reduce__(self):
+        return time.sleep(0.3) or (dict, ())
+for number in range(40):
+    net(x).sum().backward(), torch.cuda.synchronize()
+    if number % (40 if fixed else 8) == 5:
+        torch.save(State(), "last.pt")
+"""
+
+COLLECTIONS = """
+import gc
+heap = [None] * 20_000_000
+if fixed:
+    gc.collect(), gc.freeze()
+for number in range(30):
+    net(x).sum().backward(), torch.cuda.synchronize()
+    if number % 3 == 0:
+        gc.collect()
+"""
+
+EMPTIED_CACHE = """
+for _ in range(30):
+    net(x.repeat(64, 1)).sum().backward()
+    if not fixed:
+        torch.cuda.empty_cache()
+torch.cuda.synchronize()
+"""
+
+ROUND_TRIPS = """
+for _ in range(30):
+    y = net(x).detach()
+    y = y.sin() if fixed else (y.cpu(), time.sleep(0.05))[0].cuda()
+    (y @ x).sum().item()
+"""
+
 BUSY = {"kernels": "*Gemm*:20ms,*gemm*:20ms,*Matmul*:20ms"}
 FAULTS = {
     "loader": (SLOW_LOADER, "input-starved", "num_workers=8, persistent_workers=True", BUSY),
@@ -99,6 +135,15 @@ FAULTS = {
     "searches": (SEARCHES, "repeated-autotune", "benchmark = False", {"kernels": "*conv_fwd*:5ms"}),
     "kept graphs": (KEPT_GRAPHS, "memory-growth", "loss.item()", BUSY),
     "fp32": (FP32, "no-tensor-cores", "set_float32_matmul_precision", BUSY),
+    "checkpoints": (CHECKPOINTS, "checkpoint-stall", "less often", BUSY),
+    "collections": (COLLECTIONS, "garbage-collection", "gc.freeze()", BUSY),
+    "emptied cache": (
+        EMPTIED_CACHE,
+        "allocation-stall",
+        "empty_cache()",
+        BUSY | {"inject": "cudaMalloc:1+:sleep:20ms"},
+    ),
+    "round trips": (ROUND_TRIPS, "cpu-round-trip", "on the GPU", BUSY),
     "slow rank": (SLOW_RANK, "straggler", "", BUSY | {"devices": "A,B"}),
 }
 
@@ -110,6 +155,11 @@ def test_the_printed_fix_ends_the_finding(work, name):
     launcher = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"] if "devices" in settings else []
     simulator.run_pytorch(work, *launcher, work.path / "job.py", "faulty", **settings)
     first = work.json("diagnose")[0]
-    assert first["id"] == kind and fix in first["fix"] and first["site"]["file"].endswith("job.py"), first
+    assert first["id"] == kind and fix in first["fix"], first
+    assert first["site"] is None if kind == "garbage-collection" else first["site"]["file"].endswith("job.py")
+    before = sum(step["duration_ns"] for step in work.json("steps"))
     simulator.run_pytorch(work, *launcher, work.path / "job.py", "fixed", **settings)
     assert kind not in [each["id"] for each in work.json("diagnose")]
+    # The simulator's products take as long in any type, and its copies from any memory.
+    if first["saving_ns"] and kind not in ("no-tensor-cores", "pageable-copies"):
+        assert before - sum(step["duration_ns"] for step in work.json("steps")) >= first["saving_ns"] / 2

@@ -57,6 +57,7 @@ static const char *const commands[] = {
     "steps --steps 2-3",
     "lines",
     "layers",
+    "time --by-line",
     "crash",
     "crash --json",
     "repro",

@@ -1,6 +1,8 @@
 """The thread that samples Python between calls, and interpreters that it must not harm."""
 
 import os
+import subprocess
+from collections import Counter
 
 import pytest
 import pythons
@@ -134,3 +136,48 @@ def test_the_sampler_needs_none_of_the_programs_descriptors(work, obstacle):
     work.compile("app", source, "-rdynamic", *simulator.flags("cuda", "cudart"))
     assert work.run_both_ways(env={"GPUTRACE_NVML": 0}).stderr == ""
     assert 9 in host_ns(work)
+
+
+STEPS = """
+import gc, os, time
+module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
+cuda.cuModuleLoadData(ctypes.byref(module), b"image"); cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"add")
+def spin():
+    end = time.process_time() + 0.03
+    while time.process_time() < end:
+        pass
+%s
+for i in range(12):
+    cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None); cuda.cuCtxSynchronize()
+    %s
+"""
+
+
+def shares(work):
+    found = Counter()
+    for row in work.json("time"):
+        found[row["part"]] += row["share"]
+    return found
+
+
+@pytest.mark.parametrize("version", pythons.WITH_SITES)
+def test_a_collection_is_told_from_other_work(work, version):
+    pythons.run(work, version, STEPS % ("heap = [[] for _ in range(1000000)]", "gc.collect(), time.sleep(0.03)"))
+    found = shares(work)
+    assert found["garbage-collection"] > 0.05 and found["host"] > 0.05, found
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="this kernel keeps no figures of delays")
+def test_a_thread_without_a_core_is_not_blamed_on_its_line(work):
+    core = min(os.sched_getaffinity(0))
+    rivals = [subprocess.Popen(["taskset", "-c", str(core), "sh", "-c", "while :; do :; done"]) for _ in range(3)]
+    try:
+        pythons.run(work, "3.12", STEPS % (f"os.sched_setaffinity(0, [{core}])", "spin()"))
+    finally:
+        for rival in rivals:
+            rival.kill(), rival.wait()
+    rows = work.json("time")
+    assert sum(row["time_ns"] for row in rows if row["part"] == "host") == pytest.approx(11 * 30e6, rel=0.3)
+    assert shares(work)["descheduled"] > 0.6
+    assert ("note", "cpu-starved") in [(each["severity"], each["id"]) for each in work.json("diagnose")]
+    assert "The machine was busy" in work.gputrace("diagnose").stdout

@@ -109,7 +109,7 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
         add_activity(trackers, event);
     } else if (event->kind == TRACE_HOST) {
         add_sample(trackers, event);
-    } else if (trackers->parts & ANALYSE_RANGES) {
+    } else if (trackers->parts & ANALYSE_RANGES && event->kind != TRACE_DELAY) {
         range_tracker_add_event(&trackers->ranges, event);
     }
 }
@@ -224,6 +224,8 @@ static void read_process(struct analysis *analysis, struct process *process, con
     struct trackers trackers = {0};
     struct process_analysis *result = begin_process(analysis, &trackers, model);
     step_tracker_init(&trackers.steps, &result->steps, rhythm, process, &result->devices, &trackers.kernels);
+    if (analysis->parts & ANALYSE_TIME)
+        step_tracker_keep_account(&trackers.steps, &result->account, &trackers.memory, cuts_steps ? &cut_steps : NULL);
     struct pass pass = {analysis,
                         process,
                         model,
@@ -249,6 +251,8 @@ static void read_process(struct analysis *analysis, struct process *process, con
         track(&trackers, event);
         if (rhythm.count)
             step_tracker_add_event(&trackers.steps, event);
+        if (trackers.steps.account.account)
+            step_tracker_add_to_account(&trackers.steps, event);
         if (trackers.queues.latest.ns)
             add_blocking(&trackers, &trackers.queues.latest);
         for (size_t i = 0; i < count; i++)
@@ -306,6 +310,7 @@ static unsigned with_dependencies(unsigned parts) {
         unsigned part, needs;
     } dependencies[] = {
         {ANALYSE_BY_RANGE, ANALYSE_RANGES},
+        {ANALYSE_TIME, ANALYSE_STEPS},
         {ANALYSE_STEPS, ANALYSE_QUEUES | ANALYSE_MEMORY},
         {ANALYSE_LINES, ANALYSE_QUEUES | ANALYSE_MEMORY},
         {ANALYSE_RANKS, ANALYSE_QUEUES | ANALYSE_WORK},
@@ -336,6 +341,7 @@ void analysis_free(struct analysis *analysis) {
         devices_free(&analysis->processes.items[i].devices);
         steps_free(&analysis->processes.items[i].steps);
         exception_free(&analysis->processes.items[i].exception);
+        account_free(&analysis->processes.items[i].account);
     }
     map_free(&analysis->range_names, free);
     ranks_free(&analysis->ranks);

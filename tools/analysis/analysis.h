@@ -27,8 +27,9 @@ enum analysis_part {
     ANALYSE_LINES = 256,
     ANALYSE_STEPS = 512,   /* reads each process twice */
     ANALYSE_QUEUES = 1024, /* without it, a launch that blocks is in nobody's waiting */
-    ANALYSE_ALL = 2047,
-    ANALYSE_BY_RANGE = 2048, /* an operation or a kernel counts as another one in each NVTX range */
+    ANALYSE_TIME = 2048,
+    ANALYSE_ALL = 4095,
+    ANALYSE_BY_RANGE = 4096, /* an operation or a kernel counts as another one in each NVTX range */
 };
 
 struct process_analysis {
@@ -37,6 +38,7 @@ struct process_analysis {
     struct devices devices;
     struct steps steps;
     struct exception exception;
+    struct account account;
     int crash_signal;       /* 0 unless it has a crash note */
     int64_t driver_version; /* 1000 * major + 10 * minor, or -1 */
 };

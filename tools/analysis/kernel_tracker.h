@@ -16,6 +16,13 @@ struct attribution {
     uint32_t tid;
 };
 
+/* As well as that is known. */
+static inline int64_t activity_submitted_ns(const struct trace_event *event, const struct attribution *attribution) {
+    return attribution->call_id        ? attribution->call_start_ns
+           : event->activity.has_start ? event->activity.start_ns
+                                       : event->time_ns;
+}
+
 static inline bool activity_is_collective(const struct activity *activity, const struct attribution *attribution) {
     return (activity->function && activity->function->traits & (TRAIT_COLLECTIVE | TRAIT_ENDS_GROUP)) ||
            (attribution->launcher.op && attribution->launcher.op->traits & TRAIT_COLLECTIVE) ||

@@ -38,6 +38,11 @@ static void settle_oldest(struct step_overlap *overlap, struct steps *steps, siz
     for (size_t i = 0; i < count; i++) {
         struct interval when =
             place_on_stream(overlap, &pieces[i], !pieces[i].is_placed || steps->source == SOURCE_ESTIMATE);
+        if (pieces[i].entry)
+            account_tracker_add_work(overlap->account, pieces[i].entry, when,
+                                     pieces[i].has_call ? pieces[i].submitted_ns : INT64_MIN);
+        if (!pieces[i].is_in_step)
+            continue;
         if (!row || !interval_holds(row->when, pieces[i].submitted_ns))
             row = steps_row_at(steps, pieces[i].submitted_ns);
         cover(row, STEP_BUSY, &overlap->busy_until_ns, when);
@@ -50,13 +55,16 @@ static void settle_oldest(struct step_overlap *overlap, struct steps *steps, siz
 }
 
 void step_overlap_add(struct step_overlap *overlap, struct steps *steps, const struct activity *activity,
-                      int64_t submitted_ns, bool is_collective) {
+                      int64_t submitted_ns, bool is_collective, struct time_entry *entry) {
     int64_t start_ns = activity->has_start ? activity->start_ns : submitted_ns;
     *VECTOR_PUSH(overlap->pending) = (struct timed_piece){{start_ns, time_clamp(start_ns + activity->duration_ns)},
                                                           submitted_ns,
                                                           activity->stream ^ (uint64_t)(activity->device + 1) << 50,
+                                                          entry,
                                                           activity->has_start,
-                                                          is_collective};
+                                                          is_collective,
+                                                          activity->lane >= 0,
+                                                          steps_row_at(steps, submitted_ns) != NULL};
     if (overlap->pending.count == MAX_PENDING)
         settle_oldest(overlap, steps, MAX_PENDING / 2);
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "tools/analysis/account_tracker.h"
 #include "tools/analysis/steps.h"
 #include "tools/base/map.h"
 
@@ -14,18 +15,20 @@ struct timed_piece {
     struct interval when;
     int64_t submitted_ns;
     uint64_t stream;
-    bool is_placed, is_collective;
+    struct time_entry *entry; /* in the account, or NULL */
+    bool is_placed, is_collective, has_call, is_in_step;
 };
 
 /* All zeros is an empty one. */
 struct step_overlap {
     VECTOR(struct timed_piece) pending;
+    struct account_tracker *account; /* which gets the pieces in their order too */
     struct map stream_ends;
     int64_t busy_until_ns, working_until_ns;
 };
 
 void step_overlap_add(struct step_overlap *overlap, struct steps *steps, const struct activity *activity,
-                      int64_t submitted_ns, bool is_collective);
+                      int64_t submitted_ns, bool is_collective, struct time_entry *entry);
 
 /* Adds what is still waiting, and frees it. */
 void step_overlap_finish(struct step_overlap *overlap, struct steps *steps);

@@ -198,16 +198,15 @@ static void add_call(struct step_tracker *tracker, const struct trace_event *eve
 static void add_activity(struct step_tracker *tracker, const struct trace_event *event) {
     const struct activity *activity = &event->activity;
     const struct attribution *attribution = &tracker->kernels->latest;
-    int64_t submitted_ns = attribution->call_id  ? attribution->call_start_ns
-                           : activity->has_start ? activity->start_ns
-                                                 : event->time_ns;
+    int64_t submitted_ns = activity_submitted_ns(event, attribution);
     struct step *row = steps_row_at(tracker->steps, submitted_ns);
     if (!row)
         return;
     tracker->steps->source = source_of_sum(tracker->steps->source, activity->source);
     add(row, STEP_DEVICE, activity->duration_ns);
-    step_overlap_add(&tracker->overlap, tracker->steps, activity, submitted_ns,
-                     activity_is_collective(activity, attribution));
+    if (!tracker->account.account)
+        step_overlap_add(&tracker->overlap, tracker->steps, activity, submitted_ns,
+                         activity_is_collective(activity, attribution), NULL);
     add(row, STEP_LAUNCHES, activity->seen == LAUNCH_UNSEEN);
     if (activity->has_start && activity->start_ns + activity->duration_ns > row->done_ns)
         row->done_ns = time_clamp(activity->start_ns + activity->duration_ns);
@@ -227,9 +226,9 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
 
 static void add_awaited(struct step_tracker *tracker, const struct trace_event *event) {
     struct activity waited = activity_awaited(event);
-    if (tracker->is_open)
+    if (tracker->is_open && !tracker->account.account)
         step_overlap_add(&tracker->overlap, tracker->steps, &waited, event->call->start_ns,
-                         event->awaited.has_collectives);
+                         event->awaited.has_collectives, NULL);
 }
 
 static void follow_memory(struct step_tracker *tracker, const struct call *call) {
@@ -290,6 +289,7 @@ static void set_pace(struct steps *steps) {
         int64_t end_ns = row->done_ns > row->when.end_ns ? row->done_ns : row->when.end_ns;
         int64_t host_ns = interval_length(row->when) - row->figures[STEP_WAIT];
         row->number = steps->count;
+        row->paced_ns = done_ns;
         row->figures[STEP_DURATION] = end_ns > done_ns ? end_ns - done_ns : 0;
         row->figures[STEP_HOST] = host_ns > 0 ? host_ns : 0;
         bound(row, STEP_BUSY, STEP_DURATION);
@@ -305,10 +305,11 @@ void step_tracker_finish(struct step_tracker *tracker) {
     step_overlap_finish(&tracker->overlap, steps);
     if (tracker->part)
         step_tracker_estimate(tracker);
-    if (!steps->rows.count)
-        return;
-    set_pace(steps);
-    if (!tracker->process->window.numbers_steps)
+    if (steps->rows.count)
+        set_pace(steps);
+    if (tracker->account.account)
+        step_tracker_finish_account(tracker);
+    if (steps->rows.count && !tracker->process->window.numbers_steps)
         steps->typical = steps_median(steps, steps_warm_up(steps), steps->rows.count);
 }
 

@@ -13,6 +13,8 @@ struct step_tracker {
     struct steps *steps;
     struct step_costs costs;
     struct step_overlap overlap;
+    struct account_tracker account;
+    const struct steps *cut_steps; /* those of a window, which are known beforehand; or NULL */
     const struct process *process;
     const struct devices *devices;
     const struct kernel_tracker *kernels;
@@ -45,6 +47,16 @@ struct step_tracker {
 void step_tracker_init(struct step_tracker *tracker, struct steps *steps, struct rhythm rhythm,
                        const struct process *process, const struct devices *devices,
                        const struct kernel_tracker *kernels);
+
+/* Has the account filled in too. `cut_steps` is NULL unless they are those of a window. */
+void step_tracker_keep_account(struct step_tracker *tracker, struct account *account, const struct memory *memory,
+                               const struct steps *cut_steps);
+
+/* With an account: for every event, after step_tracker_add_event. */
+void step_tracker_add_to_account(struct step_tracker *tracker, const struct trace_event *event);
+
+/* After the steps have their figures. */
+void step_tracker_finish_account(struct step_tracker *tracker);
 
 /* Only if the rhythm has a count, and after the trackers of kernels and memory have had the event. */
 void step_tracker_add_event(struct step_tracker *tracker, const struct trace_event *event);

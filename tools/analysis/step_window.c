@@ -19,6 +19,7 @@ static struct step cut_row(const struct steps *steps, const struct step *row, st
     part.count = end > part.number ? end - part.number : 0;
     if (part.count && part.count != row->count) {
         part.when = steps_interval(steps, part.number, end - 1);
+        part.paced_ns += part.when.start_ns - row->when.start_ns;
         for (enum step_figure figure = 0; figure < STEP_FIGURES; figure++)
             part.figures[figure] = time_clamp((__int128)step_mean(row, figure) * part.count);
     }

@@ -2,10 +2,6 @@
 
 #include "tools/trace/process.h"
 
-enum {
-    WARM_UP_STEPS = 2
-};
-
 /* When a step starts. The one after the last starts at the end. */
 static int64_t start_of(const struct steps *steps, uint64_t number) {
     size_t low = 0, high = steps->rows.count;

@@ -5,6 +5,10 @@
 #include "tools/symbols/sites.h"
 #include "tools/trace/event.h"
 
+enum {
+    WARM_UP_STEPS = 2
+};
+
 enum step_figure {
     STEP_DURATION, /* by which it put off the moment that both the host and the device were done */
     STEP_DEVICE,   /* of the work that it submitted, whenever that ran; all streams and devices added up */
@@ -26,6 +30,7 @@ struct step {
     int64_t figures[STEP_FIGURES]; /* of all `count` steps; see step_mean */
     int64_t live_bytes;            /* on all devices, at its end */
     int64_t done_ns;               /* when the device finished its work, or 0 */
+    int64_t paced_ns;              /* when its STEP_DURATION starts */
     bool is_estimate;              /* the size cap dropped its calls */
 };
 

@@ -2,10 +2,10 @@
 
 #include "tools/analysis/step_window.h"
 #include "tools/diagnose/speed.h"
+#include "tools/views/time_view.h"
 
 enum {
     STEPS_TO_JUDGE = 16,
-    PERCENT_WORTH_A_WORD = 5,
 };
 
 /* The rules on speed want a saving of up to half a second. */
@@ -37,7 +37,7 @@ static struct use add_up(const struct analysis *analysis) {
     return use;
 }
 
-static void add_idle_share(struct text *text, const struct use *use, const struct steps *steps) {
+static void add_idle_share(struct text *text, const struct use *use, const struct analysis *analysis) {
     if (!use->timed_devices) {
         text_add(text, " No device times were recorded, so the idle share is unknown.");
         return;
@@ -47,21 +47,40 @@ static void add_idle_share(struct text *text, const struct use *use, const struc
                 is_one ? "device was" : "devices were", use->is_exact ? "" : "about ",
                 unit_share(use->span_ns - use->busy_ns, use->span_ns).text, is_one ? "its" : "their",
                 is_one ? "its" : "their");
-    const int64_t *typical = steps->typical.figures;
-    int64_t collective_ns = typical[STEP_BUSY] - typical[STEP_WORKING];
-    if (collective_ns > typical[STEP_DURATION] / 100 * PERCENT_WORTH_A_WORD)
-        text_format(text, " Collectives alone take %s of a step.",
-                    unit_share(collective_ns, typical[STEP_DURATION]).text);
+    struct time_rows rows = time_rows_of_job(analysis);
+    if (rows.all.count) {
+        text_add(text, rows.steps ? " The steps' time went to " : " That time went to ");
+        time_add_brief(text, &rows);
+        text_add_char(text, '.');
+    }
+    free(rows.all.items);
+}
+
+static void add_busy_machine(struct text *text, const struct analysis *analysis) {
+    for (size_t i = 0; i < analysis->processes.count; i++) {
+        const struct account *account = &analysis->processes.items[i].account;
+        if (account->steps && machine_was_busy(account)) {
+            text_format(
+                text,
+                " The machine was busy: for %s of the steps' time the GPU idled while the program had no CPU core.",
+                unit_share(account_time(account, PART_DESCHEDULED), interval_length(account->when)).text);
+            return;
+        }
+    }
 }
 
 void all_clear_add_text(struct text *text, const struct findings *findings, const struct analysis *analysis) {
     const struct process_analysis *stepping = analysis_stepping_process(analysis);
     const struct steps *steps = stepping ? &stepping->steps : &(struct steps){0};
     struct use use = add_up(analysis);
+    add_busy_machine(text, analysis);
     if (!use.devices || findings_count(findings, SEVERITY_NOTE) < findings->all.count)
         return;
-    add_idle_share(text, &use, steps);
-    if (use.longest_ns < time_to_judge || steps->count < STEPS_TO_JUDGE)
+    add_idle_share(text, &use, analysis);
+    if (process_is_imported(analysis->run->processes.items[0]))
+        text_add(text,
+                 steps->count ? "" : " The recording has no steps, so loading code and allocating count as start-up.");
+    else if (use.longest_ns < time_to_judge || steps->count < STEPS_TO_JUDGE)
         text_format(text,
                     " The run is too short to judge its speed or the growth of its memory: that takes %d steps and %s "
                     "of GPU work, and it has %s in %s.",

@@ -6,8 +6,11 @@
 
 enum {
     PERCENT_THAT_MATTERS = 3,
-    PERCENT_WAITING_AHEAD = 20,
+    PERCENT_FLOOR = 10,
+    FEWEST_STEPS = 3,
 };
+
+static const int64_t least_saving = 100 * MILLISECOND;
 
 int64_t inquiry_working_time(const struct inquiry *inquiry) {
     struct interval read = window_interval(inquiry->process);
@@ -15,7 +18,7 @@ int64_t inquiry_working_time(const struct inquiry *inquiry) {
 }
 
 bool saving_matters(const struct process *process, int64_t working_ns, int64_t saving_ns) {
-    return (saving_ns >= 100 * MILLISECOND || process_is_imported(process)) &&
+    return (saving_ns >= least_saving || process_is_imported(process)) &&
            saving_ns >= working_ns / 100 * PERCENT_THAT_MATTERS;
 }
 
@@ -35,19 +38,44 @@ const struct steps *inquiry_steps(const struct inquiry *inquiry, uint64_t fewest
                                                                                                             : steps;
 }
 
-const struct steps *inquiry_timed_steps(const struct inquiry *inquiry, uint64_t fewest) {
-    const struct steps *steps = inquiry_steps(inquiry, fewest);
-    return steps && steps->source && steps->typical.figures[STEP_DEVICE] &&
-                   inquiry->process->file.header.lost_activities <= inquiry->work / 100
-               ? steps
+const struct account *inquiry_account(const struct inquiry *inquiry) {
+    const struct account *account = &inquiry->pass->result->account;
+    const struct process *process = inquiry->process;
+    bool is_enough = account->steady_steps >= FEWEST_STEPS || process_is_imported(process);
+    return is_enough && account->kept_ns && process->file.header.lost_activities <= inquiry->work / 100 &&
+                   !process_may_lack_between(process, CALLS_WORK | CALLS_WAITS, account->when.start_ns,
+                                             account->when.end_ns)
+               ? account
                : NULL;
 }
 
-int64_t step_idle_ns(const struct step *step) {
-    const int64_t *figures = step->figures;
-    bool is_host_ahead = figures[STEP_WAIT] >= figures[STEP_DURATION] / 100 * PERCENT_WAITING_AHEAD;
-    int64_t idle_ns = figures[STEP_DURATION] - figures[is_host_ahead ? STEP_BUSY : STEP_WORKING];
-    return idle_ns > 0 ? idle_ns : 0;
+/* What the size cap dropped is taken to have gone as the rest did. */
+struct finding *inquiry_report_loss(struct inquiry *inquiry, enum finding_kind kind, int64_t lost_ns) {
+    const struct account *account = &inquiry->pass->result->account;
+    double all_steps = account->steady_steps ? (double)account->steps / (double)account->steady_steps : 1;
+    int64_t saving_ns =
+        time_clamp((__int128)((double)lost_ns * all_steps * (double)account->steady_ns / (double)account->kept_ns));
+    bool matters = lost_ns >= account->kept_ns / 100 * PERCENT_FLOOR &&
+                   (saving_ns >= least_saving || process_is_imported(inquiry->process));
+    return matters && lost_ns > 0 ? findings_add_saving(inquiry->findings, kind, inquiry->process, saving_ns) : NULL;
+}
+
+void finding_add_step_time(struct finding *finding, const struct account *account, int64_t lost_ns) {
+    int64_t step_ns = account->steady_ns / (int64_t)(account->steady_steps ? account->steady_steps : 1);
+    finding_evidence(finding, "%s takes %s%s, of which that is %s.", account->steps ? "A step" : "The recorded work",
+                     unit_duration(step_ns).text, account->steps > 1 ? " on average" : "",
+                     unit_duration(time_clamp((__int128)step_ns * lost_ns / account->kept_ns)).text);
+}
+
+bool machine_was_busy(const struct account *account) {
+    return account_time(account, PART_DESCHEDULED) > interval_length(account->when) / 100 * PERCENT_THAT_MATTERS;
+}
+
+struct phrase share_of_steps(const struct account *account, int64_t lost_ns) {
+    struct phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%s of the %s", unit_share(lost_ns, account->kept_ns).text,
+             account->steps ? "steps' time" : "recording");
+    return phrase;
 }
 
 struct phrase in_layer(const struct model_layer *layer) {

@@ -19,14 +19,21 @@ struct finding *findings_add_saving(struct findings *findings, enum finding_kind
 /* The process's steps, or NULL unless it has so many and the trace has all their work. */
 const struct steps *inquiry_steps(const struct inquiry *inquiry, uint64_t fewest);
 
-/* The same, and all their device times. */
-const struct steps *inquiry_timed_steps(const struct inquiry *inquiry, uint64_t fewest);
+/* The account of time, or NULL unless it has a few steps after the warm-up, with all their work and device times. */
+const struct account *inquiry_account(const struct inquiry *inquiry);
 
-/*
- * The time of a step in which the device has none of its own work. Collectives mostly wait for other ranks, so they
- * count as idle, unless the host waits too: then they set the pace, and a quicker host would gain nothing.
- */
-int64_t step_idle_ns(const struct step *step);
+/* Starts a warning about time that the steps after the warm-up lost, or gives NULL if that is under the floor. */
+struct finding *inquiry_report_loss(struct inquiry *inquiry, enum finding_kind kind, int64_t lost_ns);
+
+/* "A step takes 80 ms on average, and loses 20 ms so." */
+void finding_add_step_time(struct finding *finding, const struct account *account, int64_t lost_ns);
+
+bool machine_was_busy(const struct account *account);
+
+/* The host can then never get ahead, so the time between its launches is lost to those waits. */
+static inline bool steps_wait_between_launches(const struct steps *steps) {
+    return steps->typical.figures[STEP_WAITS] > steps->typical.figures[STEP_LAUNCHES] / 4;
+}
 
 /* What so much in each step comes to. */
 static inline int64_t over_steps(int64_t each, uint64_t steps) {
@@ -41,6 +48,9 @@ struct phrase at_site(const struct site *site);
 
 /* ", in h.0.mlp", or nothing for NULL. */
 struct phrase in_layer(const struct model_layer *layer);
+
+/* "41% of the steps' time". */
+struct phrase share_of_steps(const struct account *account, int64_t lost_ns);
 
 /* Adds up amounts by line. All zeros is an empty one. */
 struct site_tally {

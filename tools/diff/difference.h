@@ -5,6 +5,7 @@
 
 enum topic {
     TOPIC_STEP,
+    TOPIC_PART,
     TOPIC_CAUSE,
     TOPIC_OUTCOME,
     TOPIC_FAILURE,

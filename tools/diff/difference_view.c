@@ -10,6 +10,7 @@ static const struct {
     const char *id, *heading, *absent;
 } topics[] = {
     [TOPIC_STEP] = {"step", "The median step", "unknown"},
+    [TOPIC_PART] = {"part", "The parts of the mean step", "none"},
     [TOPIC_CAUSE] = {"cause", "What explains it, by operation and by line, with times for one step", "none"},
     [TOPIC_OUTCOME] = {"outcome", "Outcome", "none"},
     [TOPIC_FAILURE] = {"failure", "The first call that fails in only one run", "no such failure"},

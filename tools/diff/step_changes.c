@@ -110,6 +110,25 @@ static bool has_changed(int64_t good_ns, int64_t bad_ns) {
     return change >= LEAST_NS && change / LEAST_PERCENT >= (good_ns < bad_ns ? good_ns : bad_ns) / 100;
 }
 
+/* The warm-up, whose length is an accident, hardly computes longer. */
+static int64_t mean_after_warm_up(const struct account *account, enum part part) {
+    return part <= PART_COPIES ? account_time(account, part) / (int64_t)account->steps
+                               : account_loss(account, part, 0, 0).ns / (int64_t)account->steady_steps;
+}
+
+/* By their means, which have the rare stalls that a median step lacks. */
+static void add_parts(struct differences *differences, const struct account *good, const struct account *bad) {
+    if (!good->steady_steps || !bad->steady_steps || good->kept_ns != good->steady_ns || bad->kept_ns != bad->steady_ns)
+        return;
+    int64_t step_ns = good->steady_ns / (int64_t)good->steady_steps;
+    for (enum part part = 0; part < PART_UNKNOWN; part++) {
+        int64_t good_ns = mean_after_warm_up(good, part), bad_ns = mean_after_warm_up(bad, part);
+        if (has_changed(step_ns, step_ns + llabs(bad_ns - good_ns)))
+            add_times(differences, TOPIC_PART, part_name(part), "time", good_ns, bad_ns,
+                      good->is_estimate || bad->is_estimate ? "~" : "");
+    }
+}
+
 void differences_add_steps(struct differences *differences, const struct side *good, const struct side *bad) {
     const struct process_analysis *before = analysis_stepping_process(&good->analysis),
                                   *after = analysis_stepping_process(&bad->analysis);
@@ -119,12 +138,15 @@ void differences_add_steps(struct differences *differences, const struct side *g
     const char *mark = source_mark(source_of_sum(before->steps.source, after->steps.source));
     differences->step_ns[0] = was[STEP_DURATION];
     differences->step_ns[1] = is[STEP_DURATION];
-    if (!has_changed(was[STEP_DURATION], is[STEP_DURATION]))
+    if (!has_changed(was[STEP_DURATION], is[STEP_DURATION])) {
+        add_parts(differences, &before->account, &after->account);
         return;
+    }
     add_times(differences, TOPIC_STEP, "step", "time", was[STEP_DURATION], is[STEP_DURATION], "");
     if (before->steps.source && after->steps.source && has_changed(was[STEP_DEVICE], is[STEP_DEVICE]))
         add_times(differences, TOPIC_STEP, "step", "device_time", was[STEP_DEVICE], is[STEP_DEVICE], mark);
     if (has_changed(was[STEP_HOST], is[STEP_HOST]))
         add_times(differences, TOPIC_STEP, "step", "host_time", was[STEP_HOST], is[STEP_HOST], "");
+    add_parts(differences, &before->account, &after->account);
     add_causes(differences, good, bad, is[STEP_DURATION] - was[STEP_DURATION], mark);
 }

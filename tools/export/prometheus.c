@@ -17,6 +17,7 @@ enum metric {
     PAUSED,
     CALLS,
     STEP,
+    TIME,
     BUSY,
     MEMORY,
     PEAK_MEMORY,
@@ -33,6 +34,7 @@ static const struct {
     [PAUSED] = {"paused", "gauge", "1 while its recording is paused."},
     [CALLS] = {"calls_total", "counter", "GPU calls that the process has made."},
     [STEP] = {"step_seconds", "gauge", "The median time of its last 20 steps."},
+    [TIME] = {"time_ratio", "gauge", "The share of its recent steps' time that one part took."},
     [BUSY] = {"device_busy_ratio", "gauge", "The share of up to the last minute in which its work ran on the device."},
     [MEMORY] = {"memory_bytes", "gauge", "Memory that it holds on the device."},
     [PEAK_MEMORY] = {"memory_peak_bytes", "gauge", "The most that it has held there."},
@@ -125,6 +127,11 @@ static void end_process(void *context, const struct pass *pass) {
     devices_free(&exporter->devices);
     if (is_shown && pass->result->steps.count)
         add_sample(exporter, STEP, (double)steps_recent_ns(&pass->result->steps) / 1e9, "%s", "");
+    const struct account *account = &pass->result->account;
+    for (enum part part = 0; is_shown && account->steps && interval_length(account->when) && part < TIME_PARTS; part++)
+        if (account_time(account, part))
+            add_sample(exporter, TIME, (double)account_time(account, part) / (double)interval_length(account->when),
+                       ",part=\"%s\"", part_name(part));
 }
 
 static void add_process(struct exporter *exporter, const struct glance *glance, const struct process_glance *result) {

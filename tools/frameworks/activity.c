@@ -23,6 +23,10 @@ bool stack_is_compiling(const struct stack *stack) {
     return passes_through(stack, FRAME_COMPILES);
 }
 
+bool stack_is_saving(const struct stack *stack) {
+    return passes_through(stack, FRAME_SAVES);
+}
+
 static bool builds_model(const struct stack *stack) {
     /* A package's constructor may have the whole program inside it, as that of a forked process does. */
     for (const struct stack *at = stack; at; at = at->outer)
@@ -54,6 +58,14 @@ struct scope stack_scope(const struct stack *stack) {
             model = (struct scope){SCOPE_MODEL, modules > 1 || has_users_code, at->outer};
     }
     return model.kind || !builds_model(stack) ? model : (struct scope){.kind = SCOPE_BUILDING};
+}
+
+enum phase stack_phase(const struct stack *stack) {
+    struct scope scope = stack_scope(stack);
+    return scope.kind == SCOPE_BACKWARD || stack_starts_backward(stack) ? PHASE_BACKWARD
+           : scope.kind == SCOPE_MODEL                                  ? PHASE_FORWARD
+           : passes_through(stack, FRAME_STEPS_OPTIMIZER)               ? PHASE_OPTIMIZER
+                                                                        : PHASE_NONE;
 }
 
 const struct site *stack_caller_of_optimizer(const struct stack *stack) {

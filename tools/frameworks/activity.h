@@ -6,6 +6,10 @@
 /* These accept NULL. */
 bool stack_is_loading_data(const struct stack *stack);
 bool stack_is_compiling(const struct stack *stack);
+bool stack_is_saving(const struct stack *stack);
+
+/* What the stack alone says, for work whose site has no phase. */
+enum phase stack_phase(const struct stack *stack);
 
 /* The call of a framework that a stack lies in. What repeats inside one such call is no step. */
 struct scope {

@@ -17,6 +17,7 @@ enum frame_role {
     FRAME_AWAITS_BACKWARD = 256,
     FRAME_STEPS_OPTIMIZER = 512,
     FRAME_IS_PLUMBING = 1024, /* between a model's own line and the GPU */
+    FRAME_SAVES = 2048,       /* a checkpoint */
 };
 
 /* A list ends with one that has no roles. */
@@ -31,6 +32,9 @@ enum advice {
     ADVICE_LOAD_IN_PARALLEL,
     ADVICE_LAUNCH_LESS,
     ADVICE_READ_LESS,
+    ADVICE_SAVE_LESS,
+    ADVICE_ALLOCATE_LESS,
+    ADVICE_COMMUNICATE_LESS,
     ADVICE_PIN_BATCHES,
     ADVICE_PIN_BUFFERS,
     ADVICE_PIN_LESS,

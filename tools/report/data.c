@@ -23,6 +23,7 @@
 #include "tools/views/rank_view.h"
 #include "tools/views/step_view.h"
 #include "tools/views/summary_view.h"
+#include "tools/views/time_view.h"
 
 /* About a dozen lists of at most this size, and the flame graphs, keep the page under 5 MB, whatever the trace holds.
  */
@@ -263,6 +264,12 @@ static void tables_write(struct json *json, const struct analysis *analysis) {
         page_row_write(json, &kernel_table, &analysis->kernels, &layout, analysis->kernels.all.items[i]);
     list_close(&list, 0);
     kernel_names_free(&layout.names);
+    struct time_rows parts = time_rows_of_job(analysis);
+    list = table_open(json, &time_table);
+    for (size_t i = 0; i < parts.all.count; i++, list_end_item(&list))
+        page_row_write(json, &time_table, &parts, NULL, &parts.all.items[i]);
+    list_close(&list, 0);
+    free(parts.all.items);
     struct line_rows lines = line_rows_of(&analysis->lines, (struct line_choice){0});
     list = table_open(json, &line_table);
     for (size_t i = 0; i < lines.all.count; i++, list_end_item(&list))

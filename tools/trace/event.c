@@ -45,6 +45,13 @@ static void decode_activity(struct activity *activity, const struct event *event
 }
 
 bool trace_event_decode(struct trace_event *decoded, const struct event *event, const struct process *process) {
+    if (event->tag == EVENT_DELAY) {
+        const uint8_t *at = event->payload;
+        decoded->kind = TRACE_DELAY;
+        decoded->delay.ns = time_clamp(take(&at, event->end));
+        decoded->delay.period_ns = process_ticks_ns(process, take(&at, event->end));
+        return true;
+    }
     if (event->tag < EVENT_ACTIVITY || event->tag > EVENT_HOST)
         return false;
     _Static_assert(TRACE_HOST - TRACE_ACTIVITY == EVENT_HOST - EVENT_ACTIVITY,
@@ -59,6 +66,7 @@ bool trace_event_decode(struct trace_event *decoded, const struct event *event, 
         decoded->host.site = (uint32_t)take(&at, event->end);
         decoded->host.duration_ns = process_duration(process, (int64_t)(take(&at, event->end) & INT64_MAX));
         decoded->host.row = kinds_find(&process->kinds, take(&at, event->end), ROW_SAMPLE);
+        decoded->host.is_collecting = take(&at, event->end);
         return true;
     }
     decoded->range_id = event->tag == EVENT_RANGE_START || event->tag == EVENT_RANGE_END ? take(&at, event->end) : 0;

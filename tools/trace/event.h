@@ -12,7 +12,8 @@ enum trace_event_kind {
     TRACE_RANGE_START,
     TRACE_RANGE_END,
     TRACE_MARK,
-    TRACE_HOST, /* a sample of where a Python program was while it made no call with a site */
+    TRACE_HOST,  /* a sample of where a Python program was while it made no call with a site */
+    TRACE_DELAY, /* a thread that makes calls was ready to run, and had no core */
 };
 
 /* Work that a device finished. It arrives some time after the call that caused it. */
@@ -44,6 +45,7 @@ struct host_sample {
     uint32_t site;
     int64_t duration_ns;    /* that it stands for, up to the event's time */
     const struct kind *row; /* or NULL */
+    bool is_collecting;     /* garbage */
 };
 
 /* The call that ends was a wait for work that was not timed, so the device was busy until now, whatever was guessed. */
@@ -61,6 +63,9 @@ struct trace_event {
     struct awaited awaited;  /* at a TRACE_END */
     struct activity activity;
     struct host_sample host;
+    struct {
+        int64_t ns, period_ns; /* it ended within so long before the event */
+    } delay;
     struct span text; /* of an NVTX range or mark */
     uint64_t range_id;
 };

@@ -11,6 +11,7 @@
 #include "tools/views/process_view.h"
 #include "tools/views/rank_view.h"
 #include "tools/views/summary_view.h"
+#include "tools/views/time_view.h"
 #include "tools/views/timing_view.h"
 
 enum {
@@ -58,6 +59,12 @@ static void answer_write(struct json *json, const struct analysis *analysis) {
     json_unsigned(json, "steps", stepping ? stepping->steps.count : 0);
     json_optional(json, "step_ns", stepping ? stepping->steps.typical.figures[STEP_DURATION] : -1);
     line_rows_sort_by_time(&rows);
+    struct time_rows parts = time_rows_of_job(analysis);
+    json_open(json, "time", '[');
+    for (size_t i = 0; i < parts.all.count; i++)
+        row_write(json, NULL, &time_table, &parts, &parts.all.items[i]);
+    json_close(json, ']');
+    free(parts.all.items);
     json_open(json, "top_lines", '[');
     for (size_t i = 0; i < rows.all.count && i < TOP_OPERATIONS; i++)
         row_write(json, NULL, &line_table, &rows, rows.all.items[i]);

@@ -15,6 +15,7 @@
 #include "tools/views/rank_view.h"
 #include "tools/views/step_view.h"
 #include "tools/views/summary_view.h"
+#include "tools/views/time_view.h"
 
 enum {
     BRIEF_ROWS = 5
@@ -160,6 +161,13 @@ static bool is_worth_naming(const struct line_row *row) {
     return row->site && (row->site->is_installed ? row->cost.device_ns : line_time_ns(row));
 }
 
+static void print_time(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
+    struct time_rows rows = time_rows_of_job(analysis);
+    if (rows.steps && analysis_stepping_process(analysis)->steps.source)
+        time_print(terminal, &rows, excerpt, "Where the steps' time went");
+    free(rows.all.items);
+}
+
 /* The step time, where it goes, and the lines that cost most. */
 static void print_answer(const struct terminal *terminal, const struct analysis *analysis, struct excerpt excerpt) {
     const struct process_analysis *stepping = analysis_stepping_process(analysis);
@@ -171,6 +179,7 @@ static void print_answer(const struct terminal *terminal, const struct analysis 
         terminal_line(terminal, STYLE_BOLD, "%s", headline);
         free(headline);
     }
+    print_time(terminal, analysis, excerpt);
     rows.shows_source = true;
     line_rows_sort_by_time(&rows);
     for (size_t i = 0; i < rows.all.count && listing.count < BRIEF_ROWS; i++)

@@ -4,6 +4,7 @@
 #include "tools/analysis/window.h"
 #include "tools/state/work.h"
 #include "tools/trace/reader.h"
+#include "tools/views/time_view.h"
 
 #include <time.h>
 
@@ -174,6 +175,16 @@ void glance_finish(struct glance *glance) {
     VECTOR_SORT(glance->threads, compare_threads);
 }
 
+void glance_add_parts(struct glance *glance, const struct process_analysis *result) {
+    if (glance->parts || !result->account.steps || !result->steps.source)
+        return;
+    struct time_rows rows = time_rows_of((struct result_list){&result, 1}, false);
+    struct text text = {0};
+    time_add_brief(&text, &rows);
+    glance->parts = text_take(&text);
+    free(rows.all.items);
+}
+
 void glance_add_steps(struct glance *glance) {
     for (size_t i = 0; i < glance->processes.count && i < MOST_WITH_STEPS; i++) {
         struct process_glance *result = &glance->processes.items[i];
@@ -181,7 +192,8 @@ void glance_add_steps(struct glance *glance) {
         struct analysis analysis;
         alone.processes = (struct process_list){&result->process, 1};
         window_take_end(result->process, STEP_BLOCKS);
-        analysis_read(&analysis, &alone, ANALYSE_STEPS, NULL, 0);
+        analysis_read(&analysis, &alone, ANALYSE_TIME, NULL, 0);
+        glance_add_parts(glance, &analysis.processes.items[0]);
         result->step_ns = steps_recent_ns(&analysis.processes.items[0].steps);
         result->process->window = (struct window){0};
         analysis_free(&analysis);
@@ -195,5 +207,6 @@ void glance_free(struct glance *glance) {
     }
     free(glance->threads.items);
     free(glance->processes.items);
+    free(glance->parts);
     *glance = (struct glance){0};
 }

@@ -33,6 +33,7 @@ struct glance {
     VECTOR(struct thread_glance) threads; /* of the live processes */
     size_t live_count;
     int64_t duration_ns;
+    char *parts;          /* of the first process's recent steps, as in "backward 41%, input 21%"; or NULL */
     bool is_of_a_stretch; /* and not of the present */
 };
 
@@ -48,4 +49,8 @@ void glance_finish(struct glance *glance);
 
 /* Takes longer than the rest, so it does only the first few processes. */
 void glance_add_steps(struct glance *glance);
+
+/* Takes those of the first process that has steps. */
+struct process_analysis;
+void glance_add_parts(struct glance *glance, const struct process_analysis *result);
 void glance_free(struct glance *glance);

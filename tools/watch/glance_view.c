@@ -5,7 +5,7 @@
 #include "tools/views/process_view.h"
 
 enum {
-    FIXED_LINES = 11 /* the headlines, the tables' titles and what lies between them */
+    FIXED_LINES = 12 /* the headlines, the tables' titles and what lies between them */
 };
 
 static void print_title(const struct terminal *terminal, const struct glance *glance) {
@@ -85,6 +85,8 @@ void glance_print(const struct terminal *terminal, const struct glance *glance, 
     print_title(terminal, glance);
     if (!glance->is_of_a_stretch)
         print_verdict(terminal, glance, stuck_ns);
+    if (glance->parts)
+        terminal_line(terminal, STYLE_PLAIN, "Its steps' time: %s.", glance->parts);
     struct watching watching = {glance, stuck_ns};
     struct listing listing = listing_begin(&watch_table, (struct excerpt){for_processes, NULL}, NULL);
     for (size_t i = 0; i < glance->processes.count; i++)

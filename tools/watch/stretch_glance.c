@@ -36,6 +36,7 @@ static void add_process(void *context, const struct pass *pass) {
     }
     glance->duration_ns = interval_length(when) > glance->duration_ns ? interval_length(when) : glance->duration_ns;
     counting->launches = 0;
+    glance_add_parts(glance, pass->result);
 }
 
 void glance_add_stretch(struct glance *glance, const struct run *run) {
@@ -43,6 +44,6 @@ void glance_add_stretch(struct glance *glance, const struct run *run) {
     struct observer observer = {&counting, NULL, count_launch, add_process};
     struct analysis analysis;
     glance->is_of_a_stretch = true;
-    analysis_read(&analysis, run, ANALYSE_MEMORY | ANALYSE_STEPS, &observer, 1);
+    analysis_read(&analysis, run, ANALYSE_MEMORY | ANALYSE_TIME, &observer, 1);
     analysis_free(&analysis);
 }

@@ -86,8 +86,9 @@ static void place_backward_calls(struct recorded_process *process, struct frames
         struct recorded_call *call = &process->calls.items[i];
         if (!call->is_backward)
             continue;
-        call->site = 2 * (uint32_t)(uintptr_t)map_get(forward_frames, call->site) + SITE_BACKWARD;
-        if (call->site == SITE_BACKWARD)
+        uint32_t frame_plus_one = (uint32_t)(uintptr_t)map_get(forward_frames, call->site);
+        call->site = 2 * (frame_plus_one ? frame_plus_one - 1 : 0) + SITE_BACKWARD;
+        if (!frame_plus_one)
             *VECTOR_PUSH(orphans) = (struct orphan){call->start_ns, call};
     }
     VECTOR_SORT(orphans, compare_times);

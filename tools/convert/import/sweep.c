@@ -51,8 +51,8 @@ static void follow_operator(struct sweep *sweep, struct open_scope *open, const 
         scope->inputs = inputs[INPUT_ELEMENTS].length ? outer->scope->inputs : scope->inputs;
     }
     /* Operators that need no gradient carry the next one's number, so the last to have it is the right one. */
-    if (sweep->forward_frames && !open->is_backward && scope->sequence_plus_one && sweep_frame(sweep))
-        map_put(sweep->forward_frames, scope->sequence_plus_one, (void *)(uintptr_t)sweep_frame(sweep));
+    if (sweep->forward_frames && !open->is_backward && scope->sequence_plus_one)
+        map_put(sweep->forward_frames, scope->sequence_plus_one, (void *)((uintptr_t)sweep_frame(sweep) + 1));
 }
 
 static void open_scope(struct sweep *sweep, struct recorded_scope *scope) {

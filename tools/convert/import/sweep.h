@@ -18,7 +18,8 @@ struct open_scope {
 
 struct sweep {
     struct frames *frames;
-    struct map *forward_frames; /* if not NULL, gets the frame of each forward operator by its sequence number */
+    struct map
+        *forward_frames; /* if not NULL, gets the frame of each forward operator by its sequence number, plus 1 */
     struct recorded_scope *next, *end;
     struct scope_stack {
         size_t depth;

@@ -138,8 +138,9 @@ static void report(struct findings *findings, const struct own_work *slow, const
     for (size_t i = 0; i < findings->all.count; i++) {
         struct finding *other = findings->all.items[i];
         other->is_withdrawn |= other->process == slow->process
-                                   ? other->kind == FINDING_INPUT_STARVED && place == WAITING_ON_HOST
-                                   : other->kind == FINDING_SLOWDOWN;
+                                   ? (other->kind == FINDING_INPUT_STARVED || other->kind == FINDING_HOST_STALL) &&
+                                         place == WAITING_ON_HOST
+                                   : other->kind == FINDING_SLOWDOWN || other->kind == FINDING_COMMUNICATION_BOUND;
     }
     struct finding *finding = findings_add_saving(findings, FINDING_STRAGGLER, slow->process, saving_ns);
     finding_evidence(finding, "A step takes %s. Rank %d, on %s, spends %s of it %s, and rank %d spends %s.",

@@ -2,6 +2,7 @@
 
 static const struct frame_rule frames[] = {
     {"/grain/", NULL, FRAME_LOADS_DATA},
+    {"/orbax/", NULL, FRAME_SAVES},
     {"/jax/_src/compiler.py", NULL, FRAME_COMPILES},
     {"/jax/_src/interpreters/mlir.py", NULL, FRAME_COMPILES},
     {"/jax/_src/interpreters/partial_eval.py", "trace_to_jaxpr*", FRAME_COMPILES},

@@ -30,6 +30,12 @@ const struct front_end pytorch_front_ends[] = {
                                 "torch_compile_mode=\"reduce-overhead\").",
          [ADVICE_READ_LESS] = "Have Trainer read the loss less often: TrainingArguments(logging_steps=100, "
                               "logging_nan_inf_filter=False). In your own code, each .item() and .cpu() waits too.",
+         [ADVICE_SAVE_LESS] = "Save less often, with TrainingArguments(save_steps=...), or leave out the optimizer's "
+                              "state with save_only_model=True.",
+         [ADVICE_ALLOCATE_LESS] = "Leave torch_empty_cache_steps unset in TrainingArguments, and take any "
+                                  "torch.cuda.empty_cache() out of the loop. If there is none, lower the batch size.",
+         [ADVICE_COMMUNICATE_LESS] = "Communicate less for each sample: in TrainingArguments, raise "
+                                     "per_device_train_batch_size or gradient_accumulation_steps.",
          [ADVICE_PIN_BATCHES] = "Set TrainingArguments(dataloader_pin_memory=True, "
                                 "accelerator_config={\"non_blocking\": True}).",
          [ADVICE_ALLOW_TF32] = "Allow TF32 with TrainingArguments(tf32=True), or train with bf16=True.",
@@ -52,6 +58,8 @@ const struct front_end pytorch_front_ends[] = {
                                "Trainer(precision=\"bf16-mixed\").",
          [ADVICE_KEEP_FEWER_ACTIVATIONS] = "Lower the batch size and raise Trainer(accumulate_grad_batches=...) to "
                                            "match, or train with Trainer(precision=\"bf16-mixed\").",
+         [ADVICE_SAVE_LESS] = "Save less often, with ModelCheckpoint(every_n_train_steps=...), or in the background: "
+                              "Trainer(plugins=[AsyncCheckpointIO()]).",
          [ADVICE_STOP_SEARCHING] =
              "Pad the inputs to a few fixed shapes, or turn the search off: Trainer(benchmark=False).",
      }},

@@ -4,6 +4,10 @@ static const struct frame_rule frames[] = {
     {"/torch/", NULL, FRAME_IS_PLUMBING},
     {"torch/utils/data/", NULL, FRAME_LOADS_DATA},
     {"/torchdata/", NULL, FRAME_LOADS_DATA},
+    {"torch/serialization.py", "?(_|_legacy_)save|__exit__", FRAME_SAVES},
+    {"torch/distributed/checkpoint/", NULL, FRAME_SAVES},
+    {"/safetensors/", "save*", FRAME_SAVES},
+    {"-packages/", "save_pretrained|?(_)save_checkpoint|save_state", FRAME_SAVES},
     {"/triton/", NULL, FRAME_COMPILES},
     {"torch/_inductor/", NULL, FRAME_COMPILES},
     {"torch/_dynamo/convert_frame", NULL, FRAME_COMPILES | FRAME_TRACES_CODE},
@@ -36,6 +40,15 @@ const struct framework pytorch_framework = {
             "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\").",
         [ADVICE_READ_LESS] = "Keep running values on the device, as in total += loss.detach(), and read them every so "
                              "many steps. Each .item(), .cpu(), synchronize() and tensor in an if or a print waits.",
+        [ADVICE_SAVE_LESS] = "Save less often, or in the background: torch.distributed.checkpoint.async_save(state, "
+                             "checkpoint_id=path). It also helps to write to a local disk first.",
+        [ADVICE_ALLOCATE_LESS] =
+            "Take torch.cuda.empty_cache() out of the loop: PyTorch must then allocate everything again. If there is "
+            "none, the cache is likely being emptied for lack of memory: lower the batch size, or set "
+            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.",
+        [ADVICE_COMMUNICATE_LESS] =
+            "Communicate less for each sample: use a larger batch, accumulate gradients under model.no_sync(), or "
+            "reduce them in bf16 with model.register_comm_hook(None, default_hooks.bf16_compress_hook).",
         [ADVICE_PIN_BATCHES] = "Give the DataLoader pin_memory=True, and copy with .to(device, non_blocking=True).",
         [ADVICE_PIN_BUFFERS] =
             "Keep the host's tensor pinned, with tensor.pin_memory(), and copy with .to(device, non_blocking=True).",

@@ -2,6 +2,8 @@
 
 static const struct frame_rule frames[] = {
     {"tensorflow/python/data/", NULL, FRAME_LOADS_DATA},
+    {"tensorflow/python/checkpoint/", NULL, FRAME_SAVES},
+    {"keras/src/saving/saving_", NULL, FRAME_SAVES},
     {"polymorphic_function/tracing_compilation.py", "trace_function", FRAME_COMPILES},
     {"/layers/layer.py", NULL, FRAME_CALLS_MODEL},
     {"/base_layer.py", NULL, FRAME_CALLS_MODEL},

@@ -91,6 +91,7 @@ const has = (list) => list.items.length + list.omitted > 0;
 const sections = Object.entries({
   Findings: findings(),
   Crash: has(data.crashes) && [data.crashes.items.map(crash), omitted(data.crashes, "crash --full")],
+  Time: data.steps && table("time", "time"),
   Steps: data.steps && stepChart(data.steps, data.estimate_mark),
   Timeline: has(data.timeline) && [timelineChart(scale, data.timeline.items), omitted(data.timeline, "export")],
   Lines: data.lines.items.some((line) => line.label) && [data.flames.length > 0 && flameGraph(data.flames, data.estimate_mark), table("lines", "lines --top 0")],
