@@ -316,3 +316,13 @@ def test_records_of_a_long_queue_of_graphs_may_come_in_the_next_window(work, qui
     build(work, main)
     run(work, "auto", 4000, kernels="small:6us", cupti=quirk)
     assert launches(work) == true_launches(work)
+
+
+def test_a_sample_behind_a_stalled_kernel_leaves_no_idle_gap(work):
+    """The long kernel is due for a sample in every step, and its time is read before the wait returns."""
+    main = """for (int i = 1; i <= steps; i++) {
+        go(tiny, stream); if (i % 10 == 0) { go(rare, stream); OK(cuCtxSynchronize()); } }"""
+    build(work, main)
+    run(work, "sampled", 4000, kernels="tiny:4us:0:3999:500ms,rare:3ms")
+    (device,) = timed.summary(work)["devices"]
+    assert all(gap["duration_ns"] < 400_000_000 for gap in device["idle_gaps"])

@@ -130,7 +130,7 @@ static struct booking {
          is_serial = !is_graph && kind_is(call->kind, KIND_HAS_STREAM);
     int64_t start_ns = later_of(place->free_ns, call->start_ns);
     int64_t ns = is_serial && place->scale < 1 ? (int64_t)((double)usual_ns * place->scale) + 1 : usual_ns;
-    place->free_ns = time_clamp((__int128)start_ns + ns);
+    place->guessed_ns = place->free_ns = time_clamp((__int128)start_ns + ns);
     place->booked_ns = time_clamp((__int128)place->booked_ns + (is_serial ? ns : 0));
     place->probe.later_ns = time_clamp((__int128)place->probe.later_ns + ns);
     place->probe.free_ns = time_clamp((__int128)later_of(place->probe.free_ns, call->start_ns) + ns);
@@ -164,7 +164,9 @@ void estimates_add_activity(struct estimates *estimates, const struct activity *
 static void note_awaited(const struct estimated_stream *place, const struct call *call, struct awaited *awaited) {
     if (call->end_ns - call->start_ns < SHORTEST_WAIT_NS)
         return;
-    awaited->since_ns = later_of(awaited->since_ns, later_of(call->start_ns, place->free_ns));
+    /* A time that is read during the wait may put the end later, but the estimates before it are out already. */
+    int64_t known_ns = place->has_guesses && place->guessed_ns < place->free_ns ? place->guessed_ns : place->free_ns;
+    awaited->since_ns = later_of(awaited->since_ns, later_of(call->start_ns, known_ns));
     if (place->has_guesses)
         *awaited = (struct awaited){true, awaited->has_collectives || place->has_collectives, place->work_device,
                                     awaited->since_ns};

@@ -21,6 +21,7 @@ struct estimated_stream {
     uint32_t lane_plus_one;  /* for a thread's own stream */
     int64_t free_ns;         /* when its work should have ended */
     int64_t booked_ns;       /* the same, had no wait ever emptied it */
+    int64_t guessed_ns;      /* the same, as it was taken to be at the last call */
     int64_t checked_ns;
     double scale;
 
