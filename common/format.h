@@ -240,6 +240,12 @@ enum event_tag {
     EVENT_CALL, /* plus the function's id */
 };
 
+/* What a sample of the host knows besides its stack. */
+enum host_doing_code {
+    HOST_COLLECTS = 1, /* garbage */
+    HOST_COMPILES,
+};
+
 enum activity_source {
     SOURCE_NONE,
     SOURCE_CUPTI,

@@ -48,6 +48,7 @@ extern struct latest_caller {
     const struct thread *thread;
     const struct thread *helper; /* that last made one for it, as PyTorch's thread of backward passes does */
     uint64_t calls;
+    bool awaits_compiler; /* in native code, where its frames do not show it */
 } latest_caller;
 
 /* Where that thread is now, or 0. */

@@ -25,12 +25,14 @@ static bool is_in_a_call(const struct thread *thread) {
 
 struct sighting {
     uint32_t site;
-    bool is_collecting;
+    uint64_t doing; /* an enum host_doing_code, or 0 */
 };
 
 static void look(void *context) {
     struct sighting *sighting = context;
-    sighting->is_collecting = collector_is_running(LOAD(latest_caller.python), LOAD(latest_caller.state));
+    sighting->doing = collector_is_running(LOAD(latest_caller.python), LOAD(latest_caller.state)) ? HOST_COLLECTS
+                      : LOAD(latest_caller.awaits_compiler)                                       ? HOST_COMPILES
+                                                                                                  : 0;
     sighting->site = site_of_latest_caller();
 }
 
@@ -48,8 +50,7 @@ static void sample(struct thread *thread, uint64_t since_ticks) {
         kind_add(&kind->ticks, ticks);
     }
     lane_event(thread->lane, EVENT_HOST,
-               (uint64_t[]){sighting.site, ticks, kind ? kind->header.number : 0, sighting.is_collecting}, 4,
-               (struct span){0});
+               (uint64_t[]){sighting.site, ticks, kind ? kind->header.number : 0, sighting.doing}, 4, (struct span){0});
 }
 
 static void watch(struct thread *thread) {

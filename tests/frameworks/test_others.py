@@ -84,6 +84,19 @@ def test_tensorflow_without_nvml_is_told_why_it_has_no_gpu(work):
     assert finding["severity"] == "error" and "TensorFlow needs it to see a GPU" in str(finding["evidence"])
 
 
+def test_jax_compiles_for_each_shape(work):
+    script = 'for step in range(14): float(train_step(w[:16], np.ones((16 + step, 3, 32, 32), "f"))[0])  # here'
+    assert "JAX_EXPLAIN_CACHE_MISSES" in first_finding(work, "repeated-autotune", run(work, JAX + script))["fix"]
+
+
+def test_tensorflow_retraces_for_each_number(work):
+    script = """
+scaled = tf.function(lambda x, factor: model(x) * factor)
+for step in range(120): scaled(data(2)[0], float(step)).numpy()  # here
+"""
+    assert "input_signature" in first_finding(work, "repeated-autotune", run(work, KERAS + script))["fix"]
+
+
 def test_jax_that_waits_for_its_device_is_healthy(work):
     script = "x = jnp.ones((4, 3, 32, 32))\nfor step in range(100): float(train_step(w, x)[0])"
     run(work, JAX + script, kernels="*conv_*:30ms")

@@ -88,7 +88,9 @@ void host_spans_add_event(struct host_spans *spans, const struct trace_event *ev
     const struct stack *stack = sites_stack(&spans->memory->objects->process->catalog, event->host.site);
     struct host_span sample = {{event->time_ns - event->host.duration_ns, event->time_ns},
                                stack,
-                               .part = event->host.is_collecting ? PART_COLLECTING : part_of_stack(spans, stack)};
+                               .part = event->host.doing == HOST_COLLECTS   ? PART_COLLECTING
+                                       : event->host.doing == HOST_COMPILES ? PART_COMPILING
+                                                                            : part_of_stack(spans, stack)};
     struct host_span *last = spans->samples.count ? &spans->samples.items[spans->samples.count - 1] : NULL;
     if (event->time_ns <= spans->quiet_since_ns)
         return;

@@ -66,7 +66,7 @@ bool trace_event_decode(struct trace_event *decoded, const struct event *event, 
         decoded->host.site = (uint32_t)take(&at, event->end);
         decoded->host.duration_ns = process_duration(process, (int64_t)(take(&at, event->end) & INT64_MAX));
         decoded->host.row = kinds_find(&process->kinds, take(&at, event->end), ROW_SAMPLE);
-        decoded->host.is_collecting = take(&at, event->end);
+        decoded->host.doing = take(&at, event->end);
         return true;
     }
     decoded->range_id = event->tag == EVENT_RANGE_START || event->tag == EVENT_RANGE_END ? take(&at, event->end) : 0;

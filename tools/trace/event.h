@@ -45,7 +45,7 @@ struct host_sample {
     uint32_t site;
     int64_t duration_ns;    /* that it stands for, up to the event's time */
     const struct kind *row; /* or NULL */
-    bool is_collecting;     /* garbage */
+    uint64_t doing;         /* an enum host_doing_code, or 0 */
 };
 
 /* The call that ends was a wait for work that was not timed, so the device was busy until now, whatever was guessed. */

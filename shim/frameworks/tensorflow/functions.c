@@ -129,14 +129,29 @@ MAY_RACE static void end(struct run *run, uint64_t ns) {
     STORE(run->since_ticks, 0);
 }
 
+/* Each trace of a function is optimised and compiled when it first runs. */
+static bool is_first_run(const char *name) {
+    static struct map known;
+    uint64_t key = checksum(name, strlen(name)) | 1;
+    bool is_first = !map_get(&known, key);
+    if (is_first)
+        map_remember(&known, key, true);
+    return is_first;
+}
+
 static void on_execute(void *operation, void *results, int *count, void *status) {
     const char *(*get_name)(const void *, void *) = LOAD(name_of);
     const char *name = get_name ? get_name(operation, status) : NULL;
     int saved_errno = errno;
     struct run *run = name && strncmp(name, prefix, sizeof prefix - 1) == 0 ? begin(name) : NULL;
     uint64_t since_ns = run ? clock_monotonic_ns() : 0;
+    bool compiles = run && is_first_run(name);
     errno = saved_errno;
+    if (compiles)
+        STORE(latest_caller.awaits_compiler, true);
     ((__typeof__(on_execute) *)real_execute)(operation, results, count, status);
+    if (compiles)
+        STORE(latest_caller.awaits_compiler, false);
     saved_errno = errno;
     if (run)
         end(run, clock_monotonic_ns() - since_ns);
