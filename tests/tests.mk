@@ -10,7 +10,8 @@ JOBS = -j$(shell nproc)
 UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_test.c))
 
 # The recorder without the hooks, so that it can be linked into a program.
-RECORDER_SOURCES := $(wildcard $(addsuffix /*,$(addprefix shim/,base store process record))) shim/arch/$(ARCH).c tests/unit/plain_copy.c $(COMMON_SOURCES)
+RECORDER_SOURCES := $(wildcard $(addsuffix /*,$(addprefix shim/,base store process record))) shim/arch/$(ARCH).c \
+	shim/timing/mean.c shim/timing/schedule.c tests/unit/plain_copy.c $(COMMON_SOURCES)
 
 $(BUILD)/unit/shim_%: tests/unit/shim_%.c $(RECORDER_SOURCES) $(wildcard common/*.h)
 	@mkdir -p $(@D)

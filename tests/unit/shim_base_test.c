@@ -1,9 +1,12 @@
 #include "common/api_rows.h"
 #include "common/gpu_library.h"
 #include "common/varint.h"
+#include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/base/settings.h"
 #include "shim/record/function.h"
+#include "shim/timing/mean.h"
+#include "shim/timing/schedule.h"
 
 #include <setjmp.h>
 
@@ -105,6 +108,48 @@ static void every_row_can_be_recorded(void **state) {
     assert_in_range(count, 2000, MAX_FUNCTIONS);
 }
 
+static void small_pairs_do_not_collide(void **state) {
+    (void)state;
+    static struct map seen;
+    for (uint64_t pair = 0; pair < 10000; pair++) {
+        uint64_t key = hash_mix(pair / 100, pair % 100);
+        assert_int_equal(map_get(&seen, key), 0);
+        map_put(&seen, key, 1);
+    }
+}
+
+/* A job that wants a window at every moment, and one that never does. */
+static void windows_keep_a_week_under_ten_million_records(void **state) {
+    (void)state;
+    for (enum window_reason reason = WINDOW_ROUTINE; reason <= WINDOW_CHANGE; reason++) {
+        uint64_t records = 0, last_second = 0;
+        for (uint64_t second = 0; second < 7 * 24 * 3600UL; second++)
+            if (schedule_affordable(records, second * 1000000000) <= reason) {
+                records += 4000;
+                last_second = second;
+            }
+        assert_in_range(records, 4000000, 9300000);
+        assert_true(last_second > 7 * 24 * 3600UL - 1500);
+    }
+}
+
+static void add_batch(struct mean *mean, float ns, int count) {
+    while (count--)
+        mean_add(mean, ns);
+    mean_end_batch(mean);
+}
+
+static void a_mean_leaves_out_a_stall_and_follows_a_change(void **state) {
+    (void)state;
+    struct mean mean = {0};
+    add_batch(&mean, 100, 50);
+    mean_add(&mean, 1e9F);
+    add_batch(&mean, 100, 10);
+    assert_int_equal(mean.ns, 100);
+    add_batch(&mean, 200, 10);
+    assert_int_equal(mean.ns, 200);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(varints_round_trip_at_every_length),
@@ -112,6 +157,9 @@ int main(void) {
         cmocka_unit_test(globs),
         cmocka_unit_test(sizes),
         cmocka_unit_test(map_grows_and_clears),
+        cmocka_unit_test(small_pairs_do_not_collide),
+        cmocka_unit_test(windows_keep_a_week_under_ten_million_records),
+        cmocka_unit_test(a_mean_leaves_out_a_stall_and_follows_a_change),
         cmocka_unit_test(libraries_are_told_by_name),
         cmocka_unit_test(rows_are_chosen_by_version),
         cmocka_unit_test(every_row_can_be_recorded),
