@@ -18,13 +18,18 @@ static const struct framework *const frameworks[] = {
 
 static bool is_loaded[COUNT_OF(frameworks)];
 
-/* The first that has something to say. */
+static bool says_nothing(struct placing placing, const struct caller *caller) {
+    return placing.site == caller->site && !placing.holder && !placing.is_backward && !placing.has_no_line;
+}
+
+/* The first that has something to say. Each sees all work, to know whether the GPU has any. */
 static struct placing place(const struct caller *caller) {
     struct placing placing = {.site = caller->site};
-    for (size_t i = 0;
-         i < COUNT_OF(frameworks) && placing.site == caller->site && !placing.is_backward && !placing.has_no_line; i++)
-        if (LOAD(is_loaded[i]) && frameworks[i]->place)
-            placing = frameworks[i]->place(caller);
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if (LOAD(is_loaded[i]) && frameworks[i]->place) {
+            struct placing said = frameworks[i]->place(caller);
+            placing = says_nothing(placing, caller) ? said : placing;
+        }
     return placing;
 }
 

@@ -55,6 +55,48 @@ model.predict(data(80)[0], batch_size=8, verbose=0)
     assert work.json("diagnose") == []
 
 
+FUNCTIONS = """import time, tensorflow as tf
+x, big = tf.ones((64, 64)), tf.ones((500, 500))
+def products(x, count):
+    for _ in tf.range(count) if tf.is_tensor(count) else range(count): x = tf.matmul(x, x)
+    return x
+@tf.function
+def first(x): return products(x, 12)
+@tf.function
+def second(x): return products(x, 8)
+@tf.function
+def third(x): return products(x, 1)
+"""
+LOOPS = {
+    "several functions": "for _ in range(30): third(second(first(x))).numpy()",
+    "validation": "for _ in range(3):\n for _ in range(7): first(x).numpy()\n for _ in range(3): second(x).numpy()",
+    "a long first call": "f = tf.function(products)\nfor count in [1000] + [2] * 29: f(x, tf.constant(count)).numpy()",
+    "async": "tf.config.experimental.set_synchronous_execution(False)\nfor _ in range(30): second(first(x)).numpy()",
+}
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_turn_of_a_custom_loop_is_a_step(work, loop):
+    run(work, FUNCTIONS + LOOPS[loop])
+    assert len(work.json("steps")) == 30
+
+
+def test_functions_on_the_cpu_may_serve_an_eager_loop(work):
+    script = """
+def on_cpu(function, x):
+    with tf.device("/CPU:0"): return function(x)
+on_cpu(second, x), on_cpu(third, x)
+end, turns = time.time() + 4, 0
+while time.time() < end or turns < 20:
+    on_cpu(first, big)
+    tf.nn.relu(tf.matmul(x, x)).numpy()
+    turns += 1
+"""
+    run(work, FUNCTIONS + script)
+    assert "runs-on-cpu" not in [finding["id"] for finding in work.json("diagnose")]
+    assert len(work.json("steps")) >= 19
+
+
 def test_a_crash_in_keras_has_its_layer(work):
     line = run(work, KERAS + "model.fit(*data(80), batch_size=8)  # here", -11, inject="cudnnBackendExecute:1:segv")
     assert first_finding(work, "crash", line)["layer"] == "net/stem"

@@ -13,6 +13,7 @@
 
 enum {
     MOST_RUNNING = 16,
+    MOST_HISTORIES = 1024,
     SMALLEST_STEP = 10, /* one part in so many of the largest lately */
     FORGETTING = 16,
     FIRST_REPORT_NS = 250000000,
@@ -20,34 +21,62 @@ enum {
 
 static const char prefix[] = "__inference_";
 
-/* Both are of TensorFlow's public C interface. */
+/* All are of TensorFlow's public C interface. */
 static void *real_execute;
-static const char *(*name_of)(const void *operation, void *status);
+static struct api {
+    const char *(*name_of)(const void *operation, void *status);
+    void *(*context_of)(const void *operation, void *status);
+    void *(*new_executor_handle)(void *context);
+    bool (*is_async)(void *handle);
+    void (*delete_handle)(void *handle);
+} api;
+static bool has_api;
+
+/* One for each name, in the order of their first calls. A site would not do: the first call has another stack. */
+static struct history {
+    uint64_t calls;
+    uint64_t work; /* in its last run, if `is_measured` */
+    bool is_measured, repeats_itself;
+} histories[MOST_HISTORIES];
 
 static struct run {
     uint64_t since_ticks; /* 0 while the place is free */
     uint64_t work;
     struct running_function function;
+    struct history *history; /* NULL if it began beside another, which got some of its work */
 } runs[MOST_RUNNING];
 
 /* Threads may race here, which only moves a step or a note. */
-static struct map work_by_function; /* in its last run, plus 1 */
-static uint64_t most_work;
+static struct map histories_by_model;
+static const struct history *largest, *previous;
+static uint64_t history_count, most_work, all_work;
 static struct {
-    uint64_t since_ticks, runs, ns, told_ns;
+    uint64_t since_ticks, runs, ns, told_ns, all_work;
 } on_cpu;
 
-MAY_RACE struct running_function functions_running(bool is_work) {
+MAY_RACE static struct run *oldest_run(void) {
     struct run *oldest = NULL;
-    uint64_t oldest_ticks = UINT64_MAX;
-    for (struct run *run = runs; run < runs + MOST_RUNNING; run++)
-        if (LOAD(run->since_ticks) - 1 < oldest_ticks) {
-            oldest_ticks = LOAD(run->since_ticks) - 1;
+    uint64_t oldest_ticks = UINT64_MAX - 1;
+    for (struct run *run = runs; run < runs + MOST_RUNNING; run++) {
+        uint64_t ticks = LOAD(run->since_ticks) - 1;
+        if (ticks < oldest_ticks) {
+            oldest_ticks = ticks;
             oldest = run;
         }
-    if (oldest && is_work)
-        oldest->work++;
-    return oldest ? oldest->function : (struct running_function){0};
+    }
+    return oldest;
+}
+
+MAY_RACE struct running_function functions_running(void) {
+    const struct run *run = oldest_run();
+    return run ? run->function : (struct running_function){0};
+}
+
+MAY_RACE void functions_count_work(bool is_of_function) {
+    struct run *run = is_of_function ? oldest_run() : NULL;
+    all_work++;
+    if (run)
+        run->work++;
 }
 
 /* The name of a function's operation is the prefix, its name in Python, and a number for each time it is traced. */
@@ -58,17 +87,36 @@ static uint32_t model_of(const char *name) {
     return layer_number(0, (struct span){"", 0}, own, 0);
 }
 
-static uint64_t key_of(struct running_function function) {
-    return (uint64_t)function.model << 32 | function.site;
+MAY_RACE static struct history *history_of(uint32_t model) {
+    struct history *history = (struct history *)map_get(&histories_by_model, model);
+    if (!history) {
+        history = &histories[history_count++ % MOST_HISTORIES];
+        *history = (struct history){0};
+        map_remember(&histories_by_model, model, (uintptr_t)history);
+    }
+    return history;
 }
 
-/* A function that updates a metric, or gives the GPU nothing to do, is no step of its own. */
-MAY_RACE static void mark_step(struct thread *thread, struct running_function function) {
+/*
+ * A loop may call several functions for each batch: gradients, update, metric, gradients, and so on. One with little or
+ * no work, as the metric, is left out. One that first came later than the one before it, as the update, goes on with
+ * that one's step, unless it has ever come twice in a row, as a batch of validation does.
+ */
+MAY_RACE static bool begins_step(struct history *history) {
+    if (history->is_measured && (!history->work || history->work * SMALLEST_STEP < most_work))
+        return false;
+    const struct history *before = previous;
+    bool goes_on = before && before < history && (history->calls ? !history->repeats_itself : before->calls == 1);
+    history->repeats_itself |= before == history;
+    history->calls++;
+    previous = history;
+    return !goes_on;
+}
+
+/* The marks count once a function is called again, so a few calls beside an eager loop do not hide its steps. */
+MAY_RACE static void mark_step(struct thread *thread, const struct history *history) {
     static bool told;
-    uint64_t known = map_get(&work_by_function, key_of(function));
-    if (trace_header->paused || known == 1 || (known && (known - 1) * SMALLEST_STEP < most_work))
-        return;
-    if (!LOAD(told) && !EXCHANGE(told, true)) {
+    if (history->calls > 1 && !LOAD(told) && !EXCHANGE(told, true)) {
         struct note note = note_begin(NOTE(steps));
         note_text(&note, FIELD(steps, framework), "TensorFlow");
         trace_standing_note(&note);
@@ -77,23 +125,34 @@ MAY_RACE static void mark_step(struct thread *thread, struct running_function fu
         lane_event(thread->lane, EVENT_MARK, NULL, 0, span_of(STEP_RANGE));
 }
 
-MAY_RACE static struct run *begin(const char *name) {
+/* Such a call returns before its work starts, so no work can be told to be its own. */
+static bool is_only_queued(const void *operation, void *status) {
+    void *handle = api.new_executor_handle(api.context_of(operation, status));
+    bool is_async = api.is_async(handle);
+    api.delete_handle(handle);
+    return is_async;
+}
+
+MAY_RACE static struct run *begin(const char *name, bool is_queued) {
     struct thread *thread = thread_current;
     if (!thread || thread->busy || !thread->lane || thread->lane->depth || !trace_is_ours())
         return NULL;
     thread->busy = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     struct running_function function = {site_of_waiting_caller(thread), model_of(name)};
-    if (!functions_running(false).model)
-        mark_step(thread, function);
+    struct history *history =
+        oldest_run() || trace_header->paused || !function.model ? NULL : history_of(function.model);
+    if (history && begins_step(history))
+        mark_step(thread, history);
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     thread->busy = false;
-    for (struct run *run = runs; run < runs + MOST_RUNNING; run++) {
+    for (struct run *run = runs; !is_queued && run < runs + MOST_RUNNING; run++) {
         if (!__atomic_compare_exchange_n(&run->since_ticks, &(uint64_t){0}, UINT64_MAX, false, __ATOMIC_ACQ_REL,
                                          __ATOMIC_ACQUIRE))
             continue;
         run->work = 0;
         run->function = function;
+        run->history = history;
         STORE(run->since_ticks, clock_ticks());
         return run;
     }
@@ -115,15 +174,28 @@ MAY_RACE static void add_run_on_cpu(const struct run *run, uint64_t ns) {
     trace_note(&note);
 }
 
+/* A run that tries algorithms launches a hundred times as much as the next, so the less of the last two counts. */
+MAY_RACE static void measure(struct history *history, uint64_t work) {
+    uint64_t steady = work < history->work ? work : history->work;
+    history->work = work;
+    history->is_measured = true;
+    if (steady > most_work || (steady && history == largest)) {
+        most_work = steady;
+        largest = history;
+    } else if (work) {
+        most_work -= most_work / FORGETTING;
+    }
+}
+
 MAY_RACE static void end(struct run *run, uint64_t ns) {
-    bool is_oldest = key_of(functions_running(false)) == key_of(run->function);
-    if (is_oldest && trace_is_ours() && !trace_header->paused) {
-        if (map_get(&work_by_function, key_of(run->function)) != run->work + 1)
-            map_remember(&work_by_function, key_of(run->function), run->work + 1);
-        most_work = run->work > most_work ? run->work : most_work - most_work / FORGETTING;
-        if (run->work)
+    if (run == oldest_run() && trace_is_ours() && !trace_header->paused) {
+        if (run->history)
+            measure(run->history, run->work);
+        /* A function may only prepare batches, for eager code or for another framework. */
+        if (run->work || (all_work - on_cpu.all_work) * SMALLEST_STEP > most_work)
             on_cpu.runs = on_cpu.ns = on_cpu.told_ns = 0;
-        else
+        on_cpu.all_work = all_work;
+        if (!run->work)
             add_run_on_cpu(run, ns);
     }
     STORE(run->since_ticks, 0);
@@ -140,10 +212,10 @@ static bool is_first_run(const char *name) {
 }
 
 static void on_execute(void *operation, void *results, int *count, void *status) {
-    const char *(*get_name)(const void *, void *) = LOAD(name_of);
-    const char *name = get_name ? get_name(operation, status) : NULL;
     int saved_errno = errno;
-    struct run *run = name && strncmp(name, prefix, sizeof prefix - 1) == 0 ? begin(name) : NULL;
+    const char *name = LOAD(has_api) ? api.name_of(operation, status) : NULL;
+    bool is_function = name && strncmp(name, prefix, sizeof prefix - 1) == 0;
+    struct run *run = is_function ? begin(name, is_only_queued(operation, status)) : NULL;
     uint64_t since_ns = run ? clock_monotonic_ns() : 0;
     bool compiles = run && is_first_run(name);
     errno = saved_errno;
@@ -158,14 +230,28 @@ static void on_execute(void *operation, void *results, int *count, void *status)
     errno = saved_errno;
 }
 
+static bool find_api(const struct module *module) {
+    static const char names[][32] = {"TFE_OpGetName", "TFE_OpGetContext", "TFE_ContextGetExecutorForThread",
+                                     "TFE_ExecutorIsAsync", "TFE_DeleteExecutor"};
+    void *found[COUNT_OF(names)];
+    _Static_assert(sizeof found == sizeof api, "one name for each member");
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!(found[i] = dynamic_address(&module->dynamic, span_of(names[i]))))
+            return false;
+    memcpy(&api, found, sizeof found);
+    return true;
+}
+
 void functions_hook(struct module *module) {
-    if (!LOAD(name_of))
-        STORE(name_of, dynamic_address(&module->dynamic, span_of("TFE_OpGetName")));
+    if (!LOAD(has_api))
+        STORE(has_api, find_api(module));
     slots_redirect(module, "TFE_Execute", on_execute, &real_execute);
 }
 
 void functions_after_fork(void) {
     memset(runs, 0, sizeof runs);
     memset(&on_cpu, 0, sizeof on_cpu);
-    map_clear(&work_by_function);
+    map_clear(&histories_by_model);
+    largest = previous = NULL;
+    history_count = most_work = all_work = 0;
 }

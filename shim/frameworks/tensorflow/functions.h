@@ -10,7 +10,10 @@ struct running_function {
     uint32_t model; /* its layer. 0 if none is running */
 };
 
-/* The one that has run for longest, since those inside it serve it. `is_work` counts a GPU call towards it. */
-struct running_function functions_running(bool is_work);
+/* The one that has run for longest, since those inside it serve it. */
+struct running_function functions_running(void);
+
+/* For each GPU call that computes, whether that function makes it or any other code. */
+void functions_count_work(bool is_of_function);
 
 void functions_after_fork(void);

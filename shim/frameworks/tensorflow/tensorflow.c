@@ -14,14 +14,15 @@ static struct placing place(const struct caller *caller) {
         [PHASE_BACKWARD] = HOLDER_GRADIENTS,
         [PHASE_OPTIMIZER] = HOLDER_OPTIMIZER,
     };
-    struct running_function function = functions_running(false);
-    if (caller->site && site_plain(caller->site) != function.site)
+    struct running_function function = functions_running();
+    bool is_elsewhere = caller->site && site_plain(caller->site) != function.site;
+    if (caller->function && caller->function->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COMPUTE))
+        functions_count_work(!is_elsewhere);
+    if (is_elsewhere)
         return (struct placing){.site = caller->site};
     struct node_place node = nodes_current(function.model);
     if (!function.model)
         return (struct placing){.has_no_line = node.is_in_node};
-    functions_running(caller->function &&
-                      caller->function->traits & (TRAIT_LAUNCH | TRAIT_GRAPH_LAUNCH | TRAIT_COMPUTE));
     return (struct placing){variant_site(function.site, node.layer ? node.layer : function.model, node.phase),
                             .holder = holders[node.phase]};
 }
