@@ -52,7 +52,7 @@ def test_report_of_training(browser, training):
     assert len(colours) == 2
     assert (
         " ".join(browser.texts("h2"))
-        == "Findings Steps Timeline Lines Layers Memory Operations Kernels Functions Libraries"
+        == "Findings Time Steps Timeline Lines Layers Memory Operations Kernels Functions Libraries"
     )
     assert f"{training.json('summary')[0]['calls']:,}" in browser.texts(".figures b")
     assert "w 32×16×3×3" in browser.texts("#operations tbody tr")[0]

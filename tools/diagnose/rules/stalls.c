@@ -41,6 +41,17 @@ static void name_lines(struct finding *finding, const struct account *account, s
     }
 }
 
+/* A busy machine stretches all of the host's work alike, so less of that is also less waiting for a core. */
+static int64_t with_its_delays(const struct account *account, int64_t saving_ns) {
+    double running_ns = 0, delayed_ns = 0;
+    for (size_t i = 0; i < account->entries.count; i++) {
+        const struct time_entry *entry = account->entries.items[i];
+        if (entry_is_idle(entry))
+            *(entry->part == PART_DESCHEDULED ? &delayed_ns : &running_ns) += (double)entry->lost_ns;
+    }
+    return running_ns > 0 ? time_clamp((__int128)((double)saving_ns * (1 + delayed_ns / running_ns))) : saving_ns;
+}
+
 /* NULL unless it matters. One stall alone may be an accident, or the end of an epoch, unless it is long. */
 static struct finding *report(struct inquiry *inquiry, enum finding_kind kind, struct loss loss, const char *doing) {
     const struct account *account = &inquiry->pass->result->account;
@@ -49,6 +60,8 @@ static struct finding *report(struct inquiry *inquiry, enum finding_kind kind, s
     struct finding *finding = loss.top && is_habit && !is_start_up ? inquiry_report_loss(inquiry, kind, loss.ns) : NULL;
     if (!finding)
         return NULL;
+    if (kind != FINDING_CPU_STARVED)
+        finding->saving_ns = with_its_delays(account, finding->saving_ns);
     finding->site = loss.top->site;
     finding_title(finding, "The GPU idles for %s while %s%s.", share_of_steps(account, loss.ns).text, doing,
                   at_site(loss.top->circumstances & UNSAMPLED ? NULL : finding->site).text);
