@@ -31,7 +31,7 @@ def test_a_larger_card_that_is_in_use(work, first):
 
 def test_a_card_that_others_have_filled(work):
     simulate(work, f"use(0); {FILL}", 1, devices="Shared:8.0:16G:01:15G")
-    finding(work, "out-of-memory", "Other processes", "held 15.0 GiB", "query-compute-apps")
+    finding(work, "out-of-memory", "other programs and the contexts 15.0 GiB", "query-compute-apps")
 
 
 @pytest.mark.parametrize("ending", [0, 1])

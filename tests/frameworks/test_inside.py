@@ -87,7 +87,7 @@ print(json.dumps([names, sum(p.nbytes for p in net.parameters()), torch.cuda.max
     assert "blocks.0…2.conv" in work.gputrace("layers").stdout
 
     (memory,) = work.json("memory")
-    held = {each["holder"]: each["bytes"] for each in memory["holders"]}
+    held = {each["holder"]: each["bytes"] for each in memory["holders"] if each["holder"] != "process"}
     assert memory["tensor_peak_bytes"] == peak == sum(held.values()) - held["cached"]
     assert sum(each["bytes"] for each in memory["tensors"]) == peak
     assert held["weights"] == pytest.approx(weights, rel=0.01)

@@ -170,6 +170,8 @@ static struct process_analysis *begin_process(struct analysis *analysis, struct 
     memory_init(&trackers->memory, &result->devices, model, &analysis->lines);
     if (!(analysis->parts & ANALYSE_MEMORY))
         trackers->memory.catch_up_ns = INT64_MAX;
+    if (analysis->parts & ANALYSE_WORK && !process->window.is_set)
+        tensors_mark_moments(&result->devices, process);
     layer_costs_begin_process(&analysis->lines.layers, &process->catalog);
     result->exception = exception_of(process);
     trackers->lines = analysis->kernels.lines = &analysis->lines;
@@ -275,6 +277,8 @@ static void read_process(struct analysis *analysis, struct process *process, con
         add_remainder(&trackers, process);
     if (analysis->parts & ANALYSE_WORK && !process->window.is_set)
         tensors_read(&result->devices, &analysis->lines.layers, process, &result->exception);
+    for (size_t i = 0; analysis->parts & ANALYSE_WORK && i < result->devices.all.count; i++)
+        result->devices.all.items[i]->holders = holders_of_device(process, result->devices.all.items[i]);
     kernel_tracker_share_out(&trackers.kernels);
     range_tracker_finish(&trackers.ranges);
     kernel_tracker_finish(&trackers.kernels);
@@ -324,11 +328,24 @@ static unsigned with_dependencies(unsigned parts) {
     return parts;
 }
 
+static void add_ranks_to_holders(const struct analysis *analysis, const struct process_analysis *result) {
+    for (size_t i = 0; i < result->devices.all.count; i++) {
+        struct device *device = result->devices.all.items[i];
+        if (!device->holders.all.count)
+            continue;
+        struct neighbours neighbours = neighbours_at(analysis, result->process, device, device->holders.time_ns);
+        holders_add_ranks(&device->holders, neighbours);
+        free(neighbours.items);
+    }
+}
+
 void analysis_read(struct analysis *analysis, const struct run *run, unsigned parts, const struct observer *observers,
                    size_t count) {
     *analysis = (struct analysis){.run = run, .parts = with_dependencies(parts)};
     for (size_t i = 0; i < run->processes.count; i++)
         read_process(analysis, run->processes.items[i], observers, count);
+    for (size_t i = 0; i < analysis->processes.count; i++)
+        add_ranks_to_holders(analysis, &analysis->processes.items[i]);
     layer_costs_finish(&analysis->lines.layers);
     ranks_finish(&analysis->ranks);
     totals_finish(&analysis->totals);

@@ -69,6 +69,7 @@ void devices_free(struct devices *devices) {
         struct device *device = devices->all.items[i];
         usage_free(&device->usage);
         tensors_free(device->tensors);
+        free(device->holders.all.items);
         free(device->name);
         free(device->pci);
         free(device->uuid);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/analysis/busy.h"
-#include "tools/analysis/tensors.h"
+#include "tools/analysis/holders.h"
 #include "tools/analysis/usage.h"
 #include "tools/state/work.h"
 
@@ -54,6 +54,7 @@ struct device {
 
     struct usage usage;
     struct tensors *tensors; /* NULL unless a framework told of them, and the whole run is read */
+    struct holders holders;
     uint64_t failed;
     VECTOR(struct failed_request) failures; /* the first few and the last */
     struct copy_total copies[DIRECTION_COUNT];

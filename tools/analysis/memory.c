@@ -176,6 +176,7 @@ static void add_failure(struct memory *memory, const struct allocation *request,
     struct device *device = devices_get(memory->devices, request->device);
     struct span status = value_name(call_result(call));
     device->failed++;
+    ledger_mark(&usage_of(memory, request)->ledger, AT_FAILED_ALLOCATION, call->start_ns);
     if (device->failures.count < MAX_FAILURES)
         (void)VECTOR_PUSH(device->failures);
     struct failed_request *failure = &device->failures.items[device->failures.count - 1];

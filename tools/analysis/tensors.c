@@ -1,16 +1,17 @@
 #include "tools/analysis/tensors.h"
 
 #include "tools/analysis/devices.h"
-#include "tools/frameworks/framework.h"
+#include "tools/frameworks/activity.h"
 #include "tools/trace/process.h"
 
 enum {
-    MINOR_PART = 10
+    MINOR_PART = 10,
+    FEWEST_RESULTS = 3, /* a loop has the last batch's while it makes the next */
 };
 
 const char *holder_name(unsigned holder) {
-    static const char *const names[HOLDERS] = {"tensors",     "weights",   "gradients", "optimizer",
-                                               "activations", "workspace", "cached"};
+    static const char *const names[HOLDERS] = {"tensors",   "weights", "gradients", "optimizer", "activations",
+                                               "workspace", "cached",  "process",   "ranks",     "others"};
     return names[holder];
 }
 
@@ -60,7 +61,7 @@ static struct tensors *read_pool(const struct tensor_pool_row *pool, const struc
                                                    sites_variant(&process->catalog, refused->site)};
     tensors->ended_in_refusal = ended_in_refusal(&tensors->refusal, device, exception);
     const struct pool_moment *moment = tensors->ended_in_refusal ? refused : peak;
-    for (unsigned holder = 0; holder < HOLDERS; holder++)
+    for (unsigned holder = 0; holder < POOL_HOLDERS; holder++)
         tensors->held[holder] = (struct held_tensors){holder, .rise_ns = -1};
     tensors->held[HOLDER_CACHED].bytes = bounded(moment->pool_bytes - moment->live_bytes);
     tensors->held[HOLDER_CACHED].live_bytes = bounded(pool->pool_bytes - pool->live_bytes);
@@ -69,7 +70,7 @@ static struct tensors *read_pool(const struct tensor_pool_row *pool, const struc
     return tensors;
 }
 
-static void add_part(struct held_tensors *sum, const struct held_tensors *part) {
+void held_add(struct held_tensors *sum, const struct held_tensors *part) {
     sum->bytes = time_clamp(sum->bytes + part->bytes);
     sum->count = time_clamp(sum->count + part->count);
     sum->live_bytes = time_clamp(sum->live_bytes + part->live_bytes);
@@ -81,7 +82,40 @@ static void add_part(struct held_tensors *sum, const struct held_tensors *part) 
     }
 }
 
-static void add_row(struct tensors *tensors, struct map *lines, const struct tensors_row *row,
+/* The same for h.0.mlp and h.1.mlp. */
+static uint64_t key_without_numbers(const struct model_layer *layer) {
+    uint64_t key = (uintptr_t)layer->model;
+    for (; layer->parent; layer = layer->parent)
+        key = key * 31 + (layer_is_numbered(layer) ? map_key(span_of(layer->type)) : map_key(span_of(layer->key)));
+    return key;
+}
+
+static void add_to_layer(struct tensors *tensors, struct map *layers, const struct held_tensors *part) {
+    uint64_t key = key_without_numbers(part->layer);
+    uintptr_t place = (uintptr_t)map_get(layers, key);
+    if (!place) {
+        *VECTOR_PUSH(tensors->layers) = (struct held_tensors){part->holder, .layer = part->layer, .rise_ns = -1};
+        map_put(layers, key, (void *)(place = tensors->layers.count));
+    }
+    struct held_tensors *sum = &tensors->layers.items[place - 1];
+    const struct model_layer *shared = layers_in_common(sum->layer, part->layer);
+    held_add(sum, part);
+    sum->layer = shared;
+}
+
+static void add_to_uses(struct tensors *tensors, struct map *layers, const struct held_tensors *part,
+                        enum phase phase) {
+    bool is_activation = part->holder == HOLDER_ACTIVATIONS;
+    if (is_activation && part->layer)
+        add_to_layer(tensors, layers, part);
+    if (is_activation && is_in_attention(part->stack, part->layer))
+        held_add(&tensors->attention, part);
+    else if (is_activation ? phase == PHASE_EVALUATION && part->count >= FEWEST_RESULTS
+                           : part->holder == HOLDER_TENSORS && stack_gathers_results(part->stack))
+        held_add(&tensors->results, part);
+}
+
+static void add_row(struct tensors *tensors, struct map *lines, struct map *layers, const struct tensors_row *row,
                     const struct tensor_pool_row *pool, const struct process *process) {
     struct tensor_sum then = tensors_at(row, pool, tensors->ended_in_refusal ? MOMENT_REFUSAL : MOMENT_PEAK);
     struct held_tensors part = {row->holder < TENSOR_HOLDERS ? row->holder : HOLDER_TENSORS,
@@ -93,7 +127,9 @@ static void add_row(struct tensors *tensors, struct map *lines, const struct ten
                                 .rise_ns = then.count > 1 ? process_time(process, row->peak_ticks) : -1};
     if (!part.bytes && !part.live_bytes)
         return;
-    add_part(&tensors->held[part.holder], &part);
+    held_add(&tensors->held[part.holder], &part);
+    if (part.bytes)
+        add_to_uses(tensors, layers, &part, sites_variant(&process->catalog, row->place).phase);
     uint64_t key = (uintptr_t)stack_site(part.stack) + part.holder;
     uintptr_t place = (uintptr_t)map_get(lines, key);
     if (!place) {
@@ -106,7 +142,7 @@ static void add_row(struct tensors *tensors, struct map *lines, const struct ten
                                        : line->bytes / MINOR_PART > part.bytes && part.bytes < line->largest_part / 2
                                            ? line->layer
                                            : layers_in_common(line->layer, part.layer);
-    add_part(line, &part);
+    held_add(line, &part);
     line->layer = shared;
 }
 
@@ -117,11 +153,11 @@ static int compare_lines(const void *left, const void *right) {
 
 static void read_rows(struct tensors *tensors, struct layer_costs *layers, const struct tensor_pool_row *pool,
                       const struct process *process) {
-    struct map lines = {0};
+    struct map lines = {0}, by_layer = {0};
     for (size_t i = 0; i < process->kinds.tensors.count; i++) {
         const struct tensors_row *row = process->kinds.tensors.items[i];
         if (row->device == pool->device && row->header.sort == ROW_TENSORS)
-            add_row(tensors, &lines, row, pool, process);
+            add_row(tensors, &lines, &by_layer, row, pool, process);
         const struct model_layer *layer = row->device == pool->device && row->header.sort == ROW_LAYER_BYTES
                                               ? layer_by_number(&process->catalog, row->place)
                                               : NULL;
@@ -130,7 +166,20 @@ static void read_rows(struct tensors *tensors, struct layer_costs *layers, const
             cost->peak_bytes = bounded(row->peak_bytes);
     }
     VECTOR_SORT(tensors->lines, compare_lines);
+    VECTOR_SORT(tensors->layers, compare_lines);
     map_free(&lines, NULL);
+    map_free(&by_layer, NULL);
+}
+
+void tensors_mark_moments(struct devices *devices, const struct process *process) {
+    for (size_t i = 0; i < process->kinds.pools.count; i++) {
+        const struct tensor_pool_row *pool = process->kinds.pools.items[i];
+        if (pool->device >= MEMORY_POOLS)
+            continue;
+        struct ledger *ledger = &devices_get(devices, (int)pool->device)->usage.ledger;
+        ledger_mark_ahead(ledger, AT_TENSORS_PEAK, process_time(process, pool->moments[MOMENT_PEAK].ticks));
+        ledger_mark_ahead(ledger, AT_REFUSAL, process_time(process, pool->moments[MOMENT_REFUSAL].ticks));
+    }
 }
 
 void tensors_read(struct devices *devices, struct layer_costs *layers, const struct process *process,
@@ -147,7 +196,9 @@ void tensors_read(struct devices *devices, struct layer_costs *layers, const str
 }
 
 void tensors_free(struct tensors *tensors) {
-    if (tensors)
-        free(tensors->lines.items);
+    if (!tensors)
+        return;
+    free(tensors->lines.items);
+    free(tensors->layers.items);
     free(tensors);
 }

@@ -7,10 +7,14 @@
 /* After those of enum holder. */
 enum {
     HOLDER_CACHED = TENSOR_HOLDERS, /* free inside the framework's pool */
+    POOL_HOLDERS,
+    HOLDER_PROCESS = POOL_HOLDERS, /* its other allocations */
+    HOLDER_RANKS,                  /* the job's other processes */
+    HOLDER_OTHERS,
     HOLDERS
 };
 
-/* The tensors of one holder, or those of them that one line made. */
+/* What one holder has, or those of its tensors that one line made. */
 struct held_tensors {
     unsigned holder;
     int64_t bytes, count;            /* at the moment that `struct tensors` describes */
@@ -32,9 +36,12 @@ struct tensor_refusal {
 struct tensors {
     int64_t peak_bytes, peak_ns, live_bytes;
     struct tensor_refusal refusal;
-    bool ended_in_refusal;             /* the figures below are of that moment, and otherwise of the peak */
-    struct held_tensors held[HOLDERS]; /* by holder */
-    VECTOR(struct held_tensors) lines; /* the largest first */
+    bool ended_in_refusal;                  /* the figures below are of that moment, and otherwise of the peak */
+    struct held_tensors held[POOL_HOLDERS]; /* by holder */
+    VECTOR(struct held_tensors) lines;      /* the largest first */
+    VECTOR(struct held_tensors) layers;     /* the activations, with numbered layers as one; the largest first */
+    struct held_tensors attention;          /* the activations that attention made itself */
+    struct held_tensors results;            /* what evaluation made and still held, though no backward pass needs it */
 
     /* What each holder had at the highest point of each step of time. */
     int64_t start_ns, step_ns;
@@ -44,9 +51,13 @@ struct tensors {
 
 struct devices;
 
+/* Before the events, so that each device can tell what else it held at those moments. */
+void tensors_mark_moments(struct devices *devices, const struct process *process);
+
 /* Gives each device its `tensors`, where the trace has them, and each layer its peak. */
 void tensors_read(struct devices *devices, struct layer_costs *layers, const struct process *process,
                   const struct exception *exception);
 void tensors_free(struct tensors *tensors);
 
+void held_add(struct held_tensors *sum, const struct held_tensors *part);
 const char *holder_name(unsigned holder);

@@ -51,11 +51,13 @@ void usage_add(struct usage *usage, const struct allocation *allocation, int64_t
     }
     advance(usage, allocation->start_ns);
     usage->live_bytes += allocation->bytes;
+    ledger_add(&usage->ledger, allocation->stack, (struct amount){allocation->bytes, 1}, allocation->start_ns);
     int64_t *point = &usage->timeline->bytes[usage->timeline->count - 1];
     *point = usage->live_bytes > *point ? usage->live_bytes : *point;
     if (usage->live_bytes > usage->peak_bytes) {
         usage->peak_bytes = usage->live_bytes;
         usage->peak_ns = allocation->start_ns;
+        ledger_mark(&usage->ledger, AT_PEAK, usage->peak_ns);
     }
     consider_largest(usage, allocation);
 }
@@ -64,9 +66,19 @@ void usage_remove(struct usage *usage, const struct allocation *allocation) {
     advance(usage, allocation->end_ns);
     usage->live_allocations--;
     usage->live_bytes -= allocation->bytes > 0 ? allocation->bytes : 0;
+    if (allocation->bytes >= 0)
+        ledger_add(&usage->ledger, allocation->stack, (struct amount){-allocation->bytes, -1}, allocation->end_ns);
     for (size_t i = 0; i < usage->largest.count; i++)
         if (usage->largest.items[i].serial == allocation->serial)
             usage->largest.items[i] = *allocation;
+}
+
+int64_t usage_at(const struct usage *usage, int64_t time_ns) {
+    const struct timeline *timeline = usage->timeline;
+    if (!timeline || time_ns < timeline->start_ns)
+        return 0;
+    uint64_t step = (uint64_t)((time_ns - timeline->start_ns) / timeline->step_ns);
+    return step < timeline->count ? timeline->bytes[step] : usage->live_bytes;
 }
 
 void usage_restart(struct usage *usage, int64_t time_ns) {
@@ -76,6 +88,7 @@ void usage_restart(struct usage *usage, int64_t time_ns) {
     *usage->timeline = (struct timeline){.start_ns = time_ns, .step_ns = FIRST_STEP_NS};
     usage->peak_bytes = usage->live_bytes;
     usage->peak_ns = time_ns;
+    ledger_mark(&usage->ledger, AT_PEAK, time_ns);
     usage->allocations = usage->live_allocations;
     for (size_t i = 0; i < usage->largest.count; i++)
         if (!usage->largest.items[i].end_ns)
@@ -91,4 +104,5 @@ void usage_finish(struct usage *usage, int64_t end_ns) {
 void usage_free(struct usage *usage) {
     free(usage->largest.items);
     free(usage->timeline);
+    ledger_free(&usage->ledger);
 }

@@ -1,7 +1,7 @@
 /* How much of one kind of memory a process held over time. */
 #pragma once
 
-#include "tools/base/alloc.h"
+#include "tools/analysis/ledger.h"
 #include "tools/libraries/cuda/cuda.h"
 
 #include <stdbool.h>
@@ -41,11 +41,15 @@ struct usage {
     uint64_t unsized;                  /* allocations whose size is unknown, and in no figure */
     VECTOR(struct allocation) largest; /* the largest first */
     struct timeline *timeline;
+    struct ledger ledger;
 };
 
 void usage_start(struct usage *usage, int64_t process_start_ns);
 void usage_add(struct usage *usage, const struct allocation *allocation, int64_t process_start_ns);
 void usage_remove(struct usage *usage, const struct allocation *allocation);
+
+/* The most that was held in the step of the timeline that this time lies in. */
+int64_t usage_at(const struct usage *usage, int64_t time_ns);
 
 /* Forgets the past, but not what is still held. */
 void usage_restart(struct usage *usage, int64_t time_ns);

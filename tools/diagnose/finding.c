@@ -84,6 +84,20 @@ void finding_evidence(struct finding *finding, const char *format, ...) {
         free(line);
 }
 
+void finding_opening(struct finding *finding, const char *format, ...) {
+    char *line;
+    TAKE_FORMATTED(line, format);
+    (void)VECTOR_PUSH(finding->evidence);
+    for (size_t i = finding->evidence.count - 1; i > 0; i--)
+        finding->evidence.items[i] = finding->evidence.items[i - 1];
+    finding->evidence.items[0] = line;
+}
+
+void finding_drop_fix(struct finding *finding) {
+    while (finding->fix.count)
+        free(finding->fix.items[--finding->fix.count].text);
+}
+
 static void add_step(struct finding *finding, char *line, bool is_command) {
     bool is_wanted = finding->fix.count < MAX_LINES;
     for (size_t i = 0; is_wanted && i < finding->fix.count; i++)

@@ -61,6 +61,10 @@ void finding_evidence(struct finding *finding, const char *format, ...) FORMAT_A
 void finding_advice(struct finding *finding, const char *format, ...) FORMAT_AT(2);
 void finding_command(struct finding *finding, const char *format, ...) FORMAT_AT(2);
 
+/* Evidence that goes before the rest. */
+void finding_opening(struct finding *finding, const char *format, ...) FORMAT_AT(2);
+void finding_drop_fix(struct finding *finding);
+
 /* Adds the call as evidence. The first one also gives the finding its call, its time and its site. */
 void finding_quote(struct finding *finding, const struct quoted_call *call);
 

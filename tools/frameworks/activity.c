@@ -87,3 +87,33 @@ bool stack_is_awaiting_request(const struct stack *stack) {
     free(line);
     return waits;
 }
+
+bool stack_makes_kv_cache(const struct stack *stack) {
+    for (; stack; stack = stack->outer) {
+        const char *name = stack->frame->function;
+        if ((name && (strcasestr(name, "kv_cache") || strcasestr(name, "kvcache"))) ||
+            strstr(stack->frame->file, "transformers/cache_utils.py"))
+            return true;
+    }
+    return false;
+}
+
+bool stack_gathers_results(const struct stack *stack) {
+    for (; stack; stack = stack->outer)
+        if (frame_roles(stack->frame) & FRAME_GATHERS_RESULTS)
+            return true;
+    return false;
+}
+
+static bool names_attention(const char *name) {
+    return name && (strcasestr(name, "attention") || strcasestr(name, "attn"));
+}
+
+bool is_in_attention(const struct stack *stack, const struct model_layer *layer) {
+    if (layer && names_attention(layer->type))
+        return true;
+    for (; stack && !(frame_roles(stack->frame) & FRAME_CALLS_LAYER); stack = stack->outer)
+        if (names_attention(stack->frame->function))
+            return true;
+    return false;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tools/frameworks/framework.h"
+#include "tools/symbols/layers.h"
 
 /* These accept NULL. */
 bool stack_is_loading_data(const struct stack *stack);
@@ -10,6 +11,13 @@ bool stack_is_saving(const struct stack *stack);
 
 /* What the stack alone says, for work whose site has no phase. */
 enum phase stack_phase(const struct stack *stack);
+
+/* These go by names, and accept NULL too. */
+bool stack_makes_kv_cache(const struct stack *stack);
+bool stack_gathers_results(const struct stack *stack);
+
+/* In attention's own code, and not in a layer inside it such as a projection. */
+bool is_in_attention(const struct stack *stack, const struct model_layer *layer);
 
 /* The call of a framework that a stack lies in. What repeats inside one such call is no step. */
 struct scope {

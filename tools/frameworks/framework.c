@@ -33,6 +33,15 @@ static const char *const plain_advice[ADVICES] = {
     [ADVICE_KEEP_FEWER_ACTIVATIONS] =
         "Lower the batch size or the model's size, or keep fewer activations: without gradients for inference, or "
         "with checkpointing for training. If the model is called in a loop, see that its results are not kept.",
+    [ADVICE_FUSE_ATTENTION] =
+        "Use a fused attention such as FlashAttention, which keeps no scores, or shorter sequences.",
+    [ADVICE_KEEP_FEWER_RESULTS] = "Move each batch's results to the host, or reduce them to the metric at once.",
+    [ADVICE_SHRINK_OPTIMIZER] = "Smaller batches will not help. Use an optimizer with less state, such as an 8-bit "
+                                "one, or shard its state over several GPUs.",
+    [ADVICE_SHRINK_KV_CACHE] = "The cache grows with the context's length and the number of sequences. Set a shorter "
+                               "context, or keep the cache in a narrower type.",
+    [ADVICE_KEEP_TO_OWN_DEVICE] =
+        "Have each rank call cudaSetDevice before it allocates, or show it only its own GPU with CUDA_VISIBLE_DEVICES.",
     [ADVICE_SHRINK_STATE] = "The model and its training state fill the device whatever the batch size. Use a smaller "
                             "model or a narrower type, or split it over several GPUs.",
     [ADVICE_STOP_SEARCHING] = "Pad the inputs to a few fixed shapes, or choose algorithms by heuristic instead.",

@@ -18,6 +18,7 @@ enum frame_role {
     FRAME_STEPS_OPTIMIZER = 512,
     FRAME_IS_PLUMBING = 1024, /* between a model's own line and the GPU */
     FRAME_SAVES = 2048,       /* a checkpoint */
+    FRAME_GATHERS_RESULTS = 4096,
 };
 
 /* A list ends with one that has no roles. */
@@ -42,7 +43,12 @@ enum advice {
     ADVICE_STOP_GROWTH,
     ADVICE_USE_LESS, /* memory, where it is not known what holds it */
     ADVICE_KEEP_FEWER_ACTIVATIONS,
+    ADVICE_FUSE_ATTENTION,
+    ADVICE_KEEP_FEWER_RESULTS,
     ADVICE_SHRINK_STATE,
+    ADVICE_SHRINK_OPTIMIZER,
+    ADVICE_SHRINK_KV_CACHE,
+    ADVICE_KEEP_TO_OWN_DEVICE,
     ADVICE_RAISE_LIMIT,
     ADVICE_DEFRAGMENT_COMMAND,
     ADVICE_RESERVE_LESS_COMMAND, /* only of one that takes most of the device at its start */

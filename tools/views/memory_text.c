@@ -98,7 +98,7 @@ static void print_device(const struct terminal *terminal, const struct device_ow
     if (device->usage.peak_bytes)
         print_plot(terminal, &device->usage, owner->result->process->end_ns);
     print_failures(terminal, device, excerpt.columns);
-    tensors_print(terminal, device->tensors, excerpt);
+    holders_print(terminal, &device->holders, device->tensors, excerpt);
     print_largest(terminal, &device->usage, excerpt);
     print_workspaces(terminal, device, owner->ops, excerpt);
     print_copies(terminal, device, excerpt.columns);

@@ -15,11 +15,13 @@ static void get_holder(struct cell *cell, const void *row) {
 
 static const struct column columns[] = {
     {"holder", "holder", UNIT_TEXT, GET(get_holder),
-     "`weights`, `gradients`, `optimizer`, `activations`, `workspace` (cuBLAS's), `tensors` for any other, or `cached` "
-     "for what is free in the "
-     "framework's pool"},
-    {"bytes", "bytes", UNIT_BYTES, MEMBER(held_tensors, bytes), "when memory ran out, or else at the tensors' peak"},
-    {"count", "tensors", UNIT_COUNT, MEMBER(held_tensors, count), "at that moment", COLUMN_SPARSE | COLUMN_OPTIONAL},
+     "`weights`, `gradients`, `optimizer`, `activations`, `workspace` (cuBLAS's), `tensors` for any other, `cached` "
+     "for what is free in the framework's pool, `process` for its other allocations, `ranks` for the job's other "
+     "processes, or `others`"},
+    {"bytes", "bytes", UNIT_BYTES, MEMBER(held_tensors, bytes),
+     "when memory ran out, or else at the peak: that of the tensors, if they are known"},
+    {"count", "count", UNIT_COUNT, MEMBER(held_tensors, count), "of tensors or allocations at that moment",
+     COLUMN_SPARSE | COLUMN_OPTIONAL},
     {"live_bytes", "at the end", UNIT_BYTES, MEMBER(held_tensors, live_bytes), "when the trace ends",
      COLUMN_NONZERO | COLUMN_OPTIONAL},
     {"site", "line", UNIT_NESTED, PART(held_tensors, stack, get_site_of_stack),
@@ -30,23 +32,10 @@ static const struct column columns[] = {
 
 const struct table holder_table = {
     .name = "holders",
-    .meaning = "The tensors of one holder, in `holders` of `memory`, or those that one line made, in its `tensors`.",
+    .meaning = "What one holder had, in `holders` of `memory`, or the tensors that one line made, in its `tensors`.",
     COLUMNS(columns),
     .in_text = "holder,bytes,count,live_bytes,site,layer",
 };
-
-size_t holders_in_order(const struct tensors *tensors, const struct held_tensors *order[HOLDERS]) {
-    size_t count = 0;
-    for (const struct held_tensors *held = tensors->held; held < tensors->held + HOLDERS; held++) {
-        if (!held->bytes && !held->live_bytes)
-            continue;
-        size_t at = count++;
-        for (; at && order[at - 1]->bytes < held->bytes; at--)
-            order[at] = order[at - 1];
-        order[at] = held;
-    }
-    return count;
-}
 
 static const struct tensors *tensors_of(const void *member) {
     return *(struct tensors *const *)member;
@@ -61,14 +50,9 @@ void get_tensors_live(struct cell *cell, const void *member) {
 }
 
 void get_holders(struct cell *cell, const void *member) {
-    const struct held_tensors *order[HOLDERS];
-    if (!tensors_of(member))
-        return;
-    struct json *json = cell_nested(cell);
-    json_open(json, NULL, '[');
-    for (size_t i = 0, count = holders_in_order(tensors_of(member), order); i < count; i++)
-        row_write(json, NULL, &holder_table, NULL, order[i]);
-    json_close(json, ']');
+    const struct holders *holders = member;
+    if (holders->all.count)
+        CELL_ROWS(cell, &holder_table, NULL, holders->all);
 }
 
 void get_tensor_lines(struct cell *cell, const void *member) {
@@ -112,24 +96,31 @@ void get_tensor_timeline(struct cell *cell, const void *member) {
     json_close(json, '}');
 }
 
-void tensors_print(const struct terminal *terminal, const struct tensors *tensors, struct excerpt excerpt) {
-    const struct held_tensors *order[HOLDERS];
+static char *heading_of(const struct holders *holders, const struct tensors *tensors) {
+    struct word time = unit_duration(holders->time_ns);
     if (!tensors)
-        return;
-    char *heading =
-        tensors->ended_in_refusal
-            ? string_format("Tensors when %s more was refused, after %s", unit_bytes(tensors->refusal.bytes).text,
-                            unit_duration(tensors->refusal.time_ns).text)
-            : string_format("Tensors at their peak of %s, after %s", unit_bytes(tensors->peak_bytes).text,
-                            unit_duration(tensors->peak_ns).text);
+        return string_format("Holders %s, after %s", holders->moment == AT_PEAK ? "at the peak" : "when memory ran out",
+                             time.text);
+    if (tensors->ended_in_refusal)
+        return string_format("Holders when %s more was refused, after %s", unit_bytes(tensors->refusal.bytes).text,
+                             time.text);
+    return string_format("Tensors at their peak of %s, after %s", unit_bytes(tensors->peak_bytes).text, time.text);
+}
+
+void holders_print(const struct terminal *terminal, const struct holders *holders, const struct tensors *tensors,
+                   struct excerpt excerpt) {
     struct listing listing =
-        listing_begin(&holder_table, (struct excerpt){SIZE_MAX, excerpt.columns}, "holder,bytes,count,live_bytes");
-    for (size_t i = 0, count = holders_in_order(tensors, order); i < count; i++)
-        listing_add(&listing, NULL, order[i]);
+        listing_begin(&holder_table, (struct excerpt){tensors ? SIZE_MAX : excerpt.rows, excerpt.columns},
+                      "holder,bytes,count,live_bytes,site");
+    for (size_t i = 0; i < holders->all.count; i++)
+        listing_add(&listing, NULL, &holders->all.items[i]);
+    char *heading = heading_of(holders, tensors);
     listing_print(&listing, terminal, heading);
     free(heading);
+    if (!tensors)
+        return;
     listing = listing_begin(&holder_table, excerpt, NULL);
     for (size_t i = 0; i < tensors->lines.count; i++)
         listing_add(&listing, NULL, &tensors->lines.items[i]);
-    listing_print(&listing, terminal, "The lines that made them");
+    listing_print(&listing, terminal, "The lines that made the tensors");
 }

@@ -1,16 +1,17 @@
-/* What a framework's tensors held. */
+/* Who held a device, and what a framework's tensors held. */
 #pragma once
 
-#include "tools/analysis/tensors.h"
+#include "tools/analysis/holders.h"
 #include "tools/render/listing.h"
 
 extern const struct table holder_table; /* rows are struct held_tensors */
 
 /* Getters of a member that is a struct tensors *. */
-cell_getter get_tensor_peak, get_tensors_live, get_holders, get_tensor_lines, get_refusal, get_tensor_timeline;
+cell_getter get_tensor_peak, get_tensors_live, get_tensor_lines, get_refusal, get_tensor_timeline;
 
-/* The holders that have anything, the largest first. Returns how many. */
-size_t holders_in_order(const struct tensors *tensors, const struct held_tensors *order[HOLDERS]);
+/* Of a member that is a struct holders. */
+cell_getter get_holders;
 
-/* Accepts NULL. */
-void tensors_print(const struct terminal *terminal, const struct tensors *tensors, struct excerpt excerpt);
+/* `tensors` may be NULL. */
+void holders_print(const struct terminal *terminal, const struct holders *holders, const struct tensors *tensors,
+                   struct excerpt excerpt);

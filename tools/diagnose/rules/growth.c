@@ -137,6 +137,14 @@ static const struct stack *list_kept_tensors(struct finding *finding, const stru
     return first ? first->stack : NULL;
 }
 
+/* Evaluation keeps no graph, so it is the results themselves that are kept. */
+static bool makes_results(const struct devices *devices, const struct stack *keeper) {
+    for (size_t i = 0; keeper && i < devices->all.count; i++)
+        if (devices->all.items[i]->tensors && stack_site(devices->all.items[i]->tensors->results.stack) == keeper->site)
+            return true;
+    return false;
+}
+
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     const struct steps *steps = &inquiry->pass->result->steps;
     const struct devices *devices = &inquiry->pass->result->devices;
@@ -188,7 +196,9 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     if (!keeper)
         list_lines(finding, inquiry->pass->step_costs,
                    (struct interval){growth.first->when.start_ns, growth.last->when.end_ns});
-    finding_advice(finding, "%s", inquiry_advice(inquiry, keeper, ADVICE_STOP_GROWTH));
+    finding_advice(finding, "%s",
+                   inquiry_advice(inquiry, keeper,
+                                  makes_results(devices, keeper) ? ADVICE_KEEP_FEWER_RESULTS : ADVICE_STOP_GROWTH));
 }
 
 const struct rule growth_rule = {.conclude = conclude};

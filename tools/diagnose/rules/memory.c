@@ -1,13 +1,12 @@
 /* out-of-memory and idle-larger-device. */
 #include "tools/analysis/request.h"
+#include "tools/diagnose/full_card.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
 #include "tools/diagnose/speed.h"
 #include "tools/frameworks/activity.h"
-#include "tools/views/tensor_view.h"
 
 enum {
-    LARGEST_LISTED = 3,
     WORK_THAT_SHOWS_RECOVERY = 20,
     MUCH_LARGER = 2,
 };
@@ -37,6 +36,7 @@ struct hint {
 struct run_state {
     VECTOR(struct hint) hints;
     struct map used_cards;
+    VECTOR(struct full_card) full_cards;
 };
 
 static struct allocation request_of(const struct inquiry *inquiry, const struct call *call) {
@@ -77,6 +77,10 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
                 inquiry->work > state->library_call.work_before)) {
         remember(&state->library_call, inquiry, failure, (struct allocation){.bytes = -1, .device = call->device});
         state->library_call_id = call->id;
+        const struct device *device = inquiry_device(inquiry, call->device);
+        if (device)
+            ledger_mark(&devices_get(&inquiry->pass->result->devices, device->index)->usage.ledger,
+                        AT_FAILED_LIBRARY_CALL, call->start_ns);
     } else if (allocates && call->failed && call->parent && call->parent->id == state->library_call_id) {
         state->library_call.request.bytes = request_of(inquiry, call).bytes;
     } else if (allocates && state->allocation.failure && !call->depth && call_succeeded(call)) {
@@ -128,71 +132,22 @@ static bool is_in_first_pass(const struct inquiry *inquiry, const struct shortag
     return inquiry->pass->result->steps.has_only_layers && (stack_scope(stack).kind || !framework_of_stack(stack));
 }
 
-static void describe_tensors(struct finding *finding, const struct tensors *tensors) {
-    const struct held_tensors *order[HOLDERS];
-    struct text list = {0};
-    for (size_t i = 0, count = holders_in_order(tensors, order); i < count; i++)
-        if (order[i]->bytes && order[i]->holder != HOLDER_CACHED)
-            text_format(&list, "%s%s %s", list.length ? ", " : ": ",
-                        order[i]->holder == HOLDER_TENSORS ? "others" : holder_name(order[i]->holder),
-                        unit_bytes(order[i]->bytes).text);
-    finding_evidence(finding, "Tensors held %s%s. Another %s was free in the framework's cache.",
-                     unit_bytes(tensors->refusal.live_bytes).text, list.length ? text_string(&list) : "",
-                     unit_bytes(tensors->held[HOLDER_CACHED].bytes).text);
-    text_free(&list);
-    for (size_t i = 0; i < tensors->lines.count && i < LARGEST_LISTED && tensors->lines.items[i].bytes; i++) {
-        const struct held_tensors *line = &tensors->lines.items[i];
-        finding_evidence(finding, "  %s of %s made%s%s", unit_bytes(line->bytes).text,
-                         line->holder == HOLDER_OPTIMIZER ? "optimizer state" : holder_name(line->holder),
-                         at_site(stack_site(line->stack)).text, in_layer(line->layer).text);
-    }
-    if (tensors->refusal.stack) {
-        finding->site = tensors->refusal.stack->site;
-        finding->layer = tensors->refusal.variant.layer;
-    }
-}
-
-/* By the largest holder. */
-static void advise_on_tensors(struct inquiry *inquiry, struct finding *finding, const struct tensors *tensors) {
-    const struct tensor_refusal *refusal = &tensors->refusal;
-    const struct held_tensors *held = tensors->held;
-    const char *defragment = inquiry_advice(inquiry, refusal->stack, ADVICE_DEFRAGMENT_COMMAND);
-    int64_t state = held[HOLDER_WEIGHTS].bytes + held[HOLDER_OPTIMIZER].bytes +
-                    (held[HOLDER_GRADIENTS].bytes < held[HOLDER_WEIGHTS].bytes ? held[HOLDER_GRADIENTS].bytes
-                                                                               : held[HOLDER_WEIGHTS].bytes);
-    bool is_fragmented =
-        held[HOLDER_CACHED].bytes >= refusal->bytes && held[HOLDER_CACHED].bytes > refusal->pool_bytes / 10;
-    if (is_fragmented && defragment) {
-        finding_advice(finding, "The cache had room for the request, but only in fragments. Let its blocks grow:");
-        finding_command(finding, "%s", defragment);
-    } else if (state > (refusal->live_bytes + refusal->bytes / 2) / 4 * 3) {
-        finding_advice(finding, "%s", inquiry_advice(inquiry, refusal->stack, ADVICE_SHRINK_STATE));
-    } else if (refusal->variant.phase || held[HOLDER_ACTIVATIONS].bytes > held[HOLDER_TENSORS].bytes) {
-        finding_advice(finding, "%s", inquiry_advice(inquiry, refusal->stack, ADVICE_KEEP_FEWER_ACTIVATIONS));
-    } else {
-        finding_advice(finding,
-                       "Make these tensors smaller, as by a lower batch size, or free them sooner. To see them all:");
-        finding_command(finding, "gputrace memory %s", trace_operand(inquiry));
-    }
-}
-
-static void advise(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage,
-                   const struct allocation *largest, int64_t total, int64_t others) {
+static void advise(struct inquiry *inquiry, struct full_card *card, const struct shortage *shortage,
+                   const struct allocation *largest) {
+    struct finding *finding = card->finding;
+    int64_t total = card->holders.total_bytes;
     struct finding *growth = inquiry_find(inquiry, FINDING_MEMORY_GROWTH);
     const struct framework *reserver = find_reserver(inquiry, shortage, largest, total);
     const struct tensors *tensors = refused_tensors(inquiry_device(inquiry, shortage->request.device));
     const char *defragment = inquiry_advice(inquiry, NULL, ADVICE_DEFRAGMENT_COMMAND),
                *reserve_less = inquiry_advice(inquiry, NULL, ADVICE_RESERVE_LESS_COMMAND);
-    if (shortage->request.bytes > total && total > 0) {
-        finding_advice(finding, "The request is larger than the whole device: check the sizes that it comes from.");
-        if (tensors && tensors->refusal.variant.phase)
-            finding_advice(finding, "If they are right, lower the batch size.");
+    bool is_huge = shortage->request.bytes > total && total > 0;
+    card->is_settled |= is_huge || growth;
+    if (is_huge) {
+        full_card_advise_on_huge_request(card);
     } else if (growth) {
         growth->severity = SEVERITY_ERROR;
         finding_advice(finding, "Stop the growth from step to step. A smaller batch would only put this off.");
-    } else if (others > shortage->held_bytes && others > total / 4) {
-        finding_advice(finding, "Most of the memory belongs to others. Stop them, or choose another GPU:");
-        finding_command(finding, "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv");
     } else if (reserver) {
         finding_advice(finding,
                        "%s likely reserved %s in this process%s. Have it take only what it needs:", reserver->name,
@@ -206,7 +161,9 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
         if (reserve_less)
             finding_command(finding, "%s", reserve_less);
     } else if (tensors) {
-        advise_on_tensors(inquiry, finding, tensors);
+        full_card_advise_on_tensors(card, inquiry);
+    } else if (full_card_advise_on_kv_cache(card)) {
+        return;
     } else if (is_in_first_pass(inquiry, shortage)) {
         finding_evidence(finding, "It likely ran out among the layers of one model, before any step was done.");
         finding_advice(finding, "%s", inquiry_advice(inquiry, shortage->request.stack, ADVICE_KEEP_FEWER_ACTIVATIONS));
@@ -222,41 +179,50 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
     }
 }
 
-static void describe_holders(struct inquiry *inquiry, struct finding *finding, const struct shortage *shortage) {
+static struct full_card *add_full_card(struct inquiry *inquiry, struct run_state *run, struct finding *finding,
+                                       const struct shortage *shortage) {
     const struct device *device = inquiry_device(inquiry, shortage->request.device);
-    int64_t free_bytes = note_number(shortage->failure->note, FIELD(failure, free), -1);
-    int64_t total = note_number(shortage->failure->note, FIELD(failure, total), device ? device->memory : -1);
-    bool is_known = free_bytes >= 0 && free_bytes <= total,
-         is_whole = !process_may_lack(inquiry->process, CALLS_MEMORY);
-    int64_t others = is_known && is_whole ? total - free_bytes - shortage->held_bytes : -1;
-    if (is_known)
+    device = device ? device : devices_get(&inquiry->pass->result->devices, -1);
+    const struct tensors *tensors = refused_tensors(device);
+    const struct failure *failure = shortage->failure;
+    enum ledger_moment moment = tensors ? AT_REFUSAL
+                                : failure && failure->function->signature->traits & TRAIT_MEMORY
+                                    ? AT_FAILED_ALLOCATION
+                                    : AT_FAILED_LIBRARY_CALL;
+    struct full_card *card = VECTOR_PUSH(run->full_cards);
+    *card = (struct full_card){finding,
+                               inquiry->process,
+                               framework_of_process(inquiry->process),
+                               device,
+                               holders_at(inquiry->process, device, moment, failure ? failure->note : NULL),
+                               shortage->request.bytes,
+                               tensors ? tensors->refusal.stack : shortage->request.stack,
+                               false};
+    return card;
+}
+
+static const struct allocation *largest_held(const struct device *device, int64_t time_ns) {
+    for (size_t i = 0; device && i < device->usage.largest.count; i++) {
+        const struct allocation *large = &device->usage.largest.items[i];
+        if (large->start_ns <= time_ns && (large->is_live || large->end_ns >= time_ns))
+            return large;
+    }
+    return NULL;
+}
+
+static void describe_holders(struct inquiry *inquiry, struct full_card *card, const struct shortage *shortage) {
+    struct finding *finding = card->finding;
+    int64_t free_bytes = card->holders.free_bytes, total = card->holders.total_bytes;
+    if (free_bytes >= 0)
         finding_evidence(finding, "The device had %s free of %s.", unit_bytes(free_bytes).text, unit_bytes(total).text);
     else if (total > 0)
         finding_evidence(finding, "The device has %s.", unit_bytes(total).text);
-    finding_evidence(finding, "This process held %s%s in %s allocation%s.", is_whole ? "" : "at least ",
+    finding_evidence(finding, "This process held %s%s in %s allocation%s.",
+                     process_may_lack(inquiry->process, CALLS_MEMORY) ? "at least " : "",
                      unit_bytes(shortage->held_bytes).text, unit_count((int64_t)shortage->held_allocations).text,
                      plural(shortage->held_allocations));
-    const struct allocation *largest = NULL;
-    for (size_t i = 0, listed = 0; device && i < device->usage.largest.count && listed < LARGEST_LISTED; i++) {
-        const struct allocation *large = &device->usage.largest.items[i];
-        if (large->start_ns > shortage->failure->last_ns ||
-            (!large->is_live && large->end_ns < shortage->failure->last_ns))
-            continue;
-        largest = listed++ ? largest : large;
-        if (!refused_tensors(device))
-            finding_evidence(finding, "  %s from %s (call %s)", unit_bytes(large->bytes).text, large->function,
-                             large->call_id ? unit_id(large->call_id).text : "dropped");
-    }
-    if (refused_tensors(device))
-        describe_tensors(finding, device->tensors);
-    if (others >= 0)
-        finding_evidence(finding, "Other processes, and the contexts themselves, held %s.", unit_bytes(others).text);
-    advise(inquiry, finding, shortage, largest, total, others);
-}
-
-static uint64_t card_of(const struct inquiry *inquiry, const struct device *device) {
-    const char *name = device->uuid ? device->uuid : device->pci ? device->pci : or_unknown(device->name);
-    return map_key(span_of(name)) ^ map_key(span_of(inquiry->process->host));
+    full_card_describe(card);
+    advise(inquiry, card, shortage, largest_held(card->device, shortage->failure->last_ns));
 }
 
 static void look_for_larger(struct inquiry *inquiry, struct run_state *run, const struct shortage *shortage) {
@@ -283,7 +249,7 @@ static void look_for_larger(struct inquiry *inquiry, struct run_state *run, cons
                         best->uuid + 8, best->uuid + 12, best->uuid + 16, best->uuid + 20);
     else
         finding_command(finding, "export CUDA_VISIBLE_DEVICES=%d", best->index);
-    *VECTOR_PUSH(run->hints) = (struct hint){finding, card_of(inquiry, best)};
+    *VECTOR_PUSH(run->hints) = (struct hint){finding, card_key(inquiry->process, best)};
 }
 
 static void report(struct inquiry *inquiry, struct run_state *run, struct shortage *shortage) {
@@ -308,12 +274,12 @@ static void report(struct inquiry *inquiry, struct run_state *run, struct shorta
     else
         finding_title(finding, "Memory %sran out on %s, which made %s fail.",
                       failure->symptoms & SYMPTOM_NO_MEMORY ? "" : "likely ", device, failure->function->name);
-    describe_holders(inquiry, finding, shortage);
+    describe_holders(inquiry, add_full_card(inquiry, run, finding, shortage), shortage);
     look_for_larger(inquiry, run, shortage);
 }
 
 /* No call failed, so the allocator has a limit of its own, or saw that the request could not be met. */
-static void report_refusal(struct inquiry *inquiry, const struct device *device) {
+static void report_refusal(struct inquiry *inquiry, struct run_state *run, const struct device *device) {
     const struct tensor_refusal *refusal = &device->tensors->refusal;
     const struct framework *framework = framework_of_process(inquiry->process);
     struct finding *finding = inquiry_report(inquiry, FINDING_OUT_OF_MEMORY, SEVERITY_ERROR);
@@ -321,7 +287,9 @@ static void report_refusal(struct inquiry *inquiry, const struct device *device)
     finding_title(finding, "Memory ran out on %s: %s refused a tensor of %s%s.",
                   inquiry_device_name(inquiry, device->index), framework ? framework->name : "the framework",
                   unit_bytes(refusal->bytes).text, in_layer(refusal->variant.layer).text);
-    describe_tensors(finding, device->tensors);
+    struct shortage shortage = {.request = {.bytes = refusal->bytes, .device = device->index, .stack = refusal->stack}};
+    struct full_card *card = add_full_card(inquiry, run, finding, &shortage);
+    full_card_describe(card);
     bool reserves = framework && framework->advice[ADVICE_RESERVE_LESS_COMMAND];
     /* One that takes the device at its start leaves some of it to the libraries. */
     int64_t left_bytes = reserves ? GIB + device->memory / 10 : 0;
@@ -331,9 +299,10 @@ static void report_refusal(struct inquiry *inquiry, const struct device *device)
     if (!device->failed && device->memory > 0 && refusal->bytes < device->memory - refusal->pool_bytes - left_bytes) {
         finding_evidence(finding, "CUDA was not asked, though the device has %s.", unit_bytes(device->memory).text);
         inquiry_advise(inquiry, finding, ADVICE_RAISE_LIMIT);
+        /* A pool that is taken at the start is also small if others were there first. */
+        card->is_settled = !reserves;
     }
-    struct shortage shortage = {.request = {.bytes = refusal->bytes, .device = device->index, .stack = refusal->stack}};
-    advise(inquiry, finding, &shortage, NULL, device->memory, -1);
+    advise(inquiry, card, &shortage, NULL);
 }
 
 /* Its allocator is not followed, so the exception has to say what was asked for. The fullest device is the one. */
@@ -378,9 +347,9 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
         const struct device *device = devices->all.items[i];
         if (refused_tensors(device) && !inquiry_has(inquiry, FINDING_OUT_OF_MEMORY) &&
             (inquiry_process_failed(inquiry) || !device->failed))
-            report_refusal(inquiry, device);
+            report_refusal(inquiry, run, device);
         if (device->is_used)
-            map_put(&run->used_cards, card_of(inquiry, device), run);
+            map_put(&run->used_cards, card_key(inquiry->process, device), run);
     }
     if (!inquiry_has(inquiry, FINDING_OUT_OF_MEMORY))
         report_exception(inquiry);
@@ -388,7 +357,10 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {
     struct run_state *run = run_state;
-    (void)analysis, (void)findings;
+    (void)findings;
+    for (size_t i = 0; i < run->full_cards.count; i++)
+        full_card_finish(&run->full_cards.items[i], analysis);
+    free(run->full_cards.items);
     for (size_t i = 0; i < run->hints.count; i++)
         run->hints.items[i].finding->is_withdrawn = map_get(&run->used_cards, run->hints.items[i].card) != NULL;
     free(run->hints.items);

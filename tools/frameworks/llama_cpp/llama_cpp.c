@@ -16,6 +16,7 @@ const struct framework llama_cpp_framework = {
         [ADVICE_USE_LESS] = "Shorten the context (--ctx-size), quantise its cache (--cache-type-k q8_0), or put fewer "
                             "layers on the GPU (--n-gpu-layers).",
         [ADVICE_KEEP_FEWER_ACTIVATIONS] = "Shorten the context (--ctx-size), or lower --ubatch-size.",
+        [ADVICE_SHRINK_KV_CACHE] = "Shorten the context (--ctx-size), or quantise its cache (--cache-type-k q8_0).",
         [ADVICE_DEVICE_PHRASE] = "with --main-gpu",
         [ADVICE_RANKS_DEVICE_PHRASE] = "with --main-gpu",
     }};

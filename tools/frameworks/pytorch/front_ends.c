@@ -63,5 +63,13 @@ const struct front_end pytorch_front_ends[] = {
          [ADVICE_STOP_SEARCHING] =
              "Pad the inputs to a few fixed shapes, or turn the search off: Trainer(benchmark=False).",
      }},
+    {"transformers/trainer.py",
+     "evaluation_loop",
+     {[ADVICE_KEEP_FEWER_RESULTS] = "Set eval_accumulation_steps, or give the Trainer preprocess_logits_for_metrics, "
+                                    "so that it keeps less than all the logits."}},
+    {"torch/serialization.py",
+     "load",
+     {[ADVICE_KEEP_TO_OWN_DEVICE] =
+          "A checkpoint goes back to the device that it was saved from. Use torch.load(path, map_location=\"cpu\")."}},
     {0},
 };

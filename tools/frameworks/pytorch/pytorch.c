@@ -21,6 +21,7 @@ static const struct frame_rule frames[] = {
     {NULL, "_make_grads", FRAME_STARTS_BACKWARD},
     {NULL, "_engine_run_backward", FRAME_RUNS_BACKWARD},
     {"torch/autograd/", NULL, FRAME_AWAITS_BACKWARD},
+    {"transformers/trainer_pt_utils.py", "nested_concat", FRAME_GATHERS_RESULTS},
     {0},
 };
 
@@ -61,6 +62,15 @@ const struct framework pytorch_framework = {
             "Lower the batch size, or keep fewer activations: torch.no_grad() for inference, or checkpointing "
             "(torch.utils.checkpoint) for training. If the model is called in a loop, see that its results are not "
             "kept.",
+        [ADVICE_FUSE_ATTENTION] = "Use fused attention, which keeps no scores: F.scaled_dot_product_attention, "
+                                  "need_weights=False in nn.MultiheadAttention, or attn_implementation=\"sdpa\" in "
+                                  "transformers. Or shorten the sequences, or lower the batch size.",
+        [ADVICE_KEEP_FEWER_RESULTS] = "Keep output.cpu() in the list, or reduce each batch to its metric at once.",
+        [ADVICE_SHRINK_OPTIMIZER] =
+            "Smaller batches will not help. Use an optimizer with less state (8-bit AdamW, Adafactor), shard or "
+            "offload the state (FSDP, ZeRO), or train fewer weights (LoRA).",
+        [ADVICE_KEEP_TO_OWN_DEVICE] = "Call torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"])) first, and name no "
+                                      "other device. Give torch.load map_location=\"cpu\".",
         [ADVICE_SHRINK_STATE] = "The model and its training state fill the device whatever the batch size. Use a "
                                 "smaller model, torch.bfloat16, or FSDP over several GPUs.",
         [ADVICE_RAISE_LIMIT] = "PyTorch has likely been given a limit. Raise the value in "

@@ -96,7 +96,7 @@ function timelineChart(scale, unsorted) {
 const HOLDERS = { weights: "work", optimizer: "copy", gradients: "wait", activations: "device", workspace: "faint", tensors: "error" };
 
 function holderLegend(device) {
-  const labels = device.holders.filter((each) => each.bytes).map((each) => [HOLDERS[each.holder] ?? "other", `${each.holder} ${bytes(each.bytes)}`]);
+  const labels = device.holders.filter((each) => each.bytes && (each.holder in HOLDERS || each.holder === "cached")).map((each) => [HOLDERS[each.holder] ?? "other", `${each.holder} ${bytes(each.bytes)}`]);
   const moment = device.refusal?.final ? "When memory ran out" : `At the tensors' peak of ${bytes(device.tensor_peak_bytes)}`;
   return [element("p.faint", `${moment}:`), legend(Object.fromEntries(labels))];
 }

@@ -79,7 +79,7 @@ function memory(device) {
       `Peak ${device.partial ? "at least " : ""}${bytes(device.peak_bytes)} of ${bytes(device.total_bytes)}. `,
       `Allocations: ${count(device.allocations)}. Held at the end: ${bytes(device.live_bytes)}. `,
       device.failed > 0 && element(data.failures_matter ? "span.error" : "span", `Failed requests: ${count(device.failed)}.`)),
-    device.holders && holderLegend(device),
+    device.tensor_timeline && device.holders && holderLegend(device),
     device.timeline && memoryChart(scale, device));
 }
 
