@@ -49,7 +49,7 @@ def start_stepper(
             model,
             *[name] * (name in PEERS),
         ],
-        env=common | {"GPUSIM_COSTS": costs} | SETTINGS[name] | (FOR_OTHERS if is_other else {}),
+        env={**common, "GPUSIM_COSTS": costs, **SETTINGS[name], **(FOR_OTHERS if is_other else {})},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,

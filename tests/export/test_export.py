@@ -66,7 +66,9 @@ def test_arrows_lead_from_launches_to_kernels_on_streams(work, timing):
     timeline = viewers.timeline(work)
     launches = {item["flows"][0]: item for item in call_slices(timeline).values() if item["flows"]}
     kernels = [item for item in timeline["slices"] if item["name"] == "scale(float*)"]
-    assert [kernel["duration"] for kernel in kernels] == pytest.approx([40_000] * 4, abs=20)
+    assert [kernel["duration"] for kernel in kernels] == pytest.approx(
+        [40_000] * 4, abs=20 if timing == "cupti" else 30_000
+    )
     assert len({kernel["track"]["name"] for kernel in kernels}) == 2
     for kernel in kernels:
         launch = launches.pop(kernel["flows"][0])

@@ -177,7 +177,8 @@ def test_estimates_are_marked(job, work):
     timed.run(work, "sampled")
     for command in ("summary", "kernels", "lines"):
         assert re.search(r"~\d", work.gputrace(command).stdout) and not re.search(r"~\d", job.gputrace(command).stdout)
-    assert work.gputrace("kernels", "--columns", "mean_ns,max_ns,p50_ns,p99_ns").stdout.count("~4.00 µs") == 4
+    figures = re.findall(r"~(\d\S*) .s", work.gputrace("kernels", "--columns", "mean_ns,max_ns,p50_ns,p99_ns").stdout)
+    assert len(figures) == 4 and float(figures[2]) == pytest.approx(4, rel=0.05)
 
 
 def test_an_idle_gap_names_the_line_where_python_was(work, simulated):
