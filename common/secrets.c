@@ -218,7 +218,7 @@ void secrets_add_argument(const struct secrets_output *output, struct span argum
 /* In "bad token: 'abc'" and "Bearer abc" a word names the next. In "the key is missing" it does not. */
 void secrets_add_prose(const struct secrets_output *output, struct span message) {
     enum secrecy named = SECRECY_NONE;
-    bool is_assigned = false;
+    bool is_assigned = false, names_symbol = false;
     for (size_t start = 0, i = 0; i <= message.length; i++) {
         bool is_in_url = i < message.length && is_url((struct span){message.text + start, i - start});
         if (i < message.length && !strchr(is_in_url ? " '\"" : " '\"`()[]{}<>,;|", message.text[i]))
@@ -230,6 +230,7 @@ void secrets_add_prose(const struct secrets_output *output, struct span message)
         start = i + 1;
         bool is_scheme = globs_match("Bearer Basic", ' ', word);
         bool is_plain = text_is_plain(word, globs_match("*::* *:True *:False", ' ', word) ? "_:=" : "-_.+*/#&%@!");
+        is_plain |= names_symbol && span_starts(word, "_Z") && !glob_matches(span_of("*[!A-Za-z0-9_]*"), word);
         if (word.length && !is_scheme && named && (is_assigned || glob_matches(span_of("*[0-9]*[0-9]*[0-9]*"), word)))
             add_value(output, word, named, "");
         else if (is_plain && !globs_match(issuers_prefixes, ' ', word))
@@ -240,6 +241,7 @@ void secrets_add_prose(const struct secrets_output *output, struct span message)
         if (word.length) {
             named = is_scheme ? SECRECY_CERTAIN : secrets_judge_name(word);
             is_assigned = is_scheme;
+            names_symbol = span_is(word, "symbol");
         }
         is_assigned |=
             has(rest, ':') || has(rest, '=') || (named && !word.length && (has(rest, '\'') || has(rest, '"')));

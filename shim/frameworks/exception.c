@@ -5,9 +5,9 @@
  */
 #include "shim/frameworks/exception.h"
 
-#include "common/secrets.h"
 #include "shim/bind/slots.h"
 #include "shim/frameworks/objects.h"
+#include "shim/process/process.h"
 #include "shim/process/trace.h"
 #include "shim/stacks/attempt.h"
 #include "shim/stacks/python.h"
@@ -94,10 +94,6 @@ static void add_last_paragraph(const struct interpreter *python, const struct ap
     text_add(text, (struct span){start, space ? (size_t)(space - start) : 0});
 }
 
-static void add_to_text(void *text, struct span more) {
-    text_add(text, more);
-}
-
 static void add_message(const struct interpreter *python, const struct api *api, const char *exception,
                         struct text *text) {
     struct text raw = text_open(RAW_CAPACITY);
@@ -111,7 +107,7 @@ static void add_message(const struct interpreter *python, const struct api *api,
     if (!raw.length)
         add_last_paragraph(python, api, exception, &raw);
     size_t start = text->length;
-    secrets_add_prose(&(struct secrets_output){add_to_text, text, NULL}, span_of(raw.bytes));
+    process_add_prose(text, span_of(raw.bytes));
     if (text->length - start > LONGEST_MESSAGE) {
         text_truncate(text, start + LONGEST_MESSAGE);
         text_add(text, span_of("…"));

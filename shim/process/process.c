@@ -62,6 +62,10 @@ void process_add_environment(struct note *note) {
     }
 }
 
+void process_add_prose(struct text *text, struct span message) {
+    secrets_add_prose(MASKED_INTO(text), message);
+}
+
 void process_add_message(struct text *text, struct span message) {
     secrets_add_message(MASKED_INTO(text), message);
 }

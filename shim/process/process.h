@@ -16,5 +16,8 @@ void process_write_note(void);
 /* Adds the variables that bear on GPUs, library search and ranks. */
 void process_add_environment(struct note *note);
 
+/* An exception's, with what may be a secret masked. */
+void process_add_prose(struct text *text, struct span message);
+
 /* A compiler's, with what may be a secret masked. */
 void process_add_message(struct text *text, struct span message);

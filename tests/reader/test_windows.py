@@ -178,7 +178,7 @@ def test_estimates_are_marked(job, work):
     for command in ("summary", "kernels", "lines"):
         assert re.search(r"~\d", work.gputrace(command).stdout) and not re.search(r"~\d", job.gputrace(command).stdout)
     figures = re.findall(r"~(\d\S*) .s", work.gputrace("kernels", "--columns", "mean_ns,max_ns,p50_ns,p99_ns").stdout)
-    assert len(figures) == 4 and float(figures[2]) == pytest.approx(4, rel=0.05)
+    assert len(figures) == 5 and float(figures[3]) == pytest.approx(4, rel=0.05), "the total, and then the columns"
 
 
 def test_an_idle_gap_names_the_line_where_python_was(work, simulated):

@@ -63,6 +63,7 @@ static void add_collective(struct collectives *collectives, const struct model *
         (void)VECTOR_PUSH(log->history);
     struct collective *collective = &log->history.items[log->count++ % COLLECTIVE_HISTORY];
     snprintf(collective->function, sizeof collective->function, "%s", nccl_collective_name(arguments->call->function));
+    collective->site = call_site(arguments->call);
     collective->count = argument_integer(arguments, "count|sendcount|recvcount", -1);
     collective->type = (int16_t)argument_integer(arguments, "datatype", -1);
     collective->operation = (int16_t)argument_integer(arguments, "op", -1);

@@ -12,6 +12,7 @@ struct collective {
     char function[24];
     int64_t count;
     int16_t type, operation, root;
+    const struct site *site; /* or NULL. It may differ */
 };
 
 /* One rank's side of one communicator. */

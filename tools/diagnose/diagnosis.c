@@ -57,6 +57,8 @@ static void take_event(void *context, const struct pass *pass, const struct trac
         for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
             rules[*place]->call(diagnosis->states[*place], &diagnosis->inquiry, event->call);
     } else if (event->kind == TRACE_HOST) {
+        if (event->host.site != diagnosis->inquiry.host_site)
+            diagnosis->inquiry.host_since_ns = event->time_ns - event->host.duration_ns;
         diagnosis->inquiry.host_site = event->host.site;
         diagnosis->inquiry.host_ns = event->time_ns;
     } else if (event->kind == TRACE_ACTIVITY) {

@@ -94,6 +94,48 @@ static void add_whereabouts(struct group group, const struct process *process, s
     finding->site = site;
 }
 
+static bool is_at_same_line(const struct collective *a, const struct collective *b) {
+    return a && b && a->site && b->site && a->site->line == b->site->line && !strcmp(a->site->file, b->site->file);
+}
+
+static bool has_line(const struct member_log *log, uint64_t first, const struct collective *collective) {
+    for (uint64_t number = first; number < log->count; number++)
+        if (is_at_same_line(collective_at(log, number), collective))
+            return true;
+    return false;
+}
+
+/*
+ * Say one rank calls a barrier at line 5 and then at 9, and the other only at 9. The first two pair up, so the other
+ * rank ends well and this one waits at 9. The fault is at 5: the other rank never came there, and its collective of
+ * that number is one that this rank made later.
+ */
+static const struct collective *find_extra(const struct member_log *ahead, const struct member_log *late) {
+    uint64_t first = ahead->count > COLLECTIVE_HISTORY ? ahead->count - COLLECTIVE_HISTORY : 0;
+    for (uint64_t number = late->count; number-- > first;) {
+        const struct collective *own = collective_at(ahead, number);
+        if (own && own->site && !own->site->is_installed && !has_line(late, first, own) &&
+            has_line(ahead, number + 1, collective_at(late, number)))
+            return own;
+    }
+    return NULL;
+}
+
+static bool explain_extra(const struct member_log *ahead, const struct member_log *late, struct finding *finding) {
+    const struct collective *extra = ahead ? find_extra(ahead, late) : NULL;
+    if (!extra)
+        return false;
+    char *words = collective_words(extra);
+    finding_title(finding, "The job hangs because rank %lld called %s at %s, which rank %lld skipped.",
+                  (long long)shown_rank(ahead), words, extra->site->label, (long long)shown_rank(late));
+    finding->site = extra->site;
+    finding_evidence(finding, "It paired with that rank's next collective, so a later one is left without a partner.");
+    finding_advice(finding, "Run that line on every rank. Code that saves or evaluates may have a barrier inside, and "
+                            "choose by itself which rank writes.");
+    free(words);
+    return true;
+}
+
 static enum discord explain_delay(struct group group, uint64_t fewest, struct finding *finding) {
     const struct member_log *usual = majority_at(group, fewest), *late = NULL;
     size_t behind = 0;
@@ -111,6 +153,8 @@ static enum discord explain_delay(struct group group, uint64_t fewest, struct fi
     }
     if (!late)
         return DISCORD_NONE;
+    if (explain_extra(usual, late, finding))
+        return DISCORD_CERTAIN;
     char *words = usual ? collective_words(collective_at(usual, fewest)) : string_copy("a collective");
     char *more = behind > 1 ? string_format(" and %zu more", behind - 1) : string_copy("");
     finding_title(finding, "The job waits for rank %lld%s, which never called %s, collective %s of the other ranks.",

@@ -19,6 +19,11 @@ bool stack_is_loading_data(const struct stack *stack) {
     return passes_through(stack, FRAME_LOADS_DATA);
 }
 
+bool stack_awaits_workers(const struct stack *stack) {
+    static const char *const files[] = {"/selectors.py", "/threading.py", "/multiprocessing/"};
+    return stack_is_loading_data(stack) && has_any(stack->frame->file, files, COUNT_OF(files));
+}
+
 bool stack_is_compiling(const struct stack *stack) {
     return passes_through(stack, FRAME_COMPILES);
 }

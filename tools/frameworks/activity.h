@@ -6,6 +6,7 @@
 
 /* These accept NULL. */
 bool stack_is_loading_data(const struct stack *stack);
+bool stack_awaits_workers(const struct stack *stack); /* of a loader */
 bool stack_is_compiling(const struct stack *stack);
 bool stack_is_saving(const struct stack *stack);
 

@@ -16,6 +16,7 @@ static const struct framework *const frameworks[] = {
 
 static const char *const plain_advice[ADVICES] = {
     [ADVICE_LOAD_IN_PARALLEL] = "Prepare the next input on other threads while the device works on this one.",
+    [ADVICE_FREE_WORKERS] = "Load without workers, to see where it stops. If they are forked, spawn them instead.",
     [ADVICE_LAUNCH_LESS] =
         "Capture the step in a CUDA graph (cudaStreamBeginCapture, cudaGraphLaunch), or fuse kernels.",
     [ADVICE_READ_LESS] = "Keep running values on the device, and wait for it only every so many steps.",

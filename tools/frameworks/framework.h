@@ -31,6 +31,7 @@ struct frame_rule {
 /* Each is whole sentences, unless its name says otherwise. */
 enum advice {
     ADVICE_LOAD_IN_PARALLEL,
+    ADVICE_FREE_WORKERS, /* a loader's, that are stuck */
     ADVICE_LAUNCH_LESS,
     ADVICE_READ_LESS,
     ADVICE_SAVE_LESS,
@@ -85,6 +86,7 @@ struct framework {
     const char *name;
     const char *marks[3];     /* in the path of one of its files */
     const char *kernel_mark;  /* in the mangled names of its own kernels, or NULL */
+    const char *symbols;      /* globs for the mangled names that its extensions need of it, or NULL */
     const char *memory_error; /* in the type of what it raises when its allocator gives up, or NULL */
     const char *memory_words; /* in the message of that, if its type is used for other errors too; or NULL */
     bool needs_nvml;          /* to find a GPU at all */

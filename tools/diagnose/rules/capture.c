@@ -44,6 +44,9 @@ static void report_culprit(const struct inquiry *inquiry, const struct state *st
                   is_other_thread ? ", called by another thread," : "");
     finding_quote(finding, &state->culprit);
     finding_quote(finding, &state->broken_begin);
+    /* A framework's own thread has no line that the user could change. */
+    if ((!finding->site || finding->site->is_installed) && state->broken_begin.site)
+        finding->site = state->broken_begin.site;
     finding_advice(finding, "%s", state->meaning->explanation);
     if (is_other_thread)
         finding_advice(finding, "Pause that thread meanwhile, or capture with cudaStreamCaptureModeThreadLocal.");

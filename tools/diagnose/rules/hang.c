@@ -3,6 +3,7 @@
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/speed.h"
 #include "tools/diagnose/stuck_work.h"
+#include "tools/frameworks/activity.h"
 
 enum {
     TIMES_THE_USUAL = 10,
@@ -27,6 +28,7 @@ struct state {
     struct long_wait polling; /* queries that say "not ready", with no work between them. Quoted once they take long */
     uint64_t polled;          /* what the first of them asked about */
     int64_t longest_wait_ns;
+    int64_t last_work_ns, longest_for_workers_ns;
     uint64_t waits;
     struct collectives collectives;
 };
@@ -91,6 +93,21 @@ static void take_poll(struct state *state, const struct inquiry *inquiry, const 
         describe_wait(polling, inquiry, call);
 }
 
+/* The time since the last work for which Python has waited for a loader's workers, or 0. */
+static int64_t wait_for_workers(const struct state *state, const struct inquiry *inquiry) {
+    int64_t since_ns = inquiry->host_since_ns > state->last_work_ns ? inquiry->host_since_ns : state->last_work_ns;
+    return inquiry->host_ns > since_ns &&
+                   stack_awaits_workers(sites_stack(&inquiry->process->catalog, inquiry->host_site))
+               ? inquiry->host_ns - since_ns
+               : 0;
+}
+
+static void take_work(struct state *state, const struct inquiry *inquiry, const struct call *call) {
+    int64_t ns = wait_for_workers(state, inquiry);
+    state->longest_for_workers_ns = ns > state->longest_for_workers_ns ? ns : state->longest_for_workers_ns;
+    state->last_work_ns = call->start_ns;
+}
+
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     struct long_wait *open = &state->open;
@@ -98,6 +115,8 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
         collectives_add_call(&state->collectives, inquiry, call);
     if (call->depth)
         return;
+    if (call_traits(call) & TRAITS_DEVICE_WORK)
+        take_work(state, inquiry, call);
     if (call->outcome == CALL_IN_FLIGHT) {
         if (open->function && (can_block(open->function) || !can_block(call->function)))
             return;
@@ -185,6 +204,28 @@ static void report_first(const struct state *state, const struct long_wait *wait
         finding_evidence(finding, "The trace does not say for how long: `gputrace run` would have recorded that.");
 }
 
+/* The first batch may take any time, so there must have been steps. */
+static void look_at_workers(const struct state *state, struct inquiry *inquiry) {
+    const struct process *process = inquiry->process;
+    int64_t ns = wait_for_workers(state, inquiry);
+    bool is_running = process->state == PROCESS_RUNNING;
+    if (ns < (is_running ? long_wait_while_running : 2 * long_wait) ||
+        ns / TIMES_THE_USUAL < state->longest_for_workers_ns || process->end_ns - inquiry->host_ns > long_wait ||
+        !inquiry->pass->result->steps.count || (process->state == PROCESS_EXITED && !inquiry_process_failed(inquiry)))
+        return;
+    const struct stack *stack = sites_stack(&process->catalog, inquiry->host_site);
+    struct finding *finding = inquiry_report(inquiry, FINDING_HANG, SEVERITY_ERROR);
+    finding->time_ns = inquiry->host_ns - ns;
+    finding->site = stack_site(stack);
+    finding_title(finding, "The program likely %s: for %s it %s for a batch from its loader's workers.",
+                  is_running ? "hangs" : "hung", unit_duration(ns).text, is_running ? "has waited" : "waited");
+    if (state->longest_for_workers_ns)
+        finding_evidence(finding, "Earlier batches took at most %s.",
+                         unit_duration(state->longest_for_workers_ns).text);
+    finding_evidence(finding, "A forked worker waits for ever for a lock or a pool of threads that its parent had.");
+    finding_advice(finding, "%s", inquiry_advice(inquiry, stack, ADVICE_FREE_WORKERS));
+}
+
 static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     struct state *state = context;
     struct run_state *run = run_state;
@@ -206,6 +247,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
         }
         run->finding->process_count = run->waiters;
         run->finding->severity = severity > run->finding->severity ? severity : run->finding->severity;
+    } else {
+        look_at_workers(state, inquiry);
     }
     quoted_call_free(&state->open.call);
     quoted_call_free(&state->polling.call);

@@ -1,9 +1,11 @@
 /* undefined-symbol, and a load that failed for a reason that no other rule knows. */
+#include "common/glob.h"
 #include "common/gpu_library.h"
 #include "tools/diagnose/loads.h"
 #include "tools/diagnose/packages.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
+#include "tools/symbols/demangle.h"
 
 static const struct note *result_of(const struct inquiry *inquiry, const struct library *failed) {
     const struct note *note;
@@ -86,6 +88,48 @@ static void report_other(struct inquiry *inquiry, const struct library *failed) 
     finding_command(finding, "export LD_DEBUG=libs");
 }
 
+/* The one whose C++ namespace a mangled name lies in, or NULL. */
+static const struct framework *framework_of_symbol(const char *symbol) {
+    for (size_t i = 0; framework_at(i); i++)
+        if (framework_at(i)->symbols && globs_match(framework_at(i)->symbols, ' ', span_of(symbol)))
+            return framework_at(i);
+    return NULL;
+}
+
+/* Python's message for an extension that it cannot load is the loader's: "FILE: undefined symbol: NAME". */
+static void report_extension(struct inquiry *inquiry, const struct exception *exception) {
+    static const char words[] = ": undefined symbol: ";
+    const char *middle = exception->type ? strstr(exception->message, words) : NULL;
+    if (!middle)
+        return;
+    const char *name = middle + strlen(words);
+    char *file = string_format("%.*s", (int)(middle - exception->message), exception->message);
+    char *symbol = string_format("%.*s", (int)strcspn(name, " ,\n"), name), *readable = name_demangle(symbol);
+    const struct framework *framework = framework_of_symbol(symbol);
+    if (framework) {
+        struct finding *finding = inquiry_report(inquiry, FINDING_UNDEFINED_SYMBOL, SEVERITY_ERROR);
+        bool has_new_strings = strstr(symbol, "cxx11");
+        bool has_old_strings =
+            !has_new_strings && (strstr(readable, "std::string") || strstr(readable, "std::basic_string<"));
+        finding->time_ns = exception->time_ns;
+        finding->site = stack_site(exception->stack);
+        finding_title(finding, "%s was likely built for another release of %s%s.", path_base(file), framework->name,
+                      has_old_strings || has_new_strings ? ", or for the other C++ ABI" : "");
+        finding_evidence(finding, "It needs %s, which the installed %s lacks.", readable, framework->name);
+        if (has_old_strings || has_new_strings)
+            finding_evidence(finding, "That is the form with _GLIBCXX_USE_CXX11_ABI=%d.", has_new_strings);
+        finding_evidence(finding, "Needed by: %s", file);
+        finding_advice(finding,
+                       "Install a wheel that was made for this release and ABI. Or rebuild its package against "
+                       "the installed %s, with pip install --force-reinstall --no-deps --no-cache-dir "
+                       "--no-build-isolation.",
+                       framework->name);
+    }
+    free(readable);
+    free(symbol);
+    free(file);
+}
+
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     (void)state, (void)run_state;
     for (size_t i = 0; i < inquiry->libraries.all.count; i++) {
@@ -100,6 +144,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
                  result_of(inquiry, failed) && !load_was_answered(inquiry, failed))
             report_other(inquiry, failed);
     }
+    if (!inquiry_has(inquiry, FINDING_UNDEFINED_SYMBOL))
+        report_extension(inquiry, &inquiry->pass->result->exception);
 }
 
 const struct rule undefined_symbol_rule = {.conclude = conclude};

@@ -29,6 +29,7 @@ const struct framework pytorch_framework = {
     .name = "PyTorch",
     .marks = {"/torch/", "libtorch"},
     .kernel_mark = "2at6native",
+    .symbols = "_Z*N3c10* _Z*NK3c10* _Z*N2at* _Z*NK2at* _Z*N5torch* _Z*NK5torch* _Z*N6caffe2*",
     .memory_error = "OutOfMemoryError",
     .frames = frames,
     .front_ends = pytorch_front_ends,
@@ -37,6 +38,10 @@ const struct framework pytorch_framework = {
         [ADVICE_LOAD_IN_PARALLEL] =
             "Load in parallel, or with more workers than now: DataLoader(..., num_workers=8, persistent_workers=True, "
             "pin_memory=True). If the CPUs are full, make each sample cheaper.",
+        [ADVICE_FREE_WORKERS] =
+            "Start the workers afresh: DataLoader(..., multiprocessing_context=\"spawn\"). Or keep libraries such as "
+            "OpenCV from starting threads, as with cv2.setNumThreads(0). With num_workers=0, a stuck read shows its "
+            "line.",
         [ADVICE_LAUNCH_LESS] =
             "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\").",
         [ADVICE_READ_LESS] = "Keep running values on the device, as in total += loss.detach(), and read them every so "

@@ -13,6 +13,7 @@ static const struct frame_rule frames[] = {
 const struct framework tensorflow_framework = {
     .name = "TensorFlow",
     .marks = {"/tensorflow/", "libtensorflow"},
+    .symbols = "_Z*N10tensorflow* _Z*NK10tensorflow* _Z*N3tsl* _Z*NK3tsl*",
     .memory_error = "ResourceExhaustedError",
     .needs_nvml = true,
     .frames = frames,
