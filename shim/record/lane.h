@@ -21,6 +21,7 @@ struct marks {
     bool needs_timing; /* no call around it has seen to that */
     bool is_untimed;   /* its device work is left to be estimated */
     bool has_events;   /* around it, which time that work */
+    bool is_awaited;   /* a window's records are not all in until it has returned */
     bool covers;       /* its timing or its capture stands for the calls inside it */
 };
 

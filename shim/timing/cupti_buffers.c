@@ -27,13 +27,13 @@ enum {
 };
 
 struct buffer {
-    uint64_t number;
+    uint64_t generation;
     _Alignas(64) uint8_t bytes[BUFFER_SIZE - 128]; /* with room for a field that an older CUPTI's last record lacks */
 };
 
 struct cupti_counts cupti_counts;
 static struct buffer *spares[SPARE_BUFFERS];
-static uint64_t given, held, marked_below, marked, records_in_a_buffer = 1;
+static uint64_t generation, held[2], records_in_a_buffer = 1; /* each mark starts a generation, and they alternate */
 
 void cupti_note_submission(uint32_t correlation) {
     struct thread *thread = thread_current;
@@ -69,38 +69,31 @@ void cupti_give_buffer(uint8_t **bytes, size_t *size, size_t *most_records) {
     buffer = buffer ? buffer : pages_map(BUFFER_SIZE);
     *bytes = buffer ? buffer->bytes : NULL;
     *size = buffer ? sizeof buffer->bytes : 0;
-    *most_records = LOAD(held) < MOST_SMALL_BUFFERS ? LOAD(records_in_a_buffer) : 0;
+    *most_records = LOAD(held[0]) + LOAD(held[1]) < MOST_SMALL_BUFFERS ? LOAD(records_in_a_buffer) : 0;
     if (buffer) {
-        buffer->number = FETCH_ADD(given, 1);
-        FETCH_ADD(held, 1);
+        buffer->generation = LOAD(generation);
+        FETCH_ADD(held[buffer->generation % 2], 1);
     }
     errno = saved_errno;
 }
 
 static void recycle(struct buffer *buffer) {
-    FETCH_ADD(held, UINT64_MAX);
-    if (buffer->number < LOAD(marked_below))
-        FETCH_ADD(marked, UINT64_MAX);
+    FETCH_ADD(held[buffer->generation % 2], UINT64_MAX);
     for (size_t i = 0; i < SPARE_BUFFERS && buffer; i++)
         buffer = LOAD(spares[i]) ? buffer : EXCHANGE(spares[i], buffer);
     pages_unmap(buffer, BUFFER_SIZE);
 }
 
-/* A buffer that comes or goes meanwhile can only make the count too low, which ends the wait a buffer early. */
 void cupti_mark_buffers(void) {
-    STORE(marked, 0);
-    uint64_t given_before = LOAD(given);
-    STORE(marked_below, given_before);
-    uint64_t count = LOAD(held);
-    FETCH_ADD(marked, count - (LOAD(given) - given_before));
+    FETCH_ADD(generation, 1);
 }
 
 bool cupti_marked_buffers_are_back(void) {
-    return (int64_t)LOAD(marked) <= 0;
+    return !LOAD(held[(LOAD(generation) - 1) % 2]);
 }
 
 bool cupti_holds_buffers(void) {
-    return LOAD(held) != 0;
+    return LOAD(held[0]) || LOAD(held[1]);
 }
 
 /* CUPTI keeps its own clock, which differs on WSL: replacing it would leave a later client with ours. */

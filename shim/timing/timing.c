@@ -272,6 +272,7 @@ static void after_work(const struct call *call) {
     bool has_events = LOAD(work_plan.source) >= SOURCE_EVENT;
     if (state->timed_call || call->frame->observer_state)
         events_end(call);
+    windows_end_call(call_in_lane(call));
     if (UNLIKELY(captures_are_open()) && !call->result && is_captured(call))
         graphs_add_captured(call);
     if (has_events && is_blocking_copy(call->function) && !call->result && !is_inside(call, is_work))

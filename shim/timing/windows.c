@@ -34,6 +34,7 @@ enum stage {
 
 static struct window_hooks hooks;
 static uint32_t is_wanted, affordable = WINDOW_CHANGE;
+static uint32_t graphs_in_flight; /* timed launches, of which half would spoil the graph's counts */
 
 /* CUPTI's thread's own. */
 static struct {
@@ -71,7 +72,13 @@ uint64_t windows_take_call(struct lane *lane, struct open_call *call) {
     bool is_new = kind && LOAD(kind->calls[0]) < FIRST_TIMES;
     if (LOAD(work_plan.is_between_windows) && is_new)
         ask_for_window(lane, estimate_can_be_borrowed(kind) ? WINDOW_NEW_SIZES : WINDOW_CHANGE);
-    call->marks.is_untimed = LOAD(work_plan.is_between_windows);
+    bool is_graph = call->function->traits & TRAIT_GRAPH_LAUNCH;
+    if (is_graph)
+        __atomic_fetch_add(&graphs_in_flight, 1, __ATOMIC_SEQ_CST);
+    call->marks.is_untimed = __atomic_load_n(&work_plan.is_between_windows, __ATOMIC_SEQ_CST);
+    call->marks.is_awaited = is_graph && !call->marks.is_untimed;
+    if (is_graph && call->marks.is_untimed)
+        FETCH_ADD(graphs_in_flight, UINT32_MAX);
     if (call->marks.is_untimed && kind && !LOAD(kind->calls[0]) && !LOAD(kind->estimate.usual_ns))
         estimate_borrow(kind);
     call->repeats_allowed = REPEATS;
@@ -83,12 +90,17 @@ uint64_t windows_take_call(struct lane *lane, struct open_call *call) {
     return call->marks.is_untimed ? 0 : calls;
 }
 
+void windows_end_call(const struct open_call *call) {
+    if (call->marks.is_awaited)
+        FETCH_ADD(graphs_in_flight, UINT32_MAX);
+}
+
 static void enter(enum stage stage, uint64_t now_ns) {
     own.stage = stage;
     own.since_ns = now_ns;
     own.records_before = LOAD(cupti_counts.delivered);
     own.has_marked_buffers = false;
-    STORE(work_plan.is_between_windows, stage != OPEN);
+    __atomic_store_n(&work_plan.is_between_windows, stage != OPEN, __ATOMIC_SEQ_CST);
 }
 
 static uint64_t age_ms(uint64_t now_ns) {
@@ -126,11 +138,12 @@ static void end_window(uint64_t calls, uint64_t now_ns) {
 
 /* A call that was marked just before the window ended has had a tick to submit its work. */
 static bool have_records_come(uint64_t now_ns) {
-    if (own.stage == DRAINING && !own.has_marked_buffers) {
+    if (own.stage == DRAINING && !own.has_marked_buffers && !__atomic_load_n(&graphs_in_flight, __ATOMIC_SEQ_CST)) {
         own.has_marked_buffers = true;
         cupti_mark_buffers();
     }
-    return cupti_marked_buffers_are_back() || (now_ns - own.awaited_since_ns) / NS_PER_MS >= LONGEST_DRAINING;
+    return ((own.stage != DRAINING || own.has_marked_buffers) && cupti_marked_buffers_are_back()) ||
+           (now_ns - own.awaited_since_ns) / NS_PER_MS >= LONGEST_DRAINING;
 }
 
 /* A long queue of graphs holds more records than a window may take. They still come once CUPTI is disabled. */

@@ -16,6 +16,8 @@
  */
 uint64_t windows_take_call(struct lane *lane, struct open_call *call);
 
+void windows_end_call(const struct open_call *call);
+
 struct window_hooks {
     bool (*enable)(void), (*disable)(void); /* which fail if now is no time for that */
     void (*wake)(void);                     /* the thread that calls windows_advance */

@@ -239,7 +239,7 @@ static void advance(struct account_tracker *tracker, int64_t time_ns, struct nex
     time_ns = least(time_ns, tracker->end_ns);
     while (tracker->now_ns < time_ns) {
         struct running *running = tracker->running;
-        while (running < tracker->running + SORTS_OF_WORK && running->until_ns <= tracker->now_ns)
+        while (running < tracker->running + SORTS_OF_WORK && (!running->entry || running->until_ns <= tracker->now_ns))
             running++;
         bool is_idle = running == tracker->running + SORTS_OF_WORK;
         int64_t until_ns = is_idle ? time_ns : least(time_ns, running->until_ns);
