@@ -139,7 +139,7 @@ static ALWAYS_INLINE void *begin(struct thread *thread, const struct binding *bi
     frame->observer_state = 0;
     if (UNLIKELY(wanted && !recorded))
         FETCH_ADD(trace_header->lost_calls, 1);
-    struct call call = {thread, function, frame, recorded ? thread->lane : NULL, 0, false};
+    struct call call = {thread, function, frame, recorded ? thread->lane : NULL, 0, false, 0};
     if (function->follows_objects)
         objects_begin_call(&call);
     if (function->observers)
@@ -259,7 +259,7 @@ CALLED_FROM_ASSEMBLY void call_leave(struct frame *frame) {
         else
             end_counting(thread, frame);
     }
-    struct call call = {thread, function, frame, lane_of(thread, frame), result, false};
+    struct call call = {thread, function, frame, lane_of(thread, frame), result, false, ticks};
     if (LIKELY(call.lane))
         end_recorded(&call, ticks);
     else if (function->observers && !frame->is_short)

@@ -200,7 +200,7 @@ static ALWAYS_INLINE bool begin_repeat(struct thread *thread, struct lane *lane,
     if (UNLIKELY(function->repeat_observers)) {
         frame->observer_state = 0;
         lane_complete_repeats(lane);
-        observers_before(&(struct call){thread, function, frame, lane, 0, true});
+        observers_before(&(struct call){thread, function, frame, lane, 0, true, 0});
     }
     return true;
 }

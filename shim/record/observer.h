@@ -10,6 +10,7 @@ struct call {
     struct lane *lane; /* NULL unless this call is being recorded */
     uint64_t result;   /* in `after` */
     bool is_repeat;
+    uint64_t returned_ticks; /* in `after` */
 };
 
 /* The callbacks run as a query: calls that they make are not recorded. */

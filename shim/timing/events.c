@@ -158,7 +158,7 @@ bool events_begin(const struct call *call, void *stream, struct samples *samples
     timed->stream = stream;
     timed->samples = samples;
     timed->submitted_ticks = submitted_ticks;
-    timed->host = (struct pair_timeline){.started = began_ticks};
+    timed->host = (struct pair_timeline){.starting = submitted_ticks, .started = began_ticks};
     timed->launches = timed->other_work = 0;
     timed->activity = (struct activity_event){
         .source = SOURCE_EVENT, .device_plus_one = (uint32_t)(timed->pool->device + 1), .stream = (uintptr_t)stream};
@@ -383,7 +383,7 @@ static bool ask_if_idle(const struct timed_call *timed) {
 }
 
 void events_end(const struct call *call) {
-    uint64_t now_ticks = clock_ticks();
+    uint64_t now_ticks = call->returned_ticks;
     struct device_state *state = device_state(call->thread);
     struct timed_call *timed = (struct timed_call *)call->frame->observer_state;
     if (state->timed_call)

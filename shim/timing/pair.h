@@ -12,7 +12,7 @@
 
 /* The host's side, in ticks. */
 struct pair_timeline {
-    uint64_t started;                         /* the first event has been recorded */
+    uint64_t starting, started;               /* before and after the first event was recorded */
     uint64_t first_submitted, last_submitted; /* pieces of work. 0 if none was seen */
     uint64_t returned, stopped;
     unsigned pieces;

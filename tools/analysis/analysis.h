@@ -37,7 +37,7 @@ struct process_analysis {
     struct call_counts counts;
     struct devices devices;
     struct steps steps;
-    struct exception exception;
+    struct uncaught exception;
     struct account account;
     int crash_signal;       /* 0 unless it has a crash note */
     int64_t driver_version; /* 1000 * major + 10 * minor, or -1 */

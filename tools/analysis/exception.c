@@ -6,23 +6,23 @@ enum {
     LONGEST_HEADLINE = 200
 };
 
-struct exception exception_of(const struct process *process) {
+struct uncaught exception_of(const struct process *process) {
     const struct note *note = catalog_last(&process->catalog, NOTE(exception));
     const char *type = note_text(note, FIELD(exception, type)), *message = note_text(note, FIELD(exception, message));
     /* A console leaves the last exception of its cells in the same place. */
     if (!type || (process->state == PROCESS_EXITED && !process->file.header.ending_code))
-        return (struct exception){0};
-    return (struct exception){string_format("%.100s", type), string_format("%.1000s", message ? message : ""),
-                              sites_stack(&process->catalog, (uint32_t)note_number(note, FIELD(exception, site), 0)),
-                              process_time(process, note->ticks)};
+        return (struct uncaught){0};
+    return (struct uncaught){string_format("%.100s", type), string_format("%.1000s", message ? message : ""),
+                             sites_stack(&process->catalog, (uint32_t)note_number(note, FIELD(exception, site), 0)),
+                             process_time(process, note->ticks)};
 }
 
-void exception_free(struct exception *exception) {
+void exception_free(struct uncaught *exception) {
     free(exception->type);
     free(exception->message);
 }
 
-char *exception_headline(const struct exception *exception) {
+char *exception_headline(const struct uncaught *exception) {
     const char *message = exception->message;
     size_t length = strlen(message);
     if (length > LONGEST_HEADLINE) {

@@ -4,15 +4,15 @@
 #include "tools/symbols/sites.h"
 
 /* All zeros is none. Its texts are not escaped. */
-struct exception {
+struct uncaught {
     char *type, *message;
     const struct stack *stack; /* or NULL */
     int64_t time_ns;
 };
 
 /* The process must be loaded. */
-struct exception exception_of(const struct process *process);
-void exception_free(struct exception *exception);
+struct uncaught exception_of(const struct process *process);
+void exception_free(struct uncaught *exception);
 
 /* "KeyError: no labels", cut short. The caller frees it. */
-char *exception_headline(const struct exception *exception);
+char *exception_headline(const struct uncaught *exception);

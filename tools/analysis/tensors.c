@@ -22,7 +22,7 @@ static int64_t bounded(uint64_t number) {
 
 /* An allocator is also refused workspaces that it can do without, and a program may try for the largest batch. */
 static bool ended_in_refusal(const struct tensor_refusal *refusal, const struct device *device,
-                             const struct exception *exception) {
+                             const struct uncaught *exception) {
     return refusal->count && ((exception->type && exception_is_lack_of_memory(exception->type)) || !device->work ||
                               device->last_work_ns <= refusal->time_ns);
 }
@@ -45,7 +45,7 @@ static void read_points(struct tensors *tensors, const struct tensor_pool_row *p
 }
 
 static struct tensors *read_pool(const struct tensor_pool_row *pool, const struct device *device,
-                                 const struct process *process, const struct exception *exception) {
+                                 const struct process *process, const struct uncaught *exception) {
     const struct pool_moment *peak = &pool->moments[MOMENT_PEAK], *refused = &pool->moments[MOMENT_REFUSAL];
     struct tensors *tensors = allocate(sizeof *tensors);
     tensors->peak_bytes = bounded(peak->live_bytes);
@@ -183,7 +183,7 @@ void tensors_mark_moments(struct devices *devices, const struct process *process
 }
 
 void tensors_read(struct devices *devices, struct layer_costs *layers, const struct process *process,
-                  const struct exception *exception) {
+                  const struct uncaught *exception) {
     for (size_t i = 0; i < process->kinds.pools.count; i++) {
         const struct tensor_pool_row *pool = process->kinds.pools.items[i];
         struct device *device = pool->device < MEMORY_POOLS ? devices_get(devices, (int)pool->device) : NULL;

@@ -56,7 +56,7 @@ void tensors_mark_moments(struct devices *devices, const struct process *process
 
 /* Gives each device its `tensors`, where the trace has them, and each layer its peak. */
 void tensors_read(struct devices *devices, struct layer_costs *layers, const struct process *process,
-                  const struct exception *exception);
+                  const struct uncaught *exception);
 void tensors_free(struct tensors *tensors);
 
 void held_add(struct held_tensors *sum, const struct held_tensors *part);

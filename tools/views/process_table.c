@@ -136,10 +136,10 @@ static enum style style_of(const void *unused, const void *row) {
 }
 
 static const struct column exception_columns[] = {
-    {"type", "type", UNIT_TEXT, MEMBER(exception, type), "its class"},
-    {"message", "message", UNIT_TEXT, MEMBER(exception, message),
+    {"type", "type", UNIT_TEXT, MEMBER(uncaught, type), "its class"},
+    {"message", "message", UNIT_TEXT, MEMBER(uncaught, message),
      "its arguments that are text or numbers, with secrets masked, and cut after 800 bytes"},
-    {"site", "line", UNIT_NESTED, PART(exception, stack, get_site_of_stack), "[where](#sites) it was raised"},
+    {"site", "line", UNIT_NESTED, PART(uncaught, stack, get_site_of_stack), "[where](#sites) it was raised"},
 };
 
 const struct table exception_table = {.name = "exceptions",
@@ -148,7 +148,7 @@ const struct table exception_table = {.name = "exceptions",
                                       COLUMNS(exception_columns)};
 
 static void get_exception(struct cell *cell, const void *exception) {
-    if (((const struct exception *)exception)->type)
+    if (((const struct uncaught *)exception)->type)
         row_write(cell_nested(cell), NULL, &exception_table, NULL, exception);
 }
 

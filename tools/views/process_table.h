@@ -18,4 +18,4 @@ void cell_show_pid(struct cell *cell, const struct process *process);
 
 bool process_ended_badly(const struct process *process);
 
-extern const struct table exception_table; /* rows are struct exception */
+extern const struct table exception_table; /* rows are struct uncaught */

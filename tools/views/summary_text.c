@@ -37,7 +37,7 @@ static bool got_past_failures(const struct analysis *analysis) {
     return !process_ended_badly(summary_main_process(analysis));
 }
 
-static void print_exception(const struct terminal *terminal, const struct exception *exception) {
+static void print_exception(const struct terminal *terminal, const struct uncaught *exception) {
     if (!exception->type)
         return;
     char *headline = exception_headline(exception);

@@ -179,6 +179,7 @@ void stream_advance(CUstream stream, struct moment moment);
 CUresult stream_synchronize(CUstream stream);
 uint64_t queue_time_until_room(CUstream stream, uint64_t now);
 /* Counts the stream's latest submission. */
+void queue_prepare(CUstream stream);
 void queue_add(CUstream stream);
 
 CUresult kernel_work(CUfunction function, const CUlaunchConfig *config, void **arguments, struct sim_work *work);

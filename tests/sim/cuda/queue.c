@@ -19,12 +19,16 @@ uint64_t queue_time_until_room(CUstream stream, uint64_t now) {
     return end > now ? end - now : 0;
 }
 
-void queue_add(CUstream stream) {
-    if (!hardware.queue_depth)
-        return;
-    if (!stream->queue)
+/* Before the work gets its time, so that the call returns soon after that, as a real one does. */
+void queue_prepare(CUstream stream) {
+    if (hardware.queue_depth && !stream->queue)
         stream->queue = sim_allocate(sizeof(struct queue) + hardware.queue_depth * sizeof(uint64_t));
+}
+
+void queue_add(CUstream stream) {
     struct queue *queue = stream->queue;
+    if (!queue)
+        return;
     queue->ends[queue->oldest++] = stream->tail.wall;
     if (queue->oldest == hardware.queue_depth)
         queue->oldest = 0;

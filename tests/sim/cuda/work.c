@@ -94,6 +94,7 @@ static CUresult enqueue(CUstream stream, struct sim_work *work, size_t count) {
             capture_add(stream, &work[i]);
         return CUDA_SUCCESS;
     }
+    queue_prepare(stream);
     uint64_t now = sim_now();
     for (uint64_t wait; (wait = time_until_submission(stream, work, count, now)); now = sim_now()) {
         driver_pause(wait);

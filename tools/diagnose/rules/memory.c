@@ -307,7 +307,7 @@ static void report_refusal(struct inquiry *inquiry, struct run_state *run, const
 
 /* Its allocator is not followed, so the exception has to say what was asked for. The fullest device is the one. */
 static void report_exception(struct inquiry *inquiry) {
-    const struct exception *exception = &inquiry->pass->result->exception;
+    const struct uncaught *exception = &inquiry->pass->result->exception;
     const struct devices *devices = &inquiry->pass->result->devices;
     const struct framework *framework = exception->type ? framework_of_stack(exception->stack) : NULL;
     const struct device *fullest = NULL;

@@ -7,7 +7,7 @@
 struct run_state {
     const struct process *first;
     const struct site *site;
-    struct exception exception; /* its texts are the analysis's */
+    struct uncaught exception; /* its texts are the analysis's */
     uint64_t calls;
     char *refusal; /* "F returned S", for a harmless status that the process may have taken badly */
     const char *remedy;
@@ -78,7 +78,7 @@ static bool is_blamed(const struct findings *findings, const struct process *fir
 }
 
 static void describe_exception(struct finding *finding, const struct process *process,
-                               const struct exception *exception) {
+                               const struct uncaught *exception) {
     char *headline = exception_headline(exception);
     const char *end = strchr(".?!", headline[strlen(headline) - !!*headline]) ? "" : ".";
     if (process->rank != NO_RANK)

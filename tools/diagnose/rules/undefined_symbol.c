@@ -97,7 +97,7 @@ static const struct framework *framework_of_symbol(const char *symbol) {
 }
 
 /* Python's message for an extension that it cannot load is the loader's: "FILE: undefined symbol: NAME". */
-static void report_extension(struct inquiry *inquiry, const struct exception *exception) {
+static void report_extension(struct inquiry *inquiry, const struct uncaught *exception) {
     static const char words[] = ": undefined symbol: ";
     const char *middle = exception->type ? strstr(exception->message, words) : NULL;
     if (!middle)
