@@ -125,11 +125,27 @@ for _ in range(30):
     (y @ x).sum().item()
 """
 
+ANOMALY_MODE = """
+torch.autograd.set_detect_anomaly(not fixed)
+deep = nn.Sequential(*[net] * 10)
+# Simulated kernels write nothing, so the checks must not read what the weights' upload left behind.
+used = [torch.empty(512, dtype=torch.uint8, device="cuda") for _ in range(4096)]
+for _ in range(60):
+    deep(x).sum().backward()
+torch.cuda.synchronize()
+"""
+
 BUSY = {"kernels": "*Gemm*:20ms,*gemm*:20ms,*Matmul*:20ms"}
 FAULTS = {
     "loader": (SLOW_LOADER, "input-starved", "num_workers=8, persistent_workers=True", BUSY),
     "short kernels": (SHORT_KERNELS, "launch-bound", "CUDA graph", {"costs": "real"}),
     "reads": (READS, "sync-heavy", "total += loss.detach()", {"kernels": "*Matmul*:3ms,*Gemm*:3ms", "costs": "real"}),
+    "anomaly mode": (
+        ANOMALY_MODE,
+        "sync-heavy",
+        "set_detect_anomaly",
+        {"inject": "cudaStreamSynchronize:1+:sleep:1ms"},
+    ),
     "pageable": (PAGEABLE, "pageable-copies", "pin_memory()", {"kernels": "*Matmul*:3ms,*Gemm*:3ms"}),
     "attention": (ATTENTION, "repeated-autotune", "Pad the sequences", {"inject": "cudnnBackendFinalize:1+:sleep:1ms"}),
     "searches": (SEARCHES, "repeated-autotune", "benchmark = False", {"kernels": "*conv_fwd*:5ms"}),

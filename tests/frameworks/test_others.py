@@ -36,6 +36,21 @@ def first_finding(work, kind, line):
     return finding
 
 
+@pytest.mark.parametrize("kept", [60, 1])
+def test_memory_that_grows_inside_tensorflows_pool(work, kept):
+    script = f"""import time, tensorflow as tf
+weights, results = tf.zeros((256, 256)), []
+for _ in range(60):
+    results = [*results, tf.fill((32, 1 << 20), 1.0)][-{kept}:]  # here
+    (weights @ weights).numpy(), time.sleep(0.05)
+"""
+    line = run(work, script, kernels="*emm*:100ms,*Matmul*:100ms")
+    if kept == 1:
+        assert "memory-growth" not in [finding["id"] for finding in work.json("diagnose")]
+    else:
+        assert "clear_session" in first_finding(work, "memory-growth", line)["fix"]
+
+
 def test_keras_has_layers_and_a_step_for_each_batch(work):
     script = """
 def batches():

@@ -102,7 +102,23 @@ def test_a_step_that_frees_and_allocates(work):
         job.lane.call("cudaMalloc", 8, MIB, outputs=[(1 << 40).to_bytes(8, "little")], lasts=3 * MS)
 
     Job().run(work, body)
-    finding(work, "allocation-stall", "50%", severity="warning")
+    finding(work, "allocation-stall", "50%", "frees memory", severity="warning")
+
+
+@pytest.mark.parametrize("every", [1, 10**6])
+def test_a_step_that_makes_its_own_handle(work, every):
+    def body(job, number):
+        if number % every == 0:
+            job.lane.call("cublasCreate_v2", 8, outputs=[(1 << 40).to_bytes(8, "little")], lasts=4 * MS)
+        job.launch(5 * MS), job.wait()
+        if number % every == 0:
+            job.lane.call("cublasDestroy_v2", 1 << 40, lasts=MS)
+
+    Job().run(work, body)
+    if every == 1:
+        assert "once" in finding(work, "allocation-stall", "50%", "handles", severity="warning")["fix"]
+    else:
+        silent(work)
 
 
 def write_ranks(work, lateness):

@@ -38,6 +38,7 @@ enum circumstance {
     UNSAMPLED = 16,    /* the line is that of the work which came next */
     BEFORE_STEP = 32,
     WITHIN_DEVICE = 64, /* of a copy */
+    FOR_HANDLE = 128,   /* what is allocated is a library's handle, a stream or the like */
 };
 
 struct time_entry {

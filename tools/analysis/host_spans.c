@@ -4,6 +4,7 @@
 #include "tools/analysis/copies.h"
 #include "tools/frameworks/activity.h"
 #include "tools/libraries/op_rules.h"
+#include "tools/state/attribute.h"
 
 enum {
     LONG_NS = 1000000,      /* of a gap or of a launch */
@@ -15,6 +16,14 @@ enum {
     MOST_SAMPLES = 1 << 16,
 };
 
+static bool makes_or_ends_handle(const struct function *function) {
+    if (function->role != ROLE_CREATE && function->role != ROLE_DESTROY)
+        return false;
+    const struct parameter *subject = &function->signature->parameters[function->signature->subject];
+    return subject->type.kind == VALUE_HANDLE && !(function->traits & TRAIT_MEMORY) &&
+           !parameter_is_descriptor(subject);
+}
+
 /* An imported function has no memory among its own effects, since it has no sizes. */
 static enum part part_of_function(const struct function *function) {
     uint64_t traits = function->traits | signature_traits(api_function(span_of(function->name), 0));
@@ -22,6 +31,7 @@ static enum part part_of_function(const struct function *function) {
            : traits & (TRAIT_LOADS_CODE | TRAIT_COMPILES | TRAIT_PLANS | TRAIT_BENCHMARKS) ? PART_COMPILING
            : traits & (TRAIT_COLLECTIVE | TRAIT_ENDS_GROUP)                                ? PART_COMMUNICATION
            : traits & (TRAIT_WAIT | TRAIT_COPY)                                            ? PART_SYNCHRONISING
+           : makes_or_ends_handle(function)                                                ? PART_ALLOCATING
                                                                                            : PART_LAUNCHING;
 }
 
@@ -158,6 +168,8 @@ static struct host_span span_of_call(struct host_spans *spans, const struct call
         span.part = PART_COMPILING;
     else if (part == PART_COMMUNICATION)
         span.circumstances = BY_COLLECTIVE_CALL;
+    else if (part == PART_ALLOCATING && makes_or_ends_handle(call->function))
+        span.circumstances = FOR_HANDLE;
     else if (is_copy && (!is_download || copy.bytes >= LARGE_COPY))
         span.circumstances = IN_COPY;
     if ((span.part == PART_SYNCHRONISING && (!is_copy || is_download)) || span.part == PART_ALLOCATING)

@@ -70,6 +70,16 @@ static struct tensors *read_pool(const struct tensor_pool_row *pool, const struc
     return tensors;
 }
 
+int64_t tensors_most_near(const struct tensors *tensors, int64_t time_ns) {
+    if (!tensors || !tensors->point_count || tensors->step_ns <= 0 || time_ns < tensors->start_ns)
+        return 0;
+    size_t point = (size_t)((time_ns - tensors->start_ns) / tensors->step_ns);
+    int64_t bytes = 0;
+    for (size_t holder = 0; holder < TENSOR_HOLDERS; holder++)
+        bytes += tensors->points[point < tensors->point_count ? point : tensors->point_count - 1][holder];
+    return bytes;
+}
+
 void held_add(struct held_tensors *sum, const struct held_tensors *part) {
     sum->bytes = time_clamp(sum->bytes + part->bytes);
     sum->count = time_clamp(sum->count + part->count);

@@ -59,5 +59,8 @@ void tensors_read(struct devices *devices, struct layer_costs *layers, const str
                   const struct uncaught *exception);
 void tensors_free(struct tensors *tensors);
 
+/* The most that they held in the step of time that this is in. Accepts NULL. */
+int64_t tensors_most_near(const struct tensors *tensors, int64_t time_ns);
+
 void held_add(struct held_tensors *sum, const struct held_tensors *part);
 const char *holder_name(unsigned holder);

@@ -67,7 +67,8 @@ static void describe_tensors(struct finding *finding, const struct tensors *tens
     for (size_t i = 0; i < tensors->lines.count && i < LARGEST_LISTED && tensors->lines.items[i].bytes; i++) {
         const struct held_tensors *line = &tensors->lines.items[i];
         finding_evidence(finding, "  %s of %s made%s%s", unit_bytes(line->bytes).text, holder_words(line->holder),
-                         at_site(stack_site(line->stack)).text, in_layer(line->layer).text);
+                         line->stack ? at_site(line->stack->site).text : " at no known line",
+                         in_layer(line->layer).text);
     }
     struct text list = {0};
     for (size_t i = 0; lists_layers && i < tensors->layers.count && i < LARGEST_LISTED; i++)

@@ -22,6 +22,7 @@ static const char *const plain_advice[ADVICES] = {
     [ADVICE_READ_LESS] = "Keep running values on the device, and wait for it only every so many steps.",
     [ADVICE_SAVE_LESS] = "Save less often, or copy the state to the host and write it in the background.",
     [ADVICE_ALLOCATE_LESS] = "Allocate once and use the memory again, or take it from a pool with cudaMallocAsync.",
+    [ADVICE_KEEP_HANDLES] = "Create each once for a thread and a device, outside the loop, and use it again.",
     [ADVICE_COMMUNICATE_LESS] = "Communicate less for each sample: use a larger batch or a narrower type. Or run the "
                                 "collectives on a stream of their own, while other work computes.",
     [ADVICE_PIN_BATCHES] = "Allocate the host buffers once, with cudaMallocHost.",

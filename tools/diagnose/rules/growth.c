@@ -145,11 +145,9 @@ static bool makes_results(const struct devices *devices, const struct stack *kee
     return false;
 }
 
-static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
-    const struct steps *steps = &inquiry->pass->result->steps;
+static void look_at(struct inquiry *inquiry, const struct steps *steps) {
     const struct devices *devices = &inquiry->pass->result->devices;
     int64_t capacity = 0, failed_ns = -1;
-    (void)state, (void)run_state;
     for (size_t i = 0; i < devices->all.count; i++) {
         const struct device *device = devices->all.items[i];
         capacity =
@@ -199,6 +197,26 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     finding_advice(finding, "%s",
                    inquiry_advice(inquiry, keeper,
                                   makes_results(devices, keeper) ? ADVICE_KEEP_FEWER_RESULTS : ADVICE_STOP_GROWTH));
+}
+
+/* A pool that is taken whole at the start never grows, but the tensors in it may. */
+static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
+    const struct devices *devices = &inquiry->pass->result->devices;
+    struct steps steps = inquiry->pass->result->steps;
+    size_t count = steps.rows.count;
+    (void)state, (void)run_state;
+    if (!count || steps.rows.items[count - 1].live_bytes != steps.rows.items->live_bytes) {
+        look_at(inquiry, &steps);
+        return;
+    }
+    steps.rows.items = memcpy(allocate(count * sizeof(struct step)), steps.rows.items, count * sizeof(struct step));
+    for (struct step *row = steps.rows.items; row < steps.rows.items + count; row++) {
+        row->live_bytes = 0;
+        for (size_t i = 0; i < devices->all.count; i++)
+            row->live_bytes += tensors_most_near(devices->all.items[i]->tensors, row->when.end_ns);
+    }
+    look_at(inquiry, &steps);
+    free(steps.rows.items);
 }
 
 const struct rule growth_rule = {.conclude = conclude};

@@ -144,9 +144,11 @@ static bool surrounds_steps(const struct inquiry *inquiry, const struct stretch 
             (stretch->start_ns > later.end_ns - long_activity && length_of(stretch) / 3 < interval_length(later)));
 }
 
-/* A dead context can take no work. */
+/* A dead context can take no work, and an allocator that is full may go on trying for a while. */
 static bool follows_fault(const struct inquiry *inquiry, const struct stretch *stretch) {
-    return stretch->work_before == inquiry->work && inquiry_has(inquiry, FINDING_DEVICE_FAULT);
+    return stretch->work_before == inquiry->work &&
+           (inquiry_has(inquiry, FINDING_DEVICE_FAULT) ||
+            (inquiry_has(inquiry, FINDING_OUT_OF_MEMORY) && inquiry_process_failed(inquiry)));
 }
 
 static struct finding *report(const struct state *state, struct inquiry *inquiry, int64_t idle_ns, int64_t rest_ns) {

@@ -82,8 +82,11 @@ static void look_at_named_parts(struct inquiry *inquiry, const struct account *a
     if ((finding = report(inquiry, FINDING_CHECKPOINT_STALL, loss, "the host saves checkpoints")))
         advise(inquiry, finding, loss, ADVICE_SAVE_LESS);
     loss = account_loss(account, PART_ALLOCATING, 0, 0);
-    if ((finding = report(inquiry, FINDING_ALLOCATION_STALL, loss, "the host allocates and frees memory")))
-        advise(inquiry, finding, loss, ADVICE_ALLOCATE_LESS);
+    bool is_for_handles = loss.top && loss.top->circumstances & FOR_HANDLE;
+    if ((finding = report(inquiry, FINDING_ALLOCATION_STALL, loss,
+                          is_for_handles ? "the host creates and destroys handles or streams"
+                                         : "the host allocates and frees memory")))
+        advise(inquiry, finding, loss, is_for_handles ? ADVICE_KEEP_HANDLES : ADVICE_ALLOCATE_LESS);
     loss = account_loss(account, PART_COLLECTING, 0, 0);
     if ((finding = report(inquiry, FINDING_GARBAGE_COLLECTION, loss, "Python collects garbage"))) {
         finding_evidence(finding,

@@ -12,7 +12,7 @@ enum {
 
 /* The waits, or the pageable copies, of one line. */
 struct habit {
-    uint64_t count, reads;
+    uint64_t count, reads, flags_in_backward; /* the last are reads of one byte */
     int64_t bytes, blocked_ns;
     struct quoted_call example;
 };
@@ -50,6 +50,7 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
         struct habit *habit = habit_of(&state->waits, inquiry, call);
         habit->count += is_read || !state->has_read;
         habit->reads += is_read;
+        habit->flags_in_backward += is_read && copy.bytes == 1 && call->site & SITE_BACKWARD;
     }
     state->has_read = is_read;
     if (copy.is_pageable && copy.bytes > TINY_BYTES && inquiry->pass->step_costs->steps > 1) {
@@ -68,6 +69,7 @@ static const struct habit *add_up(const struct map *habits, struct habit *sum) {
             continue;
         sum->count += habit->count;
         sum->reads += habit->reads;
+        sum->flags_in_backward += habit->flags_in_backward;
         add_to(&sum->bytes, habit->bytes);
         add_to(&sum->blocked_ns, habit->blocked_ns);
         top = top && top->blocked_ns >= habit->blocked_ns ? top : habit;
@@ -93,7 +95,13 @@ static void look_at_waits(const struct state *state, struct inquiry *inquiry, co
                      unit_duration(all.blocked_ns).text);
     finding->site = loss.top->site;
     finding_quote(finding, &(top ? top : longest)->example);
-    finding_advice(finding, "%s", inquiry_advice(inquiry, loss.top->stack, ADVICE_READ_LESS));
+    const char *checking = all.flags_in_backward > all.count / 2
+                               ? inquiry_advice(inquiry, loss.top->stack, ADVICE_READ_LESS_IN_BACKWARD)
+                               : NULL;
+    if (checking)
+        finding_evidence(finding, "%s of the waits read one flag inside the backward pass, as anomaly detection does.",
+                         unit_share((int64_t)all.flags_in_backward, (int64_t)all.count).text);
+    finding_advice(finding, "%s", checking ? checking : inquiry_advice(inquiry, loss.top->stack, ADVICE_READ_LESS));
 }
 
 static const char *pinning_advice(const struct inquiry *inquiry) {

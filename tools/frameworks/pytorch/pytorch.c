@@ -46,6 +46,9 @@ const struct framework pytorch_framework = {
             "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\").",
         [ADVICE_READ_LESS] = "Keep running values on the device, as in total += loss.detach(), and read them every so "
                              "many steps. Each .item(), .cpu(), synchronize() and tensor in an if or a print waits.",
+        [ADVICE_READ_LESS_IN_BACKWARD] =
+            "Anomaly detection is likely on, and checks each gradient. Take torch.autograd.set_detect_anomaly(True) "
+            "or detect_anomaly=True out. If there is none, a hook or a backward function of yours reads a tensor.",
         [ADVICE_SAVE_LESS] = "Save less often, or in the background: torch.distributed.checkpoint.async_save(state, "
                              "checkpoint_id=path). It also helps to write to a local disk first.",
         [ADVICE_ALLOCATE_LESS] =

@@ -23,8 +23,9 @@ const struct framework tensorflow_framework = {
         [ADVICE_LAUNCH_LESS] = "Compile the step: @tf.function(jit_compile=True), or in Keras leave run_eagerly off.",
         [ADVICE_READ_LESS] = "Keep running values on the device, and call .numpy() only every so many steps.",
         [ADVICE_ALLOW_TF32] = "Allow TF32: tf.config.experimental.enable_tensor_float_32_execution(True).",
-        [ADVICE_STOP_GROWTH] = "Something keeps each step's tensors. Keep value.numpy() in lists, and build models and "
-                               "tf.functions outside the loop.",
+        [ADVICE_STOP_GROWTH] =
+            "Something keeps each step's tensors. Keep value.numpy() in lists, and build models and "
+            "tf.functions outside the loop. Between models, drop the old one and call keras.backend.clear_session().",
         [ADVICE_KEEP_FEWER_ACTIVATIONS] = "Lower the batch size, or keep fewer activations: "
                                           "keras.mixed_precision.set_global_policy(\"mixed_float16\"), "
                                           "or tf.recompute_grad around the largest layers.",
