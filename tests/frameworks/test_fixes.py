@@ -130,7 +130,7 @@ torch.autograd.set_detect_anomaly(not fixed)
 deep = nn.Sequential(*[net] * 10)
 # Simulated kernels write nothing, so the checks must not read what the weights' upload left behind.
 used = [torch.empty(512, dtype=torch.uint8, device="cuda") for _ in range(4096)]
-for _ in range(60):
+for _ in range(150):
     deep(x).sum().backward()
 torch.cuda.synchronize()
 """
@@ -144,7 +144,7 @@ FAULTS = {
         ANOMALY_MODE,
         "sync-heavy",
         "set_detect_anomaly",
-        {"inject": "cudaStreamSynchronize:1+:sleep:1ms"},
+        {"costs": "real"},
     ),
     "pageable": (PAGEABLE, "pageable-copies", "pin_memory()", {"kernels": "*Matmul*:3ms,*Gemm*:3ms"}),
     "attention": (ATTENTION, "repeated-autotune", "Pad the sequences", {"inject": "cudnnBackendFinalize:1+:sleep:1ms"}),
