@@ -11,7 +11,7 @@ UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*_
 
 # The recorder without the hooks, so that it can be linked into a program.
 RECORDER_SOURCES := $(wildcard $(addsuffix /*,$(addprefix shim/,base store process record))) shim/arch/$(ARCH).c \
-	shim/timing/mean.c shim/timing/schedule.c tests/unit/plain_copy.c $(COMMON_SOURCES)
+	shim/device/declared.c shim/timing/mean.c shim/timing/schedule.c tests/unit/plain_copy.c $(COMMON_SOURCES)
 
 $(BUILD)/unit/shim_%: tests/unit/shim_%.c $(RECORDER_SOURCES) $(wildcard common/*.h)
 	@mkdir -p $(@D)

@@ -9,6 +9,8 @@
 #include "shim/device/kernels.h"
 #include "shim/device/lt_log.h"
 #include "shim/device/memory.h"
+#include "shim/device/peers.h"
+#include "shim/device/pointers.h"
 #include "shim/device/state.h"
 #include "shim/device/versions.h"
 #include "shim/device/windows.h"
@@ -23,6 +25,9 @@ void device_add_observers(void) {
     observer_add(&handle_stream_observer);
     observer_add(&kernel_name_observer);
     observer_add(&launch_observer);
+    observer_add(&pointer_observer);
+    observer_add(&graph_update_observer);
+    observer_add(&peer_observer);
     observer_add(&plan_observer);
     observer_add(&lt_algorithm_observer);
     observer_add(&cudnn_message_observer);

@@ -72,6 +72,15 @@ int driver_current_device(void) {
     return driver_current_context() && DRIVER(cuCtxGetDevice, &device) == 0 ? device : -1;
 }
 
+int driver_device_of_context(void *context) {
+    int device = -1;
+    if (driver_is_usable() && DRIVER(cuCtxPushCurrent_v2, context) == 0) {
+        DRIVER(cuCtxGetDevice, &device);
+        DRIVER(cuCtxPopCurrent_v2, &context);
+    }
+    return device;
+}
+
 int driver_relax_capture(void) {
     int mode = CAPTURE_MODE_RELAXED;
     return DRIVER(cuThreadExchangeStreamCaptureMode, &mode) == 0 ? mode : CAPTURE_MODE_RELAXED;

@@ -26,6 +26,7 @@ enum {
     X(cuCtxPushCurrent_v2, void *context) \
     X(cuCtxPopCurrent_v2, void **context) \
     X(cuPointerGetAttribute, void *value, int attribute, uint64_t address) \
+    X(cuPointerGetAttributes, unsigned count, int *attributes, void **values, uint64_t address) \
     X(cuMemGetInfo_v2, size_t *free, size_t *total) \
     X(cuThreadExchangeStreamCaptureMode, int *mode) \
     X(cuStreamIsCapturing, void *stream, int *status) \
@@ -41,6 +42,10 @@ enum {
     X(cuLogsDumpToMemory, unsigned *position, char *buffer, size_t *size, unsigned flags) \
     X(cuFuncGetAttribute, int *value, int attribute, void *function) \
     X(cuKernelGetAttribute, int *value, int attribute, void *kernel, int device) \
+    X(cuFuncGetParamCount, void *function, size_t *count) \
+    X(cuKernelGetParamCount, void *kernel, size_t *count) \
+    X(cuFuncGetParamInfo, void *function, size_t index, size_t *offset, size_t *size) \
+    X(cuKernelGetParamInfo, void *kernel, size_t index, size_t *offset, size_t *size) \
     X(cuFuncGetName, const char **name, void *function) \
     X(cuKernelGetName, const char **name, void *kernel)
 
@@ -65,6 +70,9 @@ static inline int driver_answered(int status) {
 /* Of the calling thread. NULL and -1 if it has no context. */
 void *driver_current_context(void);
 int driver_current_device(void);
+
+/* -1 if the driver does not tell. */
+int driver_device_of_context(void *context);
 
 /* Of the driver that the program initialised, or else the first that is loaded. */
 void driver_find_functions(void);

@@ -3,6 +3,7 @@
 #include "shim/base/waiting.h"
 #include "shim/device/cards.h"
 #include "shim/device/driver.h"
+#include "shim/device/pointers.h"
 #include "shim/device/worker.h"
 #include "shim/process/trace.h"
 
@@ -23,7 +24,7 @@ void (*fault_ask_for_unfinished)(void);
 
 static uint32_t progress;
 
-static bool is_sticky(int status) {
+bool fault_is_sticky(int status) {
     for (size_t i = 0; i < COUNT_OF(sticky_statuses); i++)
         if (sticky_statuses[i] == status)
             return true;
@@ -41,10 +42,13 @@ static void collect(struct thread *thread) {
 /* On another thread, so that a stuck CUPTI holds the program only so long. Each thread waits, since any may abort. */
 void fault_collect(int status) {
     uint32_t expected = HEALTHY;
-    if (!is_sticky(status) || !driver_is_usable())
+    if (!fault_is_sticky(status) || !driver_is_usable())
         return;
-    if (!__atomic_compare_exchange_n(&progress, &expected, COLLECTING, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE) ||
-        worker_start(collect))
+    bool is_first =
+        __atomic_compare_exchange_n(&progress, &expected, COLLECTING, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE);
+    if (is_first)
+        pointers_note_doubts(status);
+    if (!is_first || worker_start(collect))
         wait_while(&progress, COLLECTING, LONGEST_WAIT_MS);
     STORE(progress, COLLECTED);
 }

@@ -8,6 +8,9 @@
 /* Takes any status of the driver, and acts on the first that means a dead context. Inside a query. */
 void fault_collect(int status);
 
+/* Whether a status of the driver's says that a fault has killed the context. */
+bool fault_is_sticky(int status);
+
 /* Timing sets it. It answers through fault_note_unfinished. */
 extern void (*fault_ask_for_unfinished)(void);
 

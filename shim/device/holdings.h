@@ -4,6 +4,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Each has its own way to let other devices in. */
+enum holding_sort {
+    HOLDING_PLAIN,
+    HOLDING_MANAGED,
+    HOLDING_POOLED, /* stream-ordered */
+    HOLDING_MAPPING,
+    HOLDING_SORTS
+};
+
 struct holding {
     uint64_t key; /* never 0 */
     uint64_t bytes;
@@ -15,6 +24,7 @@ struct holding {
     uint64_t call_id, ticks;
     uint32_t site;
     uint16_t function_plus_one;
+    uint8_t sort;
     struct allocation_row *row; /* NULL if the table had no room */
 };
 

@@ -26,6 +26,7 @@ struct origin {
     const char *name;
     uint64_t handle, source;       /* the other handle, or 0 */
     uint64_t owner, owner_unloads; /* the module or library, and how often that handle had been unloaded */
+    bool is_function;              /* a CUfunction, and not a CUkernel */
 };
 
 static struct map origins, unloads, ids_by_handle;
@@ -103,7 +104,9 @@ static const char *name_of(uint64_t handle) {
     return NULL;
 }
 
-static void set_origin(uint64_t handle, const char *name, uint64_t source, uint64_t owner) {
+static void set_origin(const struct call *call, const char *name, uint64_t source, uint64_t owner) {
+    uint64_t handle = call_number_at(call, 0);
+    bool is_function = glob_matches(span_of("*unction*"), call->function->signature->parameters[0].c_type);
     struct origin *origin = find_origin(handle);
     bool lasts = !origin && name && LOAD(origin_count) < MOST_ORIGINS;
     if (lasts)
@@ -112,7 +115,7 @@ static void set_origin(uint64_t handle, const char *name, uint64_t source, uint6
         origin = lasts ? arena_allocate(sizeof *origin) : latest_place_of(handle);
     if (!origin || (origin->name == name && origin == origin_of(handle)))
         return;
-    *origin = (struct origin){name, handle, source, owner, map_get(&unloads, owner)};
+    *origin = (struct origin){name, handle, source, owner, map_get(&unloads, owner), is_function};
     if (lasts)
         map_put(&origins, handle, (uintptr_t)origin);
     map_put(&ids_by_handle, handle, 0);
@@ -125,10 +128,10 @@ static void learn_name(const struct call *call) {
     } else if (call->result) {
         return;
     } else if (signature->parameter_count == 3) {
-        set_origin(call_number_at(call, 0), keep_name(call->thread, call_pointer(call, 2)), 0, call_argument(call, 1));
+        set_origin(call, keep_name(call->thread, call_pointer(call, 2)), 0, call_argument(call, 1));
     } else if (signature->parameter_count == 2) {
         uint64_t source = call_argument(call, 1);
-        set_origin(call_number_at(call, 0), name_of(source), source, origin_of(source) ? origin_of(source)->owner : 0);
+        set_origin(call, name_of(source), source, origin_of(source) ? origin_of(source)->owner : 0);
     } else {
         uint64_t owner = signature->parameter_count ? call_argument(call, 0) : 0;
         map_put(&unloads, owner, map_get(&unloads, owner) + 1);
@@ -208,16 +211,28 @@ static void before_launch(const struct call *call) {
 }
 
 /* Nothing tells a function's handle from a kernel's, but a program mostly has one sort, so the last guess leads. */
-static const char *ask_name(void *handle) {
+static struct launched_kernel ask_name(void *handle) {
     static bool was_kernel;
     const char *name = NULL;
     bool is_kernel = LOAD(was_kernel);
     for (int tries = 0; tries < 2; tries++, is_kernel = !is_kernel)
         if ((is_kernel ? DRIVER(cuKernelGetName, &name, handle) : DRIVER(cuFuncGetName, &name, handle)) == 0) {
             STORE(was_kernel, is_kernel);
-            return name;
+            return (struct launched_kernel){name, handle, !is_kernel};
         }
-    return NULL;
+    return (struct launched_kernel){0};
+}
+
+struct launched_kernel kernel_of_launch(const struct call *launch) {
+    const struct origin *origin = origin_of(handle_of(launch));
+    const struct open_call *around = launch_around(launch);
+    void *handle = launch->result ? NULL : (void *)handle_of(launch);
+    if (origin)
+        return (struct launched_kernel){origin->name, handle, origin->is_function};
+    struct launched_kernel kernel = handle ? ask_name(handle) : (struct launched_kernel){0};
+    if (!kernel.name && around)
+        kernel.name = name_of(function_argument(around->function, around->frame, around->function->kernel_parameter));
+    return kernel;
 }
 
 /* Only a handle that the driver has just accepted is safe to ask about. */
@@ -232,7 +247,7 @@ static void after_launch(const struct call *call) {
         map_remember(&ids_by_handle, handle, named);
         return;
     }
-    const char *name = call->function->signature->family == FAMILY_DRIVER ? ask_name((void *)handle) : NULL;
+    const char *name = call->function->signature->family == FAMILY_DRIVER ? ask_name((void *)handle).name : NULL;
     struct kernel_number number = name ? number_of_text(call->thread, name) : (struct kernel_number){0};
     if (!number.plus_one) {
         map_remember(&ids_by_handle, handle, NAMELESS);

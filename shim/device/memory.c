@@ -43,10 +43,18 @@ static void change(const struct holding *holding, int sign) {
         sides_add(side, holding->key, holding->bytes);
 }
 
+static struct holding with_true_pool(struct holding holding) {
+    const struct holding *behind = holding.mapped ? holdings_find(holding.mapped) : NULL;
+    holding.pool = behind ? behind->pool : holding.pool;
+    return holding;
+}
+
 static void release(uint64_t key) {
     struct holding *holding = holdings_find(key);
     if (!holding || --holding->references)
         return;
+    if (!(key & handle_mark))
+        history_add_freed(with_true_pool(*holding), lane_at_work);
     uint64_t mapped = holding->mapped;
     if (mapped)
         sides_remove(SIDE_DEVICE, key);
@@ -114,10 +122,8 @@ static int device_of(const struct call *call) {
         call->function->stream_parameter == NO_PARAMETER ? NULL : call_pointer(call, call->function->stream_parameter);
     int device = call->thread->lane ? call->thread->lane->device : -1;
     if ((uintptr_t)stream > 2 && driver_is_usable() && DRIVER(cuStreamGetCtx, stream, &context) == 0 &&
-        DRIVER(cuCtxGetCurrent, &current) == 0 && context != current && DRIVER(cuCtxPushCurrent_v2, context) == 0) {
-        DRIVER(cuCtxGetDevice, &device);
-        DRIVER(cuCtxPopCurrent_v2, &context);
-    }
+        DRIVER(cuCtxGetCurrent, &current) == 0 && context != current)
+        device = driver_device_of_context(context);
     return device > 0 ? device : 0;
 }
 
@@ -195,6 +201,7 @@ static bool take_if_on_device(const struct holding *holding, void *pool) {
     if (is_taken) {
         change(holding, -1);
         allocation_row_end(holding, lane_at_work);
+        history_add_freed(*holding, lane_at_work);
     }
     return is_taken;
 }
@@ -208,7 +215,7 @@ static void follow_virtual_memory(const struct call *call) {
     else if (memory)
         memory->references++;
     if (memory && call_does(call, TRAIT_MAPS) && address)
-        hold(made_by(call, (struct holding){.key = address, .bytes = size, .mapped = key}));
+        hold(made_by(call, (struct holding){.key = address, .bytes = size, .mapped = key, .sort = HOLDING_MAPPING}));
 }
 
 static void allocate(const struct call *call) {
@@ -216,6 +223,10 @@ static void allocate(const struct call *call) {
         made_by(call, (struct holding){.key = key_of_subject(call), .bytes = size_of(call), .pool = pool_of(call)});
     if (!holding.key)
         return;
+    if (call->function->stream_parameter != NO_PARAMETER)
+        holding.sort = HOLDING_POOLED;
+    else if (glob_matches(span_of("*Managed"), call->function->signature->name))
+        holding.sort = HOLDING_MANAGED;
     lock_for(call);
     hold(holding);
     if (holding.pool < MEMORY_POOLS)
@@ -256,7 +267,24 @@ const struct observer memory_observer = {
     .after = after,
 };
 
+struct whereabouts memory_find(uint64_t address, uint64_t ticks) {
+    struct whereabouts found = {0};
+    lock_take(&lock);
+    uint64_t start = sides_start_of(address);
+    const struct holding *live = start ? holdings_find(start) : NULL;
+    const struct freed_memory *freed = live && live->ticks <= ticks ? NULL : history_find_freed(address, ticks);
+    if (freed && freed->ticks <= ticks)
+        found = (struct whereabouts){*freed, true, live != NULL};
+    else if (freed)
+        found.last.holding = freed->holding;
+    else if (live)
+        found.last.holding = with_true_pool(*live);
+    lock_release(&lock);
+    return found;
+}
+
 void memory_after_fork(void) {
+    history_after_fork();
     holdings_after_fork();
     allocation_rows_after_fork();
     sides_after_fork();

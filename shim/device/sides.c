@@ -46,6 +46,11 @@ enum copy_side side_of_address(uint64_t address) {
     return address && !LOAD(has_overflowed) && !trace_header->untracked_memory ? SIDE_PAGEABLE : SIDE_UNKNOWN;
 }
 
+uint64_t sides_start_of(uint64_t address) {
+    const struct ranges *ranges = covers(&pinned, address) ? &pinned : &on_device;
+    return covers(ranges, address) ? ranges->items[count_starting_by(ranges, address) - 1].start : 0;
+}
+
 static void put(struct range *place, struct range range) {
     STORE(place->start, range.start);
     STORE(place->size, range.size);

@@ -2,6 +2,7 @@
 
 #include "shim/base/clock.h"
 #include "shim/base/hash.h"
+#include "shim/device/history.h"
 #include "shim/frameworks/owners.h"
 #include "shim/process/trace.h"
 #include "shim/stacks/variants.h"
@@ -152,6 +153,7 @@ void tensors_note_made(const struct tensor_event *event) {
     if (LIKELY(row && owners_put(&pool->owners, event->address, row)))
         change(pool->row, row, (int64_t)event->bytes, ticks);
     pool->newest = (struct newest){event->address, event->bytes, ticks};
+    history_add_tensor(event->device, event->address, event->bytes, ticks, false);
     if (event->live_bytes > pool->row->moments[MOMENT_PEAK].live_bytes)
         mark(&pool->row->moments[MOMENT_PEAK], event, placing.site, ticks);
     finish(pool, event, ticks);
@@ -164,6 +166,7 @@ void tensors_note_freed(const struct tensor_event *event) {
     uint64_t ticks = clock_ticks();
     struct tensors_row *row = owners_take(&pool->owners, event->address);
     pool->newest.address = 0;
+    history_add_tensor(event->device, event->address, event->bytes, ticks, true);
     if (LIKELY(row))
         change(pool->row, row, -(int64_t)event->bytes, ticks);
     finish(pool, event, ticks);

@@ -9,7 +9,7 @@ import simulator
 REGISTRATION = re.compile(r"__cuda(Register|Unregister|InitModule)\w*")
 # What the shim may ask for itself, unrecorded: facts about devices and memory, versions, and chosen algorithms.
 SHIMS_QUERIES = re.compile(
-    r"cuDriverGetVersion|cuDevice(Get\w*|TotalMem\w*)|cuMemGetInfo\w*|cuCtxGet\w+|cu(Func|Kernel)GetName"
+    r"cuDriverGetVersion|cuDevice(Get\w*|TotalMem\w*)|cuMemGetInfo\w*|cuCtxGet\w+|cu(Func|Kernel)Get(Name|Param\w+)"
     r"|cuStream(IsCapturing|GetCaptureInfo_v2)|cuThreadExchangeStreamCaptureMode|\w+Get(Cudart)?Version(_v2)?|\w+GetProperty"
     r"|cudnnBackend(GetAttribute|(Create|Destroy)Descriptor)|cublasLtMatmulAlgoConfigGetAttribute"
     r"|cublasLtLoggerSet(Mask|File|Callback)|cuLogs(Current|DumpToMemory)"

@@ -65,7 +65,7 @@ $(SIM)/obj/$(1)/%.ptsz.o: tests/sim/%.c $(SIM_HEADERS) tests/sim/sim.mk
 	@mkdir -p $$(@D)
 	@$$(CC) $$(SIM_FLAGS) $$(SIM_INCLUDE_$(1)) -DCUDA_API_PER_THREAD_DEFAULT_STREAM -c -o $$@ $$<
 
-$(call sim_library,$(1),cuda,1,12,,$(SIM_RESIDENT))
+$(call sim_library,$(1),cuda,1,12,,$(SIM_RESIDENT) -liberty)
 $(call sim_library,$(1),cudart,$(1),$(1),client,$(SIM_VERSIONED))
 $(call sim_library,$(1),cublas,$(1),$(1),client,$(SIM_VERSIONED))
 $(call sim_library,$(1),cublasLt,$(1),$(1),client,$(SIM_VERSIONED))

@@ -587,6 +587,16 @@ def test_a_kernel_has_the_parameters_that_are_set_and_a_node_copies_them(work):
     assert run(work, body, before=GRAPHS, parameters="ax*:4+8+12") == ["0+4", "8+8", "16+12"]
 
 
+def test_without_a_setting_its_name_gives_them(work):
+    body = r"""
+        size_t offset, size, count; open_device();
+        CUfunction f = kernel("_Z1kIiEvT_PKfSt4pairIifEsd", 0)->func; OK(cuFuncGetParamCount(f, &count));
+        for (int i = 0; i < count; i++) {
+            OK(cuFuncGetParamInfo(f, i, &offset, &size)); printf("%zu+%zu\n", offset, size); }
+        EXPECT(1, cuFuncGetParamInfo(kernel("_Z1kv", 0)->func, 0, &offset, 0));"""
+    assert run(work, body, before=GRAPHS) == ["0+4", "8+8", "16+1", "18+2", "24+8"]
+
+
 NODE_IDS = r"""
 unsigned long id_of(CUgraphNode node) { uint64_t id; OK(cuptiGetGraphNodeId(node, &id)); return id; }
 void on_graph(void *data, CUpti_CallbackDomain domain, CUpti_CallbackId id, const CUpti_ResourceData *resource) {

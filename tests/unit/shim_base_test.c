@@ -4,6 +4,7 @@
 #include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/base/settings.h"
+#include "shim/device/declared.h"
 #include "shim/record/function.h"
 #include "shim/timing/mean.h"
 #include "shim/timing/schedule.h"
@@ -11,6 +12,29 @@
 #include <setjmp.h>
 
 #include <cmocka.h>
+
+static void mangled_names_declare_their_first_parameters(void **state) {
+    static const char *const cases[][2] = {
+        {"_ZN8fastnorm15rms_norm_kernelEP6__halfPKS0_S3_i", "pppn"},
+        {"_ZL1kv", ""},
+        {"_ZN4vllm4ropeIN3c104HalfELb1EEEvPKlPT_S6_S5_ii", "ppponn"},
+        {"_Z4fillIPfLi4EEvT_St5arrayIS0_Lm2EES1_m", "popn"},
+        {"_Z4eachIJiPfEEvS0_DpT_", "p"},
+        {"_Z3runIZ4mainEUlvE_EvPfT_", ""},
+        {"_Z3cutPf6__ha", "p"},
+        {"_Z4deepPPPPPPPPPPPPPPPPPPPPPPPPPPPPPPf", ""},
+        {"_Z5wrongPfS9_i", "p"},
+        {"triton_", ""},
+    };
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct declared parameters[8];
+        char sorts[9] = "";
+        for (unsigned count = declared_parameters(cases[i][0], parameters, 8); count--;)
+            sorts[count] = "onp"[parameters[count].sort];
+        assert_string_equal(sorts, cases[i][1]);
+    }
+}
 
 static void varints_round_trip_at_every_length(void **state) {
     (void)state;
@@ -152,6 +176,7 @@ static void a_mean_leaves_out_a_stall_and_follows_a_change(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(mangled_names_declare_their_first_parameters),
         cmocka_unit_test(varints_round_trip_at_every_length),
         cmocka_unit_test(formatting_is_cut_off_and_terminated),
         cmocka_unit_test(globs),

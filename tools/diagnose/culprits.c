@@ -5,16 +5,18 @@
 
 /* Each outweighs all that follow it. */
 enum {
-    WAS_RUNNING = 256,
-    HAS_NOT_ENDED = 128,
-    IS_NO_COLLECTIVE = 64, /* those run for long, beside whatever faults */
-    ASSERTS = 32,
-    IS_NEW = 16,
+    WAS_RUNNING = 1024,
+    HAS_NOT_ENDED = 512,
+    IS_NO_COLLECTIVE = 256, /* those run for long, beside whatever faults */
+    HAS_BAD_POINTER = 128,
+    ASSERTS = 64,
+    IS_NEW = 32,
+    HAS_ODD_POINTER = 16,
     HAS_GROWN = 8,
     WAS_DUE = 4,
     IS_NOT_A_LIBRARYS = 2,
     IS_NOT_A_FRAMEWORKS = 1,
-    TELLING = ~(HAS_GROWN | WAS_DUE | IS_NOT_A_LIBRARYS | IS_NOT_A_FRAMEWORKS),
+    TELLING = ~(HAS_ODD_POINTER | HAS_GROWN | WAS_DUE | IS_NOT_A_LIBRARYS | IS_NOT_A_FRAMEWORKS),
     MOST_DUE = 2, /* which leaves a place among the first three to the program's own kernels */
 };
 
@@ -50,6 +52,9 @@ static void weigh(struct culprit *culprit, const struct pending *pending, const 
     culprit->is_new = function && pending->has_vouched && !culprit->launches.ran_before;
     culprit->has_grown = culprit->launches.ran_before && culprit->launches.threads > culprit->launches.proven_threads;
     culprit->score =
+        (bad_pointer_is_telling(culprit->pointer) ? HAS_BAD_POINTER
+         : culprit->pointer.doubt                 ? HAS_ODD_POINTER
+                                                  : 0) +
         culprit->was_running * WAS_RUNNING + !culprit_has_ended(culprit) * HAS_NOT_ENDED +
         !((function && function->traits & TRAIT_COLLECTIVE) || kernel_name_is_collective(name)) * IS_NO_COLLECTIVE +
         culprit->asserts * ASSERTS + culprit->is_new * IS_NEW + culprit->has_grown * HAS_GROWN +
@@ -119,6 +124,7 @@ struct culprits culprits_rank(struct pending *pending, const struct inquiry *inq
                               const struct interval *wait) {
     const struct catalog *catalog = &inquiry->process->catalog;
     struct culprits culprits = {0};
+    struct pointer_notes pointers;
     const struct note *note;
     pending_open_graphs(pending);
     pending_weigh_by_time(pending, wait ? *wait : (struct interval){INT64_MAX, INT64_MAX});
@@ -128,8 +134,11 @@ struct culprits culprits_rank(struct pending *pending, const struct inquiry *inq
     for (size_t at = 0; (note = catalog_next(catalog, NOTE(unfinished), &at));)
         if (is_on(note_number(note, FIELD(unfinished, device), -1), device))
             add_running(&culprits, note);
-    for (size_t i = 0; i < culprits.count; i++)
+    pointer_notes_find(&pointers, catalog);
+    for (size_t i = 0; i < culprits.count; i++) {
+        culprits.items[i].pointer = bad_pointer_of(inquiry, &pointers, &culprits.items[i].launches, status);
         weigh(&culprits.items[i], pending, catalog, status);
+    }
     mark_those_due(&culprits);
     VECTOR_SORT(culprits, wait ? compare_culprits : compare_latest_first);
     bool is_pinned = catalog_last(catalog, NOTE(device_fault));

@@ -1,10 +1,11 @@
 /* Ranks the kernels that may have killed a context. */
 #pragma once
 
-#include "tools/diagnose/pending.h"
+#include "tools/diagnose/bad_pointers.h"
 
 struct culprit {
     struct launches launches;
+    struct bad_pointer pointer;
     int score;
     bool was_running; /* by device timing, when the context died */
     bool asserts;     /* it is known to, and the status is an assertion's */

@@ -30,6 +30,48 @@ static const struct xid {
     {140, BLAMES_HARDWARE, "an unrecovered error in the card's memory"},
 };
 
+/* After the descriptions in cuda.h. */
+static const struct {
+    int status;
+    const char *text;
+} advice[] = {
+    {226, "That is usually an invalid access to another GPU's memory over NVLink, or else a hardware error. Check that "
+          "the other process still runs and still holds its buffers, and look for Xid lines in `dmesg`."},
+    {702,
+     "A GPU that drives a display stops any kernel after a few seconds. Split the work into shorter launches, or use "
+     "a GPU without a display. If the kernel should be short, look for a loop that never ends."},
+    {STATUS_ASSERT,
+     "The kernel printed its condition on standard error. The usual cause is an index or a label that is "
+     "out of range."},
+    {714, "Look for deep recursion or a write past a local array. If the kernel needs more stack, raise "
+          "cudaLimitStackSize with cudaDeviceSetLimit."},
+    {715, "Build the kernel for this very GPU, and check its inline PTX, its barriers and its function pointers."},
+    {STATUS_MISALIGNED, "An access of 2, 4, 8 or 16 bytes needs an address that is a multiple of that. Look for a cast "
+                        "to a wider type, such "
+                        "as float4 or half2, of a pointer with an offset or of shared memory. Pad the offsets and rows "
+                        "to 16 bytes, or use "
+                        "narrower loads where they are not aligned."},
+    {717, "An instruction that works only on global or on shared memory got an address of another space. Look for an "
+          "atomic operation on a local variable, or for inline PTX with the wrong sort of pointer."},
+    {718,
+     "Look for a function pointer that is unset or was taken on the host, for a virtual call on an object that the "
+     "host made, or for a write past a local array."},
+    {STATUS_LAUNCH_FAILED,
+     "Look for an invalid pointer, an index past the end of shared memory, or a trap in the kernel. "
+     "NVIDIA's compute-sanitizer finds the line."},
+    {721, "Free all tensor memory with tcgen05.dealloc on every path out of the kernel."},
+    {810, "The server of MPS stopped this client. Its log says why."},
+    {911, "Look at the log of the other device, whose signal the GPU was waiting for."},
+};
+
+const char *fault_advice(int status) {
+    for (size_t i = 0; i < COUNT_OF(advice); i++)
+        if (advice[i].status == status)
+            return advice[i].text;
+    return "Check the kernel's indices against the sizes of its buffers, and that those are still allocated. NVIDIA's "
+           "compute-sanitizer finds the line.";
+}
+
 static const struct xid *xid_numbered(int64_t number) {
     for (size_t i = 0; i < COUNT_OF(xids); i++)
         if (xids[i].number == number)

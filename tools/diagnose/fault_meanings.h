@@ -1,11 +1,17 @@
-/* What the driver's Xid usually means. */
+/* What a fault's status and the driver's Xid usually mean. */
 #pragma once
 
 #include "tools/diagnose/inquiry.h"
 
 enum {
-    STATUS_ASSERT = 710
+    STATUS_ILLEGAL_ADDRESS = 700,
+    STATUS_ASSERT = 710,
+    STATUS_MISALIGNED = 716,
+    STATUS_LAUNCH_FAILED = 719,
 };
+
+/* What to look for after a fault with this status of the driver's. */
+const char *fault_advice(int status);
 
 /* NVML's events cover the whole card, other processes included, so only one at the time of a failure explains it. */
 struct xid_question {

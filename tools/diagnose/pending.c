@@ -76,6 +76,9 @@ static void add_work(struct pending *pending, const struct objects *objects, con
     }
     if (call_traits(call) & TRAIT_LAUNCH)
         measure(launches, call);
+    if (call->captured)
+        launches->capture =
+            (struct interval){launches->capture.end_ns ? launches->capture.start_ns : call->start_ns, call->end_ns};
     launches->count++;
     launches->last_ns = call->start_ns;
     launches->last_lane = call->lane;
@@ -201,6 +204,7 @@ void pending_open_graphs(struct pending *pending) {
                                       .first_id = node->first_id,
                                       .first_ns = launch->first_ns,
                                       .last_ns = launch->last_ns,
+                                      .capture = node->capture,
                                       .unreported = launch->unreported};
             *VECTOR_PUSH(pending->listed) = node;
         }

@@ -21,6 +21,7 @@ struct launches {
     uint64_t count;  /* since then */
     uint64_t first_id, last_serial;
     int64_t first_ns, last_ns;
+    struct interval capture;        /* in which they went into a graph */
     double threads, proven_threads; /* in the largest launch, and in the largest that has been vouched for */
     uint32_t last_lane;
     int64_t misfit_ns;           /* see pending_weigh_by_time */

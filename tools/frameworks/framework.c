@@ -53,6 +53,12 @@ static const char *const plain_advice[ADVICES] = {
     [ADVICE_DEVICE_PHRASE] = "with cudaSetDevice",
     [ADVICE_RANKS_DEVICE_PHRASE] = "with cudaSetDevice",
     [ADVICE_PLACE_ON_GPU] = "Move the model and its inputs to the device.",
+    [ADVICE_LAUNCH_ON_OWNER] =
+        "Call cudaSetDevice with the device that owns the buffers before the launch, and use one "
+        "of its streams. Or copy them over, or enable access with cudaDeviceEnablePeerAccess.",
+    [ADVICE_PASS_DEVICE_MEMORY] = "Copy the data to the device with cudaMemcpy, and pass the device's pointer. Or "
+                                  "allocate it with cudaMallocManaged or cudaMallocHost.",
+    [ADVICE_KEEP_BUFFER] = "Free the buffer only after its last use, and keep no copy of the old pointer.",
     [ADVICE_CAPTURE_WITHOUT_PINNING] = "Allocate pinned memory before the capture.",
     [ADVICE_FORK_EARLY] = "Or fork before the first CUDA call.",
 };

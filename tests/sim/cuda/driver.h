@@ -71,6 +71,7 @@ struct CUfunc_st {
     uint64_t changes_at, later_duration; /* From that launch on, unless it is 0. */
     unsigned seed;
     bool may_fault;
+    bool has_parameters, has_planted_parameters; /* The others come from the name, when they are first asked for. */
     size_t parameter_count;
     struct {
         size_t offset, size;

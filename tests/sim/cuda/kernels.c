@@ -2,6 +2,7 @@
 #include "cuda/driver.h"
 
 #include <fnmatch.h>
+#include <libiberty/demangle.h>
 #include <search.h>
 
 enum {
@@ -23,24 +24,64 @@ static int by_name(const void *a, const void *b) {
     return strcmp(((const struct CUfunc_st *)a)->name, ((const struct CUfunc_st *)b)->name);
 }
 
-/* SIZES is like 8+8+4. A parameter is aligned to the largest power of two, up to 8, that divides its size. */
+/* A parameter is aligned to the largest power of two, up to 8, that divides its size. */
+static void add_parameter(CUfunction kernel, size_t size) {
+    const size_t count = kernel->parameter_count++, alignment = MIN(size & -size, 8);
+    const size_t end = count ? kernel->parameters[count - 1].offset + kernel->parameters[count - 1].size : 0;
+    kernel->parameters = sim_grow(kernel->parameters, count, sizeof *kernel->parameters);
+    kernel->parameters[count] = (__typeof__(*kernel->parameters)){(end + alignment - 1) / alignment * alignment, size};
+}
+
+/* No name gives the size of a class, which then counts as 1 byte. */
+static size_t size_of_type(const char *type) {
+    static const struct {
+        const char *glob;
+        size_t size;
+    } sizes[] = {{"*[*&]", 8}, {"*(\\*)(*)", 8}, {"*long", 8}, {"double", 8}, {"*int", 4}, {"float", 4}, {"*short", 2}};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        if (fnmatch(sizes[i].glob, type, 0) == 0)
+            return sizes[i].size;
+    return 1;
+}
+
+/* The parameters are in the last pair of brackets of the demangled name. */
+static void add_declared_parameters(CUfunction kernel) {
+    char *text = cplus_demangle_v3(kernel->name, DMGL_PARAMS), *end = text ? strrchr(text, ')') : NULL, *at = end;
+    for (int depth = 0; at && at > text && (depth += (*at == ')') - (*at == '('));)
+        at--;
+    for (char *start = at; at && at++ < end;) {
+        for (int depth = 0; at < end && (depth || *at != ','); at++)
+            depth += (*at == '(' || *at == '<') - (*at == ')' || *at == '>');
+        *at = '\0';
+        if (start[1])
+            add_parameter(kernel, size_of_type(start + 1 + (start[1] == ' ')));
+        start = at;
+    }
+    free(text);
+}
+
+static size_t parameter_count_of(CUfunction kernel) {
+    if (!kernel->has_parameters)
+        add_declared_parameters(kernel);
+    kernel->has_parameters = true;
+    return kernel->parameter_count;
+}
+
+/* SIZES is like 8+8+4. */
 static void lay_out_parameters(CUfunction kernel, const char *sizes) {
-    size_t offset = 0;
+    kernel->has_parameters = kernel->has_planted_parameters = sizes != NULL;
     for (char *end; sizes && *sizes; sizes = end + (*end == '+')) {
-        const size_t size = strtoul(sizes, &end, 10), alignment = MIN(size & -size, 8);
+        const size_t size = strtoul(sizes, &end, 10);
         if (!size) {
             fprintf(stderr, "gpusim: \"%s\" in GPUSIM_PARAMETERS is not a size\n", sizes);
             abort();
         }
-        offset = (offset + alignment - 1) / alignment * alignment;
-        kernel->parameters = sim_grow(kernel->parameters, kernel->parameter_count, sizeof *kernel->parameters);
-        kernel->parameters[kernel->parameter_count++] = (__typeof__(*kernel->parameters)){offset, size};
-        offset += size;
+        add_parameter(kernel, size);
     }
 }
 
 void **kernel_copy_arguments(CUfunction kernel, void *const *arguments) {
-    const size_t count = arguments ? kernel->parameter_count : 0;
+    const size_t count = arguments && kernel->has_planted_parameters ? kernel->parameter_count : 0;
     if (!count)
         return NULL;
     const size_t bytes = kernel->parameters[count - 1].offset + kernel->parameters[count - 1].size;
@@ -172,7 +213,7 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
 }
 
 static CUresult get_parameter(CUfunction kernel, size_t index, size_t *offset, size_t *size) {
-    REQUIRE(kernel && offset && index < kernel->parameter_count);
+    REQUIRE(kernel && offset && index < parameter_count_of(kernel));
     *offset = kernel->parameters[index].offset;
     SET_OPTIONAL(size, kernel->parameters[index].size);
     return CUDA_SUCCESS;
@@ -190,7 +231,7 @@ CUresult cuKernelGetParamInfo(CUkernel kernel, size_t index, size_t *offset, siz
 
 static CUresult count_parameters(CUfunction kernel, size_t *count) {
     REQUIRE(kernel && count);
-    *count = kernel->parameter_count;
+    *count = parameter_count_of(kernel);
     return CUDA_SUCCESS;
 }
 

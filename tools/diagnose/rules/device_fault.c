@@ -17,6 +17,7 @@ struct state {
     struct quoted_call pinned_call;
     struct interval report; /* the call that first failed of it */
     bool has_stopped;
+    bool has_blocked; /* that call is the guilty launch itself */
     bool is_needless; /* there is no fault to explain */
 };
 
@@ -42,6 +43,12 @@ static bool is_pinned(const struct state *state, const struct call *call) {
            note_number(state->pinned, FIELD(device_fault, lane), -1) == call->lane;
 }
 
+/* The launch then waits for its kernel, and returns that one's fault. */
+static bool is_blocking_launch(const struct inquiry *inquiry, const struct call *call) {
+    const char *blocking = inquiry_variable(inquiry, "CUDA_LAUNCH_BLOCKING");
+    return call_traits(call) & TRAIT_LAUNCH && blocking && strcmp(blocking, "1") == 0;
+}
+
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     const struct model *model = inquiry->pass->model;
@@ -57,6 +64,9 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
         if (state->has_stopped)
             state->report =
                 (struct interval){call->start_ns, state->dead_ns < call->end_ns ? state->dead_ns : call->end_ns};
+        state->has_blocked = state->has_stopped && is_blocking_launch(inquiry, call);
+        if (state->has_blocked)
+            pending_narrow(&state->pending, &model->objects, call);
     } else {
         pending_add_call(&state->pending, &model->objects, call);
         if (call_traits(call) & (TRAIT_DRAINS_DEVICE | TRAIT_DRAINS_STREAM) && call_succeeded(call))
@@ -99,13 +109,16 @@ static void list_culprit(struct inquiry *inquiry, struct finding *finding, const
     text_free(&line);
 }
 
-static void list_culprits(struct inquiry *inquiry, struct finding *finding, const struct culprits *culprits) {
+static void list_culprits(struct inquiry *inquiry, struct finding *finding, const struct culprits *culprits,
+                          int status) {
     size_t listed = culprits->confidence == CONFIDENCE_CERTAIN ? 1 : MAX_LISTED;
     if (culprits->count)
         finding_evidence(finding, listed == 1 ? "The kernel:"
                                               : "Launched since the last clean synchronisation, the likeliest first:");
-    for (size_t i = 0; i < culprits->count && i < listed; i++)
+    for (size_t i = 0; i < culprits->count && i < listed; i++) {
         list_culprit(inquiry, finding, &culprits->items[i]);
+        bad_pointers_list(inquiry, finding, &culprits->items[i].launches, status);
+    }
     if (listed > 1 && culprits->count > listed)
         finding_evidence(finding, "  and %s more", unit_count((int64_t)(culprits->count - listed)).text);
 }
@@ -154,24 +167,29 @@ static const struct status_meaning *meaning_of(const struct state *state, const 
                : status_meaning_of_driver(note_number(sign->note, FIELD(failure, context), 0));
 }
 
-static void advise(const struct state *state, const struct inquiry *inquiry, struct finding *finding,
+static struct bad_pointer blamed_pointer(const struct culprits *culprits) {
+    return culprits->confidence ? culprits->items[0].pointer : (struct bad_pointer){0};
+}
+
+static void advise(const struct state *state, struct inquiry *inquiry, struct finding *finding,
                    const struct culprits *culprits, int status) {
     const char *kernel =
         culprits->confidence ? catalog_kernel(&inquiry->process->catalog, culprits->items[0].launches.kernel) : NULL;
+    struct bad_pointer pointer = blamed_pointer(culprits);
+    bool is_settled = bad_pointer_is_telling(pointer) && pointer.doubt != DOUBT_MISALIGNED;
+    bad_pointer_advise(inquiry, finding, pointer);
     if (status == STATUS_ASSERT && assertion_meaning(kernel))
         finding_advice(finding, "%s", assertion_meaning(kernel));
-    else if (status == STATUS_ASSERT)
-        finding_advice(finding, "The kernel printed its condition on standard error. The usual cause is an index or a "
-                                "label that is out of range.");
-    else
-        finding_advice(finding, "Check the kernel's indices against the sizes of its buffers, and that those are still "
-                                "allocated. NVIDIA's compute-sanitizer finds the line.");
+    else if (!is_settled)
+        finding_advice(finding, "%s", fault_advice(status));
+    if (status == STATUS_MISALIGNED)
+        inquiry_advise(inquiry, finding, ADVICE_ALIGN);
     if (culprits->confidence != CONFIDENCE_CERTAIN && !state->pinned) {
         finding_advice(finding,
                        "To pin the fault on one kernel, trace the program again with `gputrace run --sync`, or:");
         finding_command(finding, "export GPUTRACE_SYNC=1");
     }
-    if (status == STATUS_ASSERT && culprits->confidence == CONFIDENCE_CERTAIN)
+    if (is_settled || (status == STATUS_ASSERT && culprits->confidence == CONFIDENCE_CERTAIN))
         return;
     finding_advice(
         finding, "For the instruction and the thread, let the driver dump core in a rerun, and open that in cuda-gdb:");
@@ -191,10 +209,11 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
     if (state->pinned)
         finding_evidence(finding, "GPUTRACE_SYNC waited after each piece of work, and found the fault at %s s.",
                          unit_time(process_time(inquiry->process, state->pinned->ticks)).text);
-    list_culprits(inquiry, finding, &culprits);
+    list_culprits(inquiry, finding, &culprits, meaning->driver_status);
     if (sign) {
         finding_cite(finding, sign);
-        finding_evidence(finding, "That call only reports the fault: kernels run some time after their launch.");
+        if (!state->has_blocked)
+            finding_evidence(finding, "That call only reports the fault: kernels run some time after their launch.");
         explain_consequences(state, inquiry, finding, sign);
     }
     finding->site = culprits.confidence ? site_of(inquiry, culprits.items) : state->pinned_call.site;
@@ -210,13 +229,20 @@ static void report(struct state *state, struct inquiry *inquiry, struct failure 
                       inquiry_device_name(inquiry, device), meaning->driver_status);
         finding->site = NULL;
     } else {
-        finding_title(finding, "%s%s%s %s on %s, which killed the CUDA context (status %d).",
+        struct bad_pointer pointer = blamed_pointer(&culprits);
+        const char *gist = pointer.doubt ? bad_pointer_gist(inquiry, pointer) : "";
+        finding_title(finding, "%s%s%s %s on %s%s (status %d)%s%s.",
                       !kernel      ? "A kernel"
                       : is_certain ? "The kernel "
                                    : "A kernel, likely ",
                       kernel ? kernel : "", kernel && !is_certain ? "," : "",
                       meaning->explanation ? meaning->explanation : "faulted", inquiry_device_name(inquiry, device),
-                      meaning->driver_status);
+                      pointer.doubt ? "" : ", which killed the CUDA context", meaning->driver_status,
+                      !pointer.doubt                     ? ""
+                      : pointer.doubt < DOUBT_MISALIGNED ? ", and "
+                      : is_certain                       ? ", likely because "
+                                                         : ": ",
+                      gist);
         advise(state, inquiry, finding, &culprits, meaning->driver_status);
     }
     inquiry->crash_is_explained = true;

@@ -94,6 +94,15 @@ const struct framework pytorch_framework = {
         [ADVICE_DEVICE_PHRASE] = "with torch.cuda.set_device",
         [ADVICE_RANKS_DEVICE_PHRASE] = "with torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))",
         [ADVICE_ALIGN] = "In PyTorch, clone() the view.",
+        [ADVICE_LAUNCH_ON_OWNER] =
+            "Launch on the tensors' device: call it under `with torch.cuda.device(x.device):`, or give the extension a "
+            "device guard, at::cuda::OptionalCUDAGuard guard(device_of(x)). If they lie on several devices, move them "
+            "to one with .to(x.device).",
+        [ADVICE_PASS_DEVICE_MEMORY] = "Move that tensor to the GPU with .to(device) first. An extension should refuse "
+                                      "others, with TORCH_CHECK(x.is_cuda()).",
+        [ADVICE_KEEP_BUFFER] =
+            "Keep a reference to the tensor for as long as its data_ptr() is in use. A temporary, "
+            "such as x.contiguous(), is freed at once, and empty_cache() then gives its memory back.",
         [ADVICE_CAPTURE_BY_THREAD] = "In PyTorch that is capture_error_mode=\"thread_local\".",
         [ADVICE_CAPTURE_WITHOUT_WAITS] = "In PyTorch, .item(), .cpu(), print, nonzero and indexing by a mask all wait. "
                                          "Keep shapes fixed, as torch.where does.",
