@@ -319,6 +319,7 @@ enum row_sort {
     ROW_TENSOR_POOL, /* what a framework's allocator holds on one device */
     ROW_TENSORS,     /* the part of that which one site made */
     ROW_LAYER_BYTES, /* the part that one layer and its children made */
+    ROW_READING,     /* a place where the host reads one number from a device */
 };
 
 /* Rows lie one after another in a slot of the table, and are numbered from 1. A size of 0 ends them. */
@@ -501,6 +502,25 @@ struct tensors_row {
     struct tensor_sum then[TENSOR_MOMENTS];
     uint64_t peak_ticks;
     uint64_t earlier_peak_bytes; /* the shim's own */
+};
+
+enum {
+    MOST_READING_ROWS = 256,
+    READS_TO_TELL_A_TYPE = 3,
+};
+
+/* It has no value, only whether each was finite. */
+struct reading_row {
+    struct row_header header;
+    uint64_t first_ticks, finite_reads, last_finite_ticks;
+    uint64_t bad_reads, first_bad_ticks, last_bad_ticks; /* since the last finite one */
+    uint32_t site;
+    uint32_t recoveries; /* how often a finite one followed one that was not */
+    uint16_t unread;     /* the shim's own */
+    uint8_t usual, odd;  /* how many of the first looked like floating point, and did not */
+    uint8_t is_typed;    /* a framework said that it is floating point */
+    uint8_t is_nan;      /* the last that was not finite */
+    uint8_t reserved[2];
 };
 
 static inline struct tensor_sum tensors_at(const struct tensors_row *row, const struct tensor_pool_row *pool,

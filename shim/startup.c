@@ -12,6 +12,7 @@
 #include "shim/crash/report.h"
 #include "shim/crash/stacks.h"
 #include "shim/device/device.h"
+#include "shim/device/readings.h"
 #include "shim/exit_hooks.h"
 #include "shim/frameworks/frameworks.h"
 #include "shim/process/process.h"
@@ -83,6 +84,7 @@ static void start(void) {
     observer_add(&proc_address_observer);
     device_add_observers();
     timing_add_observers();
+    observer_add(&reading_observer);
     arguments_in_loaded_object = in_loaded_object;
     scan_on_libraries = libraries_changed;
     frameworks_start();

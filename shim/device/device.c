@@ -11,6 +11,7 @@
 #include "shim/device/memory.h"
 #include "shim/device/peers.h"
 #include "shim/device/pointers.h"
+#include "shim/device/readings.h"
 #include "shim/device/state.h"
 #include "shim/device/versions.h"
 #include "shim/device/windows.h"
@@ -55,5 +56,6 @@ void device_after_fork(void) {
     facts_after_fork();
     memory_after_fork();
     kernels_after_fork();
+    readings_after_fork();
     algorithms_after_fork();
 }

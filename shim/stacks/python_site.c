@@ -176,6 +176,11 @@ static void hash_stack(void *argument) {
     hashing->hash = python_hash_stack(hashing->python, hashing->state);
 }
 
+uint64_t python_position(const struct interpreter *python, const char *state) {
+    struct hashing hashing = {python, state, 0};
+    return state && attempt(hash_stack, &hashing) ? hashing.hash : 0;
+}
+
 uint32_t python_site_quickly(const struct interpreter *python, const char *state, uint64_t period) {
     struct hashing hashing = {python, state, 0};
     if (!state || !attempt(hash_stack, &hashing) || !hashing.hash)

@@ -85,6 +85,11 @@ uint32_t site_of_waiting_caller(const struct thread *thread) {
     return site;
 }
 
+uint64_t site_position(void) {
+    const struct interpreter *python = interpreter_find();
+    return python ? python_position(python, interpreter_own_state(python)) : 0;
+}
+
 uint32_t site_of_call(struct thread *thread, const struct frame *frame) {
     return site_of(thread, frame, false);
 }

@@ -9,6 +9,9 @@ uint32_t site_of_call(struct thread *thread, const struct frame *frame);
 /* The same for the short path, which takes a Python stack on trust for a moment after it was last checked. */
 uint32_t site_of_repeat(struct thread *thread, const struct frame *frame);
 
+/* Tells apart the calling thread's calls from one line of Python. 0 in other programs, whose sites do that. */
+uint64_t site_position(void);
+
 /* That trust ends when this changes, about twice a second. */
 static inline uint64_t site_trust_period(const struct lane *lane) {
     return lane->slot->latest.monotonic_ns >> 29;

@@ -59,6 +59,7 @@ static const char *const plain_advice[ADVICES] = {
     [ADVICE_PASS_DEVICE_MEMORY] = "Copy the data to the device with cudaMemcpy, and pass the device's pointer. Or "
                                   "allocate it with cudaMallocManaged or cudaMallocHost.",
     [ADVICE_KEEP_BUFFER] = "Free the buffer only after its last use, and keep no copy of the old pointer.",
+    [ADVICE_WIDEN_FP16] = "Use bf16, which has the range of fp32, or keep the part that overflows in fp32.",
     [ADVICE_CAPTURE_WITHOUT_PINNING] = "Allocate pinned memory before the capture.",
     [ADVICE_FORK_EARLY] = "Or fork before the first CUDA call.",
 };

@@ -65,6 +65,8 @@ enum advice {
     ADVICE_LAUNCH_ON_OWNER, /* of a kernel's buffers */
     ADVICE_PASS_DEVICE_MEMORY,
     ADVICE_KEEP_BUFFER,
+    ADVICE_WIDEN_FP16,
+    ADVICE_FIND_NAN,
     ADVICE_CAPTURE_BY_THREAD,
     ADVICE_CAPTURE_WITHOUT_WAITS,
     ADVICE_CAPTURE_WITHOUT_PINNING,
@@ -92,6 +94,7 @@ struct framework {
     const char *marks[3];     /* in the path of one of its files */
     const char *kernel_mark;  /* in the mangled names of its own kernels, or NULL */
     const char *symbols;      /* globs for the mangled names that its extensions need of it, or NULL */
+    const char *scaler_mark;  /* in the mangled name of a kernel of its gradient scaler, or NULL */
     const char *memory_error; /* in the type of what it raises when its allocator gives up, or NULL */
     const char *memory_words; /* in the message of that, if its type is used for other errors too; or NULL */
     bool needs_nvml;          /* to find a GPU at all */

@@ -10,6 +10,8 @@ static size_t least_size(const struct row_header *row) {
         return sizeof(struct tensor_pool_row);
     if (row->sort == ROW_TENSORS || row->sort == ROW_LAYER_BYTES)
         return sizeof(struct tensors_row);
+    if (row->sort == ROW_READING)
+        return sizeof(struct reading_row);
     if (row->sort < ROW_CALL || row->sort > ROW_SAMPLE)
         return row->sort == ROW_ALLOCATION ? sizeof(struct allocation_row) : sizeof *row;
     return sizeof *kind +
@@ -30,6 +32,8 @@ static bool add_row(struct kinds *kinds, const struct row_header *row) {
         *VECTOR_PUSH(kinds->pools) = (const struct tensor_pool_row *)row;
     if (row->sort == ROW_TENSORS || row->sort == ROW_LAYER_BYTES)
         *VECTOR_PUSH(kinds->tensors) = (const struct tensors_row *)row;
+    if (row->sort == ROW_READING && kinds->readings.count < MOST_READING_ROWS)
+        *VECTOR_PUSH(kinds->readings) = (const struct reading_row *)row;
     if (row->sort >= ROW_CALL && row->sort <= ROW_SAMPLE) {
         numbered->kind = allocate(sizeof *numbered->kind);
         *numbered->kind = (struct kind){.row = (const struct kind_row *)row, .index = (uint32_t)kinds->all.count};
@@ -105,6 +109,7 @@ void kinds_free(struct kinds *kinds) {
     free(kinds->allocations.items);
     free(kinds->pools.items);
     free(kinds->tensors.items);
+    free(kinds->readings.items);
     *kinds = (struct kinds){0};
 }
 

@@ -33,6 +33,7 @@ struct kinds {
     VECTOR(const struct allocation_row *) allocations;
     VECTOR(const struct tensor_pool_row *) pools;
     VECTOR(const struct tensors_row *) tensors; /* of sites and of layers */
+    VECTOR(const struct reading_row *) readings;
 };
 
 /* Copies the rows. In a running process that comes after the events, which name them. */

@@ -4,6 +4,7 @@
 #include "shim/frameworks/pytorch/allocator.h"
 #include "shim/frameworks/pytorch/autograd.h"
 #include "shim/frameworks/pytorch/frames.h"
+#include "shim/frameworks/pytorch/items.h"
 #include "shim/frameworks/pytorch/modules.h"
 #include "shim/stacks/interpreter.h"
 #include "shim/stacks/variants.h"
@@ -130,9 +131,13 @@ static bool see_object(struct module *module) {
         STORE(is_grad_enabled, dynamic_address(&module->dynamic, span_of("_ZN3c108GradMode10is_enabledEv")));
     else if (strcmp(module->soname, "libc10_cuda.so") == 0)
         allocator_hook(module);
-    else if (strcmp(module->soname, "libtorch_cpu.so") == 0)
-        autograd_hook(module);
-    return strcmp(module->soname, "libtorch_cpu.so") == 0;
+    else if (strcmp(module->soname, "libtorch_python.so") == 0)
+        items_hook(module);
+    if (strcmp(module->soname, "libtorch_cpu.so") != 0)
+        return false;
+    autograd_hook(module);
+    items_find_functions(module);
+    return true;
 }
 
 static void after_fork(void) {

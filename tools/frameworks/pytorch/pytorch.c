@@ -30,6 +30,7 @@ const struct framework pytorch_framework = {
     .marks = {"/torch/", "libtorch"},
     .kernel_mark = "2at6native",
     .symbols = "_Z*N3c10* _Z*NK3c10* _Z*N2at* _Z*NK2at* _Z*N5torch* _Z*NK5torch* _Z*N6caffe2*",
+    .scaler_mark = "amp_update_scale",
     .memory_error = "OutOfMemoryError",
     .frames = frames,
     .front_ends = pytorch_front_ends,
@@ -103,6 +104,10 @@ const struct framework pytorch_framework = {
         [ADVICE_KEEP_BUFFER] =
             "Keep a reference to the tensor for as long as its data_ptr() is in use. A temporary, "
             "such as x.contiguous(), is freed at once, and empty_cache() then gives its memory back.",
+        [ADVICE_WIDEN_FP16] =
+            "Use bf16, which has the range of fp32: torch.autocast(\"cuda\", dtype=torch.bfloat16). Or "
+            "keep the part that overflows in fp32, and scale the loss with torch.amp.GradScaler.",
+        [ADVICE_FIND_NAN] = "Under torch.autograd.detect_anomaly(), the backward pass stops at the first NaN.",
         [ADVICE_CAPTURE_BY_THREAD] = "In PyTorch that is capture_error_mode=\"thread_local\".",
         [ADVICE_CAPTURE_WITHOUT_WAITS] = "In PyTorch, .item(), .cpu(), print, nonzero and indexing by a mask all wait. "
                                          "Keep shapes fixed, as torch.where does.",
