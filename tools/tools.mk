@@ -1,6 +1,6 @@
 READER_SOURCES := $(wildcard tools/*.c tools/*/*.c tools/*/*/*.c) $(COMMON_SOURCES)
 READER_OBJECTS := $(READER_SOURCES:%=$(BUILD)/reader/%.o)
-READER_LIBS = -llz4 -ldw -lelf -liberty -lsqlite3 -lyajl -lz -lm -ldl
+READER_LIBS = -llz4 -ldw -lelf -liberty -lsqlite3 -lyajl -lz -lm -ldl -pthread
 
 $(BUILD)/gputrace: $(READER_OBJECTS)
 	$(call announce,Linking $@)$(CC) $(CFLAGS) $(READER_FLAGS) $(LDFLAGS) -o $@ $^ $(READER_LIBS)

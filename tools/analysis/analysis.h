@@ -1,4 +1,4 @@
-/* Reads a run in one pass, a process at a time, and keeps what the views show. Observers can join in the pass. */
+/* Reads a run in one pass over each process, and keeps what the views show. Observers can join in the pass. */
 #pragma once
 
 #include "tools/analysis/kernel_tracker.h"
@@ -79,6 +79,12 @@ struct observer {
     void (*begin_process)(void *context, const struct pass *pass);
     void (*event)(void *context, const struct pass *pass, const struct trace_event *event);
     void (*end_process)(void *context, const struct pass *pass);
+
+    /*
+     * If set, each process gets a copy of the context, and several are read at once. Only `end_process` is then called
+     * on the main thread and in order, and only there is `pass->analysis` the run's.
+     */
+    size_t context_size;
 };
 
 /* `parts` are those that the caller and its observers use. What those depend on is added. */

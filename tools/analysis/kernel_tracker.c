@@ -147,7 +147,7 @@ static struct submission *find_submission(const struct kernel_tracker *tracker, 
 static const char *name_of(struct kernel_tracker *tracker, const struct function *function) {
     const char **name = &tracker->function_names[function->index];
     if (!*name)
-        *name = kernels_keep_function(tracker->kernels, function);
+        *name = kernels_keep_function(tracker->kernels, function->name);
     return *name;
 }
 

@@ -1,10 +1,13 @@
 #include "tools/analysis/kernels.h"
 
+#include "tools/analysis/timing.h"
+
 enum {
     MAX_KERNELS = 16384,
     ROOM_FOR_COSTLY = MAX_KERNELS + 6 * COSTLY_KERNELS,
     MAX_SYMBOL_BYTES = 64 << 20,
     MAX_FUNCTION_NAMES = 8192,
+    LONGEST_FUNCTION = 100,
     MAX_GEOMETRIES = 16,
     MAX_LAUNCHERS = 32,
 };
@@ -37,11 +40,11 @@ struct kernel *kernels_get_further(struct kernels *kernels) {
     return kernels->further;
 }
 
-const char *kernels_keep_function(struct kernels *kernels, const struct function *function) {
-    uint64_t key = map_key(function->signature->name);
+const char *kernels_keep_function(struct kernels *kernels, const char *function) {
+    uint64_t key = map_key((struct span){function, strnlen(function, LONGEST_FUNCTION)});
     char *name = map_get(&kernels->function_names, key);
     if (!name && kernels->function_names.count < MAX_FUNCTION_NAMES)
-        map_put(&kernels->function_names, key, name = string_format("%.100s", function->name));
+        map_put(&kernels->function_names, key, name = string_format("%.*s", LONGEST_FUNCTION, function));
     return name;
 }
 
@@ -89,6 +92,43 @@ static int compare_kernels(const void *left, const void *right) {
     int64_t first = kernel_device_ns(a), second = kernel_device_ns(b);
     int order = first != second ? COMPARE(second, first) : COMPARE(b->launches, a->launches);
     return order ? order : COMPARE(a->order, b->order);
+}
+
+static void merge_kernel(struct kernels *kernels, struct kernel *kernel, const struct kernel *part,
+                         const struct map *op_rows) {
+    kernel->launches += part->launches;
+    kernel->captured += part->captured;
+    kernel->devices |= part->devices;
+    kernel->source = source_of_sum(kernel->source, part->source);
+    distribution_merge(&kernel->time, &part->time);
+    site_totals_merge(&kernel->sites, &part->sites);
+    for (size_t i = 0; i < part->geometries.count; i++)
+        add_geometry(kernel, &part->geometries.items[i].geometry, part->geometries.items[i].launches);
+    for (size_t i = 0; i < part->launchers.count; i++) {
+        struct launcher launcher = part->launchers.items[i].launcher;
+        launcher.function = launcher.function ? kernels_keep_function(kernels, launcher.function) : NULL;
+        launcher.op = map_get(op_rows, (uintptr_t)launcher.op);
+        add_launcher(kernel, launcher, part->launchers.items[i].launches);
+    }
+}
+
+void kernels_merge(struct kernels *kernels, struct kernels *more, const struct map *op_rows) {
+    bool may_fill = kernels->all.count + more->all.count > MAX_KERNELS;
+    if (may_fill)
+        VECTOR_SORT(more->all, compare_kernels);
+    for (size_t i = 0; i < more->all.count; i++) {
+        const struct kernel *part = more->all.items[i];
+        bool is_costly = may_fill && i < COSTLY_KERNELS;
+        struct kernel *kernel = part == more->further ? NULL : kernels_get(kernels, part->symbol, NULL, is_costly);
+        merge_kernel(kernels, kernel ? kernel : kernels_get_further(kernels), part, op_rows);
+    }
+    for (size_t kind = 0; kind < COUNT_OF(kernels->timed); kind++) {
+        kernels->timed[kind].count += more->timed[kind].count;
+        kernels->timed[kind].device_ns += more->timed[kind].device_ns;
+        kernels->timed[kind].unattributed += more->timed[kind].unattributed;
+    }
+    kernels->launches += more->launches;
+    kernels->opaque_graph_launches += more->opaque_graph_launches;
 }
 
 static int compare_geometries(const void *left, const void *right) {

@@ -68,7 +68,7 @@ struct kernel *kernels_get(struct kernels *kernels, const char *symbol, const ch
 struct kernel *kernels_get_further(struct kernels *kernels);
 
 /* A copy that lasts as long as the kernels do, or NULL if there is no room. */
-const char *kernels_keep_function(struct kernels *kernels, const struct function *function);
+const char *kernels_keep_function(struct kernels *kernels, const char *function);
 
 /* A count that is negative as a signed number takes launches back. */
 void kernels_add_launches(struct kernels *kernels, struct kernel *kernel, uint64_t count, struct launcher launcher,
@@ -82,6 +82,9 @@ static inline int64_t kernel_device_ns(const struct kernel *kernel) {
 static inline int64_t kernel_mean_ns(const struct kernel *kernel) {
     return kernel->time.count ? (int64_t)(kernel->time.total / kernel->time.count) : -1;
 }
+
+/* `op_rows` are those of ops_merge. */
+void kernels_merge(struct kernels *kernels, struct kernels *more, const struct map *op_rows);
 
 /* Costliest first. */
 void kernels_sort(struct kernels *kernels);

@@ -67,6 +67,16 @@ uint64_t phase_costs_ns(const struct phase_costs *costs) {
     return ns & INT64_MAX;
 }
 
+void layer_costs_merge(struct layer_costs *layers, const struct layer_costs *more) {
+    phase_costs_add(&layers->outside, &more->outside);
+    for (size_t i = 0; i < more->all.count; i++) {
+        const struct layer_cost *part = more->all.items[i];
+        struct layer_cost *cost = layer_costs_get(layers, part->layer);
+        phase_costs_add(&cost->costs, &part->costs);
+        cost->peak_bytes = part->peak_bytes > cost->peak_bytes ? part->peak_bytes : cost->peak_bytes;
+    }
+}
+
 void layer_costs_finish(struct layer_costs *layers) {
     layers->total = layers->outside;
     for (size_t i = layers->all.count; i--;) {

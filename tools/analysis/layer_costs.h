@@ -41,6 +41,7 @@ void layer_costs_add_time(struct layer_costs *layers, uint32_t site, uint64_t pi
 /* Adds the layer and those around it if they are new. */
 struct layer_cost *layer_costs_get(struct layer_costs *layers, const struct model_layer *layer);
 
+void layer_costs_merge(struct layer_costs *layers, const struct layer_costs *more);
 void layer_costs_finish(struct layer_costs *layers);
 void layer_costs_free(struct layer_costs *layers);
 

@@ -25,6 +25,12 @@ void lines_add_time(struct lines *lines, const struct stack *stack, uint32_t sit
     layer_costs_add_time(&lines->layers, site, pieces, device_ns, source);
 }
 
+void lines_merge(struct lines *lines, const struct lines *more) {
+    for (size_t i = 0; i < more->all.count; i++)
+        cost_add(lines_cost(lines, more->all.items[i]->stack), &more->all.items[i]->cost);
+    layer_costs_merge(&lines->layers, &more->layers);
+}
+
 void lines_free(struct lines *lines) {
     map_free(&lines->by_stack, free);
     free(lines->all.items);
@@ -70,6 +76,20 @@ void site_totals_add_layer(struct site_totals *totals, const struct model_layer 
         return;
     totals->layer = totals->last_layer ? layers_in_common(totals->layer, layer) : layer;
     totals->last_layer = layer;
+}
+
+void site_totals_merge(struct site_totals *totals, const struct site_totals *more) {
+    for (const struct site_total *part = more->items; more->count && part < more->items + more->count; part++) {
+        struct site_total *total = total_of(totals, part->site, part->is_backward);
+        total->count += part->count;
+        total->device_ns += part->device_ns;
+    }
+    site_totals_add_layer(totals, more->layer);
+    /* Its layers have nothing in common. */
+    if (more->last_layer && !more->layer) {
+        totals->layer = NULL;
+        totals->last_layer = more->last_layer;
+    }
 }
 
 static int compare_sites(const void *left, const void *right) {

@@ -31,6 +31,7 @@ struct lines {
 struct cost *lines_cost(struct lines *lines, const struct stack *stack);
 void lines_add_time(struct lines *lines, const struct stack *stack, uint32_t site, uint64_t pieces, uint64_t device_ns,
                     enum activity_source source);
+void lines_merge(struct lines *lines, const struct lines *more);
 void lines_free(struct lines *lines);
 
 void cost_add(struct cost *sum, const struct cost *more);
@@ -54,6 +55,8 @@ void site_totals_add(struct site_totals *totals, const struct stack *stack, uint
 
 /* Accepts NULL. */
 void site_totals_add_layer(struct site_totals *totals, const struct model_layer *layer);
+
+void site_totals_merge(struct site_totals *totals, const struct site_totals *more);
 
 /* The costliest first. */
 void site_totals_sort(struct site_totals *totals);

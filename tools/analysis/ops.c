@@ -77,10 +77,6 @@ static struct op *find_row(struct op_tracker *tracker, const struct op_draft *dr
     return op ? op : ops_get_merged(tracker->ops, draft, call, range);
 }
 
-static int64_t larger(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 static struct op *identify(struct op_tracker *tracker, const struct call *call, const char *range) {
     struct arguments arguments;
     struct op_draft draft;

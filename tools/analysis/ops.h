@@ -13,6 +13,7 @@
 struct op {
     struct op_shape shape;
     uint64_t shape_key; /* the same for another algorithm or function, and in another run */
+    uint64_t key, function_key;
     char *function;
     uint64_t traits;   /* of the function */
     const char *range; /* NULL unless the run is read by range, and it ran in one */
@@ -116,6 +117,14 @@ static inline int64_t op_workspace(const struct op *op) {
 /* The operation that ran a search's candidate, or NULL. */
 const struct op *ops_find_candidate(const struct ops *ops, const struct search *search,
                                     const struct candidate *candidate);
+
+static inline void ops_note_card(struct ops *ops, const struct card *card) {
+    ops->card = ops->has_cards && ops->card != card ? NULL : card;
+    ops->has_cards = true;
+}
+
+/* Adds those of one process, which was not read by range. `rows` gets the row that each went to, by its address. */
+void ops_merge(struct ops *ops, struct ops *more, struct map *rows);
 
 /* Costliest first, on the device where that is known. */
 void ops_sort(struct ops *ops);

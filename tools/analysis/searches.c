@@ -46,7 +46,8 @@ void search_count_call(struct search *search, const struct call *call) {
     search->last_start_ns = call->start_ns;
 }
 
-static struct search *count_search(struct searches *searches, const struct op_shape *shape, const struct call *call) {
+/* NULL if there is no room. */
+static struct search *search_for(struct searches *searches, const struct op_shape *shape) {
     uint64_t key = op_shape_key(shape);
     struct search *search = map_get(&searches->by_shape, key);
     if (!search) {
@@ -57,34 +58,46 @@ static struct search *count_search(struct searches *searches, const struct op_sh
         search->shape_key = key;
         map_put(&searches->by_shape, key, search);
     }
-    search_count_call(search, call);
     return search;
 }
 
-static void add_candidate(struct searches *searches, struct search *search, const struct op_draft *draft,
-                          int64_t time_ns, struct value status) {
+static struct search *count_search(struct searches *searches, const struct op_shape *shape, const struct call *call) {
+    struct search *search = search_for(searches, shape);
+    if (search)
+        search_count_call(search, call);
+    return search;
+}
+
+/* The latest word on an algorithm counts. Its texts are copied. */
+static void update_candidate(struct searches *searches, struct search *search, struct candidate latest) {
     struct candidate *candidate = NULL;
     for (size_t i = 0; search && i < search->candidates.count; i++)
-        if (search->candidates.items[i].algorithm_key == draft->algorithm_key)
+        if (search->candidates.items[i].algorithm_key == latest.algorithm_key)
             candidate = &search->candidates.items[i];
     if (!candidate) {
         if (!search || search->candidates.count == MAX_CANDIDATES || searches->candidate_count == MAX_ALL_CANDIDATES)
             return;
         searches->candidate_count++;
         candidate = VECTOR_PUSH(search->candidates);
-        *candidate = (struct candidate){*draft->algorithm ? string_copy(draft->algorithm) : NULL, draft->algorithm_key,
+        *candidate = (struct candidate){latest.algorithm ? string_copy(latest.algorithm) : NULL, latest.algorithm_key,
                                         -1, -1, NULL};
     }
     free(candidate->failure);
-    candidate->failure = NULL;
+    candidate->failure = latest.failure ? string_copy(latest.failure) : NULL;
+    candidate->time_ns = latest.time_ns >= 0 ? latest.time_ns : candidate->time_ns;
+    candidate->workspace = latest.failure && latest.workspace < 0 ? candidate->workspace : latest.workspace;
+}
+
+static void add_candidate(struct searches *searches, struct search *search, struct op_draft *draft, int64_t time_ns,
+                          struct value status) {
+    char failure[OP_WORD_SIZE];
+    struct candidate latest = {*draft->algorithm ? draft->algorithm : NULL, draft->algorithm_key, time_ns,
+                               draft->workspace_required, NULL};
     if (value_integer(status, 0)) {
-        char name[OP_WORD_SIZE];
-        enum_short_name(name, sizeof name, status, 2);
-        candidate->failure = string_copy(name);
-        return;
+        enum_short_name(failure, sizeof failure, status, 2);
+        latest = (struct candidate){latest.algorithm, latest.algorithm_key, -1, -1, failure};
     }
-    candidate->time_ns = time_ns >= 0 ? time_ns : candidate->time_ns;
-    candidate->workspace = draft->workspace_required;
+    update_candidate(searches, search, latest);
 }
 
 static struct search *add_results(struct searches *searches, struct op_draft *draft, const struct objects *objects,
@@ -138,6 +151,24 @@ struct search *searches_add_call(struct searches *searches, const struct op_rule
         return add_results(searches, &draft, objects, &arguments);
     remember_workspace(searches, &draft);
     return NULL;
+}
+
+void searches_merge(struct searches *searches, const struct searches *more) {
+    for (size_t i = 0; i < more->all.count; i++) {
+        const struct search *part = more->all.items[i];
+        struct search *search = search_for(searches, &part->shape);
+        if (!search)
+            continue;
+        free(search->function);
+        search->function = string_copy(part->function);
+        search->calls += part->calls;
+        search->host_ns += part->host_ns;
+        search->last_start_ns = part->last_start_ns;
+        search->was_used |= part->was_used;
+        search->used_key = part->was_used ? part->used_key : search->used_key;
+        for (size_t j = 0; j < part->candidates.count; j++)
+            update_candidate(searches, search, part->candidates.items[j]);
+    }
 }
 
 static void search_free(void *value) {

@@ -39,4 +39,5 @@ void search_count_call(struct search *search, const struct call *call);
 /* What the library said that this shape and algorithm need, or -1. */
 int64_t searches_workspace(const struct searches *searches, const struct op_shape *shape, uint64_t algorithm_key);
 
+void searches_merge(struct searches *searches, const struct searches *more);
 void searches_free(struct searches *searches);

@@ -7,13 +7,11 @@ enum {
     MAX_STATUSES = 32
 };
 
-static struct function_total *total_of(struct totals *totals, const struct function *function) {
-    uint64_t key = map_key(function->signature->name);
+static struct function_total *total_of(struct totals *totals, uint64_t key, const char *name, uint64_t traits) {
     struct function_total *total = map_get(&totals->by_name, key);
     if (!total) {
         *VECTOR_PUSH(totals->functions) = total = allocate(sizeof *total);
-        total->name = string_copy(function->name);
-        total->traits = function->signature->traits;
+        *total = (struct function_total){.name = string_copy(name), .key = key, .traits = traits};
         map_put(&totals->by_name, key, total);
     }
     return total;
@@ -29,9 +27,7 @@ static void add_rest(struct tally *tally, const struct function *function, struc
     tally->counts.wait_ns += total->traits & TRAIT_WAIT ? (uint64_t)rest.outermost_ns : 0;
 }
 
-static void add_status(struct tally *tally, const struct function *function, int64_t status, uint64_t count,
-                       uint64_t id) {
-    struct function_total *total = tally->by_function[function->index];
+static void add_status(struct function_total *total, int64_t status, struct span name, uint64_t count, uint64_t id) {
     for (size_t i = 0; i < total->failures.count; i++) {
         struct failure_total *failure = &total->failures.items[i];
         if (failure->status == status) {
@@ -40,26 +36,29 @@ static void add_status(struct tally *tally, const struct function *function, int
             return;
         }
     }
-    if (total->failures.count == MAX_STATUSES)
-        return;
-    const struct member *known = function_status(function, status);
-    char *name = known ? string_format("%.*s", (int)known->name.length, known->name.text) : NULL;
-    *VECTOR_PUSH(total->failures) = (struct failure_total){status, name, count, id};
+    if (total->failures.count < MAX_STATUSES)
+        *VECTOR_PUSH(total->failures) = (struct failure_total){
+            status, name.text ? string_format("%.*s", (int)name.length, name.text) : NULL, count, id};
 }
 
 void tally_init(struct tally *tally, struct totals *totals, const struct process *process) {
     size_t count = process->catalog.functions.count;
     *tally = (struct tally){.by_function = allocate(count * sizeof(struct function_total *))};
-    for (size_t i = 0; i < count; i++)
-        tally->by_function[i] = total_of(totals, process->catalog.functions.items[i]);
+    for (size_t i = 0; i < count; i++) {
+        const struct function *function = process->catalog.functions.items[i];
+        tally->by_function[i] =
+            total_of(totals, map_key(function->signature->name), function->name, function->signature->traits);
+    }
 }
 
 static void add_failures(struct tally *tally, const struct function *function, uint32_t status, uint64_t count,
                          uint64_t id) {
     tally->by_function[function->index]->errors += count;
     tally->counts.errors += count;
+    const struct member *known = function_status(function, (int32_t)status);
     if (status)
-        add_status(tally, function, (int32_t)status, count, id);
+        add_status(tally->by_function[function->index], (int32_t)status, known ? known->name : (struct span){0}, count,
+                   id);
 }
 
 void tally_add_failure(struct tally *tally, const struct call *call) {
@@ -85,6 +84,22 @@ void tally_add_remainder(struct tally *tally, const struct process *process) {
 
 void tally_free(struct tally *tally) {
     free(tally->by_function);
+}
+
+void totals_merge(struct totals *totals, const struct totals *more) {
+    for (size_t i = 0; i < more->functions.count; i++) {
+        const struct function_total *part = more->functions.items[i];
+        struct function_total *total = total_of(totals, part->key, part->name, part->traits);
+        total->calls += part->calls;
+        total->errors += part->errors;
+        total->host_ns += part->host_ns;
+        total->outermost_ns += part->outermost_ns;
+        for (size_t j = 0; j < part->failures.count; j++) {
+            const struct failure_total *failure = &part->failures.items[j];
+            add_status(total, failure->status, failure->status_name ? span_of(failure->status_name) : (struct span){0},
+                       failure->count, failure->first_id);
+        }
+    }
 }
 
 static int compare_totals(const void *left, const void *right) {

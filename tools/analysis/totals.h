@@ -13,7 +13,7 @@ struct failure_total {
 
 struct function_total {
     char *name;
-    uint64_t traits;
+    uint64_t key, traits;
     uint64_t calls, errors;
     uint64_t host_ns;                      /* with the calls nested in it */
     uint64_t outermost_ns;                 /* of the calls that the application itself made */
@@ -67,6 +67,8 @@ static inline void tally_add_call(struct tally *tally, const struct call *call) 
     if (call->failed)
         tally_add_failure(tally, call);
 }
+
+void totals_merge(struct totals *totals, const struct totals *more);
 
 /* Removes the functions that were never called, and sorts the others by host time. */
 void totals_finish(struct totals *totals);

@@ -2,6 +2,7 @@
 
 #include "tools/base/clock.h"
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@ static struct {
     uint64_t total, done, due_ms;
     bool shown;
 } progress;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static uint64_t now_ms(void) {
     return (uint64_t)clock_now_ns() / 1000000;
@@ -28,19 +30,25 @@ void progress_start(uint64_t total) {
 }
 
 void progress_add(uint64_t done) {
-    progress.done += done;
-    if (!progress.total || now_ms() < progress.due_ms)
+    if (!progress.total)
         return;
-    double share = (double)progress.done / (double)progress.total;
-    fprintf(stderr, "\rReading the trace: %.0f%%", share < 0.99 ? 100 * share : 99);
-    progress.shown = true;
-    progress.due_ms = now_ms() + INTERVAL_MS;
+    pthread_mutex_lock(&lock);
+    progress.done += done;
+    if (now_ms() >= progress.due_ms) {
+        double share = (double)progress.done / (double)progress.total;
+        fprintf(stderr, "\rReading the trace: %.0f%%", share < 0.99 ? 100 * share : 99);
+        progress.shown = true;
+        progress.due_ms = now_ms() + INTERVAL_MS;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 void progress_clear(void) {
+    pthread_mutex_lock(&lock);
     if (progress.shown)
         progress_erase();
     progress.shown = false;
+    pthread_mutex_unlock(&lock);
 }
 
 void progress_erase(void) {

@@ -143,23 +143,6 @@ static void end_process(struct crashes *crashes) {
     *place = crash;
 }
 
-static void on_begin(void *crashes, const struct pass *pass) {
-    begin_process(crashes, pass->process);
-}
-
-static void on_event(void *crashes, const struct pass *pass, const struct trace_event *event) {
-    see_event(crashes, pass->model, event);
-}
-
-static void on_end(void *crashes, const struct pass *pass) {
-    (void)pass;
-    end_process(crashes);
-}
-
-struct observer crashes_observer(struct crashes *crashes) {
-    return (struct observer){.context = crashes, .begin_process = on_begin, .event = on_event, .end_process = on_end};
-}
-
 void crashes_read(struct crashes *crashes, const struct run *run) {
     for (size_t i = 0; i < run->processes.count; i++) {
         struct process *process = run->processes.items[i];

@@ -1,9 +1,5 @@
 /*
- * How the processes of a run died. Either read them alone, with crashes_read, or join a pass over the run:
- *
- *     struct crashes crashes = {0};
- *     struct observer observer = crashes_observer(&crashes);
- *     analysis_read(&analysis, run, 0, &observer, 1);
+ * How the processes of a run died.
  *
  * The results need no loaded process. Texts are NULL when unknown, and are not escaped unless they say so.
  */
@@ -56,8 +52,6 @@ struct crashes {
     int64_t recent_since_ns;
     uint64_t *next_serials; /* by lane */
 };
-
-struct observer crashes_observer(struct crashes *crashes);
 
 /* Reads only the processes that died. */
 void crashes_read(struct crashes *crashes, const struct run *run);

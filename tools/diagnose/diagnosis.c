@@ -14,11 +14,18 @@ struct takers {
     uint8_t places[COUNT_OF(rules)];
 };
 
+/* Of one process. */
+struct examination {
+    struct diagnosis *diagnosis;
+    struct inquiry inquiry;
+    void *states[COUNT_OF(rules)];
+};
+
 struct diagnosis {
     struct takers of_calls, of_repeats, of_activities;
     struct findings findings;
-    struct inquiry inquiry;
-    void *states[COUNT_OF(rules)], *run_states[COUNT_OF(rules)];
+    struct examination examination;
+    void *run_states[COUNT_OF(rules)];
 };
 
 static void add_taker(struct takers *takers, size_t place, bool takes) {
@@ -38,50 +45,56 @@ struct diagnosis *diagnosis_new(void) {
 }
 
 static void begin_process(void *context, const struct pass *pass) {
-    struct diagnosis *diagnosis = context;
-    inquiry_begin(&diagnosis->inquiry, pass, &diagnosis->findings);
+    struct examination *examination = context;
+    inquiry_begin(&examination->inquiry, pass);
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
-        diagnosis->states[i] = allocate(rules[i]->state_size + 1);
+        examination->states[i] = allocate(rules[i]->state_size + 1);
         if (rules[i]->begin)
-            rules[i]->begin(diagnosis->states[i], &diagnosis->inquiry);
+            rules[i]->begin(examination->states[i], &examination->inquiry);
     }
 }
 
 static void take_event(void *context, const struct pass *pass, const struct trace_event *event) {
-    struct diagnosis *diagnosis = context;
+    struct examination *examination = context;
+    const struct diagnosis *diagnosis = examination->diagnosis;
     (void)pass;
     if (event->kind == TRACE_BEGIN && !event->call->is_uncounted) {
-        inquiry_add_call(&diagnosis->inquiry, event->call);
+        inquiry_add_call(&examination->inquiry, event->call);
         const struct takers *takers =
             event->call->is_repeat && call_succeeded(event->call) ? &diagnosis->of_repeats : &diagnosis->of_calls;
         for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
-            rules[*place]->call(diagnosis->states[*place], &diagnosis->inquiry, event->call);
+            rules[*place]->call(examination->states[*place], &examination->inquiry, event->call);
     } else if (event->kind == TRACE_HOST) {
-        if (event->host.site != diagnosis->inquiry.host_site)
-            diagnosis->inquiry.host_since_ns = event->time_ns - event->host.duration_ns;
-        diagnosis->inquiry.host_site = event->host.site;
-        diagnosis->inquiry.host_ns = event->time_ns;
+        if (event->host.site != examination->inquiry.host_site)
+            examination->inquiry.host_since_ns = event->time_ns - event->host.duration_ns;
+        examination->inquiry.host_site = event->host.site;
+        examination->inquiry.host_ns = event->time_ns;
     } else if (event->kind == TRACE_ACTIVITY) {
         const struct takers *takers = &diagnosis->of_activities;
         for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
-            rules[*place]->activity(diagnosis->states[*place], &diagnosis->inquiry, &event->activity);
+            rules[*place]->activity(examination->states[*place], &examination->inquiry, &event->activity);
     }
 }
 
 static void end_process(void *context, const struct pass *pass) {
-    struct diagnosis *diagnosis = context;
+    struct examination *examination = context;
+    struct diagnosis *diagnosis = examination->diagnosis;
     (void)pass;
-    failures_finish(&diagnosis->inquiry.failures);
+    examination->inquiry.findings = &diagnosis->findings;
+    examination->inquiry.first_finding = diagnosis->findings.all.count;
+    failures_finish(&examination->inquiry.failures);
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (rules[i]->conclude)
-            rules[i]->conclude(diagnosis->states[i], &diagnosis->inquiry, diagnosis->run_states[i]);
-        free(diagnosis->states[i]);
+            rules[i]->conclude(examination->states[i], &examination->inquiry, diagnosis->run_states[i]);
+        free(examination->states[i]);
     }
-    inquiry_free(&diagnosis->inquiry);
+    inquiry_free(&examination->inquiry);
 }
 
 struct observer diagnosis_observer(struct diagnosis *diagnosis) {
-    return (struct observer){diagnosis, begin_process, take_event, end_process};
+    diagnosis->examination.diagnosis = diagnosis;
+    return (struct observer){&diagnosis->examination, begin_process, take_event, end_process,
+                             sizeof(struct examination)};
 }
 
 /* Rules see only the calls of a window, but they read the notes and the ending of the whole process. */

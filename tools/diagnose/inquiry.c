@@ -18,13 +18,11 @@ static bool has_dropped_work(const struct process *process) {
     return dropped.calls > dropped.errors;
 }
 
-void inquiry_begin(struct inquiry *inquiry, const struct pass *pass, struct findings *findings) {
+void inquiry_begin(struct inquiry *inquiry, const struct pass *pass) {
     const struct process *process = pass->process;
     *inquiry = (struct inquiry){
         .pass = pass,
         .process = process,
-        .findings = findings,
-        .first_finding = findings->all.count,
         .dropped_work = has_dropped_work(process),
         .driver_cuda = pass->result->driver_version,
         .runtime_cuda = -1,

@@ -36,7 +36,7 @@ struct inquiry {
     size_t next_scratch;
 };
 
-void inquiry_begin(struct inquiry *inquiry, const struct pass *pass, struct findings *findings);
+void inquiry_begin(struct inquiry *inquiry, const struct pass *pass);
 void inquiry_add_call(struct inquiry *inquiry, const struct call *call);
 void inquiry_free(struct inquiry *inquiry);
 

@@ -55,7 +55,7 @@ static void end_process(void *context, const struct pass *pass) {
 
 void side_read(struct side *side, const struct run *run) {
     struct diagnosis *diagnosis = diagnosis_new();
-    struct observer observers[] = {diagnosis_observer(diagnosis), {side, begin_process, take_event, end_process}};
+    struct observer observers[] = {diagnosis_observer(diagnosis), {side, begin_process, take_event, end_process, 0}};
     *side = (struct side){0};
     analysis_read(&side->analysis, run, ANALYSE_ALL, observers, COUNT_OF(observers));
     side->findings = diagnosis_finish(diagnosis, &side->analysis);

@@ -178,7 +178,8 @@ static void take_ends(const struct run *run) {
 
 static void add_run(struct exporter *exporter, const struct run *run) {
     struct diagnosis *diagnosis = diagnosis_new();
-    struct observer observers[] = {diagnosis_observer(diagnosis), {exporter, begin_process, take_event, end_process}};
+    struct observer observers[] = {diagnosis_observer(diagnosis),
+                                   {exporter, begin_process, take_event, end_process, 0}};
     struct analysis analysis;
     struct glance glance = {0};
     glance_add_run(&glance, run);

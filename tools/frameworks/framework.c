@@ -133,15 +133,14 @@ static bool is_frame(const struct site *frame, const char *file, const char *fun
 }
 
 unsigned frame_roles(const struct site *frame) {
-    static struct map known; /* the roles plus 1. Frames last until the reader ends */
-    uintptr_t roles = (uintptr_t)map_get(&known, (uintptr_t)frame);
+    unsigned *known = &((struct site *)frame)->roles_plus_one, roles = __atomic_load_n(known, __ATOMIC_RELAXED);
     if (roles)
-        return (unsigned)roles - 1;
+        return roles - 1;
     for (size_t i = 0; i < COUNT_OF(frameworks); i++)
         for (const struct frame_rule *rule = frameworks[i]->frames; rule->roles; rule++)
             roles |= is_frame(frame, rule->file, rule->functions) ? rule->roles : 0;
-    map_put(&known, (uintptr_t)frame, (void *)(roles + 1));
-    return (unsigned)roles;
+    __atomic_store_n(known, roles + 1, __ATOMIC_RELAXED);
+    return roles;
 }
 
 const char *framework_advice(const struct framework *framework, const struct stack *stack, enum advice advice) {

@@ -301,10 +301,10 @@ void report_data_write(struct json *json, const struct run *run) {
     struct crashes crashes = {0};
     struct overview overview = {0};
     struct diagnosis *diagnosis = diagnosis_new();
-    struct observer observers[] = {diagnosis_observer(diagnosis), crashes_observer(&crashes),
-                                   overview_observer(&overview)};
+    struct observer observers[] = {diagnosis_observer(diagnosis), overview_observer(&overview)};
     analysis_read(&analysis, run, ANALYSE_ALL, observers, COUNT_OF(observers));
     struct findings findings = diagnosis_finish(diagnosis, &analysis);
+    crashes_read(&crashes, run);
     json_open(json, NULL, '{');
     headline_write(json, &analysis);
     findings_write(json, &findings, &analysis);

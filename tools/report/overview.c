@@ -64,18 +64,18 @@ static void add_blocking(struct strip *strip, const struct blocking *blocking) {
 }
 
 static void on_event(void *context, const struct pass *pass, const struct trace_event *event) {
-    struct overview *overview = context;
+    struct strip_draft *draft = context;
     struct interval when;
     if (event->kind == TRACE_BEGIN && !event->call->depth && !event->call->is_uncounted) {
-        if (!overview->current)
-            overview->current = strip_new(pass->process, event->call->start_ns);
-        add_call(overview->current, event->call);
-    } else if (event->kind == TRACE_ACTIVITY && overview->current &&
-               schedule_place(&overview->schedule, &event->activity, pass->attribution, &when)) {
-        add_share(overview->current, DOING_DEVICE, when, 1);
+        if (!draft->strip)
+            draft->strip = strip_new(pass->process, event->call->start_ns);
+        add_call(draft->strip, event->call);
+    } else if (event->kind == TRACE_ACTIVITY && draft->strip &&
+               schedule_place(&draft->schedule, &event->activity, pass->attribution, &when)) {
+        add_share(draft->strip, DOING_DEVICE, when, 1);
     }
-    if (pass->queues->latest.ns && overview->current)
-        add_blocking(overview->current, &pass->queues->latest);
+    if (pass->queues->latest.ns && draft->strip)
+        add_blocking(draft->strip, &pass->queues->latest);
 }
 
 /* The sums include what quiet threads have kept from the dropped period. */
@@ -101,14 +101,15 @@ static int compare_importance(const void *left, const void *right) {
 }
 
 static void on_end(void *context, const struct pass *pass) {
-    struct overview *overview = context;
+    struct strip_draft *draft = context;
+    struct overview *overview = draft->overview;
     (void)pass;
-    schedule_free(&overview->schedule);
-    if (!overview->current)
+    schedule_free(&draft->schedule);
+    if (!draft->strip)
         return;
-    add_dropped(overview->current);
-    *VECTOR_PUSH(overview->strips) = overview->current;
-    overview->current = NULL;
+    add_dropped(draft->strip);
+    *VECTOR_PUSH(overview->strips) = draft->strip;
+    draft->strip = NULL;
     VECTOR_SORT(overview->strips, compare_importance);
     if (overview->strips.count > OVERVIEW_PROCESSES) {
         free(overview->strips.items[--overview->strips.count]);
@@ -117,7 +118,8 @@ static void on_end(void *context, const struct pass *pass) {
 }
 
 struct observer overview_observer(struct overview *overview) {
-    return (struct observer){.context = overview, .event = on_event, .end_process = on_end};
+    overview->draft.overview = overview;
+    return (struct observer){&overview->draft, NULL, on_event, on_end, sizeof overview->draft};
 }
 
 /* In thousandths of a step, rounded up so that a short call still shows. Threads and streams can add up to more. */

@@ -34,8 +34,11 @@ struct strip {
 struct overview {
     VECTOR(struct strip *) strips;
     size_t omitted;
-    struct strip *current;
-    struct schedule schedule;
+    struct strip_draft {
+        struct overview *overview;
+        struct strip *strip;
+        struct schedule schedule;
+    } draft; /* of one process */
 };
 
 struct observer overview_observer(struct overview *overview);

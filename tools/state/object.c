@@ -7,7 +7,11 @@ enum {
     OBJECT_COST = sizeof(struct object) + 96, /* with its entry in the table and its list of settings */
 };
 
-static size_t memory_used;
+static _Thread_local size_t memory_used;
+
+void object_memory_forget(void) {
+    memory_used = 0;
+}
 
 size_t object_memory_used(void) {
     return memory_used;

@@ -81,6 +81,9 @@ const struct record *object_setting(const struct object *object, const char *fun
 /* The memory that all objects and records take now. */
 size_t object_memory_used(void);
 
+/* Each thread counts for itself. This is for one that has handed all its objects to another, or freed another's. */
+void object_memory_forget(void);
+
 static inline bool object_memory_is_left(void) {
     return object_memory_used() < 112 << 20;
 }

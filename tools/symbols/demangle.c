@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <libiberty/demangle.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -116,16 +117,25 @@ static bool start_worker(void) {
     return true;
 }
 
+void demangler_start(void) {
+    if (!worker.pid)
+        start_worker();
+}
+
 char *name_demangle(const char *name) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     struct span mangled = span_of(name);
-    if (!span_starts(mangled, "_Z") || mangled.length > LONGEST_NAME || (!worker.pid && !start_worker()))
+    if (!span_starts(mangled, "_Z") || mangled.length > LONGEST_NAME)
         return string_copy(name);
     struct text result = {0};
-    if (!send_text(worker.socket, mangled) || !receive_text(worker.socket, &result)) {
+    pthread_mutex_lock(&lock);
+    demangler_start();
+    if (worker.pid && (!send_text(worker.socket, mangled) || !receive_text(worker.socket, &result))) {
         stop_worker();
         worker.deaths++;
         result.length = 0;
     }
+    pthread_mutex_unlock(&lock);
     if (!result.length)
         text_add_span(&result, mangled);
     return text_take(&result);

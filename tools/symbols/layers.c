@@ -3,6 +3,8 @@
 #include "tools/base/alloc.h"
 #include "tools/trace/limits.h"
 
+#include <pthread.h>
+
 enum {
     RECENT_BITS = 12,
     LONGEST_PART = 128,
@@ -10,6 +12,7 @@ enum {
 };
 
 static struct map layers;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* `twin` counts the earlier models of the same type in its process. */
 static const struct model_layer *intern(const struct model_layer *parent, struct span key, struct span type,
@@ -60,8 +63,11 @@ static void resolve_layers(struct stack_index *index) {
 }
 
 const struct model_layer *layer_by_number(const struct catalog *catalog, uint64_t number) {
-    if (!catalog->stacks->has_resolved_layers)
+    if (!catalog->stacks->has_resolved_layers) {
+        pthread_mutex_lock(&lock);
         resolve_layers(catalog->stacks);
+        pthread_mutex_unlock(&lock);
+    }
     return map_get(&catalog->stacks->resolved_layers, number);
 }
 
@@ -115,12 +121,15 @@ static const struct model_layer *find_in_common(const struct model_layer *a, con
 
 /* An operation asks at each call, and its layers come round in every step. */
 const struct model_layer *layers_in_common(const struct model_layer *a, const struct model_layer *b) {
-    static struct {
+    static _Thread_local struct {
         const struct model_layer *a, *b, *common;
     } recent[1 << RECENT_BITS];
     __typeof__(*recent) *pair = &recent[((uintptr_t)a * 31 + (uintptr_t)b) * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
-    if (pair->a != a || pair->b != b)
+    if (pair->a != a || pair->b != b) {
+        pthread_mutex_lock(&lock);
         *pair = (__typeof__(*recent)){a, b, find_in_common(a, b)};
+        pthread_mutex_unlock(&lock);
+    }
     return pair->common;
 }
 

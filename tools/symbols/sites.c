@@ -9,6 +9,7 @@
 #include "tools/trace/process.h"
 
 #include <fnmatch.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -21,6 +22,7 @@ enum {
 
 static struct map sites, stacks;
 static struct symbols symbols;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of those three */
 
 static bool matches(const char *pattern, const char *text) {
     return text && fnmatch(pattern, text, FNM_EXTMATCH) == 0;
@@ -137,7 +139,7 @@ static const struct stack *resolve(const struct catalog *catalog, uint64_t numbe
     if (code) {
         struct span file = span_of(code), function = span_cut(&file, '\t');
         struct site *site = site_at(catalog, file, function, span_number(span_cut(&rest, ' ')), false);
-        if (!site->function_line)
+        if (!site->function_line && span_number(rest))
             site->function_line = (uint32_t)span_number(rest);
         stack = stack_on(outer, site);
     } else if (binary) {
@@ -151,8 +153,14 @@ static const struct stack *resolve(const struct catalog *catalog, uint64_t numbe
 const struct stack *sites_stack(const struct catalog *catalog, uint32_t site) {
     site = site_plain(site);
     struct recent_stack *recent = &catalog->stacks->recent[site % COUNT_OF(catalog->stacks->recent)];
-    if (recent->site != site)
-        *recent = (struct recent_stack){site, resolve(catalog, site / 2, 0)};
+    if (recent->site == site)
+        return recent->stack;
+    *recent = (struct recent_stack){site, map_get(&catalog->stacks->resolved, site / 2)};
+    if (!recent->stack) {
+        pthread_mutex_lock(&lock);
+        recent->stack = resolve(catalog, site / 2, 0);
+        pthread_mutex_unlock(&lock);
+    }
     return recent->stack;
 }
 
@@ -160,7 +168,9 @@ const struct site *sites_of_crash(const struct catalog *catalog) {
     const struct site *innermost = NULL;
     for (const char *field = NULL; (field = note_next(catalog->crash, FIELD(crash, python), field));) {
         struct span file = span_of(field), line = span_cut(&file, '\t'), function = span_cut(&file, '\t');
+        pthread_mutex_lock(&lock);
         const struct site *site = site_at(catalog, file, function, span_number(line), false);
+        pthread_mutex_unlock(&lock);
         if (!site->is_installed)
             return site;
         innermost = innermost ? innermost : site;

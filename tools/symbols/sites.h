@@ -5,12 +5,13 @@
 
 /* One line of a program. */
 struct site {
-    const char *file;       /* for native code without debug information, its binary */
-    const char *function;   /* NULL when unknown */
-    int line;               /* 0 when unknown */
-    uint32_t function_line; /* where a Python function starts, which tells it from others of its name; or 0 */
-    const char *label;      /* short, such as "train.py:41" or "cell 7:2". Not escaped */
-    bool is_installed;      /* in a package, the standard library, or code that a compiler made */
+    const char *file;        /* for native code without debug information, its binary */
+    const char *function;    /* NULL when unknown */
+    int line;                /* 0 when unknown */
+    uint32_t function_line;  /* where a Python function starts, which tells it from others of its name; or 0 */
+    const char *label;       /* short, such as "train.py:41" or "cell 7:2". Not escaped */
+    bool is_installed;       /* in a package, the standard library, or code that a compiler made */
+    unsigned roles_plus_one; /* frame_roles keeps its answer here */
 
     /* For sites_source. */
     const char *path;

@@ -16,8 +16,8 @@
 #define F_OFD_GETLK 36
 #endif
 
-static const char *open_path; /* identifies the file by the address of its name */
-static int open_descriptor = -1;
+static _Thread_local const char *open_path; /* identifies the file by the address of its name */
+static _Thread_local int open_descriptor = -1;
 
 static const struct converter *converter;
 
@@ -25,7 +25,7 @@ void trace_files_convert_with(const struct converter *chosen) {
     converter = chosen;
 }
 
-static void forget_descriptor(void) {
+void trace_files_close_descriptor(void) {
     if (open_descriptor >= 0)
         close(open_descriptor);
     open_descriptor = -1;
@@ -34,7 +34,7 @@ static void forget_descriptor(void) {
 
 static int descriptor_of(const struct trace_file *file) {
     if (open_path != file->path) {
-        forget_descriptor();
+        trace_files_close_descriptor();
         /* O_NONBLOCK, or a named pipe would hang us. */
         open_descriptor = open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
         open_path = file->path;
@@ -114,7 +114,7 @@ char *trace_file_open(struct trace_file *file, const char *path) {
 
 void trace_file_close(struct trace_file *file) {
     if (open_path == file->path)
-        forget_descriptor();
+        trace_files_close_descriptor();
     spool_release(&file->packing.bytes);
     spool_release(&file->conversion.bytes);
     free(file->path);

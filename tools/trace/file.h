@@ -50,6 +50,9 @@ void trace_file_refresh(struct trace_file *file);
 /* Returns how many bytes there were. */
 size_t trace_file_read(const struct trace_file *file, uint64_t offset, void *bytes, size_t size);
 
+/* Each thread keeps the file that it read last open. */
+void trace_files_close_descriptor(void);
+
 /* A file that reads as this one did before it was converted. It borrows from this one, and is not to be closed. */
 static inline struct trace_file trace_file_original(const struct trace_file *file) {
     return (struct trace_file){.path = file->path, .size = file->size, .packing = file->packing};

@@ -41,7 +41,7 @@ static void add_process(void *context, const struct pass *pass) {
 
 void glance_add_stretch(struct glance *glance, const struct run *run) {
     struct counting counting = {glance, 0};
-    struct observer observer = {&counting, NULL, count_launch, add_process};
+    struct observer observer = {&counting, NULL, count_launch, add_process, 0};
     struct analysis analysis;
     glance->is_of_a_stretch = true;
     analysis_read(&analysis, run, ANALYSE_MEMORY | ANALYSE_TIME, &observer, 1);
