@@ -36,6 +36,8 @@ sanitized-programs: test-programs
 	    READER_FLAGS="$(SANITIZERS) -fsanitize=fuzzer-no-link" $(SANITIZED)/gputrace $(SANITIZED)/reader_fuzz
 	@$(MAKE) --no-print-directory -s $(JOBS) BUILD=$(SANITIZED) CFLAGS="-O1 -g $(SHIM_SANITIZERS)" LTO= \
 	    LDFLAGS="$(SHIM_SANITIZER_LINK)" $(SANITIZED)/libgputrace.so
+	@$(MAKE) --no-print-directory -s $(JOBS) BUILD=$(SANITIZED)/threads CFLAGS="-O1 -g" LTO= \
+	    READER_FLAGS=-fsanitize=thread $(SANITIZED)/threads/gputrace
 	@ln -sfn ../sim $(SANITIZED)/sim
 	@ln -sfn ../describe $(SANITIZED)/describe
 

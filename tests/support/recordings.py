@@ -143,3 +143,21 @@ def write_nsight(path, profiles, statuses=None):
     database.commit()
     database.close()
     return path
+
+
+def import_ranks(work, ranks, own_shapes):
+    """Each rank has layers, shapes and kernels that all share, and some of its own. The last one has a costly one."""
+    for rank in range(ranks):
+        profile = Profile(rank)
+        own = [(100 + rank * own_shapes + number, 10) for number in range(own_shapes)]
+        for number, (size, length) in enumerate([*[(8, 20)] * 12, *own, *[(7, 10**6)] * (rank == ranks - 1)]):
+            shapes = {"Input Dims": [[size, 64], [64, 64]], "Input type": ["float", "float"]}
+            with (
+                profile.function(f"train.py({10 + rank % 2}): step"),
+                profile.function(f"nn.Module: Linear_{number % 3}"),
+                profile.scope("aten::mm", "cpu_op", **shapes),
+            ):
+                profile.launch(f"gemm{size}", length)
+        profile.wait()
+        profile.write(work.path / f"{rank}.json")
+    work.gputrace("import", *(f"{rank}.json" for rank in range(ranks)))
