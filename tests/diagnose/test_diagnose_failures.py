@@ -242,3 +242,17 @@ def test_two_ranks_on_one_device(work, devices, kind):
     main = f"ncclComm_t comms[2]; return !!ncclCommInitAll(comms, 2, (int[]){{{devices}}})"
     simulate(work, main, 1, before="#include <nccl.h>\n", inject="ncclCommInitAll:1:5", devices="A,B")
     assert {"duplicate-gpu", "call-failed"} & set(alarms(work)) == {kind}
+
+
+@pytest.mark.parametrize(
+    ("freeing", "words"),
+    [
+        ("cudaFree(memory + 256)", "lies 256 B into an allocation that was made at app.c"),
+        ("cudaFree(memory) || cudaFree(memory)", "No allocation was alive"),
+        ("cudaFree((void *)0xcdcdcdcdcdcdcdcd)", "No allocation was alive"),
+        ("cudaFreeHost(memory)", "check the values"),
+    ],
+)
+def test_a_free_of_the_wrong_address(work, freeing, words):
+    simulate(work, f"char *memory; use(0); cudaMalloc((void **)&memory, 4096); return {freeing}", status=1)
+    finding(work, "call-failed", words)

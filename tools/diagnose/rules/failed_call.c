@@ -2,11 +2,48 @@
 #include "tools/diagnose/fault_meanings.h"
 #include "tools/diagnose/rule.h"
 #include "tools/diagnose/shell.h"
+#include "tools/diagnose/speed.h"
 
 enum {
+    INVALID_VALUE = 1, /* of the runtime and of the driver */
     MAX_OTHERS = 5,
     LONGEST_GIST = 160,
 };
+
+/* The latest free that failed, and what was at its address. */
+struct state {
+    const struct function *function;
+    bool is_known;
+    struct allocation around; /* all zeros if there was none */
+    uint64_t offset;
+};
+
+static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
+    if (!call->failed || call->depth || call->function->role != ROLE_DESTROY || !(call_traits(call) & TRAIT_MEMORY))
+        return;
+    struct arguments arguments;
+    arguments_decode(&arguments, call);
+    struct value subject = argument_value(&arguments, arguments.signature->subject);
+    uint64_t address = subject.kind == VALUE_POINTER ? (uint64_t)value_integer(subject, 0) : 0, start = address;
+    const struct allocation *around = memory_find(inquiry->pass->memory, address, &start);
+    *(struct state *)context = (struct state){
+        call->function,
+        address && (around ? address != start : memory_is_complete(inquiry->pass->memory, call->start_ns)),
+        around ? *around : (struct allocation){0}, address - start};
+}
+
+static void explain_free(const struct state *state, struct finding *finding) {
+    if (state->offset) {
+        finding_evidence(finding, "The address lies %s into an allocation that was made%s.",
+                         unit_bytes((int64_t)state->offset).text,
+                         state->around.stack ? at_site(state->around.stack->site).text : " earlier");
+        finding_advice(finding, "Free the pointer that the allocation returned, not one that was moved on from it.");
+    } else {
+        finding_evidence(finding, "No allocation was alive at that address.");
+        finding_advice(finding, "It was freed already, is not from CUDA, or was never set. Start each pointer as NULL, "
+                                "and set it to NULL again when its allocation is freed.");
+    }
+}
 
 /* The first line, without the driver's stamps or a full stop. Empty if it is too long for a title. */
 static struct span gist_of(struct span reason) {
@@ -19,7 +56,8 @@ static struct span gist_of(struct span reason) {
     return (struct span){line.text, line.length <= LONGEST_GIST ? line.length : 0};
 }
 
-static void report(struct inquiry *inquiry, struct failure *failure, struct finding *finding) {
+static void report(const struct state *state, struct inquiry *inquiry, struct failure *failure,
+                   struct finding *finding) {
     int64_t free_bytes = note_number(failure->note, FIELD(failure, free), -1);
     struct span reason = span_of(failure->call.reason ? failure->call.reason : ""), gist = gist_of(reason);
     finding_title(finding, "%s failed with %s%s%s%.*s.", failure->function->name, failure->status_name,
@@ -33,7 +71,9 @@ static void report(struct inquiry *inquiry, struct failure *failure, struct find
     finding_add_xids(
         inquiry, finding,
         (struct xid_question){failure->call.device, EVER, failure->call.end_ns, failure->suspects.count > 0});
-    if (failure->meaning->explanation)
+    if (state->is_known && state->function == failure->function && failure->status == INVALID_VALUE)
+        explain_free(state, finding);
+    else if (failure->meaning->explanation)
         finding_advice(finding, "%s", failure->meaning->explanation);
     finding_advice(finding, "To see who made the call:");
     finding_command(finding, "gputrace crash --call %llu %s", (unsigned long long)failure->call.id,
@@ -41,7 +81,7 @@ static void report(struct inquiry *inquiry, struct failure *failure, struct find
 }
 
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
-    (void)state, (void)run_state;
+    (void)run_state;
     struct failure *worst = NULL;
     enum severity severity, worst_severity = SEVERITY_NOTE;
     VECTOR(struct failure *) open = {0};
@@ -58,11 +98,12 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     }
     struct finding *finding = worst ? inquiry_report(inquiry, FINDING_CALL_FAILED, worst_severity) : NULL;
     if (finding)
-        report(inquiry, worst, finding);
+        report(state, inquiry, worst, finding);
     for (size_t i = 0; i < open.count && i <= MAX_OTHERS; i++)
         if (open.items[i] != worst)
             finding_evidence(finding, "Also failed: %s", open.items[i]->call.text);
     free(open.items);
 }
 
-const struct rule failed_call_rule = {.conclude = conclude};
+const struct rule failed_call_rule = {
+    .state_size = sizeof(struct state), .skips_repeats = true, .call = take_call, .conclude = conclude};
