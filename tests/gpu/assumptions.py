@@ -1,4 +1,4 @@
-"""What sampled timing and the reasons for failures take for granted. The checks are written as in contracts.py."""
+"""What sampled timing and the causes of failures take for granted. The checks are written as in contracts.py."""
 
 from __future__ import annotations
 
@@ -112,3 +112,46 @@ def refusals(lab: Lab) -> Iterator[str]:
     reasons = [call["reason"] for call in run.read("calls") if call.get("reason")]
     yield f"the driver says: {reasons[0] if reasons else 'nothing'}"
     require(reasons or not hasattr(ctypes.CDLL("libcuda.so.1"), "cuLogsDumpToMemory"), "the driver's log had no reason")
+
+
+def parameters(lab: Lab) -> Iterator[str]:
+    """The driver gives the places of a kernel's parameters, and the tracer's questions add nothing to its log"""
+    facts = lab.probe("parameters", None).succeeded().facts()
+    yield f"count: {facts['count']}, offsets and sizes: {facts['layout']}"
+    require(facts["count"] in ("3", "untried") and facts["layout"] in ("0+1;8+16;24+8;", "untried"), "they are wrong")
+    logged = lab.probe("freed", "off", env={"CUDA_LOG_FILE": "stderr"}).succeeded().errors
+    require("GetParam" not in logged, f"the log has: {logged[:300]}")
+
+
+def blamed(lab: Lab, experiment: str) -> tuple[dict[str, str], str]:
+    """What the probe printed, and the title of its fault."""
+    run = lab.probe(experiment, "off", env={"CUDA_LOG_FILE": "stderr"}).succeeded()
+    require(run.output == lab.probe(experiment, None).output, "the program saw something else untraced")
+    return run.facts(), "".join(each["title"] for each in run.read("diagnose") if each["id"] == "device-fault")
+
+
+def bad_pointers(lab: Lab) -> Iterator[str]:
+    """A freed pointer gives status 700 and a misaligned one 716, and each is named in the dead context"""
+    for experiment, status, words in (("freed", "700", "had been freed"), ("misaligned", "716", "is 2 bytes past")):
+        facts, title = blamed(lab, experiment)
+        yield f"{experiment}: status {facts['status']}. {title}"
+        require(facts["status"] == status and f"its argument 3 {words}" in title, "it was not named")
+
+
+def reach(lab: Lab) -> Iterator[str]:
+    """Host memory faults unless the device says that it can reach it, and a second GPU's unless access is enabled"""
+    for experiment, words in (("host", "is host memory"), ("foreign", "is memory of device 1"), ("peer", "")):
+        facts, title = blamed(lab, experiment)
+        yield f"{experiment}: status {facts['status']}. {title}"
+        if facts["status"] != "untried" and words and facts.get("access") != "1":
+            require(f"its argument 3 {words}" in title, "it was not named")
+        else:
+            require(facts["status"] in ("0", "untried"), "memory that counts as in reach was not")
+
+
+def not_finite(lab: Lab) -> Iterator[str]:
+    """A NaN that the device made has a known pattern, and has arrived when the program's wait returns"""
+    run = lab.probe("nan", "off").succeeded()
+    yield f"its bits are {run.facts()['bits']}"
+    steps = [each["step"] for each in run.read("diagnose") if each["id"] == "not-finite"]
+    require(steps == [20], f"it came in step 20, and was told for {steps}")

@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <dlfcn.h>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -42,6 +43,19 @@ __global__ void probe_long(long long cycles) {
 
 __global__ void probe_fault(int *nowhere) {
     *nowhere = 1;
+}
+
+__global__ void probe_divide(float *result, float above, float below) {
+    *result = above / below;
+}
+
+struct probe_span {
+    int *start;
+    long long length;
+};
+
+__global__ void probe_pointers(char tag, probe_span span, int *single) {
+    *single = span.start[span.length - 1] + tag;
 }
 
 static const int launch_count = 100;
@@ -264,15 +278,102 @@ static void fault_in_a_queue() {
     }
 }
 
+static void parameters() {
+    int *memory;
+    cudaFunction_t function;
+    size_t offset, size, count = 0;
+    CHECK(cudaMalloc(&memory, 8));
+    probe_pointers<<<1, 1>>>(1, {memory, 1}, memory);
+    CHECK(cudaGetFuncBySymbol(&function, (const void *)probe_pointers));
+    auto get_count = exported<int (*)(void *, size_t *)>("cuFuncGetParamCount");
+    auto get_one = exported<int (*)(void *, size_t, size_t *, size_t *)>("cuFuncGetParamInfo");
+    if (get_count)
+        CHECK(get_count(function, &count));
+    std::printf("count %s\n", get_count ? std::to_string(count).c_str() : "untried");
+    std::printf("layout %s", get_one ? "" : "untried");
+    for (size_t i = 0; get_one && i < 9 && get_one(function, i, &offset, &size) == 0; i++)
+        std::printf("%zu+%zu;", offset, size);
+    std::printf("\n");
+}
+
+/* The allocation is large, so that the driver unmaps it. */
+static void bad_pointer(bool is_freed, int excess) {
+    char *good, *given;
+    CHECK(cudaMalloc(&good, 64));
+    CHECK(cudaMalloc(&given, 64 << 20));
+    if (is_freed)
+        CHECK(cudaFree(given));
+    probe_pointers<<<1, 1>>>(1, {(int *)good, 1}, (int *)(given + excess));
+    std::printf("status %d\n", (int)cudaDeviceSynchronize());
+}
+
+static void host_pointer() {
+    int *good, has_access;
+    CHECK(cudaDeviceGetAttribute(&has_access, cudaDevAttrPageableMemoryAccess, 0));
+    CHECK(cudaMalloc(&good, 64));
+    probe_pointers<<<1, 1>>>(1, {good, 1}, new int);
+    std::printf("access %d\nstatus %d\n", has_access, (int)cudaDeviceSynchronize());
+}
+
+static void foreign_pointer(bool is_allowed) {
+    int *good, *given, count, can_access = 0;
+    CHECK(cudaGetDeviceCount(&count));
+    if (count > 1)
+        CHECK(cudaDeviceCanAccessPeer(&can_access, 0, 1));
+    if (count < 2 || (is_allowed && !can_access)) {
+        std::printf("status untried\n");
+        return;
+    }
+    CHECK(cudaSetDevice(1));
+    CHECK(cudaMalloc(&given, 64));
+    CHECK(cudaSetDevice(0));
+    CHECK(cudaMalloc(&good, 64));
+    if (is_allowed)
+        CHECK(cudaDeviceEnablePeerAccess(1, 0));
+    probe_pointers<<<1, 1>>>(1, {good, 1}, given);
+    std::printf("status %d\n", (int)cudaDeviceSynchronize());
+}
+
+/* From step 20 on, the device divides 0 by 0. */
+static void not_finite() {
+    float *number, *seen;
+    CHECK(cudaMalloc(&number, sizeof *number));
+    CHECK(cudaMallocHost(&seen, sizeof *seen));
+    for (int step = 0; step < 40; step++) {
+        probe_divide<<<1, 1>>>(number, step < 20 ? 3.f : 0.f, step < 20 ? 2.f : 0.f);
+        CHECK(cudaMemcpyAsync(seen, number, sizeof *seen, cudaMemcpyDeviceToHost));
+        CHECK(cudaStreamSynchronize(nullptr));
+    }
+    unsigned bits;
+    std::memcpy(&bits, seen, sizeof bits);
+    std::printf("bits %#x\n", bits);
+}
+
 int main(int count, char **words) {
     const struct {
         const char *name;
         void (*run)();
-    } experiments[] = {{"launches", launches}, {"lookups", lookups},       {"handles", handles},
-                       {"capture", capture},   {"exit", leave_running},    {"reset", reset},
-                       {"fault", fault},       {"streams", streams},       {"graph", graph},
-                       {"deep", too_deep},     {"late-fault", late_fault}, {"queued-fault", fault_in_a_queue},
-                       {"long", long_run},     {"killed", killed}};
+    } experiments[] = {{"launches", launches},
+                       {"lookups", lookups},
+                       {"handles", handles},
+                       {"capture", capture},
+                       {"exit", leave_running},
+                       {"reset", reset},
+                       {"fault", fault},
+                       {"streams", streams},
+                       {"graph", graph},
+                       {"deep", too_deep},
+                       {"late-fault", late_fault},
+                       {"queued-fault", fault_in_a_queue},
+                       {"long", long_run},
+                       {"killed", killed},
+                       {"parameters", parameters},
+                       {"freed", [] { bad_pointer(true, 0); }},
+                       {"misaligned", [] { bad_pointer(false, 2); }},
+                       {"host", host_pointer},
+                       {"foreign", [] { foreign_pointer(false); }},
+                       {"peer", [] { foreign_pointer(true); }},
+                       {"nan", not_finite}};
     for (auto &experiment : experiments)
         if (count == 2 && std::strcmp(words[1], experiment.name) == 0) {
             CHECK(cudaFree(nullptr));

@@ -38,7 +38,7 @@ def test_without_a_gpu_it_says_so_and_fails(work):
 
 def test_the_simulator_never_counts_as_a_gpu(work, probes):
     report = check(work, probes, "handle_kinds", "captures", "endings", "event_floor", fault="*probe_fault*")
-    assert "Not passed, since this is the simulator and no GPU: 4 of 24" in report, report
+    assert "Not passed, since this is the simulator and no GPU: 4 of 28" in report, report
     assert "passed: " not in report and "cupti: 2000 ns" in report
     assert simulator.violations(work) == []
 
@@ -64,3 +64,12 @@ def test_windows_can_be_checked(work, probes):
 def test_the_moment_of_a_fault_can_be_checked(work, probes):
     report = check(work, probes, "fault_moment", fault="*probe_fault*", kernels="*probe_spin*:1s")
     assert "simulated: A wait fails soon after the fault" in report, report
+
+
+def test_pointers_can_be_checked(work, probes):
+    """A planted fault heeds no pointer, and a simulated kernel divides nothing, so the others fail in the end."""
+    settings = {"fault": "*probe_pointers*", "parameters": "*probe_pointers*:1+16+8", "devices": "A,B"}
+    report = check(work, probes, "parameters", "bad_pointers", "reach", "not_finite", **settings)
+    assert "simulated: The driver gives the places" in report and "could not be checked" not in report, report
+    for words in ("3 had been freed", "3 is host memory", "3 is memory of device 1", "in reach was not", "told for []"):
+        assert words in report, report
