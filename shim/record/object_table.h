@@ -28,6 +28,7 @@ struct object {
     int16_t device;
     uint8_t flags;
     bool has_overflowed; /* a handle whose first place this is lies in a later table */
+    uint16_t rival;      /* the low bits of the thread that had set it before `changer`, or 0 */
 };
 
 enum {

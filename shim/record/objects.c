@@ -53,9 +53,11 @@ static uint8_t *put_nothing_more(uint8_t *at) {
     return varint_put(varint_put(varint_put(at, 0), 0), 0);
 }
 
-/* NULL if it does not fit, or is not known. Its own form has its pointers and its thread. */
-MAY_RACE static uint8_t *put_object(uint8_t *at, const uint8_t *limit, const struct object *object, bool is_own) {
+/* NULL if it does not fit, or is not known. For a `user`, which is a thread or 0, it has its own pointers and threads.
+ */
+MAY_RACE static uint8_t *put_object(uint8_t *at, const uint8_t *limit, const struct object *object, uint32_t user) {
     const struct body *body = object->body;
+    bool is_own = user != 0;
     uint32_t tid = is_own ? object->changer : 0;
     if (!object_is_live(object)) {
         at = put_stated_start(at, setting_which(object->destroyer, PART_DESTRUCTION, 0), tid,
@@ -70,7 +72,7 @@ MAY_RACE static uint8_t *put_object(uint8_t *at, const uint8_t *limit, const str
         if (!function || !bytes || at + setting.size + STATED_OVERHEAD + VARINT_MAX * MAX_PARAMETERS > limit ||
             !arguments_split(function->signature, bytes, bytes + setting.arguments_size, arguments))
             return NULL;
-        at = put_stated_start(at, setting.which, i + 1 == count ? tid : 0, 0);
+        at = put_stated_start(at, setting.which, i + 1 == count ? tid : object->rival == (uint16_t)user ? user : 0, 0);
         at = put_stated_arguments(at, function, arguments, is_own);
         size_t more = setting.size - setting.arguments_size;
         at = more ? mempcpy(at, bytes + setting.arguments_size, more) : put_nothing_more(at);
@@ -86,8 +88,7 @@ MAY_RACE static uint32_t row_of(struct object *object, struct lane *lane, bool i
     const struct row_header *row = object->row ? NULL : table_find(content);
     if (!object->row && !row) {
         struct row_header *draft = (struct row_header *)lane->packed.compressor;
-        uint8_t *end =
-            put_object((uint8_t *)(draft + 1), (uint8_t *)draft + sizeof lane->packed.compressor, object, false);
+        uint8_t *end = put_object((uint8_t *)(draft + 1), (uint8_t *)draft + sizeof lane->packed.compressor, object, 0);
         *draft = (struct row_header){(uint16_t)(end ? end - (uint8_t *)draft : 0), ROW_OBJECT, 0};
         if (!end || !(row = table_add(content, draft, CLAIM_OBJECT)))
             table_note_bound(BOUND_DESCRIPTORS);
@@ -359,7 +360,7 @@ MAY_RACE void objects_show(struct lane *lane, const struct open_call *call) {
         const struct object *object = shown_object(call, i);
         ptrdiff_t room = LARGEST_SHOWN - (at - start) - STATED_OVERHEAD;
         const uint8_t *end =
-            object && room > STATED_OVERHEAD ? put_object(scratch, scratch + room, object, true) : NULL;
+            object && room > STATED_OVERHEAD ? put_object(scratch, scratch + room, object, lane->tid) : NULL;
         if (end || (object && object->row && room > 0))
             at = varint_put_bytes(varint_put(varint_put(at, (uint64_t)i), object->row), end ? scratch : NULL,
                                   end ? (size_t)(end - scratch) : 0);

@@ -35,7 +35,10 @@ MAY_RACE static ALWAYS_INLINE void object_put(struct object *object, struct lane
                                               const uint8_t *bytes) {
     struct body *body = object->body;
     object->content = object->row = 0;
-    object->changer = lane->tid;
+    if (UNLIKELY(object->changer != lane->tid)) {
+        object->rival = body && body_count(body) > 1 ? (uint16_t)object->changer : 0;
+        object->changer = lane->tid;
+    }
     if (LIKELY(body) && UNLIKELY(!body_put(body, setting, bytes)))
         object_put_slowly(object, lane, setting, bytes);
 }
@@ -51,6 +54,7 @@ MAY_RACE static ALWAYS_INLINE struct object *object_make(uint64_t handle, struct
     object->body = body_take(lane, maker->is_of_cuda ? BODY_FOR_A_CREATION : BODY_FOR_A_DESCRIPTOR);
     object->flags = maker->way == WAY_SETTER ? 0 : OBJECT_IS_HEAVY;
     object->device = (int16_t)lane->device;
+    object->rival = 0;
     return object;
 }
 

@@ -99,6 +99,7 @@ void failures_add_failed_call(struct failures *failures, const struct model *mod
         quoted_call_free(&failure->inner);
         suspects_free(&failure->suspects);
         suspects_find(&failure->suspects, &model->objects, call);
+        failures->latest = failure;
     }
 }
 

@@ -27,6 +27,7 @@ struct failure {
 struct failures {
     VECTOR(struct failure *) all; /* by their first time */
     struct map by_key;
+    struct failure *latest;   /* whose suspects were found last, or NULL */
     int64_t *last_success_ns; /* by function->index */
 };
 
@@ -36,6 +37,8 @@ void failures_finish(struct failures *failures);
 void failures_free(struct failures *failures);
 
 static inline void failures_add_call(struct failures *failures, const struct model *model, const struct call *call) {
+    if (failures->latest)
+        suspects_add_meanwhile(&failures->latest->suspects, call);
     if (call->failed)
         failures_add_failed_call(failures, model, call);
     else if (!call->depth && call->outcome == CALL_RETURNED)

@@ -49,6 +49,8 @@ static void take_answer(struct inquiry *inquiry, const struct call *call) {
 void inquiry_add_call(struct inquiry *inquiry, const struct call *call) {
     inquiry->last_call_ns = call->start_ns;
     failures_add_call(&inquiry->failures, inquiry->pass->model, call);
+    if (inquiry->fatal_function)
+        suspects_add_meanwhile(&inquiry->fatal_suspects, call);
     if (call->outcome == CALL_IN_FLIGHT && !call->depth &&
         note_number(inquiry->process->catalog.crash, FIELD(crash, lane), -1) == call->lane &&
         !inquiry->fatal_function) {

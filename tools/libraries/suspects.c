@@ -24,6 +24,36 @@ static char *because_of(const char *what, const struct call *cause) {
                      : string_format("%s %s", what, cause->function->name);
 }
 
+static bool accuse_thread(struct suspect *suspect, enum suspicion kind, const struct call *cause, const char *when) {
+    char *deed = because_of(kind == SUSPECT_DESTROYED ? "was destroyed by" : "was changed by", cause);
+    accuse(suspect, kind, string_format("%s in another thread (%" PRIu32 ")%s", deed, cause->tid, when));
+    free(deed);
+    return true;
+}
+
+static bool is_of_other_thread(const struct call *cause, const struct call *user) {
+    return cause->tid && user->tid && cause->tid != user->tid;
+}
+
+/* One thread may well prepare what another uses. It is a race if the user had set it too, which a stated creation
+ * tells. */
+static bool judge_changes(struct suspect *suspect, const struct call *call, const struct object *object) {
+    const struct record *change = NULL;
+    bool user_has_set = false, user_has_made = object->creation->call.tid == call->tid;
+    for (size_t i = 0; i < object->settings.count; i++) {
+        const struct record *setting = object->settings.items[i];
+        user_has_set |= setting->call.tid == call->tid;
+        if (!is_of_other_thread(&setting->call, call))
+            continue;
+        bool is_race =
+            user_has_set || setting->displaced_tid == call->tid || (setting->call.is_uncounted && user_has_made);
+        if (is_race || (!suspect->is_race && (setting->has_displaced || user_has_made)))
+            change = setting;
+        suspect->is_race |= is_race;
+    }
+    return change && accuse_thread(suspect, SUSPECT_CHANGED, &change->call, "");
+}
+
 static bool judge_live(struct suspect *suspect, const struct objects *objects, const struct call *call,
                        const struct object *object) {
     const struct signature *signature = call->function->signature, *maker = object->creation->call.function->signature;
@@ -44,7 +74,7 @@ static bool judge_live(struct suspect *suspect, const struct objects *objects, c
         !process_may_lack_for(objects->process, CALLS_SETTINGS, parameter, object->creation->call.start_ns,
                               call->start_ns))
         return accuse(suspect, SUSPECT_NEVER_SET, because_of("was never set after", &object->creation->call));
-    return false;
+    return judge_changes(suspect, call, object);
 }
 
 static bool judge_handle(struct suspect *suspect, const struct objects *objects, const struct call *call,
@@ -57,6 +87,8 @@ static bool judge_handle(struct suspect *suspect, const struct objects *objects,
     case HANDLE_LIVE:
         return judge_live(suspect, objects, call, object);
     case HANDLE_DESTROYED:
+        if ((suspect->is_race = is_of_other_thread(cause, call)))
+            return accuse_thread(suspect, SUSPECT_DESTROYED, cause, "");
         return accuse(suspect, SUSPECT_DESTROYED, because_of("was destroyed by", cause));
     case HANDLE_FAILED:
         return accuse(suspect, SUSPECT_CREATION_FAILED, because_of("was never created, after the failure of", cause));
@@ -96,21 +128,57 @@ static bool judge(struct suspect *suspect, const struct objects *objects, const 
     return false;
 }
 
+static struct suspect suspect_named(const struct signature *signature, int parameter) {
+    struct span name = signature->parameters[parameter].name;
+    return (struct suspect){.parameter = parameter, .name = string_format("%.*s", (int)name.length, name.text)};
+}
+
 void suspects_find(struct suspects *suspects, const struct objects *objects, const struct call *call) {
     struct arguments arguments;
     struct operands operands;
-    *suspects = (struct suspects){0};
+    *suspects = (struct suspects){.signature = call->function->signature,
+                                  .tid = call->tid,
+                                  .end_ns = call->outcome == CALL_IN_FLIGHT ? INT64_MAX : call->end_ns};
     arguments_decode(&arguments, call);
     operands_find(&operands, objects, &arguments);
     for (int i = 0; arguments_are_own(&arguments) && i < arguments.signature->parameter_count; i++) {
-        struct span name = arguments.signature->parameters[i].name;
-        struct suspect suspect = {.parameter = i, .name = string_format("%.*s", (int)name.length, name.text)};
-        if (judge(&suspect, objects, &arguments, &operands))
+        const struct parameter *parameter = &arguments.signature->parameters[i];
+        struct suspect suspect = suspect_named(arguments.signature, i);
+        if (judge(&suspect, objects, &arguments, &operands)) {
             *VECTOR_PUSH(*suspects) = suspect;
-        else
-            free(suspect.name);
+            continue;
+        }
+        free(suspect.name);
+        if (parameter->type.kind == VALUE_HANDLE && parameter->access == ACCESS_VALUE)
+            suspects->handles[i] = value_handle(argument_value(&arguments, i));
     }
     free(operands.items);
+}
+
+void suspects_add_meanwhile(struct suspects *suspects, const struct call *later) {
+    enum role role = later->function->role;
+    if (!suspects->signature || later->start_ns >= suspects->end_ns || later->tid == suspects->tid || later->depth ||
+        later->failed || later->is_stated || (role != ROLE_SET && role != ROLE_DESTROY))
+        return;
+    struct arguments arguments;
+    arguments_decode(&arguments, later);
+    uint64_t handle = value_handle(argument_value(&arguments, arguments.signature->subject));
+    for (int i = 0; handle && i < suspects->signature->parameter_count; i++) {
+        if (suspects->handles[i] != handle)
+            continue;
+        struct suspect suspect = suspect_named(suspects->signature, i);
+        suspect.is_race =
+            accuse_thread(&suspect, role == ROLE_SET ? SUSPECT_CHANGED : SUSPECT_DESTROYED, later, " during the call");
+        *VECTOR_PUSH(*suspects) = suspect;
+        suspects->handles[i] = 0;
+    }
+}
+
+const struct suspect *suspects_race(const struct suspects *suspects) {
+    for (size_t i = 0; i < suspects->count; i++)
+        if (suspects->items[i].is_race)
+            return &suspects->items[i];
+    return NULL;
 }
 
 void suspects_free(struct suspects *suspects) {
@@ -122,7 +190,7 @@ void suspects_free(struct suspects *suspects) {
 }
 
 const char *suspicion_name(enum suspicion kind) {
-    static const char *const names[] = {"never_created", "creation_failed", "destroyed", "never_set", "wrong_type",
-                                        "null",          "unreadable",      "misaligned"};
+    static const char *const names[] = {"never_created", "creation_failed", "destroyed",  "never_set", "wrong_type",
+                                        "null",          "unreadable",      "misaligned", "changed"};
     return names[kind];
 }

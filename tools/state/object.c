@@ -69,6 +69,8 @@ struct record *record_new(const struct call *call, uint32_t key) {
     struct record *record = reallocate(NULL, sizeof *record + capacity);
     record->references = 1;
     record->key = key;
+    record->displaced_tid = 0;
+    record->has_displaced = false;
     record->children.items = NULL;
     record->children.count = 0;
     record->capacity = capacity;
@@ -127,6 +129,7 @@ void object_add_setting(struct object *object, struct record *record) {
         *VECTOR_PUSH(object->settings) = record;
         return;
     }
+    record_displace(record, settings[old], record->call.tid);
     record_release(settings[old]);
     for (; old + 1 < count; old++)
         settings[old] = settings[old + 1];

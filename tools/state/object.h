@@ -15,7 +15,9 @@ struct child {
 /* A kept call, with the objects that it named as they were then. Its own subject is not among them. */
 struct record {
     unsigned references;
-    uint32_t key; /* the attribute that it sets, or 0 */
+    uint32_t key;           /* the attribute that it sets, or 0 */
+    uint32_t displaced_tid; /* the last other thread that had set the same, or 0 */
+    bool has_displaced;     /* an earlier setting, by any thread */
     VECTOR(struct child) children;
     size_t capacity;
     struct call call;
@@ -59,6 +61,11 @@ const struct object *record_child(const struct record *record, int parameter, si
 void object_add_setting(struct object *object, struct record *record);
 void object_raise(struct object *object, const struct record *record);
 
+static inline void record_displace(struct record *record, const struct record *old, uint32_t tid) {
+    record->displaced_tid = old->call.tid == tid ? old->displaced_tid : old->call.tid;
+    record->has_displaced = true;
+}
+
 /* Overwrites a record that nothing else holds with a later call of its function, if that has only arguments and fits.
  */
 static inline bool record_overwrite(struct record *record, const struct call *call) {
@@ -66,6 +73,7 @@ static inline bool record_overwrite(struct record *record, const struct call *ca
     if (record->references > 1 || call->outputs.size || call->plan.size || call->objects.size ||
         size + 2 * sizeof(uint64_t) > record->capacity)
         return false;
+    record_displace(record, record, call->tid);
     record->call = *call;
     record->call.parent = NULL;
     record->call.arguments.bytes = record->call.outputs.bytes = record->call.plan.bytes = record->payloads;
