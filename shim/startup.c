@@ -2,6 +2,7 @@
 #include "shim/startup.h"
 
 #include "shim/base/settings.h"
+#include "shim/bind/load_notes.h"
 #include "shim/bind/loads.h"
 #include "shim/bind/next.h"
 #include "shim/bind/proc_address.h"
@@ -19,6 +20,7 @@
 #include "shim/process/trace.h"
 #include "shim/record/arguments.h"
 #include "shim/record/kinds.h"
+#include "shim/stacks/python_threads.h"
 #include "shim/stacks/site.h"
 #include "shim/timing/timing.h"
 
@@ -35,6 +37,7 @@ void shim_after_fork(void) {
     threads_after_fork();
     kinds_after_fork();
     sites_after_fork();
+    python_threads_after_fork();
     frameworks_after_fork();
     crash_after_fork();
     device_after_fork();
@@ -81,12 +84,14 @@ static void start(void) {
     trace_start();
     report_record_calls = call_record_crash;
     threads_start(end_thread);
+    python_threads_start();
     observer_add(&proc_address_observer);
     device_add_observers();
     timing_add_observers();
     observer_add(&reading_observer);
     arguments_in_loaded_object = in_loaded_object;
     scan_on_libraries = libraries_changed;
+    load_site_of_caller = site_of_this_thread;
     frameworks_start();
     pthread_atfork(NULL, NULL, shim_after_fork);
     exit_hooks_start();

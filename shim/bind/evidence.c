@@ -1,6 +1,7 @@
 #include "shim/bind/evidence.h"
 
 #include "common/api_rows.h"
+#include "common/extensions.h"
 #include "common/gpu_library.h"
 #include "shim/base/files.h"
 #include "shim/base/guest.h"
@@ -101,6 +102,39 @@ bool evidence_error_concerns_gpu(const char *error) {
                     (failure.symbol.length && api_function(failure.symbol, 0).length);
     text_close(&failure.file);
     return concerns;
+}
+
+static void add_first_use(const char *path, struct text *uses) {
+    struct text names = text_open(8 * PATH_CAPACITY);
+    elf_file_strings(path, DT_NEEDED, &names);
+    for (struct span rest = {names.bytes, names.length}; rest.length && !uses->length;) {
+        const char *name = path_base(span_cut(&rest, '\0').text);
+        if (gpu_library_is_known(name) || globs_match(FRAMEWORK_LIBRARIES, ' ', span_of(name)))
+            text_add(uses, span_of(name));
+    }
+    text_close(&names);
+}
+
+bool evidence_is_of_extension(struct thread *thread, const struct request *request, const char *error,
+                              struct text *uses) {
+    struct failure failure = parse_error(error);
+    struct text path = text_open(PATH_CAPACITY);
+    /* Most failures are tries at a file that is not there. */
+    if (!failure.is_missing || strcmp(failure.file.bytes, request->name) != 0) {
+        struct folders searched = folders_of(thread, request->caller);
+        if (folders_find(&searched, request->name, &path))
+            add_first_use(path.bytes, uses);
+        folders_close(&searched);
+    }
+    text_truncate(&path, 0);
+    text_add(&path, failure.user);
+    if (failure.symbol.length && strchr(path.bytes, '/'))
+        add_first_use(path.bytes, uses);
+    if (!uses->length && globs_match(FRAMEWORK_SYMBOLS, ' ', failure.symbol))
+        text_add(uses, failure.symbol);
+    text_close(&path);
+    text_close(&failure.file);
+    return uses->length;
 }
 
 static void add_missing(struct note *note, struct folders *searched, const struct request *request,

@@ -9,6 +9,11 @@ void evidence_add_forecast(struct note *note, struct thread *thread, const struc
 
 /* These take the loader's message. */
 bool evidence_error_concerns_gpu(const char *error);
+
+/* For a failure that no GPU library caused. Adds a GPU library or a framework's that the file needs, or else a symbol
+ * of a framework. */
+bool evidence_is_of_extension(struct thread *thread, const struct request *request, const char *error,
+                              struct text *uses);
 void evidence_add_failure(struct note *note, struct thread *thread, const struct request *request, const char *error);
 
 /* `needed_by` may be empty. */

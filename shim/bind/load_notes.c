@@ -18,6 +18,7 @@ enum {
 
 static unsigned request_count, slow_load_count;
 static struct map repeats;
+uint32_t (*load_site_of_caller)(void);
 
 bool load_is_worth_noting(const struct request *request, bool failed) {
     uint64_t key = checksum(request->name, strlen(request->name)) + (uintptr_t)request->caller + failed;
@@ -55,16 +56,23 @@ void load_note_success(struct request *request, const struct module *module) {
 
 void load_note_failure(struct thread *thread, struct request *request, const char *error) {
     request->pending = false;
-    if (!request->noted && !gpu_library_is_known(request->name) && evidence_error_concerns_gpu(error) &&
+    struct text uses = text_open(PATH_CAPACITY);
+    if (!request->noted && !gpu_library_is_known(request->name) &&
+        (evidence_error_concerns_gpu(error) || evidence_is_of_extension(thread, request, error, &uses)) &&
         load_is_worth_noting(request, true))
         load_note_request(thread, request, false);
     if (request->noted) {
         struct note note = note_begin(NOTE(load_result));
         note_number(&note, FIELD(load_result, load), request->id);
         note_text(&note, FIELD(load_result, error), error);
+        if (uses.length)
+            note_text(&note, FIELD(load_result, uses), uses.bytes);
+        if (strstr(error, "symbol") || uses.length)
+            note_number(&note, FIELD(load_result, site), load_site_of_caller());
         evidence_add_failure(&note, thread, request, error);
         trace_note(&note);
     }
+    text_close(&uses);
 }
 
 void load_note_duration(uint64_t start_ns) {

@@ -3,6 +3,9 @@
 
 #include "shim/bind/evidence.h"
 
+/* Where in the program the calling thread is. */
+extern uint32_t (*load_site_of_caller)(void);
+
 bool load_is_worth_noting(const struct request *request, bool failed);
 void load_note_request(struct thread *thread, struct request *request, bool with_evidence);
 void load_note_success(struct request *request, const struct module *module);

@@ -164,12 +164,17 @@ const struct interpreter *interpreter_find(void) {
     return LIKELY(changes == LOAD(found_at)) ? LOAD(found) : find_again(changes);
 }
 
+const struct interpreter *interpreter_found_at_startup(void) {
+    const struct interpreter *python = LOAD(found);
+    return python && python->minor && python->module->at_startup ? python : NULL;
+}
+
 RARELY_CALLED bool interpreter_is_ending_here(void) {
     return syscall(SYS_gettid) == process_id();
 }
 
-/* The oldest thread of the oldest interpreter: both lists start with the newest. */
-const char *interpreter_main_state(const struct interpreter *python) {
+/* Of the oldest interpreter: that list starts with the newest too. */
+const char *interpreter_next_state(const struct interpreter *python, const char *state) {
     void *(*first_interpreter)(void) = symbol_in(python->module, "PyInterpreterState_Head");
     void *(*next_interpreter)(void *) = symbol_in(python->module, "PyInterpreterState_Next");
     void *(*first_thread)(void *) = symbol_in(python->module, "PyInterpreterState_ThreadHead");
@@ -177,11 +182,17 @@ const char *interpreter_main_state(const struct interpreter *python) {
     if (!python->minor || !first_interpreter || !next_interpreter || !first_thread || !next_thread ||
         !first_interpreter())
         return NULL;
+    if (state)
+        return next_thread((void *)state);
     void *interpreter = first_interpreter();
     while (next_interpreter(interpreter))
         interpreter = next_interpreter(interpreter);
-    void *state = first_thread(interpreter);
-    for (int i = 0; state && next_thread(state) && i < MOST_THREADS; i++)
-        state = next_thread(state);
+    return first_thread(interpreter);
+}
+
+const char *interpreter_main_state(const struct interpreter *python) {
+    const char *state = NULL, *next;
+    for (int i = 0; i < MOST_THREADS && (next = interpreter_next_state(python, state)); i++)
+        state = next;
     return state;
 }

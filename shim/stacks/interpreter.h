@@ -29,6 +29,9 @@ struct interpreter {
 /* NULL unless a Python is loaded. */
 const struct interpreter *interpreter_find(void);
 
+/* One that is known and can never be unloaded, if it has been found already. It searches nothing. */
+const struct interpreter *interpreter_found_at_startup(void);
+
 /* Python ends on the main thread. */
 bool interpreter_is_ending_here(void);
 
@@ -38,5 +41,6 @@ static inline const char *interpreter_own_state(const struct interpreter *python
     return state && (python->is_initialised() || interpreter_is_ending_here()) ? state : 0;
 }
 
-/* Follows lists that other threads may change. */
+/* These follow lists that other threads may change. The first gives the newest thread's for NULL. */
+const char *interpreter_next_state(const struct interpreter *python, const char *state);
 const char *interpreter_main_state(const struct interpreter *python);

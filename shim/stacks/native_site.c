@@ -1,5 +1,6 @@
 #include "shim/stacks/native_site.h"
 
+#include "common/count.h"
 #include "shim/base/files.h"
 #include "shim/base/hash.h"
 #include "shim/base/map.h"
@@ -92,6 +93,31 @@ uint32_t native_site_of(struct thread *thread, const struct frame *frame) {
            peek(&thread->readable, &word, (const char *)frame + step, sizeof word))
         key = hash_mix(key, arch_plain_address(word));
     return step >= IS_SITE ? (uint32_t)step : unwind(thread, frame);
+}
+
+static uint32_t site_from(const uint64_t *registers) {
+    struct backtrace *backtrace = tree_room(true) == ROOM_FOR_STACKS ? pages_map(sizeof *backtrace) : NULL;
+    if (!backtrace)
+        return 0;
+    unwind_from(registers, backtrace);
+    uint32_t site = write_stack(backtrace->addresses, backtrace->count < 2 * DEPTH ? backtrace->count : 2 * DEPTH);
+    pages_unmap(backtrace, sizeof *backtrace);
+    return site;
+}
+
+uint32_t native_site_here(void) {
+    uint64_t registers[ARCH_REGISTER_COUNT] = {0};
+    arch_current_registers(registers);
+    return site_from(registers);
+}
+
+uint32_t native_site_at(uintptr_t stack_pointer, uintptr_t program_counter) {
+    /* A frame that is found by the unknown frame pointer then has no caller. */
+    static const uint64_t no_frame[64];
+    uint64_t registers[ARCH_REGISTER_COUNT] = {[ARCH_STACK_POINTER] = stack_pointer,
+                                               [ARCH_PROGRAM_COUNTER] = program_counter,
+                                               [ARCH_FRAME_POINTER] = (uintptr_t)&no_frame[COUNT_OF(no_frame) / 2]};
+    return site_from(registers);
 }
 
 void native_sites_after_fork(void) {

@@ -60,6 +60,14 @@ unsigned python_walk(const struct interpreter *python, const char *state, struct
     return count;
 }
 
+bool python_read_copied_frame(const struct interpreter *python, const char *copy, struct python_frame *frame) {
+    const struct python_layout *at = &python->layout;
+    if (!has_code(at, copy) || (at->copies && number_at(copy, at->copy_index)))
+        return false;
+    *frame = (struct python_frame){code_of(at, copy), offset_of(python, copy, code_of(at, copy))};
+    return true;
+}
+
 static const char *first_local(const struct interpreter *python, const char *frame) {
     return (const char *)((uintptr_t)pointer_at(frame, python->layout.locals) & ~(uintptr_t)REFERENCE_TAGS);
 }

@@ -149,12 +149,22 @@ static void walk_traceback(void *argument) {
     reading->count = python_walk_traceback(reading->python, reading->state, reading->frames);
 }
 
-uint32_t python_site_of_traceback(const struct interpreter *python, const char *traceback) {
-    struct reading reading = {.python = python, .state = traceback, .description = text_open(DESCRIPTION_CAPACITY)};
-    uint32_t site =
-        attempt(walk_traceback, &reading) && attempt(describe, &reading) ? add_to_tree(&reading, tree_room(false)) : 0;
-    text_close(&reading.description);
+static uint32_t add_once(struct reading *reading) {
+    reading->description = text_open(DESCRIPTION_CAPACITY);
+    uint32_t site = attempt(describe, reading) ? add_to_tree(reading, tree_room(false)) : 0;
+    text_close(&reading->description);
     return site;
+}
+
+uint32_t python_site_of_traceback(const struct interpreter *python, const char *traceback) {
+    struct reading reading = {.python = python, .state = traceback};
+    return attempt(walk_traceback, &reading) ? add_once(&reading) : 0;
+}
+
+uint32_t python_site_of_frames(const struct interpreter *python, const struct python_frame *frames, unsigned count) {
+    struct reading reading = {.python = python, .count = count};
+    memcpy(reading.frames, frames, count * sizeof *frames);
+    return add_once(&reading);
 }
 
 enum {

@@ -1,7 +1,7 @@
 /* The site of a Python stack. It is hashed at each call, and its lines are read only when the hash is new. */
 #pragma once
 
-#include "shim/stacks/interpreter.h"
+#include "shim/stacks/python.h"
 
 /* 0 if the thread has no frames. One that may be running is read twice, and gives 0 if it has moved. */
 uint32_t python_site_of(const struct interpreter *python, const char *state, bool may_move);
@@ -14,5 +14,8 @@ uint64_t python_position(const struct interpreter *python, const char *state);
 
 /* Of the frames that a traceback object lists. */
 uint32_t python_site_of_traceback(const struct interpreter *python, const char *traceback);
+
+/* Of frames as python_walk gives them. */
+uint32_t python_site_of_frames(const struct interpreter *python, const struct python_frame *frames, unsigned count);
 
 void python_sites_after_fork(void);

@@ -90,6 +90,12 @@ uint64_t site_position(void) {
     return python ? python_position(python, interpreter_own_state(python)) : 0;
 }
 
+uint32_t site_of_this_thread(void) {
+    const struct interpreter *python = interpreter_find();
+    uint32_t site = python ? python_site_of(python, interpreter_own_state(python), false) : 0;
+    return site ? site : native_site_here();
+}
+
 uint32_t site_of_call(struct thread *thread, const struct frame *frame) {
     return site_of(thread, frame, false);
 }

@@ -44,6 +44,9 @@ struct placing site_of_tensor(const struct thread *thread);
 /* For a thread that is about to wait while a framework's threads work for it. It must have a lane. */
 uint32_t site_of_waiting_caller(const struct thread *thread);
 
+/* Outside any GPU call. */
+uint32_t site_of_this_thread(void);
+
 /* The Python thread that last made a call with a site, and how many such calls any thread has made. */
 extern struct latest_caller {
     const struct interpreter *python;

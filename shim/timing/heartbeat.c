@@ -3,8 +3,10 @@
 #include "shim/base/clock.h"
 #include "shim/device/driver.h"
 #include "shim/device/worker.h"
+#include "shim/stacks/interpreter.h"
 #include "shim/store/file.h"
 #include "shim/store/outbox.h"
+#include "shim/timing/standstill.h"
 
 enum {
     PERIOD_MS = 500,
@@ -13,10 +15,11 @@ enum {
 
 static void empty_outbox(struct thread *thread) {
     (void)thread;
-    if (!outbox_open())
+    struct standstill standstill = {0};
+    if (!outbox_open() && !interpreter_found_at_startup())
         return;
     while (outbox_serve(PERIOD_MS) || !workers_are_alone())
-        continue;
+        standstill_check(&standstill);
     outbox_close();
 }
 

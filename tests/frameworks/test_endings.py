@@ -37,6 +37,7 @@ def first_finding(work, script, status):
 def test_a_loader_that_stops_is_a_hang(work):
     finding, line = first_finding(work, LOADER.replace("DELAY", "0 if index < 20 else 99"), -15)
     assert (finding["id"], finding["site"]["line"]) == ("hang", line) and "spawn" in finding["fix"]
+    assert "A forked worker was stuck at job.py:6." in finding["title"]
 
 
 def test_a_loader_that_was_always_slow_is_not(work):
@@ -64,6 +65,23 @@ def test_an_extension_that_was_built_for_another_pytorch(work, symbol, kind, wor
     assert (finding["id"], finding["site"]["line"]) == (kind, line) and words in finding["title"], finding
 
 
+@pytest.mark.parametrize(
+    ("using", "load", "symbol", "product"),
+    [
+        ("torch", "import torch; load = torch.ops.load_library", "_ZN2at4_ops7removed4callEv", "PyTorch"),
+        ("frameworks", "from tensorflow import load_op_library as load", "_ZN10tensorflow7removedEv", "TensorFlow"),
+    ],
+)
+def test_a_library_of_operators_for_another_release(work, using, load, symbol, product):
+    work.compile("ops.so", f"void {symbol}(void), (*entry)(void) = {symbol};", "-shared", "-fPIC")
+    (work.path / "job.py").write_text(f"{load}\nload('./ops.so')")
+    arguments, options = simulator.workload(work, using, work.path / "job.py")
+    assert work.run(*arguments, **options).returncode == 1
+    finding = work.json("diagnose")[0]
+    assert f"ops.so was likely built for another release of {product}." == finding["title"], finding
+    assert finding["site"]["line"] == 2
+
+
 RANKS = """import os, signal, threading, torch, torch.distributed as dist
 rank = int(os.environ["LOCAL_RANK"])
 torch.cuda.set_device(rank), dist.init_process_group("nccl")
@@ -84,3 +102,22 @@ def test_a_barrier_that_only_one_rank_comes_to(work, rest, is_extra):
     assert work.run(*arguments, **options).returncode == 1
     finding = next(finding for finding in work.json("diagnose") if finding["id"] == "hang")
     assert ("at job.py:7, which rank 1 skipped" in finding["title"]) == is_extra, finding
+
+
+UNEVEN = """net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 64).cuda())
+optimizer = torch.optim.SGD(net.parameters())
+for batch in range(11 - rank):
+    if batch == 10: threading.Timer(5, os.kill, (os.getpid(), signal.SIGKILL)).start()
+    net(torch.ones(8, 64, device="cuda")).sum().backward(), optimizer.step()
+dist.destroy_process_group()
+"""
+
+
+def test_a_rank_with_a_batch_more(work):
+    (work.path / "job.py").write_text(RANKS[: RANKS.index("if rank")] + UNEVEN)
+    launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
+    arguments, options = simulator.pytorch(work, *launcher, work.path / "job.py", devices="A,B")
+    assert work.run(*arguments, **options).returncode == 1
+    finding = work.json("diagnose")[0]
+    assert "rank 0 likely has a batch more than rank 1" in finding["title"] and finding["site"]["line"] == 7, finding
+    assert "Rank 0 began 11 steps" in finding["evidence"][0] and "model.join()" in finding["fix"]

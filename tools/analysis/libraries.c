@@ -93,6 +93,8 @@ static void add_failure(struct reading *reading, const struct note *load, const 
     take_text(&library->needed_by, note_text(result, FIELD(evidence, needed_by)));
     take_text(&library->missing, note_text(load, FIELD(evidence, missing)));
     take_text(&library->needed_by, note_text(load, FIELD(evidence, needed_by)));
+    take_text(&library->uses, note_text(result, FIELD(load_result, uses)));
+    library->site = library->site ? library->site : (uint32_t)note_number(result, FIELD(load_result, site), 0);
     take_evidence(library, result);
     take_evidence(library, load);
     library->superseded = is_superseded(reading, library);
@@ -169,7 +171,7 @@ static void library_free(void *value) {
     char *texts[] = {
         library->name,     library->path,         library->opened,   library->version,          library->package,
         library->build_id, library->requested_by, library->asked_as, library->reported_version, library->built_for_cuda,
-        library->error,    library->missing,      library->symbol,   library->needed_by};
+        library->error,    library->missing,      library->symbol,   library->needed_by,        library->uses};
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         free(texts[i]);
     for (size_t i = 0; i < library->search.count; i++)

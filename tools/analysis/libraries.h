@@ -12,8 +12,10 @@ struct library {
     char *built_for_cuda;
     char *error;
     char *missing, *symbol, *needed_by; /* what the error is about */
-    VECTOR(char *) search;              /* "SOURCE FOLDER" */
-    VECTOR(char *) copies;              /* "STATE PATH" */
+    char *uses;    /* set for an extension that failed for another reason than a GPU library: what makes it one */
+    uint32_t site; /* of a failed load, in the first process that has it */
+    VECTOR(char *) search; /* "SOURCE FOLDER" */
+    VECTOR(char *) copies; /* "STATE PATH" */
     bool failed;
     bool superseded; /* it failed, but the same library was loaded under another name or from another place */
     bool unloaded;

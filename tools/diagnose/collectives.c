@@ -1,4 +1,5 @@
 #include "tools/diagnose/collectives.h"
+#include "tools/diagnose/parting.h"
 #include "tools/libraries/nccl/nccl.h"
 #include "tools/state/remainder.h"
 
@@ -63,7 +64,9 @@ static void add_collective(struct collectives *collectives, const struct model *
         (void)VECTOR_PUSH(log->history);
     struct collective *collective = &log->history.items[log->count++ % COLLECTIVE_HISTORY];
     snprintf(collective->function, sizeof collective->function, "%s", nccl_collective_name(arguments->call->function));
-    collective->site = call_site(arguments->call);
+    collective->stack = call_stack(arguments->call);
+    collective->lines = stack_own_lines(collective->stack);
+    map_put(&log->lines, collective->lines, log);
     collective->count = argument_integer(arguments, "count|sendcount|recvcount", -1);
     collective->type = (int16_t)argument_integer(arguments, "datatype", -1);
     collective->operation = (int16_t)argument_integer(arguments, "op", -1);
@@ -115,9 +118,10 @@ void collectives_move(struct collectives *run, struct collectives *process) {
 void collectives_free(struct collectives *collectives) {
     for (size_t i = 0; i < collectives->logs.count; i++) {
         free(collectives->logs.items[i]->history.items);
+        map_free(&collectives->logs.items[i]->lines, NULL);
         free(collectives->logs.items[i]);
     }
     free(collectives->logs.items);
     map_free(&collectives->by_handle, NULL);
-    map_free(&collectives->whereabouts, NULL);
+    map_free(&collectives->whereabouts, free);
 }

@@ -12,7 +12,8 @@ struct collective {
     char function[24];
     int64_t count;
     int16_t type, operation, root;
-    const struct site *site; /* or NULL. It may differ */
+    const struct stack *stack; /* or NULL. It may differ */
+    uint64_t lines;            /* its stack_own_lines */
 };
 
 /* One rank's side of one communicator. */
@@ -23,6 +24,7 @@ struct member_log {
     uint64_t children;
     uint64_t count, known_from;
     bool has_gap, counted_dropped;
+    struct map lines;                  /* of all its collectives, as a set */
     VECTOR(struct collective) history; /* a ring, by number */
 };
 
@@ -30,7 +32,7 @@ struct member_log {
 struct collectives {
     VECTOR(struct member_log *) logs; /* of one process, or of a whole run */
     struct map by_handle;
-    struct map whereabouts; /* of a run: the site at which each process was last seen outside GPU calls */
+    struct map whereabouts; /* of a run: a struct whereabouts for each process */
     bool lacks_members;     /* the size cap dropped a call that joined a communicator */
 };
 

@@ -22,7 +22,7 @@ struct examination {
 };
 
 struct diagnosis {
-    struct takers of_calls, of_repeats, of_activities;
+    struct takers of_calls, of_repeats, of_activities, of_samples;
     struct findings findings;
     struct examination examination;
     void *run_states[COUNT_OF(rules)];
@@ -40,6 +40,7 @@ struct diagnosis *diagnosis_new(void) {
         add_taker(&diagnosis->of_calls, i, rules[i]->call);
         add_taker(&diagnosis->of_repeats, i, rules[i]->call && !rules[i]->skips_repeats);
         add_taker(&diagnosis->of_activities, i, rules[i]->activity);
+        add_taker(&diagnosis->of_samples, i, rules[i]->sample);
     }
     return diagnosis;
 }
@@ -65,10 +66,11 @@ static void take_event(void *context, const struct pass *pass, const struct trac
         for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
             rules[*place]->call(examination->states[*place], &examination->inquiry, event->call);
     } else if (event->kind == TRACE_HOST) {
-        if (event->host.site != examination->inquiry.host_site)
-            examination->inquiry.host_since_ns = event->time_ns - event->host.duration_ns;
+        const struct takers *takers = &diagnosis->of_samples;
         examination->inquiry.host_site = event->host.site;
         examination->inquiry.host_ns = event->time_ns;
+        for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
+            rules[*place]->sample(examination->states[*place], &examination->inquiry, event->host.duration_ns);
     } else if (event->kind == TRACE_ACTIVITY) {
         const struct takers *takers = &diagnosis->of_activities;
         for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)

@@ -1,5 +1,8 @@
 #include "tools/diagnose/discord.h"
 
+#include "tools/diagnose/parting.h"
+#include "tools/diagnose/speed.h"
+#include "tools/symbols/blocks.h"
 #include "tools/views/process_view.h"
 
 enum {
@@ -11,6 +14,7 @@ struct group {
     struct member_log **members;
     size_t count;
     const struct map *whereabouts;
+    const struct process **late;
 };
 
 static const struct collective *collective_at(const struct member_log *log, uint64_t number) {
@@ -56,6 +60,82 @@ static const struct member_log *majority_at(struct group group, uint64_t number)
     return leader;
 }
 
+static size_t count_alike(struct group group, const struct member_log *log, uint64_t number) {
+    const struct collective *own = collective_at(log, number);
+    size_t count = 0;
+    for (size_t i = 0; i < group.count; i++) {
+        const struct collective *other = collective_at(group.members[i], number);
+        count += own ? same(own, other) && own->lines == other->lines : !other;
+    }
+    return count;
+}
+
+static const struct whereabouts *whereabouts_of(struct group group, const struct process *process) {
+    return map_get(group.whereabouts, (uintptr_t)process);
+}
+
+/* Without a collective of that number, it is where it ended. The caller frees the collective's words. */
+static struct party party_at(struct group group, const struct member_log *log, const struct member_log *other,
+                             uint64_t number) {
+    const struct collective *collective = collective_at(log, number);
+    const struct whereabouts *end = whereabouts_of(group, log->process);
+    return (struct party){end,
+                          shown_rank(log),
+                          count_alike(group, log, number),
+                          collective          ? collective->stack
+                          : end->has_finished ? NULL
+                                              : end->stack,
+                          collective ? collective_words(collective) : NULL,
+                          collective && map_get(&other->lines, collective->lines)};
+}
+
+/*
+ * Say one rank calls a barrier at line 5 and then at 9, and the other only at 9. The first two pair up, so the other
+ * rank ends well and this one waits at 9. They parted at 5: there the other's collective is one that this rank made
+ * later.
+ */
+static uint64_t find_shift(const struct member_log *ahead, const struct member_log *late, uint64_t end) {
+    for (uint64_t number = end > COLLECTIVE_HISTORY ? end - COLLECTIVE_HISTORY : 0; number < end; number++) {
+        const struct collective *own = collective_at(ahead, number), *other = collective_at(late, number);
+        for (uint64_t later = number + 1; own && other && own->lines != other->lines && later < ahead->count; later++)
+            if (collective_at(ahead, later)->lines == other->lines && own->lines && other->lines)
+                return number;
+    }
+    return end;
+}
+
+/* A rank that has failed, or is stuck by itself within the loops that both ran, has gone no other way. */
+static bool has_gone_on(const struct member_log *log, const struct whereabouts *end, const struct collective *missed) {
+    struct source_block loop = block_around(missed->stack, BLOCK_OUTER_LOOP);
+    bool has_left = loop.head && stack_own_lines(end->stack) && !block_holds(loop, end->stack) &&
+                    map_get(&log->lines, missed->lines) && !end->has_failed;
+    return end->has_finished || has_left || (end->awaits_ranks && end->stack);
+}
+
+/* For two ranks that differ at this number, and may have parted before it. */
+static bool explain_by_lines(struct group group, const struct member_log *a, const struct member_log *b,
+                             uint64_t number, struct finding *finding) {
+    uint64_t shift = find_shift(a, b, number), other_shift = find_shift(b, a, number);
+    const struct member_log *first = other_shift < shift ? b : a, *second = first == a ? b : a;
+    uint64_t start = other_shift < shift ? other_shift : shift;
+    const struct whereabouts *end = whereabouts_of(group, second->process);
+    const struct collective *own = collective_at(first, start), *other = collective_at(second, start);
+    if (!own || !own->stack || (other ? !other->stack : !has_gone_on(second, end, own)))
+        return false;
+    struct party parties[] = {party_at(group, first, second, start), party_at(group, second, first, start)};
+    char *before = string_copy(finding->title);
+    bool is_explained = parting_explain(parties[0], parties[1], start < number, finding);
+    if (is_explained && start < number)
+        finding_evidence(finding,
+                         "Those two were taken for a pair, so a later collective is left without its partner.");
+    else if (is_explained && !other)
+        finding_evidence(finding, "%s", before);
+    free(before);
+    free((char *)parties[0].collective);
+    free((char *)parties[1].collective);
+    return is_explained;
+}
+
 static bool explain_difference(struct group group, uint64_t number, struct finding *finding) {
     const struct member_log *usual = majority_at(group, number), *odd = NULL;
     size_t agreeing = 0, differing = 0;
@@ -66,74 +146,38 @@ static bool explain_difference(struct group group, uint64_t number, struct findi
             continue;
         odd = odd ? odd : group.members[i];
         char *words = collective_words(collective);
-        finding_evidence(finding, "As collective %s, rank %lld called %s.", unit_count((int64_t)number + 1).text,
-                         (long long)shown_rank(group.members[i]), words);
+        finding_evidence(finding, "As collective %s, rank %lld called %s%s.", unit_count((int64_t)number + 1).text,
+                         (long long)shown_rank(group.members[i]), words, at_site(stack_site(collective->stack)).text);
         free(words);
     }
     if (!odd)
         return false;
-    char *theirs = collective_words(collective_at(usual, number)), *its = collective_words(collective_at(odd, number));
-    if (agreeing > differing)
-        finding_title(finding, "The job hangs because rank %lld called %s where the other ranks called %s.",
-                      (long long)shown_rank(odd), its, theirs);
-    else
-        finding_title(finding, "The job hangs because rank %lld called %s where rank %lld called %s.",
-                      (long long)shown_rank(odd), its, (long long)shown_rank(usual), theirs);
+    const struct collective *common = collective_at(usual, number), *own = collective_at(odd, number);
+    char *theirs = collective_words(common), *its = collective_words(own);
+    char *others = agreeing > differing ? string_copy("the other ranks")
+                                        : string_format("rank %lld", (long long)shown_rank(usual));
+    finding_title(finding, "The job hangs because rank %lld called %s where %s called %s%s.",
+                  (long long)shown_rank(odd), its, others, theirs, at_site(stack_site(common->stack)).text);
+    if (!explain_by_lines(group, usual, odd, number, finding) && own->stack) {
+        finding->site = own->stack->site;
+        finding->layer = NULL;
+    }
+    free(others);
     free(theirs);
     free(its);
     return true;
 }
 
-/* The line to look at is the late rank's, not that of the ranks that wait. */
+/* The line to look at is the late rank's, not that of the ranks that wait. One that has finished has none. */
 static void add_whereabouts(struct group group, const struct process *process, struct finding *finding) {
-    const struct site *site = map_get(group.whereabouts, (uintptr_t)process);
-    if (!site)
+    const struct whereabouts *end = whereabouts_of(group, process);
+    *group.late = process;
+    if (!end || !end->stack || end->has_finished)
         return;
     finding_title(finding, "%s It %s at %s.", finding->title, process->state == PROCESS_RUNNING ? "is" : "was last",
-                  site->label);
-    finding->site = site;
-}
-
-static bool is_at_same_line(const struct collective *a, const struct collective *b) {
-    return a && b && a->site && b->site && a->site->line == b->site->line && !strcmp(a->site->file, b->site->file);
-}
-
-static bool has_line(const struct member_log *log, uint64_t first, const struct collective *collective) {
-    for (uint64_t number = first; number < log->count; number++)
-        if (is_at_same_line(collective_at(log, number), collective))
-            return true;
-    return false;
-}
-
-/*
- * Say one rank calls a barrier at line 5 and then at 9, and the other only at 9. The first two pair up, so the other
- * rank ends well and this one waits at 9. The fault is at 5: the other rank never came there, and its collective of
- * that number is one that this rank made later.
- */
-static const struct collective *find_extra(const struct member_log *ahead, const struct member_log *late) {
-    uint64_t first = ahead->count > COLLECTIVE_HISTORY ? ahead->count - COLLECTIVE_HISTORY : 0;
-    for (uint64_t number = late->count; number-- > first;) {
-        const struct collective *own = collective_at(ahead, number);
-        if (own && own->site && !own->site->is_installed && !has_line(late, first, own) &&
-            has_line(ahead, number + 1, collective_at(late, number)))
-            return own;
-    }
-    return NULL;
-}
-
-static bool explain_extra(const struct member_log *ahead, const struct member_log *late, struct finding *finding) {
-    const struct collective *extra = ahead ? find_extra(ahead, late) : NULL;
-    if (!extra)
-        return false;
-    char *words = collective_words(extra);
-    finding_title(finding, "The job hangs because rank %lld called %s at %s, which rank %lld skipped.",
-                  (long long)shown_rank(ahead), words, extra->site->label, (long long)shown_rank(late));
-    finding->site = extra->site;
-    finding_evidence(finding, "It paired with that rank's next collective, so a later one is left without a partner.");
-    finding_advice(finding, "Run that line on every rank. Code that saves or evaluates may have a barrier inside, and "
-                            "choose by itself which rank writes.");
-    free(words);
-    return true;
+                  end->stack->site->label);
+    finding->site = end->stack->site;
+    finding->layer = NULL;
 }
 
 static enum discord explain_delay(struct group group, uint64_t fewest, struct finding *finding) {
@@ -153,15 +197,15 @@ static enum discord explain_delay(struct group group, uint64_t fewest, struct fi
     }
     if (!late)
         return DISCORD_NONE;
-    if (explain_extra(usual, late, finding))
-        return DISCORD_CERTAIN;
     char *words = usual ? collective_words(collective_at(usual, fewest)) : string_copy("a collective");
     char *more = behind > 1 ? string_format(" and %zu more", behind - 1) : string_copy("");
     finding_title(finding, "The job waits for rank %lld%s, which never called %s, collective %s of the other ranks.",
                   (long long)shown_rank(late), more, words, unit_count((int64_t)fewest + 1).text);
-    add_whereabouts(group, late->process, finding);
     free(words);
     free(more);
+    if (usual && explain_by_lines(group, usual, late, fewest, finding))
+        return DISCORD_CERTAIN;
+    add_whereabouts(group, late->process, finding);
     return late->process->state == PROCESS_EXITED ? DISCORD_CERTAIN : DISCORD_BEHIND;
 }
 
@@ -176,7 +220,8 @@ static enum discord explain_absence(struct group group, struct finding *finding)
                      group.count, (long long)group.members[0]->size);
     const struct process_list *all = &group.members[0]->process->run->all;
     for (size_t i = 0; i < all->count; i++) {
-        if (all->items[i]->rank == rank && map_get(group.whereabouts, (uintptr_t)all->items[i])) {
+        if (all->items[i]->rank == rank && whereabouts_of(group, all->items[i]) &&
+            whereabouts_of(group, all->items[i])->stack) {
             add_whereabouts(group, all->items[i], finding);
             break;
         }
@@ -207,7 +252,41 @@ static int compare_logs(const void *left, const void *right) {
     return a->group != b->group ? COMPARE(a->group, b->group) : COMPARE(a->rank, b->rank);
 }
 
-enum discord discord_explain(const struct collectives *collectives, const struct run *run, struct finding *finding) {
+static bool is_at_same_lines(const struct whereabouts *a, const struct whereabouts *b) {
+    return a->has_finished == b->has_finished &&
+           (a->has_finished || stack_own_lines(a->stack) == stack_own_lines(b->stack));
+}
+
+static struct party party_at_end(const struct map *all, const struct run *run, const struct whereabouts *end) {
+    struct party party = {end, end->process->rank, .stack = end->has_finished ? NULL : end->stack};
+    for (size_t i = 0; i < run->processes.count; i++) {
+        const struct whereabouts *other = map_get(all, (uintptr_t)run->processes.items[i]);
+        party.count +=
+            other && other->steps == end->steps && other->process->rank != NO_RANK && is_at_same_lines(end, other);
+    }
+    party.is_shared = !block_around(party.stack, BLOCK_ON_RANK).head && block_around(party.stack, BLOCK_LOOP).head;
+    return party;
+}
+
+/* Ranks also wait for each other outside NCCL, as in Gloo. Then only the lines that they ended at can be compared. */
+static bool explain_by_endings(const struct map *all, const struct run *run, struct finding *finding) {
+    const struct whereabouts *first = map_get(all, (uintptr_t)finding->process), *second = NULL;
+    if (!first || !first->awaits_ranks || !first->stack || first->has_finished || first->process->rank == NO_RANK)
+        return false;
+    for (size_t i = 0; i < run->processes.count; i++) {
+        const struct whereabouts *other = map_get(all, (uintptr_t)run->processes.items[i]);
+        if (!other || other->process->rank == NO_RANK || other->process->rank == first->process->rank ||
+            (other->process->parent && other->process->parent->rank == other->process->rank))
+            continue;
+        if (!other->has_finished && !(other->awaits_ranks && other->stack))
+            return false;
+        second = second || is_at_same_lines(first, other) ? second : other;
+    }
+    return second && parting_explain(party_at_end(all, run, first), party_at_end(all, run, second), false, finding);
+}
+
+enum discord discord_explain(const struct collectives *collectives, const struct run *run, struct finding *finding,
+                             const struct process **late) {
     struct member_log **logs = collectives->logs.items;
     enum discord discord = DISCORD_NONE;
     bool has_all_members = run->processes.count == run->all.count && !collectives->lacks_members;
@@ -215,10 +294,12 @@ enum discord discord_explain(const struct collectives *collectives, const struct
     for (size_t first = 0, end; !discord && first < collectives->logs.count; first = end) {
         for (end = first; end < collectives->logs.count && logs[end]->group == logs[first]->group;)
             end++;
-        discord = explain_group((struct group){logs + first, end - first, &collectives->whereabouts}, has_all_members,
-                                finding);
+        discord = explain_group((struct group){logs + first, end - first, &collectives->whereabouts, late},
+                                has_all_members, finding);
     }
-    if (discord)
+    if (discord != DISCORD_CERTAIN && explain_by_endings(&collectives->whereabouts, run, finding))
+        return DISCORD_CERTAIN;
+    if (discord && !finding->fix.count)
         finding_advice(finding,
                        "Every rank must make the same collectives in the same order. In the rank that differs, "
                        "look for a wait, a branch, an exception or a shorter data set that the others did not have.");

@@ -9,5 +9,6 @@ enum discord {
     DISCORD_CERTAIN, /* a rank made another collective, or ended without making it */
 };
 
-/* If the ranks disagree, gives the finding its title, evidence and fix. */
-enum discord discord_explain(const struct collectives *collectives, const struct run *run, struct finding *finding);
+/* If the ranks disagree, gives the finding its title, evidence and fix. `late` gets a rank that is only behind. */
+enum discord discord_explain(const struct collectives *collectives, const struct run *run, struct finding *finding,
+                             const struct process **late);

@@ -28,6 +28,7 @@ struct finding {
     VECTOR(char *) evidence;
     VECTOR(struct fix_step) fix;
     const struct process *process;   /* the first that has it, or NULL if it is about the whole run */
+    const struct process *victim;    /* of a hang: the first to end of those that waited */
     size_t process_count;            /* that have one of this kind, and are not listed on their own */
     int64_t time_ns;                 /* -1 when it has no particular time */
     struct quoted_call call;         /* that shows it best, if any */

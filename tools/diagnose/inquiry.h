@@ -23,10 +23,10 @@ struct inquiry {
     struct failures failures;
     uint64_t work; /* calls so far that put work on a device, in the part that the trace has */
     int64_t first_work_ns, last_work_ns, last_call_ns;
-    uint32_t host_site;             /* of the latest sample of Python, and its time */
-    int64_t host_ns, host_since_ns; /* the second is when the samples began to find it there */
-    bool dropped_work;              /* the size cap dropped some */
-    struct quoted_call fatal_call;  /* the application's call that the process crashed in, if any */
+    uint32_t host_site; /* of the latest sample of Python, and its time */
+    int64_t host_ns;
+    bool dropped_work;             /* the size cap dropped some */
+    struct quoted_call fatal_call; /* the application's call that the process crashed in, if any */
     const struct function *fatal_function;
     struct suspects fatal_suspects;
     bool crash_is_explained;

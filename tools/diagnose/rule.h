@@ -13,6 +13,7 @@ struct rule {
     void (*begin)(void *state, struct inquiry *inquiry);
     void (*call)(void *state, struct inquiry *inquiry, const struct call *call); /* at its TRACE_BEGIN */
     void (*activity)(void *state, struct inquiry *inquiry, const struct activity *activity);
+    void (*sample)(void *state, struct inquiry *inquiry, int64_t ns); /* of Python, at inquiry->host_site */
     void (*conclude)(void *state, struct inquiry *inquiry, void *run_state);
     void (*conclude_run)(void *run_state, const struct analysis *analysis, struct findings *findings);
 };

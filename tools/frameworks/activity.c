@@ -1,10 +1,16 @@
 #include "tools/frameworks/activity.h"
 
+#include "tools/base/pattern.h"
+
 static bool has_any(const char *text, const char *const *marks, size_t count) {
     for (size_t i = 0; text && i < count; i++)
         if (strstr(text, marks[i]))
             return true;
     return false;
+}
+
+static bool is_named(const struct site *frame, const char *functions) {
+    return frame->function && name_matches(frame->function, functions);
 }
 
 /* Importing a package is not using it. */
@@ -22,6 +28,55 @@ bool stack_is_loading_data(const struct stack *stack) {
 bool stack_awaits_workers(const struct stack *stack) {
     static const char *const files[] = {"/selectors.py", "/threading.py", "/multiprocessing/"};
     return stack_is_loading_data(stack) && has_any(stack->frame->file, files, COUNT_OF(files));
+}
+
+/* Among the frames that the user's innermost line has called. */
+static bool has_called(const struct stack *stack, const char *file) {
+    for (; stack && stack->frame->is_installed; stack = stack->outer)
+        if (strstr(stack->frame->file, file) && !is_named(stack->frame, "run|_bootstrap|_main|spawn_main"))
+            return true;
+    return false;
+}
+
+bool stack_awaits_process(const struct stack *stack) {
+    return has_called(stack, "/multiprocessing/") || has_called(stack, "/subprocess.py");
+}
+
+bool stack_awaits_future(const struct stack *stack) {
+    return has_called(stack, "/concurrent/futures/");
+}
+
+bool stack_awaits_ranks(const struct stack *stack) {
+    return stack && frame_roles(stack->frame) & FRAME_AWAITS_RANKS;
+}
+
+bool stack_awaits_task(const struct stack *stack) {
+    static const char *const waits[] = {"/selectors.py", "/threading.py", "/queue.py", "/multiprocessing/"},
+                             *const pools[] = {"/multiprocessing/pool.py", "/concurrent/futures/"};
+    for (; stack && stack->frame->is_installed; stack = stack->outer) {
+        if (frame_roles(stack->frame) & FRAME_AWAITS_TASK ||
+            (has_any(stack->frame->file, pools, COUNT_OF(pools)) && is_named(stack->frame, "?(_|_process_)worker")))
+            return true;
+        if (!has_any(stack->frame->file, waits, COUNT_OF(waits)))
+            break;
+    }
+    return false;
+}
+
+/* A program starts in a module's code, a thread in its bootstrap. What Python calls at exit has neither under it. */
+bool stack_is_exiting(const struct stack *stack) {
+    if (!stack || !stack->site->is_installed)
+        return false;
+    while (stack->outer)
+        stack = stack->outer;
+    return stack->frame->function_line && !is_named(stack->frame, "<module>|_run_module_as_main|_bootstrap");
+}
+
+bool stack_runs_notebook(const struct stack *stack) {
+    for (; stack; stack = stack->outer)
+        if (span_starts(span_of(stack->frame->label), "cell "))
+            return true;
+    return false;
 }
 
 bool stack_is_compiling(const struct stack *stack) {
@@ -82,10 +137,10 @@ const struct site *stack_caller_of_optimizer(const struct stack *stack) {
 }
 
 bool stack_is_awaiting_request(const struct stack *stack) {
-    static const char *const files[] = {"/selectors.py", "/socket.py",       "/socketserver.py",
-                                        "/zmq/",         "/prompt_toolkit/", "/_pyrepl/"},
+    static const char *const files[] = {"/selectors.py",    "/socket.py", "/socketserver.py", "/zmq/",
+                                        "/prompt_toolkit/", "/_pyrepl/",  "/grpc/_server.py"},
                              *const prompts[] = {"input(", "stdin"};
-    if (!stack || stack_is_loading_data(stack))
+    if (!stack || stack_is_loading_data(stack) || has_called(stack, "/http/client.py"))
         return false;
     char *line = sites_source(stack->frame);
     bool waits = has_any(stack->frame->file, files, COUNT_OF(files)) || has_any(line, prompts, COUNT_OF(prompts));

@@ -7,6 +7,12 @@
 /* These accept NULL. */
 bool stack_is_loading_data(const struct stack *stack);
 bool stack_awaits_workers(const struct stack *stack); /* of a loader */
+bool stack_awaits_process(const struct stack *stack);
+bool stack_awaits_future(const struct stack *stack);
+bool stack_awaits_ranks(const struct stack *stack);
+bool stack_awaits_task(const struct stack *stack);   /* an idle worker of a pool or a loader */
+bool stack_is_exiting(const struct stack *stack);    /* Python has left the program's own code for good */
+bool stack_runs_notebook(const struct stack *stack); /* one of its cells */
 bool stack_is_compiling(const struct stack *stack);
 bool stack_is_saving(const struct stack *stack);
 

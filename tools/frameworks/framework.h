@@ -19,6 +19,8 @@ enum frame_role {
     FRAME_IS_PLUMBING = 1024, /* between a model's own line and the GPU */
     FRAME_SAVES = 2048,       /* a checkpoint */
     FRAME_GATHERS_RESULTS = 4096,
+    FRAME_AWAITS_RANKS = 1 << 16,
+    FRAME_AWAITS_TASK = 1 << 17, /* the loop of a worker, between two tasks */
 };
 
 /* A list ends with one that has no roles. */
@@ -32,6 +34,7 @@ struct frame_rule {
 enum advice {
     ADVICE_LOAD_IN_PARALLEL,
     ADVICE_FREE_WORKERS, /* a loader's, that are stuck */
+    ADVICE_EVEN_BATCHES,
     ADVICE_LAUNCH_LESS,
     ADVICE_READ_LESS,
     ADVICE_READ_LESS_IN_BACKWARD,
@@ -94,6 +97,7 @@ struct framework {
     const char *marks[3];     /* in the path of one of its files */
     const char *kernel_mark;  /* in the mangled names of its own kernels, or NULL */
     const char *symbols;      /* globs for the mangled names that its extensions need of it, or NULL */
+    const char *libraries;    /* the same for the files that they are linked to */
     const char *scaler_mark;  /* in the mangled name of a kernel of its gradient scaler, or NULL */
     const char *memory_error; /* in the type of what it raises when its allocator gives up, or NULL */
     const char *memory_words; /* in the message of that, if its type is used for other errors too; or NULL */

@@ -187,13 +187,31 @@ static char *quote_line(const char *line, const char *path) {
     return text_take(&text);
 }
 
-char *sites_source(const struct site *site) {
+const struct site *sites_other_line(const struct site *site, int line) {
+    static struct map others;
+    uint64_t key = (uintptr_t)site * 0x9e3779b97f4a7c15 + (uint64_t)line;
+    const char *colon = strrchr(site->label, ':');
+    struct site *other = map_get(&others, key);
+    if (!other) {
+        map_put(&others, key, other = allocate(sizeof *other));
+        *other = *site;
+        other->line = line;
+        other->label = string_format("%.*s:%d", colon ? (int)(colon - site->label) : 0, site->label, line);
+    }
+    return other;
+}
+
+FILE *sites_open_source(const struct site *site) {
     struct stat status;
     if (!site->line || !matches("*.@(py|pyw|c|cc|cpp|cxx|cu|cuh|h|hh|hpp|rs|go|f90|F90|jl)", site->path) ||
         stat(site->path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > LARGEST_SOURCE ||
         (uint64_t)status.st_ctim.tv_sec * 1000000000 + (uint64_t)status.st_ctim.tv_nsec > site->seen_realtime_ns)
         return NULL;
-    FILE *file = fopen(site->path, "re");
+    return fopen(site->path, "re");
+}
+
+char *sites_source(const struct site *site) {
+    FILE *file = sites_open_source(site);
     char *line = NULL, *text = NULL;
     size_t capacity = 0;
     for (int number = 1; file && !text && getline(&line, &capacity, file) > 0; number++)

@@ -3,6 +3,8 @@
 
 #include "tools/trace/call.h"
 
+#include <stdio.h>
+
 /* One line of a program. */
 struct site {
     const char *file;        /* for native code without debug information, its binary */
@@ -50,3 +52,9 @@ const struct site *sites_of_crash(const struct catalog *catalog);
  * is made to be shared.
  */
 char *sites_source(const struct site *site);
+
+/* The whole file on the same terms, or NULL. */
+FILE *sites_open_source(const struct site *site);
+
+/* Another line of the same function. */
+const struct site *sites_other_line(const struct site *site, int line);

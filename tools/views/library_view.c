@@ -3,9 +3,18 @@
 #include "common/gpu_library.h"
 #include "tools/render/table_json.h"
 #include "tools/render/units.h"
+#include "tools/symbols/demangle.h"
 
 static void get_version(struct cell *cell, const void *library) {
     cell_string(cell, library_version(library));
+}
+
+static void get_readable_symbol(struct cell *cell, const void *row) {
+    const struct library *library = row;
+    char *readable = library->symbol ? name_demangle(library->symbol) : NULL;
+    if (readable)
+        text_add(cell_text(cell), readable);
+    free(readable);
 }
 
 static void show_requester(struct cell *cell, const void *row) {
@@ -56,6 +65,7 @@ static const struct column columns[] = {
      "it failed, but loaded under another name or from another place"},
     {"missing", "missing", UNIT_TEXT, MEMBER(library, missing), "of a failure: the file that was not found"},
     {"symbol", "symbol", UNIT_TEXT, MEMBER(library, symbol), "of a failure: the undefined symbol"},
+    {"demangled", "demangled", UNIT_TEXT, GET(get_readable_symbol), "the same as C++ writes it"},
     {"needed_by", "needed by", UNIT_TEXT, MEMBER(library, needed_by), "of a failure: the object that lacks it"},
     {"search", "search", UNIT_NESTED, GET(get_search),
      "of a failure: each `path` where the loader looked, with its `source`"},
@@ -108,6 +118,10 @@ void library_print_failure(const struct terminal *terminal, const struct library
     terminal_line(terminal, library->superseded ? STYLE_PLAIN : STYLE_ERROR, "%s, asked for by %s, did not load",
                   library->name, or_unknown(library->requested_by));
     terminal_line(terminal, STYLE_PLAIN, "  %s", library->error);
+    char *readable = library->symbol ? name_demangle(library->symbol) : NULL;
+    if (readable && strcmp(readable, library->symbol) != 0)
+        terminal_line(terminal, STYLE_PLAIN, "  That is %s.", readable);
+    free(readable);
     if (evidence) {
         print_evidence(terminal, "The loader looked in:", library->search.items, library->search.count);
         print_evidence(terminal, "Files nearby:", library->copies.items, library->copies.count);

@@ -98,7 +98,7 @@ static void print_failed_loads(const struct terminal *terminal, const struct lib
     size_t count = 0;
     for (size_t i = 0; i < libraries->all.count; i++) {
         const struct library *library = libraries->all.items[i];
-        if (!library->failed || library->superseded)
+        if (!library->failed || library->superseded || library->uses)
             continue;
         if (!count)
             terminal_heading(terminal, "Failed loads");

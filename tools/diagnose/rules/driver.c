@@ -79,7 +79,7 @@ static bool failed_for_another_library(const struct inquiry *inquiry) {
     for (size_t i = 0; inquiry_process_failed(inquiry) && i < inquiry->libraries.all.count; i++) {
         const struct library *library = inquiry->libraries.all.items[i];
         const struct package *package = package_of(library->name);
-        if (library->failed && !span_is(gpu_library_stem(load_wanted(library)), "libcuda") &&
+        if (library->failed && !library->uses && !span_is(gpu_library_stem(load_wanted(library)), "libcuda") &&
             !(package && package->is_optional) && !load_was_answered(inquiry, library))
             return true;
     }

@@ -194,11 +194,11 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
                          *stretch, inquiry->first_work_ns, inquiry->work ? inquiry->last_work_ns : EVER};
 }
 
-/* The others' waiting for it is the story, and that finding names it. */
-static bool is_awaited(const struct findings *findings, const struct finding *idle) {
+/* Its hanging, or the others' waiting for it, is the story. */
+static bool has_hang(const struct findings *findings) {
     for (size_t i = 0; i < findings->all.count; i++) {
         const struct finding *hang = findings->all.items[i];
-        if (hang->kind == FINDING_HANG && hang->severity == SEVERITY_ERROR && hang->process != idle->process)
+        if (hang->kind == FINDING_HANG && hang->severity == SEVERITY_ERROR && !hang->is_withdrawn)
             return true;
     }
     return false;
@@ -219,8 +219,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
     for (size_t i = 0; i < run->verdicts.count; i++) {
         const struct verdict *idle = &run->verdicts.items[i];
         if (idle->finding)
-            idle->finding->is_withdrawn |=
-                is_awaited(findings, idle->finding) || another_works_meanwhile(run, &idle->stretch);
+            idle->finding->is_withdrawn |= has_hang(findings) || another_works_meanwhile(run, &idle->stretch);
     }
     free(run->verdicts.items);
 }

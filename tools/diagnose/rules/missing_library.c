@@ -187,8 +187,8 @@ static enum finding_kind kind_of(const struct library *failed) {
 }
 
 static bool is_unmet(const struct inquiry *inquiry, const struct library *library) {
-    return library->failed && (library->missing || library->search.count) && !load_lacked_symbol(library) &&
-           !load_was_answered(inquiry, library);
+    return library->failed && !library->uses && (library->missing || library->search.count) &&
+           !load_lacked_symbol(library) && !load_was_answered(inquiry, library);
 }
 
 /* Programs try several names for one library. The try that came closest speaks for all, and then the plainest name. */

@@ -66,12 +66,12 @@ static bool follows(const struct finding *finding, const struct process *first) 
            first->rank != NO_RANK && finding->time_ns > first->end_ns;
 }
 
-/* A hang is of the ranks that are left waiting. It explains no rank's failure, but it does their launcher's. */
+/* A hang is of the ranks that are left waiting. It explains their failure and their launcher's, and no other rank's. */
 static bool is_blamed(const struct findings *findings, const struct process *first) {
     for (size_t i = 0; i < findings->all.count; i++) {
         const struct finding *finding = findings->all.items[i];
         if (finding->severity == SEVERITY_ERROR && !finding->is_withdrawn && !follows(finding, first) &&
-            (finding->kind != FINDING_HANG || finding->process == first || first->rank == NO_RANK))
+            (finding->kind != FINDING_HANG || finding->victim == first || first->rank == NO_RANK))
             return true;
     }
     return false;

@@ -1,5 +1,4 @@
 /* undefined-symbol, and a load that failed for a reason that no other rule knows. */
-#include "common/glob.h"
 #include "common/gpu_library.h"
 #include "tools/diagnose/loads.h"
 #include "tools/diagnose/packages.h"
@@ -60,8 +59,9 @@ static void advise(struct inquiry *inquiry, struct finding *finding, const struc
 static void report_symbol(struct inquiry *inquiry, const struct library *failed) {
     const char *provider = choose_provider(result_of(inquiry, failed), failed);
     const char *user = failed->needed_by ? failed->needed_by : failed->name;
-    const char *symbol = failed->symbol ? failed->symbol : "a symbol version";
+    const char *symbol = failed->symbol ? inquiry_hold(inquiry, name_demangle(failed->symbol)) : "a symbol version";
     struct finding *finding = inquiry_report(inquiry, FINDING_UNDEFINED_SYMBOL, load_severity(inquiry, failed));
+    finding->site = stack_site(sites_stack(&inquiry->process->catalog, failed->site));
     if (provider)
         finding_title(finding, "%s needs %s, which the %s that it got lacks: that one is likely older.",
                       path_base(user), symbol, path_base(provider));
@@ -88,53 +88,11 @@ static void report_other(struct inquiry *inquiry, const struct library *failed) 
     finding_command(finding, "export LD_DEBUG=libs");
 }
 
-/* The one whose C++ namespace a mangled name lies in, or NULL. */
-static const struct framework *framework_of_symbol(const char *symbol) {
-    for (size_t i = 0; framework_at(i); i++)
-        if (framework_at(i)->symbols && globs_match(framework_at(i)->symbols, ' ', span_of(symbol)))
-            return framework_at(i);
-    return NULL;
-}
-
-/* Python's message for an extension that it cannot load is the loader's: "FILE: undefined symbol: NAME". */
-static void report_extension(struct inquiry *inquiry, const struct uncaught *exception) {
-    static const char words[] = ": undefined symbol: ";
-    const char *middle = exception->type ? strstr(exception->message, words) : NULL;
-    if (!middle)
-        return;
-    const char *name = middle + strlen(words);
-    char *file = string_format("%.*s", (int)(middle - exception->message), exception->message);
-    char *symbol = string_format("%.*s", (int)strcspn(name, " ,\n"), name), *readable = name_demangle(symbol);
-    const struct framework *framework = framework_of_symbol(symbol);
-    if (framework) {
-        struct finding *finding = inquiry_report(inquiry, FINDING_UNDEFINED_SYMBOL, SEVERITY_ERROR);
-        bool has_new_strings = strstr(symbol, "cxx11");
-        bool has_old_strings =
-            !has_new_strings && (strstr(readable, "std::string") || strstr(readable, "std::basic_string<"));
-        finding->time_ns = exception->time_ns;
-        finding->site = stack_site(exception->stack);
-        finding_title(finding, "%s was likely built for another release of %s%s.", path_base(file), framework->name,
-                      has_old_strings || has_new_strings ? ", or for the other C++ ABI" : "");
-        finding_evidence(finding, "It needs %s, which the installed %s lacks.", readable, framework->name);
-        if (has_old_strings || has_new_strings)
-            finding_evidence(finding, "That is the form with _GLIBCXX_USE_CXX11_ABI=%d.", has_new_strings);
-        finding_evidence(finding, "Needed by: %s", file);
-        finding_advice(finding,
-                       "Install a wheel that was made for this release and ABI. Or rebuild its package against "
-                       "the installed %s, with pip install --force-reinstall --no-deps --no-cache-dir "
-                       "--no-build-isolation.",
-                       framework->name);
-    }
-    free(readable);
-    free(symbol);
-    free(file);
-}
-
 static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     (void)state, (void)run_state;
     for (size_t i = 0; i < inquiry->libraries.all.count; i++) {
         const struct library *failed = inquiry->libraries.all.items[i];
-        if (!failed->failed || inquiry_has(inquiry, FINDING_UNDEFINED_SYMBOL))
+        if (!failed->failed || failed->uses || inquiry_has(inquiry, FINDING_UNDEFINED_SYMBOL))
             continue;
         /* A library that binds lazily is loaded, and still dies of a symbol. */
         if (load_lacked_symbol(failed) &&
@@ -144,8 +102,6 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
                  result_of(inquiry, failed) && !load_was_answered(inquiry, failed))
             report_other(inquiry, failed);
     }
-    if (!inquiry_has(inquiry, FINDING_UNDEFINED_SYMBOL))
-        report_extension(inquiry, &inquiry->pass->result->exception);
 }
 
 const struct rule undefined_symbol_rule = {.conclude = conclude};

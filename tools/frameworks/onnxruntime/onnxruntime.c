@@ -1,3 +1,4 @@
+#include "common/extensions.h"
 #include "tools/frameworks/framework.h"
 
 static const struct frame_rule frames[] = {{0}};
@@ -5,6 +6,7 @@ static const struct frame_rule frames[] = {{0}};
 const struct framework onnxruntime_framework = {
     .name = "ONNX Runtime",
     .marks = {"/onnxruntime/", "libonnxruntime"},
+    .libraries = ONNXRUNTIME_LIBRARIES,
     .frames = frames,
     .advice = {
         [ADVICE_LAUNCH_LESS] =

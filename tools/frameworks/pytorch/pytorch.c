@@ -1,9 +1,13 @@
+#include "common/extensions.h"
 #include "tools/frameworks/pytorch/tables.h"
 
 static const struct frame_rule frames[] = {
     {"/torch/", NULL, FRAME_IS_PLUMBING},
     {"torch/utils/data/", NULL, FRAME_LOADS_DATA},
     {"/torchdata/", NULL, FRAME_LOADS_DATA},
+    {"torch/utils/data/_utils/worker.py", "_worker_loop", FRAME_AWAITS_TASK},
+    {"torch/distributed/distributed_c10d.py", NULL, FRAME_AWAITS_RANKS},
+    {"torch/nn/parallel/distributed.py", "_sync_*|_pre_forward|__init__", FRAME_AWAITS_RANKS},
     {"torch/serialization.py", "?(_|_legacy_)save|__exit__", FRAME_SAVES},
     {"torch/distributed/checkpoint/", NULL, FRAME_SAVES},
     {"/safetensors/", "save*", FRAME_SAVES},
@@ -29,8 +33,9 @@ const struct framework pytorch_framework = {
     .name = "PyTorch",
     .marks = {"/torch/", "libtorch"},
     .kernel_mark = "2at6native",
-    .symbols = "_Z*N3c10* _Z*NK3c10* _Z*N2at* _Z*NK2at* _Z*N5torch* _Z*NK5torch* _Z*N6caffe2*",
     .scaler_mark = "amp_update_scale",
+    .symbols = PYTORCH_SYMBOLS,
+    .libraries = PYTORCH_LIBRARIES,
     .memory_error = "OutOfMemoryError",
     .frames = frames,
     .front_ends = pytorch_front_ends,
@@ -43,6 +48,8 @@ const struct framework pytorch_framework = {
             "Start the workers afresh: DataLoader(..., multiprocessing_context=\"spawn\"). Or keep libraries such as "
             "OpenCV from starting threads, as with cv2.setNumThreads(0). With num_workers=0, a stuck read shows its "
             "line.",
+        [ADVICE_EVEN_BATCHES] = "DistributedSampler pads the data, or drops its end with drop_last=True. With "
+                                "DistributedDataParallel, model.join() around the loop allows uneven ranks.",
         [ADVICE_LAUNCH_LESS] =
             "Replay the step as a CUDA graph: model = torch.compile(model, mode=\"reduce-overhead\").",
         [ADVICE_READ_LESS] = "Keep running values on the device, as in total += loss.detach(), and read them every so "

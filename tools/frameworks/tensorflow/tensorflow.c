@@ -1,3 +1,4 @@
+#include "common/extensions.h"
 #include "tools/frameworks/framework.h"
 
 static const struct frame_rule frames[] = {
@@ -13,7 +14,8 @@ static const struct frame_rule frames[] = {
 const struct framework tensorflow_framework = {
     .name = "TensorFlow",
     .marks = {"/tensorflow/", "libtensorflow"},
-    .symbols = "_Z*N10tensorflow* _Z*NK10tensorflow* _Z*N3tsl* _Z*NK3tsl*",
+    .symbols = TENSORFLOW_SYMBOLS,
+    .libraries = TENSORFLOW_LIBRARIES,
     .memory_error = "ResourceExhaustedError",
     .needs_nvml = true,
     .frames = frames,
