@@ -29,11 +29,11 @@ enum look {
 
 /* By half the size. The two types of 2 bytes share one, without the NaN that is also the largest integer. */
 static const struct format {
-    uint64_t least_usual, most_usual, infinite[2], nan[2];
+    uint64_t without_sign, least_usual, most_usual, infinite[2], nan[2];
 } formats[] = {
-    [1] = {0x1000, 0x7000, {0x7c00, 0x7f80}, {0x7e00, 0x7fc0}},
-    [2] = {0x30800000, 0x4e800000, {0x7f800000}, {0x7fc00000, INT32_MAX}},
-    [4] = {0x3c3ULL << 52, 0x43bULL << 52, {0x7ffULL << 52}, {0x7ff8ULL << 48, INT64_MAX}},
+    [1] = {INT16_MAX, 0x1000, 0x7000, {0x7c00, 0x7f80}, {0x7e00, 0x7fc0}},
+    [2] = {INT32_MAX, 0x30800000, 0x4e800000, {0x7f800000}, {0x7fc00000, INT32_MAX}},
+    [4] = {INT64_MAX, 0x3c3ULL << 52, 0x43bULL << 52, {0x7ffULL << 52}, {0x7ff8ULL << 48, INT64_MAX}},
 };
 
 static struct map rows_by_place, watched_kinds;
@@ -41,7 +41,7 @@ static unsigned row_count;
 
 static enum look look_at(uint64_t bits, size_t size, bool is_typed) {
     const struct format *format = &formats[size / 2];
-    uint64_t sign = 1ULL << (8 * size - 1), rest = bits & (sign - 1);
+    uint64_t rest = bits & format->without_sign;
     if (!rest)
         return LOOKS_ZERO;
     if (rest == format->infinite[0] || rest == format->infinite[1])
