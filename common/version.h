@@ -1,3 +1,3 @@
 #pragma once
 
-#define GPUTRACE_VERSION "0.1.0"
+#define GPUTRACE_VERSION "0.2.0"

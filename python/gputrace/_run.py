@@ -38,6 +38,10 @@ class Run:
         """Device time, waiting and memory by line of the program, the costliest first."""
         return list(self.stream("lines", **options))
 
+    def time(self, **options: object) -> list[Row]:
+        """Where the time of the steps went, in parts that add up."""
+        return list(self.stream("time", **options))
+
     def layers(self, **options: object) -> list[Row]:
         """Device time and memory by layer of the model, each followed by its children."""
         return list(self.stream("layers", **options))

@@ -22,7 +22,9 @@ def reader_on_path(monkeypatch):
     monkeypatch.setenv("PATH", f"{BUILD}:{os.environ['PATH']}")
 
 
-@pytest.mark.parametrize("command", ["summary", "diagnose", "calls", "libs", "ops", "kernels", "memory", "crash"])
+@pytest.mark.parametrize(
+    "command", ["summary", "diagnose", "calls", "libs", "ops", "kernels", "memory", "time", "crash"]
+)
 def test_rows_are_those_of_the_command(work, command):
     simulate(work, f"{WORK}; cudnnCreate(&handle); describe(1, 4); convolve(0); abort()", status=-6)
     rows = getattr(gputrace.load(work.traces), command)()

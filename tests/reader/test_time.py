@@ -1,6 +1,7 @@
 """The account of time, on traces that are written by hand."""
 
 import random
+import sqlite3
 from collections import Counter
 
 import pytest
@@ -178,3 +179,10 @@ def test_diff_has_the_stalls_that_the_median_step_lacks(work):
     Job().run(work, lambda job, number: job.step(10 * MS, 200 * MS * (number > 50 and number % 10 == 5)))
     rows = work.json("diff", "--steps", "10-49", "--bad-steps", "50-89", work.traces)
     assert [(row["name"], row["good"], row["bad"]) for row in rows if row["kind"] == "part"] == [("host", 0, 20 * MS)]
+
+
+def test_the_account_is_a_table_of_the_export(work):
+    write_ranks(work, 40_000)
+    work.gputrace("export", "--format", "sqlite", "-o", "run.db")
+    rows = sqlite3.connect(work.path / "run.db").execute("select rank, part, time_ns from time").fetchall()
+    assert rows and rows == [(row["rank"], row["part"], row["time_ns"]) for row in work.json("time")]

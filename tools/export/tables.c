@@ -15,6 +15,7 @@
 #include "tools/views/range_view.h"
 #include "tools/views/rank_view.h"
 #include "tools/views/step_view.h"
+#include "tools/views/time_view.h"
 
 struct origin {
     const char *run, *host;
@@ -49,6 +50,7 @@ static const struct {
     {&kernel_table, &of_run, ANALYSE_KERNELS},
     {&launch_table, &of_process, ANALYSE_KERNELS},
     {&step_table, &of_process, ANALYSE_STEPS},
+    {&time_table, &of_run, ANALYSE_TIME},
     {&line_table, &of_run, ANALYSE_LINES},
     {&layer_table, &of_run, ANALYSE_KERNELS | ANALYSE_WORK},
     {&memory_table, &of_process, ANALYSE_WORK | ANALYSE_OPS},
@@ -161,6 +163,17 @@ static void export_caveat(void *exporter, const char *sentence) {
     deliver(exporter, &caveat_table, NULL, sentence);
 }
 
+static void export_time(struct exporter *exporter, const struct analysis *analysis) {
+    struct result_list results = accounted_processes(analysis);
+    for (size_t i = 0; i < results.count; i++) {
+        struct time_rows rows = time_rows_of((struct result_list){&results.items[i], 1}, true);
+        for (size_t j = 0; j < rows.all.count; j++)
+            deliver(exporter, &time_table, &rows, &rows.all.items[j]);
+        free(rows.all.items);
+    }
+    free(results.items);
+}
+
 static void export_totals(struct exporter *exporter, const struct analysis *analysis) {
     for (size_t i = 0; i < analysis->processes.count; i++)
         export_process(exporter, &(struct device_owner){&analysis->processes.items[i], &analysis->ops});
@@ -182,6 +195,7 @@ static void export_totals(struct exporter *exporter, const struct analysis *anal
     for (size_t i = 0; i < layers.all.count; i++)
         deliver(exporter, &layer_table, &layers, &layers.all.items[i]);
     layer_rows_free(&layers);
+    export_time(exporter, analysis);
     run_caveats(analysis->run, export_caveat, exporter);
 }
 

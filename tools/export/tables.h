@@ -6,8 +6,7 @@
 
 #define EXPORTED_NAMES                                                                                             \
     "calls|functions|ops|kernels|launches|steps|lines|layers|memory|allocations|ranges|libraries|ranks|processes|" \
-    "findings|"                                                                                                    \
-    "caveats"
+    "time|findings|caveats"
 
 extern const struct table caveat_table;
 
