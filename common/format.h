@@ -391,14 +391,15 @@ struct kind_row {
     uint32_t site;
     uint32_t kernel_plus_one;
     uint32_t status;
-    uint32_t unused;
+    uint32_t captured_call; /* of a piece in a graph: the kind of the library's call that launched it then, or 0 */
     uint16_t function_plus_one, outermost_plus_one; /* the second is the function that the program called */
     uint16_t device_plus_one;
     uint16_t range_count, call_size; /* of what follows: a number_range for each parameter, and then a stated call */
     uint8_t flags, source, spare;
     uint8_t work, seen; /* of a piece */
     uint8_t from_side, to_side;
-    uint8_t reserved[3];
+    uint8_t opens_call; /* the piece is the first kernel of its `captured_call` */
+    uint8_t reserved[2];
 };
 
 /* Over the whole run. */

@@ -8,6 +8,7 @@
 #include "shim/bind/next.h"
 #include "shim/bind/scan.h"
 #include "shim/crash/crash.h"
+#include "shim/frameworks/frameworks.h"
 #include "shim/process/trace.h"
 #include "shim/startup.h"
 #include "shim/store/file.h"
@@ -103,7 +104,7 @@ static void *look_up_and_wrap(const void *return_address, void *handle, const ch
         return real;
     if (!module_at(real))
         scan(hook.thread, NULL);
-    void *result = binding_wrap(span_of(name), real);
+    void *result = frameworks_wrap_symbol(name, binding_wrap(span_of(name), real));
     hook_end(&hook);
     return result;
 }
@@ -125,6 +126,7 @@ static bool begin_lookup(void *handle, const char *name, const void *caller) {
     if (!is_scope && !module_of_handle(handle))
         scan(hook.thread, NULL);
     bool wanted = api_may_have(name) && binding_is_wanted(span_of(name)) && (handle != RTLD_NEXT || module_at(caller));
+    wanted |= !is_scope && frameworks_want_symbol(name);
     hook_end_call(&hook);
     return wanted;
 }

@@ -75,23 +75,43 @@ static void add_part(const struct interpreter *python, const struct api *api, co
     }
 }
 
-/* TensorFlow's errors have no arguments. They keep a whole traceback in `_message`, and the cause after it. */
+static void add_on_one_line(struct text *text, struct span more) {
+    size_t start = text->length;
+    text_add(text, more);
+    for (char *at = text->bytes + start; (at = strpbrk(at, "\n\t"));)
+        *at = ' ';
+}
+
+/*
+ * TensorFlow's errors have no arguments. They keep a whole traceback in `_message`, and the cause after it. What comes
+ * before that paragraph may name its first word as a secret, so it is masked along with it, and only then cut off.
+ */
 static void add_last_paragraph(const struct interpreter *python, const struct api *api, const char *exception,
                                struct text *text) {
     const char *message = object_attribute(python, exception, "_message");
     if (!object_is_string(python, message))
         return;
     long length = 0;
-    const char *start = api->to_text(message, &length);
+    const char *whole = api->to_text(message, &length), *start = whole;
     if (!start) {
         api->clear_error();
         return;
     }
     for (const char *gap; (gap = strstr(start, "\n\n")) && gap[strspn(gap, "\n")];)
         start = gap + 2;
-    size_t kept = strnlen(start, RAW_CAPACITY / 2);
-    const char *space = start[kept] ? memrchr(start, ' ', kept) : start + kept;
-    text_add(text, (struct span){start, space ? (size_t)(space - start) : 0});
+    struct text raw = text_open(RAW_CAPACITY), masked = text_open(4 * RAW_CAPACITY);
+    size_t before = start - whole < RAW_CAPACITY / 4 ? (size_t)(start - whole) : RAW_CAPACITY / 4;
+    add_on_one_line(&raw, (struct span){start - before, before});
+    process_add_prose(&masked, span_of(raw.bytes));
+    size_t cut = masked.length, kept = strnlen(start, RAW_CAPACITY / 2);
+    add_on_one_line(&raw, (struct span){start, kept});
+    const char *space = start[kept] ? strrchr(raw.bytes, ' ') : raw.bytes + raw.length;
+    text_truncate(&masked, 0);
+    process_add_prose(&masked, (struct span){raw.bytes, space ? (size_t)(space - raw.bytes) : 0});
+    if (masked.length > cut)
+        text_add(text, span_of(masked.bytes + cut));
+    text_close(&raw);
+    text_close(&masked);
 }
 
 static void add_message(const struct interpreter *python, const struct api *api, const char *exception,
@@ -104,10 +124,11 @@ static void add_message(const struct interpreter *python, const struct api *api,
     size_t own = (size_t)object_field(python, *api->any_exception, TYPE_SIZE) - python->layout.type - sizeof(char *);
     if (api->is_subtype(object_type(python, exception), *api->os_error))
         add_part(python, api, object_field(python, exception, own + FILE_OF_AN_OS_ERROR), &raw);
-    if (!raw.length)
-        add_last_paragraph(python, api, exception, &raw);
     size_t start = text->length;
-    process_add_prose(text, span_of(raw.bytes));
+    if (raw.length)
+        process_add_prose(text, span_of(raw.bytes));
+    else
+        add_last_paragraph(python, api, exception, text);
     if (text->length - start > LONGEST_MESSAGE) {
         text_truncate(text, start + LONGEST_MESSAGE);
         text_add(text, span_of("…"));

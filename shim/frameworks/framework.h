@@ -12,6 +12,10 @@ struct framework {
     struct placing (*place)(const struct caller *caller);
 
     void (*after_fork)(void);
+
+    /* A name that is looked up in one of its objects, or NULL, and what the program gets in place of that address. */
+    const char *symbol;
+    void *(*wrap_symbol)(void *real);
 };
 
 /* Says in the trace, once for each `told`, what a hook that has stayed off would have shown. */

@@ -2,6 +2,7 @@
 
 #include "shim/base/settings.h"
 #include "shim/bind/scan.h"
+#include "shim/frameworks/compiled.h"
 #include "shim/frameworks/exception.h"
 #include "shim/frameworks/framework.h"
 #include "shim/frameworks/tensors.h"
@@ -42,6 +43,22 @@ static void see_object(struct module *module) {
         }
 }
 
+static const struct framework *owner_of_symbol(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(frameworks); i++)
+        if (LOAD(is_loaded[i]) && frameworks[i]->symbol && strcmp(name, frameworks[i]->symbol) == 0)
+            return frameworks[i];
+    return NULL;
+}
+
+bool frameworks_want_symbol(const char *name) {
+    return owner_of_symbol(name);
+}
+
+void *frameworks_wrap_symbol(const char *name, void *real) {
+    const struct framework *owner = owner_of_symbol(name);
+    return owner ? owner->wrap_symbol(real) : real;
+}
+
 void frameworks_start(void) {
     if (!settings.frameworks)
         return;
@@ -51,6 +68,7 @@ void frameworks_start(void) {
 
 void frameworks_after_fork(void) {
     tensors_after_fork();
+    compiled_after_fork();
     for (size_t i = 0; i < COUNT_OF(frameworks); i++)
         if (is_loaded[i])
             frameworks[i]->after_fork();

@@ -4,6 +4,12 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 /* Does nothing under GPUTRACE_FRAMEWORKS=0. */
 void frameworks_start(void);
 void frameworks_after_fork(void);
+
+/* For dlsym. */
+bool frameworks_want_symbol(const char *name);
+void *frameworks_wrap_symbol(const char *name, void *real);

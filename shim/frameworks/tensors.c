@@ -80,8 +80,8 @@ static struct pool *take_pool(unsigned device) {
     return pool->row ? pool : NULL;
 }
 
-/* `bytes` is negative for a tensor that goes. */
-static void change(struct tensor_pool_row *pool, struct tensors_row *row, int64_t bytes, uint64_t ticks) {
+/* `bytes` and `count` are negative for a tensor that goes. */
+static void change(struct tensor_pool_row *pool, struct tensors_row *row, int64_t bytes, int count, uint64_t ticks) {
     pool->held[row->holder % TENSOR_HOLDERS] += (uint64_t)bytes;
     for (; row; row = (struct tensors_row *)row->outer) {
         for (enum tensor_moment moment = 0; moment < TENSOR_MOMENTS; moment++)
@@ -90,7 +90,7 @@ static void change(struct tensor_pool_row *pool, struct tensors_row *row, int64_
                 STORE(row->seen[moment], pool->moments[moment].count);
             }
         row->live.bytes += (uint64_t)bytes;
-        row->live.count += bytes < 0 ? UINT64_MAX : 1;
+        row->live.count += (uint64_t)count;
         if (UNLIKELY(row->live.bytes > row->peak_bytes)) {
             row->earlier_peak_bytes = row->peak_bytes;
             row->peak_bytes = row->live.bytes;
@@ -151,7 +151,7 @@ void tensors_note_made(const struct tensor_event *event) {
     uint64_t ticks = clock_ticks();
     struct tensors_row *row = row_of_site(pool->row, placing.site, placing.holder);
     if (LIKELY(row && owners_put(&pool->owners, event->address, row)))
-        change(pool->row, row, (int64_t)event->bytes, ticks);
+        change(pool->row, row, (int64_t)event->bytes, 1, ticks);
     pool->newest = (struct newest){event->address, event->bytes, ticks};
     history_add_tensor(event->device, event->address, event->bytes, ticks, false);
     if (event->live_bytes > pool->row->moments[MOMENT_PEAK].live_bytes)
@@ -168,17 +168,33 @@ void tensors_note_freed(const struct tensor_event *event) {
     pool->newest.address = 0;
     history_add_tensor(event->device, event->address, event->bytes, ticks, true);
     if (LIKELY(row))
-        change(pool->row, row, -(int64_t)event->bytes, ticks);
+        change(pool->row, row, -(int64_t)event->bytes, -1, ticks);
     finish(pool, event, ticks);
 }
 
-void tensors_note_refused(const struct tensor_event *event) {
-    struct placing placing = place_tensor();
+void tensors_note_change(const struct tensor_event *event, uint32_t site, enum holder holder, int64_t bytes) {
     struct pool *pool = take_pool(event->device);
     if (!pool)
         return;
     uint64_t ticks = clock_ticks();
-    mark(&pool->row->moments[MOMENT_REFUSAL], event, placing.site, ticks);
+    struct tensors_row *row = bytes ? row_of_site(pool->row, site, holder) : NULL;
+    if (row)
+        change(pool->row, row, bytes, 0, ticks);
+    if (event->live_bytes > pool->row->moments[MOMENT_PEAK].live_bytes)
+        mark(&pool->row->moments[MOMENT_PEAK], event, site, ticks);
+    finish(pool, event, ticks);
+}
+
+void tensors_note_refused(const struct tensor_event *event) {
+    tensors_note_refused_at(event, place_tensor().site);
+}
+
+void tensors_note_refused_at(const struct tensor_event *event, uint32_t site) {
+    struct pool *pool = take_pool(event->device);
+    if (!pool)
+        return;
+    uint64_t ticks = clock_ticks();
+    mark(&pool->row->moments[MOMENT_REFUSAL], event, site, ticks);
     finish(pool, event, ticks);
 }
 
@@ -190,12 +206,12 @@ static void make_newest_a_workspace(struct pool *pool) {
     pool->newest.address = 0;
     if (!row)
         return;
-    change(pool->row, row, -(int64_t)newest.bytes, newest.ticks);
+    change(pool->row, row, -(int64_t)newest.bytes, -1, newest.ticks);
     for (; row; row = (struct tensors_row *)row->outer)
         if (row->peak_ticks == newest.ticks)
             row->peak_bytes = row->earlier_peak_bytes;
     if (workspace && owners_put(&pool->owners, newest.address, workspace))
-        change(pool->row, workspace, (int64_t)newest.bytes, newest.ticks);
+        change(pool->row, workspace, (int64_t)newest.bytes, 1, newest.ticks);
     pool->row->moments[MOMENT_PEAK].count += pool->row->moments[MOMENT_PEAK].ticks == newest.ticks;
 }
 

@@ -17,6 +17,10 @@ void tensors_note_made(const struct tensor_event *event);
 void tensors_note_freed(const struct tensor_event *event);
 void tensors_note_refused(const struct tensor_event *event);
 
+/* For an allocator that only tells sums: what a site holds changes by `bytes`, in an unknown number of tensors. */
+void tensors_note_change(const struct tensor_event *event, uint32_t site, enum holder holder, int64_t bytes);
+void tensors_note_refused_at(const struct tensor_event *event, uint32_t site);
+
 extern const struct observer workspace_observer;
 
 void tensors_after_fork(void);

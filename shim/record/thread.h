@@ -28,6 +28,7 @@ struct thread {
     bool paused;
     struct frame *counted;    /* the innermost call that is being counted, not recorded */
     unsigned range_depth;     /* of NVTX */
+    uint32_t function_site;   /* of the compiled function that it runs, or 0 */
     uint64_t recorded_ranges; /* a bit for each open one, the innermost lowest */
     uint64_t retry_after;     /* calls to lose before asking for room again */
     uint64_t retry_ns;        /* or when to ask, if that comes first */

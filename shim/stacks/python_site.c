@@ -28,6 +28,7 @@ struct reading {
     const struct interpreter *python;
     const char *state;
     unsigned count;
+    unsigned outermost; /* if it is not 0, only so many frames are read */
     uint64_t hash, depths, key;
     struct text description;           /* of each frame, outermost first: line, first line, name and file */
     size_t innermost_users, innermost; /* where those frames start in the description */
@@ -47,6 +48,11 @@ static void make_key(struct reading *reading) {
 static void walk(void *argument) {
     struct reading *reading = argument;
     reading->count = python_walk(reading->python, reading->state, reading->frames);
+    if (reading->outermost && reading->count > reading->outermost) {
+        memmove(reading->frames, reading->frames + reading->count - reading->outermost,
+                reading->outermost * sizeof *reading->frames);
+        reading->count = reading->outermost;
+    }
     uint64_t hash = 0;
     for (unsigned i = 0; i < reading->count; i++)
         hash = (hash << 23 | hash >> 41) +
@@ -130,17 +136,34 @@ RARELY_CALLED static uint64_t add_stack(struct reading *reading) {
     return found;
 }
 
+/* A thread that runs is seldom where it was once its stack has been described. But its outer frames have stayed. */
+RARELY_CALLED static uint64_t add_moving_stack(struct reading *reading) {
+    struct python_frame before[MOST_PYTHON_FRAMES];
+    unsigned count = reading->count, same = 0;
+    memcpy(before, reading->frames, count * sizeof *before);
+    uint64_t found = add_stack(reading);
+    while (!found && same < count && same < reading->count &&
+           memcmp(&before[count - 1 - same], &reading->frames[reading->count - 1 - same], sizeof *before) == 0)
+        same++;
+    reading->outermost = same;
+    if (!same || !attempt(walk, reading) || !reading->count)
+        return found;
+    found = reading->depths ? map_get(&sites_by_key, reading->key) : 0;
+    return found ? found : add_stack(reading);
+}
+
 uint32_t python_site_of(const struct interpreter *python, const char *state, bool may_move) {
     struct reading reading;
     reading.python = python;
     reading.state = state;
     reading.may_move = may_move;
+    reading.outermost = 0;
     if (!state || !attempt(walk, &reading) || !reading.count)
         return 0;
     /* A stack that was torn by a move is not among those that are known. */
     uint64_t found = reading.depths ? map_get(&sites_by_key, reading.key) : 0;
     if (UNLIKELY(!found))
-        found = add_stack(&reading);
+        found = may_move ? add_moving_stack(&reading) : add_stack(&reading);
     return (uint32_t)found;
 }
 

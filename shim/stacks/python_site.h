@@ -3,7 +3,8 @@
 
 #include "shim/stacks/python.h"
 
-/* 0 if the thread has no frames. One that may be running is read twice, and gives 0 if it has moved. */
+/* 0 if the thread has no frames. One that may be running is read twice, and gives only the frames that have not moved.
+ */
 uint32_t python_site_of(const struct interpreter *python, const char *state, bool may_move);
 
 /* For the calling thread. It goes by one word of each frame, and asks the above only once in each period. */

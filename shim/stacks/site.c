@@ -1,12 +1,15 @@
 #include "shim/stacks/site.h"
 
+#include "shim/stacks/attempt.h"
 #include "shim/stacks/native_site.h"
+#include "shim/stacks/python.h"
 #include "shim/stacks/python_site.h"
 #include "shim/stacks/tree.h"
 #include "shim/stacks/variants.h"
 
 struct latest_caller latest_caller;
 static struct latest_caller first_caller;
+const struct callbacks *site_callbacks;
 struct placing (*site_placer)(const struct caller *caller);
 
 RARELY_CALLED static void change_caller(const struct interpreter *python, const char *state,
@@ -23,6 +26,55 @@ RARELY_CALLED static void change_caller(const struct interpreter *python, const 
 uint32_t site_of_latest_caller(void) {
     const char *state = LOAD(latest_caller.state);
     return state ? python_site_of(LOAD(latest_caller.python), state, true) : 0;
+}
+
+enum {
+    MOST_THREADS_SEARCHED = 256
+};
+
+struct callback_search {
+    const struct interpreter *python;
+    const struct callbacks *callbacks;
+    const char *state;
+    bool is_true;
+};
+
+/* By the file of the thread's innermost frame, or of its outermost. */
+static bool is_in(const struct callback_search *search, const char *state, bool is_innermost, const char *files) {
+    struct python_frame frames[MOST_PYTHON_FRAMES];
+    char buffer[LONGEST_PYTHON_NAME];
+    struct text file = text_in(buffer, sizeof buffer);
+    unsigned count = python_walk(search->python, state, frames);
+    if (count)
+        python_add_file(search->python, frames[is_innermost ? 0 : count - 1].code, &file);
+    return count && globs_match(files, ' ', span_of(buffer));
+}
+
+static void see_if_waiting(void *argument) {
+    struct callback_search *search = argument;
+    search->is_true = is_in(search, search->state, true, search->callbacks->waiting_files);
+}
+
+static void find_callback(void *argument) {
+    struct callback_search *search = argument;
+    for (int left = MOST_THREADS_SEARCHED; left && !search->is_true; left--) {
+        if (!(search->state = interpreter_next_state(search->python, search->state)))
+            return;
+        search->is_true = is_in(search, search->state, false, search->callbacks->calling_files);
+    }
+}
+
+/* A callback that calls the GPU becomes the latest caller, and leaves no site once it has returned. */
+uint32_t site_of_awaited_python(void) {
+    struct callback_search search = {LOAD(latest_caller.python), LOAD(site_callbacks), LOAD(latest_caller.state),
+                                     false};
+    uint32_t site = site_of_latest_caller();
+    if (!search.callbacks || !search.state || (site && !(attempt(see_if_waiting, &search) && search.is_true)))
+        return site;
+    search = (struct callback_search){search.python, search.callbacks, NULL, false};
+    uint32_t other =
+        attempt(find_callback, &search) && search.is_true ? python_site_of(search.python, search.state, true) : 0;
+    return other ? other : site;
 }
 
 static ALWAYS_INLINE struct placing place(const struct caller *caller) {

@@ -60,5 +60,13 @@ extern struct latest_caller {
 /* Where that thread is now, or 0. */
 uint32_t site_of_latest_caller(void);
 
+/* Of a framework whose own threads call Python while the program waits for them. Both are lists of globs. */
+extern const struct callbacks {
+    const char *waiting_files, *calling_files;
+} *site_callbacks;
+
+/* As site_of_latest_caller, but of such a callback if it waits for one, or for the GIL that one holds. */
+uint32_t site_of_awaited_python(void);
+
 void sites_end_thread(const struct thread *thread);
 void sites_after_fork(void);

@@ -5,8 +5,8 @@
 #include "common/span.h"
 
 /*
- * A layer's number, or 0 once there are too many. A whole model has no parent and no name. `shape` tells it from other
- * models of its type.
+ * A layer's number, or 0 once there are too many. A whole model has no parent, and no name unless it is a compiled
+ * function. `shape` tells it from other models of its type.
  */
 uint32_t layer_number(uint32_t parent, struct span name, struct span type, uint64_t shape);
 uint32_t layer_parent(uint32_t layer);

@@ -23,7 +23,8 @@ void activity_set_origin(struct activity_event *activity, struct origin origin) 
     activity->kind = origin.kind ? origin.kind->header.number : 0;
 }
 
-static struct kind_row *add_to_totals(struct activity_event *activity, struct kind_row *kind) {
+static struct kind_row *add_to_totals(struct activity_event *activity, struct kind_row *kind,
+                                      struct captured_call captured) {
     struct kind_row *piece = kind_of_piece(&(struct kind_row){
         .parent = (uint32_t)activity->kind,
         .site = (uint32_t)activity->site,
@@ -31,6 +32,8 @@ static struct kind_row *add_to_totals(struct activity_event *activity, struct ki
         .function_plus_one = (uint16_t)activity->function_plus_one,
         .outermost_plus_one = kind ? kind->outermost_plus_one : 0,
         .device_plus_one = (uint16_t)activity->device_plus_one,
+        .captured_call = captured.kind,
+        .opens_call = captured.is_first_kernel,
         .source = (uint8_t)activity->source,
         .work = (uint8_t)activity->work,
         .seen = (uint8_t)activity->seen,
@@ -54,8 +57,9 @@ static bool put(struct lane *lane, const struct activity_event *activity) {
     return lane && lane_event(lane, EVENT_ACTIVITY, numbers, COUNT_OF(numbers), (struct span){0});
 }
 
-struct kind_row *activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind) {
-    struct kind_row *piece = add_to_totals(activity, kind);
+struct kind_row *activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind,
+                                struct captured_call captured) {
+    struct kind_row *piece = add_to_totals(activity, kind, captured);
     activities_lost(!put(lane, activity));
     return piece;
 }

@@ -16,8 +16,15 @@ struct origin activity_origin(const struct lane *lane);
 
 void activity_set_origin(struct activity_event *activity, struct origin origin);
 
+/* The library's call that a kernel of a graph was captured in. */
+struct captured_call {
+    uint32_t kind; /* or 0 */
+    bool is_first_kernel;
+};
+
 /* Adds it to the totals too, and gives the piece that has them, or NULL. `kind` is its origin's. */
-struct kind_row *activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind);
+struct kind_row *activity_write(struct lane *lane, struct activity_event *activity, struct kind_row *kind,
+                                struct captured_call captured);
 
 /* Tells the reader what the kind's untimed calls take from now on. */
 void activity_announce_estimate(struct lane *lane, const struct kind_row *kind);

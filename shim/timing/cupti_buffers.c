@@ -133,11 +133,12 @@ static void name_kernel(struct record *record) {
     if (!activity->kernel_plus_one && record->name)
         activity->kernel_plus_one = kernel_number_of(span_of(record->name)).plus_one;
     if (record->submission.graph)
-        graphs_attribute(record->submission.graph, activity);
+        record->captured = graphs_attribute(record->submission.graph, activity);
 }
 
 static void write_record(struct lane *lane, struct record *record) {
-    struct kind_row *kind = record->submission.origin.kind, *piece = activity_write(lane, &record->activity, kind);
+    struct kind_row *kind = record->submission.origin.kind,
+                    *piece = activity_write(lane, &record->activity, kind, record->captured);
     if (kind && piece)
         tallies_add_time(kind, piece, record->activity.nanoseconds);
 }

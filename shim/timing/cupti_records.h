@@ -24,6 +24,7 @@ enum record_outcome {
 struct record {
     struct activity_event activity; /* with `start_ticks` in CUPTI's nanoseconds, and without its call and kernel */
     struct submission submission;
+    struct captured_call captured;
     const char *name; /* a kernel's, or NULL */
     bool is_running;  /* it has a start, and no end */
     bool is_tied;     /* its submission was found */

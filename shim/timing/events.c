@@ -237,7 +237,7 @@ static void write_time(struct thread *thread, struct timed_call *timed, float mi
     activity->start_ticks = timed->start_ticks + (uint64_t)((double)(pair_ns - reading.work_ns) * ticks_in_ns);
     if (timed->samples && !reading.is_spoiled)
         samples_add(timed->samples, activity);
-    activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, activity, timed->kind);
+    activity_write(thread_make_room(thread, 0) ? thread->lane : NULL, activity, timed->kind, (struct captured_call){0});
 }
 
 /* Returns whether it has been dealt with. */

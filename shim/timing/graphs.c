@@ -22,6 +22,7 @@ static struct store {
     struct node {
         uint32_t before, site;
         uint32_t kernel_plus_one; /* 0 for a library's call, whose launches may not be seen */
+        uint32_t call;            /* the kind of the library's call that this kernel is part of, or 0 */
         uint32_t content;         /* that ends here, once it has been instantiated */
         uint32_t count;           /* up to here */
         bool is_partial;          /* there are kernels that were not captured */
@@ -38,14 +39,17 @@ static struct lock lock;
 static uint32_t node_count = UNKNOWN_NODE + 1, content_count = 1, order_count;
 static struct map node_by_hash, last_node_by_graph, content_by_executable, content_by_kind;
 
-static uint32_t append(uint32_t before, uint32_t site, uint32_t kernel_plus_one, bool is_partial) {
-    uint64_t key = hash_mix(hash_mix(before, (uint64_t)is_partial << 32), (uint64_t)site << 32 | kernel_plus_one) | 1;
+/* Of `node`, only what it stands for is filled in. */
+static uint32_t append(uint32_t before, struct node node) {
+    uint64_t key = hash_mix(hash_mix((uint64_t)node.call << 32 | before, (uint64_t)node.is_partial << 32),
+                            (uint64_t)node.site << 32 | node.kernel_plus_one) |
+                   1;
     uint32_t found = (uint32_t)map_get(&node_by_hash, key);
     if (found || before == UNKNOWN_NODE || node_count == MOST_NODES)
         return found ? found : UNKNOWN_NODE;
     const struct node *last = &store->nodes[before];
-    store->nodes[node_count] =
-        (struct node){before, site, kernel_plus_one, 0, last->count + 1, last->is_partial || is_partial};
+    store->nodes[node_count] = (struct node){
+        before, node.site, node.kernel_plus_one, node.call, 0, last->count + 1, last->is_partial || node.is_partial};
     map_put(&node_by_hash, key, node_count);
     return node_count++;
 }
@@ -66,20 +70,25 @@ static const struct node *node_at(const struct content *content, uint32_t place)
     return &store->nodes[store->order[content->first + place]];
 }
 
+/* A library's call has a node of its own, before those of its kernels. */
+static struct captured_call call_of(const struct node *node) {
+    return (struct captured_call){node->call, node->call && !store->nodes[node->before].kernel_plus_one};
+}
+
 static uint32_t last_node_of(uint64_t graph) {
     return (uint32_t)map_get(&last_node_by_graph, graph);
 }
 
-static void add_node(uint64_t graph, uint32_t site, uint32_t kernel_plus_one, bool is_partial) {
-    map_put(&last_node_by_graph, graph, append(last_node_of(graph), site, kernel_plus_one, is_partial));
+static void add_node(uint64_t graph, struct node node) {
+    map_put(&last_node_by_graph, graph, append(last_node_of(graph), node));
 }
 
 static void add_child(uint64_t graph, uint32_t child) {
     const struct content *content = &store->contents[child];
     for (uint32_t i = 0; i < content->count; i++)
-        add_node(graph, node_at(content, i)->site, node_at(content, i)->kernel_plus_one, content->is_partial);
+        add_node(graph, *node_at(content, i));
     if (!child)
-        add_node(graph, 0, 0, true);
+        add_node(graph, (struct node){.is_partial = true});
 }
 
 static bool take_lock(void) {
@@ -100,6 +109,10 @@ static bool stands_for_its_launch(const struct open_call *call) {
     return call->kernel_plus_one || call->function->traits & TRAIT_GRAPH_LAUNCH;
 }
 
+static bool computes(const struct open_call *call) {
+    return call->function->traits & TRAIT_COMPUTE;
+}
+
 /* The driver says which graph it is, since several threads may capture into one, or each into its own. */
 void graphs_add_captured(const struct call *call) {
     const struct open_call *open = call_in_lane(call);
@@ -108,10 +121,14 @@ void graphs_add_captured(const struct call *call) {
     if (call_does(call, TRAIT_COPY | TRAIT_MEMSET) || is_inside(call, stands_for_its_launch) || !stream ||
         DRIVER(cuStreamGetCaptureInfo_v2, stream, &status, NULL, &graph, NULL, NULL) != 0 || !graph || !take_lock())
         return;
+    struct origin origin = activity_origin(call->lane);
+    bool is_a_librarys = open->kernel_plus_one && origin.kind && is_inside(call, computes);
     if (call_does(call, TRAIT_GRAPH_LAUNCH))
         add_child((uintptr_t)graph, graphs_find(open));
     else
-        add_node((uintptr_t)graph, activity_origin(call->lane).site, open->kernel_plus_one, false);
+        add_node((uintptr_t)graph, (struct node){.site = origin.site,
+                                                 .kernel_plus_one = open->kernel_plus_one,
+                                                 .call = is_a_librarys ? origin.kind->header.number : 0});
     lock_release(&lock);
 }
 
@@ -148,7 +165,7 @@ static void after_call(const struct call *call) {
     else if (is_named(call, ADDS_CHILD))
         add_child(graph, content_of(last_node_of(call_argument(call, CHILD_PARAMETER))));
     else
-        add_node(graph, 0, 0, true);
+        add_node(graph, (struct node){.is_partial = true});
     lock_release(&lock);
 }
 
@@ -174,6 +191,8 @@ static void list_kernels(const struct kind_row *kind, uint32_t number, int64_t r
                                                                         .function_plus_one = kind->function_plus_one,
                                                                         .outermost_plus_one = kind->outermost_plus_one,
                                                                         .device_plus_one = kind->device_plus_one,
+                                                                        .captured_call = node->call,
+                                                                        .opens_call = call_of(node).is_first_kernel,
                                                                         .flags = KIND_CAPTURED,
                                                                         .work = ACTIVITY_KERNEL,
                                                                         .seen = LAUNCH_UNSEEN});
@@ -206,10 +225,11 @@ static const struct node *next_with(struct content *content, uint64_t kernel_plu
     return NULL;
 }
 
-MAY_RACE void graphs_attribute(uint32_t graph, struct activity_event *activity) {
+MAY_RACE struct captured_call graphs_attribute(uint32_t graph, struct activity_event *activity) {
     const struct node *node = next_with(&store->contents[graph], activity->kernel_plus_one);
     if (!node)
         node = next_with(&store->contents[graph], 0);
     if (node && node->site)
         activity->site = node->site;
+    return node ? call_of(node) : (struct captured_call){0};
 }

@@ -16,4 +16,4 @@ uint32_t graphs_find(const struct open_call *call);
 void graphs_list_kernels(const struct open_call *call);
 
 /* Gives a kernel of that graph the site of the call that was captured. From one thread at a time. */
-void graphs_attribute(uint32_t graph, struct activity_event *activity);
+struct captured_call graphs_attribute(uint32_t graph, struct activity_event *activity);

@@ -33,7 +33,7 @@ static void look(void *context) {
     sighting->doing = collector_is_running(LOAD(latest_caller.python), LOAD(latest_caller.state)) ? HOST_COLLECTS
                       : LOAD(latest_caller.awaits_compiler)                                       ? HOST_COMPILES
                                                                                                   : 0;
-    sighting->site = site_of_latest_caller();
+    sighting->site = sighting->doing ? site_of_latest_caller() : site_of_awaited_python();
 }
 
 static void sample(struct thread *thread, uint64_t since_ticks) {

@@ -206,6 +206,20 @@ MASKED = [
 ]
 
 
+@pytest.mark.parametrize(
+    ("message", "kept"),
+    [
+        ("Traceback:\n\nno login with the password:\n\nswordfish was refused", "*** was refused"),
+        ("Traceback:\n\nAuthorization: Bearer\n\nswordfish", "***"),
+        ("Traceback:\n\n" + "x" * 8185 + " " + SECRET, "***"),
+        ("a key\n\nOOM when allocating\n\t [[node conv]]", "OOM when allocating   [[node conv]]"),
+    ],
+)
+def test_the_last_paragraph_of_a_long_message_is_masked_with_what_leads_to_it(work, message, kept):
+    script = f"\nclass OpError(Exception): pass\nerror = OpError()\nerror._message = {message!r}\nraise error\n"
+    assert fail(work, "3.12", script)["message"] == kept
+
+
 def test_a_message_keeps_what_explains_it(work):
     assert fail(work, "3.12", f"\nraise RuntimeError(*{KEPT!r})\n")["message"] == ", ".join(KEPT)
 

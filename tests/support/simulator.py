@@ -12,7 +12,7 @@ FOLDER = BUILD / "sim"
 WORKLOADS = ROOT / "tests/frameworks/workloads"
 FOLDERS = {12: FOLDER, 13: FOLDER / "13"}  # A whole set of libraries for each CUDA major.
 WITH_NVML = {"LD_LIBRARY_PATH": FOLDER / "nvml"}
-MAJORS = {"torch": 12, "torch-newest": 13, "frameworks": 12}  # Of each environment in pins.py that trains here.
+MAJORS = {"torch": 12, "torch-newest": 13, "frameworks": 12, "onnxruntime": 13}  # Of environments in pins.py.
 
 
 def libraries(major):

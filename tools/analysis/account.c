@@ -12,18 +12,29 @@ const char *part_name(enum part part) {
     return names[part];
 }
 
-struct time_entry *account_entry(struct account *account, enum part part, unsigned circumstances,
-                                 const struct stack *stack, const struct op *op) {
-    uint64_t key =
-        ((uintptr_t)stack_site(stack) + (uintptr_t)op * 0x9e3779b97f4a7c15) * 4093 + circumstances * TIME_PARTS + part;
+static struct time_entry *find_entry(struct account *account, enum part part, unsigned circumstances,
+                                     const struct stack *stack, const struct op *op,
+                                     const struct model_layer *function) {
+    uint64_t key = ((uintptr_t)stack_site(stack) + ((uintptr_t)op + (uintptr_t)function) * 0x9e3779b97f4a7c15) * 4093 +
+                   circumstances * TIME_PARTS + part;
     struct time_entry *entry = map_get(&account->by_key, key);
     if (entry)
         return entry;
-    if ((stack || op) && account->entries.count >= MOST_ENTRIES)
+    if ((stack || op || function) && account->entries.count >= MOST_ENTRIES)
         return account_entry(account, part, circumstances, NULL, NULL);
     map_put(&account->by_key, key, *VECTOR_PUSH(account->entries) = entry = allocate(sizeof *entry));
-    *entry = (struct time_entry){part, circumstances, stack_site(stack), stack, op, .shortest_ns = INT64_MAX};
+    *entry = (struct time_entry){part, circumstances, stack_site(stack), stack, op, function, .shortest_ns = INT64_MAX};
     return entry;
+}
+
+struct time_entry *account_entry(struct account *account, enum part part, unsigned circumstances,
+                                 const struct stack *stack, const struct op *op) {
+    return find_entry(account, part, circumstances, stack, op, NULL);
+}
+
+struct time_entry *account_entry_of_function(struct account *account, const struct stack *stack,
+                                             const struct model_layer *function) {
+    return find_entry(account, PART_COMPUTE, 0, stack, NULL, function);
 }
 
 int64_t account_time(const struct account *account, enum part part) {

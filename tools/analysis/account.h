@@ -3,6 +3,7 @@
 
 #include "tools/analysis/ops.h"
 #include "tools/state/interval.h"
+#include "tools/symbols/layers.h"
 
 enum part {
     /* The device computes. */
@@ -44,9 +45,10 @@ enum circumstance {
 struct time_entry {
     enum part part;
     unsigned circumstances;
-    const struct site *site;   /* or NULL */
-    const struct stack *stack; /* the one with most of its time */
-    const struct op *op;       /* of a collective, or NULL */
+    const struct site *site;            /* or NULL */
+    const struct stack *stack;          /* the one with most of its time */
+    const struct op *op;                /* of a collective, or NULL */
+    const struct model_layer *function; /* the compiled one that computes, where phases are not known; or NULL */
     int64_t ns;
 
     /*
@@ -85,6 +87,9 @@ static inline bool entry_is_idle(const struct time_entry *entry) {
 /* Adds it if it is new. Past a bound, new lines share one without a line. */
 struct time_entry *account_entry(struct account *account, enum part part, unsigned circumstances,
                                  const struct stack *stack, const struct op *op);
+
+struct time_entry *account_entry_of_function(struct account *account, const struct stack *stack,
+                                             const struct model_layer *function);
 
 int64_t account_time(const struct account *account, enum part part);
 

@@ -68,8 +68,11 @@ struct time_entry *account_tracker_entry(struct account_tracker *tracker, const 
         return account_entry(tracker->account, PART_COPIES, is_within ? WITHIN_DEVICE : 0, stack, NULL);
     }
     recent->site = activity->site;
-    return recent->entry = account_entry(tracker->account, phase_of(&tracker->process->catalog, activity->site, stack),
-                                         0, stack, NULL);
+    enum part part = phase_of(&tracker->process->catalog, activity->site, stack);
+    const struct model_layer *layer = sites_variant(&tracker->process->catalog, activity->site).layer;
+    return recent->entry = part == PART_COMPUTE && layer && layer_is_function(layer->model)
+                               ? account_entry_of_function(tracker->account, stack, layer->model)
+                               : account_entry(tracker->account, part, 0, stack, NULL);
 }
 
 static void add_loss(const struct account_tracker *tracker, struct time_entry *entry, int64_t start_ns, int64_t ns,

@@ -29,6 +29,8 @@ static void add_pieces(struct work_takers takers, const struct process *process,
     bool is_summary = kind_is(piece, KIND_SUMMARY);
     if (is_summary && takers.kernels && sum.kind == ACTIVITY_KERNEL)
         kernel_tracker_add_summary(takers.kernels, &sum, row->calls[0], row->calls[1]);
+    if (takers.ops)
+        op_tracker_add_replays(takers.ops, piece, (uint64_t)rest.calls, (uint64_t)rest.ns, sum.source);
     if (!is_summary || row->measured.calls)
         add_times(takers, process, &sum, is_summary ? time_clamp(row->measured.calls) : rest.calls,
                   row->measured.longest_ns);

@@ -346,8 +346,10 @@ static void share_out(struct kernel_tracker *tracker, const struct gathered *gat
         sum.seen = sum.seen == LAUNCH_UNSEEN ? LAUNCH_UNSAID : sum.seen;
         sum.source = SOURCE_ESTIMATE;
         sum.duration_ns = (int64_t)rounded(part->share * (double)gathered->ns);
-        if (timed && part->share > 0)
+        if (timed && part->share > 0) {
             add_sum(tracker, &sum, timed, 0, &place);
+            op_tracker_add_replays(tracker->ops, part->piece, timed, (uint64_t)sum.duration_ns, sum.source);
+        }
     }
 }
 

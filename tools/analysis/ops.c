@@ -242,7 +242,21 @@ static void add_timed(struct op_tracker *tracker, struct op *op, const struct ac
     op->timed_calls += is_new_call;
 }
 
+void op_tracker_add_replays(struct op_tracker *tracker, const struct kind *piece, uint64_t count, uint64_t device_ns,
+                            enum activity_source source) {
+    if (!piece || !piece->row->captured_call)
+        return;
+    const struct process *process = tracker->objects->process;
+    struct op *op = op_tracker_find_by_kind(tracker, kinds_find_call(&process->kinds, piece->row->captured_call));
+    if (!op)
+        return;
+    op_add_time(tracker->ops, op, sites_stack(&process->catalog, piece->row->site), piece->row->site, device_ns,
+                source);
+    op->timed_calls += piece->row->opens_call ? count : 0;
+}
+
 void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity) {
+    op_tracker_add_replays(tracker, activity->piece, 1, (uint64_t)activity->duration_ns, activity->source);
     struct op_span *span = find_span(tracker, activity->lane, activity->serial);
     if (span) {
         add_timed(tracker, span->op, activity, !span->timed);

@@ -75,6 +75,10 @@ const struct kind *op_tracker_kind_around(const struct op_tracker *tracker, cons
 /* That kind's operation, or NULL. For work whose call is gone. */
 struct op *op_tracker_find_by_kind(struct op_tracker *tracker, const struct kind *kind);
 
+/* For so many runs of a piece, which may be NULL. One in a graph counts for the operation that was captured. */
+void op_tracker_add_replays(struct op_tracker *tracker, const struct kind *piece, uint64_t count, uint64_t device_ns,
+                            enum activity_source source);
+
 /* Counts calls like this one, but for their time and their failures. */
 void op_add_calls(struct op_tracker *tracker, struct op *op, const struct call *call, uint64_t count);
 

@@ -1,10 +1,7 @@
 #include "tools/analysis/step_beats.h"
 
 #include "tools/analysis/step_mark.h"
-
-enum {
-    WEIGHT_OF_A_GRAPH = 100
-};
+#include "tools/symbols/layers.h"
 
 /* Backward work has no mark, since it only borrows the stack of its forward work. */
 static const struct beat_origin backward = {.scope.kind = SCOPE_BACKWARD};
@@ -82,13 +79,24 @@ void beat_of_rest(struct beat_reader *reader, const struct call *call, struct be
         beat_mix(beat_mix(SAME_WAIT, (uint64_t)site_plain(call->site) << 8), (uint64_t)call->function->index << 8);
 }
 
+/* The first call of a compiled function goes through the compiler, and so has another stack than the rest. Each device
+ * runs all of it. */
+static uint64_t key_of_work(const struct call *call, const struct beat_origin *origin) {
+    const struct model_layer *layer = origin->scope.kind || origin->optimizer ? NULL : call_layer(call);
+    if (!layer_is_function(layer))
+        return call_key(call);
+    uint64_t place = beat_mix(beat_mix(SAME_CALL, (uintptr_t)call_site(call) << 8), (uintptr_t)layer << 8);
+    place = beat_mix(place, (uint64_t)call->device << 8);
+    return beat_mix(beat_mix(place, (uint64_t)call->function->index << 8), (uint64_t)call->kernel << 8);
+}
+
 void beat_of_work(struct beat_reader *reader, const struct call *call, struct beat *beat) {
     __typeof__(*reader->lanes) *lane = &reader->lanes[call->lane % COUNT_OF(reader->lanes)];
     arrive(reader, call, beat);
     uint32_t site = site_plain(call->site);
-    beat->keys[SAME_CALL] = call_key(call);
+    beat->keys[SAME_CALL] = key_of_work(call, beat->origin);
     if (!(call_traits(call) & (TRAIT_COPY | TRAIT_MEMSET)))
-        reader->position += call_traits(call) & TRAIT_GRAPH_LAUNCH ? WEIGHT_OF_A_GRAPH : 1;
+        reader->position += weight_of_work(call_traits(call));
     if (site != lane->site || lane->has_rested)
         beat->keys[SAME_BURST] = burst_key(site);
     lane->has_rested = false;

@@ -56,6 +56,11 @@ static inline uint64_t beat_mix(uint64_t key, uint64_t more) {
     return (key ^ key >> 29) | 1;
 }
 
+/* In positions. */
+static inline uint64_t weight_of_work(uint64_t traits) {
+    return traits & TRAIT_GRAPH_LAUNCH ? 100 : 1;
+}
+
 static inline bool call_is_beat(const struct call *call) {
     return call_traits(call) & TRAITS_DEVICE_WORK && !call->failed && !call->captured && !call->is_uncounted &&
            !call_is_inside(call, TRAITS_DEVICE_WORK);

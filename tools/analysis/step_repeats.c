@@ -11,7 +11,7 @@ struct counting {
     struct repeats *repeats;
     struct beat_reader beats;
     uint64_t order, rests;
-    bool is_in_backward;
+    bool is_in_backward, wants_only_marked, has_eager_work;
     struct repeat *unplaced; /* a range's, until the call that follows it gives it a site */
 };
 
@@ -49,6 +49,7 @@ static void place(struct repeat *repeat, const struct call *call, const struct b
         repeat->site = site_plain(call->site);
         repeat->function = call->function;
         repeat->scope = beat->origin->scope;
+        repeat->compiled = layer_is_function(call_layer(call)) ? call_layer(call) : NULL;
     }
 }
 
@@ -60,8 +61,13 @@ static void add_call(struct counting *counting, const struct call *call, const s
     counting->is_in_backward = origin->scope.kind == SCOPE_BACKWARD;
     place(counting->unplaced, call, beat);
     counting->unplaced = NULL;
-    if (counting->beats.mark && !origin->is_marked)
+    if (counting->wants_only_marked && !origin->is_marked)
         return;
+    if (work && call->site && call->site >> SITE_VARIANT_SHIFT < FIRST_LAYER_VARIANT) {
+        counting->repeats->eager_work += work;
+        counting->repeats->eager_gaps += !counting->has_eager_work;
+        counting->has_eager_work = true;
+    }
     counting->repeats->work += origin->scope.kind == SCOPE_BUILDING && !origin->optimizer ? 0 : work;
     for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
         if (beat->keys[likeness])
@@ -82,6 +88,7 @@ static void drop_straddling_visits(struct repeats *repeats) {
 void repeats_read(struct repeats *repeats, struct process *process) {
     struct interval dropped = dropped_period(process);
     struct counting counting = {.repeats = repeats, .beats.mark = process_step_mark(process)};
+    counting.wants_only_marked = process->step_at || (counting.beats.mark && !process_has_marked_steps(process));
     struct reader *reader = reader_open(process);
     struct beat beat;
     reader_skim(reader, EMPTY_WINDOW, TRAITS_OF_BEATS);
@@ -94,6 +101,7 @@ void repeats_read(struct repeats *repeats, struct process *process) {
             repeats->failed_at = position;
         if (!beat_read(&counting.beats, event, &beat))
             continue;
+        counting.has_eager_work &= call != NULL;
         if (call)
             add_call(&counting, call, &beat, counting.beats.position - position);
         else

@@ -19,6 +19,7 @@ struct repeat {
     uint32_t site;
     const struct function *function;
     struct scope scope;
+    const struct model_layer *compiled; /* the function that it is in, if that has no layers; or NULL */
 
     uint64_t stride; /* only each so many times that its key comes counts */
     bool is_layer;   /* see step_layers.h */
@@ -30,7 +31,8 @@ struct repeats {
     struct map by_key;
     uint64_t work; /* in positions, without that of building models */
     uint64_t backward_passes;
-    uint64_t failed_at; /* the position of the last call that failed */
+    uint64_t eager_work, eager_gaps; /* that has a line and no layer; and the gaps between marks that have any */
+    uint64_t failed_at;              /* the position of the last call that failed */
 };
 
 /* With a --step-at, only what comes from its line counts. The process must be loaded, and have no reader open. */

@@ -157,6 +157,27 @@ static const struct repeat *find_loop(struct repeat *const *candidates, size_t c
     return count ? candidates[count - 1] : NULL;
 }
 
+/*
+ * A compiled function that does most of the work, and is more than one operation, is the step. Another, as one that
+ * evaluates now and then, would pass for the loop around it. Gives its rarest call, or NULL.
+ */
+static const struct repeat *find_main_function(const struct repeats *repeats, struct repeat *const *candidates,
+                                               size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const struct model_layer *function = is_kernel(candidates[i]) ? candidates[i]->compiled : NULL;
+        uint64_t work = 0, variety = 0;
+        for (size_t j = i; function && j < count; j++) {
+            bool counts = candidates[j]->compiled == function && is_kernel(candidates[j]);
+            uint64_t weight = counts ? weight_of_work(candidates[j]->function->traits) : 0;
+            work += weight * candidates[j]->count;
+            variety += weight;
+        }
+        if (work * 2 > repeats->work && variety > MOST_KERNELS_OF_A_BARE_LOOP)
+            return steadiest_peer(candidates, count, candidates[i]);
+    }
+    return NULL;
+}
+
 /* The order of what a step can be, after the user's mark. */
 static const struct repeat *find_anchor(struct repeats *repeats) {
     const struct repeat *optimizer = find_optimizer(repeats);
@@ -169,6 +190,7 @@ static const struct repeat *find_anchor(struct repeats *repeats) {
         return backward;
     count = drop_side_issues(candidates, count);
     const struct repeat *model = find_model(candidates, count);
+    model = model ? model : find_main_function(repeats, candidates, count);
     return model ? model : find_loop(candidates, count);
 }
 
@@ -330,11 +352,22 @@ static struct rhythm find_imported(struct repeats *repeats, const struct process
     return rhythm;
 }
 
-/* Everything that repeats inside one of these is a layer. */
+/*
+ * Everything that repeats inside one of these is a layer. But where most work is eager and lies in few of the gaps
+ * between them, they only evaluate what an eager loop trains.
+ */
 static struct rhythm find_in_framework(struct repeats *repeats) {
     const struct repeat *marks = map_get(&repeats->by_key, mark_key());
-    return marks && marks->count >= FEWEST_STEPS ? rhythm_of(marks, marks, "one call of a compiled function")
-                                                 : find_unmarked(repeats, false);
+    size_t kept = 0;
+    for (size_t i = 0; i < repeats->all.count; i++)
+        if (repeats->all.items[i] != marks)
+            repeats->all.items[kept++] = repeats->all.items[i];
+    repeats->all.count = kept;
+    if (!marks || marks->count < FEWEST_STEPS)
+        return find_unmarked(repeats, false);
+    bool is_eager = repeats->eager_work * 2 > repeats->work && repeats->eager_gaps * 2 <= marks->count;
+    struct rhythm eager = is_eager ? find_unmarked(repeats, false) : (struct rhythm){0};
+    return eager.count ? eager : rhythm_of(marks, marks, "one call of a compiled function");
 }
 
 static struct rhythm read_rhythm(struct process *process) {

@@ -23,8 +23,8 @@ static int64_t bounded(uint64_t number) {
 /* An allocator is also refused workspaces that it can do without, and a program may try for the largest batch. */
 static bool ended_in_refusal(const struct tensor_refusal *refusal, const struct device *device,
                              const struct uncaught *exception) {
-    return refusal->count && ((exception->type && exception_is_lack_of_memory(exception->type)) || !device->work ||
-                              device->last_work_ns <= refusal->time_ns);
+    return refusal->count && ((exception->type && exception_is_lack_of_memory(exception->type, exception->message)) ||
+                              !device->work || device->last_work_ns <= refusal->time_ns);
 }
 
 static void read_points(struct tensors *tensors, const struct tensor_pool_row *pool, const struct process *process) {
@@ -44,6 +44,14 @@ static void read_points(struct tensors *tensors, const struct tensor_pool_row *p
     }
 }
 
+static int64_t limit_of(const struct process *process, const struct tensor_pool_row *pool) {
+    const struct note *note;
+    for (size_t at = 0; (note = catalog_next(&process->catalog, NOTE(pool), &at));)
+        if (note_number(note, FIELD(pool, device), -1) == (int64_t)pool->device)
+            return bounded((uint64_t)note_number(note, FIELD(pool, limit), 0));
+    return -1;
+}
+
 static struct tensors *read_pool(const struct tensor_pool_row *pool, const struct device *device,
                                  const struct process *process, const struct uncaught *exception) {
     const struct pool_moment *peak = &pool->moments[MOMENT_PEAK], *refused = &pool->moments[MOMENT_REFUSAL];
@@ -51,6 +59,7 @@ static struct tensors *read_pool(const struct tensor_pool_row *pool, const struc
     tensors->peak_bytes = bounded(peak->live_bytes);
     tensors->peak_ns = peak->count ? process_time(process, peak->ticks) : -1;
     tensors->live_bytes = bounded(pool->live_bytes);
+    tensors->limit_bytes = limit_of(process, pool);
     if (refused->count)
         tensors->refusal = (struct tensor_refusal){refused->count,
                                                    process_time(process, refused->ticks),
@@ -82,7 +91,7 @@ int64_t tensors_most_near(const struct tensors *tensors, int64_t time_ns) {
 
 void held_add(struct held_tensors *sum, const struct held_tensors *part) {
     sum->bytes = time_clamp(sum->bytes + part->bytes);
-    sum->count = time_clamp(sum->count + part->count);
+    sum->count = sum->count < 0 || part->count < 0 ? -1 : time_clamp(sum->count + part->count);
     sum->live_bytes = time_clamp(sum->live_bytes + part->live_bytes);
     sum->rise_ns = part->rise_ns > sum->rise_ns ? part->rise_ns : sum->rise_ns;
     if (part->bytes > sum->largest_part || !sum->stack) {
@@ -130,7 +139,7 @@ static void add_row(struct tensors *tensors, struct map *lines, struct map *laye
     struct tensor_sum then = tensors_at(row, pool, tensors->ended_in_refusal ? MOMENT_REFUSAL : MOMENT_PEAK);
     struct held_tensors part = {row->holder < TENSOR_HOLDERS ? row->holder : HOLDER_TENSORS,
                                 bounded(then.bytes),
-                                bounded(then.count),
+                                then.bytes && !then.count ? -1 : bounded(then.count), /* where only sums are told */
                                 bounded(row->live.bytes),
                                 sites_stack(&process->catalog, row->place),
                                 sites_variant(&process->catalog, row->place).layer,

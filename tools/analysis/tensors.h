@@ -35,6 +35,7 @@ struct tensor_refusal {
 
 struct tensors {
     int64_t peak_bytes, peak_ns, live_bytes;
+    int64_t limit_bytes; /* of the pool, or -1 */
     struct tensor_refusal refusal;
     bool ended_in_refusal;                  /* the figures below are of that moment, and otherwise of the peak */
     struct held_tensors held[POOL_HOLDERS]; /* by holder */

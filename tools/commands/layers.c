@@ -22,7 +22,8 @@ static void print_text(const struct terminal *terminal, const struct analysis *a
                        const struct layer_rows *rows) {
     if (!rows->all.count) {
         terminal_line(terminal, STYLE_PLAIN,
-                      "The trace has no layers. It has them where PyTorch 2.1 or later calls an nn.Module, unless "
+                      "The trace has no layers. It has them where PyTorch 2.1 or later calls an nn.Module, and where "
+                      "TensorFlow or JAX runs a compiled function, unless "
                       "GPUTRACE_FRAMEWORKS is 0. Try gputrace lines.");
         return;
     }

@@ -86,7 +86,8 @@ static void keep_setters_after(struct crashes *crashes, const struct model *mode
     }
 }
 
-static void see_event(struct crashes *crashes, const struct model *model, const struct trace_event *event) {
+static void see_event(struct crashes *crashes, const struct model *model, struct range_tracker *ranges,
+                      const struct trace_event *event) {
     const struct call *call = event->call;
     if (!crashes->current)
         return;
@@ -96,6 +97,9 @@ static void see_event(struct crashes *crashes, const struct model *model, const 
     if (event->kind != TRACE_BEGIN)
         return;
     crashes->next_serials[call->lane] = call->serial + 1;
+    if (call->outcome == CALL_IN_FLIGHT && !call->depth && call->tid == crashes->current->tid &&
+        !crashes->current->range && range_tracker_name(ranges, call))
+        crashes->current->range = string_copy(range_tracker_name(ranges, call));
     if (call->outcome == CALL_IN_FLIGHT ||
         (call->start_ns >= crashes->recent_since_ns && is_worth_recalling(crashes->current, call)))
         keep_call(crashes, model, call);
@@ -154,8 +158,14 @@ void crashes_read(struct crashes *crashes, const struct run *run) {
                 model->reader,
                 (struct window){crashes->recent_since_ns != INT64_MAX, crashes->recent_since_ns, .until_ns = INT64_MAX},
                 0);
-            for (const struct trace_event *event; (event = model_next(model));)
-                see_event(crashes, model, event);
+            struct range_tracker ranges;
+            range_tracker_init(&ranges, process, &model->dropped, NULL);
+            for (const struct trace_event *event; (event = model_next(model));) {
+                if (event->kind >= TRACE_RANGE_PUSH && event->kind <= TRACE_RANGE_END)
+                    range_tracker_add_event(&ranges, event);
+                see_event(crashes, model, &ranges, event);
+            }
+            range_tracker_finish(&ranges);
             model_close(model);
         }
         end_process(crashes);

@@ -31,6 +31,7 @@ struct crash {
 
     /* The application's own call, then those nested in it. After a kill, empty unless just one thread was in a call. */
     struct kept_calls in_flight;
+    char *range;              /* the NVTX range that it is in */
     struct kept_calls others; /* in flight in other threads, nested ones included, by start */
     struct kept_calls recent; /* the thread's last finished calls, oldest first; after a kill, any thread's */
 

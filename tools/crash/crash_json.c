@@ -96,6 +96,7 @@ void crash_write(struct json *json, const char *key, const struct crash *crash) 
     json_integer(json, "time_ns", crash->time_ns);
     json_string(json, "signal", crash->signal ? unit_signal(crash->signal).text : NULL);
     call_write_kept(json, "call", crash_call(crash));
+    json_string(json, "range", crash->range);
     suspects_write(json, crash_call(crash));
     calls_write(json, "nested_calls", &crash->in_flight, 1);
     backtrace_write(json, &crash->backtrace);

@@ -31,6 +31,10 @@ static void print_opening(const struct terminal *terminal, const struct crash *c
         terminal_line(terminal, STYLE_PLAIN, "Your code: %s:%d, in %s.", script->file, script->line, script->function);
     else if (call && call->stack)
         terminal_line(terminal, STYLE_PLAIN, "Called at %s.", call->stack->site->label);
+    if (call && call->layer)
+        terminal_line(terminal, STYLE_PLAIN, "In %s %s.", layer_noun(call->layer), call->layer->label);
+    if (crash->range)
+        terminal_line(terminal, STYLE_PLAIN, "In the range %s.", crash->range);
 }
 
 static void print_arguments(const struct terminal *terminal, const struct kept_call *call) {

@@ -68,6 +68,7 @@ void crash_free(struct crash *crash) {
     kept_calls_free(&crash->recent);
     backtrace_free(&crash->backtrace);
     libraries_free(&crash->libraries);
+    free(crash->range);
     free(crash->note);
     free(crash);
 }

@@ -36,6 +36,7 @@ void kept_calls_add(struct kept_calls *calls, const struct model *model, const s
         .start_ns = call->start_ns,
         .failed = call->failed,
         .stack = call_stack(call),
+        .layer = call_layer(call),
         .function = string_copy(call->function->name),
         .library = library ? string_copy(library) : NULL,
         .status = status_of(call),

@@ -3,6 +3,7 @@
 
 #include "tools/libraries/suspects.h"
 #include "tools/state/model.h"
+#include "tools/symbols/layers.h"
 #include "tools/symbols/sites.h"
 
 struct kept_argument {
@@ -16,7 +17,8 @@ struct kept_call {
     unsigned depth;
     int64_t start_ns;
     bool failed;
-    const struct stack *stack; /* or NULL */
+    const struct stack *stack;       /* or NULL */
+    const struct model_layer *layer; /* or NULL */
     char *function;
     char *library; /* its path, or NULL */
     char *status;  /* the name or number of a status that it returned, or NULL */

@@ -61,8 +61,7 @@ static void print_details(const struct terminal *terminal, const struct finding 
                       source ? source : "");
     free(source);
     if (finding->layer)
-        terminal_line(&unwrapped, STYLE_PLAIN, "  In %s %s", finding->layer->parent ? "layer" : "model",
-                      finding->layer->label);
+        terminal_line(&unwrapped, STYLE_PLAIN, "  In %s %s", layer_noun(finding->layer), finding->layer->label);
     finding_add_processes(&text, finding, run);
     if (text.length)
         terminal_line(terminal, STYLE_PLAIN, "  In %s", text_string(&text));

@@ -54,7 +54,9 @@ void inquiry_add_call(struct inquiry *inquiry, const struct call *call) {
     if (call->outcome == CALL_IN_FLIGHT && !call->depth &&
         note_number(inquiry->process->catalog.crash, FIELD(crash, lane), -1) == call->lane &&
         !inquiry->fatal_function) {
+        const char *range = range_tracker_name(inquiry->pass->ranges, call);
         inquiry->fatal_function = call->function;
+        inquiry->fatal_range = range ? string_copy(range) : NULL;
         quoted_call_set(&inquiry->fatal_call, inquiry->pass->model, call);
         suspects_find(&inquiry->fatal_suspects, &inquiry->pass->model->objects, call);
     }
@@ -72,6 +74,7 @@ void inquiry_free(struct inquiry *inquiry) {
     libraries_free(&inquiry->libraries);
     failures_free(&inquiry->failures);
     quoted_call_free(&inquiry->fatal_call);
+    free(inquiry->fatal_range);
     suspects_free(&inquiry->fatal_suspects);
     for (size_t i = 0; i < COUNT_OF(inquiry->scratch); i++)
         free(inquiry->scratch[i]);

@@ -28,6 +28,7 @@ struct inquiry {
     bool dropped_work;             /* the size cap dropped some */
     struct quoted_call fatal_call; /* the application's call that the process crashed in, if any */
     const struct function *fatal_function;
+    char *fatal_range; /* of NVTX, or NULL */
     struct suspects fatal_suspects;
     bool crash_is_explained;
     int64_t driver_cuda, runtime_cuda, cudnn_cuda; /* as they were reported, or -1 */

@@ -50,6 +50,7 @@ static const char *const plain_advice[ADVICES] = {
     [ADVICE_STOP_PLANNING] = "Pad the sequences to a few fixed lengths, or use attention that needs no plan.",
     [ADVICE_STOP_COMPILING] = "Pad the inputs to a few fixed shapes. In a Triton kernel, keep what varies out of "
                               "tl.constexpr and the autotuner's key.",
+    [ADVICE_KEEP_FUNCTION] = "Make the function once, and pass it what varies as an array.",
     [ADVICE_DEVICE_PHRASE] = "with cudaSetDevice",
     [ADVICE_RANKS_DEVICE_PHRASE] = "with cudaSetDevice",
     [ADVICE_PLACE_ON_GPU] = "Move the model and its inputs to the device.",
@@ -112,9 +113,10 @@ bool kernel_is_a_frameworks(const char *mangled_name) {
     return false;
 }
 
-bool exception_is_lack_of_memory(const char *type) {
+bool exception_is_lack_of_memory(const char *type, const char *message) {
     for (size_t i = 0; i < COUNT_OF(frameworks); i++)
-        if (frameworks[i]->memory_error && strstr(type, frameworks[i]->memory_error))
+        if ((frameworks[i]->memory_error && strstr(type, frameworks[i]->memory_error)) ||
+            (frameworks[i]->memory_words && strstr(message, frameworks[i]->memory_words)))
             return true;
     return false;
 }

@@ -61,6 +61,7 @@ enum advice {
     ADVICE_STOP_SEARCHING,
     ADVICE_STOP_PLANNING,
     ADVICE_STOP_COMPILING,
+    ADVICE_KEEP_FUNCTION, /* that is compiled again for the same shapes */
     ADVICE_DEVICE_PHRASE, /* how to choose one */
     ADVICE_RANKS_DEVICE_PHRASE,
     ADVICE_PLACE_ON_GPU,
@@ -102,6 +103,7 @@ struct framework {
     const char *memory_error; /* in the type of what it raises when its allocator gives up, or NULL */
     const char *memory_words; /* in the message of that, if its type is used for other errors too; or NULL */
     bool needs_nvml;          /* to find a GPU at all */
+    bool only_compiles;       /* it searches and plans only as part of compiling a function */
     const struct frame_rule *frames;
     const struct front_end *front_ends; /* or NULL */
     const struct assertion *assertions; /* or NULL */
@@ -121,7 +123,7 @@ const struct framework *framework_of_process(const struct process *process);
 const struct framework *framework_of_stack(const struct stack *stack);
 
 bool kernel_is_a_frameworks(const char *mangled_name);
-bool exception_is_lack_of_memory(const char *type);
+bool exception_is_lack_of_memory(const char *type, const char *message);
 
 /* Advice for a kernel that is known to check its input, by its mangled name. Otherwise NULL. */
 const char *assertion_meaning(const char *kernel);

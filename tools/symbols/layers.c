@@ -25,7 +25,7 @@ static const struct model_layer *intern(const struct model_layer *parent, struct
     if (layer || layers.count >= LIMIT_LAYERS || (parent && strlen(parent->name) > LONGEST_NAME))
         return layer ? layer : parent;
     map_put(&layers, whole, layer = allocate(sizeof *layer));
-    layer->key = string_format("%.*s", parent ? (int)key.length : 0, key.text);
+    layer->key = string_format("%.*s", (int)key.length, key.text);
     layer->type = string_format("%.*s", (int)type.length, type.text);
     /* One with no type is a part of the name of a graph's node. */
     layer->name = parent && parent->parent ? string_format("%s%c%s", parent->name, type.length ? '.' : '/', layer->key)

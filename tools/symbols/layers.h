@@ -5,10 +5,10 @@
 
 /* Its texts are not escaped. */
 struct model_layer {
-    const char *name;                 /* as in named_modules(), so empty for a whole model */
-    const char *key;                  /* the last part of that */
-    const char *type;                 /* its class */
-    const char *label;                /* for people: as "h.0", "Sequential.0" or, for a second model, "Sequential#2" */
+    const char *name;  /* as in named_modules(), so empty for a whole model. A compiled function has its own */
+    const char *key;   /* the last part of that */
+    const char *type;  /* its class */
+    const char *label; /* for people: as "h.0", "Sequential.0" or, for a second model, "Sequential#2" */
     const struct model_layer *parent; /* NULL for a model */
     const struct model_layer *model;
     unsigned depth;  /* 0 for a model */
@@ -27,6 +27,15 @@ const struct model_layer *layer_by_number(const struct catalog *catalog, uint64_
 
 static inline const struct model_layer *call_layer(const struct call *call) {
     return sites_variant(call->function->catalog, call->site).layer;
+}
+
+/* A compiled one. Accepts NULL. */
+static inline bool layer_is_function(const struct model_layer *layer) {
+    return layer && !layer->parent && *layer->name;
+}
+
+static inline const char *layer_noun(const struct model_layer *layer) {
+    return layer_is_function(layer) ? "function" : layer->parent ? "layer" : "model";
 }
 
 /* Whether its parent is a list. */

@@ -71,7 +71,8 @@ static void get_share(struct cell *cell, const void *row) {
 }
 
 static const struct column columns[] = {
-    {"layer", "layer", UNIT_TEXT, GET(get_name), "its name in `named_modules()`, so empty for a whole model",
+    {"layer", "layer", UNIT_TEXT, GET(get_name),
+     "its name in `named_modules()`, so empty for a whole model. Or a compiled function's, or a graph's node's",
      COLUMN_CUT_START | COLUMN_CODE, .show = show_name},
     {"type", "type", UNIT_TEXT, GET(get_type), "its class", COLUMN_CUT_END | COLUMN_OPTIONAL},
     {"model", "model", UNIT_TEXT, GET(get_model), "the class of its model, with `#2` for a second and different one"},

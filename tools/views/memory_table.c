@@ -169,6 +169,8 @@ static const struct column columns[] = {
     {"tensor_peak_bytes", "tensors' peak", UNIT_BYTES, PART(device, tensors, get_tensor_peak),
      "the most that a framework's tensors held, as `torch.cuda.max_memory_allocated()` has it if never reset"},
     {"tensor_live_bytes", "tensors live", UNIT_BYTES, PART(device, tensors, get_tensors_live), "the same at the end"},
+    {"pool_limit_bytes", "pool's limit", UNIT_BYTES, PART(device, tensors, get_pool_limit),
+     "the most that JAX lets its pool have"},
     {"holders", "holders", UNIT_NESTED, PART(device, holders, get_holders),
      "the [holders](#holders), the largest first"},
     {"tensors", "tensors", UNIT_NESTED, PART(device, tensors, get_tensor_lines),

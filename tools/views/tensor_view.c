@@ -49,6 +49,10 @@ void get_tensors_live(struct cell *cell, const void *member) {
     cell_number(cell, tensors_of(member) ? tensors_of(member)->live_bytes : -1);
 }
 
+void get_pool_limit(struct cell *cell, const void *member) {
+    cell_number(cell, tensors_of(member) ? tensors_of(member)->limit_bytes : -1);
+}
+
 void get_holders(struct cell *cell, const void *member) {
     const struct holders *holders = member;
     if (holders->all.count)
@@ -104,6 +108,9 @@ static char *heading_of(const struct holders *holders, const struct tensors *ten
     if (tensors->ended_in_refusal)
         return string_format("Holders when %s more was refused, after %s", unit_bytes(tensors->refusal.bytes).text,
                              time.text);
+    if (tensors->limit_bytes >= 0)
+        return string_format("Tensors at their peak of %s, in a pool of at most %s, after %s",
+                             unit_bytes(tensors->peak_bytes).text, unit_bytes(tensors->limit_bytes).text, time.text);
     return string_format("Tensors at their peak of %s, after %s", unit_bytes(tensors->peak_bytes).text, time.text);
 }
 

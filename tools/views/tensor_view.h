@@ -7,7 +7,7 @@
 extern const struct table holder_table; /* rows are struct held_tensors */
 
 /* Getters of a member that is a struct tensors *. */
-cell_getter get_tensor_peak, get_tensors_live, get_tensor_lines, get_refusal, get_tensor_timeline;
+cell_getter get_tensor_peak, get_pool_limit, get_tensors_live, get_tensor_lines, get_refusal, get_tensor_timeline;
 
 /* Of a member that is a struct holders. */
 cell_getter get_holders;

@@ -1,4 +1,5 @@
 #include "tools/render/units.h"
+#include "tools/views/layer_view.h"
 #include "tools/views/site_view.h"
 #include "tools/views/time_view.h"
 
@@ -21,11 +22,12 @@ struct result_list accounted_processes(const struct analysis *analysis) {
 
 static struct time_row *row_for(struct time_rows *rows, struct map *places, struct time_row wanted) {
     uint64_t key =
-        ((uintptr_t)wanted.site + (uintptr_t)wanted.op * 0x9e3779b97f4a7c15) * 61 + 2 * wanted.part + wanted.is_idle;
+        ((uintptr_t)wanted.site + ((uintptr_t)wanted.op + (uintptr_t)wanted.function) * 0x9e3779b97f4a7c15) * 61 +
+        2 * wanted.part + wanted.is_idle;
     uintptr_t place = (uintptr_t)map_get(places, key);
     if (!place) {
-        *VECTOR_PUSH(rows->all) =
-            (struct time_row){wanted.part, wanted.is_idle, wanted.site, wanted.op, .bandwidth = -1};
+        *VECTOR_PUSH(rows->all) = (struct time_row){
+            wanted.part, wanted.is_idle, wanted.site, wanted.op, .function = wanted.function, .bandwidth = -1};
         map_put(places, key, (void *)(place = rows->all.count));
     }
     return &rows->all.items[place - 1];
@@ -36,8 +38,9 @@ static void add_account(struct time_rows *rows, struct map *places, const struct
         const struct time_entry *entry = account->entries.items[i];
         if (!entry->ns && !entry->lost_ns)
             continue;
-        struct time_row *row =
-            row_for(rows, places, (struct time_row){entry->part, entry_is_idle(entry), entry->site, .op = entry->op});
+        struct time_row *row = row_for(rows, places,
+                                       (struct time_row){entry->part, entry_is_idle(entry), entry->site,
+                                                         .op = entry->op, .function = entry->function});
         row->ns += entry->ns / divisor;
         row->lost_ns += entry->lost_ns / divisor;
         row->bandwidth = entry_bandwidth(entry) > row->bandwidth ? entry_bandwidth(entry) : row->bandwidth;
@@ -59,6 +62,7 @@ static void merge_lines(struct time_rows *rows) {
         row->lost_ns += line->lost_ns;
         if (line->site && line->ns > row->site_ns) {
             row->site = line->site;
+            row->function = line->function;
             row->site_ns = line->ns;
         }
     }
@@ -172,6 +176,8 @@ static const struct column columns[] = {
      "the [line](#sites). In a row for a whole part, the one with the most"},
     {"label", "most at", UNIT_TEXT, GET(get_label), "the same in short",
      COLUMN_SPARSE | COLUMN_CUT_START | COLUMN_CODE},
+    {"layer", "in", UNIT_TEXT, PART(time_row, function, get_layer),
+     "for `compute`, the compiled function. In a row for a whole part, that of its line", COLUMN_SPARSE | COLUMN_CODE},
     {"collective", "collective", UNIT_TEXT, GET(get_collective), "its kind, such as `all_reduce`", COLUMN_SPARSE},
     {"bytes", "bytes", UNIT_BYTES, GET(get_bytes), "of one such call", COLUMN_SPARSE},
     {"gb_per_s", "GB/s", UNIT_REAL, GET(get_bandwidth),
@@ -186,7 +192,7 @@ const struct table time_table = {
         "A part of the steps' time. `time` has a row for each process and line, and `summary` one for each part, "
         "with the mean of the processes.",
     COLUMNS(columns),
-    .in_text = "idle,part,time_ns,share,step_ns,label,collective,bytes,gb_per_s",
+    .in_text = "idle,part,time_ns,share,step_ns,label,layer,collective,bytes,gb_per_s",
     .in_page = "idle,part,time_ns,share,step_ns,avoidable_ns,label",
 };
 

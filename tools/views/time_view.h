@@ -12,6 +12,7 @@ struct time_row {
     int64_t ns, lost_ns;
     double bandwidth; /* or negative */
     int64_t site_ns;
+    const struct model_layer *function;
 };
 
 /* Of one process, or the means of several. */

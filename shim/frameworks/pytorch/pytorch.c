@@ -147,4 +147,4 @@ static void after_fork(void) {
     autograd_after_fork();
 }
 
-const struct framework pytorch_framework = {see_object, place, after_fork};
+const struct framework pytorch_framework = {see_object, place, .after_fork = after_fork};

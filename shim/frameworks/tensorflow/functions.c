@@ -4,6 +4,7 @@
 #include "shim/base/hash.h"
 #include "shim/base/map.h"
 #include "shim/bind/slots.h"
+#include "shim/frameworks/compiled.h"
 #include "shim/process/trace.h"
 #include "shim/stacks/site.h"
 #include "shim/stacks/variants.h"
@@ -17,11 +18,16 @@ enum {
     SMALLEST_STEP = 10, /* one part in so many of the largest lately */
     FORGETTING = 16,
     FIRST_REPORT_NS = 250000000,
+    MOST_INPUTS = 16, /* whose shapes are read. The caller's come before those that a function has captured */
+    MOST_RANK = 8,
+    TYPE_RESOURCE = 20,
+    TYPE_VARIANT = 21,
 };
 
 static const char prefix[] = "__inference_";
 
 /* All are of TensorFlow's public C interface. */
+typedef void execution(void *operation, void *results, int *count, void *status);
 static void *real_execute;
 static struct api {
     const char *(*name_of)(const void *operation, void *status);
@@ -29,6 +35,11 @@ static struct api {
     void *(*new_executor_handle)(void *context);
     bool (*is_async)(void *handle);
     void (*delete_handle)(void *handle);
+    int (*input_count)(const void *operation, void *status);
+    void *(*input_at)(const void *operation, int index, void *status);
+    int (*type_of)(void *tensor);
+    int (*rank_of)(void *tensor, void *status);
+    int64_t (*dimension_of)(void *tensor, int index, void *status);
 } api;
 static bool has_api;
 
@@ -37,11 +48,13 @@ static struct history {
     uint64_t calls;
     uint64_t work; /* in its last run, if `is_measured` */
     bool is_measured, repeats_itself;
+    bool compiles_for_shapes; /* as XLA does: it loaded code when it last met new ones */
 } histories[MOST_HISTORIES];
 
 static struct run {
     uint64_t since_ticks; /* 0 while the place is free */
     uint64_t work;
+    bool has_loaded_code;
     struct running_function function;
     struct history *history; /* NULL if it began beside another, which got some of its work */
 } runs[MOST_RUNNING];
@@ -79,12 +92,18 @@ MAY_RACE void functions_count_work(bool is_of_function) {
         run->work++;
 }
 
+MAY_RACE void functions_note_loaded_code(void) {
+    struct run *run = oldest_run();
+    if (run)
+        run->has_loaded_code = true;
+}
+
 /* The name of a function's operation is the prefix, its name in Python, and a number for each time it is traced. */
-static uint32_t model_of(const char *name) {
+static uint32_t model_of(const char *name, uint32_t site) {
     struct span own = span_of(name + sizeof prefix - 1);
     const char *number = memrchr(own.text, '_', own.length);
     own.length = number ? (size_t)(number - own.text) : own.length;
-    return layer_number(0, (struct span){"", 0}, own, 0);
+    return compiled_function(own, site);
 }
 
 MAY_RACE static struct history *history_of(uint32_t model) {
@@ -139,7 +158,8 @@ MAY_RACE static struct run *begin(const char *name, bool is_queued) {
         return NULL;
     thread->busy = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    struct running_function function = {site_of_waiting_caller(thread), model_of(name)};
+    struct running_function function = {.site = site_of_waiting_caller(thread)};
+    function.model = model_of(name, function.site);
     struct history *history =
         oldest_run() || trace_header->paused || !function.model ? NULL : history_of(function.model);
     if (history && begins_step(history))
@@ -151,6 +171,7 @@ MAY_RACE static struct run *begin(const char *name, bool is_queued) {
                                          __ATOMIC_ACQUIRE))
             continue;
         run->work = 0;
+        run->has_loaded_code = false;
         run->function = function;
         run->history = history;
         STORE(run->since_ticks, clock_ticks());
@@ -201,14 +222,57 @@ MAY_RACE static void end(struct run *run, uint64_t ns) {
     STORE(run->since_ticks, 0);
 }
 
-/* Each trace of a function is optimised and compiled when it first runs. */
-static bool is_first_run(const char *name) {
+/* Of one trace of a function, with these shapes or with any. */
+static bool is_first_run(const char *name, const struct shapes *shapes) {
     static struct map known;
-    uint64_t key = checksum(name, strlen(name)) | 1;
+    uint64_t key = hash_mix(checksum(name, strlen(name)),
+                            shapes ? checksum(shapes->words, shapes->count * sizeof *shapes->words) + 1 : 0) |
+                   1;
     bool is_first = !map_get(&known, key);
     if (is_first)
         map_remember(&known, key, true);
     return is_first;
+}
+
+/* Before the call, which clears its inputs. Python has just read these shapes itself, so none has to be waited for. */
+static void read_shapes(const void *operation, void *status, struct shapes *shapes) {
+    for (int i = 0, count = api.input_count(operation, status); i < count && i < MOST_INPUTS; i++) {
+        void *tensor = api.input_at(operation, i, status);
+        int type = tensor ? api.type_of(tensor) : TYPE_RESOURCE;
+        int rank = type == TYPE_RESOURCE || type == TYPE_VARIANT ? -1 : api.rank_of(tensor, status);
+        int64_t dimensions[MOST_RANK];
+        if (rank < 0 || rank > MOST_RANK)
+            continue;
+        for (int j = 0; j < rank; j++)
+            dimensions[j] = api.dimension_of(tensor, j, status);
+        shapes_add(shapes, dimensions, (size_t)rank);
+    }
+}
+
+/* Each trace of a function is optimised when it first runs. XLA also compiles it for each shape. */
+MAY_RACE static void run_function(struct run *run, const char *name, void *operation, void *results, int *count,
+                                  void *status) {
+    int saved_errno = errno;
+    int64_t words[MOST_INPUTS * (1 + MOST_RANK) + 1];
+    struct shapes shapes = {words, 0, COUNT_OF(words)};
+    read_shapes(operation, status, &shapes);
+    bool has_new_shapes = is_first_run(name, &shapes), is_new = has_new_shapes && is_first_run(name, NULL);
+    bool compiles = is_new || (has_new_shapes && run->history && run->history->compiles_for_shapes);
+    if (compiles)
+        STORE(latest_caller.awaits_compiler, true);
+    uint64_t since_ns = clock_monotonic_ns();
+    errno = saved_errno;
+    ((execution *)real_execute)(operation, results, count, status);
+    saved_errno = errno;
+    uint64_t ns = clock_monotonic_ns() - since_ns;
+    if (compiles)
+        STORE(latest_caller.awaits_compiler, false);
+    if (has_new_shapes && run->history)
+        run->history->compiles_for_shapes = run->has_loaded_code;
+    if ((is_new || run->has_loaded_code) && trace_is_ours() && !trace_header->paused)
+        compiled_note(variant_site(run->function.site, run->function.model, PHASE_NONE), ns, &shapes);
+    end(run, ns);
+    errno = saved_errno;
 }
 
 static void on_execute(void *operation, void *results, int *count, void *status) {
@@ -216,23 +280,19 @@ static void on_execute(void *operation, void *results, int *count, void *status)
     const char *name = LOAD(has_api) ? api.name_of(operation, status) : NULL;
     bool is_function = name && strncmp(name, prefix, sizeof prefix - 1) == 0;
     struct run *run = is_function ? begin(name, is_only_queued(operation, status)) : NULL;
-    uint64_t since_ns = run ? clock_monotonic_ns() : 0;
-    bool compiles = run && is_first_run(name);
     errno = saved_errno;
-    if (compiles)
-        STORE(latest_caller.awaits_compiler, true);
-    ((__typeof__(on_execute) *)real_execute)(operation, results, count, status);
-    if (compiles)
-        STORE(latest_caller.awaits_compiler, false);
-    saved_errno = errno;
     if (run)
-        end(run, clock_monotonic_ns() - since_ns);
-    errno = saved_errno;
+        run_function(run, name, operation, results, count, status);
+    else
+        ((execution *)real_execute)(operation, results, count, status);
 }
 
 static bool find_api(const struct module *module) {
-    static const char names[][32] = {"TFE_OpGetName", "TFE_OpGetContext", "TFE_ContextGetExecutorForThread",
-                                     "TFE_ExecutorIsAsync", "TFE_DeleteExecutor"};
+    static const char names[][32] = {
+        "TFE_OpGetName",       "TFE_OpGetContext",         "TFE_ContextGetExecutorForThread",
+        "TFE_ExecutorIsAsync", "TFE_DeleteExecutor",       "TFE_OpGetFlatInputCount",
+        "TFE_OpGetFlatInput",  "TFE_TensorHandleDataType", "TFE_TensorHandleNumDims",
+        "TFE_TensorHandleDim"};
     void *found[COUNT_OF(names)];
     _Static_assert(sizeof found == sizeof api, "one name for each member");
     for (size_t i = 0; i < COUNT_OF(names); i++)

@@ -16,4 +16,6 @@ struct running_function functions_running(void);
 /* For each GPU call that computes, whether that function makes it or any other code. */
 void functions_count_work(bool is_of_function);
 
+void functions_note_loaded_code(void);
+
 void functions_after_fork(void);

@@ -6,6 +6,11 @@
 #include "shim/frameworks/tensorflow/pool.h"
 #include "shim/stacks/variants.h"
 
+/* Generators and py_functions. */
+static const struct callbacks callbacks = {
+    "*/tensorflow/python/eager/execute.py */tensorflow/python/ops/gen_*_ops.py */tensorflow/python/framework/ops.py",
+    "*/tensorflow/python/ops/script_ops.py"};
+
 /* A thread with frames of its own runs an eager operation, or a function that needs no other thread. */
 static struct placing place(const struct caller *caller) {
     static const uint8_t holders[PHASES] = {
@@ -20,6 +25,8 @@ static struct placing place(const struct caller *caller) {
         functions_count_work(!is_elsewhere);
     if (is_elsewhere)
         return (struct placing){.site = caller->site};
+    if (caller->function && caller->function->traits & TRAIT_LOADS_CODE)
+        functions_note_loaded_code();
     struct node_place node = nodes_current(function.model);
     if (!function.model)
         return (struct placing){.has_no_line = node.is_in_node};
@@ -30,6 +37,7 @@ static struct placing place(const struct caller *caller) {
 static bool see_object(struct module *module) {
     bool is_core = globs_match("libtensorflow_framework.so*", ' ', span_of(module->soname));
     if (is_core) {
+        STORE(site_callbacks, &callbacks);
         nodes_hook(module);
         pool_hook(module);
     }
@@ -44,4 +52,4 @@ static void after_fork(void) {
     pool_after_fork();
 }
 
-const struct framework tensorflow_framework = {see_object, place, after_fork};
+const struct framework tensorflow_framework = {see_object, place, .after_fork = after_fork};

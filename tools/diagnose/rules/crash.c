@@ -32,6 +32,8 @@ static void describe(struct inquiry *inquiry, struct finding *finding, const str
     finding_quote(finding, &inquiry->fatal_call);
     if (inquiry->fatal_call.layer)
         finding_evidence(finding, "The call is part of %s.", inquiry->fatal_call.layer->label);
+    if (inquiry->fatal_range)
+        finding_evidence(finding, "It is in the range %s.", inquiry->fatal_range);
     for (size_t i = 0; i < inquiry->fatal_suspects.count; i++)
         finding_evidence(finding, "Its %s %s.", inquiry->fatal_suspects.items[i].name,
                          inquiry->fatal_suspects.items[i].reason);

@@ -205,7 +205,8 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
     struct steps steps = inquiry->pass->result->steps;
     size_t count = steps.rows.count;
     (void)state, (void)run_state;
-    if (!count || steps.rows.items[count - 1].live_bytes != steps.rows.items->live_bytes) {
+    /* The last step may reach to the exit, which frees the pool. */
+    if (count < 2 || steps.rows.items[count - 2].live_bytes != steps.rows.items->live_bytes) {
         look_at(inquiry, &steps);
         return;
     }

@@ -132,22 +132,29 @@ static bool is_in_first_pass(const struct inquiry *inquiry, const struct shortag
     return inquiry->pass->result->steps.has_only_layers && (stack_scope(stack).kind || !framework_of_stack(stack));
 }
 
+static bool blame_growth(struct inquiry *inquiry, struct finding *finding) {
+    struct finding *growth = inquiry_find(inquiry, FINDING_MEMORY_GROWTH);
+    if (!growth)
+        return false;
+    growth->severity = SEVERITY_ERROR;
+    finding_advice(finding, "Stop the growth from step to step. A smaller batch would only put this off.");
+    return true;
+}
+
 static void advise(struct inquiry *inquiry, struct full_card *card, const struct shortage *shortage,
                    const struct allocation *largest) {
     struct finding *finding = card->finding;
     int64_t total = card->holders.total_bytes;
-    struct finding *growth = inquiry_find(inquiry, FINDING_MEMORY_GROWTH);
     const struct framework *reserver = find_reserver(inquiry, shortage, largest, total);
     const struct tensors *tensors = refused_tensors(inquiry_device(inquiry, shortage->request.device));
     const char *defragment = inquiry_advice(inquiry, NULL, ADVICE_DEFRAGMENT_COMMAND),
                *reserve_less = inquiry_advice(inquiry, NULL, ADVICE_RESERVE_LESS_COMMAND);
     bool is_huge = shortage->request.bytes > total && total > 0;
-    card->is_settled |= is_huge || growth;
+    card->is_settled |= is_huge || inquiry_has(inquiry, FINDING_MEMORY_GROWTH);
     if (is_huge) {
         full_card_advise_on_huge_request(card);
-    } else if (growth) {
-        growth->severity = SEVERITY_ERROR;
-        finding_advice(finding, "Stop the growth from step to step. A smaller batch would only put this off.");
+    } else if (blame_growth(inquiry, finding)) {
+        return;
     } else if (reserver) {
         finding_advice(finding,
                        "%s likely reserved %s in this process%s. Have it take only what it needs:", reserver->name,
@@ -305,16 +312,49 @@ static void report_refusal(struct inquiry *inquiry, struct run_state *run, const
     advise(inquiry, card, &shortage, NULL);
 }
 
-/* Its allocator is not followed, so the exception has to say what was asked for. The fullest device is the one. */
+/* That of a pool which has refused something, or else whose tensors, or else whose allocations, are the most. */
+static const struct device *find_fullest(const struct devices *devices) {
+    const struct device *fullest = NULL;
+    __int128 most = 0;
+    for (size_t i = 0; i < devices->all.count; i++) {
+        const struct tensors *tensors = devices->all.items[i]->tensors;
+        __int128 fullness = !tensors ? devices->all.items[i]->usage.peak_bytes
+                                     : (__int128)(tensors->refusal.count ? INT64_MAX : tensors->live_bytes + 1) << 63;
+        if (fullness > most) {
+            most = fullness;
+            fullest = devices->all.items[i];
+        }
+    }
+    return fullest;
+}
+
+/* Calls go on after one has failed, until a result is read. So the last to be refused need not be the one. */
+static void describe_pool(struct finding *finding, const struct tensors *tensors, const char *message) {
+    const struct tensor_refusal *refusal = &tensors->refusal;
+    if (tensors->ended_in_refusal && refusal->variant.layer &&
+        (refusal->count == 1 || strstr(message, refusal->variant.layer->type))) {
+        finding->site = stack_site(refusal->stack);
+        finding->layer = refusal->variant.layer;
+        finding_evidence(finding, "%s needs %s for its results and temporary values.", refusal->variant.layer->label,
+                         unit_bytes(refusal->bytes).text);
+    }
+    if (tensors->limit_bytes >= 0)
+        finding_evidence(finding, "The pool had %s in use%s, and a limit of %s.", unit_bytes(tensors->live_bytes).text,
+                         tensors->ended_in_refusal ? "" : " at the last call of a function",
+                         unit_bytes(tensors->limit_bytes).text);
+}
+
+/* For a framework whose allocator is not followed, so that the exception has to say what was asked for. */
 static void report_exception(struct inquiry *inquiry) {
     const struct uncaught *exception = &inquiry->pass->result->exception;
     const struct devices *devices = &inquiry->pass->result->devices;
-    const struct framework *framework = exception->type ? framework_of_stack(exception->stack) : NULL;
-    const struct device *fullest = NULL;
-    for (size_t i = 0; i < devices->all.count; i++)
-        if (devices->all.items[i]->usage.peak_bytes > (fullest ? fullest->usage.peak_bytes : 0))
-            fullest = devices->all.items[i];
-    if (!fullest || !framework || !framework->memory_words || !strstr(exception->message, framework->memory_words))
+    const struct framework *framework = NULL;
+    const struct device *fullest = find_fullest(devices);
+    for (size_t i = 0; exception->type && framework_at(i); i++)
+        if (framework_at(i)->memory_words && strstr(exception->message, framework_at(i)->memory_words) &&
+            process_uses(inquiry->process, framework_at(i)))
+            framework = framework_at(i);
+    if (!fullest || !framework)
         return;
     struct finding *finding = inquiry_report(inquiry, FINDING_OUT_OF_MEMORY, SEVERITY_ERROR);
     finding->time_ns = exception->time_ns;
@@ -322,8 +362,12 @@ static void report_exception(struct inquiry *inquiry) {
     finding_title(finding, "Memory ran out in %s's pool, %son %s.", framework->name,
                   devices->all.count > 1 ? "likely " : "", inquiry_device_name(inquiry, fullest->index));
     finding_evidence(finding, "It said: %s", exception->message);
+    if (fullest->tensors)
+        describe_pool(finding, fullest->tensors, exception->message);
     finding_evidence(finding, "The process had taken %s of the device's %s.",
                      unit_bytes(fullest->usage.peak_bytes).text, unit_bytes(fullest->memory).text);
+    if (blame_growth(inquiry, finding))
+        return;
     finding_advice(finding, "%s", framework_advice(framework, exception->stack, ADVICE_KEEP_FEWER_ACTIVATIONS));
     if (fullest->usage.peak_bytes < fullest->memory / 5 * 4 && framework->advice[ADVICE_RAISE_LIMIT])
         finding_advice(finding, "%s", framework->advice[ADVICE_RAISE_LIMIT]);
@@ -342,6 +386,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
              library_lacked_memory(&state->library_call))
         report(inquiry, run, &state->library_call);
     failures_explain(&inquiry->failures, SYMPTOM_NO_MEMORY, EVER);
+    if (!inquiry_has(inquiry, FINDING_OUT_OF_MEMORY))
+        report_exception(inquiry);
     const struct devices *devices = &inquiry->pass->result->devices;
     for (size_t i = 0; i < devices->all.count; i++) {
         const struct device *device = devices->all.items[i];
@@ -351,8 +397,6 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
         if (device->is_used)
             map_put(&run->used_cards, card_key(inquiry->process, device), run);
     }
-    if (!inquiry_has(inquiry, FINDING_OUT_OF_MEMORY))
-        report_exception(inquiry);
 }
 
 static void conclude_run(void *run_state, const struct analysis *analysis, struct findings *findings) {

@@ -125,6 +125,9 @@ static void look_at_other_work(struct inquiry *inquiry, const struct account *ac
     struct loss loss = account_loss(account, PART_HOST, 0, IN_ROUND_TRIP);
     if (!loss.top || stack_is_awaiting_request(loss.top->stack) || inquiry_has(inquiry, FINDING_GPU_IDLE))
         return;
+    /* A pool that is full goes on trying for some seconds. */
+    if (inquiry_has(inquiry, FINDING_OUT_OF_MEMORY) && inquiry_process_failed(inquiry))
+        return;
     bool is_seen = !(loss.top->circumstances & UNSAMPLED), uploads = loss.top->circumstances & BEFORE_UPLOAD;
     bool is_in_most_steps = account->steady_steps && loss.times * 2 >= account->steady_steps;
     bool is_short = loss.top->lost_ns / (int64_t)loss.top->times < certain_stall;

@@ -11,7 +11,7 @@ const struct framework onnxruntime_framework = {
     .advice = {
         [ADVICE_LAUNCH_LESS] =
             "Replay the model as a CUDA graph: give the CUDA provider {\"enable_cuda_graph\": \"1\"}, "
-            "and bind inputs and outputs with session.io_binding(). Or run larger batches.",
+            "and bind inputs and outputs with session.io_binding().",
         [ADVICE_READ_LESS] = "Keep inputs and outputs on the device, with session.io_binding() and run_with_iobinding.",
         [ADVICE_PIN_BATCHES] =
             "Keep inputs and outputs on the device, with session.io_binding() and run_with_iobinding.",
