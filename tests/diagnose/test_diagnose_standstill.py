@@ -63,7 +63,7 @@ WORKING_CHILD = (
 
 # Name: the rest of the script or the body of main, the signal that ends it, and words of the finding.
 HANGS = {
-    "deadlock": (DEADLOCK, SIGTERM, "waiting for a lock", "SIGTERM"),
+    "deadlock": (DEADLOCK, SIGTERM, "Another thread was waiting for a lock", "SIGTERM"),
     "queue": ("ready(), queue.Queue().get()  # here", SIGKILL, "waiting on a queue"),
     "socket": ("a, b = socket.socketpair()\nready(), a.recv(1)  # here", SIGINT, "on a socket", "KeyboardInterrupt"),
     "pipe": ("ready(), os.read(os.pipe()[0], 1)  # here", SIGALRM, "on a pipe"),

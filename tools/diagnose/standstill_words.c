@@ -193,6 +193,20 @@ static void advise(const struct standstill *standstill, const struct task *child
         finding_advice(finding, "%s", words_of(standstill, standstill->stuck).advice);
 }
 
+/* Where the user has just one other thread, a wait within the process is most likely for that. */
+static const struct task *find_partner(const struct standstill *standstill) {
+    const struct task *stuck = standstill->stuck, *partner = NULL;
+    size_t count = 0;
+    for (const struct task *task = standstill->look.tasks; task < standstill->look.tasks + standstill->look.count;
+         task++) {
+        if (task != stuck && !task->is_child && task_has_own_line(task)) {
+            partner = task;
+            count++;
+        }
+    }
+    return count == 1 && (stuck->wait == TASK_LOCK || stuck->wait == TASK_TIMED) ? partner : NULL;
+}
+
 static void set_title(const struct standstill *standstill, const struct task *child, const struct process *process,
                       struct finding *finding) {
     const struct task *stuck = standstill->stuck;
@@ -201,6 +215,7 @@ static void set_title(const struct standstill *standstill, const struct task *ch
                         : child && child->is_forked        ? "waiting for a forked worker"
                         : child                            ? "waiting for another process"
                                                            : words_of(standstill, stuck).doing;
+    const struct task *partner = child || stack_awaits_ranks(stuck->stack) ? NULL : find_partner(standstill);
     char who[32] = "The program";
     if (process->rank != NO_RANK)
         snprintf(who, sizeof who, "Rank %d", process->rank);
@@ -213,6 +228,9 @@ static void set_title(const struct standstill *standstill, const struct task *ch
     if (child && task_has_own_line(child))
         finding_title(finding, "%s A forked worker %s stuck%s.", finding->title, is_running ? "is" : "was",
                       at_site(child->stack->site).text);
+    else if (partner)
+        finding_title(finding, "%s Another thread %s %s%s.", finding->title, is_running ? "is" : "was",
+                      words_of(standstill, partner).doing, at_site(partner->stack->site).text);
 }
 
 static void add_history(const struct standstill *standstill, struct inquiry *inquiry, struct finding *finding) {
