@@ -20,6 +20,9 @@ static struct {
 
 void observer_add(const struct observer *observer) {
     void (*callbacks[MOMENTS])(const struct call *call) = {observer->before, observer->with_kind, observer->after};
+    if (observer_count ==
+        sizeof observers / sizeof *observers) /* each has a bit of a word, and all are added at the start */
+        __builtin_trap();
     essential |= (unsigned)observer->essential << observer_count;
     in_pauses |= (unsigned)(observer->essential || observer->in_pauses) << observer_count;
     of_repeats |= (unsigned)!observer->skips_repeats << observer_count;

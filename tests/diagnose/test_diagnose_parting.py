@@ -37,6 +37,7 @@ CASES = {
     "the other exits": (2, LOOP, MORE),
     "the other is in an exit handler": (2, SLOW_EXIT + LOOP, MORE),
     "the other waits after the loop": (2, LOOP + "threading.Event().wait()", MORE),
+    "the other rests under a test of the rank": (2, LOOP + "if rank == 0:\n    time.sleep(99)", MORE),
     "a barrier after each epoch": (2, EPOCHS, MORE),
     "it pairs with the barrier": (2, LOOP.replace("reduce()", "reduce(1)") + "barrier()", MORE),
     "one of three is short": (3, LOOP.replace("+", "-") + "barrier()", "rank 1, which likely has a batch fewer"),

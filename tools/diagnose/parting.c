@@ -38,6 +38,8 @@ static void add_way(struct finding *finding, struct party party) {
 }
 
 static bool explain_skip(struct party extra, struct party other, struct source_block branch, struct finding *finding) {
+    if (!extra.collective && !extra.end->awaits_ranks)
+        return false;
     struct source_block any = branch.head ? branch : block_around(extra.stack, BLOCK_BRANCH);
     blame(finding, extra, any.head && !block_holds(any, other.stack) ? any.frame : extra.stack->site);
     finding_title(finding, "The job hangs because rank %lld %s%s at %s, which rank %lld skipped.",
