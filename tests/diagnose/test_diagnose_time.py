@@ -146,7 +146,9 @@ RANKS = """
 )
 def test_the_rank_that_the_others_wait_for(work, asynchronous, deviation, words):
     run_ranks(work, RANKS % (0, deviation), "ncclAllReduce", 3 * 300, GPUSIM_NCCL_ASYNC=asynchronous)
-    assert finding(work, "hang", *words)["processes"] >= 3
+    # Ranks that share a core do wait for each other.
+    along = {each["id"] for each in work.json("diagnose")} & {"communication-bound"}
+    assert finding(work, "hang", *words, along=along)["processes"] >= 3
 
 
 def test_a_rank_that_never_joins(work):

@@ -82,7 +82,7 @@ def test_a_library_of_operators_for_another_release(work, using, load, symbol, p
     assert finding["site"]["line"] == 2
 
 
-RANKS = """import os, signal, threading, torch, torch.distributed as dist
+RANKS = """import os, signal, threading, time, torch, torch.distributed as dist
 rank = int(os.environ["LOCAL_RANK"])
 torch.cuda.set_device(rank), dist.init_process_group("nccl")
 dist.barrier()
@@ -108,7 +108,7 @@ UNEVEN = """net = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(64, 
 optimizer = torch.optim.SGD(net.parameters())
 for batch in range(11 - rank):
     if batch == 10: threading.Timer(5, os.kill, (os.getpid(), signal.SIGKILL)).start()
-    net(torch.ones(8, 64, device="cuda")).sum().backward(), optimizer.step()
+    net(torch.ones(8, 64, device="cuda")).sum().backward(), time.sleep(0.1), optimizer.step()
 dist.destroy_process_group()
 """
 

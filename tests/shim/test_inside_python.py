@@ -41,6 +41,9 @@ def make(count=3):
 """
 
 
+EXACT = {"GPUTRACE_CUPTI": simulator.FOLDER / "libcupti.so.12"}  # Like layers are folded by their times.
+
+
 def stand_in(work, source=""):
     (work.path / "site-packages/torch/nn/modules").mkdir(parents=True)
     (work.path / "site-packages/torch/nn/modules/module.py").write_text(MODULE)
@@ -54,7 +57,7 @@ def layers_by_size(work):
 @pytest.mark.parametrize("version", pythons.WITH_SITES)
 def test_layers_have_their_names(work, version):
     stand_in(work)
-    pythons.run(work, version, MODEL + "net = make(300); net(); net.generate(); work(998)")
+    pythons.run(work, version, MODEL + "net = make(300); net(); net.generate(); work(998)", env=EXACT)
     expected = {i + 1: f"blocks.{i}.é" for i in range(300)} | {i + 501: f"blocks.{i}" for i in range(300)}
     assert layers_by_size(work) == expected | {999: "", 998: None}
     types = {row["layer"]: row["type"] for row in work.json("layers")}
