@@ -58,6 +58,12 @@ static void libraries_changed(void) {
     crash_arm();
 }
 
+/* No GPU library need have loaded yet, and reading a stack can fault. */
+static uint32_t site_of_failed_load(void) {
+    crash_arm();
+    return site_of_this_thread();
+}
+
 static bool in_loaded_object(const void *address) {
     return module_at(address) != NULL;
 }
@@ -91,7 +97,7 @@ static void start(void) {
     observer_add(&reading_observer);
     arguments_in_loaded_object = in_loaded_object;
     scan_on_libraries = libraries_changed;
-    load_site_of_caller = site_of_this_thread;
+    load_site_of_caller = site_of_failed_load;
     frameworks_start();
     pthread_atfork(NULL, NULL, shim_after_fork);
     exit_hooks_start();

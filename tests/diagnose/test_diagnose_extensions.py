@@ -1,5 +1,7 @@
 """A library that uses a GPU library or a framework does not load, however it is asked for."""
 
+import platform
+
 import pytest
 import pythons
 import simulator
@@ -76,3 +78,22 @@ def test_a_library_that_has_nothing_to_do_with_a_gpu(work):
     extension(work, "_ZN5other6helperEv")
     run(work, CATCH + WORK, 0)
     assert not any(each["failed"] for each in work.json("libs"))
+
+
+# As a just-in-time compiler's code: its caller's place is not where the unwind information says.
+MISLEADING = r"""
+#include <dlfcn.h>
+#include <stdio.h>
+void load(void) { puts(dlopen("./fast.so", RTLD_NOW) ? "loaded" : dlerror()); }
+__attribute__((naked)) static void generated(void) { __asm__(CODE); }
+int main(void) { generated(); }
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="written in its assembly")
+def test_a_load_from_a_stack_that_cannot_be_unwound_does_no_harm(work):
+    extension(work)
+    code = '"push %rbp; .cfi_def_cfa %rbp, 16; mov $64, %ebp; call load; pop %rbp; ret"'
+    work.compile("app", MISLEADING.replace("CODE", code), "-ldl")
+    assert OLD_ABI in work.run_both_ways("./app").stdout
+    assert [each["demangled"][:10] for each in work.json("libs") if each["failed"]] == ["c10::Error"]
