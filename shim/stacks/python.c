@@ -68,6 +68,19 @@ bool python_read_copied_frame(const struct interpreter *python, const char *copy
     return true;
 }
 
+/* A freed object keeps its type and its fields. The allocator puts a pointer or 0 in its first word. */
+bool python_is_alive(const struct interpreter *python, const char *object) {
+    enum {
+        OWNERS_COUNT = 12, /* without a GIL, where the first word is a thread */
+        OTHERS_COUNT = 16,
+        FLAG_BITS = 2
+    };
+    if (python->layout.type > OTHERS_COUNT)
+        return number_at(object, OWNERS_COUNT) || (intptr_t)pointer_at(object, OTHERS_COUNT) >> FLAG_BITS > 0;
+    uint64_t count = (uintptr_t)pointer_at(object, 0); /* with flags in its last two bytes, from 3.14 on */
+    return (uint32_t)count && !(uint16_t)(count >> 32);
+}
+
 static const char *first_local(const struct interpreter *python, const char *frame) {
     return (const char *)((uintptr_t)pointer_at(frame, python->layout.locals) & ~(uintptr_t)REFERENCE_TAGS);
 }

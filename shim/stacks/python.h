@@ -20,6 +20,9 @@ unsigned python_walk(const struct interpreter *python, const char *state, struct
 /* For a copy of the start of another process's frame. Fails if it has no code. It follows no pointer. */
 bool python_read_copied_frame(const struct interpreter *python, const char *copy, struct python_frame *frame);
 
+/* For an object that nothing in this process need refer to any more. */
+bool python_is_alive(const struct interpreter *python, const char *object);
+
 /* The first local of each frame that python_walk gives, which in a method is `self`. It may be anything. */
 unsigned python_first_locals(const struct interpreter *python, const char *state, const char **locals);
 

@@ -127,21 +127,23 @@ bool forked_stack_read(uint32_t pid, struct forked_stack *stack) {
 }
 
 struct comparison {
-    const struct python_layout *layout;
+    const struct interpreter *python;
     const char *code;
     uint64_t identity;
 };
 
+/* Code that this process has freed since the fork has names that lead to whatever strings came next. */
 static void identify(void *argument) {
     struct comparison *own = argument;
-    own->identity = identity_of(own->layout, own->code);
+    if (python_is_alive(own->python, own->code))
+        own->identity = identity_of(&own->python->layout, own->code);
 }
 
 uint32_t forked_stack_site(struct forked_stack *stack) {
     const struct interpreter *python = interpreter_found_at_startup();
     unsigned kept = 0;
     for (unsigned i = 0; python && i < stack->count; i++) {
-        struct comparison own = {&python->layout, stack->frames[i].code, 0};
+        struct comparison own = {python, stack->frames[i].code, 0};
         if (attempt(identify, &own) && own.identity == stack->identities[i])
             stack->frames[kept++] = stack->frames[i];
     }

@@ -21,7 +21,7 @@ struct forked_stack {
 /* Fails unless it is a fork of this process that has not run another program. It opens a descriptor. */
 bool forked_stack_read(uint32_t pid, struct forked_stack *stack);
 
-/* Without the frames of code that was loaded after the fork. It may fault too. */
+/* Without the frames of code that was loaded or freed after the fork. It may fault too. */
 uint32_t forked_stack_site(struct forked_stack *stack);
 
 /* On the first thread of a process, at its start and after a fork. */

@@ -179,3 +179,31 @@ def test_each_python_has_the_lines_of_its_threads_and_workers(runs, version):
     (finding,) = hangs_of(work)
     assert f"waiting for a lock or a condition at {marked(work, 'there')}" in str(finding["evidence"])
     assert marked(work, "here") in finding["title"] and f"stuck at {marked(work, 'worker')}" in finding["title"]
+
+
+# The worker still runs code that its parent has freed. The parent's later strings take the place of its names.
+FREED_CODE = """
+source = "def load(): time.sleep(99)\\nif not os.fork(): load(), os._exit(0)"
+exec(compile(source, "cell%024d" % 1, "exec"), names := {"os": os, "time": time})
+names.clear(), __import__("gc").collect()
+kept = ["TOKEN%023d" % number for number in range(20000)]
+ready(), time.sleep(99)
+"""
+
+
+@pytest.mark.parametrize("version", pythons.WITH_SITES)
+def test_code_that_only_a_forked_worker_still_has_is_not_read(work, version):
+    simulator.require()
+    (work.path / "job.py").write_text(pythons.OPENING + PYTHON + FREED_CODE)
+    options = {"cwd": work.path, "env": work.environment(True), "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen([pythons.path(version), "job.py"], **options) as job:
+        try:
+            job.stdout.readline()
+            (trace,), deadline = work.traces.glob("*.gtrace"), time.monotonic() + 60
+            before = trace.read_bytes().count(b"\0child=")
+            while trace.read_bytes().count(b"\0child=") == before:
+                assert time.monotonic() < deadline
+                time.sleep(0.2)
+        finally:
+            os.killpg(job.pid, SIGKILL)
+    assert b"TOKEN" not in trace.read_bytes()
