@@ -158,4 +158,6 @@ void readings_after_fork(void) {
     map_clear(&rows_by_place);
     map_clear(&watched_kinds);
     row_count = 0;
+    if (thread_current)
+        device_state(thread_current)->reading = (struct reading_state){0};
 }

@@ -83,3 +83,20 @@ def test_a_read_into_memory_that_has_gone_does_no_harm(work):
         cudaStreamSynchronize(0); if (i % 2 == 0) munmap(page, 4096); }"""
     simulate(work, main, before="#include <sys/mman.h>\n")
     silent(work, "not-finite")
+
+
+def test_a_read_that_is_still_awaited_at_a_fork_is_the_parents(work):
+    """What a driver answers in a child is undefined, and this one agrees. The child maps where the trace was."""
+    functions = "int cuMemcpyDtoHAsync_v2(void *a, long b, long c, void *d) ; int cuStreamSynchronize(void *a) ;"
+    driver = work.library("libcuda.so.1", functions.replace(" ;", " { return 0; }"))
+    main = """int main() { float seen = 1; int status; cuMemcpyDtoHAsync_v2(&seen, 4096, 4, 0);
+        if (!fork()) { static char *own[200], zeros[1 << 16];
+            for (int i = 0; i < 200; i++) own[i] = mmap(0, sizeof zeros, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            cuStreamSynchronize(0);
+            for (int i = 0; i < 200; i++) if (memcmp(own[i], zeros, sizeof zeros)) _exit(1);
+            _exit(0); }
+        wait(&status), printf("%d", status); }"""
+    work.compile(
+        "app", f"#include <sys/mman.h>\n#include <sys/wait.h>\n{functions}\n{main}", driver, "-Wl,-rpath,$ORIGIN"
+    )
+    assert work.run_both_ways().stdout == "0"
