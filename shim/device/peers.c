@@ -7,6 +7,7 @@ enum {
     DEVICES = MEMORY_POOLS - 1,
     LOCATION_DEVICE = 1,
     MOST_GRANTS = 64,
+    STATUS_ALREADY_ENABLED = 704, /* as by opening another process's memory */
 };
 
 /* For each sort of memory and each device, a bit for each owner. */
@@ -49,7 +50,7 @@ static void see_grants(const struct call *call) {
 }
 
 static void see_access(const struct call *call) {
-    if (call->result)
+    if (call->result && call->result != STATUS_ALREADY_ENABLED)
         return;
     if (call->function->parameter_count <= 2)
         see_peer(call);

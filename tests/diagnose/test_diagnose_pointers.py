@@ -96,6 +96,7 @@ def test_a_bad_pointer_is_the_cause(work, setup, cause, fix):
         ("given = 0", {}),
         (ON_1 + "cudaDeviceEnablePeerAccess(1, 0); good = given", {}),
         (ON_1 + "CUcontext peer; cuDevicePrimaryCtxRetain(&peer, 1); cuCtxEnablePeerAccess(peer, 0)", {}),
+        (ON_1 + "cudaDeviceEnablePeerAccess(1, 0)", {"inject": "cu*EnablePeerAccess:1:704"}),
         ("map_on_1(0)", {}),
         ("cudaSetDevice(1); cudaMallocManaged(&given, MiB, 1); cudaSetDevice(0)", {}),
         ("cudaMallocHost(&given, MiB)", {}),
@@ -104,7 +105,20 @@ def test_a_bad_pointer_is_the_cause(work, setup, cause, fix):
         (FREED + "cudaMalloc(&given, MiB)", {}),
         ("given = good; count = (long)malloc(64)", {}),
     ],
-    ids=["odd", "null", "peer", "context", "mapping", "managed", "pinned", "registered", "coherent", "reused", "size"],
+    ids=[
+        "odd",
+        "null",
+        "peer",
+        "context",
+        "open already",
+        "mapping",
+        "managed",
+        "pinned",
+        "registered",
+        "coherent",
+        "reused",
+        "size",
+    ],
 )
 def test_a_pointer_that_is_in_order_is_not(work, setup, settings):
     assert blames_no_pointer(fault(work, setup, **settings))
