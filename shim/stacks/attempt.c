@@ -4,6 +4,7 @@
 #include "shim/bind/module.h"
 
 static __thread void **way_out, **taken_way_out;
+static __thread const struct module *called;
 
 __attribute__((noinline)) bool attempt(void (*step)(void *), void *argument) {
     void *here[5], **volatile outer = way_out;
@@ -19,6 +20,13 @@ __attribute__((noinline)) bool attempt(void (*step)(void *), void *argument) {
     return true;
 }
 
+bool attempt_through(const struct module *callee, void (*step)(void *), void *argument) {
+    called = callee;
+    bool has_succeeded = attempt(step, argument);
+    called = NULL;
+    return has_succeeded;
+}
+
 static void give_up(void) {
     __builtin_longjmp(taken_way_out, 1);
 }
@@ -30,7 +38,8 @@ bool attempt_recover(ucontext_t *context) {
         return false;
     arch_read_registers(context, registers);
     /* A fault elsewhere is that of a signal handler which has interrupted the attempt. */
-    if (module_at((const void *)registers[ARCH_PROGRAM_COUNTER]) != module_at((const void *)attempt))
+    const struct module *faulted = module_at((const void *)registers[ARCH_PROGRAM_COUNTER]);
+    if (faulted != module_at((const void *)attempt) && !(called && faulted == called))
         return false;
     /* If the stack has overflowed, the next fault is a crash. */
     taken_way_out = way_out;

@@ -72,8 +72,8 @@ uint32_t site_of_awaited_python(void) {
     if (!search.callbacks || !search.state || (site && !(attempt(see_if_waiting, &search) && search.is_true)))
         return site;
     search = (struct callback_search){search.python, search.callbacks, NULL, false};
-    uint32_t other =
-        attempt(find_callback, &search) && search.is_true ? python_site_of(search.python, search.state, true) : 0;
+    bool is_found = attempt_through(search.python->module, find_callback, &search) && search.is_true;
+    uint32_t other = is_found ? python_site_of(search.python, search.state, true) : 0;
     return other ? other : site;
 }
 

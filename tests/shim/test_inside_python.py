@@ -233,3 +233,24 @@ def test_a_message_is_masked_and_bounded(work, message, secret):
     assert secret not in json.dumps(exception) and len(exception["message"]) <= 801
     assert exception["message"][:3] == message[:3]
     assert all(secret.encode() not in file.read_bytes() for file in work.traces.rglob("*.gtrace"))
+
+
+# Python's list of threads leads to a state whose start is no longer mapped, as after a thread has ended.
+ENDED_THREAD = """
+import mmap, time
+ctypes.CDLL("./libtensorflow_framework.so.2")
+memory = ctypes.c_uint64(); cuda.cuMemAlloc_v2(ctypes.byref(memory), 1 << 20), cuda.cuMemsetD8_v2(memory, 0, 8)
+pages = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+start = ctypes.addressof(ctypes.c_char.from_buffer(pages))
+ctypes.CDLL(None).mprotect(ctypes.c_void_p(start), mmap.PAGESIZE, 0)
+ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_void_p
+following = ctypes.c_void_p.from_address(ctypes.pythonapi.PyThreadState_Get() + 8)
+following.value = start + mmap.PAGESIZE - 16
+exec(compile("time.sleep(1.7)", "site-packages/tensorflow/python/eager/execute.py", "exec"))
+following.value = None
+"""
+
+
+def test_a_thread_that_ends_during_the_search_for_a_callback_does_no_harm(work):
+    work.library("libtensorflow_framework.so.2", "int unused;")
+    pythons.run(work, "3.10", ENDED_THREAD)
