@@ -56,6 +56,8 @@ static void list(void *argument) {
     const struct interpreter *python = listing->python;
     unsigned total = 0, word = 0;
     const char *oldest = NULL;
+    if (!python->is_initialised())
+        return;
     for (const char *state = NULL; total < MOST_THREADS && (state = interpreter_next_state(python, state)); total++)
         oldest = state;
     while (oldest && word < WORDS_WITH_THE_THREAD && ((const pthread_t *)oldest)[word] != first.handle)
@@ -71,7 +73,7 @@ static void list(void *argument) {
 unsigned python_threads_list(const struct interpreter *python, struct python_thread *threads, unsigned capacity) {
     struct listing listing = {python, threads, 0, capacity};
     memset(threads, 0, capacity * sizeof *threads);
-    if (python->minor && python->is_initialised())
+    if (python->minor)
         guard_run(list, &listing, 0);
     return listing.count;
 }

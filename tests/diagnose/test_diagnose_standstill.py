@@ -10,7 +10,7 @@ from signal import SIGABRT, SIGALRM, SIGINT, SIGKILL, SIGTERM
 import pytest
 import pythons
 import simulator
-from diagnosing import build
+from diagnosing import build, simulate
 from harness import READER, Workspace
 
 STILL_SECONDS = 7.5
@@ -207,3 +207,12 @@ def test_code_that_only_a_forked_worker_still_has_is_not_read(work, version):
         finally:
             os.killpg(job.pid, SIGKILL)
     assert b"TOKEN" not in trace.read_bytes()
+
+
+def test_a_python_that_is_being_unloaded_during_a_look_does_no_harm(work):
+    """Its code faults, as it does between the loader's unmapping and the shim's learning of that."""
+    source = """unsigned long Py_Version = 0x30c00f0, PyCode_Type;
+        void *PyGILState_GetThisThreadState(void) { return 0; }
+        int Py_IsInitialized(void) { return *(volatile int *)8; }"""
+    work.library("libpython3.12.so", source)
+    simulate(work, 'if (!dlopen("./libpython3.12.so", RTLD_NOW)) return 1; use(0); sleep(3)')
