@@ -28,6 +28,8 @@ def test_a_slow_convolution_tops_ops_and_kernels(work, timing):
 
 def test_the_kernels_of_a_replayed_graph_are_counted_and_timed(work):
     simulator.run_pytorch(work, "graphs.py", kernels=SLOW)
+    op = work.json("ops")[0]
+    assert (op["w"], op["calls"], op["timed_calls"], op["device_ns"]) == ([32, 16, 3, 3], 2, 5, 100_000_000)
     assert reported(work) == timed.simulated_figures(work)
     assert simulator.violations(work) == []
 

@@ -156,10 +156,11 @@ with tf.device("/CPU:0"):
     assert "/GPU:0" in first_finding(work, "runs-on-cpu", run(work, KERAS + script, kernels="*conv_*:4ms"))["fix"]
 
 
-def test_tensorflow_without_nvml_is_told_why_it_has_no_gpu(work):
-    run(work, "import tensorflow as tf\nprint(tf.ones(4) + 1)", env={"LD_LIBRARY_PATH": ""})
+@pytest.mark.parametrize(("name", "module", "status"), [("TensorFlow", "tensorflow", 0), ("JAX", "jax.numpy", 1)])
+def test_without_nvml_they_are_told_why_they_have_no_gpu(work, name, module, status):
+    run(work, f"import {module}\nprint({module}.ones(4) + 1)", status, env={"LD_LIBRARY_PATH": ""})
     finding = work.json("diagnose")[0]
-    assert finding["severity"] == "error" and "TensorFlow needs it to see a GPU" in str(finding["evidence"])
+    assert finding["severity"] == "error" and f"{name} needs it to see a GPU" in str(finding["evidence"])
 
 
 PRODUCTS = """import numpy as np, jax, jax.numpy as jnp

@@ -56,6 +56,22 @@ time.sleep(0.15)
     assert found[4] > 50e6 and found[6] > 50e6
 
 
+def test_python_that_is_never_twice_in_one_place_is_at_the_line_that_stays(work):
+    script = """
+import random, time
+def wander(depth):
+    if depth and random.random() < 0.5: return wander(depth - 1)
+    elif depth: return wander(depth - 1)
+def walk():
+    while time.time() < end: wander(40)
+cuda.cuMemAlloc_v2(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(512))
+end = time.time() + 0.6
+walk()
+"""
+    pythons.run(work, "3.12", script)
+    assert sum(host_ns(work).values()) > 300e6
+
+
 # The exports of CPython 3.9, and one frame at fake.py:7.
 FAKE = r"""
 char PyCode_Type, PyOS_FSPath, PyContext_New, PyConfig_Clear, PyFrame_GetBack;

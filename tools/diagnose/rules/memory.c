@@ -151,10 +151,10 @@ static void advise(struct inquiry *inquiry, struct full_card *card, const struct
                *reserve_less = inquiry_advice(inquiry, NULL, ADVICE_RESERVE_LESS_COMMAND);
     bool is_huge = shortage->request.bytes > total && total > 0;
     card->is_settled |= is_huge || inquiry_has(inquiry, FINDING_MEMORY_GROWTH);
+    if (!is_huge && blame_growth(inquiry, finding))
+        return;
     if (is_huge) {
         full_card_advise_on_huge_request(card);
-    } else if (blame_growth(inquiry, finding)) {
-        return;
     } else if (reserver) {
         finding_advice(finding,
                        "%s likely reserved %s in this process%s. Have it take only what it needs:", reserver->name,

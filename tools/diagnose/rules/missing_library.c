@@ -306,7 +306,7 @@ static void report_kind(struct inquiry *inquiry, enum finding_kind kind, bool op
     if (!finding)
         return;
     if (framework_blinded_by(inquiry, first))
-        finding_evidence(finding, "%s needs it to see a GPU, and without it falls back on the CPU.",
+        finding_evidence(finding, "%s needs it to see a GPU, and without it uses the CPU or fails to start.",
                          framework_blinded_by(inquiry, first)->name);
     load_describe_search(finding, first);
     if (finding->severity == SEVERITY_ERROR)
