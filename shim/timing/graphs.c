@@ -22,10 +22,10 @@ static struct store {
     struct node {
         uint32_t before, site;
         uint32_t kernel_plus_one; /* 0 for a library's call, whose launches may not be seen */
-        uint32_t call;            /* the kind of the library's call that this kernel is part of, or 0 */
-        uint32_t content;         /* that ends here, once it has been instantiated */
-        uint32_t count;           /* up to here */
-        bool is_partial;          /* there are kernels that were not captured */
+        struct captured_call call;
+        uint32_t content; /* that ends here, once it has been instantiated */
+        uint32_t count;   /* up to here */
+        bool is_partial;  /* there are kernels that were not captured */
     } nodes[MOST_NODES];
     struct content {
         uint32_t first, count; /* in `order` */
@@ -41,7 +41,8 @@ static struct map node_by_hash, last_node_by_graph, content_by_executable, conte
 
 /* Of `node`, only what it stands for is filled in. */
 static uint32_t append(uint32_t before, struct node node) {
-    uint64_t key = hash_mix(hash_mix((uint64_t)node.call << 32 | before, (uint64_t)node.is_partial << 32),
+    uint64_t key = hash_mix(hash_mix((uint64_t)node.call.kind << 32 | before,
+                                     (uint64_t)(2 * node.call.is_first_kernel + node.is_partial) << 32),
                             (uint64_t)node.site << 32 | node.kernel_plus_one) |
                    1;
     uint32_t found = (uint32_t)map_get(&node_by_hash, key);
@@ -68,11 +69,6 @@ static uint32_t content_of(uint32_t last) {
 
 static const struct node *node_at(const struct content *content, uint32_t place) {
     return &store->nodes[store->order[content->first + place]];
-}
-
-/* A library's call has a node of its own, before those of its kernels. */
-static struct captured_call call_of(const struct node *node) {
-    return (struct captured_call){node->call, node->call && !store->nodes[node->before].kernel_plus_one};
 }
 
 static uint32_t last_node_of(uint64_t graph) {
@@ -113,6 +109,14 @@ static bool computes(const struct open_call *call) {
     return call->function->traits & TRAIT_COMPUTE;
 }
 
+/* For each kernel that a library's call launches, under the lock. */
+static struct captured_call call_around(struct origin origin) {
+    static uint64_t last;
+    uint64_t before = last;
+    last = origin.serial << 16 | origin.lane_plus_one;
+    return origin.kind ? (struct captured_call){origin.kind->header.number, last != before} : (struct captured_call){0};
+}
+
 /* The driver says which graph it is, since several threads may capture into one, or each into its own. */
 void graphs_add_captured(const struct call *call) {
     const struct open_call *open = call_in_lane(call);
@@ -122,13 +126,13 @@ void graphs_add_captured(const struct call *call) {
         DRIVER(cuStreamGetCaptureInfo_v2, stream, &status, NULL, &graph, NULL, NULL) != 0 || !graph || !take_lock())
         return;
     struct origin origin = activity_origin(call->lane);
-    bool is_a_librarys = open->kernel_plus_one && origin.kind && is_inside(call, computes);
+    struct captured_call around =
+        open->kernel_plus_one && is_inside(call, computes) ? call_around(origin) : (struct captured_call){0};
     if (call_does(call, TRAIT_GRAPH_LAUNCH))
         add_child((uintptr_t)graph, graphs_find(open));
     else
-        add_node((uintptr_t)graph, (struct node){.site = origin.site,
-                                                 .kernel_plus_one = open->kernel_plus_one,
-                                                 .call = is_a_librarys ? origin.kind->header.number : 0});
+        add_node((uintptr_t)graph,
+                 (struct node){.site = origin.site, .kernel_plus_one = open->kernel_plus_one, .call = around});
     lock_release(&lock);
 }
 
@@ -191,8 +195,8 @@ static void list_kernels(const struct kind_row *kind, uint32_t number, int64_t r
                                                                         .function_plus_one = kind->function_plus_one,
                                                                         .outermost_plus_one = kind->outermost_plus_one,
                                                                         .device_plus_one = kind->device_plus_one,
-                                                                        .captured_call = node->call,
-                                                                        .opens_call = call_of(node).is_first_kernel,
+                                                                        .captured_call = node->call.kind,
+                                                                        .opens_call = node->call.is_first_kernel,
                                                                         .flags = KIND_CAPTURED,
                                                                         .work = ACTIVITY_KERNEL,
                                                                         .seen = LAUNCH_UNSEEN});
@@ -231,5 +235,5 @@ MAY_RACE struct captured_call graphs_attribute(uint32_t graph, struct activity_e
         node = next_with(&store->contents[graph], 0);
     if (node && node->site)
         activity->site = node->site;
-    return node ? call_of(node) : (struct captured_call){0};
+    return node ? node->call : (struct captured_call){0};
 }

@@ -55,3 +55,5 @@ def test_the_kernels_of_a_replayed_graph_are_counted_without_cupti(work, timing)
     assert {name: row[0] for name, row in reported(work).items()} == {name: row[0] for name, row in truth.items()}
     if timing == "sampled":
         assert timed.figures(work)[SLOW_KERNEL] == (5, 5, pytest.approx(100_000_000, rel=0.1))
+        op = work.json("ops")[0]
+        assert (op["timed_calls"], op["device_ns"]) == (5, pytest.approx(100_000_000, rel=0.1))

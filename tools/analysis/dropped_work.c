@@ -17,6 +17,8 @@ static void add_times(struct work_takers takers, const struct process *process, 
     struct op *op = takers.ops ? op_tracker_find_by_kind(takers.ops, sum->call_kind) : NULL;
     if (op)
         op_add_time(takers.ops->ops, op, stack, sum->site, (uint64_t)sum->duration_ns, sum->source);
+    if (takers.ops)
+        op_tracker_add_graphs(takers.ops, sum, (uint64_t)count);
     if (takers.kernels)
         kernel_tracker_add_times(takers.kernels, sum, (uint64_t)count, longest_ns);
 }

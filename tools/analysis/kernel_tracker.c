@@ -4,8 +4,6 @@
 #include "tools/state/work.h"
 #include "tools/trace/makeup.h"
 
-#include <math.h>
-
 enum {
     MAX_RANGED_KERNELS = 1 << 16, /* pairs of a kernel and a range */
     MAX_SUBMISSIONS = 1 << 18     /* how far back an activity can still find its call */
@@ -327,29 +325,23 @@ static void add_sum(struct kernel_tracker *tracker, const struct activity *sum, 
     site_totals_add(&kernel->sites, launcher.stack, launcher.site, 0, (uint64_t)sum->duration_ns);
 }
 
-static uint64_t rounded(double number) {
-    return number < (double)INT64_MAX ? (uint64_t)llround(number) : INT64_MAX;
-}
-
 static void share_out(struct kernel_tracker *tracker, const struct gathered *gathered) {
     const struct makeup *makeup = gathered->kind->makeup;
     const struct submission place = {.range = gathered->range};
     for (size_t i = 0; i < makeup->parts.count; i++) {
         const struct makeup_part *part = &makeup->parts.items[i];
         struct activity sum = activity_of_piece(part->piece);
-        uint64_t launches = rounded(part->runs * (double)gathered->counted_calls);
-        uint64_t timed = rounded(part->runs * (double)gathered->timed_calls);
+        uint64_t launches = makeup_rounded(part->runs * (double)gathered->counted_calls);
+        uint64_t timed = makeup_rounded(part->runs * (double)gathered->timed_calls);
         if (sum.seen == LAUNCH_UNSEEN && launches)
             kernels_add_launches(tracker->kernels, kernel_of(tracker, sum.kernel, &place)->kernel, launches,
                                  launcher_without_call(tracker, sum.function, sum.call_kind, sum.site),
                                  &(struct geometry){0}, sum.device);
         sum.seen = sum.seen == LAUNCH_UNSEEN ? LAUNCH_UNSAID : sum.seen;
         sum.source = SOURCE_ESTIMATE;
-        sum.duration_ns = (int64_t)rounded(part->share * (double)gathered->ns);
-        if (timed && part->share > 0) {
+        sum.duration_ns = (int64_t)makeup_rounded(part->share * (double)gathered->ns);
+        if (timed && part->share > 0)
             add_sum(tracker, &sum, timed, 0, &place);
-            op_tracker_add_replays(tracker->ops, part->piece, timed, (uint64_t)sum.duration_ns, sum.source);
-        }
     }
 }
 

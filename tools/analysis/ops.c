@@ -4,6 +4,7 @@
 #include "tools/analysis/timing.h"
 #include "tools/libraries/cudnn/cudnn.h"
 #include "tools/state/work.h"
+#include "tools/trace/makeup.h"
 
 enum {
     MAX_CACHED_PLANS = 1 << 16,
@@ -23,6 +24,7 @@ void op_tracker_init(struct op_tracker *tracker, struct ops *ops, const struct o
     tracker->spans = (struct history){.item_size = sizeof(struct op_span), .limit = MAX_SPANS};
     tracker->by_kind = allocate(objects->process->kinds.all.count * sizeof(struct op *));
     tracker->searches = allocate(objects->process->kinds.all.count * sizeof(struct search *));
+    tracker->graphs = allocate(objects->process->kinds.all.count * sizeof *tracker->graphs);
     tracker->rules = allocate(catalog->functions.count * sizeof *tracker->rules);
     for (size_t i = 0; i < catalog->functions.count; i++)
         tracker->rules[i] = op_rule_for(catalog->functions.items[i]);
@@ -255,7 +257,29 @@ void op_tracker_add_replays(struct op_tracker *tracker, const struct kind *piece
     op->timed_calls += piece->row->opens_call ? count : 0;
 }
 
+void op_tracker_add_graphs(struct op_tracker *tracker, const struct activity *sum, uint64_t count) {
+    if (!makeup_shares_out(sum->call_kind, sum->kind))
+        return;
+    tracker->graphs[sum->call_kind->index].launches += count;
+    tracker->graphs[sum->call_kind->index].ns += (uint64_t)sum->duration_ns;
+}
+
+void op_tracker_share_out(struct op_tracker *tracker) {
+    const struct kinds *kinds = &tracker->objects->process->kinds;
+    for (size_t i = 0; i < kinds->all.count; i++) {
+        const struct makeup *makeup = kinds->all.items[i]->makeup;
+        struct whole_graphs graphs = tracker->graphs[i];
+        for (size_t j = 0; graphs.launches && j < makeup->parts.count; j++) {
+            const struct makeup_part *part = &makeup->parts.items[j];
+            if (part->share > 0)
+                op_tracker_add_replays(tracker, part->piece, makeup_rounded(part->runs * (double)graphs.launches),
+                                       makeup_rounded(part->share * (double)graphs.ns), SOURCE_ESTIMATE);
+        }
+    }
+}
+
 void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity) {
+    op_tracker_add_graphs(tracker, activity, 1);
     op_tracker_add_replays(tracker, activity->piece, 1, (uint64_t)activity->duration_ns, activity->source);
     struct op_span *span = find_span(tracker, activity->lane, activity->serial);
     if (span) {
@@ -271,6 +295,7 @@ void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *
 
 void op_tracker_free(struct op_tracker *tracker) {
     free(tracker->rules);
+    free(tracker->graphs);
     free(tracker->by_kind);
     free(tracker->searches);
     map_free(&tracker->by_plan, NULL);

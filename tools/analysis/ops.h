@@ -54,6 +54,9 @@ struct op_tracker {
     struct op **by_kind; /* by kind->index, outside any range. NULL until it is known */
     struct map by_kind_and_range;
     struct search **searches; /* by kind->index, once one is known */
+    struct whole_graphs {
+        uint64_t launches, ns;
+    } *graphs; /* by kind->index: those that have one time for all their kernels */
     struct costliest costliest;
     struct history spans;
     uint64_t last_gone_call; /* of an activity, which had been dropped */
@@ -78,6 +81,10 @@ struct op *op_tracker_find_by_kind(struct op_tracker *tracker, const struct kind
 /* For so many runs of a piece, which may be NULL. One in a graph counts for the operation that was captured. */
 void op_tracker_add_replays(struct op_tracker *tracker, const struct kind *piece, uint64_t count, uint64_t device_ns,
                             enum activity_source source);
+
+/* Keeps the time of so many launches of a graph as a whole, until it is shared out after the last. */
+void op_tracker_add_graphs(struct op_tracker *tracker, const struct activity *sum, uint64_t count);
+void op_tracker_share_out(struct op_tracker *tracker);
 
 /* Counts calls like this one, but for their time and their failures. */
 void op_add_calls(struct op_tracker *tracker, struct op *op, const struct call *call, uint64_t count);

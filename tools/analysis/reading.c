@@ -268,6 +268,7 @@ struct pass *reading_run(struct analysis *analysis, struct process *process, con
     for (size_t i = 0; analysis->parts & ANALYSE_WORK && i < result->devices.all.count; i++)
         result->devices.all.items[i]->holders = holders_of_device(process, result->devices.all.items[i]);
     kernel_tracker_share_out(&trackers->kernels);
+    op_tracker_share_out(&trackers->ops);
     range_tracker_finish(&trackers->ranges);
     kernel_tracker_finish(&trackers->kernels);
     for (size_t i = 0; i < result->devices.all.count; i++)

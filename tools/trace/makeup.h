@@ -6,6 +6,8 @@
 
 #include "tools/trace/kinds.h"
 
+#include <math.h>
+
 struct makeup_part {
     const struct kind *piece;
     double runs, share; /* in each call, and of its time */
@@ -27,6 +29,11 @@ void makeup_free(struct makeup *makeup); /* accepts NULL */
 static inline const struct makeup *makeup_to_count(const struct call *call) {
     const struct makeup *makeup = call->kind ? call->kind->makeup : NULL;
     return makeup && (makeup->is_from_capture || call->is_untimed) && call_succeeded(call) ? makeup : NULL;
+}
+
+/* A share of a count or of a time. */
+static inline uint64_t makeup_rounded(double number) {
+    return number < (double)INT64_MAX ? (uint64_t)llround(number) : INT64_MAX;
 }
 
 /* Whether its time is to be shared out. */
