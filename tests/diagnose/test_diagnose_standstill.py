@@ -61,10 +61,17 @@ WORKING_CHILD = (
     f"""ready(), subprocess.run([sys.executable, "-c", {pythons.OPENING + PYTHON + "while True: steps()"!r}])"""
 )
 
+WORKER = """jobs = queue.Queue()
+threading.Thread(target=lambda: ([(jobs.put(i), time.sleep(0.4)) for i in range(5)], ready())).start()
+while True:
+    jobs.get()  # here
+    steps()"""
+
 # Name: the rest of the script or the body of main, the signal that ends it, and words of the finding.
 HANGS = {
     "deadlock": (DEADLOCK, SIGTERM, "Another thread was waiting for a lock", "SIGTERM"),
-    "queue": ("ready(), queue.Queue().get()  # here", SIGKILL, "waiting on a queue"),
+    "queue": ("ready(), queue.Queue().get()  # here", SIGKILL, "waiting on a queue", "likely hung"),
+    "a worker": (WORKER, SIGTERM, "either hung or had no requests"),
     "socket": ("a, b = socket.socketpair()\nready(), a.recv(1)  # here", SIGINT, "on a socket", "KeyboardInterrupt"),
     "pipe": ("ready(), os.read(os.pipe()[0], 1)  # here", SIGALRM, "on a pipe"),
     "polling": ("ready()\nwhile not os.path.exists('done'): time.sleep(0.01)  # here", SIGABRT, "deadline"),

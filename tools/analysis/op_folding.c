@@ -1,7 +1,5 @@
 #include "tools/analysis/op_folding.h"
 
-#include "tools/analysis/timing.h"
-
 enum {
     FEWEST_SHAPES = 4,
     MOST_SIZES = 24,
@@ -75,19 +73,8 @@ static void widen_field(struct op_field *field, const struct layer *layer, size_
 }
 
 static void add_member(struct op *sum, const struct op *op) {
-    sum->calls += op->calls;
-    sum->errors += op->errors;
-    sum->captured += op->captured;
-    sum->devices |= op->devices;
-    sum->device_ns += op->device_ns;
-    sum->timed_calls += op->timed_calls;
-    sum->device_source = source_of_sum(sum->device_source, op->device_source);
+    op_add_figures(sum, op);
     distribution_add_sum(&sum->host, op->host.count, op->host.total, op->host.maximum);
-    sum->first_id = op->first_id < sum->first_id ? op->first_id : sum->first_id;
-    if (op->workspace_required > sum->workspace_required)
-        sum->workspace_required = op->workspace_required;
-    if (op->workspace_offered > sum->workspace_offered)
-        sum->workspace_offered = op->workspace_offered;
     if (op->algorithm_key != sum->algorithm_key)
         sum->algorithm = (char *)"several";
 }

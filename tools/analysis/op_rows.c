@@ -133,7 +133,7 @@ static struct op *row_for(struct ops *ops, const struct op *part, bool is_costly
     return op ? op : take_in(ops, merged_key(&part->shape, function, site), &draft, function, NULL);
 }
 
-static void add_figures(struct op *op, const struct op *part) {
+void op_add_figures(struct op *op, const struct op *part) {
     op->is_fallback |= part->is_fallback;
     op->workspace_required = larger(op->workspace_required, part->workspace_required);
     op->workspace_offered = larger(op->workspace_offered, part->workspace_offered);
@@ -145,8 +145,6 @@ static void add_figures(struct op *op, const struct op *part) {
     op->timed_calls += part->timed_calls;
     op->device_source = source_of_sum(op->device_source, part->device_source);
     op_note_call(op, part->first_id);
-    distribution_merge(&op->host, &part->host);
-    site_totals_merge(&op->sites, &part->sites);
 }
 
 void ops_merge(struct ops *ops, struct ops *more, struct map *rows) {
@@ -157,7 +155,9 @@ void ops_merge(struct ops *ops, struct ops *more, struct map *rows) {
     for (size_t i = 0; i < more->all.count; i++) {
         const struct op *part = more->all.items[i];
         struct op *op = row_for(ops, part, may_fill && i < COSTLY_OPS);
-        add_figures(op, part);
+        op_add_figures(op, part);
+        distribution_merge(&op->host, &part->host);
+        site_totals_merge(&op->sites, &part->sites);
         op->search = part->search ? map_get(&ops->searches.by_shape, op->shape_key) : op->search;
         map_put(rows, (uintptr_t)part, op);
     }

@@ -134,6 +134,9 @@ static inline void ops_note_card(struct ops *ops, const struct card *card) {
     ops->has_cards = true;
 }
 
+/* All but the host's times and the sites. */
+void op_add_figures(struct op *op, const struct op *part);
+
 /* Adds those of one process, which was not read by range. `rows` gets the row that each went to, by its address. */
 void ops_merge(struct ops *ops, struct ops *more, struct map *rows);
 

@@ -220,9 +220,10 @@ static void set_title(const struct standstill *standstill, const struct task *ch
     if (process->rank != NO_RANK)
         snprintf(who, sizeof who, "Rank %d", process->rank);
     finding_title(finding, "%s %s: for %s it %s %s%s.", who,
-                  standstill->is_doubtful ? "may be hanging"
-                  : is_running            ? "likely hangs"
-                                          : "likely hung",
+                  standstill->is_doubtful   ? "may be hanging"
+                  : standstill->may_be_idle ? "either hung or had no requests"
+                  : is_running              ? "likely hangs"
+                                            : "likely hung",
                   unit_duration(standstill->ns).text, is_running ? "has been" : "was", doing,
                   at_site(stack_site(stuck->stack)).text);
     if (child && task_has_own_line(child))
@@ -247,7 +248,9 @@ static void add_history(const struct standstill *standstill, struct inquiry *inq
         finding_evidence(finding, "Earlier pauses there took at most %s.",
                          unit_duration(standstill->habit.longest_ns).text);
     if (standstill->may_be_idle)
-        finding_evidence(finding, "If it waits there for requests, it may only have had none.");
+        finding_evidence(
+            finding,
+            "It does not train, and got its earlier work after waiting there. If it is a server, nothing is wrong.");
     if (!task_has_own_line(standstill->stuck) && standstill->last_launch)
         finding_evidence(finding, "Its last GPU work was%s.", at_site(standstill->last_launch->site).text);
     if (exception->type)
