@@ -8,10 +8,6 @@ enum {
     COSTLY_OPS = 1024,
 };
 
-static inline int64_t larger(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 /* Equal for the calls of one operation, whatever their range. */
 uint64_t op_identity(const struct op_draft *draft, const struct function *function);
 

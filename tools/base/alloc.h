@@ -4,6 +4,7 @@
 #include "common/count.h"
 
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 /* Zeroed. Like the others, ends the program with one line when memory runs out. */
@@ -31,3 +32,7 @@ void *vector_grow(void *items, size_t count, size_t item_size) __attribute__((re
 
 /* -1, 0 or 1, for sorting. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static inline int64_t larger(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}

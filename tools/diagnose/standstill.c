@@ -251,10 +251,6 @@ static bool was_cut_short(const struct standstill *standstill, const struct paus
                                : !note_number(process->identity, FIELD(process, forked), 0)));
 }
 
-static int64_t longer(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 /* Before the first step anything may take long, so only a wait with no end in sight counts at once. */
 static int64_t limit_for(const struct standstill *standstill, const struct pauses *pauses, const struct steps *steps) {
     enum task_wait wait = standstill->stuck->wait;
@@ -265,8 +261,8 @@ static int64_t limit_for(const struct standstill *standstill, const struct pause
                        : !has_run && may_end                                ? long_enough
                                                                             : shortest_hang;
     int64_t usual_ns =
-        longer(habit_limit(standstill->habit), habit_limit((struct habit){0, pauses->unplaced.second_ns}));
-    return longer(longer(least_ns, usual_ns),
+        larger(habit_limit(standstill->habit), habit_limit((struct habit){0, pauses->unplaced.second_ns}));
+    return larger(larger(least_ns, usual_ns),
                   time_clamp((__int128)steps->typical.figures[STEP_DURATION] * TIMES_A_STEP));
 }
 
@@ -289,7 +285,7 @@ struct standstill *standstill_find(const struct pauses *pauses, const struct inq
     standstill->last_launch = sites_stack(&process->catalog, pauses->site);
     find_start(standstill, &looks, pauses, process);
     /* Another look would have come by then. */
-    int64_t after_ns = longer(end_ns - look->time_ns, 0), unseen_ns = look->still_ns / 4 + 3 * SECOND / 2;
+    int64_t after_ns = larger(end_ns - look->time_ns, 0), unseen_ns = look->still_ns / 4 + 3 * SECOND / 2;
     standstill->ns += after_ns < unseen_ns ? after_ns : unseen_ns;
     standstill->habit = habits_at(&pauses->habits, task_place(standstill->stuck));
     standstill->is_hang = !standstill->is_at_work && !is_idle(standstill, pauses) &&

@@ -14,8 +14,8 @@ enum {
 struct state {
     const struct function *function;
     bool is_known;
-    struct allocation around; /* all zeros if there was none */
-    uint64_t offset;
+    const struct stack *maker; /* of the allocation around it, or NULL */
+    uint64_t offset;           /* into that, or 0 */
 };
 
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
@@ -29,14 +29,14 @@ static void take_call(void *context, struct inquiry *inquiry, const struct call 
     *(struct state *)context = (struct state){
         call->function,
         address && (around ? address != start : memory_is_complete(inquiry->pass->memory, call->start_ns)),
-        around ? *around : (struct allocation){0}, address - start};
+        around ? around->stack : NULL, address - start};
 }
 
 static void explain_free(const struct state *state, struct finding *finding) {
     if (state->offset) {
         finding_evidence(finding, "The address lies %s into an allocation that was made%s.",
                          unit_bytes((int64_t)state->offset).text,
-                         state->around.stack ? at_site(state->around.stack->site).text : " earlier");
+                         state->maker ? at_site(state->maker->site).text : " earlier");
         finding_advice(finding, "Free the pointer that the allocation returned, not one that was moved on from it.");
     } else {
         finding_evidence(finding, "No allocation was alive at that address.");

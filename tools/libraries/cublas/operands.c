@@ -37,10 +37,6 @@ static int64_t element_bytes(const struct arguments *arguments, const struct par
     return type ? (int64_t)(type->bits + 7) / 8 : -1;
 }
 
-static int64_t larger(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
 /* The columns of a matrix, or the length of a vector. For the routines that are not named, no matrix or vector is
  * longer than the largest dimension. */
 static int64_t extent(const struct arguments *arguments, char letter) {
