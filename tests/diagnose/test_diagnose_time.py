@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import jobs
 import pytest
 import pythons
 import simulator
@@ -162,9 +163,9 @@ def run_ranks(work, main, function, calls, lingers=0.3, **env):
     environment = work.environment(True, env=env | {"GPUSIM_DEVICES": "A,B,C,D"})
     job = subprocess.Popen(["./app"], cwd=work.path, env=environment, start_new_session=True)
     try:
-        deadline = time.monotonic() + 30
-        while time.monotonic() < deadline and not (list(work.traces.glob("*")) and len(work.calls(function)) >= calls):
-            time.sleep(0.1)
+        # It is an error until the first trace has its header.
+        listing = ("calls", "--json", "--function", function)
+        jobs.eventually(lambda: work.gputrace(*listing, status=(0, 1, 2)).stdout.count("\n") >= calls, seconds=60)
         time.sleep(lingers)
     finally:
         os.killpg(job.pid, signal.SIGKILL)

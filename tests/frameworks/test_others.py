@@ -232,6 +232,12 @@ def test_a_few_fixed_shapes_are_a_warm_up(work):
     assert "repeated-autotune" not in [finding["id"] for finding in work.json("diagnose")]
 
 
+def test_a_few_smaller_batches_are_compiled_for_without_an_alarm(work):
+    script = "for turn in range(60): float(step(weights, x[:turn] if turn in (20, 35, 50) else x)[1])"
+    run(work, PRODUCTS + script, kernels="*Matmul*:1ms")
+    assert "repeated-autotune" not in [finding["id"] for finding in work.json("diagnose")]
+
+
 def test_jax_compiles_for_each_shape(work):
     script = 'for step in range(14): float(train_step(w[:16], np.ones((16 + step, 3, 32, 32), "f"))[0])  # here'
     finding = first_finding(work, "repeated-autotune", run(work, JAX + script))

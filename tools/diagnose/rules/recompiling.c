@@ -5,6 +5,7 @@
 
 enum {
     MANY_TIMES = 10,
+    FEWEST_TIMES = 5, /* a last, smaller batch and an evaluation each take one */
     PERCENT_FLOOR = 10,
     WARM_UP = 10, /* one part in so many of the work */
     MOST_DIMENSIONS = 16,
@@ -30,6 +31,11 @@ static int64_t count_of(const struct note *note) {
     return note_number(note, FIELD(recompiled, count), 0);
 }
 
+static bool is_worse(const struct note *note, const struct note *other) {
+    int order = COMPARE(count_of(note) >= FEWEST_TIMES, count_of(other) >= FEWEST_TIMES);
+    return order ? order > 0 : time_of(note) >= time_of(other);
+}
+
 static void read_notes(void *context, struct inquiry *inquiry) {
     const struct process *process = inquiry->process;
     struct state *state = context;
@@ -39,7 +45,7 @@ static void read_notes(void *context, struct inquiry *inquiry) {
         if (!function_of(process, note))
             continue;
         map_put(&lasts, (uintptr_t)function_of(process, note), note);
-        state->worst = !state->worst || time_of(note) >= time_of(state->worst) ? note : state->worst;
+        state->worst = !state->worst || is_worse(note, state->worst) ? note : state->worst;
     }
     for (size_t at = 0; state->worst && (note = (struct note *)catalog_next(&process->catalog, NOTE(recompiled), &at));)
         if (function_of(process, note) == function_of(process, state->worst) &&
@@ -148,7 +154,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     if (vague && state->worst && (goes_on || state->ns >= vague->saving_ns / 4)) {
         vague->is_withdrawn = true;
         /* A few fixed shapes are each compiled once. */
-        if (state->work_at_last >= inquiry->work / WARM_UP)
+        if (count_of(state->worst) >= FEWEST_TIMES && state->work_at_last >= inquiry->work / WARM_UP)
             report(state, inquiry, vague->saving_ns);
     } else if (goes_on && state->ns >= working_ns / 100 * PERCENT_FLOOR &&
                saving_matters(inquiry->process, working_ns, state->ns)) {
