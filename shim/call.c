@@ -199,8 +199,7 @@ RARELY_CALLED static void *begin_slowly(struct frame *frame, struct binding *bin
 CALLED_FROM_ASSEMBLY void *call_enter(struct frame *frame, unsigned thunk) {
     struct binding *binding = &bindings[thunk];
     struct thread *thread = thread_current;
-    if (UNLIKELY(!thread || is_busy(thread) || thread->needs_attention || *trace_owner_mark != TRACE_OURS ||
-                 !LOAD(binding->function)))
+    if (UNLIKELY(!thread || is_busy(thread) || thread->needs_attention || !trace_is_live() || !LOAD(binding->function)))
         return begin_slowly(frame, binding);
     return begin(thread, binding, frame);
 }

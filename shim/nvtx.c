@@ -47,7 +47,7 @@ static struct span read_message(struct thread *thread, struct message message, c
 
 /* NULL where nothing can be recorded. */
 static struct thread *recording_thread(void) {
-    struct thread *thread = *trace_owner_mark == TRACE_OURS && file_exists() ? thread_get() : NULL;
+    struct thread *thread = trace_is_live() && file_exists() ? thread_get() : NULL;
     return thread && !thread->busy && !thread->ended ? thread : NULL;
 }
 

@@ -224,7 +224,7 @@ static ALWAYS_INLINE bool end_repeat(struct thread *thread, struct lane *lane, c
 }
 
 static ALWAYS_INLINE struct lane *short_lane_of(const struct thread *thread) {
-    return LIKELY(thread && !is_busy(thread) && *trace_owner_mark == TRACE_OURS) ? thread->short_lane : NULL;
+    return LIKELY(thread && !is_busy(thread) && trace_is_live()) ? thread->short_lane : NULL;
 }
 
 CALLED_FROM_ASSEMBLY struct short_start short_enter(struct frame *frame, unsigned thunk) {

@@ -67,6 +67,10 @@ bool file_read(const char *path, struct text *text) {
     return descriptor >= 0;
 }
 
+bool file_read_again(int descriptor, struct text *text) {
+    return grow(text, syscall(SYS_pread64, descriptor, text->bytes + text->length, room_in(text), 0L));
+}
+
 bool link_read(const char *path, struct text *text) {
     return grow(text, syscall(SYS_readlinkat, AT_FDCWD, path, text->bytes + text->length, room_in(text)));
 }

@@ -20,6 +20,8 @@ bool file_byte_is_locked(int descriptor, uint64_t position);
 
 /* Adds a small file's content to the text. */
 bool file_read(const char *path, struct text *text);
+/* The same from an open file's start, by one read. */
+bool file_read_again(int descriptor, struct text *text);
 bool link_read(const char *path, struct text *text);
 
 /* Adds the path without links or `..`, or as it is if that cannot be found out. */

@@ -66,7 +66,7 @@ static struct tensors_row *row_of_site(const struct tensor_pool_row *pool, uint3
 /* The allocator has a lock for each device itself, so this one is never waited for, as a rule. It blocks no signal. */
 static struct pool *take_pool(unsigned device) {
     static const struct tensor_pool_row blank = {.header = {sizeof blank, ROW_TENSOR_POOL, 0}};
-    if (UNLIKELY(device >= MOST_DEVICES || *trace_owner_mark != TRACE_OURS))
+    if (UNLIKELY(device >= MOST_DEVICES || !trace_is_live()))
         return NULL;
     struct pool *pool = &pools[device];
     while (UNLIKELY(EXCHANGE(pool->is_locked, true)))
@@ -133,7 +133,7 @@ static void mark(struct pool_moment *moment, const struct tensor_event *event, u
 /* A thread that has made no GPU call may still block the signal that a bad read raises. */
 static struct placing place_tensor(void) {
     struct thread *thread = thread_current;
-    if (UNLIKELY(!thread || thread->busy || !thread->lane || *trace_owner_mark != TRACE_OURS))
+    if (UNLIKELY(!thread || thread->busy || !thread->lane || !trace_is_live()))
         return (struct placing){0};
     thread->busy = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);

@@ -27,6 +27,11 @@ void trace_warning(const char *text);
 /* Once, if earlier runs have left this one little room. */
 void trace_warn_of_full_folder(void);
 
+/* For what happens too often for a system call, and never between vfork and exec. */
+static inline bool trace_is_live(void) {
+    return *trace_owner_mark == TRACE_OURS;
+}
+
 /* False in a child of vfork, which shares this memory but is another process. */
 bool trace_is_ours(void);
 

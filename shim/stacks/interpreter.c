@@ -140,11 +140,15 @@ static const struct interpreter *search(const struct interpreter *known) {
     return NULL;
 }
 
+static const struct interpreter *permanent; /* loaded at the start, so it is never unloaded */
 static const struct interpreter *found;
 static unsigned found_at;
 
 static void update(void *changes) {
-    STORE(found, search(LOAD(found)));
+    const struct interpreter *python = search(LOAD(found));
+    STORE(found, python);
+    if (python && python->module->at_startup)
+        STORE(permanent, python);
     STORE(found_at, *(unsigned *)changes);
 }
 
@@ -157,16 +161,16 @@ RARELY_CALLED static const struct interpreter *find_again(unsigned changes) {
 }
 
 const struct interpreter *interpreter_find(void) {
-    const struct interpreter *python = LOAD(found);
-    if (python && python->module->at_startup)
+    const struct interpreter *python = LOAD(permanent);
+    if (python)
         return python;
     unsigned changes = LOAD(modules_loaded) + LOAD(modules_unloaded);
     return LIKELY(changes == LOAD(found_at)) ? LOAD(found) : find_again(changes);
 }
 
 const struct interpreter *interpreter_found_at_startup(void) {
-    const struct interpreter *python = LOAD(found);
-    return python && python->minor && python->module->at_startup ? python : NULL;
+    const struct interpreter *python = LOAD(permanent);
+    return python && python->minor ? python : NULL;
 }
 
 RARELY_CALLED bool interpreter_is_ending_here(void) {

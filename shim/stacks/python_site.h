@@ -10,7 +10,7 @@ uint32_t python_site_of(const struct interpreter *python, const char *state, boo
 /* For the calling thread. It goes by one word of each frame, and asks the above only once in each period. */
 uint32_t python_site_quickly(const struct interpreter *python, const char *state, uint64_t period);
 
-/* A hash of the instructions that the calling thread's frames are at, or 0. */
+/* A hash of the instructions that a thread's frames are at, or 0. */
 uint64_t python_position(const struct interpreter *python, const char *state);
 
 /* Of the frames that a traceback object lists. */

@@ -1,5 +1,6 @@
 #include "shim/stacks/site.h"
 
+#include "shim/base/hash.h"
 #include "shim/stacks/attempt.h"
 #include "shim/stacks/native_site.h"
 #include "shim/stacks/python.h"
@@ -82,12 +83,31 @@ static ALWAYS_INLINE struct placing place(const struct caller *caller) {
     return placer ? placer(caller) : (struct placing){.site = caller->site};
 }
 
+static uint64_t position_of_latest_caller(const struct interpreter *python) {
+    return python_position(python, LOAD(latest_caller.state));
+}
+
+/*
+ * It waits at one line for a whole backward pass. So the answer holds while one word of each frame stays the same,
+ * until Python makes a call of its own or the period ends.
+ */
+static uint32_t site_of_waiting_thread(const struct caller *caller) {
+    uint64_t position = position_of_latest_caller(caller->python), known = LOAD(latest_caller.waiting_site);
+    uint64_t key = hash_mix(position, caller->period) << 32;
+    if (LIKELY((uint32_t)known && known >> 32 == key >> 32))
+        return (uint32_t)known;
+    uint32_t site = site_of_latest_caller();
+    if (position && position == position_of_latest_caller(caller->python))
+        STORE(latest_caller.waiting_site, key | site);
+    return site;
+}
+
 /* A framework's own thread works for the Python thread that waits for it. */
 static uint32_t site_on_behalf(const struct caller *caller, struct placing placing) {
     if (placing.site || placing.has_no_line)
         return placing.site | placing.is_backward;
     const struct interpreter *python = caller->python;
-    uint32_t site = python->minor && python->is_initialised() ? site_of_latest_caller() : 0;
+    uint32_t site = python->minor && python->is_initialised() ? site_of_waiting_thread(caller) : 0;
     return site ? variant_site(site, placing.layer, PHASE_NONE) | placing.is_backward : 0;
 }
 
@@ -105,6 +125,7 @@ static inline uint32_t site_of(struct thread *thread, const struct frame *frame,
                             : python_site_of(python, caller.state, false);
     struct placing placing = place(&caller);
     if (placing.site && !placing.is_backward) {
+        STORE(latest_caller.waiting_site, 0);
         if (UNLIKELY(LOAD(latest_caller.state) != caller.state || LOAD(latest_caller.thread) != thread) && caller.site)
             change_caller(python, caller.state, thread);
         return placing.site;
@@ -132,6 +153,7 @@ uint32_t site_of_waiting_caller(const struct thread *thread) {
     const struct interpreter *python = interpreter_find();
     const char *state = python ? interpreter_own_state(python) : NULL;
     uint32_t site = state ? python_site_of(python, state, false) : 0;
+    STORE(latest_caller.waiting_site, 0);
     if (site && (LOAD(latest_caller.state) != state || LOAD(latest_caller.thread) != thread))
         change_caller(python, state, thread);
     return site;

@@ -25,7 +25,7 @@ static const void *(*real_get_api)(void);
 static uint32_t awaited_site; /* of the latest function to start, while its caller waits for XLA's threads */
 
 static bool is_recording(void) {
-    return trace_is_ours() && file_exists() && !trace_header->paused;
+    return trace_is_live() && file_exists() && !trace_header->paused;
 }
 
 static uint32_t function_of(struct span name, uint32_t site) {

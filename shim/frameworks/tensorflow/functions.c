@@ -154,7 +154,7 @@ static bool is_only_queued(const void *operation, void *status) {
 
 MAY_RACE static struct run *begin(const char *name, bool is_queued) {
     struct thread *thread = thread_current;
-    if (!thread || thread->busy || !thread->lane || thread->lane->depth || !trace_is_ours())
+    if (!thread || thread->busy || !thread->lane || thread->lane->depth || !trace_is_live())
         return NULL;
     thread->busy = true;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -209,7 +209,7 @@ MAY_RACE static void measure(struct history *history, uint64_t work) {
 }
 
 MAY_RACE static void end(struct run *run, uint64_t ns) {
-    if (run == oldest_run() && trace_is_ours() && !trace_header->paused) {
+    if (run == oldest_run() && trace_is_live() && !trace_header->paused) {
         if (run->history)
             measure(run->history, run->work);
         /* A function may only prepare batches, for eager code or for another framework. */
@@ -269,7 +269,7 @@ MAY_RACE static void run_function(struct run *run, const char *name, void *opera
         STORE(latest_caller.awaits_compiler, false);
     if (has_new_shapes && run->history)
         run->history->compiles_for_shapes = run->has_loaded_code;
-    if ((is_new || run->has_loaded_code) && trace_is_ours() && !trace_header->paused)
+    if ((is_new || run->has_loaded_code) && trace_is_live() && !trace_header->paused)
         compiled_note(variant_site(run->function.site, run->function.model, PHASE_NONE), ns, &shapes);
     end(run, ns);
     errno = saved_errno;

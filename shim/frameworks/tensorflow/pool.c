@@ -58,7 +58,7 @@ static void find_device(struct allocator *allocator, void *address) {
 
 /* Locked, or NULL. */
 static struct allocator *take(void *self, void *given) {
-    struct allocator *allocator = trace_is_ours() && file_exists() ? allocator_of(self) : NULL;
+    struct allocator *allocator = trace_is_live() && file_exists() ? allocator_of(self) : NULL;
     if (allocator && given && !LOAD(allocator->device_plus_one))
         find_device(allocator, given);
     if (!allocator || LOAD(allocator->device_plus_one) <= 0)
