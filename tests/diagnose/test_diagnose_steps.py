@@ -114,6 +114,18 @@ def test_a_slowdown_says_what_differs(work, slower, words, along):
     assert found["step"] == 40 and found["saving_ns"] == pytest.approx(60 * 30 * MS, rel=0.02)
 
 
+@pytest.mark.parametrize("later_ms", [20, 50])
+def test_a_slowdown_of_the_device_is_seen_through_a_host_that_wakes_late(work, later_ms):
+    def body(job, number):
+        device_ns = MS * (later_ms if number >= 60 else 20)
+        job.launch(device_ns)
+        job.wait(at_least=device_ns + (60 * MS if number % 3 == 0 else 0))
+
+    Job().run(work, body)
+    steps = [each["step"] for each in work.json("diagnose") if each["id"] == "slowdown"]
+    assert steps == ([60] if later_ms > 20 else [])
+
+
 def test_a_slowdown_by_a_copy_that_holds_the_host_longer_than_the_device(work):
     def body(job, number):
         job.step(20 * MS)

@@ -7,12 +7,14 @@
 
 enum {
     FEWEST_STEPS = 8, /* on each side */
+    NEAR_PART = 10,   /* of the shorter side */
     PERCENT_SLOWER = 25,
     TIMES_SLOWER_ON_HOST = 4, /* where no line is to blame, since a busy machine does as much as twice */
 };
 
 struct change {
     const struct step_costs *costs;
+    enum step_figure figure; /* in which it is looked for */
     size_t row;
     struct step before, after; /* medians */
 };
@@ -30,20 +32,19 @@ static const struct cause *rose_most(const struct change *change, enum cause_kin
 }
 
 /* The median of a row and its neighbours, so that a checkpoint is no change. */
-static double level_at(const struct steps *steps, size_t row) {
+static double level_at(const struct steps *steps, size_t row, enum step_figure figure) {
     const struct step *rows = steps->rows.items;
-    double a = (double)step_mean(&rows[row ? row - 1 : row], STEP_DURATION),
-           b = (double)step_mean(&rows[row], STEP_DURATION),
-           c = (double)step_mean(&rows[row + 1 < steps->rows.count ? row + 1 : row - 1], STEP_DURATION);
+    double a = (double)step_mean(&rows[row ? row - 1 : row], figure), b = (double)step_mean(&rows[row], figure),
+           c = (double)step_mean(&rows[row + 1 < steps->rows.count ? row + 1 : row - 1], figure);
     return log1p(fmax(fmin(a, b), fmin(fmax(a, b), c)));
 }
 
 /* The row at which a rise from one level to another fits best, or 0. */
-static size_t find_rise(const struct steps *steps) {
+static size_t find_rise(const struct steps *steps, enum step_figure figure) {
     size_t first = steps_warm_up(steps), best = 0;
     double total = 0, all = 0, sum = 0, count = 0, best_fit = 0;
     for (size_t i = first; i < steps->rows.count; i++) {
-        total += level_at(steps, i) * (double)steps->rows.items[i].count;
+        total += level_at(steps, i, figure) * (double)steps->rows.items[i].count;
         all += (double)steps->rows.items[i].count;
     }
     for (size_t i = first; i + FEWEST_STEPS <= steps->rows.count; i++) {
@@ -53,34 +54,35 @@ static size_t find_rise(const struct steps *steps) {
             best_fit = fit;
             best = i;
         }
-        sum += level_at(steps, i) * (double)steps->rows.items[i].count;
+        sum += level_at(steps, i, figure) * (double)steps->rows.items[i].count;
         count += (double)steps->rows.items[i].count;
     }
     return best;
 }
 
-static int64_t median_duration(const struct steps *steps, size_t first, size_t end) {
-    return steps_median(steps, first, end).figures[STEP_DURATION];
+static int64_t median_of(const struct steps *steps, const struct change *change, size_t first, size_t end) {
+    return steps_median(steps, first, end).figures[change->figure];
 }
 
 /* Most steps lie on their side of the middle, as they do not where batches merely vary. */
 static bool is_lasting(const struct steps *steps, const struct change *change) {
-    int64_t middle_ns = change->before.figures[STEP_DURATION] + rise_of(change, STEP_DURATION) / 2;
+    int64_t middle_ns = change->before.figures[change->figure] + rise_of(change, change->figure) / 2;
     size_t first = steps_warm_up(steps), end = steps->rows.count, slow_before = 0, fast_after = 0;
     for (size_t i = first; i < end; i++) {
-        bool is_slow = step_mean(&steps->rows.items[i], STEP_DURATION) > middle_ns;
+        bool is_slow = step_mean(&steps->rows.items[i], change->figure) > middle_ns;
         slow_before += i < change->row && is_slow;
         fast_after += i >= change->row && !is_slow;
     }
     return slow_before * 5 <= change->row - first && fast_after * 5 <= end - change->row &&
-           median_duration(steps, end - FEWEST_STEPS, end) > middle_ns;
+           median_of(steps, change, end - FEWEST_STEPS, end) > middle_ns;
 }
 
-/* Decoding gets a little slower with each token, and that is no fault. */
+/* Decoding gets a little slower with each token, and that is no fault. Estimates take some steps to follow a change. */
 static bool is_sudden(const struct steps *steps, const struct change *change) {
-    return median_duration(steps, change->row, change->row + FEWEST_STEPS) -
-               median_duration(steps, change->row - FEWEST_STEPS, change->row) >=
-           rise_of(change, STEP_DURATION) / 3 * 2;
+    size_t row = change->row, after = steps->rows.count - row, near = (row < after ? row : after) / NEAR_PART;
+    near = near > FEWEST_STEPS ? near : FEWEST_STEPS;
+    return median_of(steps, change, row, row + near) - median_of(steps, change, row - near, row) >=
+           rise_of(change, change->figure) / 3 * 2;
 }
 
 /* Work on a list that grows does that, and decoding does not. */
@@ -235,19 +237,17 @@ static void report(struct inquiry *inquiry, const struct change *change, int64_t
     finding_command(finding, "gputrace steps %s", trace_operand(inquiry));
 }
 
-static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
-    const struct steps *steps = inquiry_steps(inquiry, 2 * (uint64_t)FEWEST_STEPS);
-    struct change change = {inquiry->pass->step_costs, steps ? find_rise(steps) : 0, {0}, {0}};
-    (void)state, (void)run_state;
+static bool look_in(struct inquiry *inquiry, const struct steps *steps, enum step_figure figure) {
+    struct change change = {inquiry->pass->step_costs, figure, find_rise(steps, figure), {0}, {0}};
     if (!change.row)
-        return;
+        return false;
     change.before = steps_median(steps, steps_warm_up(steps), change.row);
     change.after = steps_median(steps, change.row, steps->rows.count);
     int64_t before_ns = change.before.figures[STEP_DURATION], rise_ns = rise_of(&change, STEP_DURATION),
             saving_ns = over_steps(rise_ns, steps->rows.items->number + steps->count - change.after.number);
     if (rise_ns < before_ns / 100 * PERCENT_SLOWER ||
         !saving_matters(inquiry->process, inquiry_working_time(inquiry), saving_ns) || !is_lasting(steps, &change))
-        return;
+        return false;
     struct throttling throttling = new_throttling(inquiry, &change);
     /* A copy can hold the host for several times as long as the device. */
     bool is_on_device = rise_of(&change, STEP_WORKING) >= rise_ns / 2 ||
@@ -255,9 +255,20 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
                          rise_of_cause(&change, rose_most(&change, CAUSE_COPY)) >= rise_ns / 10);
     bool is_at_one_line = rise_of_cause(&change, rose_most(&change, CAUSE_GAP)) >= rise_ns / 4 * 3 &&
                           rise_of(&change, STEP_AWAY) >= rise_ns / 2 && rise_ns >= 5 * MILLISECOND;
-    if (is_on_device ? is_sudden(steps, &change) || *throttling.why || has_more_kernels(&change)
-                     : is_at_one_line || (rise_ns / (TIMES_SLOWER_ON_HOST - 1) >= before_ns && saving_ns >= SECOND))
-        report(inquiry, &change, saving_ns, is_on_device, &throttling);
+    bool is_on_host = figure == STEP_DURATION &&
+                      (is_at_one_line || (rise_ns / (TIMES_SLOWER_ON_HOST - 1) >= before_ns && saving_ns >= SECOND));
+    if (is_on_device ? !is_sudden(steps, &change) && !*throttling.why && !has_more_kernels(&change) : !is_on_host)
+        return false;
+    report(inquiry, &change, saving_ns, is_on_device, &throttling);
+    return true;
+}
+
+/* On a busy machine the steps' lengths vary so much that only the device's work shows where the change is. */
+static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
+    const struct steps *steps = inquiry_steps(inquiry, 2 * (uint64_t)FEWEST_STEPS);
+    (void)state, (void)run_state;
+    if (steps && !look_in(inquiry, steps, STEP_DURATION) && steps->source)
+        look_in(inquiry, steps, STEP_DEVICE);
 }
 
 const struct rule slowdown_rule = {.conclude = conclude};
