@@ -55,6 +55,7 @@ def test_report_of_training(browser, training):
         == "Findings Time Steps Timeline Lines Layers Memory Operations Kernels Functions Libraries"
     )
     assert f"{training.json('summary')[0]['calls']:,}" in browser.texts(".figures b")
+    assert browser.texts("#time th")[0] == "idle" and set(browser.texts("#time td:first-child")) == {"yes", "no"}
     assert "w 32×16×3×3" in browser.texts("#operations tbody tr")[0]
 
     browser.evaluate("document.querySelector('#kernels .more').click()")

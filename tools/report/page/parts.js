@@ -96,7 +96,8 @@ function sortableTable(items, { all, shown }) {
 
   function head({ title, key, unit, meaning }) {
     const isNumber = unit in NUMBER_FORMATS;
-    const node = element(isNumber ? "th.number" : "th", element("button", title));
+    // In text a flag has words of its own, and its title goes with those.
+    const node = element(isNumber ? "th.number" : "th", element("button", unit === "flag" ? key : title));
     node.title = `${key}: ${meaning.replace(/`|\[|\]\(.*?\)/g, "")}`;
     node.addEventListener("click", () => {
       const order = node.getAttribute("aria-sort");
