@@ -63,14 +63,21 @@ static struct tensors_row *row_of_site(const struct tensor_pool_row *pool, uint3
     return row_of_site(pool, site_plain(site) == site ? 0 : site_plain(site), holder);
 }
 
-/* The allocator has a lock for each device itself, so this one is never waited for, as a rule. It blocks no signal. */
+bool tensors_lock(bool *is_locked) {
+    while (UNLIKELY(EXCHANGE(*is_locked, true))) {
+        if (!trace_is_ours())
+            return false;
+        sched_yield();
+    }
+    return true;
+}
+
+/* The allocator has a lock for each device itself, so this one is never waited for, as a rule. */
 static struct pool *take_pool(unsigned device) {
     static const struct tensor_pool_row blank = {.header = {sizeof blank, ROW_TENSOR_POOL, 0}};
-    if (UNLIKELY(device >= MOST_DEVICES || !trace_is_live()))
+    if (UNLIKELY(device >= MOST_DEVICES || !trace_is_live() || !tensors_lock(&pools[device].is_locked)))
         return NULL;
     struct pool *pool = &pools[device];
-    while (UNLIKELY(EXCHANGE(pool->is_locked, true)))
-        sched_yield();
     if (UNLIKELY(!pool->row) && file_exists() && (pool->row = table_add(0, &blank.header, CLAIM_FUNCTION))) {
         pool->row->device = device;
         pool->row->point_shift = FIRST_POINT_SHIFT;

@@ -23,4 +23,7 @@ void tensors_note_refused_at(const struct tensor_event *event, uint32_t site);
 
 extern const struct observer workspace_observer;
 
+/* It blocks no signal. Fails in a child whose fork went unseen, where the holder is gone. */
+bool tensors_lock(bool *is_locked);
+
 void tensors_after_fork(void);

@@ -39,7 +39,7 @@ static int64_t delay_of(const struct watched *watched) {
 static uint64_t growth_of(struct watched *watched, const struct thread *thread) {
     const struct lane *lane = thread ? LOAD(thread->lane) : NULL;
     uint32_t tid = lane ? LOAD(lane->tid) : 0;
-    if (tid != watched->tid)
+    if (tid != watched->tid || watched->schedstat < 0)
         watch(watched, tid);
     int64_t before_ns = watched->delay_ns;
     watched->delay_ns = delay_of(watched);

@@ -10,7 +10,6 @@
 #include "shim/store/file.h"
 
 #include <errno.h>
-#include <sched.h>
 
 enum {
     MOST_ALLOCATORS = 64,
@@ -28,7 +27,7 @@ static void *real_allocate, *real_deallocate;
 static struct allocator {
     void *self;
     int device_plus_one; /* 0 until it has given out some of a device's memory */
-    bool is_locked;      /* for as long as its own lock is, as a rule. It blocks no signal */
+    bool is_locked;      /* for as long as its own lock is, as a rule */
     uint64_t live_bytes;
     struct owners sizes;
 } allocators[MOST_ALLOCATORS];
@@ -61,11 +60,7 @@ static struct allocator *take(void *self, void *given) {
     struct allocator *allocator = trace_is_live() && file_exists() ? allocator_of(self) : NULL;
     if (allocator && given && !LOAD(allocator->device_plus_one))
         find_device(allocator, given);
-    if (!allocator || LOAD(allocator->device_plus_one) <= 0)
-        return NULL;
-    while (UNLIKELY(EXCHANGE(allocator->is_locked, true)))
-        sched_yield();
-    return allocator;
+    return allocator && LOAD(allocator->device_plus_one) > 0 && tensors_lock(&allocator->is_locked) ? allocator : NULL;
 }
 
 /* The pool is nearly all that the process holds of the device. */
