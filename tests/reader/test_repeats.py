@@ -4,6 +4,7 @@ import jobs
 import pytest
 import reproducing
 import simulator
+import viewers
 from repeating import CAPPED, SHORT, STEPS, WHOLE, record
 
 
@@ -107,6 +108,25 @@ def test_a_few_late_steps_are_as_in_a_whole_trace(whole, short):
         )
 
     assert late(short) == late(whole) and late(whole)[3] == list(range(STEPS - 710, STEPS - 10))
+
+
+@pytest.mark.parametrize("env", [SHORT, SHORT | CAPPED], ids=["whole", "capped"])
+def test_the_steps_of_a_window_have_the_figures_that_they_have_in_the_run(tmp_path, env):
+    # The pauses are longer than what is read around a window.
+    pause = f"if (i == {STEPS - 60} || i == {STEPS - 20}) usleep(300000);"
+    work = record(tmp_path, env, f"start(); for (int i = 0; i < {STEPS}; i++) {{ step(i); {pause} }}")
+    rows = work.json("steps")[-25:]
+    first = rows[0]["step"]
+    assert work.json("steps", "--steps", f"{first}-{first + 10}") == rows[:11]
+    assert work.json("steps", "--steps", f"{first + 20}-{first + 24}") == rows[20:]
+    long = max(rows, key=lambda row: row["host_ns"])
+    assert work.json("steps", "--steps", long["step"], "--until", f"{long['start_ns'] + 1000}ns") == [long]
+
+
+def test_repeats_end_on_the_timeline(tmp_path):
+    work = record(tmp_path, SHORT, "start(); for (int i = 0; i < 20; i++) step(i);")
+    slices = [each for each in viewers.timeline(work)["slices"] if each["track"]["kind"] == "thread"]
+    assert [each["depth"] for each in slices if each["name"] == "cublasLtMatmul"] == [0] * 20
 
 
 def test_a_crash_shows_the_latest_setters(tmp_path):

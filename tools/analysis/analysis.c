@@ -127,7 +127,7 @@ static unsigned with_dependencies(unsigned parts) {
         unsigned part, needs;
     } dependencies[] = {
         {ANALYSE_BY_RANGE, ANALYSE_RANGES},
-        {ANALYSE_TIME, ANALYSE_STEPS},
+        {ANALYSE_TIME | ANALYSE_CAUSES, ANALYSE_STEPS},
         {ANALYSE_STEPS, ANALYSE_QUEUES | ANALYSE_MEMORY},
         {ANALYSE_LINES, ANALYSE_QUEUES | ANALYSE_MEMORY},
         {ANALYSE_RANKS, ANALYSE_QUEUES | ANALYSE_WORK},

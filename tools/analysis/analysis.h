@@ -28,8 +28,9 @@ enum analysis_part {
     ANALYSE_STEPS = 512,   /* reads each process twice */
     ANALYSE_QUEUES = 1024, /* without it, a launch that blocks is in nobody's waiting */
     ANALYSE_TIME = 2048,
-    ANALYSE_ALL = 4095,
-    ANALYSE_BY_RANGE = 4096, /* an operation or a kernel counts as another one in each NVTX range */
+    ANALYSE_CAUSES = 4096, /* of the steps' costs: see step_costs.h */
+    ANALYSE_ALL = 8191,
+    ANALYSE_BY_RANGE = 8192, /* an operation or a kernel counts as another one in each NVTX range */
 };
 
 struct process_analysis {
@@ -73,7 +74,10 @@ struct pass {
     const struct step_costs *step_costs;
 };
 
-/* Any of the functions may be NULL. Uncounted calls are delivered too: see call->is_uncounted. */
+/*
+ * Any of the functions may be NULL. Uncounted calls are delivered too: see call->is_uncounted. Most repeats come
+ * without their TRACE_END, unless `begin_process` gives NULL to reader_leave_out_ends.
+ */
 struct observer {
     void *context;
     void (*begin_process)(void *context, const struct pass *pass);

@@ -7,6 +7,8 @@ enum {
 };
 
 struct device *devices_get(struct devices *devices, int index) {
+    if ((size_t)index < devices->all.count && devices->all.items[index]->index == index)
+        return devices->all.items[index];
     index = index >= 0 && index < LIMIT_DEVICES ? index : -1;
     size_t at = 0;
     while (at < devices->all.count && devices->all.items[at]->index < index)

@@ -7,13 +7,6 @@ enum {
     NEARBY = 2
 };
 
-struct history_lane {
-    char *items;
-    size_t count;
-    size_t capacity;
-    size_t found; /* last. Activities come nearly in order */
-};
-
 static void *item_at(const struct history *history, const struct history_lane *lane, size_t index) {
     return lane->items + index * history->item_size;
 }
@@ -29,7 +22,7 @@ static void forget_oldest(struct history *history, struct history_lane *lane, si
         lane->items = reallocate(lane->items, (lane->capacity = 2 * lane->count + 1) * history->item_size);
 }
 
-void *history_add(struct history *history, uint32_t lane_number, uint64_t serial) {
+void *history_add(struct history *history, uint32_t lane_number) {
     while (history->lanes.count <= lane_number)
         (void)VECTOR_PUSH(history->lanes);
     struct history_lane *lane = &history->lanes.items[lane_number];
@@ -38,20 +31,16 @@ void *history_add(struct history *history, uint32_t lane_number, uint64_t serial
         forget_oldest(history, &history->lanes.items[i], history->lanes.items[i].count / 2);
     if (lane->count == lane->capacity)
         lane->items = reallocate(lane->items, (lane->capacity = 2 * lane->count + 1) * history->item_size);
-    return memcpy(memset(item_at(history, lane, lane->count++), 0, history->item_size), &serial, sizeof serial);
+    return item_at(history, lane, lane->count++);
 }
 
 static uint64_t serial_at(const struct history *history, const struct history_lane *lane, size_t index) {
     return *(const uint64_t *)item_at(history, lane, index);
 }
 
-void *history_find(const struct history *history, int64_t lane_number, uint64_t serial) {
-    struct history_lane *lane =
-        (uint64_t)lane_number < history->lanes.count ? &history->lanes.items[lane_number] : NULL;
-    size_t low = 0, high = lane ? lane->count : 0;
-    if (high && serial_at(history, lane, high - 1) <= serial)
-        return item_at(history, lane, high - 1);
-    if (high && lane->found + NEARBY < high && serial_at(history, lane, lane->found) <= serial &&
+void *history_search(const struct history *history, struct history_lane *lane, uint64_t serial) {
+    size_t low = 0, high = lane->count;
+    if (lane->found + NEARBY < high && serial_at(history, lane, lane->found) <= serial &&
         serial < serial_at(history, lane, lane->found + NEARBY)) {
         low = lane->found;
         high = low + NEARBY;

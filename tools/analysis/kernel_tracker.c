@@ -6,7 +6,8 @@
 
 enum {
     MAX_RANGED_KERNELS = 1 << 16, /* pairs of a kernel and a range */
-    MAX_SUBMISSIONS = 1 << 18     /* how far back an activity can still find its call */
+    MAX_SUBMISSIONS = 1 << 18,    /* how far back an activity can still find its call */
+    MAX_RUNS = 1 << 15,
 };
 
 static const uint64_t further_key = UINT64_MAX - 1;
@@ -36,6 +37,15 @@ struct gathered {
     const struct kind *kind;
     const char *range;
     uint64_t counted_calls, timed_calls, ns;
+};
+
+/* A loop makes the same launches again and again. The first goes into the tables, and the rest wait here as a count. */
+struct launch_run {
+    struct kernel *kernel;
+    struct launcher launcher;
+    struct geometry geometry;
+    int device;
+    uint64_t count;
 };
 
 static const struct catalog *catalog_of(const struct kernel_tracker *tracker) {
@@ -92,9 +102,26 @@ static struct known_kernel *kernel_of(struct kernel_tracker *tracker, int64_t id
     return known;
 }
 
+static void end_run(struct kernel_tracker *tracker, const struct launch_run *run) {
+    if (run->count)
+        kernels_add_launches(tracker->kernels, run->kernel, run->count, run->launcher, &run->geometry, run->device);
+}
+
 static void count_awaited(struct kernel_tracker *tracker, const struct submission *submission,
                           struct known_kernel *known, uint64_t count) {
+    struct launcher launcher = submission->launcher;
+    uint64_t key =
+        (uintptr_t)known ^ (uintptr_t)launcher.op << 8 ^ (uint64_t)launcher.site << 20 ^ submission->geometry.grid[0];
+    struct launch_run *run = &tracker->runs[key * 0x9e3779b97f4a7c15 >> 40 & (tracker->run_count - 1)];
     known->awaited += count;
+    if (run->kernel == known->kernel && run->launcher.site == launcher.site && run->launcher.op == launcher.op &&
+        run->launcher.function == launcher.function && run->device == submission->device &&
+        memcmp(&run->geometry, &submission->geometry, sizeof run->geometry) == 0) {
+        run->count += count;
+        return;
+    }
+    end_run(tracker, run);
+    *run = (struct launch_run){known->kernel, launcher, submission->geometry, submission->device, 0};
     kernels_add_launches(tracker->kernels, known->kernel, count, submission->launcher, &submission->geometry,
                          submission->device);
 }
@@ -108,7 +135,10 @@ static void forget_submission(void *context, void *item) {
 }
 
 void kernel_tracker_init(struct kernel_tracker *tracker, struct kernels *kernels, struct op_tracker *ops) {
-    *tracker = (struct kernel_tracker){.kernels = kernels, .ops = ops};
+    *tracker = (struct kernel_tracker){.kernels = kernels, .ops = ops, .run_count = 1};
+    while (tracker->run_count < MAX_RUNS && tracker->run_count < 4 * ops->objects->process->kinds.all.count)
+        tracker->run_count *= 2;
+    tracker->runs = allocate(tracker->run_count * sizeof *tracker->runs);
     tracker->submissions = (struct history){.item_size = sizeof(struct submission),
                                             .limit = MAX_SUBMISSIONS,
                                             .forget = forget_submission,
@@ -132,6 +162,9 @@ void kernel_tracker_finish(struct kernel_tracker *tracker) {
     map_free(&tracker->gathered, free);
     free(tracker->gathered_in_order.items);
     history_free(&tracker->submissions);
+    for (size_t i = 0; i < tracker->run_count; i++)
+        end_run(tracker, &tracker->runs[i]);
+    free(tracker->runs);
     map_free(&tracker->by_id, free);
     costliest_free(&tracker->costliest);
     free(tracker->function_names);
@@ -154,14 +187,19 @@ static struct submission *add_submission(struct kernel_tracker *tracker, const s
     while (root->parent)
         root = root->parent;
     bool may_be_op = call->parent || call_traits(call) & (TRAIT_COMPUTE | TRAIT_COLLECTIVE);
-    struct submission *submission = history_add(&tracker->submissions, call->lane, call->serial);
+    struct submission *submission = history_add(&tracker->submissions, call->lane);
+    /* One by one, since the compiler would clear it first, and slowly. */
+    submission->serial = call->serial;
     submission->call_id = call->id;
     submission->start_ns = call->start_ns;
     submission->launcher = (struct launcher){name_of(tracker, root->function),
                                              may_be_op ? op_tracker_find(tracker->ops, call->lane, call->serial) : NULL,
                                              call_stack(call), call->site};
     submission->range = range_tracker_group(tracker->ops->ranges, call);
+    submission->kernel = NULL;
+    submission->geometry = (struct geometry){0};
     submission->tid = call->tid;
+    submission->launches = submission->unnamed = 0;
     submission->device = (int16_t)device;
     submission->is_launch = call_traits(call) & TRAIT_LAUNCH;
     submission->is_opaque_graph = call_traits(call) & TRAIT_GRAPH_LAUNCH && call_succeeded(call) && !call->captured;
@@ -242,9 +280,10 @@ static void add_kernel_time(struct kernel_tracker *tracker, const struct activit
     struct known_kernel *known =
         takes_call_name ? submission->kernel : kernel_of(tracker, activity->kernel, submission);
     latest->kernel = known->kernel;
-    latest->geometry = geometry_of_activity(activity);
-    if (is_only_launch && !geometry_is_known(&latest->geometry))
+    if (is_only_launch && !((uint32_t)activity->grid[0] && (uint32_t)activity->block[0]))
         latest->geometry = submission->geometry;
+    else
+        latest->geometry = geometry_of_activity(activity);
     if (!claim_launch(tracker, activity, known, submission))
         kernels_add_launches(tracker->kernels, known->kernel, 1, latest->launcher, &latest->geometry, activity->device);
     if (submission)
@@ -382,16 +421,14 @@ static void add_time(struct kernel_tracker *tracker, const struct activity *acti
 
 void kernel_tracker_add_activity(struct kernel_tracker *tracker, const struct activity *activity) {
     struct submission *submission = find_submission(tracker, activity->lane, activity->serial);
-    tracker->latest = (struct attribution){0};
-    if (submission) {
-        tracker->latest.launcher = submission->launcher;
-        tracker->latest.call_id = submission->call_id;
-        tracker->latest.call_start_ns = submission->start_ns;
-        tracker->latest.tid = submission->tid;
-    } else {
-        tracker->latest.launcher =
-            launcher_without_call(tracker, activity->function, activity->call_kind, activity->site);
-    }
+    tracker->latest.kernel = NULL;
+    tracker->latest.geometry = (struct geometry){0};
+    tracker->latest.launcher =
+        submission ? submission->launcher
+                   : launcher_without_call(tracker, activity->function, activity->call_kind, activity->site);
+    tracker->latest.call_id = submission ? submission->call_id : 0;
+    tracker->latest.call_start_ns = submission ? submission->start_ns : 0;
+    tracker->latest.tid = submission ? submission->tid : 0;
     if (activity->site != tracker->latest.launcher.site) {
         tracker->latest.launcher.site = activity->site;
         tracker->latest.launcher.stack = sites_stack(catalog_of(tracker), activity->site);

@@ -39,6 +39,8 @@ struct kernel_tracker {
         uint64_t id_plus_one;
         struct known_kernel *known;
     } recent[256]; /* of those that have a name, outside any range */
+    struct launch_run *runs;
+    size_t run_count; /* a power of two */
     struct costliest costliest;
     struct map gathered;
     VECTOR(struct gathered *) gathered_in_order;

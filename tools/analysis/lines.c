@@ -18,10 +18,11 @@ struct cost *lines_cost(struct lines *lines, const struct stack *stack) {
 
 void lines_add_time(struct lines *lines, const struct stack *stack, uint32_t site, uint64_t pieces, uint64_t device_ns,
                     enum activity_source source) {
-    cost_add(lines_cost(lines, stack), &(struct cost){.pieces = pieces,
-                                                      .device_ns = device_ns,
-                                                      .backward_ns = site & SITE_BACKWARD ? device_ns : 0,
-                                                      .source = source});
+    struct cost *cost = lines_cost(lines, stack);
+    cost->pieces += pieces;
+    cost->device_ns += device_ns;
+    cost->backward_ns += site & SITE_BACKWARD ? device_ns : 0;
+    cost->source = source_of_sum(cost->source, source);
     layer_costs_add_time(&lines->layers, site, pieces, device_ns, source);
 }
 

@@ -153,7 +153,7 @@ struct op *op_tracker_find_by_kind(struct op_tracker *tracker, const struct kind
 }
 
 static void add_span(struct op_tracker *tracker, const struct call *call, struct op *op) {
-    struct op_span *span = history_add(&tracker->spans, call->lane, call->serial);
+    struct op_span *span = history_add(&tracker->spans, call->lane);
     *span = (struct op_span){call->serial, call->serial, op, false};
 }
 
@@ -280,7 +280,8 @@ void op_tracker_share_out(struct op_tracker *tracker) {
 
 void op_tracker_add_activity(struct op_tracker *tracker, const struct activity *activity) {
     op_tracker_add_graphs(tracker, activity, 1);
-    op_tracker_add_replays(tracker, activity->piece, 1, (uint64_t)activity->duration_ns, activity->source);
+    if (activity->piece)
+        op_tracker_add_replays(tracker, activity->piece, 1, (uint64_t)activity->duration_ns, activity->source);
     struct op_span *span = find_span(tracker, activity->lane, activity->serial);
     if (span) {
         add_timed(tracker, span->op, activity, !span->timed);

@@ -101,7 +101,8 @@ static void measure_blocking(struct queues *queues, const struct call *call) {
         *learnt_ns = ns < usual_ns ? ns : usual_ns + (ns / 2 < usual_ns ? ns - usual_ns : usual_ns) / 4;
     } else if (ns / 2 > usual_ns && (ns > SLOWEST_LAUNCH_NS || queues->pace == PACE_BEHIND)) {
         queues->latest = (struct blocking){ns - usual_ns, call->start_ns, call->end_ns, call_stack(call)};
-        ((struct blocked_call *)history_add(&queues->blocked, call->lane, call->serial))->blocking = queues->latest;
+        *(struct blocked_call *)history_add(&queues->blocked, call->lane) =
+            (struct blocked_call){call->serial, queues->latest};
     }
 }
 

@@ -19,6 +19,7 @@ struct trackers {
     struct lines *lines;
     struct window_filter filter;
     bool has_reached_window;
+    bool *unwanted_ends; /* by function->index */
 };
 
 static void add_work(struct trackers *trackers, const struct call *call) {
@@ -113,6 +114,18 @@ static inline void track(struct trackers *trackers, const struct trace_event *ev
     } else if (trackers->parts & ANALYSE_RANGES && event->kind != TRACE_DELAY) {
         range_tracker_add_event(&trackers->ranges, event);
     }
+}
+
+static void leave_out_ends(struct trackers *trackers) {
+    const struct catalog *catalog = &trackers->pass.process->catalog;
+    trackers->unwanted_ends = allocate(catalog->functions.count);
+    for (size_t i = 0; i < catalog->functions.count; i++) {
+        const struct function *function = catalog->functions.items[i];
+        trackers->unwanted_ends[i] = function->role == ROLE_NONE &&
+                                     !(function->traits & (TRAIT_MEMORY | TRAIT_UNMAPS)) &&
+                                     !trackers->memory.effects[i] && trackers->ops.rules[i].purpose <= PURPOSE_EXECUTE;
+    }
+    reader_leave_out_ends(trackers->pass.model->reader, trackers->unwanted_ends);
 }
 
 /* A call before the window counts in no total, but the memory and the algorithms that it left are still there. */
@@ -212,6 +225,7 @@ struct pass *reading_run(struct analysis *analysis, struct process *process, con
     struct trackers *trackers = allocate(sizeof *trackers);
     struct process_analysis *result = begin_process(analysis, trackers, model);
     step_tracker_init(&trackers->steps, &result->steps, rhythm, process, &result->devices, &trackers->kernels);
+    trackers->steps.keeps_causes = analysis->parts & ANALYSE_CAUSES;
     if (analysis->parts & ANALYSE_TIME)
         step_tracker_keep_account(&trackers->steps, &result->account, &trackers->memory,
                                   cuts_steps ? &cut_steps : NULL);
@@ -226,6 +240,7 @@ struct pass *reading_run(struct analysis *analysis, struct process *process, con
                           &trackers->queues,
                           &trackers->ranges,
                           &trackers->steps.costs};
+    leave_out_ends(trackers);
     for (size_t i = 0; i < count; i++)
         if (observers[i].begin_process)
             observers[i].begin_process(observers[i].context, pass);
@@ -241,7 +256,8 @@ struct pass *reading_run(struct analysis *analysis, struct process *process, con
         track(trackers, event);
         if (rhythm.count)
             step_tracker_add_event(&trackers->steps, event);
-        if (trackers->steps.account.account)
+        if (trackers->steps.account.account &&
+            !(event->kind == TRACE_BEGIN && call_is_inside(event->call, TRAITS_DEVICE_WORK)))
             step_tracker_add_to_account(&trackers->steps, event);
         if (trackers->queues.latest.ns)
             add_blocking(trackers, &trackers->queues.latest);
@@ -290,5 +306,6 @@ void reading_free(struct pass *pass) {
     step_tracker_free(&trackers->steps);
     window_filter_free(&trackers->filter);
     model_close(trackers->memory.model);
+    free(trackers->unwanted_ends);
     free(trackers);
 }

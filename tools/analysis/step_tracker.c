@@ -19,11 +19,16 @@ void step_tracker_init(struct step_tracker *tracker, struct steps *steps, struct
                                      .process = process,
                                      .devices = devices,
                                      .kernels = kernels,
+                                     .numbered = process->window.numbered,
                                      .rhythm = rhythm,
                                      .beats.mark = process_step_mark(process),
                                      .row_limit = share > FEWEST_ROWS ? share : FEWEST_ROWS,
                                      .steps_in_a_row = 1,
                                      .dropped = dropped_period(process)};
+    if (tracker->numbered) {
+        tracker->row_limit = SIZE_MAX;
+        tracker->dropped = (struct interval){INT64_MIN, INT64_MIN};
+    }
     steps->basis = rhythm.basis;
     steps->site = rhythm.line;
     steps->has_only_layers = rhythm.has_only_layers;
@@ -114,11 +119,26 @@ static bool last_step_is_whole(const struct step_tracker *tracker) {
            !beat_reader_is_in_mark(&tracker->beats);
 }
 
+static void follow_numbered(struct step_tracker *tracker, int64_t time_ns) {
+    const struct step *rows = tracker->numbered->rows.items;
+    for (size_t i = tracker->steps->rows.count; i < tracker->numbered->rows.count && rows[i].when.start_ns <= time_ns;
+         i++) {
+        tracker->held_bytes = count_held(tracker);
+        begin_step(tracker, rows[i].when.start_ns);
+        last_row(tracker)->count = rows[i].count;
+    }
+}
+
 static void follow_rhythm(struct step_tracker *tracker, const struct beat *beat, int64_t time_ns) {
     const struct rhythm *rhythm = &tracker->rhythm;
+    if (tracker->numbered) {
+        follow_numbered(tracker, time_ns);
+        return;
+    }
     bool is_work = beat->keys[SAME_CALL], is_first = !tracker->is_open && !tracker->part;
-    bool is_anchor = beat_has(beat, rhythm->anchor) && tracker->anchor_keys++ % rhythm->stride == 0;
-    bool is_opener = rhythm->opener ? beat_has(beat, rhythm->opener) : is_work;
+    bool is_anchor =
+        beat->keys[rhythm->anchor_likeness] == rhythm->anchor && tracker->anchor_keys++ % rhythm->stride == 0;
+    bool is_opener = rhythm->opener ? beat->keys[rhythm->opener_likeness] == rhythm->opener : is_work;
     bool is_due = tracker->is_armed && (!tracker->is_open || tracker->openers >= rhythm->openers);
     bool is_overdue = is_anchor && tracker->is_armed && (is_work || is_opener);
     /* The openers are not spread evenly after all. */
@@ -133,9 +153,9 @@ static void follow_rhythm(struct step_tracker *tracker, const struct beat *beat,
 }
 
 /* For the start of a call or of a marked range. Returns whether the loop goes on. */
-static bool pass_time(struct step_tracker *tracker, int64_t time_ns) {
+static inline bool pass_time(struct step_tracker *tracker, int64_t time_ns) {
     int64_t gap_ns = time_ns - tracker->quiet_since_ns;
-    if (!tracker->part && interval_length(tracker->dropped) && time_ns >= tracker->dropped.start_ns)
+    if (tracker->dropped.end_ns > tracker->dropped.start_ns && !tracker->part && time_ns >= tracker->dropped.start_ns)
         begin_missing(tracker);
     if (gap_ns > LONG_GAP_NS && gap_ns > tracker->last_length_ns && last_step_is_whole(tracker))
         end_loop(tracker);
@@ -165,18 +185,25 @@ static void add_work(struct step_tracker *tracker, const struct call *call) {
     tracker->unclaimed_gap_ns = 0;
 }
 
-static void add_call(struct step_tracker *tracker, const struct trace_event *event) {
+static void add_outer_call(struct step_tracker *tracker, const struct trace_event *event) {
     const struct call *call = event->call;
+    bool is_work = call_is_beat(call);
     struct beat beat;
-    if (!pass_time(tracker, call->start_ns))
-        return;
     if (!interval_holds(tracker->dropped, call->start_ns) && beat_read(&tracker->beats, event, &beat))
         follow_rhythm(tracker, &beat, call->start_ns);
     if (site_plain(call->site) == tracker->rhythm.site && call->function == tracker->rhythm.function &&
-        (call_is_beat(call) || call_is_rest(call)))
+        (is_work || call_is_rest(call)))
         ++*(tracker->part == IN_MISSING ? &tracker->missing_anchors : &tracker->anchors);
-    if (call_is_beat(call))
+    if (is_work)
         add_work(tracker, call);
+}
+
+static void add_call(struct step_tracker *tracker, const struct trace_event *event) {
+    const struct call *call = event->call;
+    if (!pass_time(tracker, call->start_ns))
+        return;
+    if (!call_is_inside(call, TRAITS_DEVICE_WORK))
+        add_outer_call(tracker, event);
     if (call->end_ns > tracker->quiet_since_ns)
         tracker->quiet_since_ns = call->end_ns;
     if (!tracker->is_open || call->captured || call->failed)
@@ -210,6 +237,8 @@ static void add_activity(struct step_tracker *tracker, const struct trace_event 
     add(row, STEP_LAUNCHES, activity->seen == LAUNCH_UNSEEN);
     if (activity->has_start && activity->start_ns + activity->duration_ns > row->done_ns)
         row->done_ns = time_clamp(activity->start_ns + activity->duration_ns);
+    if (!tracker->keeps_causes)
+        return;
     bool is_copy = activity->kind == ACTIVITY_COPY || (activity->function && activity->function->traits & TRAIT_COPY);
     /* A graph counts where it is launched, since only its measured kernels say where they were captured. */
     bool is_graph = kind_traits(activity->call_kind) & TRAIT_GRAPH_LAUNCH;
@@ -301,6 +330,10 @@ static void set_pace(struct steps *steps) {
 
 void step_tracker_finish(struct step_tracker *tracker) {
     struct steps *steps = tracker->steps;
+    if (tracker->numbered) {
+        follow_numbered(tracker, INT64_MAX);
+        tracker->quiet_since_ns = tracker->numbered->rows.items[tracker->numbered->rows.count - 1].when.end_ns;
+    }
     end_loop(tracker);
     step_overlap_finish(&tracker->overlap, steps);
     if (tracker->part)

@@ -15,6 +15,7 @@ struct step_tracker {
     struct step_overlap overlap;
     struct account_tracker account;
     const struct steps *cut_steps; /* those of a window, which are known beforehand; or NULL */
+    const struct steps *numbered;  /* if they have been found already, their rows take the rhythm's place; or NULL */
     const struct process *process;
     const struct devices *devices;
     const struct kernel_tracker *kernels;
@@ -23,6 +24,7 @@ struct step_tracker {
     size_t row_limit;
     uint64_t steps_in_a_row;
 
+    bool keeps_causes;
     bool is_open;   /* the last row is taking calls */
     bool is_armed;  /* the anchor has come, so the next opener begins a step */
     bool is_over;   /* the loop has ended */

@@ -26,13 +26,29 @@ static struct step cut_row(const struct steps *steps, const struct step *row, st
     return part;
 }
 
+/* Only the rhythm tells where the last step ends, and what the size cap has dropped. */
+static bool can_follow(const struct steps *numbered, struct window window, struct window read) {
+    for (size_t i = 0; numbered && i < numbered->rows.count; i++) {
+        const struct step *row = &numbered->rows.items[i];
+        bool is_whole =
+            !row->is_estimate && (i + 1 == numbered->rows.count || row[1].when.start_ns == row->when.end_ns);
+        if (!is_whole && window_overlaps(read, row->when.start_ns, row->when.end_ns))
+            return false;
+    }
+    return numbered && numbered->rows.count && read.is_set &&
+           window.until_ns < numbered->rows.items[numbered->rows.count - 1].when.start_ns;
+}
+
 static struct steps read_steps(const struct run *run, struct process *process, struct window read) {
     struct window window = process->window;
+    struct interval dropped = dropped_period(process);
     struct run alone = *run;
     struct analysis analysis;
     alone.processes = (struct process_list){&process, 1};
     process->window = read;
     process->window.numbers_steps = true;
+    if (can_follow(process->numbered, window, read) && !window_overlaps(read, dropped.start_ns, dropped.end_ns))
+        process->window.numbered = process->numbered;
     analysis_read(&analysis, &alone, ANALYSE_STEPS, NULL, 0);
     process->window = window;
     struct steps steps = analysis.processes.items[0].steps;
@@ -55,8 +71,11 @@ static struct interval rows_around(const struct steps *steps, struct window wind
     return around;
 }
 
-/* A step may reach beyond any margin, and the estimated ones go by all the others. */
-struct steps steps_around(const struct run *run, struct process *process, struct window window) {
+/*
+ * Only the steps that overlap the window are sure to have their figures. A step may reach beyond any margin,
+ * and the estimated ones go by all the others.
+ */
+static struct steps steps_around(const struct run *run, struct process *process, struct window window) {
     struct interval dropped = dropped_period(process);
     if (!process->file.header.short_ticks || window_overlaps(window, dropped.start_ns, dropped.end_ns))
         return read_steps(run, process, (struct window){0});
@@ -71,6 +90,18 @@ struct steps steps_around(const struct run *run, struct process *process, struct
     steps_free(&steps);
     return read_steps(run, process,
                       (struct window){true, around.start_ns - MARGIN_NS, .until_ns = around.end_ns + MARGIN_NS});
+}
+
+const struct steps *steps_number(const struct run *run, struct process *process) {
+    struct steps steps = steps_around(run, process, EMPTY_WINDOW);
+    size_t size = steps.rows.count * sizeof *steps.rows.items;
+    struct steps *kept = process->numbered = reallocate(process->numbered, sizeof *kept + size);
+    *kept = steps;
+    kept->rows.items = (struct step *)(kept + 1);
+    if (size)
+        memcpy(kept->rows.items, steps.rows.items, size);
+    steps_free(&steps);
+    return kept;
 }
 
 struct steps steps_in_window(const struct run *run, struct process *process) {

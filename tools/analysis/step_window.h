@@ -3,11 +3,8 @@
 
 #include "tools/analysis/analysis.h"
 
-/*
- * All the steps of a process, with their numbers and times. Only those that overlap the window are sure to have their
- * figures. The result is released with steps_free.
- */
-struct steps steps_around(const struct run *run, struct process *process, struct window window);
+/* All the steps of a process, with their numbers and times but not their figures. The process keeps them. */
+const struct steps *steps_number(const struct run *run, struct process *process);
 
 /* The steps that start in the process's window, with the numbers that they have in the whole run. */
 struct steps steps_in_window(const struct run *run, struct process *process);

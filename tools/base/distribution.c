@@ -41,7 +41,8 @@ void distribution_add(struct distribution *distribution, uint64_t value) {
     if (value > distribution->maximum)
         distribution->maximum = value;
     distribution->total += value;
-    widen(distribution);
+    if (bucket_of(value) - distribution->first_bucket >= distribution->bucket_count)
+        widen(distribution);
     distribution->buckets[bucket_of(value) - distribution->first_bucket]++;
 }
 

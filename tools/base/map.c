@@ -5,6 +5,10 @@
 
 #include <sys/auxv.h>
 
+enum {
+    SMALL_CAPACITY = 2048
+};
+
 /* Differs from run to run, so that a crafted trace cannot make all its keys collide. */
 static uint64_t random_multiplier(void) {
     static uint64_t multiplier;
@@ -32,7 +36,8 @@ static void grow(struct map *map) {
 }
 
 void *map_put(struct map *map, uint64_t key, void *value) {
-    if (2 * map->count >= map->capacity)
+    /* The small ones are asked for every call, and a second probe costs more than their room. */
+    if ((map->capacity < SMALL_CAPACITY ? 8 : 2) * map->count >= map->capacity)
         grow(map);
     struct map_entry *entry = find(map, key);
     void *old = entry->value;

@@ -24,7 +24,9 @@ void sort_by_time(void *items, size_t count, size_t size) {
     if (count < 2)
         return;
     char *first = items, *end = first + count * size, *kept = first, *late = NULL, *late_end = NULL;
-    for (char *item = first; item < end; item += size) {
+    while (kept + size < end && time_of(kept) <= time_of(kept + size))
+        kept += size;
+    for (char *item = kept; item < end; item += size) {
         bool is_late = kept > first && time_of(item) < time_of(kept - size);
         if (is_late && !late)
             late_end = late = reallocate(NULL, (size_t)(end - item));

@@ -19,11 +19,10 @@ static void narrow_to_steps(const char *typed, const struct run *run, struct int
     progress_start(run_file_bytes(run));
     for (size_t i = 0; i < run->processes.count; i++) {
         process_load(run->processes.items[i]);
-        struct steps steps = steps_around(run, run->processes.items[i], EMPTY_WINDOW);
+        const struct steps *steps = steps_number(run, run->processes.items[i]);
         process_unload(run->processes.items[i]);
-        struct interval own = stretches[i] = steps_interval(&steps, first, last);
-        most = steps.count > most ? steps.count : most;
-        steps_free(&steps);
+        struct interval own = stretches[i] = steps_interval(steps, first, last);
+        most = steps->count > most ? steps->count : most;
         if (interval_length(own))
             all = (struct interval){own.start_ns < all.start_ns ? own.start_ns : all.start_ns,
                                     own.end_ns > all.end_ns ? own.end_ns : all.end_ns};

@@ -7,7 +7,7 @@ static bool all_columns;
 
 static int show_summary(const struct invocation *invocation, const struct run *run) {
     struct analysis analysis;
-    analysis_read(&analysis, run, ANALYSE_ALL & ~ANALYSE_RANGES, NULL, 0);
+    analysis_read(&analysis, run, ANALYSE_ALL & ~(ANALYSE_RANGES | ANALYSE_CAUSES), NULL, 0);
     idle_gaps_explain(&analysis);
     if (invocation->json) {
         struct json json = {0};

@@ -19,10 +19,11 @@ struct examination {
     struct diagnosis *diagnosis;
     struct inquiry inquiry;
     void *states[COUNT_OF(rules)];
+    struct takers of_outer_repeats, of_inner_repeats;
 };
 
 struct diagnosis {
-    struct takers of_calls, of_repeats, of_activities, of_samples;
+    struct takers of_calls, of_activities, of_samples;
     struct findings findings;
     struct examination examination;
     void *run_states[COUNT_OF(rules)];
@@ -38,7 +39,6 @@ struct diagnosis *diagnosis_new(void) {
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         diagnosis->run_states[i] = allocate(rules[i]->run_state_size + 1);
         add_taker(&diagnosis->of_calls, i, rules[i]->call);
-        add_taker(&diagnosis->of_repeats, i, rules[i]->call && !rules[i]->skips_repeats);
         add_taker(&diagnosis->of_activities, i, rules[i]->activity);
         add_taker(&diagnosis->of_samples, i, rules[i]->sample);
     }
@@ -48,10 +48,14 @@ struct diagnosis *diagnosis_new(void) {
 static void begin_process(void *context, const struct pass *pass) {
     struct examination *examination = context;
     inquiry_begin(&examination->inquiry, pass);
+    examination->of_outer_repeats.count = examination->of_inner_repeats.count = 0;
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         examination->states[i] = allocate(rules[i]->state_size + 1);
         if (rules[i]->begin)
             rules[i]->begin(examination->states[i], &examination->inquiry);
+        bool takes = rules[i]->call && (!rules[i]->has_lead || rules[i]->has_lead(examination->states[i]));
+        add_taker(&examination->of_outer_repeats, i, takes && rules[i]->repeats != NO_REPEATS);
+        add_taker(&examination->of_inner_repeats, i, takes && rules[i]->repeats == ALL_REPEATS);
     }
 }
 
@@ -61,8 +65,10 @@ static void take_event(void *context, const struct pass *pass, const struct trac
     (void)pass;
     if (event->kind == TRACE_BEGIN && !event->call->is_uncounted) {
         inquiry_add_call(&examination->inquiry, event->call);
-        const struct takers *takers =
-            event->call->is_repeat && call_succeeded(event->call) ? &diagnosis->of_repeats : &diagnosis->of_calls;
+        const struct takers *takers = !event->call->is_repeat || !call_succeeded(event->call) ? &diagnosis->of_calls
+                                      : call_is_inside(event->call, TRAITS_DEVICE_WORK)
+                                          ? &examination->of_inner_repeats
+                                          : &examination->of_outer_repeats;
         for (const uint8_t *place = takers->places; place < takers->places + takers->count; place++)
             rules[*place]->call(examination->states[*place], &examination->inquiry, event->call);
     } else if (event->kind == TRACE_HOST) {

@@ -151,6 +151,7 @@ static void on_begin(void *context, const struct pass *pass) {
     /* Work that was launched before the window may run in it, so the pass must see everything. */
     writer->window = pass->process->window;
     pass->process->window = (struct window){0};
+    reader_leave_out_ends(pass->model->reader, NULL);
     tracks_init(&writer->tracks, writer->perfetto, pass->process);
     writer->shows_memory = false;
     pass->ranges->on_close = add_range;

@@ -19,7 +19,8 @@ struct model *model_open(struct process *process) {
     objects_init(&model->objects, process,
                  trace_file_has(&process->file, QUIRK_RESTATES_DROPPED) ? no_gap : model->gap);
     if (process->window.is_set)
-        reader_skim(model->reader, process->window, process->window.numbers_steps ? TRAITS_OF_BEATS : 0);
+        reader_skim(model->reader, process->window,
+                    process->window.numbers_steps && !process->window.numbered ? TRAITS_OF_BEATS : 0);
     return model;
 }
 

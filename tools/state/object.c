@@ -75,7 +75,7 @@ struct record *record_new(const struct call *call, uint32_t key) {
     record->children.count = 0;
     record->capacity = capacity;
     record->call = *call;
-    record->call.parent = NULL;
+    call_nest(&record->call, NULL);
     memset(record->payloads, 0, capacity);
     call_move_payloads(&record->call, record->payloads);
     memory_used += sizeof *record + capacity;

@@ -75,7 +75,7 @@ static inline bool record_overwrite(struct record *record, const struct call *ca
         return false;
     record_displace(record, record, call->tid);
     record->call = *call;
-    record->call.parent = NULL;
+    call_nest(&record->call, NULL);
     record->call.arguments.bytes = record->call.outputs.bytes = record->call.plan.bytes = record->payloads;
     /* Whole words: a payload has slack after it. */
     for (size_t at = 0; at < size; at += sizeof(uint64_t))

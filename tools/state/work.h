@@ -24,10 +24,7 @@ struct place call_place(const struct objects *objects, const struct call *call);
 
 /* Whether the call is nested in one that has any of these traits. */
 static inline bool call_is_inside(const struct call *call, uint64_t traits) {
-    while ((call = call->parent))
-        if (call_traits(call) & traits)
-            return true;
-    return false;
+    return call->outer_traits & traits;
 }
 
 /* Whether the call's time is the host's waiting for a device. */

@@ -36,7 +36,8 @@ struct kind;
 
 struct call {
     const struct function *function;
-    const struct call *parent; /* the call that it is nested in, or NULL */
+    const struct call *parent; /* the call that it is nested in, or NULL. Set by call_nest */
+    uint64_t outer_traits;     /* of all those around it */
     uint64_t id;               /* unique in the run, but in time order only within a thread; 0 if it has none */
     uint64_t serial;           /* with `lane`, how notes and activities name the call */
     int64_t start_ns, end_ns;  /* an unfinished call ends when it was last known to be open */
@@ -71,6 +72,12 @@ static inline bool call_succeeded(const struct call *call) {
 
 static inline uint64_t call_traits(const struct call *call) {
     return call->function->traits;
+}
+
+/* Accepts NULL for the parent. */
+static inline void call_nest(struct call *call, const struct call *parent) {
+    call->parent = parent;
+    call->outer_traits = parent ? parent->outer_traits | call_traits(parent) : 0;
 }
 
 static inline const struct call *call_outermost(const struct call *call) {

@@ -70,7 +70,8 @@ static int estimate_device(const struct kind *kind) {
     return kind->row->estimate.device_plus_one <= LIMIT_DEVICES ? kind->row->estimate.device_plus_one - 1 : -1;
 }
 
-struct activity estimate_of_kind(const struct kind *kind) {
+/* Sets what a kind says, and leaves the rest. */
+static inline void describe(struct activity *activity, const struct kind *kind) {
     const struct estimate *estimate = &kind->row->estimate;
     enum activity_kind work =
         estimate->work <= ACTIVITY_SPAN && !kind->makeup ? (enum activity_kind)estimate->work : ACTIVITY_SPAN;
@@ -79,16 +80,19 @@ struct activity estimate_of_kind(const struct kind *kind) {
                     kind->inner_launches == kind->row->calls[0] + kind->row->calls[1] && kind->inner_launches;
     uint32_t kernel_plus_one = is_inner ? kind->inner_kernel_plus_one : estimate->kernel_plus_one;
     work = is_inner ? ACTIVITY_KERNEL : work;
-    return (struct activity){.source = SOURCE_ESTIMATE,
-                             .kind = work,
-                             .lane = -1,
-                             .device = estimate_device(kind),
-                             .stream = stream_of(kind),
-                             .kernel = work == ACTIVITY_KERNEL ? (int64_t)kernel_plus_one - 1 : -1,
-                             .function = kind->function,
-                             .site = kind->row->site,
-                             .call_kind = kind,
-                             .seen = work == ACTIVITY_KERNEL ? LAUNCH_SEEN : LAUNCH_UNSAID};
+    activity->kind = work;
+    activity->device = estimate_device(kind);
+    activity->stream = stream_of(kind);
+    activity->kernel = work == ACTIVITY_KERNEL ? (int64_t)kernel_plus_one - 1 : -1;
+    activity->function = kind->function;
+    activity->call_kind = kind;
+    activity->seen = work == ACTIVITY_KERNEL ? LAUNCH_SEEN : LAUNCH_UNSAID;
+}
+
+struct activity estimate_of_kind(const struct kind *kind) {
+    struct activity activity = {.source = SOURCE_ESTIMATE, .lane = -1, .site = kind->row->site};
+    describe(&activity, kind);
+    return activity;
 }
 
 /* The work that was booked up to `due_ns` has ended by now. Idle time is credit, so that mere noise shrinks nothing. */
@@ -147,6 +151,7 @@ static struct booking {
 }
 
 void estimates_add_activity(struct estimates *estimates, const struct activity *activity) {
+    estimates->was_last = false;
     if (activity->sampled && estimates->usual_ns)
         estimates->usual_ns[activity->sampled->index] = activity->usual_ns;
     for (size_t i = 0; i < estimates->stream_count && activity->has_start; i++) {
@@ -206,7 +211,11 @@ bool estimates_end_call(struct estimates *estimates, const struct call *call, st
     if (!call->is_untimed || !usual_ns)
         return false;
     struct activity *estimate = &event->activity;
-    *estimate = estimate_of_kind(call->kind);
+    /* Clearing it costs more than all the rest. */
+    if (!estimates->was_last)
+        *estimate = (struct activity){.source = SOURCE_ESTIMATE};
+    estimates->was_last = true;
+    describe(estimate, call->kind);
     estimate->lane = call->lane;
     estimate->serial = call->serial;
     estimate->site = call->site;

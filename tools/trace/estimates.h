@@ -44,6 +44,7 @@ struct estimated_stream {
 
 struct estimates {
     int64_t *usual_ns; /* by kind->index. NULL if no call was left untimed */
+    bool was_last;     /* the event's activity still holds an estimate */
     size_t stream_count, latest;
     struct estimated_stream streams[ESTIMATED_STREAMS];
 };

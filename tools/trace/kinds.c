@@ -119,10 +119,6 @@ struct payload kinds_object(const struct kinds *kinds, uint64_t number) {
                                           : NO_PAYLOAD;
 }
 
-int kind_device(const struct kind *kind) {
-    return kind->row->device_plus_one <= LIMIT_DEVICES ? kind->row->device_plus_one - 1 : -1;
-}
-
 struct call kind_as_call(const struct kind *kind) {
     struct call call = stated_as_call(&kind->call);
     uint64_t first_id = kind->row->first_id % IDS_PER_PROCESS;

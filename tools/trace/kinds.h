@@ -1,6 +1,7 @@
 /* The rows of a process's table: its kinds with their totals, the contents of descriptors, and live allocations. */
 #pragma once
 
+#include "tools/trace/limits.h"
 #include "tools/trace/stated.h"
 
 /* A row of one of the sorts that have totals. */
@@ -77,7 +78,9 @@ static inline const struct number_range *kind_ranges(const struct kind *kind) {
 }
 
 /* -1 when unknown. */
-int kind_device(const struct kind *kind);
+static inline int kind_device(const struct kind *kind) {
+    return kind->row->device_plus_one <= LIMIT_DEVICES ? kind->row->device_plus_one - 1 : -1;
+}
 
 /* A call that has all that the kind says of its calls, and nothing else. */
 struct call kind_as_call(const struct kind *kind);

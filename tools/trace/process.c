@@ -60,6 +60,7 @@ void process_close(struct process *process) {
     trace_file_close(&process->file);
     gaps_free(&process->gaps);
     free(process->rhythm);
+    free(process->numbered);
     free(process->warning);
     free(process->blindness);
     free(process->identity);

@@ -28,10 +28,11 @@ enum process_state {
 /* The part of a process that is wanted. All zeros is the whole. See analysis/window.h. */
 struct window {
     bool is_set;
-    int64_t since_ns, until_ns; /* both included */
-    bool takes_overlaps;        /* a call that lasts into it counts too */
-    size_t last_blocks;         /* if not 0, no reader sees more of a lane */
-    bool numbers_steps;         /* the steps outside it are found too, without their figures */
+    int64_t since_ns, until_ns;   /* both included */
+    bool takes_overlaps;          /* a call that lasts into it counts too */
+    size_t last_blocks;           /* if not 0, no reader sees more of a lane */
+    bool numbers_steps;           /* the steps outside it are found too, without their figures */
+    const struct steps *numbered; /* with that, those of an earlier pass, which spare it the search; or NULL */
 };
 
 #define EMPTY_WINDOW ((struct window){.is_set = true, .since_ns = INT64_MAX, .until_ns = INT64_MIN})
@@ -72,9 +73,10 @@ struct process {
     bool was_paused;
     bool is_suspended; /* it is running but stands still, and `end_ns` is when it stopped */
     struct gaps gaps;
-    void *rhythm;    /* analysis/step_rhythm.c keeps it here. Released with free() */
-    char *blindness; /* what the hooks that stayed off would have shown, and why; or NULL */
-    char *warning;   /* the last that the tracer gave, or NULL */
+    void *rhythm;           /* analysis/step_rhythm.c keeps it here. Released with free() */
+    struct steps *numbered; /* the same for analysis/step_window.c */
+    char *blindness;        /* what the hooks that stayed off would have shown, and why; or NULL */
+    char *warning;          /* the last that the tracer gave, or NULL */
 };
 
 /* Reads the header and the identity. On failure gives NULL, and the reason as trace_file_open does. */
@@ -122,7 +124,9 @@ uint64_t tick_rate_between(struct clock_pair start, struct clock_pair latest);
 /* Keeps absurd times small enough to add and subtract. */
 static inline int64_t time_clamp(__int128 ns) {
     const int64_t limit = (int64_t)1 << 60;
-    return ns > limit ? limit : ns < -limit ? -limit : (int64_t)ns;
+    if (__builtin_expect(ns == (int64_t)ns && (uint64_t)ns + limit <= 2 * (uint64_t)limit, 1))
+        return (int64_t)ns;
+    return ns < 0 ? -limit : limit;
 }
 
 static inline int64_t process_duration(const struct process *process, int64_t ticks) {

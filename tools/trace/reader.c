@@ -35,6 +35,7 @@ struct reader {
     struct follower *followers;
     struct heap_entry *heap;
     size_t follower_count, heap_count;
+    int64_t others_ns;           /* when the next lane but the first has its turn */
     struct follower *to_advance; /* not until the next request, since the last event points into its block */
     bool end_is_next;            /* the call that has just begun has already been read to its end */
     size_t buffer_bytes;
@@ -42,7 +43,8 @@ struct reader {
     struct kept *kept; /* NULL unless it counts them for the process */
     struct estimates estimates;
     struct skim skim;
-    bool has_estimate; /* in `event`, to follow the end of its call */
+    const bool *unwanted_ends; /* by function->index, or NULL */
+    bool has_estimate;         /* in `event`, to follow the end of its call */
     bool has_one_device;
     struct trace_event event;
 };
@@ -94,20 +96,13 @@ __attribute__((noinline)) static void enter_next_piece(struct reader *reader, st
 }
 
 static inline const struct kind *kind_of_repeat(const struct reader *reader, const struct event *event) {
-    return kinds_find_call(&reader->process->kinds, event_repeat(event).kind / 2);
+    return event->tag == EVENT_REPEAT ? kinds_find_call(&reader->process->kinds, event_repeat(event).kind / 2) : NULL;
 }
 
 /* A repeat with a duration lasts for as long as the events are repeats that are nested in it. */
-static inline void close_repeats(const struct reader *reader, struct follower *follower) {
-    size_t depth = follower->depth - follower->closing;
-    if (!depth || !follower->open[depth - 1]->ends_itself)
-        return;
-    const struct kind *next = follower->next.tag == EVENT_REPEAT ? kind_of_repeat(reader, &follower->next) : NULL;
-    for (; depth && follower->open[depth - 1]->ends_itself; depth--) {
-        if (next && next->parent == follower->open[depth - 1]->call.kind)
-            break;
-        follower->closing++;
-    }
+static inline bool ends_before(const struct follower *follower, size_t depth, const struct kind *next) {
+    return depth && follower->open[depth - 1]->ends_itself &&
+           !(next && next->parent == follower->open[depth - 1]->call.kind);
 }
 
 static inline void skim(struct reader *reader, struct follower *follower) {
@@ -123,7 +118,8 @@ static inline void advance(struct reader *reader, struct follower *follower) {
     skim(reader, follower);
     if (!events_next(&follower->cursor.events, &follower->next))
         enter_next_piece(reader, follower);
-    close_repeats(reader, follower);
+    while (ends_before(follower, follower->depth - follower->closing, kind_of_repeat(reader, &follower->next)))
+        follower->closing++;
 }
 
 static inline int64_t next_time(const struct reader *reader, const struct follower *follower) {
@@ -133,12 +129,19 @@ static inline int64_t next_time(const struct reader *reader, const struct follow
     return call->outcome == CALL_IN_FLIGHT ? INT64_MAX : call->end_ns;
 }
 
+static inline void find_others(struct reader *reader) {
+    reader->others_ns = reader->heap_count > 1 ? reader->heap[1].time : INT64_MAX;
+    if (reader->heap_count > 2 && reader->heap[2].time < reader->others_ns)
+        reader->others_ns = reader->heap[2].time;
+}
+
 static inline void reorder(struct reader *reader, const struct follower *top) {
     if (top->ended && !top->closing)
         reader->heap[0] = reader->heap[--reader->heap_count];
     else
         reader->heap[0].time = next_time(reader, top);
     heap_sink(reader->heap, reader->heap_count, 0);
+    find_others(reader);
 }
 
 /* The runtime and the libraries start on device 0. The driver has no default. */
@@ -146,11 +149,6 @@ static int default_device(const struct reader *reader, const struct call *call) 
     if (reader->has_one_device || call->function->signature->family != FAMILY_DRIVER)
         return 0;
     return call->parent ? call->parent->device : -1;
-}
-
-static inline bool is_before_others(const struct reader *reader, int64_t time_ns) {
-    return (reader->heap_count < 2 || time_ns < reader->heap[1].time) &&
-           (reader->heap_count < 3 || time_ns < reader->heap[2].time);
 }
 
 /* Most calls return with nothing in between, in their own lane or in any other, and so can skip the heap. */
@@ -163,7 +161,7 @@ static inline void complete_call(struct reader *reader, struct follower *followe
     }
     call_take_return(&open->call, &event);
     call_set_end(&open->call, process_time(reader->process, event.ticks));
-    if (is_before_others(reader, open->call.end_ns)) {
+    if (open->call.end_ns < reader->others_ns) {
         follower->cursor.events = events;
         reader->end_is_next = true;
     }
@@ -182,7 +180,7 @@ open_call(struct reader *reader, struct follower *follower, const struct functio
         open = follower->open[follower->depth] = allocate(sizeof *open);
     struct call *call = &open->call;
     call->function = function;
-    call->parent = follower->depth ? &follower->open[follower->depth - 1]->call : NULL;
+    call_nest(call, follower->depth ? &follower->open[follower->depth - 1]->call : NULL);
     call->id = id ? reader->process->id_base + id : 0;
     call->is_uncounted = follower->is_paused;
     call->site = call->parent ? call->parent->site : 0;
@@ -205,7 +203,8 @@ open_call(struct reader *reader, struct follower *follower, const struct functio
     return open;
 }
 
-static inline bool deliver_call(struct reader *reader, struct follower *follower, struct open_call *open) {
+__attribute__((always_inline)) static inline bool deliver_call(struct reader *reader, struct follower *follower,
+                                                               struct open_call *open) {
     struct call *call = &open->call;
     if (reader->skim.verdicts && !call->depth)
         follower->is_outside = !window_overlaps(reader->skim.window, call->start_ns,
@@ -222,8 +221,8 @@ static inline bool deliver_call(struct reader *reader, struct follower *follower
     return true;
 }
 
-static inline struct open_call *open_next_call(struct reader *reader, struct follower *follower,
-                                               const struct function *function) {
+__attribute__((always_inline)) static inline struct open_call *
+open_next_call(struct reader *reader, struct follower *follower, const struct function *function) {
     return open_call(reader, follower, function, follower->serial++, follower->next_id ? follower->next_id++ : 0,
                      reader->event.time_ns);
 }
@@ -248,20 +247,9 @@ __attribute__((noinline)) static void take_own_arguments(const struct follower *
     call->is_stated = false;
 }
 
-/* With no repeat inside it and no other lane in between, its end can skip the heap too. */
-static inline void look_past_repeat(struct reader *reader, struct follower *follower, const struct call *call) {
-    skim(reader, follower);
-    struct event_cursor events = follower->cursor.events;
-    struct event event;
-    if (!events_next(&events, &event) || !is_before_others(reader, call->end_ns))
-        return;
-    const struct kind *next = event.tag == EVENT_REPEAT ? kind_of_repeat(reader, &event) : NULL;
-    reader->end_is_next = !next || next->parent != call->kind;
-}
-
-static inline bool begin_repeat(struct reader *reader, struct follower *follower) {
-    struct repeat_event repeat = event_repeat(&follower->next);
-    const struct kind *kind = kind_of_repeat(reader, &follower->next);
+__attribute__((always_inline)) static inline bool begin_repeat(struct reader *reader, struct follower *follower,
+                                                               const struct event *event, const struct kind *kind) {
+    struct repeat_event repeat = event_repeat(event);
     struct open_call *open =
         open_next_call(reader, follower, kind ? kind->function : reader->process->catalog.functions.items[0]);
     follower->too_deep += !open && repeat.ticks == REPEAT_OPEN;
@@ -281,10 +269,8 @@ static inline bool begin_repeat(struct reader *reader, struct follower *follower
     }
     open->ends_itself = true;
     call->outcome = CALL_RETURNED;
-    call->end_ns = process_time(reader->process, follower->next.ticks + repeat.ticks);
-    deliver_call(reader, follower, open);
-    look_past_repeat(reader, follower, call);
-    return true;
+    call->end_ns = process_time(reader->process, event->ticks + repeat.ticks);
+    return deliver_call(reader, follower, open);
 }
 
 static bool resume_call(struct reader *reader, struct follower *follower) {
@@ -310,7 +296,8 @@ static inline void end_call(struct reader *reader, struct follower *follower) {
     reader->event.time_ns = call->end_ns;
     reader->event.tid = call->tid;
     reader->event.awaited = (struct awaited){0};
-    if (!call->kind || !reader->estimates.usual_ns)
+    if (!call->kind || !reader->estimates.usual_ns ||
+        (call->depth && !call->is_untimed && !reader->estimates.usual_ns[call->kind->index]))
         return;
     if (!follower->open[follower->depth]->is_outside)
         reader->has_estimate = estimates_end_call(&reader->estimates, call, &reader->event);
@@ -349,7 +336,8 @@ static bool take_other_event(struct reader *reader, const struct follower *follo
 static inline bool take_event(struct reader *reader, struct follower *follower) {
     const struct event *event = &follower->next;
     if (event->tag >= EVENT_REPEAT)
-        return event->tag == EVENT_REPEAT ? begin_repeat(reader, follower) : begin_call(reader, follower);
+        return event->tag == EVENT_REPEAT ? begin_repeat(reader, follower, event, kind_of_repeat(reader, event))
+                                          : begin_call(reader, follower);
     switch (event->tag) {
     case EVENT_RETURN:
     case EVENT_UNWOUND:
@@ -423,34 +411,42 @@ __attribute__((noinline)) static const struct trace_event *merge_next_event(stru
     }
 }
 
+/* Says whether that gave something to deliver: the end, or else its estimate. */
+static inline bool end_in_lane(struct reader *reader, struct follower *follower) {
+    end_call(reader, follower);
+    note_time(reader);
+    const struct call *call = reader->event.call;
+    bool is_unwanted =
+        follower->open[follower->depth]->is_outside ||
+        (reader->unwanted_ends && reader->unwanted_ends[call->function->index] && !reader->event.awaited.is_set);
+    return !call->is_repeat || !is_unwanted || (reader->has_estimate && deliver_estimate(reader));
+}
+
 /* Goes on with the next call of the lane that was last, if no other lane comes first. */
 static inline bool go_on_in_lane(struct reader *reader, struct follower *follower) {
     skim(reader, follower);
     struct event_cursor events = follower->cursor.events;
     struct event event;
-    if (follower->closing || follower->depth == DEPTH_LIMIT || !events_next(&events, &event) ||
-        event.tag < EVENT_REPEAT)
+    if (follower->closing || !events_next(&events, &event))
         return false;
-    const struct open_call *around = follower->depth ? follower->open[follower->depth - 1] : NULL;
-    if (around && around->ends_itself) {
-        const struct kind *next = event.tag == EVENT_REPEAT ? kind_of_repeat(reader, &event) : NULL;
-        if (!next || next->parent != around->call.kind) {
-            if (!is_before_others(reader, around->call.end_ns))
-                return false;
-            end_call(reader, follower);
-            note_time(reader);
+    const struct kind *kind = kind_of_repeat(reader, &event);
+    while (ends_before(follower, follower->depth, kind)) {
+        if (follower->open[follower->depth - 1]->call.end_ns >= reader->others_ns)
+            return false;
+        if (end_in_lane(reader, follower))
             return true;
-        }
     }
     int64_t time_ns = process_time(reader->process, event.ticks);
-    if (!is_before_others(reader, time_ns))
+    if (event.tag < EVENT_REPEAT || follower->depth == DEPTH_LIMIT || time_ns >= reader->others_ns)
         return false;
     follower->cursor.events = events;
-    follower->next = event;
     reader->event.time_ns = time_ns;
     reader->event.tid = follower->tid;
     note_time(reader);
-    return event.tag == EVENT_REPEAT ? begin_repeat(reader, follower) : begin_call(reader, follower);
+    if (event.tag == EVENT_REPEAT)
+        return begin_repeat(reader, follower, &event, kind);
+    follower->next = event;
+    return begin_call(reader, follower);
 }
 
 const struct trace_event *reader_next(struct reader *reader) {
@@ -459,9 +455,7 @@ const struct trace_event *reader_next(struct reader *reader) {
         return deliver_estimate(reader);
     if (reader->end_is_next) {
         reader->end_is_next = false;
-        end_call(reader, follower);
-        note_time(reader);
-        if (!reader->event.call->is_repeat || !follower->open[follower->depth]->is_outside)
+        if (end_in_lane(reader, follower))
             return &reader->event;
     }
     return follower && go_on_in_lane(reader, follower) ? &reader->event : merge_next_event(reader);
@@ -493,6 +487,7 @@ static struct reader *open_from(struct process *process, size_t pieces, int64_t 
             reader->heap[reader->heap_count++] = (struct heap_entry){next_time(reader, follower), i};
     }
     heap_build(reader->heap, reader->heap_count);
+    find_others(reader);
     reader->kept = reader->start_ns == INT64_MIN ? kept_new(process) : NULL;
     return reader;
 }
@@ -514,6 +509,10 @@ void reader_skim(struct reader *reader, struct window window, uint64_t traits) {
         kept_free(reader->kept);
         reader->kept = NULL;
     }
+}
+
+void reader_leave_out_ends(struct reader *reader, const bool *by_function) {
+    reader->unwanted_ends = by_function;
 }
 
 struct reader *reader_open(struct process *process) {

@@ -23,6 +23,9 @@ struct reader *reader_open_at(struct process *process, int64_t time_ns);
  * its estimate. */
 void reader_skim(struct reader *reader, struct window window, uint64_t traits);
 
+/* A repeat of these functions may come without its end, unless that has an `awaited`. The caller keeps the array. */
+void reader_leave_out_ends(struct reader *reader, const bool *by_function);
+
 /* The calls by which steps are found. */
 #define TRAITS_OF_BEATS (TRAITS_DEVICE_WORK | TRAIT_WAIT)
 

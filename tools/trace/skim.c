@@ -6,12 +6,26 @@ enum verdict {
     PASSED_WITH_ITS_PARENT,
 };
 
+/* The first whose time is later than this. */
+static int64_t ticks_after(const struct process *process, __int128 time_ns) {
+    int64_t low = INT64_MIN, high = INT64_MAX;
+    while (low < high) {
+        int64_t middle = low + (int64_t)(((uint64_t)high - (uint64_t)low) / 2);
+        if (process->start_ns + process_duration(process, middle) > time_ns)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
 void skim_init(struct skim *skim, const struct process *process, struct window window, uint64_t traits) {
     const struct kinds *kinds = &process->kinds;
     skim_free(skim);
     if (!process->file.header.short_ticks || !window.is_set)
         return;
-    *skim = (struct skim){process, window, allocate(kinds->rows.count)};
+    *skim = (struct skim){process, window, ticks_after(process, (__int128)window.since_ns - 1),
+                          ticks_after(process, window.until_ns), allocate(kinds->rows.count)};
     for (size_t i = 0; i < kinds->all.count; i++) {
         const struct kind *kind = kinds->all.items[i];
         if (kind->row->header.sort != ROW_CALL)
@@ -30,8 +44,8 @@ void skim_free(struct skim *skim) {
 }
 
 static bool is_in_window(const struct skim *skim, uint64_t start_ticks, uint32_t ticks) {
-    return skim->window.since_ns != INT64_MAX && window_overlaps(skim->window, process_time(skim->process, start_ticks),
-                                                                 process_time(skim->process, start_ticks + ticks));
+    start_ticks -= skim->process->file.header.start.ticks;
+    return (int64_t)(start_ticks + ticks) >= skim->since_ticks && (int64_t)start_ticks < skim->after_ticks;
 }
 
 static void count_as_kept(const struct process *process, struct repeat_event repeat, struct kept *kept,

@@ -12,7 +12,8 @@
 struct skim {
     const struct process *process;
     struct window window;
-    uint8_t *verdicts; /* by row. NULL if it passes over nothing */
+    int64_t since_ticks, after_ticks; /* the same, from the process's start */
+    uint8_t *verdicts;                /* by row. NULL if it passes over nothing */
 };
 
 /* Outside the window, it wants only the calls that have one of the traits, and are not inside device work. */

@@ -150,7 +150,6 @@ static struct old_call *begin_call(struct walk *walk, struct follower *follower,
     const struct call *parent = follower->depth ? &follower->open[follower->depth - 1]->call : NULL;
     *open = (struct old_call){
         .call = {.function = catalog_function(&walk->snapshot->process.catalog, function),
-                 .parent = parent,
                  .serial = serial,
                  .start_ns = walk->step.time_ns,
                  .site = parent ? parent->site : 0,
@@ -172,6 +171,7 @@ static struct old_call *begin_call(struct walk *walk, struct follower *follower,
         .is_paused = is_carried || follower->is_paused,
         .storage = open->storage,
     };
+    call_nest(&open->call, parent);
     open->call.id = open->id;
     open->call.is_uncounted = open->is_paused;
     walk->step.sort = STEP_CALL_BEGINS;

@@ -216,4 +216,5 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     map_free(&state->layers, layer_free);
 }
 
-const struct rule autotune_rule = {.state_size = sizeof(struct state), .call = take_call, .conclude = conclude};
+const struct rule autotune_rule = {
+    .state_size = sizeof(struct state), .repeats = OUTER_REPEATS, .call = take_call, .conclude = conclude};

@@ -38,6 +38,10 @@ static void begin(void *context, struct inquiry *inquiry) {
         !state->pinned && !state->dead_note && !process_may_have_failed(inquiry->process, SYMPTOM_STICKY);
 }
 
+static bool has_lead(const void *context) {
+    return !((const struct state *)context)->is_needless;
+}
+
 static bool is_pinned(const struct state *state, const struct call *call) {
     return state->pinned && note_number(state->pinned, FIELD(device_fault, serial), -1) == (int64_t)call->serial &&
            note_number(state->pinned, FIELD(device_fault, lane), -1) == call->lane;
@@ -261,6 +265,7 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
 
 const struct rule device_fault_rule = {.state_size = sizeof(struct state),
                                        .begin = begin,
+                                       .has_lead = has_lead,
                                        .call = take_call,
                                        .activity = take_activity,
                                        .conclude = conclude};

@@ -280,4 +280,4 @@ static void conclude(void *runtime, struct inquiry *inquiry, void *run_state) {
 }
 
 const struct rule driver_rule = {
-    .state_size = sizeof(struct static_runtime), .skips_repeats = true, .call = take_call, .conclude = conclude};
+    .state_size = sizeof(struct static_runtime), .repeats = NO_REPEATS, .call = take_call, .conclude = conclude};

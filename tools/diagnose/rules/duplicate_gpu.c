@@ -162,7 +162,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
 
 const struct rule duplicate_gpu_rule = {.state_size = sizeof(struct state),
                                         .run_state_size = sizeof(struct run_state),
-                                        .skips_repeats = true,
+                                        .repeats = NO_REPEATS,
                                         .call = take_call,
                                         .conclude = conclude,
                                         .conclude_run = conclude_run};

@@ -106,4 +106,4 @@ static void conclude(void *state, struct inquiry *inquiry, void *run_state) {
 }
 
 const struct rule failed_call_rule = {
-    .state_size = sizeof(struct state), .skips_repeats = true, .call = take_call, .conclude = conclude};
+    .state_size = sizeof(struct state), .repeats = NO_REPEATS, .call = take_call, .conclude = conclude};

@@ -97,7 +97,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
 
 const struct rule fallback_rule = {.state_size = sizeof(struct state),
                                    .run_state_size = sizeof(struct finding *),
-                                   .skips_repeats = true,
+                                   .repeats = NO_REPEATS,
                                    .call = take_call,
                                    .conclude = conclude,
                                    .conclude_run = conclude_run};

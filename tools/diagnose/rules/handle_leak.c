@@ -144,4 +144,4 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
 }
 
 const struct rule handle_leak_rule = {
-    .state_size = sizeof(struct state), .begin = begin, .skips_repeats = true, .call = take_call, .conclude = conclude};
+    .state_size = sizeof(struct state), .begin = begin, .repeats = NO_REPEATS, .call = take_call, .conclude = conclude};

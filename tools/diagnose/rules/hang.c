@@ -434,6 +434,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
 
 const struct rule hang_rule = {.state_size = sizeof(struct state),
                                .run_state_size = sizeof(struct run_state),
+                               .repeats = OUTER_REPEATS,
                                .call = take_call,
                                .sample = take_sample,
                                .conclude = conclude,

@@ -40,11 +40,11 @@ static int64_t length_of(const struct stretch *stretch) {
 }
 
 static void end_stretch(struct state *state, const struct inquiry *inquiry, int64_t end_ns) {
-    struct interval dropped = dropped_period(inquiry->process);
     struct stretch *current = &state->current;
     current->end_ns = end_ns;
     if (length_of(current) <= length_of(&state->longest) || state->is_closed)
         return;
+    struct interval dropped = dropped_period(inquiry->process);
     if (inquiry->dropped_work && end_ns > dropped.start_ns && current->start_ns < dropped.end_ns)
         *current = (struct stretch){dropped.end_ns, end_ns, 0, current->work_before, false};
     if (length_of(current) > length_of(&state->longest))
@@ -227,6 +227,7 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
 const struct rule idle_rule = {.state_size = sizeof(struct state),
                                .run_state_size = sizeof(struct run_state),
 
+                               .repeats = OUTER_REPEATS,
                                .call = take_call,
                                .activity = take_activity,
                                .conclude = conclude,

@@ -14,6 +14,10 @@ static void begin(void *context, struct inquiry *inquiry) {
     state->compiler = inquiry_library(inquiry, "libnvidia-ptxjitcompiler");
 }
 
+static bool has_lead(const void *context) {
+    return ((const struct state *)context)->compiler;
+}
+
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     bool loaded_compiler = state->compiler && call->start_ns <= state->compiler->time_ns &&
@@ -53,4 +57,4 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
 }
 
 const struct rule jit_rule = {
-    .state_size = sizeof(struct state), .begin = begin, .call = take_call, .conclude = conclude};
+    .state_size = sizeof(struct state), .begin = begin, .has_lead = has_lead, .call = take_call, .conclude = conclude};

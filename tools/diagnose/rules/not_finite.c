@@ -230,4 +230,4 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
 }
 
 const struct rule not_finite_rule = {
-    .state_size = sizeof(struct state), .skips_repeats = true, .begin = begin, .call = take_call, .conclude = conclude};
+    .state_size = sizeof(struct state), .repeats = NO_REPEATS, .begin = begin, .call = take_call, .conclude = conclude};

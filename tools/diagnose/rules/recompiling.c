@@ -62,6 +62,10 @@ static void read_notes(void *context, struct inquiry *inquiry) {
     map_free(&lasts, NULL);
 }
 
+static bool has_lead(const void *context) {
+    return ((const struct state *)context)->worst;
+}
+
 static void take_call(void *context, struct inquiry *inquiry, const struct call *call) {
     struct state *state = context;
     if (call->start_ns <= state->last_ns)
@@ -164,5 +168,8 @@ static void conclude(void *context, struct inquiry *inquiry, void *run_state) {
     }
 }
 
-const struct rule recompiling_rule = {
-    .state_size = sizeof(struct state), .begin = read_notes, .call = take_call, .conclude = conclude};
+const struct rule recompiling_rule = {.state_size = sizeof(struct state),
+                                      .begin = read_notes,
+                                      .has_lead = has_lead,
+                                      .call = take_call,
+                                      .conclude = conclude};

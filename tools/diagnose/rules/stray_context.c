@@ -84,4 +84,4 @@ static void conclude(void *own, struct inquiry *inquiry, void *run_state) {
 }
 
 const struct rule stray_context_rule = {
-    .state_size = sizeof(struct state), .skips_repeats = true, .call = take_call, .conclude = conclude};
+    .state_size = sizeof(struct state), .repeats = NO_REPEATS, .call = take_call, .conclude = conclude};

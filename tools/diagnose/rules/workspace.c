@@ -169,5 +169,8 @@ static void conclude_run(void *run_state, const struct analysis *analysis, struc
     free(operation);
 }
 
-const struct rule workspace_rule = {
-    .state_size = sizeof(struct state), .call = take_call, .conclude = conclude, .conclude_run = conclude_run};
+const struct rule workspace_rule = {.state_size = sizeof(struct state),
+                                    .repeats = OUTER_REPEATS,
+                                    .call = take_call,
+                                    .conclude = conclude,
+                                    .conclude_run = conclude_run};
