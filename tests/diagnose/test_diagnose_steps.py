@@ -4,7 +4,7 @@ import re
 
 import pytest
 from diagnosing import finding, silent
-from synthetic import EXIT
+from synthetic import DELAY, EXIT, payload
 from synthetic_job import MIB, MS, TO_HOST, US, Job
 
 
@@ -55,6 +55,17 @@ def test_kernels_that_are_quicker_than_their_launch(work, kernel_ns):
         warning(work, "launch-bound", "100 kernels", "CUDA graph")
     else:
         silent(work)
+
+
+def test_fewer_launches_also_save_their_waits_for_a_core(work):
+    def body(job, _):
+        for _ in range(100):
+            job.launch(3 * US, lasts=150 * US)
+        job.submit(US, "cudaGraphLaunch", 1, 0)
+        job.lane.event(DELAY, payload(4 * MS, 15 * MS))
+
+    Job().run(work, body)
+    assert warning(work, "launch-bound")["saving_ns"] == pytest.approx(100 * 14.7 * MS * 3 / 4, rel=0.05)
 
 
 @pytest.mark.parametrize("kernel_ns", [900 * US, 30 * MS])

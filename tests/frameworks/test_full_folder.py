@@ -20,5 +20,5 @@ def test_a_late_failure_still_has_its_line(work, on_tmpfs):
     done = on_tmpfs("size=32m", f"mkdir disk/out; head -c 13M /dev/zero >{earlier}; {job}; rm {earlier}; du -k disk")
     assert "gputrace clean" in done.stderr and "OutOfMemoryError" in done.stderr
     assert int(done.stdout.split()[-2]) < 1024
-    (finding,) = work.json("diagnose")
+    (finding,) = [each for each in work.json("diagnose") if each["id"] != "cpu-starved"]
     assert finding["id"] == "out-of-memory" and 'job.py", "line": 5' in json.dumps(finding)

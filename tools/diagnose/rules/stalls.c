@@ -160,6 +160,7 @@ static void look_at_launching(struct inquiry *inquiry, const struct account *acc
     struct finding *finding = inquiry_report_loss(inquiry, FINDING_LAUNCH_BOUND, saving_ns);
     if (!finding)
         return;
+    finding->saving_ns = with_its_delays(account, finding->saving_ns);
     finding->site = loss.top->site;
     finding_title(finding, "The GPU idles for %s, between kernels that are quicker to run than to launch.",
                   share_of_steps(account, loss.ns).text);
