@@ -3,5 +3,6 @@
 
 #include "shim/record/thread.h"
 
-/* Records what has come since the last time, if that is much. It opens files, so the thread needs its own table. */
+/* Records what has come since the last time, if that is much. It keeps files open, so the thread needs its own table.
+ */
 void delays_record(struct thread *sampler);

@@ -8,6 +8,7 @@ enum {
     LAUNCH_TO_START_NS = 30000, /* at most, on an idle device */
     LONGEST_LAUNCH_NS = 200000,
     LONGEST_WAKING_NS = 1000000, /* from the end of the work to that of a wait for it */
+    SHORTEST_DELAY_NS = 200000,  /* or the usual gaps between launches would use up what explains the long ones */
     MOST_WAITING_SPANS = 1 << 18,
 };
 
@@ -113,7 +114,8 @@ static int64_t take_delay(struct host_spans *spans, struct interval when) {
 /* The host is to blame for this time. It is the host's own too, unless a collective or a copy is `running`. */
 static void blame(struct account_tracker *tracker, struct time_entry *entry, struct interval when, uint64_t stall,
                   struct time_entry *running) {
-    int64_t delay_ns = tracker->spans.delays.count ? take_delay(&tracker->spans, when) : 0;
+    bool may_be_delayed = tracker->spans.delays.count && interval_length(when) >= SHORTEST_DELAY_NS;
+    int64_t delay_ns = may_be_delayed ? take_delay(&tracker->spans, when) : 0;
     if (delay_ns) {
         struct time_entry *descheduled = account_entry(tracker->account, PART_DESCHEDULED, 0, NULL, NULL);
         (running ? running : descheduled)->ns += delay_ns;
