@@ -71,6 +71,13 @@ static inline bool call_is_rest(const struct call *call) {
            !call->failed && !call->is_uncounted;
 }
 
+static inline bool beat_has(const struct beat *beat, uint64_t key) {
+    bool has = false;
+    for (enum likeness likeness = 0; likeness < LIKENESSES; likeness++)
+        has |= beat->keys[likeness] == key;
+    return has;
+}
+
 static inline bool beat_reader_is_in_mark(const struct beat_reader *reader) {
     return reader->is_on_line || reader->range.depth || reader->range.id;
 }

@@ -281,8 +281,6 @@ static struct rhythm rhythm_of(const struct repeat *anchor, const struct repeat 
                             .anchor = anchor->key,
                             .stride = anchor->stride,
                             .opener = opener->likeness == SAME_WAIT ? 0 : opener->key,
-                            .anchor_likeness = anchor->likeness,
-                            .opener_likeness = opener->likeness,
                             .openers = count_openers(opener, anchor),
                             .last_position = anchor->last,
                             .site = anchor->site,

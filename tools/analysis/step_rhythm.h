@@ -8,9 +8,8 @@
 struct rhythm {
     uint64_t count; /* of the anchor; 0 if nothing repeats */
     uint64_t anchor;
-    uint64_t stride; /* only each so many times that its key comes is it the anchor */
-    uint64_t opener; /* 0 for any work */
-    enum likeness anchor_likeness, opener_likeness;
+    uint64_t stride;                 /* only each so many times that its key comes is it the anchor */
+    uint64_t opener;                 /* 0 for any work */
     uint64_t openers;                /* in each step, or 0 if that varies */
     uint64_t last_position;          /* of the anchor */
     uint32_t site;                   /* with `function`, the anchor's last call */

@@ -136,9 +136,8 @@ static void follow_rhythm(struct step_tracker *tracker, const struct beat *beat,
         return;
     }
     bool is_work = beat->keys[SAME_CALL], is_first = !tracker->is_open && !tracker->part;
-    bool is_anchor =
-        beat->keys[rhythm->anchor_likeness] == rhythm->anchor && tracker->anchor_keys++ % rhythm->stride == 0;
-    bool is_opener = rhythm->opener ? beat->keys[rhythm->opener_likeness] == rhythm->opener : is_work;
+    bool is_anchor = beat_has(beat, rhythm->anchor) && tracker->anchor_keys++ % rhythm->stride == 0;
+    bool is_opener = rhythm->opener ? beat_has(beat, rhythm->opener) : is_work;
     bool is_due = tracker->is_armed && (!tracker->is_open || tracker->openers >= rhythm->openers);
     bool is_overdue = is_anchor && tracker->is_armed && (is_work || is_opener);
     /* The openers are not spread evenly after all. */
