@@ -135,6 +135,7 @@ static inline uint32_t site_of(struct thread *thread, const struct frame *frame,
     if (python->minor && !LOAD(latest_caller.python))
         return native_site_of(thread, frame);
     __atomic_store_n(&latest_caller.helper, thread, __ATOMIC_RELAXED);
+    __atomic_store_n(&latest_caller.helper_takes_turns, placing.is_backward, __ATOMIC_RELAXED);
     return site_on_behalf(&caller, placing);
 }
 

@@ -54,8 +54,9 @@ extern struct latest_caller {
     const struct thread *thread;
     const struct thread *helper; /* that last made one for it, as PyTorch's thread of backward passes does */
     uint64_t calls;
-    uint64_t waiting_site; /* where it was last found by such a helper, under a hash of its frames, or 0 */
-    bool awaits_compiler;  /* in native code, where its frames do not show it */
+    uint64_t waiting_site;   /* where it was last found by such a helper, under a hash of its frames, or 0 */
+    bool helper_takes_turns; /* with it, as that one does */
+    bool awaits_compiler;    /* in native code, where its frames do not show it */
 } latest_caller;
 
 /* Where that thread is now, or 0. */
