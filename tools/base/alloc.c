@@ -34,3 +34,9 @@ char *string_format(const char *format, ...) {
 }
 
 /* The capacity is implied: the count rounded up to a power of two. */
+void *vector_grow(void *items, size_t count, size_t item_size) {
+    if ((count & (count - 1)) == 0)
+        items = reallocate(items, (count ? 2 * count : 1) * item_size);
+    memset((char *)items + count * item_size, 0, item_size);
+    return items;
+}

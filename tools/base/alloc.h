@@ -6,7 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Zeroed. Like the others, ends the program with one line when memory runs out. */
 void *allocate(size_t size) __attribute__((returns_nonnull, malloc));
@@ -29,12 +28,7 @@ char *string_format(const char *format, ...) __attribute__((returns_nonnull, for
 #define VECTOR_SORT(vector, compare) \
     ((vector).count > 1 ? qsort((vector).items, (vector).count, sizeof(__typeof__(*(vector).items)), compare) : (void)0)
 
-static inline void *vector_grow(void *items, size_t count, size_t item_size) {
-    if ((count & (count - 1)) == 0)
-        items = reallocate(items, (count ? 2 * count : 1) * item_size);
-    memset((char *)items + count * item_size, 0, item_size);
-    return items;
-}
+void *vector_grow(void *items, size_t count, size_t item_size) __attribute__((returns_nonnull));
 
 /* -1, 0 or 1, for sorting. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
