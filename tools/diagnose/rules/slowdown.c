@@ -257,10 +257,11 @@ static bool look_in(struct inquiry *inquiry, const struct steps *steps, enum ste
                           rise_of(&change, STEP_AWAY) >= rise_ns / 2 && rise_ns >= 5 * MILLISECOND;
     bool is_on_host = figure == STEP_DURATION &&
                       (is_at_one_line || (rise_ns / (TIMES_SLOWER_ON_HOST - 1) >= before_ns && saving_ns >= SECOND));
-    if (is_on_device ? !is_sudden(steps, &change) && !*throttling.why && !has_more_kernels(&change) : !is_on_host)
-        return false;
-    report(inquiry, &change, saving_ns, is_on_device, &throttling);
-    return true;
+    bool is_found =
+        is_on_device ? is_sudden(steps, &change) || *throttling.why || has_more_kernels(&change) : is_on_host;
+    if (is_found)
+        report(inquiry, &change, saving_ns, is_on_device, &throttling);
+    return is_found;
 }
 
 /* On a busy machine the steps' lengths vary so much that only the device's work shows where the change is. */
